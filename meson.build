@@ -1,0 +1,20 @@
+project(
+  'arrayx',
+  'c',
+  meson_version: '>=1.4',
+  default_options: ['c_std=gnu11', 'buildtype=release', 'warning_level=2'],
+)
+
+python = import('python').find_installation(pure: false)
+
+subdir('native')
+
+install_subdir(
+  'src/arrayx',
+  install_dir: python.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', '_table/__pycache__', 'ops/__pycache__', '_standard/__pycache__'],
+)
+
+blas_files = run_command(python, 'tools/find_openblas.py', check: true).stdout().splitlines()
+install_data(blas_files, install_dir: python.get_install_dir() / 'arrayx/_openblas', install_tag: 'runtime')

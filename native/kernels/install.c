@@ -1,0 +1,10 @@
+#include "kernels/isa.h"
+
+void AX_FOR_ISA(ax_install)(ax_kernel_table *table) {
+    AX_FOR_ISA(ax_install_casts)(table);
+    AX_FOR_ISA(ax_install_copies)(table);
+    AX_FOR_ISA(ax_install_elementwise)(table);
+    AX_FOR_ISA(ax_install_folds)(table);
+    AX_FOR_ISA(ax_install_products)(table);
+    AX_FOR_ISA(ax_install_fft)(table);
+}

@@ -1,0 +1,61 @@
+/* What a kernel file knows of the instruction set that it is being built for, which AX_ISA names. */
+#pragma once
+
+#include "kernels/kernels.h"
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+#define AX_VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define AX_VECTOR_BYTES 32
+#else
+#define AX_VECTOR_BYTES 16
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define AX_VECTOR_REGISTERS 32
+#else
+#define AX_VECTOR_REGISTERS 16
+#endif
+
+#if defined(__FMA__) || defined(__aarch64__)
+#define AX_HAS_FMA 1
+#else
+#define AX_HAS_FMA 0
+#endif
+
+#define AX_JOIN_NOW(a, b) a##_##b
+#define AX_JOIN(a, b) AX_JOIN_NOW(a, b)
+
+/* The name of a function that exists once per instruction set. */
+#define AX_FOR_ISA(name) AX_JOIN(name, AX_ISA)
+
+/* In a template, the name of a function that exists once per SUFFIX. */
+#define FN(name) AX_JOIN(name, SUFFIX)
+
+#define AX_INLINE static inline __attribute__((always_inline))
+
+/* Declares a vector type that may be read from any address, whatever is stored there. */
+#define AX_VECTOR __attribute__((vector_size(AX_VECTOR_BYTES), aligned(1), may_alias))
+
+/* Precedes a loop in which no iteration reads what another writes. */
+#if defined(__clang__)
+#define AX_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define AX_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* Declares an `ax_loop`, which need not use all its inputs. */
+#define AX_LOOP(name)                                                                                                  \
+    static void name(int64_t n, void *out, const void *a, __attribute__((unused)) const void *b,                       \
+                     __attribute__((unused)) const void *c)
+
+void AX_FOR_ISA(ax_install_casts)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_copies)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_elementwise)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_folds)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_products)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_fft)(ax_kernel_table *table);

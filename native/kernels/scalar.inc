@@ -1,0 +1,75 @@
+/* A template: the helpers of scalar.h for the real dtype SUFFIX, and for COMPLEX over it. */
+
+#define T FN(ax)
+#define PAIR(real, imag) __builtin_complex((T)(real), (T)(imag))
+
+static inline T FN(remainder)(T a, T b) {
+    T rest = fmod(a, b);
+    if (rest == 0) return copysign((T)0, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/* Rounding `a / b` first could carry it up to a whole number, so the remainder is taken off beforehand. */
+static inline T FN(floor_divide)(T a, T b) {
+    if (b == 0 || !isfinite(a) || !isfinite(b)) return a / b;
+    T rest = fmod(a, b);
+    T quotient = rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+    return quotient == 0 ? copysign((T)0, a / b) : quotient;
+}
+
+static inline T FN(logaddexp)(T a, T b) {
+    if (a == b) return a + (T)M_LN2;
+    return (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+}
+
+/* The plain formula, as in NumPy: C's recovery of infinities would stop the loop from vectorising. */
+AX_INLINE COMPLEX FN(complex_multiply)(COMPLEX a, COMPLEX b) {
+    return PAIR(creal(a) * creal(b) - cimag(a) * cimag(b), creal(a) * cimag(b) + cimag(a) * creal(b));
+}
+
+/* Smith's method: dividing through by the larger part of `b` avoids overflow. */
+AX_INLINE COMPLEX FN(complex_divide)(COMPLEX a, COMPLEX b) {
+    bool wide = fabs(creal(b)) >= fabs(cimag(b));
+    T large = wide ? creal(b) : cimag(b), small = wide ? cimag(b) : creal(b);
+    T first = wide ? creal(a) : cimag(a), second = wide ? cimag(a) : creal(a);
+    T ratio = small / large, divisor = large == 0 ? 0 : large + small * ratio;
+    T real = large == 0 ? first : first + second * ratio;
+    T imag = large == 0 ? second : wide ? second - first * ratio : first * ratio - second;
+    return PAIR(real / divisor, imag / divisor);
+}
+
+/* Small whole exponents multiply, so that (1+1j)**2 is exact. */
+static inline COMPLEX FN(complex_pow)(COMPLEX base, COMPLEX exponent) {
+    T real = creal(exponent);
+    if (exponent == 0) return 1;
+    if (base == 0) return real > 0 ? 0 : PAIR(NAN, NAN);
+    if (cimag(exponent) != 0 || !(fabs(real) < 100) || real != rint(real)) return (COMPLEX)cpow(base, exponent);
+    int count = (int)fabs(real);
+    for (; count % 2 == 0; count /= 2) base = FN(complex_multiply)(base, base);
+    COMPLEX result = base;
+    while (count /= 2) {
+        base = FN(complex_multiply)(base, base);
+        if (count % 2) result = FN(complex_multiply)(result, base);
+    }
+    return real < 0 ? FN(complex_divide)(1, result) : result;
+}
+
+AX_INLINE bool FN(complex_less)(COMPLEX a, COMPLEX b) {
+    return creal(a) == creal(b) ? cimag(a) < cimag(b) : creal(a) < creal(b) && !isunordered(cimag(a), cimag(b));
+}
+
+static inline COMPLEX FN(complex_sign)(COMPLEX z) {
+    T x = creal(z), y = cimag(z);
+    if (z != z) return PAIR(NAN, NAN);
+    if (z == 0) return 0;
+    if (isinf(x) != 0 && isinf(y) == 0) return PAIR(copysign((T)1, x), 0);
+    if (isinf(y) != 0 && isinf(x) == 0) return PAIR(0, copysign((T)1, y));
+    T largest = fmax(fabs(x), fabs(y));
+    if (isinf(hypot(x, y)) || !isnormal(largest)) x /= largest, y /= largest;
+    return PAIR(x / hypot(x, y), y / hypot(x, y));
+}
+
+#undef PAIR
+#undef T
+#undef COMPLEX
+#undef SUFFIX

@@ -1,0 +1,86 @@
+cc = meson.get_compiler('c')
+
+subdir('generated')
+
+# Results must not depend on the compiler's choice of fused operations, and integers wrap. errno and the
+# floating-point flags are never read, which lets loops with square roots and selections vectorise.
+c_args = ['-fwrapv', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fno-strict-aliasing', '-D_GNU_SOURCE']
+
+instruction_sets = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma', '-mbmi2', '-mf16c']
+  instruction_sets += {
+    'avx2': avx2,
+    'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mprefer-vector-width=512'],
+  }
+endif
+
+kernel_sources = files(
+  'kernels/cast.c',
+  'kernels/copy.c',
+  'kernels/elementwise.c',
+  'kernels/fft.c',
+  'kernels/fold.c',
+  'kernels/install.c',
+  'kernels/product.c',
+)
+
+kernels = []
+foreach name, flags : instruction_sets
+  kernels += static_library(
+    'kernels_' + name,
+    [kernel_sources, generated[0], generated[1], generated[2]],
+    c_args: c_args + flags + ['-DAX_ISA=' + name],
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
+endforeach
+
+sources = files(
+  'arrayx.c',
+  'ops/bisect.c',
+  'ops/copies.c',
+  'ops/creation.c',
+  'ops/elementwise.c',
+  'ops/factorizations.c',
+  'ops/fft_plan.c',
+  'ops/fft_run.c',
+  'ops/folding.c',
+  'ops/fourier.c',
+  'ops/gather.c',
+  'ops/lu.c',
+  'ops/masks.c',
+  'ops/matmul.c',
+  'ops/matrices.c',
+  'ops/reductions.c',
+  'ops/scan.c',
+  'ops/sort.c',
+  'ops/views.c',
+  'python/arguments.c',
+  'python/buffer.c',
+  'python/calls.c',
+  'python/dispatch.c',
+  'python/dlpack.c',
+  'python/handle.c',
+  'python/module.c',
+  'python/nested.c',
+  'runtime/array.c',
+  'runtime/blas.c',
+  'runtime/dtype.c',
+  'runtime/error.c',
+  'runtime/isa.c',
+  'runtime/map.c',
+  'runtime/memory.c',
+  'runtime/threads.c',
+  'runtime/walk.c',
+)
+
+python.extension_module(
+  '_core',
+  [sources, generated],
+  c_args: c_args + ['-D_CFFI_NO_LIMITED_API'],
+  link_with: kernels,
+  dependencies: [dependency('threads'), dependency('dl'), cc.find_library('m', required: false)],
+  install: true,
+  subdir: 'arrayx',
+)

@@ -1,0 +1,20 @@
+/* Drives the fold kernels over any axes of an array.
+ *
+ * An axis is cut into chunks of a fixed length, and their partial results are folded in turn. That makes sums as
+ * accurate as pairwise ones, and the same for any number of threads. */
+#pragma once
+
+#include "ops/ops.h"
+
+typedef struct {
+    ax_fold fold;
+    ax_dtype read_as;        /* a dtype that has a kernel for the fold */
+    ax_dtype dtype;          /* of the result */
+    const ax_array *operand; /* float64, with the kept axes alone; for the folds that take one */
+    const double *divisor;   /* of a floating result, if set */
+} ax_folding;
+
+/* Folds the axes in `set`. With no elements there, the result is `identity`, or an error if that is NULL. For the
+ * folds that locate, `set` has one axis and the result is the index. */
+ax_array *ax_fold_axes(const ax_folding *folding, const ax_array *x, uint64_t set, bool keepdims,
+                       const ax_scalar *identity);

@@ -1,0 +1,130 @@
+/* The reductions, each as one or two folds. */
+#include <math.h>
+
+#include "ops/folding.h"
+
+static const ax_scalar zero = {.kind = AX_BOOLEAN}, one = {.kind = AX_BOOLEAN, .bits = 1, .real = 1};
+
+/* The nearest dtype that has a kernel. Integers of any width or sign sum and multiply alike as int64. */
+static ax_dtype readable(ax_fold fold, ax_dtype dtype) {
+    if (ax_kernels.fold[fold][dtype].along) return dtype;
+    if (ax_is_half(dtype)) return readable(fold, AX_F32);
+    return ax_is_complex(dtype) ? AX_C128 : ax_is_floating(dtype) ? AX_F64 : AX_I64;
+}
+
+static ax_dtype readable_floating(ax_fold fold, ax_dtype dtype) {
+    return ax_is_floating(dtype) ? readable(fold, dtype) : AX_F64;
+}
+
+static ax_array *fold_over(ax_folding folding, const ax_array *x, const ax_ints *axes, bool keepdims,
+                           const ax_scalar *identity) {
+    uint64_t set;
+    return ax_resolve_axes(axes, x->ndim, &set) ? ax_fold_axes(&folding, x, set, keepdims, identity) : NULL;
+}
+
+ax_array *ax_terms(const ax_array *x, const ax_dtype *asked, ax_dtype *result) {
+    *result = asked ? *asked : ax_is_floating(x->dtype) ? x->dtype : ax_is_unsigned(x->dtype) ? AX_U64 : AX_I64;
+    if (!ax_check_cast(x->dtype, *result)) return NULL;
+    return ax_promote(x->dtype, *result) == *result ? ax_alias(x) : ax_copy(x, *result, false);
+}
+
+ax_array *ax_accumulate(ax_fold fold, const ax_array *x, const ax_ints *axes, const ax_dtype *asked, bool keepdims) {
+    ax_dtype dtype;
+    AX_LOCAL ax_array *terms = ax_terms(x, asked, &dtype);
+    if (!terms) return NULL;
+    bool same_kind = ax_kind_of(dtype) == ax_kind_of(terms->dtype) || !ax_is_floating(dtype);
+    ax_dtype read_as = readable(fold, same_kind ? terms->dtype : dtype);
+    return fold_over((ax_folding){fold, read_as, .dtype = dtype}, terms, axes, keepdims,
+                     fold == AX_FOLD_SUM ? &zero : &one);
+}
+
+ax_array *ax_extreme(ax_fold fold, const ax_array *x, const ax_ints *axes, bool keepdims) {
+    return fold_over((ax_folding){fold, readable(fold, x->dtype), .dtype = x->dtype}, x, axes, keepdims, NULL);
+}
+
+ax_array *ax_truth(ax_fold fold, const ax_array *x, const ax_ints *axes, bool keepdims) {
+    ax_folding folding = {fold, AX_BOOL, .dtype = fold == AX_FOLD_SUM ? AX_I64 : AX_BOOL};
+    return fold_over(folding, x, axes, keepdims, fold == AX_FOLD_MIN ? &one : &zero);
+}
+
+ax_array *ax_locate(ax_fold fold, const ax_array *x, const int64_t *axis, bool keepdims) {
+    ax_folding folding = {fold, readable(fold, x->dtype), .dtype = AX_I64};
+    if (axis) return fold_over(folding, x, &(ax_ints){1, {*axis}}, keepdims, NULL);
+    AX_LOCAL ax_array *flat = ax_is_row_major(x) ? ax_alias(x) : ax_copy(x, x->dtype, true);
+    return flat ? fold_over(folding, flat, NULL, keepdims, NULL) : NULL;
+}
+
+static double count_over(const ax_array *x, uint64_t set) {
+    double count = 1;
+    for (int i = 0; i < x->ndim; i++) count *= ax_in_set(set, i) ? x->shape[i] : 1;
+    return count;
+}
+
+static ax_array *mean_as(ax_dtype dtype, const ax_array *x, uint64_t set, bool keepdims) {
+    double count = count_over(x, set);
+    ax_scalar undefined = {.kind = ax_kind_of(dtype), .real = NAN, .imag = NAN};
+    ax_folding folding = {AX_FOLD_SUM, readable_floating(AX_FOLD_SUM, x->dtype), dtype, NULL, &count};
+    return ax_fold_axes(&folding, x, set, keepdims, &undefined);
+}
+
+ax_array *ax_mean(const ax_array *x, const ax_ints *axes, bool keepdims) {
+    uint64_t set;
+    return ax_resolve_axes(axes, x->ndim, &set) ? mean_as(ax_floating_or_default(x->dtype), x, set, keepdims) : NULL;
+}
+
+/* Folds the real parts, and the imaginary ones if there are any, and adds the results in float64. */
+static ax_array *fold_parts(ax_folding folding, const ax_array *x, uint64_t set, bool keepdims, ax_scalar identity) {
+    AX_LOCAL ax_array *total = NULL;
+    folding.read_as = readable_floating(folding.fold, ax_real_of(x->dtype));
+    folding.dtype = AX_F64;
+    for (int imaginary = 0; imaginary <= ax_is_complex(x->dtype); imaginary++) {
+        AX_LOCAL ax_array *part = ax_part(x, imaginary), *centre = NULL;
+        if (!part) return NULL;
+        if (folding.fold == AX_FOLD_DEVIATIONS && !(folding.operand = centre = mean_as(AX_F64, part, set, false)))
+            return NULL;
+        AX_LOCAL ax_array *sum = ax_fold_axes(&folding, part, set, keepdims, &identity);
+        if (!sum || (total && !ax_update(sum, "add", &(ax_operand){.array = total}))) return NULL;
+        ax_release(total);
+        total = ax_take(&sum);
+    }
+    return ax_take(&total);
+}
+
+ax_array *ax_variance(const ax_array *x, const ax_ints *axes, double correction, bool keepdims) {
+    uint64_t set;
+    if (!ax_resolve_axes(axes, x->ndim, &set)) return NULL;
+    double freedom = count_over(x, set) - correction;
+    if (freedom <= 0) freedom = NAN;
+    ax_array *variance =
+        fold_parts((ax_folding){AX_FOLD_DEVIATIONS, .divisor = &freedom}, x, set, keepdims, ax_real_scalar(NAN));
+    return ax_finish_as(variance, ax_real_of(ax_floating_or_default(x->dtype)));
+}
+
+/* A power of two that brings a line's squares into range, judged by their unscaled sum. */
+static double rescaling(double sum) { return sum < 0x1p-900 ? 0x1p600 : sum == INFINITY ? 0x1p-600 : 1; }
+
+ax_array *ax_euclidean_norm(const ax_array *x, const ax_ints *axes, bool keepdims) {
+    uint64_t set;
+    ax_ints kept = {0};
+    if (!ax_resolve_axes(axes, x->ndim, &set)) return NULL;
+    for (int i = 0; i < x->ndim; i++)
+        if (!ax_in_set(set, i)) kept.items[kept.count++] = x->shape[i];
+    AX_LOCAL ax_array *scales = ax_full(&kept, one, AX_F64, x->device);
+    ax_folding folding = {AX_FOLD_SCALED_SQUARES, .operand = scales};
+    AX_LOCAL ax_array *sums = scales ? fold_parts(folding, x, set, keepdims, zero) : NULL;
+    if (sums && ax_has_work(sums)) {
+        double *scale = (double *)ax_data(scales), *sum = (double *)ax_data(sums);
+        bool again = false;
+        /* The squares of narrower numbers always fit. */
+        for (int64_t i = 0; ax_real_of(x->dtype) == AX_F64 && i < sums->size; i++)
+            again |= (scale[i] = rescaling(sum[i])) != 1;
+        if (again) {
+            ax_release(sums);
+            if (!(sums = fold_parts(folding, x, set, keepdims, zero))) return NULL;
+            sum = (double *)ax_data(sums);
+        }
+        ax_kernels.elementwise[AX_OP_sqrt][AX_F64](sums->size, sum, sum, NULL, NULL);
+        if (again) ax_kernels.elementwise[AX_OP_divide][AX_F64](sums->size, sum, sum, scale, NULL);
+    }
+    return ax_finish_as(ax_take(&sums), ax_real_of(ax_floating_or_default(x->dtype)));
+}

@@ -1,0 +1,107 @@
+/* Running sums and products. They run in order, in the widest dtype of their kind. */
+#include <complex.h>
+#include <string.h>
+
+#include "ops/ops.h"
+
+enum { MOST_LINES = 512, FEW_LINES = 8 };
+
+typedef struct {
+    ax_op op;
+    const ax_array *in, *out;
+    ax_dtype wide;
+    ax_walk walk;      /* over groups of lines */
+    ax_plane from, to; /* rows are steps along the axis, and columns are lines */
+    int64_t length, lines, all_lines;
+    bool along; /* lines are scanned one by one, and not side by side */
+} scan;
+
+#define SCAN_LINE(T, operator)                                                                                         \
+    do {                                                                                                               \
+        T *x = (T *)line, total = carry ? *(const T *)carry operator x[0] : x[0];                                      \
+        x[0] = total;                                                                                                  \
+        for (int64_t i = 1; i < count; i++) x[i] = total = total operator x[i];                                        \
+    } while (0)
+
+static void scan_line(const scan *s, int64_t count, char *line, const char *carry) {
+    bool sum = s->op == AX_OP_add;
+    if (s->wide == AX_I64 && sum) SCAN_LINE(uint64_t, +);
+    if (s->wide == AX_I64 && !sum) SCAN_LINE(uint64_t, *);
+    if (s->wide == AX_F64 && sum) SCAN_LINE(double, +);
+    if (s->wide == AX_F64 && !sum) SCAN_LINE(double, *);
+    if (s->wide == AX_C128 && sum) SCAN_LINE(double complex, +);
+    if (s->wide == AX_C128 && !sum) SCAN_LINE(double complex, *);
+}
+
+static void scan_group(const scan *s, int64_t lines, ax_plane from, ax_plane to) {
+    ax_tile_buffer tile;
+    _Alignas(AX_ALIGNMENT) char carry[MOST_LINES * AX_MAX_ITEMSIZE];
+    int64_t size = ax_itemsize(s->wide), most_steps = AX_TILE_BYTES / 2 / size / lines;
+    for (int64_t done = 0; done < s->length; done += most_steps) {
+        int64_t steps = ax_min(most_steps, s->length - done);
+        int64_t rows = s->along ? lines : steps, cols = s->along ? steps : lines;
+        ax_plane source = ax_plane_from(from, done, 0), target = ax_plane_from(to, done, 0);
+        ax_load_tile(rows, cols, tile.bytes, s->wide, s->along ? ax_transposed(source) : source, s->in->dtype);
+        for (int64_t r = 0; r < rows; r++) {
+            char *row = tile.bytes + r * cols * size;
+            if (s->along) {
+                scan_line(s, cols, row, done ? carry + r * size : NULL);
+                memcpy(carry + r * size, row + (cols - 1) * size, size);
+            } else if (r || done) {
+                ax_kernels.elementwise[s->op][s->wide](cols, row, r ? row - cols * size : carry, row, NULL);
+            }
+        }
+        if (!s->along) memcpy(carry, tile.bytes + (rows - 1) * cols * size, cols * size);
+        ax_store_tile(rows, cols, s->along ? ax_transposed(target) : target, s->out->dtype, tile.bytes, s->wide);
+    }
+}
+
+static bool scan_groups(void *context, int64_t begin, int64_t end) {
+    const scan *s = context;
+    ax_cursor at;
+    for (ax_seek(&s->walk, begin, &at); begin < end; begin++, ax_advance(&s->walk, &at))
+        scan_group(s, ax_min(s->lines, s->all_lines - at.index[0] * s->lines),
+                   (ax_plane){s->from.data + at.offsets[1], s->from.row, s->from.col},
+                   (ax_plane){s->to.data + at.offsets[0], s->to.row, s->to.col});
+    return true;
+}
+
+static void run_scan(ax_op op, const ax_array *in, const ax_array *out, int axis) {
+    scan s = {op, in, out,
+              ax_is_complex(out->dtype)    ? AX_C128
+              : ax_is_floating(out->dtype) ? AX_F64
+                                           : AX_I64,
+              .length = in->shape[axis]};
+    ax_plan_lines(&s.walk, out, in, axis);
+    ax_choose_inner(&s.walk, FEW_LINES);
+    s.to = (ax_plane){ax_data(out), out->strides[axis], s.walk.strides[0][0]};
+    s.from = (ax_plane){ax_data(in), in->strides[axis], s.walk.strides[0][1]};
+    s.along = s.walk.shape[0] < FEW_LINES || (s.to.row < s.to.col && s.length >= FEW_LINES);
+    int64_t shared = ax_round_up(ax_ceil_div(s.walk.shape[0], ax_free_threads()), 16);
+    s.lines = s.along ? ax_max(1, MOST_LINES / s.length) : ax_min(MOST_LINES, shared);
+    s.all_lines = ax_block_dimension(&s.walk, 0, s.lines);
+    ax_parallel(s.walk.size, (double)AX_COST_SCALAR * in->size / s.walk.size, scan_groups, &s);
+}
+
+ax_array *ax_scan(ax_op op, const ax_array *x, const int64_t *along, const ax_dtype *asked, bool include_initial) {
+    if (!along && x->ndim > 1) return ax_null(AX_VALUE_ERROR, "an array of shape %s needs an axis", AX_SHAPE(x));
+    AX_LOCAL ax_array *line = x->ndim ? ax_alias(x) : ax_expand_dims(x, &(ax_ints){1, {0}});
+    ax_dtype dtype;
+    int axis;
+    AX_LOCAL ax_array *terms = line ? ax_terms(line, asked, &dtype) : NULL;
+    if (!terms || !ax_resolve_axis(along ? *along : 0, terms->ndim, &axis)) return NULL;
+    ax_window window;
+    int64_t *shape = ax_open_window(&window, terms)->shape;
+    shape[axis] += include_initial;
+    AX_LOCAL ax_array *out = ax_new(terms->ndim, shape, dtype, x->device);
+    if (!out) return NULL;
+    ax_array *part = ax_open_window(&window, out);
+    if (include_initial) {
+        ax_resize_axis(part, axis, 1);
+        if (!ax_fill(part, ax_integer_scalar(op == AX_OP_multiply))) return NULL;
+        part->offset += part->strides[axis];
+        ax_resize_axis(part, axis, terms->shape[axis]);
+    }
+    if (ax_has_work(part)) run_scan(op, terms, part, axis);
+    return ax_take(&out);
+}

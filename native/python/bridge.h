@@ -1,0 +1,118 @@
+/* The bridge between Python objects and the core. Unless noted, a function here needs the GIL, borrows its arguments,
+ * and on failure returns NULL or false with a Python exception set. */
+#pragma once
+
+#include <Python.h>
+
+#include "runtime/array.h"
+
+/* What all views of one storage share. Until an array is viewed or tracked, it borrows its device's record. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *device, *backend;
+    PyObject *tracker; /* NULL unless an interpreter follows this storage */
+    bool borrowed;
+} py_base;
+
+/* The C half of `arrayx.Array`. It owns its descriptor, whose tag points back to it. */
+typedef struct {
+    PyObject_HEAD
+    ax_array *array;
+    py_base *base;
+    PyObject *shape; /* made on first use */
+    PyObject *weak_references;
+} py_handle;
+
+extern PyTypeObject py_base_type, py_handle_type;
+
+/* The objects that the Python layer lends the bridge, each under its field's name. */
+#define PY_EACH_HOOK(X)                                                                                                \
+    X(array_type) X(dtypes) X(as_dtype) X(as_scalar) X(make_error) X(blas_path) X(dispatcher) X(operator_dispatcher)
+
+#define PY_HOOK_FIELD(name) PyObject *name;
+extern struct py_hooks {
+    PY_EACH_HOOK(PY_HOOK_FIELD)
+} py_hooks;
+
+static inline bool py_is_array(PyObject *object) {
+    return Py_TYPE(object) == (PyTypeObject *)py_hooks.array_type || PyObject_TypeCheck(object, &py_handle_type);
+}
+
+static inline bool py_is_exact_scalar(PyObject *object) {
+    return PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object) ||
+           PyComplex_CheckExact(object);
+}
+
+/* A function of the bridge module. */
+#define PY_FUNCTION(name)                                                                                              \
+    PyObject *py_##name(__attribute__((unused)) PyObject *module, PyObject *const *args, Py_ssize_t count)
+
+bool py_expect_arguments(Py_ssize_t count, Py_ssize_t expected);
+
+/* calls.c */
+
+/* Bracket a call of the core, which may then drop the GIL if its work is long. */
+void py_enter_core(void);
+void py_leave_core(void);
+void py_install_host_hooks(void);
+
+/* Raises the error in the core's record, and returns NULL. */
+PyObject *py_raise(void);
+#define py_fail(...) (ax_set_error(__VA_ARGS__), py_raise(), false)
+
+/* arguments.c. Each fills `room` if it needs to, and points `slot` at the value, or at NULL for None. */
+bool py_array_argument(PyObject *object, const ax_array **slot, void *room);
+bool py_operand_argument(PyObject *object, const ax_operand **slot, void *room);
+bool py_arrays_argument(PyObject *object, const ax_arrays **slot, void *room);
+bool py_scalar_argument(PyObject *object, const ax_scalar **slot, void *room);
+bool py_ints_argument(PyObject *object, const ax_ints **slot, void *room);
+bool py_int_argument(PyObject *object, const int64_t **slot, void *room);
+bool py_flag_argument(PyObject *object, const bool **slot, void *room);
+bool py_dtype_argument(PyObject *object, const ax_dtype **slot, void *room);
+bool py_text_argument(PyObject *object, const char **slot, void *room);
+bool py_key_argument(PyObject *object, const ax_key **slot, void *room);
+
+/* These return -1 on failure, and also as a value. An integer saturates, and a device gives its number. */
+int64_t py_to_integer(PyObject *object);
+int py_to_int_or_device(PyObject *object);
+double py_to_real(PyObject *object);
+
+/* Reads a Python number without running Python code. Returns false, raising nothing, for any other object. */
+bool py_read_number(PyObject *object, ax_scalar *scalar);
+
+PY_FUNCTION(key_kind);
+
+/* handle.c. These take over their arrays, and raise the core's error for a failed result. */
+PyObject *py_from_array(ax_array *x);
+PyObject *py_from_results(ax_results results);
+PyObject *py_from_scalar(ax_scalar scalar);
+PyObject *py_from_text(const char *text);
+
+/* The record that a device's arrays start with. */
+py_base *py_device_base(int device);
+PY_FUNCTION(register_device);
+
+/* dispatch.c */
+PY_FUNCTION(backend_for);
+PY_FUNCTION(backend_for_arrays);
+PY_FUNCTION(backend_for_operator);
+PY_FUNCTION(backend_on);
+PY_FUNCTION(count_interpreters);
+
+/* nested.c */
+PY_FUNCTION(from_nested);
+PY_FUNCTION(to_nested);
+
+/* buffer.c */
+PY_FUNCTION(from_buffer);
+extern PyBufferProcs py_buffer_procs;
+
+/* Fails unless the array's bytes may be read outside the core. */
+bool py_require_exportable(const py_handle *handle);
+
+/* dlpack.c */
+PY_FUNCTION(from_capsule);
+PY_FUNCTION(to_capsule);
+
+/* module.c */
+PyObject *py_new_bridge(void);

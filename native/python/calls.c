@@ -1,0 +1,47 @@
+/* What surrounds a call of the core: the GIL, the host's hooks, and errors. */
+#include "python/bridge.h"
+
+#include "runtime/host.h"
+
+static _Thread_local struct {
+    bool inside;
+    PyThreadState *saved; /* set while the GIL is dropped */
+} call;
+
+void py_enter_core(void) { call.inside = true; }
+
+void py_leave_core(void) {
+    PyThreadState *saved = call.saved;
+    call.inside = false;
+    call.saved = NULL;
+    if (saved) PyEval_RestoreThread(saved);
+}
+
+/* The caller's references keep the operands alive meanwhile. */
+static void drop_gil(void) {
+    if (call.inside && !call.saved) call.saved = PyEval_SaveThread();
+}
+
+static const char *blas_path(void) {
+    static PyObject *path;
+    py_leave_core();
+    if (!path) path = PyObject_CallNoArgs(py_hooks.blas_path);
+    py_enter_core();
+    return path ? PyBytes_AsString(path) : ax_null(AX_IMPORT_ERROR, "cannot find the bundled OpenBLAS");
+}
+
+void py_install_host_hooks(void) { ax_host = (ax_host_hooks){drop_gil, blas_path}; }
+
+PyObject *py_raise(void) {
+    if (PyErr_Occurred()) return NULL; /* a hook raised, and knows the cause better */
+    const ax_error *error = ax_last_error();
+    PyObject *message = PyUnicode_DecodeUTF8(error->message, strlen(error->message), "replace");
+    PyObject *exception = message ? PyObject_CallFunction(py_hooks.make_error, "iN", (int)error->kind, message) : NULL;
+    if (exception) PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_XDECREF(exception);
+    return NULL;
+}
+
+bool py_expect_arguments(Py_ssize_t count, Py_ssize_t expected) {
+    return count == expected || py_fail(AX_TYPE_ERROR, "expected %zd arguments, not %zd", expected, count);
+}

@@ -1,0 +1,46 @@
+/* The bridge as a Python module. `arrayx/_ffi.py` declares its contents. */
+#include "python/bridge.h"
+
+struct py_hooks py_hooks;
+
+/* set_hook(name, object) */
+static PY_FUNCTION(set_hook) {
+    const char *given;
+    if (!py_expect_arguments(count, 2) || !py_text_argument(args[0], &given, NULL)) return NULL;
+#define SET(name)                                                                                                      \
+    if (strcmp(given, #name) == 0) {                                                                                   \
+        Py_XSETREF(py_hooks.name, Py_NewRef(args[1]));                                                                 \
+        return Py_NewRef(Py_None);                                                                                     \
+    }
+    PY_EACH_HOOK(SET)
+    return PyErr_Format(PyExc_ValueError, "there is no hook named %s", given);
+}
+
+#define METHOD(name) {#name, (PyCFunction)(void (*)(void))py_##name, METH_FASTCALL, NULL}
+
+static PyMethodDef methods[] = {
+    METHOD(set_hook),
+    METHOD(register_device),
+    METHOD(backend_for),
+    METHOD(backend_for_arrays),
+    METHOD(backend_for_operator),
+    METHOD(backend_on),
+    METHOD(count_interpreters),
+    METHOD(key_kind),
+    METHOD(from_nested),
+    METHOD(to_nested),
+    METHOD(from_buffer),
+    METHOD(from_capsule),
+    METHOD(to_capsule),
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "arrayx._ffi", .m_size = -1, .m_methods = methods};
+
+PyObject *py_new_bridge(void) {
+    py_install_host_hooks();
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (PyModule_AddType(module, &py_base_type) < 0 || PyModule_AddType(module, &py_handle_type) < 0))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,102 @@
+/* Python numbers in nested lists, to and from arrays. */
+#include "python/bridge.h"
+
+/* No Python code runs between the survey and the fill, so the lists cannot change. */
+typedef struct {
+    ax_ints shape;
+    bool empty, foreign; /* foreign: it holds something other than lists, tuples and numbers */
+    ax_kind kind;
+    bool any_negative, any_top_bit;
+    ax_dtype dtype;
+    char *next;
+} nest;
+
+static bool is_nested(PyObject *object) { return PyList_Check(object) || PyTuple_Check(object); }
+
+static bool measure(nest *n, PyObject *object) {
+    for (; !n->empty && is_nested(object); n->shape.count++) {
+        if (n->shape.count == AX_MAX_DIMS)
+            return ax_fail(AX_VALUE_ERROR, "the lists are nested more than %d deep, or contain themselves",
+                           AX_MAX_DIMS);
+        n->empty = (n->shape.items[n->shape.count] = PySequence_Fast_GET_SIZE(object)) == 0;
+        if (!n->empty) object = PySequence_Fast_GET_ITEM(object, 0);
+    }
+    /* Repeated references can describe far more elements than would fit, and the survey would visit them all. */
+    AX_LOCAL ax_array *probe = n->shape.count > 1 ? ax_new(n->shape.count, n->shape.items, AX_BOOL, 0) : NULL;
+    n->foreign = !n->empty && !PyLong_Check(object) && !PyFloat_Check(object) && !PyComplex_Check(object);
+    return probe || n->shape.count < 2;
+}
+
+static bool survey(nest *n, PyObject *object, int depth) {
+    ax_scalar scalar;
+    bool nested = is_nested(object);
+    if (!nested && !py_read_number(object, &scalar)) return n->foreign = true;
+    if (nested != (depth < n->shape.count) || (nested && PySequence_Fast_GET_SIZE(object) != n->shape.items[depth]))
+        return ax_fail(AX_VALUE_ERROR,
+                       "the lists are ragged: their first items have shape %s, and another differs at "
+                       "depth %d",
+                       AX_DIMS(n->shape.count, n->shape.items), depth);
+    if (!nested) {
+        n->kind = ax_max(n->kind, scalar.kind);
+        n->any_negative |= scalar.negative;
+        n->any_top_bit |= scalar.kind == AX_INTEGER && !scalar.huge && !scalar.negative && scalar.bits > INT64_MAX;
+        return true;
+    }
+    PyObject **items = PySequence_Fast_ITEMS(object);
+    for (int64_t i = 0; !n->foreign && i < n->shape.items[depth]; i++)
+        if ((i == 0 || items[i] != items[i - 1]) && !survey(n, items[i], depth + 1)) return false;
+    return true;
+}
+
+static ax_dtype inferred_dtype(const nest *n) {
+    if (n->kind == AX_INTEGER && n->any_top_bit) return n->any_negative ? AX_F64 : AX_U64;
+    return ax_default_dtype(n->empty ? AX_REAL : n->kind);
+}
+
+static bool fill(nest *n, PyObject *object, int depth) {
+    if (depth == n->shape.count) {
+        ax_scalar scalar;
+        n->next += ax_itemsize(n->dtype);
+        return py_read_number(object, &scalar) && ax_store_scalar(&scalar, n->dtype, n->next - ax_itemsize(n->dtype));
+    }
+    for (int64_t i = 0; i < n->shape.items[depth]; i++)
+        if (!fill(n, PySequence_Fast_GET_ITEM(object, i), depth + 1)) return false;
+    return true;
+}
+
+/* from_nested(object, dtype, device): an array, or None if the object holds anything but lists, tuples and numbers. */
+PY_FUNCTION(from_nested) {
+    const ax_dtype *dtype;
+    ax_dtype room;
+    if (!py_expect_arguments(count, 3) || !py_dtype_argument(args[1], &dtype, &room)) return NULL;
+    int device = py_to_int_or_device(args[2]);
+    if (PyErr_Occurred()) return NULL;
+    nest n = {0};
+    if (!measure(&n, args[0]) || (!n.foreign && !survey(&n, args[0], 0))) return py_raise();
+    if (n.foreign) return Py_NewRef(Py_None);
+    n.dtype = dtype ? *dtype : inferred_dtype(&n);
+    AX_LOCAL ax_array *out = ax_new(n.shape.count, n.shape.items, n.dtype, device);
+    if (out && ax_has_work(out)) {
+        n.next = ax_data(out);
+        if (!fill(&n, args[0], 0)) return py_raise();
+    }
+    return py_from_array(ax_take(&out));
+}
+
+static PyObject *list_from(const ax_array *x, int axis, int64_t offset) {
+    if (axis == x->ndim) return py_from_scalar(ax_load_scalar(ax_data(x) + offset, x->dtype));
+    PyObject *list = PyList_New(x->shape[axis]);
+    for (int64_t i = 0; list && i < x->shape[axis]; i++) {
+        PyObject *item = list_from(x, axis + 1, offset + i * x->strides[axis]);
+        PyList_SET_ITEM(list, i, item);
+        if (!item) Py_CLEAR(list);
+    }
+    return list;
+}
+
+/* to_nested(x) */
+PY_FUNCTION(to_nested) {
+    const ax_array *x;
+    if (!py_expect_arguments(count, 1) || !py_array_argument(args[0], &x, NULL)) return NULL;
+    return ax_require_data(x) ? list_from(x, 0, 0) : py_raise();
+}

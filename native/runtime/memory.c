@@ -1,0 +1,170 @@
+#include "runtime/memory.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "arrayx.h"
+#include "runtime/error.h"
+
+enum {
+    MAPPED_FROM = 64 << 10, /* smaller blocks come from malloc, which recycles them well */
+    HUGE_PAGE = 2 << 20,
+    CACHE_SLOTS = 256,
+    LARGEST_CACHE = 1 << 30,
+};
+
+/* Sits just below the address handed out. */
+typedef struct {
+    void *start;
+    int64_t mapped; /* the length of the mapping, or 0 for malloc */
+    int64_t bytes;  /* as requested */
+} header;
+
+typedef struct {
+    void *start;
+    int64_t length;
+} mapping;
+
+static struct {
+    pthread_mutex_t lock;
+    mapping slots[CACHE_SLOTS]; /* oldest first */
+    int count;
+    atomic_int_fast64_t bytes;
+} cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static atomic_int_fast64_t live_bytes, peak_bytes;
+static int64_t cache_limit, page_size;
+
+static void lock_cache(void) { pthread_mutex_lock(&cache.lock); }
+static void unlock_cache(void) { pthread_mutex_unlock(&cache.lock); }
+
+__attribute__((constructor)) static void start_memory(void) {
+    page_size = sysconf(_SC_PAGESIZE);
+    cache_limit = ax_min(LARGEST_CACHE, ax_max(sysconf(_SC_PHYS_PAGES), 0) * page_size / 8);
+    pthread_atfork(lock_cache, unlock_cache, unlock_cache);
+}
+
+/* Eight sizes per doubling, so that near sizes share blocks and at most an eighth is wasted. */
+static int64_t size_class(int64_t bytes) {
+    int64_t step = (int64_t)1 << (60 - __builtin_clzll(bytes));
+    return ax_round_up(bytes, ax_max(step, page_size));
+}
+
+static mapping remove_slot(int slot) {
+    mapping removed = cache.slots[slot];
+    memmove(cache.slots + slot, cache.slots + slot + 1, (--cache.count - slot) * sizeof(mapping));
+    cache.bytes -= removed.length;
+    return removed;
+}
+
+static void evict_oldest(void) {
+    mapping oldest = remove_slot(0);
+    munmap(oldest.start, oldest.length);
+}
+
+void ax_empty_cache(void) {
+    lock_cache();
+    while (cache.count) evict_oldest();
+    unlock_cache();
+}
+
+/* Newest first: that block is the likeliest to be in the CPU's caches still. */
+static void *take_cached(int64_t length) {
+    void *start = NULL;
+    lock_cache();
+    for (int slot = cache.count - 1; slot >= 0 && !start; slot--)
+        if (cache.slots[slot].length == length) start = remove_slot(slot).start;
+    unlock_cache();
+    return start;
+}
+
+static void keep_or_unmap(mapping block) {
+    if (block.length > cache_limit) {
+        munmap(block.start, block.length);
+        return;
+    }
+    lock_cache();
+    while (cache.count == CACHE_SLOTS || cache.bytes + block.length > cache_limit) evict_oldest();
+    cache.slots[cache.count++] = block;
+    cache.bytes += block.length;
+    unlock_cache();
+}
+
+static void *map_pages(int64_t length) {
+    int64_t slack = length >= HUGE_PAGE ? HUGE_PAGE : 0;
+    char *start = mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) return NULL;
+    if (!slack) return start;
+    int64_t skipped = -(uintptr_t)start % HUGE_PAGE;
+    if (skipped) munmap(start, skipped);
+    munmap(start + skipped + length, slack - skipped);
+#ifdef MADV_HUGEPAGE
+    madvise(start + skipped, length, MADV_HUGEPAGE);
+#endif
+    return start + skipped;
+}
+
+static void *try_alloc(int64_t bytes, bool zeroed) {
+    header found = {.bytes = bytes};
+    int64_t padded = bytes + AX_ALIGNMENT + sizeof(header);
+    if (bytes < MAPPED_FROM) {
+        found.start = malloc(padded);
+    } else {
+        found.mapped = size_class(padded);
+        found.start = take_cached(found.mapped);
+        if (!found.start) {
+            found.start = map_pages(found.mapped);
+            zeroed = false; /* new pages are zero already, and stay untouched until they are used */
+        }
+    }
+    if (!found.start) return NULL;
+    char *block = (char *)found.start + sizeof(header);
+    block += -(uintptr_t)block % AX_ALIGNMENT;
+    ((header *)block)[-1] = found;
+    return zeroed ? memset(block, 0, bytes) : block;
+}
+
+static void *alloc(int64_t bytes, bool zeroed) {
+    void *block = NULL;
+    if (bytes >= 0 && bytes < INT64_MAX / 2) {
+        block = try_alloc(bytes, zeroed);
+        if (!block) {
+            ax_empty_cache();
+            block = try_alloc(bytes, zeroed);
+        }
+    }
+    if (!block)
+        return ax_null(AX_MEMORY_ERROR, "unable to allocate %" PRId64 " bytes (%.3g GiB)", bytes, bytes / 0x1p30);
+    int64_t live = atomic_fetch_add_explicit(&live_bytes, bytes, memory_order_relaxed) + bytes;
+    int_fast64_t peak = atomic_load_explicit(&peak_bytes, memory_order_relaxed);
+    while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live)) continue;
+    return block;
+}
+
+void *ax_alloc(int64_t bytes) { return alloc(bytes, false); }
+
+void *ax_alloc_zeros(int64_t bytes) { return alloc(bytes, true); }
+
+void ax_free(void *block) {
+    if (!block) return;
+    header found = ((header *)block)[-1];
+    atomic_fetch_sub_explicit(&live_bytes, found.bytes, memory_order_relaxed);
+    if (found.mapped)
+        keep_or_unmap((mapping){found.start, found.mapped});
+    else
+        free(found.start);
+}
+
+int64_t ax_memory_stat(int figure) {
+    switch (figure) {
+    case AX_LIVE_BYTES: return live_bytes;
+    case AX_PEAK_BYTES: return peak_bytes;
+    case AX_CACHED_BYTES: return cache.bytes;
+    default: return cache_limit;
+    }
+}

@@ -1,0 +1,176 @@
+#include "runtime/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#include "arrayx.h"
+#include "runtime/error.h"
+#include "runtime/host.h"
+#include "runtime/memory.h"
+
+enum {
+    CHUNK_COST = 128 << 10,
+    LONG_WORK = 2 << 20,
+    CHUNKS_PER_SHARE = 16,
+    SPIN_NANOSECONDS = 200000, /* covers the Python code between two ops */
+    SPINS_PER_YIELD = 256,
+};
+
+ax_host_hooks ax_host;
+
+/* Each thread starts on its own share, so that it meets the same part of an array in op after op and finds
+ * it in its cache. It then helps with the others' shares, so a late or descheduled worker costs nothing. */
+typedef struct {
+    _Alignas(AX_ALIGNMENT) atomic_int_fast64_t next;
+    int64_t end;
+} share;
+
+static struct {
+    atomic_bool taken; /* one job at a time; its owner alone writes the fields down to `workers` */
+    ax_task task;
+    void *context;
+    int64_t chunk;
+    int threads;
+    int workers; /* started so far */
+    atomic_bool failed;
+    ax_error error;
+    /* Odd while a job is open. A worker counts itself in `inside` and then checks that the job is still open;
+     * the owner closes the job and then waits for `inside` to empty. */
+    _Alignas(AX_ALIGNMENT) atomic_uint epoch;
+    _Alignas(AX_ALIGNMENT) atomic_int inside;
+    atomic_int sleepers;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    share shares[AX_MAX_THREADS];
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+static atomic_int thread_count = 1;
+
+void ax_set_thread_count(int count) { thread_count = ax_max(1, ax_min(count, AX_MAX_THREADS)); }
+
+int ax_thread_count(void) { return thread_count; }
+
+int ax_free_threads(void) { return pool.taken ? 1 : thread_count; }
+
+/* A forked child has no workers, and may have inherited a job or the lock from a thread that it lacks. */
+static void reset_in_child(void) {
+    pool.taken = false;
+    pool.workers = pool.inside = pool.sleepers = 0;
+    pool.epoch = 0;
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.wake, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, reset_in_child); }
+
+static void relax(unsigned spins) {
+    if (spins % SPINS_PER_YIELD == 0) sched_yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static void work_through_shares(int own) {
+    for (int turn = 0; turn < pool.threads; turn++) {
+        share *part = &pool.shares[(own + turn) % pool.threads];
+        while (!atomic_load_explicit(&pool.failed, memory_order_relaxed)) {
+            int64_t begin = atomic_fetch_add_explicit(&part->next, pool.chunk, memory_order_relaxed);
+            if (begin >= part->end) break;
+            bool done = pool.task(pool.context, begin, ax_min(begin + pool.chunk, part->end));
+            if (!done && !atomic_exchange(&pool.failed, true)) pool.error = *ax_last_error();
+        }
+    }
+}
+
+static unsigned await_change(unsigned seen, bool spin) {
+    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    for (unsigned spins = 1; spin && pool.epoch == seen; spins++) {
+        relax(spins);
+        if (spins % SPINS_PER_YIELD == 0) spin = nanoseconds() < deadline;
+    }
+    if (pool.epoch == seen) {
+        pthread_mutex_lock(&pool.lock);
+        pool.sleepers++;
+        while (pool.epoch == seen) pthread_cond_wait(&pool.wake, &pool.lock);
+        pool.sleepers--;
+        pthread_mutex_unlock(&pool.lock);
+    }
+    return pool.epoch;
+}
+
+static void *serve(void *argument) {
+    int own = (int)(intptr_t)argument;
+    for (unsigned seen = 0;;) {
+        seen = await_change(seen, own < thread_count);
+        if (seen % 2 == 0) continue;
+        pool.inside++;
+        if (pool.epoch == seen && own < pool.threads) work_through_shares(own);
+        pool.inside--;
+    }
+    return NULL;
+}
+
+/* Workers block signals, which belong to the host's threads. If one cannot start, the others take its share. */
+static void start_workers(int wanted) {
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    for (pthread_t thread; pool.workers < wanted; pool.workers++) {
+        if (pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.workers + 1))) break;
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static bool run_on_pool(int threads, int64_t count, int64_t chunk, ax_task task, void *context) {
+    if (pool.workers < threads - 1) start_workers(threads - 1);
+    pool.task = task;
+    pool.context = context;
+    pool.chunk = chunk;
+    pool.threads = threads;
+    atomic_store_explicit(&pool.failed, false, memory_order_relaxed);
+    for (int64_t i = 0, begin = 0; i < threads; i++) {
+        atomic_store_explicit(&pool.shares[i].next, begin, memory_order_relaxed);
+        pool.shares[i].end = begin += count / threads + (i < count % threads);
+    }
+    pool.epoch++;
+    if (pool.sleepers) {
+        pthread_mutex_lock(&pool.lock);
+        pthread_cond_broadcast(&pool.wake);
+        pthread_mutex_unlock(&pool.lock);
+    }
+    work_through_shares(0);
+    pool.epoch++;
+    for (unsigned spins = 1; pool.inside; spins++) relax(spins);
+    bool failed = pool.failed;
+    if (failed) *ax_last_error() = pool.error;
+    pool.taken = false;
+    return !failed;
+}
+
+void ax_announce_work(double cost) {
+    if (cost >= LONG_WORK && ax_host.before_long_work) ax_host.before_long_work();
+}
+
+bool ax_parallel(int64_t count, double cost_each, ax_task task, void *context) {
+    if (count <= 0) return true;
+    double cost = count * cost_each;
+    if (cost < AX_WORTH_THREADS) return task(context, 0, count);
+    ax_announce_work(cost);
+    int threads = ax_min(thread_count, count);
+    if (threads > cost / CHUNK_COST) threads = (int)(cost / CHUNK_COST);
+    if (threads < 2 || pool.taken || atomic_exchange(&pool.taken, true)) return task(context, 0, count);
+    int64_t chunk = ax_max((int64_t)(CHUNK_COST / cost_each), ax_ceil_div(count, threads * CHUNKS_PER_SHARE));
+    return run_on_pool(threads, count, chunk, task, context);
+}

@@ -1,0 +1,24 @@
+"""`python -m arrayx` prints what a bug report needs."""
+
+import platform
+
+import arrayx
+from arrayx._ffi import lib
+from arrayx.devices import META, STORING
+
+
+def main() -> None:
+    facts = {
+        "arrayx": f"{arrayx.__version__} (Array API {arrayx.__array_api_version__})",
+        "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "devices": f"{', '.join(map(str, (*STORING, META)))} (default: {arrayx.get_default_device()})",
+        "instruction set": f"{lib.ax_isa_name()} (available: {', '.join(lib.ax_available_isas().split())})",
+        "threads": arrayx.get_num_threads(),
+        "BLAS": lib.ax_blas_description(),
+    }
+    for name, value in facts.items():
+        print(f"{name + ':':17}{value}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,189 @@
+"""The array class."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from arrayx import _export, _indexing, _pickling, _printing, ops
+from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
+from arrayx._errors import error
+from arrayx._ffi import Handle, backend_for, backend_for_arrays, key_kind, set_hook, to_nested
+from arrayx._indexing import ELEMENT, VIEW
+from arrayx._operators import Operators
+from arrayx.devices import Device
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import ModuleType
+
+    from arrayx._typing import DeviceLike
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class Array(Operators):
+    """An n-dimensional array: a dtype, a shape and strides over storage on one device.
+
+    Make one with `asarray` or another creation function. Slices are views, and write through.
+    """
+
+    __module__ = "arrayx"
+    __slots__ = ()
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
+    __array_priority__ = 100.0  # NumPy's operators then leave the work to ours
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        raise TypeError("Array cannot be instantiated. Use arrayx.asarray() or another creation function.")
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        """Return the `arrayx` module, which serves every version of the standard."""
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise error(ValueError, f"version {api_version!r} is not supported; use one of {', '.join(API_VERSIONS)}")
+        return sys.modules["arrayx"]
+
+    def to_device(self, device: DeviceLike, /, *, stream: Any = None) -> Array:
+        """Return a copy on `device`, or this array if it is there already."""
+        if stream is not None:
+            raise error(ValueError, f"stream must be None, not {stream!r}")
+        return adapt(self, None, Device(device), None)
+
+    @property
+    def T(self) -> Array:
+        """A transposed view of a matrix. The standard allows this for two dimensions only."""
+        if self.ndim != 2:
+            raise error(ValueError, f"needs 2 dimensions, not shape {self.shape}; use .mT or permute_dims()")
+        return backend_for_arrays(self).matrix_transpose(self)
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes swapped."""
+        return backend_for_arrays(self).matrix_transpose(self)
+
+    # Indexing
+
+    def __getitem__(self, key: Any, /) -> Array:
+        kind = key_kind(self, key)
+        if kind == VIEW:
+            return backend_for_arrays(self).subview(self, key)
+        if kind == ELEMENT:  # a copy, like NumPy's scalar, so that `x[0], x[1] = x[1], x[0]` swaps
+            element = backend_for_arrays(self).subview(self, key)
+            return backend_for_arrays(element).cast(element, self.dtype, False)
+        return _indexing.read(self, key)
+
+    def __setitem__(self, key: Any, value: Any, /) -> None:
+        if not (type(value) in SCALAR_TYPES or isinstance(value, Handle) or is_weak(value)):
+            value = as_operand(value, self.device, self.dtype)
+        if key_kind(self, key):
+            target = backend_for_arrays(self).subview(self, key)
+            backend_for(target, value).assign(target, value)
+        else:
+            _indexing.write(self, key, value)
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise error(TypeError, "a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        if self.ndim == 0:
+            raise error(TypeError, "a 0-d array cannot be iterated over")
+        return map(self.__getitem__, range(self.shape[0]))
+
+    def __contains__(self, value: Any, /) -> bool:
+        return bool(ops.any(self == value))
+
+    # The operators that are not single rows
+
+    def __imatmul__(self, other: Array, /) -> Self:
+        product = ops.matmul(self, other)
+        if product.shape != self.shape:
+            raise error(ValueError, f"a result of shape {product.shape} cannot be stored in shape {self.shape}")
+        if "buifc".index(product.dtype.kind) > "buifc".index(self.dtype.kind):
+            raise error(TypeError, f"the {product.dtype} result cannot be stored in an array of {self.dtype}")
+        ops.assign(self, product)
+        return self
+
+    def __divmod__(self, other: Array | complex, /) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Array | complex, /) -> tuple[Array, Array]:
+        return other // self, other % self
+
+    # Python values
+
+    def item(self) -> Any:
+        """Return the only element as a Python number."""
+        return backend_for_arrays(self).item(self)
+
+    def tolist(self) -> Any:
+        """Return the elements as nested lists of Python numbers."""
+        return to_nested(self)
+
+    def _scalar(self, kinds: str, target: str) -> Any:
+        if self.ndim:
+            raise error(TypeError, f"only a 0-d array converts to {target}, not shape {self.shape}; index or reduce it")
+        if self.dtype.kind not in kinds:
+            raise error(TypeError, f"an array of {self.dtype} does not convert to {target}")
+        return backend_for_arrays(self).item(self)
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise error(ValueError, f"the truth of an array of shape {self.shape} is ambiguous; use any() or all()")
+        return bool(backend_for_arrays(self).item(self))
+
+    def __int__(self) -> int:
+        return int(self._scalar("biuf", "int"))
+
+    def __float__(self) -> float:
+        return float(self._scalar("biuf", "float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar("biufc", "complex"))
+
+    def __index__(self) -> int:
+        return operator.index(self._scalar("iu", "an index"))
+
+    def __repr__(self) -> str:
+        return _printing.represent(self)
+
+    def __str__(self) -> str:
+        return _printing.as_text(self)
+
+    def __format__(self, spec: str, /) -> str:
+        return format(self._scalar("biufc", "a formatted number"), spec) if spec else str(self)
+
+    # Interchange
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Return a DLPack capsule. It holds a copy if `copy` is true, or if it cannot describe this array."""
+        return _export.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        """Return DLPack's type and number for the device."""
+        return _export.dlpack_device(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """Return a NumPy array over the same memory."""
+        return _export.to_numpy(self, dtype, copy)
+
+    def __reduce_ex__(self, protocol: Any, /) -> tuple[Any, ...]:
+        return _pickling.reduce(self, protocol)
+
+    def __copy__(self) -> Array:
+        return ops.cast(self, self.dtype)
+
+    def __deepcopy__(self, memo: dict[int, Any], /) -> Array:
+        return ops.cast(self, self.dtype)
+
+
+set_hook("array_type", Array)

@@ -1,0 +1,58 @@
+"""Axes and shapes as the arguments of compositions."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._errors import AxisError, error
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+
+
+def as_int(value: Any) -> int:
+    if not hasattr(value, "__index__"):
+        raise error(TypeError, f"expected an integer, not {type(value).__name__}")
+    return operator.index(value)
+
+
+def as_ints(values: Any) -> tuple[int, ...]:
+    """Return one integer, or a sequence of them, as a tuple."""
+    is_sequence = hasattr(values, "__len__") and getattr(values, "ndim", 1) != 0
+    return tuple(map(as_int, values)) if is_sequence else (as_int(values),)
+
+
+def resolve_axis(axis: Any, ndim: int) -> int:
+    index = as_int(axis)
+    if not -ndim <= index < ndim:
+        raise error(AxisError, f"axis {index} is out of bounds for an array of dimension {ndim}")
+    return index % ndim
+
+
+def resolve_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+    resolved = tuple(resolve_axis(axis, ndim) for axis in as_ints(axes))
+    if len(set(resolved)) < len(resolved):
+        raise error(ValueError, f"an axis is repeated in {as_ints(axes)}")
+    return resolved
+
+
+def along(x: Array, axis: int, part: int | slice | None) -> Array:
+    """Return the view that indexes one resolved axis."""
+    return ops.subview(x, (*[slice(None)] * axis, part))
+
+
+def with_length(shape: tuple[int, ...], axis: int, *lengths: int) -> tuple[int, ...]:
+    """Return a shape with one resolved axis replaced by any number of others."""
+    return (*shape[:axis], *lengths, *shape[axis + 1 :])
+
+
+def require_matrices(x: Array) -> None:
+    if x.ndim < 2:
+        raise error(ValueError, f"needs at least 2 dimensions, not shape {x.shape}")
+
+
+def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if not isinstance(value, str | int | float | None) or value not in choices:
+        raise error(ValueError, f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

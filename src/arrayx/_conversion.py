@@ -1,0 +1,209 @@
+"""Python data and other libraries' arrays, as arrayx arrays."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+from arrayx import ops
+from arrayx._dtypes import DType, as_dtype, bfloat16
+from arrayx._errors import error
+from arrayx._ffi import Handle, from_buffer, from_capsule, from_nested, lib, set_hook
+from arrayx.devices import CPU, Device, as_device
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+    from arrayx._typing import DeviceLike, DTypeLike
+
+SCALAR_TYPES = (bool, int, float, complex)
+DLPACK_CPU = (1, 0)
+DLPACK_VERSION = (1, 0)
+
+
+def is_array(obj: object) -> TypeGuard[Array]:
+    return isinstance(obj, Handle)
+
+
+def is_numpy(obj: object, *types: str) -> bool:
+    """Return whether `obj` is of one of NumPy's types, without importing NumPy."""
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and any(isinstance(obj, getattr(numpy, name)) for name in types)
+
+
+def is_weak(obj: object) -> TypeGuard[complex]:
+    """Return whether `obj` is a Python number, which has a kind but no dtype."""
+    return type(obj) in SCALAR_TYPES or (isinstance(obj, SCALAR_TYPES) and not is_numpy(obj, "generic"))
+
+
+def as_scalar(obj: Any) -> complex:
+    """Return the Python number that a 0-d array or another kind of number holds."""
+    if getattr(obj, "ndim", None) == 0 and hasattr(obj, "item"):
+        obj = obj.item()
+    if isinstance(obj, SCALAR_TYPES):
+        return obj
+    if isinstance(obj, numbers.Integral):
+        return operator.index(obj)
+    if isinstance(obj, numbers.Real):
+        return float(obj)
+    raise error(TypeError, f"expected a number or a 0-d array, not {type(obj).__name__}")
+
+
+def _refuse_copy(reason: str) -> Exception:
+    return error(ValueError, f"{reason} needs a copy, and copy=False forbids one; use copy=None")
+
+
+def adapt(x: Array, dtype: DType | None, device: Device | None, copy: bool | None) -> Array:
+    """Return `x` with a dtype and on a device, where these are given; as itself if `copy` and they allow it."""
+    if device is not None and device is not x.device:
+        if copy is False:
+            raise _refuse_copy(f"moving from '{x.device}' to '{device}'")
+        x, copy = ops.transfer(x, device), None
+    if dtype is not None and dtype is not x.dtype:
+        if copy is False:
+            raise _refuse_copy(f"converting {x.dtype} to {dtype}")
+        return ops.cast(x, dtype)
+    return ops.cast(x, x.dtype) if copy else x
+
+
+def _import_buffer(obj: Any, host: Device) -> tuple[Array, bool] | None:
+    if not is_numpy(obj, "ndarray", "generic"):
+        return from_buffer(obj, host)
+    if obj.dtype.name == "bfloat16":  # an extension of NumPy's, which no buffer format names
+        bits, copied = from_buffer(obj.view("uint16"), host) or (obj, False)
+        return ops.bitcast(bits, bfloat16), copied
+    as_dtype(obj.dtype)
+    return from_buffer(obj, host)
+
+
+def _import_dlpack(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool]:
+    options: dict[str, Any] = {"max_version": DLPACK_VERSION}
+    if copy is False:
+        options["copy"] = False
+    if hasattr(obj, "__dlpack_device__") and obj.__dlpack_device__()[0] != DLPACK_CPU[0]:
+        options["dl_device"] = DLPACK_CPU
+    try:
+        capsule = obj.__dlpack__(**options)
+    except TypeError:  # a producer from before DLPack 1.0 takes none of these
+        capsule = obj.__dlpack__()
+    return from_capsule(capsule, host)
+
+
+def _import(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool] | None:
+    """Return an array over the memory of another library's, and whether that is a copy made for us."""
+    if imported := _import_buffer(obj, host):
+        return imported
+    if hasattr(obj, "__dlpack__"):
+        return _import_dlpack(obj, host, copy)
+    if hasattr(obj, "__array__") or hasattr(obj, "__array_interface__"):
+        import numpy
+
+        return _import_buffer(numpy.asarray(obj, **({"copy": False} if copy is False else {})), host)
+    return None
+
+
+def _host_for(device: Device) -> Device:
+    return device if device.type == "cpu" else CPU
+
+
+def _settle(imported: tuple[Array, bool], dtype: DType | None, device: Device, copy: bool | None) -> Array:
+    x, copied = imported
+    if copied and copy is False:
+        raise _refuse_copy("importing this data")
+    return adapt(x, dtype, device, None if copied and not x._read_only else copy)
+
+
+def _is_sequence(obj: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(obj, Sequence) and not isinstance(obj, str)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > lib.AX_MAX_DIMS:
+        raise error(ValueError, f"the lists are nested more than {lib.AX_MAX_DIMS} deep, or contain themselves")
+
+
+def _device_within(obj: object, depth: int = 0) -> Device | None:
+    _check_depth(depth)
+    if isinstance(obj, list | tuple):
+        return next(filter(None, (_device_within(item, depth + 1) for item in obj)), None)
+    return obj.device if is_array(obj) else None
+
+
+def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, depth: int = 0) -> Array:
+    _check_depth(depth)
+    is_plain = isinstance(obj, list | tuple) or is_weak(obj)
+    if not is_plain and (imported := _import(obj, _host_for(device), copy)):
+        return _settle(imported, dtype, device, True if copy is None and is_numpy(obj, "generic") else copy)
+    if not (is_plain or _is_sequence(obj) or isinstance(obj, numbers.Real)):
+        raise error(TypeError, f"cannot make an array from {type(obj).__name__}; give numbers, lists or an array")
+    if copy is False:
+        raise _refuse_copy(f"making an array from {type(obj).__name__}")
+    if not is_plain:
+        obj = list(obj) if _is_sequence(obj) else as_scalar(obj)
+    x = from_nested(obj, dtype, _host_for(device))
+    if x is not None:
+        return adapt(x, None, device, None)
+    items = (adapt(i, dtype, None, None) if is_array(i) else _convert(i, dtype, device, None, depth + 1) for i in obj)
+    return ops.stack(tuple(items))
+
+
+def _as_flag(copy: bool | None) -> bool | None:
+    if isinstance(copy, str):
+        raise error(TypeError, f"copy must be True, False or None, not {copy!r}")
+    return None if copy is None else bool(copy)
+
+
+def asarray(
+    obj: Any, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None, copy: bool | None = None
+) -> Array:
+    """Return `obj` as an array: a number, nested sequences, a buffer, or an array of any library.
+
+    Memory is shared where possible. `copy=True` always copies, and `copy=False` raises `ValueError` rather than copy.
+
+    >>> arrayx.asarray([[1, 2], [3, 4]], dtype=arrayx.float32)
+    Array([[1., 2.],
+           [3., 4.]], dtype=float32)
+    """
+    if dtype is None and device is None and copy is None and is_array(obj):
+        return obj
+    wanted = None if dtype is None else as_dtype(dtype)
+    target = None if device is None else Device(device)
+    if is_array(obj):
+        return adapt(obj, wanted, target, _as_flag(copy))
+    if copy is None and as_device(target).type == "cpu" and (type(obj) is list or type(obj) in SCALAR_TYPES):
+        x = from_nested(obj, wanted, as_device(target))
+        if x is not None:
+            return x
+    return adapt(_convert(obj, wanted, _device_within(obj) or as_device(target), _as_flag(copy)), None, target, None)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
+    """Return an array over the memory of an object that has `__dlpack__`. It is read-only if that memory is."""
+    target = None if device is None else Device(device)
+    if is_array(x):
+        if copy is False and target not in (None, x.device):
+            raise error(BufferError, f"moving from '{x.device}' to '{target}' needs a copy; use copy=None")
+        return adapt(ops.subview(x, ...), None, target, _as_flag(copy))
+    if not hasattr(x, "__dlpack__"):
+        raise error(AttributeError, f"{type(x).__name__} has no __dlpack__ method; use asarray()")
+    return _settle(_import_dlpack(x, _host_for(target or CPU), copy), None, target or CPU, _as_flag(copy))
+
+
+def as_operand(obj: Any, device: Device | None, dtype: DType | None = None) -> Array:
+    """Return an argument as an array. Python data goes to `device`, as `dtype`; other arrays stay as they are."""
+    if is_array(obj):
+        return obj
+    if is_numpy(obj, "generic") or not (hasattr(obj, "__array__") or hasattr(obj, "__dlpack__")):
+        return asarray(obj, dtype=dtype, device=_device_within(obj) or device)
+    return asarray(obj, device=CPU if device else None)
+
+
+def as_arrays(*objects: Any) -> tuple[Array, ...]:
+    """Return the array arguments of a composition as arrays."""
+    device = next((obj.device for obj in objects if is_array(obj)), None)
+    return tuple(as_operand(obj, device) for obj in objects)
+
+
+set_hook("as_scalar", as_scalar)

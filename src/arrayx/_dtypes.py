@@ -1,0 +1,136 @@
+"""The data types, their promotion, and the default one."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from typing import TYPE_CHECKING, NoReturn
+
+from arrayx._errors import error, suggestion
+from arrayx._ffi import lib, set_hook
+
+if TYPE_CHECKING:
+    from arrayx._typing import DTypeLike
+
+
+class DType:
+    """The type of an array's elements. There is one instance for each, such as `arrayx.float32`.
+
+    `kind` is NumPy's letter: b(ool), i(nteger), u(nsigned), f(loating) or c(omplex).
+    """
+
+    __module__ = "arrayx"
+    __slots__ = ("itemsize", "kind", "name")
+    name: str
+    kind: str
+    itemsize: int
+
+    def __new__(cls, *args: object) -> DType:
+        raise TypeError("DType cannot be instantiated. Use one of the existing dtypes, such as arrayx.float32.")
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a dtype cannot be changed")
+
+    def __repr__(self) -> str:
+        return f"arrayx.{self.name}"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+def _define(name: str, kind: str, itemsize: int) -> DType:
+    dtype = object.__new__(DType)
+    for field, value in (("name", name), ("kind", kind), ("itemsize", itemsize)):
+        object.__setattr__(dtype, field, value)
+    return dtype
+
+
+# In the order of `ax_dtype`.
+ALL = (
+    bool := _define("bool", "b", 1),
+    int8 := _define("int8", "i", 1),
+    int16 := _define("int16", "i", 2),
+    int32 := _define("int32", "i", 4),
+    int64 := _define("int64", "i", 8),
+    uint8 := _define("uint8", "u", 1),
+    uint16 := _define("uint16", "u", 2),
+    uint32 := _define("uint32", "u", 4),
+    uint64 := _define("uint64", "u", 8),
+    float16 := _define("float16", "f", 2),
+    bfloat16 := _define("bfloat16", "f", 2),
+    float32 := _define("float32", "f", 4),
+    float64 := _define("float64", "f", 8),
+    complex64 := _define("complex64", "c", 8),
+    complex128 := _define("complex128", "c", 16),
+)
+HALVES = (float16, bfloat16)
+
+_BY_NAME = {dtype.name: dtype for dtype in ALL}
+_BY_TYPE: dict[type, DType] = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
+
+
+def as_dtype(given: DTypeLike) -> DType:
+    """Return the dtype that a dtype, a name, a Python type or a NumPy dtype stands for."""
+    if isinstance(given, DType):
+        return given
+    if isinstance(given, type) and given in _BY_TYPE:
+        return _BY_TYPE[given]
+    name: object = given
+    if numpy := sys.modules.get("numpy"):
+        is_scalar_type = isinstance(given, type) and issubclass(given, numpy.generic)
+        name = numpy.dtype(given).name if is_scalar_type or isinstance(given, numpy.dtype) else given
+    if not isinstance(name, str):
+        raise error(TypeError, f"expected a dtype such as arrayx.float32, not {type(given).__name__} {given!r:.60}")
+    if name not in _BY_NAME:
+        raise error(TypeError, f"arrayx has no dtype {name!r}.{suggestion(name, _BY_NAME)}")
+    return _BY_NAME[name]
+
+
+def promote(first: DType, second: DType | complex) -> DType:
+    """Return the dtype that holds two dtypes, or that one takes on beside a Python scalar."""
+    code: int = (lib.ax_promote_dtypes if isinstance(second, DType) else lib.ax_promote_scalar)(first, second)
+    return ALL[code]
+
+
+def real_of(dtype: DType) -> DType:
+    return float32 if dtype is complex64 else float64 if dtype is complex128 else dtype
+
+
+def floating_or_default(dtype: DType) -> DType:
+    return dtype if dtype.kind in "fc" else get_default_dtype()
+
+
+def computed_as(dtype: DType) -> DType:
+    """Return the floating dtype in which a composition keeps its intermediate values."""
+    floating = floating_or_default(dtype)
+    return float32 if floating in HALVES else floating
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    count = 256**dtype.itemsize
+    return (-count // 2, count // 2 - 1) if dtype.kind == "i" else (0, count - 1)
+
+
+# The bits of precision, and the largest exponent.
+FLOAT_FORMATS = {float16: (11, 15), bfloat16: (8, 127), float32: (24, 127), float64: (53, 1023)}
+
+
+def get_default_dtype() -> DType:
+    """Return the real floating dtype of a result that no argument determines. It starts as float64."""
+    code: int = lib.ax_default_float()
+    return ALL[code]
+
+
+def set_default_dtype(dtype: DTypeLike, /) -> None:
+    """Set the default real floating dtype for all threads. The default complex dtype follows it."""
+    dtype = as_dtype(dtype)
+    if dtype.kind != "f":
+        raise error(TypeError, f"the default dtype must be real floating, such as float32, not {dtype}")
+    lib.ax_set_default_float(dtype)
+
+
+set_hook("dtypes", ALL)
+set_hook("as_dtype", as_dtype)

@@ -1,0 +1,42 @@
+"""What the process's environment says: settings, and how many CPUs may be used."""
+
+import math
+import os
+from collections.abc import Iterator
+
+
+def count_from(variable: str, limit: int) -> int | None:
+    """Return the count in an environment variable, or None if it is unset or empty."""
+    text = os.environ.get(variable, "").strip()
+    if text and not (text.isdecimal() and 1 <= int(text) <= limit):
+        raise ValueError(f"{variable} must be a whole number from 1 to {limit}, not {text!r}")
+    return int(text) if text else None
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, encoding="ascii", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def _quotas(root: str) -> Iterator[float]:
+    """Yield the CPU quota of this process's control group and of each above it, in either version of cgroups."""
+    for line in _read(f"{root}/proc/self/cgroup").splitlines():
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        steps = group.rstrip("/").split("/")
+        for depth in range(len(steps)):
+            folder = f"{root}/sys/fs/cgroup/{controllers}{'/'.join(steps[: depth + 1])}"
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            fields = " ".join(_read(f"{folder}/{name}") for name in names).split()
+            if len(fields) == 2 and all(field.isdecimal() and int(field) for field in fields):
+                yield int(fields[0]) / int(fields[1])
+
+
+def usable_cpus(root: str = "") -> int:
+    """Return the number of CPUs that the affinity mask and the cgroup quotas allow."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min([allowed, *_quotas(root)]))

@@ -1,0 +1,76 @@
+"""The exceptions of arrayx, with messages that name the function that the user called."""
+
+import sys
+from collections.abc import Iterable
+from functools import cache
+from types import FrameType
+from typing import Any
+
+from arrayx._table import ROWS
+
+
+class AxisError(ValueError, IndexError):
+    """An axis is out of range. Once NumPy is imported, this can be caught as NumPy's too."""
+
+    __module__ = "arrayx"
+
+
+class LinAlgError(ValueError):
+    """A matrix does not suit a factorization. Once NumPy is imported, this can be caught as NumPy's too."""
+
+    __module__ = "arrayx.linalg"
+
+
+# In the order of `ax_error_kind`.
+_CORE_KINDS = (
+    TypeError,
+    ValueError,
+    IndexError,
+    AxisError,
+    OverflowError,
+    ZeroDivisionError,
+    MemoryError,
+    BufferError,
+    LinAlgError,
+    ImportError,
+)
+_NUMPY_HOMES: dict[type[Exception], str] = {AxisError: "numpy.exceptions", LinAlgError: "numpy.linalg"}
+_OPERATORS = {f"__{form}{row.operator}__": row.name for row in ROWS.values() if row.operator for form in ("", "r", "i")}
+
+
+@cache
+def _joined(ours: type[Exception], numpys: type[Exception]) -> type[Exception]:
+    def reduce(error: Exception) -> tuple[Any, ...]:
+        return ours, error.args
+
+    return type(ours.__name__, (ours, numpys), {"__module__": ours.__module__, "__reduce__": reduce})
+
+
+def _called_function() -> str | None:
+    """Return the name of the outermost function in the unbroken run of arrayx frames that leads here."""
+    name = None
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "arrayx":
+        name, frame = frame.f_code.co_name, frame.f_back
+    if name is None or name in ("<module>", "core_error"):
+        return None
+    return _OPERATORS.get(name, name)
+
+
+def error(kind: type[Exception], message: str) -> Exception:
+    """Return an exception to raise, with the called function's name before its message."""
+    numpys = getattr(sys.modules.get(_NUMPY_HOMES.get(kind, "")), kind.__name__, None)
+    name = _called_function()
+    return (_joined(kind, numpys) if numpys else kind)(f"{name}: {message}" if name else message)
+
+
+def core_error(kind: int, message: str) -> Exception:
+    return error(_CORE_KINDS[kind], message)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the known name nearest to a misspelt one, or "" if none is near."""
+    from difflib import get_close_matches  # slow to import
+
+    nearest = get_close_matches(name.lower(), list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

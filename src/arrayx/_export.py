@@ -1,0 +1,63 @@
+"""Arrays handed to other libraries: through DLPack, and to NumPy."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._conversion import DLPACK_CPU, DLPACK_VERSION
+from arrayx._dtypes import bfloat16, uint16
+from arrayx._errors import error
+from arrayx._ffi import to_capsule
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+
+
+def dlpack_device(x: Array) -> tuple[int, int]:
+    """Every logical CPU is DLPack's one CPU."""
+    if x.device.type != "cpu":
+        raise error(BufferError, f"an array on '{x.device}' has no data to export; use a device that holds data")
+    return DLPACK_CPU
+
+
+def _obstacle(x: Array, versioned: bool) -> str | None:
+    """Return why a capsule cannot describe `x` as it is."""
+    if any(stride % x.dtype.itemsize for stride, length in zip(x._strides, x.shape, strict=True) if length > 1):
+        return "its strides are not whole numbers of elements"
+    if x._read_only and not versioned:
+        return "it is read-only, which a capsule from before DLPack 1.0 cannot say"
+    return None
+
+
+def to_dlpack(
+    x: Array, stream: object, max_version: tuple[int, int] | None, dl_device: tuple[int, int] | None, copy: bool | None
+) -> Any:
+    device = dlpack_device(x)
+    if stream is not None:
+        raise error(ValueError, f"stream must be None on the CPU, not {stream!r}")
+    if dl_device is not None and tuple(dl_device) != device:
+        raise error(BufferError, f"cannot export to DLPack device {tuple(dl_device)}, only to the CPU, {device}")
+    versioned = max_version is not None and bool(max_version[0] >= DLPACK_VERSION[0])
+    obstacle = _obstacle(x, versioned)
+    if obstacle and copy is not None and not copy:
+        raise error(BufferError, f"the array cannot be exported without a copy, as {obstacle}")
+    copied = bool(copy or obstacle)
+    return to_capsule(ops.cast(x, x.dtype) if copied else x, versioned, copied)
+
+
+def to_numpy(x: Array, dtype: Any, copy: bool | None) -> Any:
+    import numpy
+
+    if x.device.type != "cpu":
+        raise error(ValueError, f"an array on '{x.device}' has no data to give NumPy; use a device that holds data")
+    if x.dtype is not bfloat16:
+        shared = numpy.asarray(memoryview(x))
+    elif ml_dtypes := sys.modules.get("ml_dtypes"):
+        shared = numpy.asarray(memoryview(ops.bitcast(x, uint16))).view(ml_dtypes.bfloat16)
+    elif dtype is not None and copy is not False:
+        shared = numpy.asarray(memoryview(ops.cast(x, "float32")))
+    else:
+        raise error(TypeError, "NumPy has no bfloat16; convert with astype(x, float32), or import ml_dtypes")
+    return numpy.asarray(shared, dtype=dtype, copy=copy)

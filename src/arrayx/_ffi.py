@@ -1,0 +1,104 @@
+"""Loads the core, and declares the bridge that owns its handles and turns its failures into exceptions.
+
+`lib` holds the C functions of `native/arrayx.h`. The other names are written in `native/python/`.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from arrayx._errors import core_error
+
+try:
+    from arrayx._core import lib
+except ImportError as cause:
+    raise ImportError(
+        f"The C core of arrayx is not built for this Python ({cause}). In a checkout, run `make build` and use "
+        "`.venv/bin/python`, or run `pip install .` and import arrayx from outside `src`."
+    ) from cause
+
+__all__ = [
+    "Base",
+    "Handle",
+    "backend_for",
+    "backend_for_arrays",
+    "backend_for_operator",
+    "backend_on",
+    "count_interpreters",
+    "from_buffer",
+    "from_capsule",
+    "from_nested",
+    "key_kind",
+    "lib",
+    "register_device",
+    "set_hook",
+    "to_capsule",
+    "to_nested",
+]
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+    from arrayx._dispatch import Interpreter
+    from arrayx._dtypes import DType
+    from arrayx._primitives import Primitives
+    from arrayx._typing import DTypeLike
+    from arrayx.devices import Device
+
+    class Base:
+        tracker: Interpreter | None
+
+    class Handle:
+        @property
+        def shape(self) -> tuple[int, ...]: ...
+        @property
+        def dtype(self) -> DType: ...
+        @property
+        def ndim(self) -> int: ...
+        @property
+        def size(self) -> int: ...
+        @property
+        def device(self) -> Device: ...
+        @property
+        def _base(self) -> Base: ...
+        @property
+        def _tracker(self) -> Interpreter | None: ...
+        @property
+        def _strides(self) -> tuple[int, ...]: ...
+        @property
+        def _read_only(self) -> bool: ...
+        def __buffer__(self, flags: int, /) -> memoryview: ...
+
+    def set_hook(name: str, value: object, /) -> None: ...
+    def register_device(device: Device, backend: Primitives, /) -> None: ...
+    def backend_for(*operands: object) -> Primitives: ...
+    def backend_for_arrays(*arrays: object) -> Primitives: ...
+    def backend_for_operator(*operands: object) -> Primitives: ...
+    def backend_on(device: Device, /) -> Primitives: ...
+    def count_interpreters(change: int, /) -> int: ...
+    def key_kind(x: Handle, key: object, /) -> int: ...
+    def from_nested(obj: object, dtype: DTypeLike | None, device: Device, /) -> Array | None: ...
+    def to_nested(x: Handle, /) -> Any: ...
+    def from_buffer(obj: object, device: Device, /) -> tuple[Array, bool] | None: ...
+    def from_capsule(capsule: object, device: Device, /) -> tuple[Array, bool]: ...
+    def to_capsule(x: Handle, versioned: bool, copied: bool, /) -> Any: ...
+
+else:
+    globals().update((name, value) for name, value in vars(lib.bridge()).items() if name in __all__)
+
+
+def _blas_path() -> bytes:
+    from importlib.resources import files  # slow to import; unlike `__file__`, it works in an editable install
+
+    for file in (files("arrayx") / "_openblas").iterdir():
+        if file.name.startswith("libscipy_openblas"):
+            return os.fsencode(str(file))
+    raise ImportError("The OpenBLAS library that arrayx bundles is missing. Reinstall arrayx.")
+
+
+set_hook("make_error", core_error)
+set_hook("blas_path", _blas_path)
+
+if not lib.ax_select_isa(os.environ.get("ARRAYX_SIMD", "")):
+    _choices = ", ".join(lib.ax_available_isas().split())
+    raise ValueError(f"ARRAYX_SIMD={os.environ['ARRAYX_SIMD']!r} is not available on this CPU. Use one of: {_choices}.")

@@ -1,0 +1,126 @@
+"""NumPy's indexing, for keys that hold more than integers, slices, `None` and `...`.
+
+Such a key is split into a view and the integer arrays that index some axes of that view.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from arrayx import ops
+from arrayx._conversion import asarray, is_array, is_numpy, is_weak
+from arrayx._dtypes import int64
+from arrayx._errors import error
+from arrayx._ffi import key_kind
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+
+# What `key_kind` returns.
+ADVANCED, VIEW, ELEMENT = range(3)
+
+_WHOLE = slice(None)
+_VALID = "an index is made of integers, slices, None, ... and arrays of integers or booleans"
+
+
+class _Selection(NamedTuple):
+    """`indices` apply to consecutive axes of `view`, from `axis` on. They may include masks."""
+
+    view: Array
+    indices: list[Array]
+    axis: int
+
+
+def _read_part(part: Any, x: Array) -> Any:
+    if part is None or part is ... or type(part) in (int, slice):
+        return part
+    if not is_array(part):
+        if hasattr(part, "__index__") and not isinstance(part, bool) and not is_numpy(part, "ndarray", "bool_"):
+            return operator.index(part)
+        try:
+            given, part = part, asarray(part, device=x.device)
+        except (TypeError, OverflowError):
+            raise error(IndexError, f"{_VALID}, not {part!r:.60}") from None
+        if part.size == 0 and not hasattr(given, "dtype"):
+            return ops.cast(part, int64)
+    if part.dtype.kind not in "biu":
+        raise error(IndexError, f"{_VALID}, not {part.dtype} values")
+    return part
+
+
+def _read_key(x: Array, key: Any) -> tuple[Any, ...]:
+    return tuple(_read_part(part, x) for part in (key if isinstance(key, tuple) else (key,)))
+
+
+def _is_mask(part: Any) -> bool:
+    return is_array(part) and part.dtype.kind == "b"
+
+
+def _axes_taken(part: Any) -> int:
+    return 0 if part is None or part is ... else part.ndim if _is_mask(part) else 1
+
+
+def _select(x: Array, parts: tuple[Any, ...]) -> _Selection:
+    taken = sum(map(_axes_taken, parts))
+    if taken > x.ndim:
+        raise error(IndexError, f"too many indices: {taken} for an array of shape {x.shape}")
+    view_key: list[Any] = []
+    indices, axes, places = [], [], []
+    source = made = 0  # the next axis of `x`, and of the view
+    for place, part in enumerate(parts):
+        width = x.ndim - taken if part is ... else _axes_taken(part)
+        if is_array(part):
+            lengths = x.shape[source : source + width]
+            if _is_mask(part) and any(own not in (0, length) for own, length in zip(part.shape, lengths, strict=True)):
+                raise error(IndexError, f"a mask of shape {part.shape} does not match axes {lengths} of {x.shape}")
+            # A 0-d mask adds an axis, and then selects all or none of it.
+            view_key += [_WHOLE] * width or [None]
+            indices.append(part if width else ops.reshape(part, (1,)))
+            axes += range(made, made + max(width, 1))
+        else:
+            view_key.append(part)
+        if is_array(part) or type(part) is int:
+            places.append(place)
+        source += width
+        made += 0 if type(part) is int else width if part is ... else max(width, 1)
+    view = ops.subview(x, tuple(view_key))
+    if places[-1] - places[0] < len(places):
+        return _Selection(view, indices, axes[0])
+    # Arrays and integers that stand apart put their axes first.
+    return _Selection(ops.permute_dims(view, axes + [i for i in range(view.ndim) if i not in axes]), indices, 0)
+
+
+def _integers(indices: list[Array]) -> list[Array]:
+    return [row for index in indices for row in (ops.coordinates(index) if _is_mask(index) else (index,))]
+
+
+def read(x: Array, key: Any) -> Array:
+    """Return `x[key]`."""
+    if is_array(key) and key.ndim:
+        if key.dtype.kind in "iu" and x.ndim:
+            return ops.gather(x, (key,), 0)
+        if key.dtype.kind == "b" and key.shape == x.shape:
+            return ops.compress(x, key)
+    parts = _read_key(x, key)
+    if key_kind(x, parts) != ADVANCED:
+        return x[parts]
+    view, indices, axis = _select(x, parts)
+    if _is_mask(indices[0]) and len(indices) == 1 and indices[0].shape == view.shape:
+        return ops.compress(view, indices[0])
+    return ops.gather(view, _integers(indices), axis)
+
+
+def write(x: Array, key: Any, value: Array | complex) -> None:
+    """Do `x[key] = value`."""
+    parts = _read_key(x, key)
+    if key_kind(x, parts) != ADVANCED:
+        ops.assign(ops.subview(x, parts), value)
+        return
+    view, indices, axis = _select(x, parts)
+    mask = indices[0]
+    if len(indices) == 1 and _is_mask(mask) and mask.size and (is_weak(value) or (is_array(value) and not value.ndim)):
+        # One value for all needs no count of the selected elements.
+        ops.masked_fill(view, ops.reshape(mask, mask.shape + (1,) * (view.ndim - axis - mask.ndim)), value)
+    else:
+        ops.place(view, _integers(indices), axis, value)

@@ -1,0 +1,554 @@
+# Generated from the op table by `make generate`. Do not edit.
+"""The op table as the methods of a backend."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from arrayx._ffi import Handle
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._array import Array
+    from arrayx._typing import DTypeLike, ViewKey
+    from arrayx.devices import Device
+
+
+class Primitives(ABC):
+    """One method for each row, taking every argument by position. Each defaults to `run`."""
+
+    @abstractmethod
+    def run(self, name: str, args: tuple[Any, ...]) -> Any:
+        """Return the result of the row `name`."""
+
+    def add(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("add", (x1, x2))
+        return result
+
+    def subtract(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("subtract", (x1, x2))
+        return result
+
+    def multiply(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("multiply", (x1, x2))
+        return result
+
+    def divide(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("divide", (x1, x2))
+        return result
+
+    def floor_divide(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("floor_divide", (x1, x2))
+        return result
+
+    def remainder(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("remainder", (x1, x2))
+        return result
+
+    def pow(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("pow", (x1, x2))
+        return result
+
+    def negative(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("negative", (x,))
+        return result
+
+    def positive(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("positive", (x,))
+        return result
+
+    def abs(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("abs", (x,))
+        return result
+
+    def sign(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("sign", (x,))
+        return result
+
+    def square(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("square", (x,))
+        return result
+
+    def reciprocal(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("reciprocal", (x,))
+        return result
+
+    def conj(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("conj", (x,))
+        return result
+
+    def sqrt(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("sqrt", (x,))
+        return result
+
+    def hypot(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("hypot", (x1, x2))
+        return result
+
+    def maximum(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("maximum", (x1, x2))
+        return result
+
+    def minimum(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("minimum", (x1, x2))
+        return result
+
+    def clamp(self, x: Handle | complex, low: Handle | complex, high: Handle | complex, /) -> Array:
+        result: Array = self.run("clamp", (x, low, high))
+        return result
+
+    def where(self, condition: Handle | complex, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("where", (condition, x1, x2))
+        return result
+
+    def ceil(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("ceil", (x,))
+        return result
+
+    def floor(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("floor", (x,))
+        return result
+
+    def trunc(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("trunc", (x,))
+        return result
+
+    def round(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("round", (x,))
+        return result
+
+    def copysign(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("copysign", (x1, x2))
+        return result
+
+    def nextafter(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("nextafter", (x1, x2))
+        return result
+
+    def signbit(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("signbit", (x,))
+        return result
+
+    def isfinite(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("isfinite", (x,))
+        return result
+
+    def isinf(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("isinf", (x,))
+        return result
+
+    def isnan(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("isnan", (x,))
+        return result
+
+    def exp(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("exp", (x,))
+        return result
+
+    def expm1(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("expm1", (x,))
+        return result
+
+    def log(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("log", (x,))
+        return result
+
+    def log1p(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("log1p", (x,))
+        return result
+
+    def log2(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("log2", (x,))
+        return result
+
+    def log10(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("log10", (x,))
+        return result
+
+    def logaddexp(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("logaddexp", (x1, x2))
+        return result
+
+    def sin(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("sin", (x,))
+        return result
+
+    def cos(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("cos", (x,))
+        return result
+
+    def tan(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("tan", (x,))
+        return result
+
+    def asin(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("asin", (x,))
+        return result
+
+    def acos(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("acos", (x,))
+        return result
+
+    def atan(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("atan", (x,))
+        return result
+
+    def atan2(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("atan2", (x1, x2))
+        return result
+
+    def sinh(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("sinh", (x,))
+        return result
+
+    def cosh(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("cosh", (x,))
+        return result
+
+    def tanh(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("tanh", (x,))
+        return result
+
+    def asinh(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("asinh", (x,))
+        return result
+
+    def acosh(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("acosh", (x,))
+        return result
+
+    def atanh(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("atanh", (x,))
+        return result
+
+    def equal(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("equal", (x1, x2))
+        return result
+
+    def not_equal(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("not_equal", (x1, x2))
+        return result
+
+    def less(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("less", (x1, x2))
+        return result
+
+    def less_equal(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("less_equal", (x1, x2))
+        return result
+
+    def greater(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("greater", (x1, x2))
+        return result
+
+    def greater_equal(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("greater_equal", (x1, x2))
+        return result
+
+    def logical_and(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("logical_and", (x1, x2))
+        return result
+
+    def logical_or(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("logical_or", (x1, x2))
+        return result
+
+    def logical_xor(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("logical_xor", (x1, x2))
+        return result
+
+    def logical_not(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("logical_not", (x,))
+        return result
+
+    def bitwise_and(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("bitwise_and", (x1, x2))
+        return result
+
+    def bitwise_or(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("bitwise_or", (x1, x2))
+        return result
+
+    def bitwise_xor(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("bitwise_xor", (x1, x2))
+        return result
+
+    def bitwise_invert(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("bitwise_invert", (x,))
+        return result
+
+    def bitwise_left_shift(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("bitwise_left_shift", (x1, x2))
+        return result
+
+    def bitwise_right_shift(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("bitwise_right_shift", (x1, x2))
+        return result
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike | None, device: Device, /) -> Array:
+        result: Array = self.run("empty", (shape, dtype, device))
+        return result
+
+    def zeros(self, shape: int | Sequence[int], dtype: DTypeLike | None, device: Device, /) -> Array:
+        result: Array = self.run("zeros", (shape, dtype, device))
+        return result
+
+    def ones(self, shape: int | Sequence[int], dtype: DTypeLike | None, device: Device, /) -> Array:
+        result: Array = self.run("ones", (shape, dtype, device))
+        return result
+
+    def full(
+        self, shape: int | Sequence[int], fill_value: complex, dtype: DTypeLike | None, device: Device, /
+    ) -> Array:
+        result: Array = self.run("full", (shape, fill_value, dtype, device))
+        return result
+
+    def eye(self, n_rows: int, n_cols: int | None, k: int, dtype: DTypeLike | None, device: Device, /) -> Array:
+        result: Array = self.run("eye", (n_rows, n_cols, k, dtype, device))
+        return result
+
+    def arange(
+        self, start: complex, stop: complex | None, step: complex, dtype: DTypeLike | None, device: Device, /
+    ) -> Array:
+        result: Array = self.run("arange", (start, stop, step, dtype, device))
+        return result
+
+    def linspace(
+        self, start: complex, stop: complex, num: int, endpoint: bool, dtype: DTypeLike | None, device: Device, /
+    ) -> Array:
+        result: Array = self.run("linspace", (start, stop, num, endpoint, dtype, device))
+        return result
+
+    def subview(self, x: Handle, key: ViewKey, /) -> Array:
+        result: Array = self.run("subview", (x, key))
+        return result
+
+    def reshape(self, x: Handle, shape: int | Sequence[int], copy: bool | None, /) -> Array:
+        result: Array = self.run("reshape", (x, shape, copy))
+        return result
+
+    def permute_dims(self, x: Handle, axes: int | Sequence[int], /) -> Array:
+        result: Array = self.run("permute_dims", (x, axes))
+        return result
+
+    def matrix_transpose(self, x: Handle, /) -> Array:
+        result: Array = self.run("matrix_transpose", (x,))
+        return result
+
+    def broadcast_to(self, x: Handle, shape: int | Sequence[int], /) -> Array:
+        result: Array = self.run("broadcast_to", (x, shape))
+        return result
+
+    def expand_dims(self, x: Handle, axis: int | Sequence[int], /) -> Array:
+        result: Array = self.run("expand_dims", (x, axis))
+        return result
+
+    def squeeze(self, x: Handle, axis: int | Sequence[int] | None, /) -> Array:
+        result: Array = self.run("squeeze", (x, axis))
+        return result
+
+    def flip(self, x: Handle, axis: int | Sequence[int] | None, /) -> Array:
+        result: Array = self.run("flip", (x, axis))
+        return result
+
+    def diagonal(self, x: Handle, offset: int, /) -> Array:
+        result: Array = self.run("diagonal", (x, offset))
+        return result
+
+    def real(self, x: Handle, /) -> Array:
+        result: Array = self.run("real", (x,))
+        return result
+
+    def imag(self, x: Handle, /) -> Array:
+        result: Array = self.run("imag", (x,))
+        return result
+
+    def bitcast(self, x: Handle, dtype: DTypeLike, /) -> Array:
+        result: Array = self.run("bitcast", (x, dtype))
+        return result
+
+    def cast(self, x: Handle, dtype: DTypeLike, row_major: bool, /) -> Array:
+        result: Array = self.run("cast", (x, dtype, row_major))
+        return result
+
+    def transfer(self, x: Handle, device: Device, /) -> Array:
+        result: Array = self.run("transfer", (x, device))
+        return result
+
+    def concat(self, arrays: tuple[Array, ...], axis: int | None, /) -> Array:
+        result: Array = self.run("concat", (arrays, axis))
+        return result
+
+    def stack(self, arrays: tuple[Array, ...], axis: int, /) -> Array:
+        result: Array = self.run("stack", (arrays, axis))
+        return result
+
+    def assign(self, x: Handle, value: Handle | complex, /) -> None:
+        self.run("assign", (x, value))
+
+    def update(self, x: Handle, op: str, value: Handle | complex, /) -> None:
+        self.run("update", (x, op, value))
+
+    def gather(self, x: Handle, indices: tuple[Array, ...], axis: int, /) -> Array:
+        result: Array = self.run("gather", (x, indices, axis))
+        return result
+
+    def place(self, x: Handle, indices: tuple[Array, ...], axis: int, value: Handle | complex, /) -> None:
+        self.run("place", (x, indices, axis, value))
+
+    def compress(self, x: Handle, mask: Handle, /) -> Array:
+        result: Array = self.run("compress", (x, mask))
+        return result
+
+    def masked_fill(self, x: Handle, mask: Handle, value: Handle | complex, /) -> None:
+        self.run("masked_fill", (x, mask, value))
+
+    def coordinates(self, x: Handle, /) -> Array:
+        result: Array = self.run("coordinates", (x,))
+        return result
+
+    def repeat_indices(self, counts: Handle, /) -> Array:
+        result: Array = self.run("repeat_indices", (counts,))
+        return result
+
+    def sum(self, x: Handle, axis: int | Sequence[int] | None, dtype: DTypeLike | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("sum", (x, axis, dtype, keepdims))
+        return result
+
+    def prod(self, x: Handle, axis: int | Sequence[int] | None, dtype: DTypeLike | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("prod", (x, axis, dtype, keepdims))
+        return result
+
+    def mean(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("mean", (x, axis, keepdims))
+        return result
+
+    def var(self, x: Handle, axis: int | Sequence[int] | None, correction: float, keepdims: bool, /) -> Array:
+        result: Array = self.run("var", (x, axis, correction, keepdims))
+        return result
+
+    def euclidean_norm(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("euclidean_norm", (x, axis, keepdims))
+        return result
+
+    def max(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("max", (x, axis, keepdims))
+        return result
+
+    def min(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("min", (x, axis, keepdims))
+        return result
+
+    def all(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("all", (x, axis, keepdims))
+        return result
+
+    def any(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("any", (x, axis, keepdims))
+        return result
+
+    def count_nonzero(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("count_nonzero", (x, axis, keepdims))
+        return result
+
+    def argmax(self, x: Handle, axis: int | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("argmax", (x, axis, keepdims))
+        return result
+
+    def argmin(self, x: Handle, axis: int | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("argmin", (x, axis, keepdims))
+        return result
+
+    def cumulative_sum(self, x: Handle, axis: int | None, dtype: DTypeLike | None, include_initial: bool, /) -> Array:
+        result: Array = self.run("cumulative_sum", (x, axis, dtype, include_initial))
+        return result
+
+    def cumulative_prod(self, x: Handle, axis: int | None, dtype: DTypeLike | None, include_initial: bool, /) -> Array:
+        result: Array = self.run("cumulative_prod", (x, axis, dtype, include_initial))
+        return result
+
+    def sort(self, x: Handle, axis: int, descending: bool, stable: bool, /) -> Array:
+        result: Array = self.run("sort", (x, axis, descending, stable))
+        return result
+
+    def argsort(self, x: Handle, axis: int, descending: bool, stable: bool, /) -> Array:
+        result: Array = self.run("argsort", (x, axis, descending, stable))
+        return result
+
+    def bisect(self, ordered: Handle, values: Handle, right: bool, /) -> Array:
+        result: Array = self.run("bisect", (ordered, values, right))
+        return result
+
+    def matmul(self, x1: Handle, x2: Handle, /) -> Array:
+        result: Array = self.run("matmul", (x1, x2))
+        return result
+
+    def cholesky(self, x: Handle, upper: bool, /) -> Array:
+        result: Array = self.run("cholesky", (x, upper))
+        return result
+
+    def solve(self, x1: Handle, x2: Handle, /) -> Array:
+        result: Array = self.run("solve", (x1, x2))
+        return result
+
+    def inv(self, x: Handle, /) -> Array:
+        result: Array = self.run("inv", (x,))
+        return result
+
+    def det(self, x: Handle, /) -> Array:
+        result: Array = self.run("det", (x,))
+        return result
+
+    def slogdet(self, x: Handle, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("slogdet", (x,))
+        return result
+
+    def qr(self, x: Handle, mode: str, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("qr", (x, mode))
+        return result
+
+    def svd(self, x: Handle, full_matrices: bool, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("svd", (x, full_matrices))
+        return result
+
+    def svdvals(self, x: Handle, /) -> Array:
+        result: Array = self.run("svdvals", (x,))
+        return result
+
+    def eigh(self, x: Handle, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("eigh", (x,))
+        return result
+
+    def eigvalsh(self, x: Handle, /) -> Array:
+        result: Array = self.run("eigvalsh", (x,))
+        return result
+
+    def eig(self, x: Handle, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("eig", (x,))
+        return result
+
+    def eigvals(self, x: Handle, /) -> Array:
+        result: Array = self.run("eigvals", (x,))
+        return result
+
+    def fft_c2c(self, x: Handle, n: int, axis: int, inverse: bool, scale: float, /) -> Array:
+        result: Array = self.run("fft_c2c", (x, n, axis, inverse, scale))
+        return result
+
+    def fft_r2c(self, x: Handle, n: int, axis: int, inverse: bool, scale: float, /) -> Array:
+        result: Array = self.run("fft_r2c", (x, n, axis, inverse, scale))
+        return result
+
+    def fft_c2r(self, x: Handle, n: int, axis: int, inverse: bool, scale: float, /) -> Array:
+        result: Array = self.run("fft_c2r", (x, n, axis, inverse, scale))
+        return result
+
+    def item(self, x: Handle, /) -> Any:
+        result: Any = self.run("item", (x,))
+        return result
+
+    def is_contiguous(self, x: Handle, /) -> bool:
+        result: bool = self.run("is_contiguous", (x,))
+        return result

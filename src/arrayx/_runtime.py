@@ -1,0 +1,50 @@
+"""The core's thread pool and block cache."""
+
+import operator
+import os
+
+from arrayx._environment import count_from, usable_cpus
+from arrayx._errors import error
+from arrayx._ffi import lib
+
+
+def set_num_threads(count: int, /) -> None:
+    """Set how many threads a large op may use, counting the caller's own."""
+    count = operator.index(count)
+    if not 1 <= count <= lib.AX_MAX_THREADS:
+        raise error(ValueError, f"the count must be from 1 to {lib.AX_MAX_THREADS}, not {count}")
+    lib.ax_set_thread_count(count)
+
+
+def get_num_threads() -> int:
+    """Return how many threads a large op may use."""
+    count: int = lib.ax_thread_count()
+    return count
+
+
+def memory_stats() -> dict[str, int]:
+    """Return the bytes of host memory that the core holds.
+
+    `live_bytes` are in use and `peak_bytes` is their highest value so far. `cached_bytes` are freed blocks kept for
+    reuse, up to `cache_limit_bytes`. Memory imported from other libraries is not counted.
+    """
+    return {
+        "live_bytes": lib.ax_memory_stat(lib.AX_LIVE_BYTES),
+        "peak_bytes": lib.ax_memory_stat(lib.AX_PEAK_BYTES),
+        "cached_bytes": lib.ax_memory_stat(lib.AX_CACHED_BYTES),
+        "cache_limit_bytes": lib.ax_memory_stat(lib.AX_CACHE_LIMIT),
+    }
+
+
+def empty_cache() -> None:
+    """Return the cached blocks to the operating system."""
+    lib.ax_empty_cache()
+
+
+def _openmp_threads() -> int:
+    """Read OpenMP's list of counts by nesting level. It is not our setting, so a bad one is ignored."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() else 0
+
+
+lib.ax_set_thread_count(count_from("ARRAYX_NUM_THREADS", lib.AX_MAX_THREADS) or _openmp_threads() or usable_cpus())

@@ -1,0 +1,102 @@
+"""Creation functions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._axes import as_int, require_choice, require_matrices
+from arrayx._conversion import as_arrays, asarray, is_weak
+from arrayx._dtypes import int64
+from arrayx.devices import common_device
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._array import Array
+    from arrayx._typing import DeviceLike, DTypeLike
+
+
+def full(
+    shape: int | Sequence[int],
+    fill_value: Array | complex,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Array:
+    """Return an array with `fill_value` in every element. An array is broadcast, and gives its dtype and device."""
+    if is_weak(fill_value):
+        return ops.full(shape, fill_value, dtype=dtype, device=device)
+    value = asarray(fill_value, dtype=dtype, device=device)
+    return ops.cast(ops.broadcast_to(value, shape), value.dtype, row_major=True)
+
+
+def _like(x: Array, dtype: DTypeLike | None, device: DeviceLike | None) -> dict[str, Any]:
+    x = asarray(x)
+    return {
+        "shape": x.shape,
+        "dtype": x.dtype if dtype is None else dtype,
+        "device": x.device if device is None else device,
+    }
+
+
+def empty_like(x: Array, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """Return an array whose elements are not set, with the shape, dtype and device of `x`."""
+    return ops.empty(**_like(x, dtype, device))
+
+
+def zeros_like(x: Array, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """Return zeros with the shape, dtype and device of `x`."""
+    return ops.zeros(**_like(x, dtype, device))
+
+
+def ones_like(x: Array, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """Return ones with the shape, dtype and device of `x`."""
+    return ops.ones(**_like(x, dtype, device))
+
+
+def full_like(
+    x: Array, /, fill_value: Array | complex, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
+    """Return an array of `fill_value` with the shape, dtype and device of `x`."""
+    return full(fill_value=fill_value, **_like(x, dtype, device))
+
+
+def meshgrid(*arrays: Array, indexing: str = "xy") -> tuple[Array, ...]:
+    """Return one coordinate array for each vector. `"xy"` swaps the first two axes, and `"ij"` does not."""
+    require_choice("indexing", indexing, ("xy", "ij"))
+    vectors = as_arrays(*arrays)
+    common_device(vectors)
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    shape = [vectors[axis].size for axis in axes]
+    return tuple(
+        full(shape, ops.reshape(vector, [vector.size if i == axis else 1 for i in range(len(shape))]))
+        for axis, vector in zip(axes, vectors, strict=True)
+    )
+
+
+def _diagonal_numbers(x: Array) -> tuple[Array, Array]:
+    """Return the column numbers as a row, and the row numbers as a column."""
+    require_matrices(x)
+    rows, cols = (ops.arange(length, dtype=int64, device=x.device) for length in x.shape[-2:])
+    return cols, ops.expand_dims(rows, 1)
+
+
+def _within_matrix(k: int, x: Array) -> int:
+    return max(-x.shape[-2], min(as_int(k), x.shape[-1]))
+
+
+def tril(x: Array, /, *, k: int = 0) -> Array:
+    """Return a copy of each matrix with zeros above the `k`th diagonal."""
+    x = asarray(x)
+    cols, rows = _diagonal_numbers(x)
+    return ops.where(cols <= rows + _within_matrix(k, x), x, False)
+
+
+def triu(x: Array, /, *, k: int = 0) -> Array:
+    """Return a copy of each matrix with zeros below the `k`th diagonal."""
+    x = asarray(x)
+    cols, rows = _diagonal_numbers(x)
+    return ops.where(cols >= rows + _within_matrix(k, x), x, False)

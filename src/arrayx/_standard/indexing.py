@@ -1,0 +1,44 @@
+"""Indexing functions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from arrayx import ops
+from arrayx._axes import resolve_axis, with_length
+from arrayx._conversion import as_arrays, is_array
+from arrayx._dtypes import int64
+from arrayx._errors import error
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+
+
+def take(x: Array, indices: Array, /, *, axis: int | None = None) -> Array:
+    """Return the elements at `indices` along an axis, or of the flattened array."""
+    x, index = as_arrays(x, indices)
+    if index.size == 0 and not is_array(indices):
+        index = ops.cast(index, int64)
+    return ops.gather(ops.reshape(x, -1), (index,), 0) if axis is None else ops.gather(x, (index,), axis)
+
+
+def take_along_axis(x: Array, indices: Array, /, *, axis: int | None = -1) -> Array:
+    """Return, from each line of `x` along an axis, the elements that the matching line of `indices` names.
+
+    >>> x = arrayx.asarray([[3, 1, 2], [9, 8, 7]])
+    >>> arrayx.take_along_axis(x, arrayx.argsort(x))
+    Array([[1, 2, 3],
+           [7, 8, 9]])
+    """
+    x, indices = as_arrays(x, indices)
+    if axis is None:
+        x, axis = ops.reshape(x, -1), 0
+    axis = resolve_axis(axis, x.ndim)
+    if indices.ndim != x.ndim:
+        raise error(ValueError, f"indices of shape {indices.shape} need as many dimensions as shape {x.shape}")
+
+    def positions(other: int) -> Array:
+        length = x.shape[other]
+        return ops.reshape(ops.arange(length, dtype=int64, device=x.device), with_length((1,) * x.ndim, other, length))
+
+    return ops.gather(x, [indices if i == axis else positions(i) for i in range(x.ndim)], 0)

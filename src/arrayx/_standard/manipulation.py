@@ -1,0 +1,100 @@
+"""Manipulation functions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from arrayx import ops
+from arrayx._axes import along, as_ints, resolve_axes, resolve_axis, with_length
+from arrayx._conversion import as_arrays, as_operand, asarray
+from arrayx._errors import error
+from arrayx.devices import META, common_device
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._array import Array
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> tuple[int, ...]:
+    """Return the shape that the given shapes broadcast to."""
+    plan = ops.empty((), dtype=bool, device=META)
+    for shape in shapes:
+        plan = ops.logical_or(plan, ops.empty(shape, dtype=bool, device=META))
+    return plan.shape
+
+
+def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
+    """Return the arrays broadcast to one shape. Those that had another shape become read-only views."""
+    arrays = as_arrays(*arrays)
+    common_device(arrays)
+    shape = broadcast_shapes(*(x.shape for x in arrays))
+    return tuple(x if x.shape == shape else ops.broadcast_to(x, shape) for x in arrays)
+
+
+def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[int], /) -> Array:
+    """Return a view with some axes in new places, and the others in their own order."""
+    x = asarray(x)
+    sources, places = resolve_axes(source, x.ndim), resolve_axes(destination, x.ndim)
+    if len(sources) != len(places):
+        raise error(ValueError, f"source {source} and destination {destination} must name as many axes")
+    moved = dict(zip(places, sources, strict=True))
+    others = (axis for axis in range(x.ndim) if axis not in sources)
+    return ops.permute_dims(x, [moved[place] if place in moved else next(others) for place in range(x.ndim)])
+
+
+def _multiply_axis(x: Array, axis: int, count: int, *, in_runs: bool) -> Array:
+    """Return a copy with `count` times the length along an axis: each element repeated, or else the whole."""
+    if count < 0:
+        raise error(ValueError, f"cannot repeat {count} times")
+    length = x.shape[axis]
+    spread = along(x, axis + in_runs, None)
+    spread = ops.broadcast_to(spread, with_length(spread.shape, axis + in_runs, count))
+    return ops.reshape(spread, with_length(x.shape, axis, length * count), copy=True)
+
+
+def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Array:
+    """Return each element along an axis, or of the flattened array, repeated: all alike, or each by its own count."""
+    x = asarray(x)
+    if axis is None:
+        x, axis = ops.reshape(x, -1), 0
+    axis = resolve_axis(axis, x.ndim)
+    if isinstance(repeats, int):
+        return _multiply_axis(x, axis, repeats, in_runs=True)
+    counts = as_operand(repeats, x.device)
+    if counts.shape not in ((), (1,), (x.shape[axis],)):
+        raise error(ValueError, f"repeats of shape {counts.shape} do not match axis {axis} of shape {x.shape}")
+    return ops.gather(x, (ops.repeat_indices(ops.broadcast_to(counts, x.shape[axis])),), axis)
+
+
+def roll(x: Array, /, shift: int | Sequence[int], *, axis: int | Sequence[int] | None = None) -> Array:
+    """Return a copy with the elements shifted along axes, or in flattened order. Those that leave wrap round."""
+    x = asarray(x)
+    if axis is None:
+        return ops.reshape(roll(ops.reshape(x, -1), shift, axis=0), x.shape)
+    shifts, axes = as_ints(shift), [resolve_axis(each, x.ndim) for each in as_ints(axis)]
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise error(ValueError, f"shift {shift} does not match axis {axis}")
+    rolled = x
+    for i in range(len(axes) if len(shifts) == 1 else len(shifts)):
+        own = axes[i % len(axes)]
+        cut = -shifts[i % len(shifts)] % max(x.shape[own], 1)
+        rolled = ops.concat((along(rolled, own, slice(cut, None)), along(rolled, own, slice(cut))), axis=own)
+    return ops.cast(x, x.dtype) if rolled is x else rolled
+
+
+def tile(x: Array, repetitions: int | Sequence[int], /) -> Array:
+    """Return a copy with the whole array repeated along each axis. The shorter of the two is padded with ones."""
+    x, counts = asarray(x), as_ints(repetitions)
+    tiled = start = ops.reshape(x, (1,) * (len(counts) - x.ndim) + x.shape)
+    for axis, count in zip(reversed(range(tiled.ndim)), reversed(counts), strict=False):
+        if count != 1:
+            tiled = _multiply_axis(tiled, axis, count, in_runs=False)
+    return ops.cast(tiled, x.dtype) if tiled is start else tiled
+
+
+def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """Return a view for each position along an axis."""
+    x = asarray(x)
+    axis = resolve_axis(axis, x.ndim)
+    return tuple(along(x, axis, i) for i in range(x.shape[axis]))

@@ -1,0 +1,11 @@
+"""The op table: the one source of the wrappers, the backend interface and the elementwise loops.
+
+The build reads this package before the core exists, so it imports nothing else from arrayx.
+"""
+
+from . import elementwise, structural
+from .rows import Row
+
+ROWS: dict[str, Row] = {row.name: row for row in (*elementwise.ROWS, *structural.ROWS)}
+
+__all__ = ["ROWS", "Row"]

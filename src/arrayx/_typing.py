@@ -1,0 +1,18 @@
+"""Aliases for annotations. Import this only under `TYPE_CHECKING`."""
+
+from types import EllipsisType
+from typing import Protocol, SupportsIndex, TypeAlias
+
+from arrayx._dtypes import DType
+from arrayx.devices import Device
+
+
+class _NumPyDType(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+DTypeLike: TypeAlias = DType | str | type | _NumPyDType
+DeviceLike: TypeAlias = Device | str
+ViewPart: TypeAlias = SupportsIndex | slice | EllipsisType | None
+ViewKey: TypeAlias = ViewPart | tuple[ViewPart, ...]

@@ -1,0 +1,170 @@
+"""Devices by string, the default device, and the check that arrays are on one."""
+
+from __future__ import annotations
+
+import os
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from arrayx._environment import count_from
+from arrayx._errors import error, suggestion
+from arrayx._ffi import lib, register_device
+from arrayx.backend import BACKENDS
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from arrayx._ffi import Handle
+    from arrayx._typing import DeviceLike
+
+__all__ = [
+    "Device",
+    "default_device",
+    "device_available",
+    "device_count",
+    "get_default_device",
+    "set_default_device",
+]
+
+# Other libraries have these. Asking for one is no typo.
+_FOREIGN_TYPES = ("cuda", "gpu", "hip", "metal", "mps", "npu", "opencl", "rocm", "tpu", "vulkan", "xla", "xpu")
+_MAX_CPU_DEVICES = 64
+
+_devices: dict[str, Device] = {}  # by every spelling
+
+
+class Device:
+    """A place where arrays live. `Device("cpu:0")`, `Device("cpu")` and the string `"cpu"` all compare equal."""
+
+    __slots__ = ("_index", "_number", "_type")
+    _type: str
+    _index: int
+    _number: int  # the core's
+
+    def __new__(cls, device: DeviceLike, /) -> Device:
+        if isinstance(device, Device):
+            return device
+        if not isinstance(device, str):
+            raise error(TypeError, f"a device is a string such as 'cpu' or a Device, not {type(device).__name__}")
+        if device not in _devices:
+            raise error(ValueError, _explain_missing(device))
+        return _devices[device]
+
+    @property
+    def type(self) -> str:
+        """The kind of device: the part of its name before any colon."""
+        return self._type
+
+    @property
+    def index(self) -> int:
+        """Its place among the devices of its kind."""
+        return self._index
+
+    def __str__(self) -> str:
+        return f"{self._type}:{self._index}" if self._index else self._type
+
+    def __repr__(self) -> str:
+        return f"Device('{self}')"
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return _devices.get(other) is self
+        return self is other if isinstance(other, Device) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Device, (str(self),)
+
+
+def _add_device(kind: str, index: int, number: int) -> Device:
+    device = object.__new__(Device)
+    device._type, device._index, device._number = kind, index, number
+    _devices[str(device)] = _devices[f"{kind}:{index}"] = device
+    register_device(device, BACKENDS[kind])
+    return device
+
+
+def _explain_missing(name: str) -> str:
+    names = [str(device) for device in dict.fromkeys(_devices.values())]
+    available = f"The available devices are {', '.join(map(repr, names))}."
+    kind, colon, index = name.partition(":")
+    if (kind in BACKENDS or kind in _FOREIGN_TYPES) and (index.isdecimal() or not colon):
+        hint = " ARRAYX_CPU_DEVICES sets the number of logical CPUs." if kind == "cpu" else ""
+        return f"device {name!r} is not available. {available}{hint}"
+    return f"unknown device {name!r}.{suggestion(name, [*names, *BACKENDS]) or suggestion(kind, BACKENDS)} {available}"
+
+
+# The devices that hold data.
+STORING = tuple(_add_device("cpu", i, i) for i in range(count_from("ARRAYX_CPU_DEVICES", _MAX_CPU_DEVICES) or 1))
+CPU = STORING[0]
+META = _add_device("meta", 0, lib.AX_META)
+
+_scoped: ContextVar[Device | None] = ContextVar("arrayx_default_device", default=None)
+try:
+    _default = Device(os.environ.get("ARRAYX_DEVICE") or CPU)
+except ValueError as cause:
+    raise ValueError(f"ARRAYX_DEVICE: {cause}") from None
+
+
+def as_device(device: DeviceLike | None) -> Device:
+    """Return the device that a `device=` argument stands for."""
+    if device is None:
+        return _scoped.get() or _default
+    return device if type(device) is Device else Device(device)
+
+
+def common_device(arrays: Iterable[Handle]) -> Device | None:
+    """Return the one device of the arrays, or None if there are no arrays."""
+    device = None
+    for x in arrays:
+        if device is not None and x.device is not device:
+            raise error(
+                ValueError,
+                f"the arrays are on different devices, '{device}' and '{x.device}'; move one with to_device()",
+            )
+        device = x.device
+    return device
+
+
+def device_available(device: DeviceLike, /) -> bool:
+    """Return whether arrays can be created on a device."""
+    if isinstance(device, str):
+        return device in _devices
+    return Device(device) in _devices.values()
+
+
+def device_count(type: str = "cpu", /) -> int:
+    """Return the number of available devices of a kind, such as `"cpu"`."""
+    if not isinstance(type, str):
+        raise error(TypeError, f"expected a kind of device such as 'cpu', not {type!r}")
+    return len({device for device in _devices.values() if device.type == type})
+
+
+def get_default_device() -> Device:
+    """Return the device on which arrays are created when none is given."""
+    return as_device(None)
+
+
+def set_default_device(device: DeviceLike, /) -> None:
+    """Set the default device for all threads. Within a `default_device` block, the block's device still applies."""
+    global _default
+    _default = Device(device)
+
+
+@contextmanager
+def default_device(device: DeviceLike, /) -> Iterator[Device]:
+    """Set the default device within a `with` block, for this thread or asyncio task alone.
+
+    >>> with arrayx.default_device("meta"):
+    ...     arrayx.ones(3).device
+    Device('meta')
+    """
+    device = Device(device)
+    token = _scoped.set(device)
+    try:
+        yield device
+    finally:
+        _scoped.reset(token)

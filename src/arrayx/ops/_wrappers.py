@@ -1,0 +1,859 @@
+# Generated from the op table by `make generate`. Do not edit.
+"""One wrapper for each row of the op table."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from arrayx._ffi import backend_for, backend_for_arrays, backend_on
+from arrayx.devices import as_device
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._array import Array
+    from arrayx._typing import DeviceLike, DTypeLike, ViewKey
+
+__all__ = [
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "all",
+    "any",
+    "arange",
+    "argmax",
+    "argmin",
+    "argsort",
+    "asin",
+    "asinh",
+    "assign",
+    "atan",
+    "atan2",
+    "atanh",
+    "bisect",
+    "bitcast",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "broadcast_to",
+    "cast",
+    "ceil",
+    "cholesky",
+    "clamp",
+    "compress",
+    "concat",
+    "conj",
+    "coordinates",
+    "copysign",
+    "cos",
+    "cosh",
+    "count_nonzero",
+    "cumulative_prod",
+    "cumulative_sum",
+    "det",
+    "diagonal",
+    "divide",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "empty",
+    "equal",
+    "euclidean_norm",
+    "exp",
+    "expand_dims",
+    "expm1",
+    "eye",
+    "fft_c2c",
+    "fft_c2r",
+    "fft_r2c",
+    "flip",
+    "floor",
+    "floor_divide",
+    "full",
+    "gather",
+    "greater",
+    "greater_equal",
+    "hypot",
+    "imag",
+    "inv",
+    "is_contiguous",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "item",
+    "less",
+    "less_equal",
+    "linspace",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "masked_fill",
+    "matmul",
+    "matrix_transpose",
+    "max",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "multiply",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "ones",
+    "permute_dims",
+    "place",
+    "positive",
+    "pow",
+    "prod",
+    "qr",
+    "real",
+    "reciprocal",
+    "remainder",
+    "repeat_indices",
+    "reshape",
+    "round",
+    "sign",
+    "signbit",
+    "sin",
+    "sinh",
+    "slogdet",
+    "solve",
+    "sort",
+    "sqrt",
+    "square",
+    "squeeze",
+    "stack",
+    "subtract",
+    "subview",
+    "sum",
+    "svd",
+    "svdvals",
+    "tan",
+    "tanh",
+    "transfer",
+    "trunc",
+    "update",
+    "var",
+    "where",
+    "zeros",
+]
+
+
+def add(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 + x2`."""
+    return backend_for(x1, x2).add(x1, x2)
+
+
+def subtract(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 - x2`."""
+    return backend_for(x1, x2).subtract(x1, x2)
+
+
+def multiply(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 * x2`."""
+    return backend_for(x1, x2).multiply(x1, x2)
+
+
+def divide(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 / x2`, as floating point."""
+    return backend_for(x1, x2).divide(x1, x2)
+
+
+def floor_divide(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 / x2` rounded down. An integer divided by zero is 0."""
+    return backend_for(x1, x2).floor_divide(x1, x2)
+
+
+def remainder(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the remainder of `floor_divide`, which has the sign of `x2`."""
+    return backend_for(x1, x2).remainder(x1, x2)
+
+
+def pow(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1` to the power `x2`."""
+    return backend_for(x1, x2).pow(x1, x2)
+
+
+def negative(x: Array | complex, /) -> Array:
+    """Return `-x`."""
+    return backend_for(x).negative(x)
+
+
+def positive(x: Array | complex, /) -> Array:
+    """Return a copy of `x`."""
+    return backend_for(x).positive(x)
+
+
+def abs(x: Array | complex, /) -> Array:
+    """Return the absolute value, which is real for complex `x`."""
+    return backend_for(x).abs(x)
+
+
+def sign(x: Array | complex, /) -> Array:
+    """Return `x / abs(x)`, and 0 where `x` is 0."""
+    return backend_for(x).sign(x)
+
+
+def square(x: Array | complex, /) -> Array:
+    """Return `x * x`."""
+    return backend_for(x).square(x)
+
+
+def reciprocal(x: Array | complex, /) -> Array:
+    """Return `1 / x`, truncated for integers."""
+    return backend_for(x).reciprocal(x)
+
+
+def conj(x: Array | complex, /) -> Array:
+    """Return the complex conjugate."""
+    return backend_for(x).conj(x)
+
+
+def sqrt(x: Array | complex, /) -> Array:
+    """Return the principal square root."""
+    return backend_for(x).sqrt(x)
+
+
+def hypot(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `sqrt(x1**2 + x2**2)` without needless overflow or underflow."""
+    return backend_for(x1, x2).hypot(x1, x2)
+
+
+def maximum(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the larger of each pair, or NaN if either is NaN."""
+    return backend_for(x1, x2).maximum(x1, x2)
+
+
+def minimum(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the smaller of each pair, or NaN if either is NaN."""
+    return backend_for(x1, x2).minimum(x1, x2)
+
+
+def clamp(x: Array | complex, low: Array | complex, high: Array | complex, /) -> Array:
+    """Return `minimum(maximum(x, low), high)`."""
+    return backend_for(x, low, high).clamp(x, low, high)
+
+
+def where(condition: Array | complex, x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1` where `condition` is true, and `x2` elsewhere."""
+    return backend_for(condition, x1, x2).where(condition, x1, x2)
+
+
+def ceil(x: Array | complex, /) -> Array:
+    """Round up to a whole number."""
+    return backend_for(x).ceil(x)
+
+
+def floor(x: Array | complex, /) -> Array:
+    """Round down to a whole number."""
+    return backend_for(x).floor(x)
+
+
+def trunc(x: Array | complex, /) -> Array:
+    """Round towards zero to a whole number."""
+    return backend_for(x).trunc(x)
+
+
+def round(x: Array | complex, /) -> Array:
+    """Round to the nearest whole number, and ties to the even one."""
+    return backend_for(x).round(x)
+
+
+def copysign(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the magnitude of `x1` with the sign of `x2`."""
+    return backend_for(x1, x2).copysign(x1, x2)
+
+
+def nextafter(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the next representable value after `x1` in the direction of `x2`."""
+    return backend_for(x1, x2).nextafter(x1, x2)
+
+
+def signbit(x: Array | complex, /) -> Array:
+    """Return whether the sign bit is set."""
+    return backend_for(x).signbit(x)
+
+
+def isfinite(x: Array | complex, /) -> Array:
+    """Return whether each element is neither infinite nor NaN."""
+    return backend_for(x).isfinite(x)
+
+
+def isinf(x: Array | complex, /) -> Array:
+    """Return whether each element, or either part of it, is infinite."""
+    return backend_for(x).isinf(x)
+
+
+def isnan(x: Array | complex, /) -> Array:
+    """Return whether each element, or either part of it, is NaN."""
+    return backend_for(x).isnan(x)
+
+
+def exp(x: Array | complex, /) -> Array:
+    """Return `e**x`."""
+    return backend_for(x).exp(x)
+
+
+def expm1(x: Array | complex, /) -> Array:
+    """Return `exp(x) - 1`, accurately near 0."""
+    return backend_for(x).expm1(x)
+
+
+def log(x: Array | complex, /) -> Array:
+    """Return the natural logarithm."""
+    return backend_for(x).log(x)
+
+
+def log1p(x: Array | complex, /) -> Array:
+    """Return `log(1 + x)`, accurately near 0."""
+    return backend_for(x).log1p(x)
+
+
+def log2(x: Array | complex, /) -> Array:
+    """Return the base-2 logarithm."""
+    return backend_for(x).log2(x)
+
+
+def log10(x: Array | complex, /) -> Array:
+    """Return the base-10 logarithm."""
+    return backend_for(x).log10(x)
+
+
+def logaddexp(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `log(exp(x1) + exp(x2))` without overflow."""
+    return backend_for(x1, x2).logaddexp(x1, x2)
+
+
+def sin(x: Array | complex, /) -> Array:
+    """Return the sine of an angle in radians."""
+    return backend_for(x).sin(x)
+
+
+def cos(x: Array | complex, /) -> Array:
+    """Return the cosine of an angle in radians."""
+    return backend_for(x).cos(x)
+
+
+def tan(x: Array | complex, /) -> Array:
+    """Return the tangent of an angle in radians."""
+    return backend_for(x).tan(x)
+
+
+def asin(x: Array | complex, /) -> Array:
+    """Return the inverse sine."""
+    return backend_for(x).asin(x)
+
+
+def acos(x: Array | complex, /) -> Array:
+    """Return the inverse cosine."""
+    return backend_for(x).acos(x)
+
+
+def atan(x: Array | complex, /) -> Array:
+    """Return the inverse tangent."""
+    return backend_for(x).atan(x)
+
+
+def atan2(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the angle of the point `(x2, x1)`, in `[-pi, pi]`."""
+    return backend_for(x1, x2).atan2(x1, x2)
+
+
+def sinh(x: Array | complex, /) -> Array:
+    """Return the hyperbolic sine."""
+    return backend_for(x).sinh(x)
+
+
+def cosh(x: Array | complex, /) -> Array:
+    """Return the hyperbolic cosine."""
+    return backend_for(x).cosh(x)
+
+
+def tanh(x: Array | complex, /) -> Array:
+    """Return the hyperbolic tangent."""
+    return backend_for(x).tanh(x)
+
+
+def asinh(x: Array | complex, /) -> Array:
+    """Return the inverse hyperbolic sine."""
+    return backend_for(x).asinh(x)
+
+
+def acosh(x: Array | complex, /) -> Array:
+    """Return the inverse hyperbolic cosine."""
+    return backend_for(x).acosh(x)
+
+
+def atanh(x: Array | complex, /) -> Array:
+    """Return the inverse hyperbolic tangent."""
+    return backend_for(x).atanh(x)
+
+
+def equal(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 == x2`."""
+    return backend_for(x1, x2).equal(x1, x2)
+
+
+def not_equal(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 != x2`."""
+    return backend_for(x1, x2).not_equal(x1, x2)
+
+
+def less(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 < x2`."""
+    return backend_for(x1, x2).less(x1, x2)
+
+
+def less_equal(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 <= x2`."""
+    return backend_for(x1, x2).less_equal(x1, x2)
+
+
+def greater(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 > x2`."""
+    return backend_for(x1, x2).greater(x1, x2)
+
+
+def greater_equal(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 >= x2`."""
+    return backend_for(x1, x2).greater_equal(x1, x2)
+
+
+def logical_and(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return whether both elements are nonzero."""
+    return backend_for(x1, x2).logical_and(x1, x2)
+
+
+def logical_or(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return whether either element is nonzero."""
+    return backend_for(x1, x2).logical_or(x1, x2)
+
+
+def logical_xor(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return whether exactly one element is nonzero."""
+    return backend_for(x1, x2).logical_xor(x1, x2)
+
+
+def logical_not(x: Array | complex, /) -> Array:
+    """Return whether each element is zero."""
+    return backend_for(x).logical_not(x)
+
+
+def bitwise_and(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 & x2`."""
+    return backend_for(x1, x2).bitwise_and(x1, x2)
+
+
+def bitwise_or(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 | x2`."""
+    return backend_for(x1, x2).bitwise_or(x1, x2)
+
+
+def bitwise_xor(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 ^ x2`."""
+    return backend_for(x1, x2).bitwise_xor(x1, x2)
+
+
+def bitwise_invert(x: Array | complex, /) -> Array:
+    """Return `~x`."""
+    return backend_for(x).bitwise_invert(x)
+
+
+def bitwise_left_shift(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 << x2`. Bits shifted past the width are lost."""
+    return backend_for(x1, x2).bitwise_left_shift(x1, x2)
+
+
+def bitwise_right_shift(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 >> x2`, keeping the sign."""
+    return backend_for(x1, x2).bitwise_right_shift(x1, x2)
+
+
+def empty(shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """Return an array whose elements are not set."""
+    device = as_device(device)
+    return backend_on(device).empty(shape, dtype, device)
+
+
+def zeros(shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """Return an array of zeros."""
+    device = as_device(device)
+    return backend_on(device).zeros(shape, dtype, device)
+
+
+def ones(shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """Return an array of ones."""
+    device = as_device(device)
+    return backend_on(device).ones(shape, dtype, device)
+
+
+def full(
+    shape: int | Sequence[int], fill_value: complex, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
+    """Return an array with `fill_value` in every element."""
+    device = as_device(device)
+    return backend_on(device).full(shape, fill_value, dtype, device)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Array:
+    """Return a matrix with ones on the `k`th diagonal and zeros elsewhere."""
+    device = as_device(device)
+    return backend_on(device).eye(n_rows, n_cols, k, dtype, device)
+
+
+def arange(
+    start: complex,
+    /,
+    stop: complex | None = None,
+    step: complex = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Array:
+    """Return the values from `start` up to but excluding `stop`, `step` apart."""
+    device = as_device(device)
+    return backend_on(device).arange(start, stop, step, dtype, device)
+
+
+def linspace(
+    start: complex,
+    stop: complex,
+    /,
+    num: int,
+    *,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Array:
+    """Return `num` evenly spaced values from `start` to `stop`."""
+    device = as_device(device)
+    return backend_on(device).linspace(start, stop, num, endpoint, dtype, device)
+
+
+def subview(x: Array, key: ViewKey, /) -> Array:
+    """Return the view that integers, slices, `None` and `...` select."""
+    return backend_for_arrays(x).subview(x, key)
+
+
+def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:
+    """Return the same elements in a new shape, as a view where possible. One length may be -1."""
+    return backend_for_arrays(x).reshape(x, shape, copy)
+
+
+def permute_dims(x: Array, /, axes: int | Sequence[int]) -> Array:
+    """Return a view whose `i`th axis is axis `axes[i]` of `x`."""
+    return backend_for_arrays(x).permute_dims(x, axes)
+
+
+def matrix_transpose(x: Array, /) -> Array:
+    """Return a view with the last two axes swapped."""
+    return backend_for_arrays(x).matrix_transpose(x)
+
+
+def broadcast_to(x: Array, /, shape: int | Sequence[int]) -> Array:
+    """Return a read-only view of `x` broadcast to `shape`."""
+    return backend_for_arrays(x).broadcast_to(x, shape)
+
+
+def expand_dims(x: Array, /, axis: int | Sequence[int] = 0) -> Array:
+    """Return a view with axes of length 1 at the given positions of the result."""
+    return backend_for_arrays(x).expand_dims(x, axis)
+
+
+def squeeze(x: Array, /, axis: int | Sequence[int] | None = None) -> Array:
+    """Return a view without the given axes of length 1, or without all of them."""
+    return backend_for_arrays(x).squeeze(x, axis)
+
+
+def flip(x: Array, /, *, axis: int | Sequence[int] | None = None) -> Array:
+    """Return a view reversed along the given axes, or along all."""
+    return backend_for_arrays(x).flip(x, axis)
+
+
+def diagonal(x: Array, /, *, offset: int = 0) -> Array:
+    """Return a read-only view of a diagonal of each matrix. A positive `offset` is above the main one."""
+    return backend_for_arrays(x).diagonal(x, offset)
+
+
+def real(x: Array, /) -> Array:
+    """Return a view of the real part."""
+    return backend_for_arrays(x).real(x)
+
+
+def imag(x: Array, /) -> Array:
+    """Return a view of the imaginary part, or read-only zeros for real `x`."""
+    return backend_for_arrays(x).imag(x)
+
+
+def bitcast(x: Array, dtype: DTypeLike, /) -> Array:
+    """Return a view of the same bytes as `dtype`. A different item size rescales a dense last axis."""
+    return backend_for_arrays(x).bitcast(x, dtype)
+
+
+def cast(x: Array, dtype: DTypeLike, /, *, row_major: bool = False) -> Array:
+    """Return a dense copy as `dtype`, with its axes in the memory order of `x` unless `row_major`."""
+    return backend_for_arrays(x).cast(x, dtype, row_major)
+
+
+def transfer(x: Array, device: DeviceLike, /) -> Array:
+    """Return a copy on `device`."""
+    device = as_device(device)
+    return backend_for_arrays(x).transfer(x, device)
+
+
+def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
+    """Join arrays along an existing axis, or flattened if `axis` is None."""
+    arrays = tuple(arrays)
+    return backend_for_arrays(*arrays).concat(arrays, axis)
+
+
+def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
+    """Join arrays of one shape along a new axis."""
+    arrays = tuple(arrays)
+    return backend_for_arrays(*arrays).stack(arrays, axis)
+
+
+def assign(x: Array, value: Array | complex, /) -> None:
+    """Write `value`, broadcast and cast, into `x`."""
+    backend_for(x, value).assign(x, value)
+
+
+def update(x: Array, op: str, value: Array | complex, /) -> None:
+    """Write `op(x, value)` into `x`, where `op` names a binary elementwise row."""
+    backend_for(x, value).update(x, op, value)
+
+
+def gather(x: Array, indices: Sequence[Array], axis: int, /) -> Array:
+    """Index consecutive axes, from `axis` on, with integer arrays that broadcast together."""
+    indices = tuple(indices)
+    return backend_for_arrays(x, *indices).gather(x, indices, axis)
+
+
+def place(x: Array, indices: Sequence[Array], axis: int, value: Array | complex, /) -> None:
+    """Write `value` to the elements that `gather` would read. Of repeated indices, the last wins."""
+    indices = tuple(indices)
+    backend_for(x, *indices, value).place(x, indices, axis, value)
+
+
+def compress(x: Array, mask: Array, /) -> Array:
+    """Return, in one dimension, the elements where a mask of the same shape is true."""
+    return backend_for_arrays(x, mask).compress(x, mask)
+
+
+def masked_fill(x: Array, mask: Array, value: Array | complex, /) -> None:
+    """Write `value` where `mask` is true. Both broadcast to the shape of `x`."""
+    backend_for(x, mask, value).masked_fill(x, mask, value)
+
+
+def coordinates(x: Array, /) -> Array:
+    """Return the indices of the nonzero elements, with one row per axis."""
+    return backend_for_arrays(x).coordinates(x)
+
+
+def repeat_indices(counts: Array, /) -> Array:
+    """Return each index `i` of a vector, `counts[i]` times."""
+    return backend_for_arrays(counts).repeat_indices(counts)
+
+
+def sum(
+    x: Array, /, *, axis: int | Sequence[int] | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Array:
+    """Return the sum over the given axes. Booleans and small integers widen to 64 bits."""
+    return backend_for_arrays(x).sum(x, axis, dtype, keepdims)
+
+
+def prod(
+    x: Array, /, *, axis: int | Sequence[int] | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Array:
+    """Return the product over the given axes. Booleans and small integers widen to 64 bits."""
+    return backend_for_arrays(x).prod(x, axis, dtype, keepdims)
+
+
+def mean(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
+    """Return the arithmetic mean over the given axes."""
+    return backend_for_arrays(x).mean(x, axis, keepdims)
+
+
+def var(
+    x: Array, /, *, axis: int | Sequence[int] | None = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
+    """Return the sum of squared deviations over the given axes, divided by `N - correction`."""
+    return backend_for_arrays(x).var(x, axis, correction, keepdims)
+
+
+def euclidean_norm(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
+    """Return the root of the sum of squared magnitudes, without needless overflow or underflow."""
+    return backend_for_arrays(x).euclidean_norm(x, axis, keepdims)
+
+
+def max(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
+    """Return the largest element over the given axes, or NaN if there is one."""
+    return backend_for_arrays(x).max(x, axis, keepdims)
+
+
+def min(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
+    """Return the smallest element over the given axes, or NaN if there is one."""
+    return backend_for_arrays(x).min(x, axis, keepdims)
+
+
+def all(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
+    """Return whether every element over the given axes is nonzero."""
+    return backend_for_arrays(x).all(x, axis, keepdims)
+
+
+def any(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
+    """Return whether some element over the given axes is nonzero."""
+    return backend_for_arrays(x).any(x, axis, keepdims)
+
+
+def count_nonzero(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
+    """Return the number of nonzero elements over the given axes."""
+    return backend_for_arrays(x).count_nonzero(x, axis, keepdims)
+
+
+def argmax(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """Return the index of the first largest element or NaN, along an axis or in the flattened array."""
+    return backend_for_arrays(x).argmax(x, axis, keepdims)
+
+
+def argmin(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """Return the index of the first smallest element or NaN, along an axis or in the flattened array."""
+    return backend_for_arrays(x).argmin(x, axis, keepdims)
+
+
+def cumulative_sum(
+    x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Array:
+    """Return the running sums along an axis, which a vector may omit."""
+    return backend_for_arrays(x).cumulative_sum(x, axis, dtype, include_initial)
+
+
+def cumulative_prod(
+    x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Array:
+    """Return the running products along an axis, which a vector may omit."""
+    return backend_for_arrays(x).cumulative_prod(x, axis, dtype, include_initial)
+
+
+def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+    """Return a copy sorted along an axis. NaN counts as largest, and the sort is always stable."""
+    return backend_for_arrays(x).sort(x, axis, descending, stable)
+
+
+def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+    """Return the indices that sort along an axis. NaN counts as largest, and ties keep their order."""
+    return backend_for_arrays(x).argsort(x, axis, descending, stable)
+
+
+def bisect(ordered: Array, values: Array, right: bool, /) -> Array:
+    """Return where each value would go in an ascending vector: before its equals, or to their right."""
+    return backend_for_arrays(ordered, values).bisect(ordered, values, right)
+
+
+def matmul(x1: Array, x2: Array, /) -> Array:
+    """Return the matrix product, broadcasting over leading axes."""
+    return backend_for_arrays(x1, x2).matmul(x1, x2)
+
+
+def cholesky(x: Array, /, *, upper: bool = False) -> Array:
+    """Return the Cholesky factor of Hermitian positive definite matrices, reading that triangle alone."""
+    return backend_for_arrays(x).cholesky(x, upper)
+
+
+def solve(x1: Array, x2: Array, /) -> Array:
+    """Return `y` such that `x1 @ y == x2`. A one-dimensional `x2` is a single right-hand side."""
+    return backend_for_arrays(x1, x2).solve(x1, x2)
+
+
+def inv(x: Array, /) -> Array:
+    """Return the inverse of square matrices."""
+    return backend_for_arrays(x).inv(x)
+
+
+def det(x: Array, /) -> Array:
+    """Return the determinant of square matrices."""
+    return backend_for_arrays(x).det(x)
+
+
+def slogdet(x: Array, /) -> tuple[Array, ...]:
+    """Return the sign of the determinant and the logarithm of its magnitude."""
+    return backend_for_arrays(x).slogdet(x)
+
+
+def qr(x: Array, /, *, mode: str = "reduced") -> tuple[Array, ...]:
+    """Return `Q` and `R`; `mode` is "reduced" or "complete"."""
+    return backend_for_arrays(x).qr(x, mode)
+
+
+def svd(x: Array, /, *, full_matrices: bool = True) -> tuple[Array, ...]:
+    """Return `U`, the descending singular values, and `Vh`."""
+    return backend_for_arrays(x).svd(x, full_matrices)
+
+
+def svdvals(x: Array, /) -> Array:
+    """Return the singular values, in descending order."""
+    return backend_for_arrays(x).svdvals(x)
+
+
+def eigh(x: Array, /) -> tuple[Array, ...]:
+    """Return the ascending eigenvalues and the eigenvectors of Hermitian matrices."""
+    return backend_for_arrays(x).eigh(x)
+
+
+def eigvalsh(x: Array, /) -> Array:
+    """Return the ascending eigenvalues of Hermitian matrices, reading the lower triangle alone."""
+    return backend_for_arrays(x).eigvalsh(x)
+
+
+def eig(x: Array, /) -> tuple[Array, ...]:
+    """Return the complex eigenvalues and unit right eigenvectors of square matrices."""
+    return backend_for_arrays(x).eig(x)
+
+
+def eigvals(x: Array, /) -> Array:
+    """Return the complex eigenvalues of square matrices."""
+    return backend_for_arrays(x).eigvals(x)
+
+
+def fft_c2c(x: Array, /, n: int, axis: int, inverse: bool, scale: float) -> Array:
+    """Return `scale` times the transform of complex data. `inverse` makes the exponent positive."""
+    return backend_for_arrays(x).fft_c2c(x, n, axis, inverse, scale)
+
+
+def fft_r2c(x: Array, /, n: int, axis: int, inverse: bool, scale: float) -> Array:
+    """Return the first `n // 2 + 1` terms of `fft_c2c` for real data."""
+    return backend_for_arrays(x).fft_r2c(x, n, axis, inverse, scale)
+
+
+def fft_c2r(x: Array, /, n: int, axis: int, inverse: bool, scale: float) -> Array:
+    """Return the real `fft_c2c` of Hermitian data, given its first `n // 2 + 1` terms."""
+    return backend_for_arrays(x).fft_c2r(x, n, axis, inverse, scale)
+
+
+def item(x: Array, /) -> Any:
+    """Return the only element as a Python scalar."""
+    return backend_for_arrays(x).item(x)
+
+
+def is_contiguous(x: Array, /) -> bool:
+    """Return whether the elements lie densely in row-major order."""
+    return backend_for_arrays(x).is_contiguous(x)

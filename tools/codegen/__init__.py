@@ -1,0 +1,1 @@
+"""Generators that turn the op table into Python wrappers and C loops."""

@@ -1,0 +1,144 @@
+"""Writes the Python that mirrors the table: `python -m tools.codegen.wrappers [--check]`."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from .roles import RESULTS, backend_type, wrapper_type
+from .table import ROOT, ROWS, Row
+
+_PACKAGE = ROOT / "src" / "arrayx"
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+# ruff drops the imports that a file does not use.
+_HEADER = '''\
+# Generated from the op table by `make generate`. Do not edit.
+"""{doc}"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Self
+
+from arrayx._ffi import Handle, backend_for, backend_for_arrays, backend_for_operator, backend_on
+from arrayx.devices import as_device
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._array import Array
+    from arrayx._typing import DeviceLike, DTypeLike, ViewKey
+    from arrayx.devices import Device
+'''
+
+
+def _signature(row: Row) -> str:
+    groups: dict[str, list[str]] = {"position": [], "either": [], "keyword": []}
+    for param in row.params:
+        default = f" = {param.default}" if param.default else ""
+        groups[param.passed].append(f"{param.name}: {wrapper_type(param)}{default}")
+    position, either, keyword = groups.values()
+    return ", ".join([*position, *["/"] * bool(position), *either, *["*"] * bool(keyword), *keyword])
+
+
+def _backend(row: Row) -> str:
+    if row.kind == "defdevice":
+        return "backend_on(device)"
+    stars = {"array": "", "operand": "", "arrays": "*"}
+    arrays = ", ".join(stars[param.role] + param.name for param in row.params if param.role in stars)
+    takes_scalars = any(param.role == "operand" for param in row.params)
+    return f"backend_for({arrays})" if takes_scalars else f"backend_for_arrays({arrays})"
+
+
+def _names(row: Row) -> str:
+    return ", ".join(param.name for param in row.params)
+
+
+def _wrappers() -> Iterator[str]:
+    yield _HEADER.format(doc="One wrapper for each row of the op table.")
+    yield f"__all__ = {sorted(ROWS)}"
+    for row in ROWS.values():
+        yield f"def {row.name}({_signature(row)}) -> {RESULTS[row.returns]}:"
+        yield f'    """{row.doc}"""'
+        for param in row.params:
+            if param.role in ("arrays", "device"):
+                yield f"    {param.name} = {'tuple' if param.role == 'arrays' else 'as_device'}({param.name})"
+        yield f"    {'' if row.returns == 'none' else 'return '}{_backend(row)}.{row.name}({_names(row)})"
+
+
+def _interface() -> Iterator[str]:
+    yield _HEADER.format(doc="The op table as the methods of a backend.")
+    yield "class Primitives(ABC):"
+    yield '    """One method for each row, taking every argument by position. Each defaults to `run`."""'
+    yield "    @abstractmethod"
+    yield "    def run(self, name: str, args: tuple[Any, ...]) -> Any:"
+    yield '        """Return the result of the row `name`."""'
+    for row in ROWS.values():
+        params = ", ".join(f"{param.name}: {backend_type(param)}" for param in row.params)
+        yield f"    def {row.name}(self, {params}, /) -> {RESULTS[row.returns]}:"
+        call = f'self.run("{row.name}", ({_names(row)}{"," * (len(row.params) == 1)}))'
+        if row.returns == "none":
+            yield f"        {call}"
+        else:
+            yield f"        result: {RESULTS[row.returns]} = {call}"
+            yield "        return result"
+
+
+def _operator(row: Row) -> Iterator[str]:
+    if len(row.params) == 1:
+        yield f"    def __{row.operator}__(self, /) -> Array:"
+        yield f"        return backend_for(self).{row.name}(self)"
+        return
+    other = "Array | complex" if row.formula else "Array"
+    overrides = "  # type: ignore[override]" * (row.operator in ("eq", "ne"))
+    yield f"    def __{row.operator}__(self, other: {other}, /) -> Array:{overrides}"
+    yield f"        return backend_for_operator(self, other).{row.name}(self, other)"
+    if row.operator in _COMPARISONS:
+        return
+    yield f"    def __r{row.operator}__(self, other: {other}, /) -> Array:"
+    yield f"        return backend_for_operator(other, self).{row.name}(other, self)"
+    if row.formula:
+        yield f"    def __i{row.operator}__(self, other: {other}, /) -> Self:"
+        yield f'        backend_for(self, other).update(self, "{row.name}", other)'
+        yield "        return self"
+
+
+def _operators() -> Iterator[str]:
+    yield _HEADER.format(doc="The operators that rows of the op table name.")
+    yield "class Operators(Handle):"
+    yield '    """The arithmetic, bitwise and comparison operators of `Array`."""'
+    yield "    __slots__ = ()"
+    for row in ROWS.values():
+        if row.operator:
+            yield from _operator(row)
+
+
+def _formatted(path: Path, source: str) -> str:
+    for command in (["check", "--select", "F401,I", "--fix-only"], ["format"]):
+        ruff = [sys.executable, "-m", "ruff", *command, "--quiet", "--stdin-filename", str(path)]
+        source = subprocess.run(ruff, input=source, stdout=subprocess.PIPE, text=True, check=True, cwd=ROOT).stdout
+    return source
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing, and fail if a file is out of date")
+    check = parser.parse_args().check
+    files = {"ops/_wrappers.py": _wrappers(), "_primitives.py": _interface(), "_operators.py": _operators()}
+    stale = []
+    for name, lines in files.items():
+        path = _PACKAGE / name
+        source = _formatted(path, "\n".join(lines) + "\n")
+        if not check:
+            path.write_text(source)
+        elif not path.exists() or path.read_text() != source:
+            stale.append(name)
+    if stale:
+        print(f"Out of date: {', '.join(stale)}. Run `make generate`.", file=sys.stderr)
+    return 1 if stale else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,24 @@
+"""Writes the C that the build derives from the op table and `native/arrayx.h`, into the given folder."""
+
+import re
+import sys
+from pathlib import Path
+
+from cffi import FFI
+from codegen import loops
+from codegen.table import ROOT
+
+
+def main(folder: Path) -> None:
+    headers = {"entries": loops.entries(), "ops": loops.properties(), "loops": loops.loops()}
+    for name, lines in headers.items():
+        (folder / f"elementwise_{name}.h").write_text("\n".join(lines) + "\n")
+    interface = re.sub(r"^#.*$", "", (ROOT / "native" / "arrayx.h").read_text(), flags=re.MULTILINE)
+    ffi = FFI()
+    ffi.cdef("\n".join([interface, *loops.entries(), "void *bridge(void);"]))
+    ffi.set_source("arrayx._core", '#include "python/preamble.h"')
+    ffi.emit_c_code(str(folder / "core.c"))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
