@@ -5,13 +5,12 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 VENV_PYTHON := .venv/bin/python
 PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(filter-out %/coefficients.h,$(shell find native -name '*.[ch]' -o -name '*.inc'))
+SOURCES := meson.build $(shell find src native tools -name __pycache__ -prune -o -print)
 
 .PHONY: build demo test lint format generate conformance clean
 .PRECIOUS: .venv/.group-%
 
-# An editable install: importing arrayx recompiles whatever C has changed.
 build: .venv/.installed
-	@$(VENV_PYTHON) -c 'import arrayx'
 
 demo: build .venv/.group-demo
 	$(VENV_PYTHON) examples/demo.py
@@ -51,7 +50,8 @@ clean:
 	$(PIP) --group $*
 	@touch $@
 
-.venv/.installed: .venv/.group-build
-	@echo "Compiling the C core. This takes a minute or two."
-	$(PIP) --no-build-isolation --editable . --config-settings=build-dir=build/editable
+# An ordinary install, so that the tests see what users get. The build folder is kept, so only changed C is compiled.
+.venv/.installed: .venv/.group-build $(SOURCES)
+	@echo "Building arrayx. The first time takes a minute or two."
+	$(PIP) --no-build-isolation . --config-settings=build-dir=build/release
 	@touch $@

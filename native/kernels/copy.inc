@@ -45,18 +45,23 @@ typedef FN(ax) FN(strip) __attribute__((vector_size(SIDE * SIZE), aligned(1), ma
 /* Zipping the first half of the strips with the second, log2(SIDE) times over, transposes them. */
 AX_INLINE void FN(transpose_square)(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {
     FN(strip) strips[SIDE], zipped[SIDE], low = {0};
-    _Pragma("GCC unroll 16") for (int i = 0; i < SIDE; i++) {
+    AX_UNROLL(16)
+    for (int i = 0; i < SIDE; i++) {
         low[i] = i / 2 + i % 2 * SIDE;
         strips[i] = *(const FN(strip) *)(from + i * from_pitch);
     }
-    _Pragma("GCC unroll 4") for (int round = 0; round < __builtin_ctz(SIDE); round++) {
-        _Pragma("GCC unroll 8") for (int i = 0; i < SIDE / 2; i++) {
+    AX_UNROLL(4)
+    for (int round = 0; round < __builtin_ctz(SIDE); round++) {
+        AX_UNROLL(8)
+        for (int i = 0; i < SIDE / 2; i++) {
             zipped[2 * i] = __builtin_shuffle(strips[i], strips[i + SIDE / 2], low);
             zipped[2 * i + 1] = __builtin_shuffle(strips[i], strips[i + SIDE / 2], low + SIDE / 2);
         }
-        _Pragma("GCC unroll 16") for (int i = 0; i < SIDE; i++) strips[i] = zipped[i];
+        AX_UNROLL(16)
+        for (int i = 0; i < SIDE; i++) strips[i] = zipped[i];
     }
-    _Pragma("GCC unroll 16") for (int i = 0; i < SIDE; i++) * (FN(strip) *)(to + i * to_pitch) = strips[i];
+    AX_UNROLL(16)
+    for (int i = 0; i < SIDE; i++) *(FN(strip) *)(to + i * to_pitch) = strips[i];
 }
 #else
 #define SIDE 4

@@ -35,7 +35,8 @@ AX_INLINE void FN(transform_8)(POINT *y, const POINT *x) {
     odd[1] = (POINT){(odd[1].re + odd[1].im) * (T)M_SQRT1_2, (odd[1].im - odd[1].re) * (T)M_SQRT1_2};
     odd[2] = FN(times_minus_i)(odd[2]);
     odd[3] = (POINT){(odd[3].im - odd[3].re) * (T)M_SQRT1_2, (odd[3].re + odd[3].im) * (T)-M_SQRT1_2};
-    _Pragma("GCC unroll 4") for (int k = 0; k < 4; k++) {
+    AX_UNROLL(4)
+    for (int k = 0; k < 4; k++) {
         y[k] = FN(plus)(even[k], odd[k]);
         y[k + 4] = FN(minus)(even[k], odd[k]);
     }
@@ -44,16 +45,19 @@ AX_INLINE void FN(transform_8)(POINT *y, const POINT *x) {
 /* Inputs j and radix - j meet conjugate roots, so their sum and difference halve the work. Overwrites `x`. */
 AX_INLINE void FN(transform_odd)(int radix, POINT *y, POINT *x, const T *roots) {
     y[0] = x[0];
-    _Pragma("GCC unroll 3") for (int j = 1; j <= radix / 2; j++) {
+    AX_UNROLL(3)
+    for (int j = 1; j <= radix / 2; j++) {
         POINT sum = FN(plus)(x[j], x[radix - j]);
         x[radix - j] = FN(minus)(x[j], x[radix - j]);
         x[j] = sum;
         y[0] = FN(plus)(y[0], sum);
     }
-    _Pragma("GCC unroll 3") for (int k = 1; k <= radix / 2; k++) {
+    AX_UNROLL(3)
+    for (int k = 1; k <= radix / 2; k++) {
         POINT even = x[0], odd = {{0}, {0}};
         int turn = 0;
-        _Pragma("GCC unroll 3") for (int j = 1; j <= radix / 2; j++) {
+        AX_UNROLL(3)
+        for (int j = 1; j <= radix / 2; j++) {
             turn += turn + k < radix ? k : k - radix;
             even.re += x[j].re * roots[2 * turn], even.im += x[j].im * roots[2 * turn];
             odd.re -= x[radix - j].im * roots[2 * turn + 1], odd.im += x[radix - j].re * roots[2 * turn + 1];
@@ -66,7 +70,8 @@ AX_INLINE void FN(transform_odd)(int radix, POINT *y, POINT *x, const T *roots) 
 AX_INLINE void FN(butterfly)(int radix, POINT *x, POINT *y, const ax_fft_pass *pass, bool swap, V *out, const V *in,
                              const T *twiddles) {
     int64_t out_step = 2 * pass->done, in_step = out_step * pass->left;
-    _Pragma("GCC unroll 8") for (int j = 0; j < radix; j++) x[j] = FN(load)(in + j * in_step, swap);
+    AX_UNROLL(8)
+    for (int j = 0; j < radix; j++) x[j] = FN(load)(in + j * in_step, swap);
     switch (radix) {
     case 2: y[0] = FN(plus)(x[0], x[1]), y[1] = FN(minus)(x[0], x[1]); break;
     case 4: FN(transform_4)(y, x[0], x[1], x[2], x[3]); break;
@@ -74,7 +79,8 @@ AX_INLINE void FN(butterfly)(int radix, POINT *x, POINT *y, const ax_fft_pass *p
     default: FN(transform_odd)(radix, y, x, pass->roots);
     }
     FN(store)(out, swap, y[0]);
-    _Pragma("GCC unroll 8") for (int k = 1; k < radix; k++)
+    AX_UNROLL(8)
+    for (int k = 1; k < radix; k++)
         FN(store)(out + k * out_step, swap, twiddles ? FN(times)(y[k], twiddles + 2 * (k - 1)) : y[k]);
 }
 
@@ -118,8 +124,11 @@ static void FN(split)(int64_t n, void *bundle, const char *lines, int64_t step) 
         T *to = (T *)bundle + 2 * LANES * i;
         FN(prefetch)(lines, step);
         AX_INDEPENDENT
-        _Pragma("GCC unroll 1") for (int j = 0; j < LANES; j++) to[j] = ((const T *)lines)[2 * j],
-                                                                to[LANES + j] = ((const T *)lines)[2 * j + 1];
+        AX_UNROLL(1)
+        for (int j = 0; j < LANES; j++) {
+            to[j] = ((const T *)lines)[2 * j];
+            to[LANES + j] = ((const T *)lines)[2 * j + 1];
+        }
     }
 }
 
@@ -128,8 +137,11 @@ static void FN(merge)(int64_t n, char *lines, int64_t step, const void *bundle) 
         const T *from = (const T *)bundle + 2 * LANES * i;
         FN(prefetch)(lines, step);
         AX_INDEPENDENT
-        _Pragma("GCC unroll 1") for (int j = 0; j < LANES; j++)((T *)lines)[2 * j] = from[j], ((T *)lines)[2 * j + 1] =
-                                                                                                  from[LANES + j];
+        AX_UNROLL(1)
+        for (int j = 0; j < LANES; j++) {
+            ((T *)lines)[2 * j] = from[j];
+            ((T *)lines)[2 * j + 1] = from[LANES + j];
+        }
     }
 }
 
@@ -150,8 +162,8 @@ static void FN(modulate)(int64_t n, bool inverse, void *line, const void *factor
     const T *w = factors;
     for (int64_t i = 0; i < n; i++) {
         T re = x[2 * i], im = x[2 * i + 1], w_im = sign * w[2 * i + 1];
-        x[2 * i] = re * w[2 * i] - im * w_im;
-        x[2 * i + 1] = re * w_im + im * w[2 * i];
+        x[2 * i] = AX_TIMES(re, w[2 * i]) - AX_TIMES(im, w_im);
+        x[2 * i + 1] = AX_TIMES(re, w_im) + AX_TIMES(im, w[2 * i]);
     }
 }
 
@@ -169,10 +181,11 @@ static void FN(untangle)(int64_t half, int64_t begin, int64_t end, bool to_real,
         ax_plane far = {(char *)line + (half - begin) * size, 0, -size}, near = {(char *)mirror, 0, size};
         ax_kernels.copy[__builtin_ctz(size)](1, count, near, far);
         for (int64_t i = 0; i < count; i++) {
-            T sum_re = f * (x[2 * i] + mirror[2 * i]), sum_im = f * (x[2 * i + 1] - mirror[2 * i + 1]);
+            T sum_re = AX_TIMES(f, x[2 * i] + mirror[2 * i]), sum_im = AX_TIMES(f, x[2 * i + 1] - mirror[2 * i + 1]);
             T gap_re = t * (x[2 * i] - mirror[2 * i]), gap_im = t * (x[2 * i + 1] + mirror[2 * i + 1]);
             T w_im = sign * w[2 * i + 1];
-            T turned_re = -(gap_re * w_im + gap_im * w[2 * i]), turned_im = gap_re * w[2 * i] - gap_im * w_im;
+            T turned_re = -(AX_TIMES(gap_re, w_im) + AX_TIMES(gap_im, w[2 * i]));
+            T turned_im = AX_TIMES(gap_re, w[2 * i]) - AX_TIMES(gap_im, w_im);
             x[2 * i] = sum_re + turned_re, x[2 * i + 1] = sum_im + turned_im;
             mirror[2 * i] = sum_re - turned_re, mirror[2 * i + 1] = turned_im - sum_im;
         }

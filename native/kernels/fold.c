@@ -17,14 +17,16 @@ enum { LANE_BYTES = 256 };
     AX_INLINE ax_##To name##_lanes_##From(int lanes, int64_t n, const ax_##From *x,                                    \
                                           __attribute__((unused)) double operand) {                                    \
         ax_##To partial[LANE_BYTES / sizeof(ax_##To)];                                                                 \
-        _Pragma("GCC unroll 4") for (int j = 0; j < lanes; j++) partial[j] = term(x[j], operand);                      \
-        for (int64_t i = lanes; i < n; i += lanes) _Pragma("GCC unroll 4") for (int j = 0; j < lanes; j++) {           \
-                ax_##To next = term(x[i + j], operand);                                                                \
-                partial[j] = combine(partial[j], next);                                                                \
-            }                                                                                                          \
-        _Pragma("GCC unroll 8") for (int level = __builtin_ctz(lanes) - 1; level >= 0; level--)                        \
-            _Pragma("GCC unroll 2") for (int j = 0; j < 1 << level; j++) partial[j] =                                  \
-                combine(partial[j], partial[j + (1 << level)]);                                                        \
+        AX_UNROLL(4)                                                                                                   \
+        for (int j = 0; j < lanes; j++) partial[j] = term(x[j], operand);                                              \
+        for (int64_t i = lanes; i < n; i += lanes) AX_UNROLL(4)                                                        \
+        for (int j = 0; j < lanes; j++) {                                                                              \
+            ax_##To next = term(x[i + j], operand);                                                                    \
+            partial[j] = combine(partial[j], next);                                                                    \
+        }                                                                                                              \
+        AX_UNROLL(8)                                                                                                   \
+        for (int level = __builtin_ctz(lanes) - 1; level >= 0; level--) AX_UNROLL(2)                                   \
+        for (int j = 0; j < 1 << level; j++) partial[j] = combine(partial[j], partial[j + (1 << level)]);              \
         return partial[0];                                                                                             \
     }                                                                                                                  \
     static ax_##To name##_line_##From(int64_t n, const ax_##From *x, double operand) {                                 \

@@ -48,6 +48,17 @@
 #define AX_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+#define AX_PRAGMA(text) _Pragma(#text)
+#define AX_UNROLL(count) AX_PRAGMA(GCC unroll count)
+
+/* A product that is rounded before it is used. GCC's vectoriser fuses products into alternating sums and differences
+ * despite -ffp-contract=off, and a loop's body would then round otherwise than its tail. */
+#if __has_builtin(__builtin_assoc_barrier)
+#define AX_TIMES(a, b) __builtin_assoc_barrier((a) * (b))
+#else
+#define AX_TIMES(a, b) ((a) * (b))
+#endif
+
 /* Declares an `ax_loop`, which need not use all its inputs. */
 #define AX_LOOP(name)                                                                                                  \
     static void name(int64_t n, void *out, const void *a, __attribute__((unused)) const void *b,                       \

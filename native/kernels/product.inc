@@ -45,14 +45,19 @@ AX_INLINE void FN(block)(int rows, int width, const ax_product *p, int64_t row, 
     ax_plane a = ax_plane_from(p->a, row, 0), c = ax_plane_from(p->c, row, 0);
     const char *panel = p->b.data;
     for (int64_t l = p->k, pitch = p->b.row; l > 0; l--, panel += pitch, a.data += a.col) {
-        _Pragma("GCC unroll 4") for (int j = 0; j < width; j++) b[j] = ((const V *)panel)[j];
-        _Pragma("GCC unroll 6") for (int i = 0; i < rows; i++) {
+        AX_UNROLL(4)
+        for (int j = 0; j < width; j++) b[j] = ((const V *)panel)[j];
+        AX_UNROLL(6)
+        for (int i = 0; i < rows; i++) {
             V factor = *(const T *)(a.data + i * a.row) - (V){0};
-            _Pragma("GCC unroll 4") for (int j = 0; j < width; j++) sums[i][j] = MULTIPLY_ADD(factor, b[j], sums[i][j]);
+            AX_UNROLL(4)
+            for (int j = 0; j < width; j++) sums[i][j] = MULTIPLY_ADD(factor, b[j], sums[i][j]);
         }
     }
     int64_t last = p->n - (width - 1) * LANES;
-    _Pragma("GCC unroll 6") for (int i = 0; i < rows; i++) _Pragma("GCC unroll 4") for (int j = 0; j < width; j++) {
+    AX_UNROLL(6)
+    for (int i = 0; i < rows; i++) AX_UNROLL(4)
+    for (int j = 0; j < width; j++) {
         char *to = c.data + i * c.row + j * sizeof(V);
         int64_t count = j == width - 1 ? last : LANES;
         if (add) sums[i][j] += FN(load_part)(to, count);
@@ -104,8 +109,9 @@ static void FN(dots)(const ax_product *p) {
         for (; l < whole; l++) sums[0] = MULTIPLY_ADD(a[l], b[l], sums[0]);
         if (rest) sums[1] += FN(load_part)((const char *)(a + l), rest) * FN(load_part)((const char *)(b + l), rest);
         V total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-        _Pragma("GCC unroll 4") for (int level = __builtin_ctz(LANES) - 1; level >= 0; level--)
-            _Pragma("GCC unroll 8") for (int j = 0; j < 1 << level; j++) total[j] += total[j + (1 << level)];
+        AX_UNROLL(4)
+        for (int level = __builtin_ctz(LANES) - 1; level >= 0; level--) AX_UNROLL(8)
+        for (int j = 0; j < 1 << level; j++) total[j] += total[j + (1 << level)];
         *(T *)(p->c.data + i * p->c.row) = total[0];
     }
 }

@@ -13,7 +13,8 @@ static inline T FN(remainder)(T a, T b) {
 static inline T FN(floor_divide)(T a, T b) {
     if (b == 0 || !isfinite(a) || !isfinite(b)) return a / b;
     T rest = fmod(a, b);
-    T quotient = rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+    T near = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
+    T quotient = floor(near) + (near - floor(near) > (T)0.5);
     return quotient == 0 ? copysign((T)0, a / b) : quotient;
 }
 
@@ -24,7 +25,8 @@ static inline T FN(logaddexp)(T a, T b) {
 
 /* The plain formula, as in NumPy: C's recovery of infinities would stop the loop from vectorising. */
 AX_INLINE COMPLEX FN(complex_multiply)(COMPLEX a, COMPLEX b) {
-    return PAIR(creal(a) * creal(b) - cimag(a) * cimag(b), creal(a) * cimag(b) + cimag(a) * creal(b));
+    return PAIR(AX_TIMES(creal(a), creal(b)) - AX_TIMES(cimag(a), cimag(b)),
+                AX_TIMES(creal(a), cimag(b)) + AX_TIMES(cimag(a), creal(b)));
 }
 
 /* Smith's method: dividing through by the larger part of `b` avoids overflow. */
@@ -33,8 +35,8 @@ AX_INLINE COMPLEX FN(complex_divide)(COMPLEX a, COMPLEX b) {
     T large = wide ? creal(b) : cimag(b), small = wide ? cimag(b) : creal(b);
     T first = wide ? creal(a) : cimag(a), second = wide ? cimag(a) : creal(a);
     T ratio = small / large, divisor = large == 0 ? 0 : large + small * ratio;
-    T real = large == 0 ? first : first + second * ratio;
-    T imag = large == 0 ? second : wide ? second - first * ratio : first * ratio - second;
+    T real = large == 0 ? first : first + AX_TIMES(second, ratio);
+    T imag = large == 0 ? second : wide ? second - AX_TIMES(first, ratio) : AX_TIMES(first, ratio) - second;
     return PAIR(real / divisor, imag / divisor);
 }
 

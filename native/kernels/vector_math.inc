@@ -42,7 +42,8 @@ AX_INLINE PAIR FN(multiply_exactly)(T a, T b) {
 
 AX_INLINE T FN(horner)(const T *coefficients, int count, T x) {
     T sum = coefficients[count - 1];
-    _Pragma("GCC unroll 32") for (int i = count - 2; i >= 0; i--) sum = fma(sum, x, coefficients[i]);
+    AX_UNROLL(32)
+    for (int i = count - 2; i >= 0; i--) sum = fma(sum, x, coefficients[i]);
     return sum;
 }
 

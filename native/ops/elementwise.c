@@ -89,7 +89,7 @@ static bool has_negative(const ax_array *x, bool *found) {
 static bool plan_power(call *c, const ax_operand *exponent) {
     ax_dtype dtype = c->mapping.dtypes[0];
     bool negative = false;
-    if (!ax_is_floating(dtype) && !has_negative(c->arrays[2], &negative)) return false;
+    if (!ax_is_floating(dtype) && c->arrays[1]->size && !has_negative(c->arrays[2], &negative)) return false;
     if (negative)
         return ax_fail(AX_VALUE_ERROR, "integers cannot be raised to negative integer powers; convert the base to a "
                                        "floating dtype");
@@ -109,6 +109,10 @@ static bool plan(call *c, ax_op op, const ax_operand *const *operands) {
     const row *r = &rows[op];
     int conditions = op == AX_OP_where;
     ax_dtype dtype = common_dtype(r->inputs - conditions, operands + conditions);
+    /* float32 holds both int16 and uint16, but not the int32 that they promote to. */
+    if (r->lift == LIFT_float && r->inputs == 2 && operands[0]->array && operands[1]->array && !ax_is_floating(dtype))
+        dtype =
+            ax_promote(ax_floating_to_hold(operands[0]->array->dtype), ax_floating_to_hold(operands[1]->array->dtype));
     if (!lift_dtype(r, &dtype) || !broadcast(c, r->inputs, operands)) return false;
     ax_dtype looped = ax_kernels.elementwise[op][dtype] ? dtype : ax_computed_as(dtype);
     c->dtype = r->result == RESULT_bool ? AX_BOOL : r->result == RESULT_real ? ax_real_of(dtype) : dtype;

@@ -28,7 +28,7 @@ static ax_array *offsets_along(const ax_array *x, int axis, const ax_array *inde
         return ax_null(AX_INDEX_ERROR, "indices must be integers, not %s", ax_dtype_name(index->dtype));
     AX_LOCAL ax_array *dense = ax_dense(index, AX_I64);
     AX_LOCAL ax_array *offsets = dense ? ax_new(index->ndim, index->shape, AX_I64, x->device) : NULL;
-    if (!offsets || !ax_has_work(offsets) || !used) return ax_take(&offsets);
+    if (!offsets || !ax_has_work(offsets) || (!used && index->ndim)) return ax_take(&offsets);
     resolution r = {(int64_t *)ax_data(dense), (int64_t *)ax_data(offsets), x->shape[axis], x->strides[axis], axis,
                     index->dtype == AX_U64};
     return ax_parallel(offsets->size, AX_COST_SCALAR, resolve_indices, &r) ? ax_take(&offsets) : NULL;

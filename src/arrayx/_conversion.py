@@ -100,7 +100,7 @@ def _import(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool] | N
     if hasattr(obj, "__array__") or hasattr(obj, "__array_interface__"):
         import numpy
 
-        return _import_buffer(numpy.asarray(obj, **({"copy": False} if copy is False else {})), host)
+        return _import_buffer(numpy.asarray(obj) if copy is not False else numpy.array(obj, copy=False), host)
     return None
 
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 from arrayx._table import ROWS
 
@@ -39,7 +39,7 @@ _OPERATORS = {f"__{form}{row.operator}__": row.name for row in ROWS.values() if 
 
 
 @cache
-def _joined(ours: type[Exception], numpys: type[Exception]) -> type[Exception]:
+def _joined(ours: Any, numpys: Any) -> type[Exception]:
     def reduce(error: Exception) -> tuple[Any, ...]:
         return ours, error.args
 
@@ -61,7 +61,7 @@ def error(kind: type[Exception], message: str) -> Exception:
     """Return an exception to raise, with the called function's name before its message."""
     numpys = getattr(sys.modules.get(_NUMPY_HOMES.get(kind, "")), kind.__name__, None)
     name = _called_function()
-    return (_joined(kind, numpys) if numpys else kind)(f"{name}: {message}" if name else message)
+    return (_joined(cast(Any, kind), numpys) if numpys else kind)(f"{name}: {message}" if name else message)
 
 
 def core_error(kind: int, message: str) -> Exception:

@@ -13,6 +13,7 @@ from arrayx._conversion import asarray, is_array, is_numpy, is_weak
 from arrayx._dtypes import int64
 from arrayx._errors import error
 from arrayx._ffi import key_kind
+from arrayx.devices import common_device
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -62,11 +63,15 @@ def _axes_taken(part: Any) -> int:
 
 
 def _select(x: Array, parts: tuple[Any, ...]) -> _Selection:
+    common_device([x, *filter(is_array, parts)])
     taken = sum(map(_axes_taken, parts))
+    if sum(part is ... for part in parts) > 1:
+        raise error(IndexError, "an index can have only one ellipsis")
     if taken > x.ndim:
         raise error(IndexError, f"too many indices: {taken} for an array of shape {x.shape}")
     view_key: list[Any] = []
-    indices, axes, places = [], [], []
+    axes: list[int] = []
+    indices, places = [], []
     source = made = 0  # the next axis of `x`, and of the view
     for place, part in enumerate(parts):
         width = x.ndim - taken if part is ... else _axes_taken(part)

@@ -21,7 +21,7 @@ def saturate(x: Array, dtype: DType) -> Array:
     return asarray(x, dtype=dtype)
 
 
-def _as_bound(bound: Array | float, x: Array) -> Array | float:
+def _as_bound(bound: Array | float, x: Array) -> Array | complex:
     """Return a bound that does not promote `x`, unless it is a wider kind of number."""
     if is_weak(bound):
         if x.dtype.kind in "iu" and isinstance(bound, int):

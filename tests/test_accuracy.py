@@ -1,0 +1,164 @@
+"""Rounding errors, measured against extended precision, on every instruction set that this CPU has."""
+
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+
+import arrayx as xp
+from arrayx._ffi import lib
+
+COUNT = 60_000
+UNARY = [
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "cos",
+    "cosh",
+    "exp",
+    "expm1",
+    "log",
+    "log10",
+    "log1p",
+    "log2",
+    "sin",
+    "sinh",
+    "sqrt",
+    "tan",
+    "tanh",
+]
+each_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+def spread(rng, dtype):
+    """Values from all bit patterns, from the ranges where the functions bend, and from just beside their joints."""
+    bits = np.frombuffer(rng.bytes(COUNT * np.dtype(dtype).itemsize), dtype)
+    uniform = [rng.uniform(-reach, reach, COUNT) for reach in (1, 4, 30, 110, 760, 1e5)]
+    joints = np.concatenate([[0, 1, -1, 0.5, -0.5, 2, 0.5**0.5, 2**0.5], np.arange(-40, 40) * (np.pi / 4)])
+    beside = rng.choice(joints, COUNT) + rng.choice([-1, 1], COUNT) * 2 ** rng.uniform(-55, 0, COUNT)
+    return np.concatenate([bits[np.isfinite(bits)], *uniform, beside], dtype=dtype)
+
+
+def assert_within(ulps, got, exact, *inputs, floor=0.0):
+    got = np.asarray(got)
+    with np.errstate(all="ignore"):
+        rounded = exact.astype(got.dtype)
+        unit = np.spacing(np.minimum(np.maximum(np.abs(rounded), floor), np.nextafter(np.finfo(got.dtype).max, 0)))
+        errors = np.abs(got - exact) / unit
+    errors[(got == rounded) | (np.isnan(got) & np.isnan(exact))] = 0
+    worst = np.argmax(errors)
+    assert errors[worst] <= ulps, f"{errors[worst]} ULP at {[x[worst] for x in inputs]}: {got[worst]}, {exact[worst]}"
+
+
+def extended(name, *inputs):
+    with np.errstate(all="ignore"):
+        return getattr(np, name)(*(x.astype(np.longdouble) for x in inputs))
+
+
+def test_the_reference_is_wider_than_double():
+    with mpmath.workprec(100):
+        assert abs(mpmath.mpf(str(extended("exp", np.ones(1))[0])) - mpmath.e) < 2.0**-60
+
+
+@each_float
+@pytest.mark.parametrize("name", UNARY)
+def test_elementary_functions_are_within_2_ulp(name, dtype):
+    x = spread(np.random.default_rng(0), dtype)
+    assert_within(2, getattr(xp, name)(xp.asarray(x)), extended(name, x), x)
+
+
+@each_float
+@pytest.mark.parametrize("name", ["atan2", "hypot", "pow", "logaddexp"])
+def test_functions_of_two_arguments_are_within_2_ulp(name, dtype):
+    rng = np.random.default_rng(1)
+    x = spread(rng, dtype)
+    with np.errstate(all="ignore"):
+        # For a power, exponents that take the result across its whole range.
+        reaching = rng.uniform(-1.1, 1.1, x.size) * np.finfo(dtype).maxexp / np.log2(np.abs(x))
+        for y in (rng.permutation(x), x * rng.uniform(0.2, 5, x.size), reaching, np.round(reaching)):
+            y = y.astype(dtype)
+            # Near its zero, logaddexp cancels, and is only as exact as its terms.
+            floor = 0.5 * (name == "logaddexp")
+            assert_within(2, getattr(xp, name)(xp.asarray(x), xp.asarray(y)), extended(name, x, y), x, y, floor=floor)
+
+
+@each_float
+@pytest.mark.parametrize("exponent", [2, 3, -1, 0.5, 1, 0, -2, 4, -1.5])
+def test_powers_with_a_scalar_exponent_are_within_2_ulp(exponent, dtype):
+    x = spread(np.random.default_rng(2), dtype)
+    assert_within(2, xp.asarray(x) ** exponent, extended("pow", x, np.full(1, exponent)), x)
+
+
+ELEMENTWISE = [row for row in xp.ops.table() if row.formula and "f" in row.formula.category.kinds]
+
+
+@pytest.mark.parametrize("row", ELEMENTWISE, ids=lambda row: row.name)
+def test_a_result_does_not_depend_on_its_position(row):
+    rng = np.random.default_rng(3)
+    dtypes = ["float16", "float32", "float64"] + ["complex64", "complex128"] * ("c" in row.formula.category.kinds)
+    for dtype in dtypes:
+        parts = rng.uniform(-3, 3, (len(row.params), 2, 333))
+        inputs = [xp.asarray((re + 1j * im if "complex" in dtype else re).astype(dtype)) for re, im in parts]
+        whole = getattr(xp.ops, row.name)(*inputs)
+        alone = xp.stack([getattr(xp.ops, row.name)(*each) for each in zip(*inputs, strict=True)])
+        np.testing.assert_array_equal(whole, alone)
+
+
+@pytest.mark.parametrize("shape, axis", [((1 << 22,), 0), ((1 << 20, 3), 0), ((3, 1 << 20), 1), ((1 << 16, 40), 0)])
+@each_float
+def test_long_sums_do_not_drift(shape, axis, dtype):
+    x, term = xp.full(shape, 0.1, dtype=dtype), float(dtype(0.1))
+    rtol = 40 * np.finfo(dtype).eps
+    np.testing.assert_allclose(xp.sum(x, axis=axis), term * shape[axis], rtol=rtol)
+    np.testing.assert_allclose(xp.mean(x, axis=axis), term, rtol=rtol)
+    np.testing.assert_allclose(xp.linalg.vector_norm(x, axis=axis), term * shape[axis] ** 0.5, rtol=rtol)
+    np.testing.assert_allclose(xp.vecdot(x, xp.ones_like(x), axis=axis - x.ndim), term * shape[axis], rtol=rtol)
+
+
+def test_variance_survives_a_large_mean():
+    assert xp.var(1e9 + xp.asarray([4.0, 7.0, 13.0, 16.0]), correction=1) == 30
+
+
+@pytest.mark.parametrize("n", [*range(1, 131), 997, 1000, 4096, 10_007, 2 * 10_007, 97 * 101, 3**9, 1 << 17])
+def test_fft_of_any_length_is_accurate(n):
+    rng = np.random.default_rng(n)
+    for lines in (1, 19) if n < 20_000 else (1,):
+        x = rng.standard_normal((lines, n)) + 1j * rng.standard_normal((lines, n))
+        for name, given in (("fft", x), ("ifft", x), ("rfft", x.real), ("irfft", x)):
+            exact = getattr(np.fft, name)(given.astype(np.result_type(given, np.longdouble)), n=n)
+            got = np.asarray(getattr(xp.fft, name)(xp.asarray(given), n=n))
+            assert np.linalg.norm(got - exact) <= 1.5e-15 * np.linalg.norm(exact), name
+
+
+def test_half_precision_casts_round_to_nearest_even():
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float64)
+    ties = (halves[1:] + halves[:-1]) / 2
+    x = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, 1e9), [65519.9, 65520, np.inf, np.nan]])
+    for source in (x, -x, x.astype(np.float32)):
+        with np.errstate(over="ignore"):
+            np.testing.assert_array_equal(xp.astype(xp.asarray(source), xp.float16), source.astype(np.float16))
+
+
+def test_bfloat16_casts_round_to_nearest_even():
+    exact = (np.arange(0x7F80, dtype=np.uint32) << 16).view(np.float32).astype(np.float64)
+    lower, upper = exact[:-1], exact[1:]
+    ties, even = (lower + upper) / 2, np.where(np.arange(lower.size) % 2, upper, lower)
+    for source, want in (
+        (exact, exact),
+        (ties, even),
+        (np.nextafter(ties, 0), lower),
+        (np.nextafter(ties, 1e99), upper),
+    ):
+        np.testing.assert_array_equal(xp.astype(xp.astype(xp.asarray(source), xp.bfloat16), xp.float64), want)
+
+
+@pytest.mark.parametrize("isa", [name for name in lib.ax_available_isas().split() if name != lib.ax_isa_name()])
+def test_the_other_instruction_sets_pass_too(isa, python):
+    files = [Path(__file__).with_name(f"test_{name}.py") for name in ("accuracy", "reported_faults", "records")]
+    chosen = "not other_instruction_sets and not strict and not meta_plans and not stays_on"
+    options = ["-q", "-x", "-p", "no:cacheprovider", "-k", chosen]
+    assert " passed" in python("-m", "pytest", *options, *files, ARRAYX_SIMD=isa, ARRAYX_TEST_EXAMPLES="60")

@@ -1,0 +1,44 @@
+"""The demo, the examples in docstrings and docs, and the conformance runner."""
+
+import doctest
+import importlib
+import pkgutil
+from pathlib import Path
+
+import pytest
+
+import arrayx
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_examples_in_docstrings_hold():
+    names = ["arrayx", *(module.name for module in pkgutil.walk_packages(arrayx.__path__, "arrayx."))]
+    results = [doctest.testmod(importlib.import_module(name), extraglobs={"arrayx": arrayx}) for name in names]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_the_examples_in_the_docs_hold(page):
+    text = page.read_text().replace("```", "")
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    assert runner.run(doctest.DocTestParser().get_doctest(text, {"xp": arrayx}, page.name, None, 0)).failed == 0
+
+
+def test_the_demo_agrees_with_numpy(python):
+    assert "The results agree" in python(ROOT / "examples" / "demo.py", "--points", "2000")
+
+
+def test_the_demo_runs_without_numpy(python):
+    blocked = "import runpy, sys; sys.modules['numpy'] = None; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    output = python("-c", blocked, ROOT / "examples" / "demo.py", "--points", "2000")
+    assert "NumPy is not installed" in output
+    assert "inertia" in output
+
+
+def test_the_conformance_runner_says_what_it_needs(python, tmp_path):
+    runner = ROOT / "conformance" / "run.py"
+    assert "ARRAY_API_TESTS_DIR" in python(runner, ARRAY_API_TESTS_DIR="", fails=True)
+    (tmp_path / "array_api_tests").mkdir()
+    assert "submodule" in python(runner, ARRAY_API_TESTS_DIR=str(tmp_path), fails=True)

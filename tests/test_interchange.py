@@ -1,0 +1,161 @@
+"""Memory shared with other libraries, through buffers and DLPack."""
+
+import array
+import ctypes
+import gc
+import hashlib
+import weakref
+
+import numpy as np
+import pytest
+from records import Draw
+
+import arrayx as xp
+
+
+class Legacy:
+    """A producer or a wrapper from before DLPack 1.0."""
+
+    def __init__(self, x):
+        self.x = x
+
+    def __dlpack__(self, stream=None):
+        return self.x.__dlpack__()
+
+    def __dlpack_device__(self):
+        return self.x.__dlpack_device__()
+
+
+class Capsule:
+    def __init__(self, capsule):
+        self.__dlpack__ = lambda **options: capsule
+
+
+def address(x):
+    return np.asarray(x).__array_interface__["data"][0]
+
+
+IMPORTS = [xp.asarray, xp.from_dlpack, lambda x: xp.from_dlpack(Legacy(x)), lambda x: xp.asarray(Legacy(x))]
+EXPORTS = [np.asarray, np.from_dlpack, lambda x: np.from_dlpack(Legacy(x)), lambda x: x.__array__()]
+
+
+@pytest.mark.parametrize("give", EXPORTS)
+@pytest.mark.parametrize("take", IMPORTS)
+def test_any_dtype_and_layout_goes_round_without_a_copy(take, give):
+    for seed in range(200):
+        x = Draw("round", seed).array()
+        back = give(take(x))
+        np.testing.assert_array_equal(back, x, strict=True)
+        assert x.size == 0 or address(back) == address(x)
+
+
+def test_writes_are_seen_on_both_sides():
+    source = np.zeros(3)
+    x = xp.asarray(source)
+    x[0] = 1
+    np.asarray(x)[1] = 2
+    np.from_dlpack(x)[2] = 3
+    assert source.tolist() == x.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("take", IMPORTS[:2])
+def test_read_only_memory_stays_read_only(take):
+    source = np.arange(3)
+    source.flags.writeable = False
+    x = take(source)
+    with pytest.raises(ValueError, match="read-only"):
+        x += 1
+    assert not np.asarray(x).flags.writeable
+    assert not np.from_dlpack(x).flags.writeable
+    assert np.asarray(take(source, copy=True)).flags.writeable
+
+
+def test_a_capsule_that_cannot_describe_an_array_holds_a_copy():
+    packed = np.zeros(3, [("value", "f8"), ("flag", "u1")])
+    packed["value"] = 1, 2, 3
+    for x, version in ((xp.asarray(packed["value"]), (1, 0)), (xp.broadcast_to(xp.asarray([1, 2, 3]), (3,)), None)):
+        assert xp.from_dlpack(Capsule(x.__dlpack__(max_version=version))).tolist() == [1, 2, 3]
+        with pytest.raises(BufferError, match="without a copy"):
+            x.__dlpack__(max_version=version, copy=False)
+
+
+def test_the_version_chooses_the_capsule():
+    names = [repr(xp.ones(1).__dlpack__(max_version=v)).split('"')[1] for v in (None, (0, 8), (1, 0), (2, 3))]
+    assert names == ["dltensor"] * 2 + ["dltensor_versioned"] * 2
+
+
+def test_dlpack_refusals():
+    x, used = xp.ones(2), Capsule(np.ones(2).__dlpack__())
+    xp.from_dlpack(used)
+    for kind, attempt in (
+        (BufferError, lambda: xp.from_dlpack(used)),
+        (BufferError, lambda: xp.from_dlpack(Capsule("no capsule"))),
+        (AttributeError, lambda: xp.from_dlpack([1])),
+        (BufferError, lambda: x.__dlpack__(dl_device=(2, 0))),
+        (ValueError, lambda: x.__dlpack__(stream=1)),
+        (BufferError, lambda: x.to_device("meta").__dlpack__()),
+        (ValueError, lambda: np.asarray(x.to_device("meta"))),
+    ):
+        with pytest.raises(kind):
+            attempt()
+
+
+def test_from_dlpack_copies_and_moves_on_request():
+    source = np.ones(2)
+    assert address(xp.from_dlpack(source, copy=True)) != address(source)
+    assert address(np.from_dlpack(xp.asarray(source), copy=True)) != address(source)
+    assert xp.from_dlpack(xp.from_dlpack(source, device="cpu:1")).device == "cpu:1"
+
+
+def test_bfloat16_crosses_dlpack_but_not_into_numpy():
+    x = xp.asarray([1.5, -2.0], dtype=xp.bfloat16)
+    back = xp.from_dlpack(Capsule(x.__dlpack__()))
+    assert (back.dtype, back.tolist()) == (xp.bfloat16, [1.5, -2])
+    assert np.asarray(x, dtype=np.float32).tolist() == [1.5, -2]
+    with pytest.raises(TypeError, match="astype"):
+        np.asarray(x)
+
+
+def test_buffers_of_the_standard_library():
+    doubles, grid = array.array("d", [1, 2]), (ctypes.c_int16 * 2 * 3)()
+    xp.asarray(doubles)[0] = 5
+    xp.asarray(grid)[2, 1] = 7
+    assert (doubles[0], grid[2][1]) == (5, 7)
+    assert xp.asarray(b"\x01\x02").dtype == xp.uint8
+    assert memoryview(xp.arange(6)[::-2]).tolist() == [5, 3, 1]
+    assert hashlib.sha1(xp.asarray(b"abc")).digest() == hashlib.sha1(b"abc").digest()
+    with pytest.raises(BufferError, match="not contiguous"):
+        hashlib.sha1(xp.arange(6)[::2])
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u4", "f2", "f8", "c8", "c16"])
+def test_foreign_byte_order_is_converted(dtype):
+    assert xp.asarray(np.arange(6).astype(np.dtype(dtype).newbyteorder())[::-2]).tolist() == [5, 3, 1]
+
+
+def test_an_object_with_array_is_converted():
+    class Series:
+        def __array__(self, dtype=None, copy=None):
+            return np.arange(3)
+
+    assert xp.asarray(Series()).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("give", EXPORTS)
+@pytest.mark.parametrize("take", IMPORTS)
+def test_memory_lives_as_long_as_its_last_user(take, give):
+    owner = np.arange(5000.0)
+    alive, user = weakref.ref(owner), give(take(owner)[10:])
+    del owner
+    gc.collect()
+    assert alive() is not None
+    assert user[0] == 10
+    del user
+    assert alive() is None
+
+
+def test_bytes_that_are_not_0_or_1_count_as_true():
+    x = xp.asarray(np.array([2, 0, 255], np.uint8).view(bool))
+    assert xp.sum(x) == 2
+    assert (x == xp.asarray([True, False, True])).tolist() == [True] * 3
+    assert xp.unique_counts(x).counts.tolist() == [1, 2]

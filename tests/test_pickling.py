@@ -1,0 +1,53 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from records import Draw
+
+import arrayx as xp
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_any_array_comes_back_whole_and_writable(protocol):
+    for seed in range(100):
+        source = Draw("pickle", seed).array()
+        source.flags.writeable = seed % 2 == 0
+        back = pickle.loads(pickle.dumps(xp.asarray(source, device="cpu:1"), protocol))
+        np.testing.assert_array_equal(np.asarray(back), source, strict=True)
+        assert back.device == "cpu:1"
+        assert np.asarray(back).flags.writeable
+
+
+def test_a_view_saves_only_its_own_elements():
+    assert len(pickle.dumps(xp.zeros(100_000)[:2])) < 200
+
+
+def test_protocol_5_hands_over_the_memory_itself():
+    x, buffers = xp.arange(10_000), []
+    data = pickle.dumps(x, 5, buffer_callback=buffers.append)
+    assert len(data) < 200
+    assert np.shares_memory(pickle.loads(data, buffers=buffers), x)
+
+
+def test_exceptions_come_back():
+    with pytest.raises(xp.linalg.LinAlgError) as caught:
+        xp.linalg.inv(xp.zeros((2, 2)))
+    back = pickle.loads(pickle.dumps(caught.value))
+    assert (type(back), back.args) == (xp.linalg.LinAlgError, caught.value.args)
+
+
+def test_a_damaged_pickle_is_refused():
+    restore, (data, *rest) = xp.ones(3).__reduce_ex__(4)
+    with pytest.raises(ValueError, match="damaged"):
+        restore(data[:-1], *rest)
+
+
+def test_a_saved_file_of_version_1_opens():
+    saved = pickle.loads((Path(__file__).parent / "data" / "arrays_v1.pickle").read_bytes())
+    assert (saved["dtype"], saved["device"]) == (xp.bfloat16, xp.Device("cpu"))
+    assert (saved["meta"].device, saved["meta"].shape) == ("meta", (2, 3))
+    assert len(saved["arrays"]) == 15
+    for name, x in saved["arrays"].items():
+        assert x.dtype is getattr(xp, name)
+        assert x.tolist() == ([[False, True], [True, True]] if name == "bool" else [[0, 2], [1, 3]])

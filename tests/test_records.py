@@ -1,0 +1,154 @@
+"""The properties that every op has, each checked over the op's record."""
+
+import dataclasses
+import os
+import warnings
+
+import array_api_strict
+import numpy as np
+import pytest
+from records import RECORDS, Draw, assert_matches, leaves, map_arrays
+
+import arrayx as xp
+
+# Raise it for a longer search.
+EXAMPLES = int(os.environ.get("ARRAYX_TEST_EXAMPLES", "150"))
+REFUSALS = (TypeError, OverflowError, IndexError, ValueError, ZeroDivisionError)
+
+each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
+
+
+def draws(record, small=EXAMPLES, large=EXAMPLES // 15):
+    """Yield the seed of each draw. Drawing twice from one gives equal arguments, in memory of their own."""
+    yield from ((record.name, seed, False) for seed in range(small))
+    yield from ((record.name, seed, True) for seed in range(large))
+
+
+def call(record, function, seed, convert=lambda x: x, namespace=None):
+    """Return the result and the arrays that were passed. A refusal is a result too."""
+    given = record.draw(Draw(*seed))
+    dtype_of = (lambda dtype: getattr(namespace, dtype.name)) if namespace else (lambda dtype: dtype)
+    passed = []
+
+    def remember(x):
+        passed.append(convert(x))
+        return passed[-1]
+
+    args, kwargs = map_arrays(remember, (given.args, given.kwargs), dtype_of)
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            result = function(*args, **kwargs)
+    except REFUSALS as refusal:
+        return refusal, passed
+    return (args[0] if record.writes else result), passed
+
+
+def call_arrayx(record, seed, device="cpu"):
+    with xp.default_device(device):
+        return call(record, record.function(xp), seed, xp.asarray, xp)
+
+
+def describe(record, seed):
+    return f"{seed}: {record.draw(Draw(*seed))}"
+
+
+class Lazy:
+    """A message that is built only if a check fails."""
+
+    def __init__(self, record, seed):
+        self.text = lambda: describe(record, seed)
+
+    def __repr__(self):
+        return self.text()
+
+
+def arrays_in(result):
+    return [leaf for leaf in leaves(result) if isinstance(leaf, xp.Array)]
+
+
+@each_record
+def test_matches_numpy(record):
+    compared = 0
+    for seed in draws(record):
+        want, _ = call(record, record.reference or record.function(np), seed)
+        got, _ = call_arrayx(record, seed)
+        if isinstance(want, Exception):
+            assert isinstance(got, next(kind for kind in REFUSALS if isinstance(want, kind))), (
+                want,
+                Lazy(record, seed),
+            )
+        else:
+            assert not isinstance(got, Exception), Lazy(record, seed)
+            assert_matches(got, want, record, Lazy(record, seed))
+            compared += 1
+    assert compared > EXAMPLES // 5
+
+
+STANDARD = {name: record for name, record in RECORDS.items() if not name.startswith("ops.")}
+
+
+@pytest.mark.parametrize("record", STANDARD.values(), ids=STANDARD)
+def test_has_the_types_and_shapes_of_array_api_strict(record):
+    """Its values are NumPy's, so this compares only that a call is valid, and the form of its result."""
+    compared = 0
+    for seed in draws(record, large=0):
+        given = record.draw(Draw(*seed))
+        if any(getattr(leaf, "dtype", leaf) == np.float16 for leaf in leaves([given.args, given.kwargs])):
+            continue
+        if given.kwargs.get("copy") is False:  # it refuses with an AttributeError
+            continue
+        want, _ = call(record, record.function(array_api_strict), seed, array_api_strict.asarray, array_api_strict)
+        if isinstance(want, Exception):
+            continue
+        got, _ = call_arrayx(record, seed)
+        assert not isinstance(got, Exception), Lazy(record, seed)
+        assert getattr(got, "_fields", None) == getattr(want, "_fields", None)
+        for mine, theirs in zip(leaves(got), leaves(want), strict=True):
+            mine, theirs = np.asarray(mine), np.asarray(theirs)
+            assert (mine.dtype, mine.shape) == (theirs.dtype, theirs.shape), Lazy(record, seed)
+        compared += 1
+    assert compared
+
+
+@each_record
+def test_meta_plans_the_same_result(record):
+    for seed in draws(record, EXAMPLES // 3, 1):
+        want, _ = call_arrayx(record, seed)
+        got, _ = call_arrayx(record, seed, "meta")
+        if isinstance(want, Exception) or (record.needs_values and not arrays_in(got)):
+            continue
+        if isinstance(got, Exception):  # an empty view on the CPU may be one of a layout that `meta` does not copy
+            assert record.name in ("reshape", "ops.bitcast"), (got, Lazy(record, seed))
+            continue
+        planned = [(x.dtype, x.shape, x.device) for x in arrays_in(got)]
+        assert planned == [(x.dtype, x.shape, "meta") for x in arrays_in(want)], Lazy(record, seed)
+
+
+@each_record
+def test_stays_on_its_device_and_leaves_its_arguments_alone(record):
+    for seed in draws(record, EXAMPLES // 3, 1):
+        result, passed = call_arrayx(record, seed, "cpu:1")
+        _, originals = call(record, lambda *args, **kwargs: None, seed)
+        written = record.writes and not isinstance(result, Exception)
+        for x, original in list(zip(passed, originals, strict=True))[written:]:
+            assert np.asarray(x).tobytes() == original.tobytes(), Lazy(record, seed)
+        for out in arrays_in(result):
+            assert out.device == ("cpu" if record.name == "ops.transfer" else "cpu:1")
+            if not record.view and not record.writes:
+                assert np.asarray(out).flags.writeable, Lazy(record, seed)
+                assert not any(out._base is x._base for x in passed), Lazy(record, seed)
+
+
+OWN_KERNELS = {name: record for name, record in RECORDS.items() if not record.on_blas}
+
+
+@pytest.mark.parametrize("record", OWN_KERNELS.values(), ids=OWN_KERNELS)
+def test_gives_the_same_bits_on_any_number_of_threads(record):
+    exact = dataclasses.replace(record, ulps=0, normwise=False, signed_zeros=True)
+    for seed in draws(record, 0, EXAMPLES // 30):
+        results = []
+        for threads in (1, 5):
+            xp.set_num_threads(threads)
+            results.append(call_arrayx(record, seed)[0])
+        if not isinstance(results[0], Exception):
+            assert_matches(*results, exact, Lazy(record, seed))

@@ -1,0 +1,132 @@
+"""Threads, memory, and starting up."""
+
+import gc
+import importlib.metadata
+import multiprocessing
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from records import RECORDS
+from test_records import call_arrayx
+
+import arrayx as xp
+from arrayx._environment import usable_cpus
+
+SHOW_THREADS = "import arrayx; print(arrayx.get_num_threads())"
+
+
+def test_the_thread_count_is_checked():
+    xp.set_num_threads(3)
+    for count, kind in ((0, ValueError), (10**6, ValueError), (2.0, TypeError)):
+        with pytest.raises(kind):
+            xp.set_num_threads(count)
+    assert xp.get_num_threads() == 3
+
+
+def test_the_environment_sets_the_thread_count(python):
+    assert python("-c", SHOW_THREADS, ARRAYX_NUM_THREADS="3", OMP_NUM_THREADS="5") == "3"
+    assert python("-c", SHOW_THREADS, OMP_NUM_THREADS="5,2") == "5"
+    assert python("-c", SHOW_THREADS, OMP_NUM_THREADS="many") == str(usable_cpus())
+    assert python("-c", f"import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); {SHOW_THREADS}") == "1"
+    assert "ARRAYX_NUM_THREADS must be" in python("-c", SHOW_THREADS, ARRAYX_NUM_THREADS="0", fails=True)
+
+
+@pytest.mark.parametrize(
+    "group, files, count",
+    [
+        ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        ("3:cpu,cpuacct:/a", {"cpu,cpuacct/cpu.cfs_quota_us": "400", "cpu,cpuacct/cpu.cfs_period_us": "100"}, 4),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 16),
+    ],
+)
+def test_a_cgroup_quota_limits_the_cpus(group, files, count, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(16))
+    for name, text in ({f"sys/fs/cgroup/{k}": v for k, v in files.items()} | {"proc/self/cgroup": group}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert usable_cpus(str(tmp_path)) == count
+
+
+def work(scale):
+    x = xp.full((300, 300), float(scale))
+    return float(xp.sum(xp.sort(x @ x + xp.exp(x * 0))))
+
+
+def test_python_threads_share_the_pool():
+    xp.set_num_threads(3)
+    with ThreadPoolExecutor(6) as threads:
+        assert list(threads.map(work, range(60))) == [(300 * scale**2 + 1) * 90_000 for scale in range(60)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_computes():
+    xp.set_num_threads(3)
+    want = work(2)
+    with multiprocessing.get_context("fork").Pool(1) as children:
+        assert children.apply_async(work, [2]).get(timeout=60) == want
+
+
+def test_freed_blocks_are_cached_and_can_be_returned():
+    gc.collect()
+    xp.empty_cache()
+    start = xp.memory_stats()
+    x = xp.ones(1 << 20)
+    assert xp.memory_stats()["peak_bytes"] >= xp.memory_stats()["live_bytes"] >= start["live_bytes"] + (8 << 20)
+    del x
+    assert xp.memory_stats()["live_bytes"] == start["live_bytes"]
+    assert xp.memory_stats()["cached_bytes"] >= 8 << 20
+    assert not xp.any(xp.zeros(1 << 20))
+    xp.empty_cache()
+    assert xp.memory_stats()["cached_bytes"] == start["cached_bytes"] == 0
+
+
+def test_the_cache_is_bounded():
+    limit = xp.memory_stats()["cache_limit_bytes"]
+    blocks = [xp.empty(limit // 3 + (i << 20), dtype=xp.uint8) for i in range(8)]
+    del blocks
+    assert xp.memory_stats()["cached_bytes"] <= limit
+
+
+def test_no_op_leaks():
+    gc.collect()
+    before = xp.memory_stats()["live_bytes"]
+    for record in RECORDS.values():
+        for seed in range(12):
+            call_arrayx(record, (record.name, seed, seed == 0))
+    gc.collect()
+    assert xp.memory_stats()["live_bytes"] == before
+
+
+def test_main_describes_the_installation(python):
+    lines = dict(line.split(":", 1) for line in python("-m", "arrayx", ARRAYX_SIMD="baseline").splitlines())
+    assert lines["arrayx"].split()[0] == importlib.metadata.version("arrayx")
+    assert lines["instruction set"].split()[0] == "baseline"
+    assert "cpu, meta" in lines["devices"]
+    assert "OpenBLAS" in lines["BLAS"]
+    assert int(lines["threads"]) >= 1
+
+
+def test_an_unknown_instruction_set_is_refused(python):
+    assert "baseline" in python("-c", "import arrayx", ARRAYX_SIMD="mmx", fails=True).splitlines()[-1]
+
+
+def test_a_missing_core_says_how_to_build_it(python, tmp_path):
+    shutil.copytree(Path(xp.__file__).parent, tmp_path / "arrayx", ignore=shutil.ignore_patterns("_core*", "_openblas"))
+    message = python("-c", "import arrayx", PYTHONPATH=str(tmp_path), fails=True).splitlines()[-1]
+    assert message.startswith("ImportError")
+    assert "make build" in message
+
+
+def test_import_loads_neither_numpy_nor_blas(python):
+    probe = "import arrayx, sys; print('numpy' in sys.modules, 'openblas' in open('/proc/self/maps').read())"
+    assert python("-c", probe) == "False False"
+
+
+@pytest.mark.parametrize("order", ["scipy.linalg, arrayx", "arrayx, scipy.linalg"])
+def test_scipy_and_arrayx_each_keep_their_own_blas(order, python):
+    steps = {"arrayx": "arrayx.linalg.det(2 * arrayx.eye(40))", "scipy.linalg": "scipy.linalg.det([[2, 0], [0, 2]])"}
+    code = "; ".join(f"import {name}; print(round(float({steps[name]})))" for name in order.split(", ") * 2)
+    assert sorted(map(int, python("-c", code).split())) == [4, 4, 2**40, 2**40]
