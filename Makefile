@@ -7,7 +7,7 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(filter-out %/coefficients.h,$(shell find native -name '*.[ch]' -o -name '*.inc'))
 SOURCES := meson.build $(shell find src native tools -name __pycache__ -prune -o -print)
 
-.PHONY: build demo test lint format generate conformance clean
+.PHONY: build demo test lint format generate conformance bench clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -37,6 +37,9 @@ generate: .venv/.group-lint
 
 conformance: build .venv/.group-conformance
 	$(VENV_PYTHON) conformance/run.py $(ARGS)
+
+bench: build .venv/.group-bench
+	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs)
 
 clean:
 	rm -rf .venv build dist

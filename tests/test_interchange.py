@@ -159,3 +159,13 @@ def test_bytes_that_are_not_0_or_1_count_as_true():
     assert xp.sum(x) == 2
     assert (x == xp.asarray([True, False, True])).tolist() == [True] * 3
     assert xp.unique_counts(x).counts.tolist() == [1, 2]
+
+
+def test_bfloat16_is_shared_with_ml_dtypes(python):
+    code = """
+import arrayx as xp, ml_dtypes, numpy as np
+source = np.array([1.5, -2], ml_dtypes.bfloat16)
+x = xp.asarray(source)
+print(x.dtype, x.tolist(), np.asarray(x).dtype, np.shares_memory(np.asarray(x), source))
+"""
+    assert python("-c", code) == "bfloat16 [1.5, -2.0] bfloat16 True"
