@@ -51,7 +51,7 @@ def test_tracking_a_base_reaches_views_taken_earlier_and_no_other_array():
     x._base.tracker = log = Log()
     _ = other + other, earlier + other, -earlier[::-1]
     assert log == ["add", "subview", "negative"]
-    for export in (np.asarray, np.from_dlpack, memoryview):
+    for export in (np.asarray, np.from_dlpack):
         with pytest.raises(BufferError, match="detach"):
             export(earlier)
 

@@ -73,7 +73,7 @@ def test_the_default_dtype_applies_where_no_argument_decides():
 
 @pytest.mark.parametrize("half", [xp.float16, xp.bfloat16])
 def test_half_precision_is_float32_rounded_once(half):
-    rounded_in_steps = ["diff", "linalg.cross", "linalg.matrix_power", "linalg.pinv", "linalg.matrix_rank", "nextafter"]
+    rounded_in_steps = ["diff", "linalg.cross", "linalg.matrix_power", "nextafter"]
     skipped = {*rounded_in_steps, "empty_like", "ops.bitcast", "ops.is_contiguous", "ops.item"}
     compared = set()
     for name, seed in itertools.product(RECORDS.keys() - skipped, range(40)):
@@ -99,3 +99,24 @@ def test_half_precision_is_float32_rounded_once(half):
             np.testing.assert_allclose(xp.astype(got, want.dtype), want, rtol=xp.finfo(half).eps, err_msg=name)
         compared.add(name)
     assert len(compared) > 110
+
+
+def test_half_precision_does_not_lose_rank():
+    assert xp.linalg.matrix_rank(xp.eye(128, dtype=xp.bfloat16)) == 128
+    assert xp.linalg.matrix_rank(xp.full((2, 2), 60000, dtype=xp.float16)) == 1
+
+
+def test_a_dtype_equals_what_stands_for_it():
+    assert xp.float64 == np.float64 == np.dtype(xp.float64) == xp.float64 == "float64"
+    assert xp.float64 not in (xp.float32, "f", None, np.floating, int)
+
+
+def test_clip_keeps_its_dtype_unless_a_bound_is_a_wider_kind():
+    x = xp.asarray([1, 200], dtype=xp.uint8)
+    for bounds, dtype, values in (
+        ((-5, 1000), xp.uint8, [1, 200]),
+        ((xp.asarray(2), xp.asarray(1000)), xp.uint8, [2, 200]),
+        ((300, 1000.0), xp.float64, [300, 300]),
+        ((xp.asarray(300), xp.asarray(1000.0)), xp.float64, [300, 300]),
+    ):
+        assert (xp.clip(x, *bounds).dtype, xp.clip(x, *bounds).tolist()) == (dtype, values)

@@ -152,6 +152,7 @@ def test_read_only_views_refuse_writes(key):
 def test_meta_allows_what_needs_no_values():
     x = xp.empty((4, 5), device="meta")
     assert x[[0, 1], 1:].shape == (2, 4)
+    assert x[True].shape == xp.repeat(x[None, ...], np.int64(1), axis=0).shape == (1, 4, 5)
     x[x > 0] = 1
     x[x[:, 0] > 0] = 1
     with pytest.raises(ValueError, match="meta"):

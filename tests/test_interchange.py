@@ -3,7 +3,6 @@
 import array
 import ctypes
 import gc
-import hashlib
 import weakref
 
 import numpy as np
@@ -122,10 +121,6 @@ def test_buffers_of_the_standard_library():
     xp.asarray(grid)[2, 1] = 7
     assert (doubles[0], grid[2][1]) == (5, 7)
     assert xp.asarray(b"\x01\x02").dtype == xp.uint8
-    assert memoryview(xp.arange(6)[::-2]).tolist() == [5, 3, 1]
-    assert hashlib.sha1(xp.asarray(b"abc")).digest() == hashlib.sha1(b"abc").digest()
-    with pytest.raises(BufferError, match="not contiguous"):
-        hashlib.sha1(xp.arange(6)[::2])
 
 
 @pytest.mark.parametrize("dtype", ["i2", "u4", "f2", "f8", "c8", "c16"])
@@ -169,3 +164,41 @@ x = xp.asarray(source)
 print(x.dtype, x.tolist(), np.asarray(x).dtype, np.shares_memory(np.asarray(x), source))
 """
     assert python("-c", code) == "bfloat16 [1.5, -2.0] bfloat16 True"
+
+
+def test_a_legacy_producer_with_a_read_only_buffer_is_not_written():
+    class Immutable(bytes):
+        def __dlpack__(self, stream=None):
+            return np.zeros(2).__dlpack__()
+
+    with pytest.raises(ValueError, match="read-only"):
+        xp.from_dlpack(Immutable())[0] = 1
+
+
+def test_numpy_updates_its_own_array_in_place():
+    target = alias = np.ones(2)
+    target += xp.asarray([1.0, 2.0])
+    assert target is alias
+    assert alias.tolist() == [2, 3]
+
+
+def test_a_ufunc_runs_in_arrayx_where_it_has_a_counterpart():
+    x = xp.asarray([0.0, 8.0])
+    assert [type(y) for y in (np.arctan(x), np.cbrt(x), np.add.accumulate(x))] == [xp.Array, np.ndarray, np.ndarray]
+    assert np.power(x, 2).tolist() == [0, 64]
+
+
+def test_another_librarys_array_is_an_index():
+    class Tensor(Legacy):
+        shape = (2,)
+
+        def __index__(self):
+            raise TypeError
+
+    x = xp.asarray([5, 6], device="cpu:1")
+    assert x[Tensor(np.array([1, 0]))].tolist() == xp.take(x, np.array([1, 0])).tolist() == [6, 5]
+
+
+@pytest.mark.parametrize("dtype", [np.longdouble, object])
+def test_numpys_other_dtypes_convert_on_request(dtype):
+    assert xp.asarray(np.array([1.5, 2], dtype), dtype=xp.float32).tolist() == [1.5, 2]

@@ -88,7 +88,7 @@ def test_partials_match_finite_differences(row):
     if "condition" in inputs:
         inputs["condition"] = inputs["condition"] > 0
     scope = vars(xp.ops) | inputs | {"y": function(*inputs.values())}
-    defined = np.isfinite(scope["y"])
+    defined = np.asarray(xp.isfinite(scope["y"]))
     assert defined.sum() > 30
     for name, partial in zip(inputs, row.formula.partials, strict=True):
         if name != "condition":

@@ -10,7 +10,10 @@ ax_array *ax_transfer(const ax_array *x, int device) {
 
 static bool joined_dtype(const ax_arrays *arrays, ax_dtype *dtype) {
     *dtype = AX_BOOL;
-    for (int64_t i = 0; i < arrays->count; i++) *dtype = ax_promote(*dtype, ax_at(arrays, i)->dtype);
+    /* Floats go first: float16 holds both int8 and uint8, but not the int16 that those two promote to. */
+    for (int floats = 1; floats >= 0; floats--)
+        for (int64_t i = 0; i < arrays->count; i++)
+            if (ax_is_floating(ax_at(arrays, i)->dtype) == floats) *dtype = ax_promote(*dtype, ax_at(arrays, i)->dtype);
     return arrays->count > 0 || ax_fail(AX_VALUE_ERROR, "there must be at least one array to join");
 }
 

@@ -105,7 +105,8 @@ PY_FUNCTION(to_nested);
 
 /* buffer.c */
 PY_FUNCTION(from_buffer);
-extern PyBufferProcs py_buffer_procs;
+PY_FUNCTION(to_buffer);
+extern PyTypeObject py_exporter_type;
 
 /* Fails unless the array's bytes may be read outside the core. */
 bool py_require_exportable(const py_handle *handle);

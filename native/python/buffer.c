@@ -109,17 +109,41 @@ static bool describe(const ax_array *x, Py_buffer *view, int flags) {
     return true;
 }
 
-/* The export has a descriptor of its own, which holds the storage. */
+/* The arrays themselves offer no buffer: `torch.asarray` would read one as float32 whatever its format. */
+typedef struct {
+    PyObject_HEAD
+    ax_array *array;
+} exporter;
+
 static int export_buffer(PyObject *self, Py_buffer *view, int flags) {
     view->obj = NULL;
-    if (!py_require_exportable((py_handle *)self)) return -1;
-    AX_LOCAL ax_array *x = ax_alias(((py_handle *)self)->array);
-    if (!x || !describe(x, view, flags)) return py_raise(), -1;
+    if (!describe(((exporter *)self)->array, view, flags)) return py_raise(), -1;
     view->obj = Py_NewRef(self);
-    view->internal = ax_take(&x);
     return 0;
 }
 
-static void end_export(__attribute__((unused)) PyObject *self, Py_buffer *view) { ax_release(view->internal); }
+static void free_exporter(PyObject *self) {
+    ax_release(((exporter *)self)->array);
+    PyObject_Free(self);
+}
 
-PyBufferProcs py_buffer_procs = {export_buffer, end_export};
+PyTypeObject py_exporter_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "arrayx._ffi.Exporter",
+    .tp_doc = "The holder of an array's storage while a buffer over it lives.",
+    .tp_basicsize = sizeof(exporter),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = free_exporter,
+    .tp_as_buffer = &(PyBufferProcs){export_buffer, NULL},
+};
+
+/* to_buffer(x): a memoryview. */
+PY_FUNCTION(to_buffer) {
+    const ax_array *x;
+    if (!py_expect_arguments(count, 1) || !py_array_argument(args[0], &x, NULL)) return NULL;
+    exporter *holder = py_require_exportable((py_handle *)args[0]) ? PyObject_New(exporter, &py_exporter_type) : NULL;
+    if (!holder) return NULL;
+    holder->array = ax_alias(x);
+    PyObject *view = holder->array ? PyMemoryView_FromObject((PyObject *)holder) : py_raise();
+    Py_DECREF(holder);
+    return view;
+}

@@ -151,7 +151,6 @@ PyTypeObject py_handle_type = {
     .tp_traverse = (traverseproc)visit_handle,
     .tp_dealloc = (destructor)free_handle,
     .tp_getset = attributes,
-    .tp_as_buffer = &py_buffer_procs,
 };
 
 /* Results */

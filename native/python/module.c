@@ -30,6 +30,7 @@ static PyMethodDef methods[] = {
     METHOD(from_nested),
     METHOD(to_nested),
     METHOD(from_buffer),
+    METHOD(to_buffer),
     METHOD(from_capsule),
     METHOD(to_capsule),
     {0},
@@ -39,7 +40,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "arrayx._ffi",
 
 PyObject *py_new_bridge(void) {
     py_install_host_hooks();
-    PyObject *module = PyModule_Create(&definition);
+    PyObject *module = PyType_Ready(&py_exporter_type) < 0 ? NULL : PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &py_base_type) < 0 || PyModule_AddType(module, &py_handle_type) < 0))
         Py_CLEAR(module);
     return module;

@@ -17,6 +17,7 @@ enum {
     CHUNKS_PER_SHARE = 16,
     SPIN_NANOSECONDS = 200000, /* covers the Python code between two ops */
     SPINS_PER_YIELD = 256,
+    STACK_BYTES = 8 << 20, /* some C libraries default to less than the tile buffers and LAPACK need */
 };
 
 ax_host_hooks ax_host;
@@ -124,13 +125,17 @@ static void *serve(void *argument) {
 /* Workers block signals, which belong to the host's threads. If one cannot start, the others take its share. */
 static void start_workers(int wanted) {
     sigset_t all, previous;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     for (pthread_t thread; pool.workers < wanted; pool.workers++) {
-        if (pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.workers + 1))) break;
+        if (pthread_create(&thread, &attributes, serve, (void *)(intptr_t)(pool.workers + 1))) break;
         pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
 }
 
 static bool run_on_pool(int threads, int64_t count, int64_t chunk, ax_task task, void *context) {

@@ -6,7 +6,7 @@ import operator
 import sys
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from arrayx import _export, _indexing, _pickling, _printing, ops
+from arrayx import _export, _indexing, _pickling, _printing, _ufuncs, ops
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
 from arrayx._errors import error
 from arrayx._ffi import Handle, backend_for, backend_for_arrays, key_kind, set_hook, to_nested
@@ -32,7 +32,6 @@ class Array(Operators):
     __module__ = "arrayx"
     __slots__ = ()
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
-    __array_priority__ = 100.0  # NumPy's operators then leave the work to ours
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         raise TypeError("Array cannot be instantiated. Use arrayx.asarray() or another creation function.")
@@ -80,6 +79,9 @@ class Array(Operators):
             backend_for(target, value).assign(target, value)
         else:
             _indexing.write(self, key, value)
+
+    def __delitem__(self, key: Any, /) -> None:
+        raise error(ValueError, "elements cannot be deleted; select the others with a mask")
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -145,6 +147,9 @@ class Array(Operators):
     def __index__(self) -> int:
         return operator.index(self._scalar("iu", "an index"))
 
+    def __round__(self, ndigits: int | None = None, /) -> Any:
+        return round(self._scalar("biuf", "a rounded number"), ndigits)
+
     def __repr__(self) -> str:
         return _printing.represent(self)
 
@@ -175,6 +180,9 @@ class Array(Operators):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """Return a NumPy array over the same memory."""
         return _export.to_numpy(self, dtype, copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return _ufuncs.call(ufunc, method, inputs, options)
 
     def __reduce_ex__(self, protocol: Any, /) -> tuple[Any, ...]:
         return _pickling.reduce(self, protocol)

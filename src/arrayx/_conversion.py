@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from arrayx import ops
-from arrayx._dtypes import DType, as_dtype, bfloat16
+from arrayx._dtypes import DType, as_dtype, bfloat16, int64
 from arrayx._errors import error
 from arrayx._ffi import Handle, from_buffer, from_capsule, from_nested, lib, set_hook
 from arrayx.devices import CPU, Device, as_device
@@ -48,7 +48,8 @@ def as_scalar(obj: Any) -> complex:
         return operator.index(obj)
     if isinstance(obj, numbers.Real):
         return float(obj)
-    raise error(TypeError, f"expected a number or a 0-d array, not {type(obj).__name__}")
+    given = f"shape {obj.shape}" if hasattr(obj, "shape") else type(obj).__name__
+    raise error(TypeError, f"expected a number or a 0-d array, not {given}")
 
 
 def _refuse_copy(reason: str) -> Exception:
@@ -70,12 +71,26 @@ def adapt(x: Array, dtype: DType | None, device: Device | None, copy: bool | Non
 
 def _import_buffer(obj: Any, host: Device) -> tuple[Array, bool] | None:
     if not is_numpy(obj, "ndarray", "generic"):
-        return from_buffer(obj, host)
+        try:
+            return from_buffer(obj, host)
+        except BufferError:
+            if hasattr(obj, "__dlpack__"):  # which has more dtypes and devices
+                return None
+            raise
     if obj.dtype.name == "bfloat16":  # an extension of NumPy's, which no buffer format names
         bits, copied = from_buffer(obj.view("uint16"), host) or (obj, False)
         return ops.bitcast(bits, bfloat16), copied
-    as_dtype(obj.dtype)
+    if obj.dtype.kind not in "biufc" or obj.dtype.char in "gG":
+        raise error(TypeError, f"NumPy's dtype {obj.dtype} has no counterpart; give a dtype to convert it to")
     return from_buffer(obj, host)
+
+
+def _is_immutable(obj: Any) -> bool:
+    """Ask an object's buffer, as a legacy capsule has no read-only flag."""
+    try:
+        return memoryview(obj).readonly
+    except (TypeError, ValueError, BufferError) as refusal:
+        return not isinstance(refusal, TypeError)
 
 
 def _import_dlpack(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool]:
@@ -88,7 +103,9 @@ def _import_dlpack(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bo
         capsule = obj.__dlpack__(**options)
     except TypeError:  # a producer from before DLPack 1.0 takes none of these
         capsule = obj.__dlpack__()
-    return from_capsule(capsule, host)
+    x, copied = from_capsule(capsule, host)
+    is_legacy = "versioned" not in repr(capsule)
+    return (ops.broadcast_to(x, x.shape) if is_legacy and _is_immutable(obj) else x), copied
 
 
 def _import(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool] | None:
@@ -133,6 +150,10 @@ def _device_within(obj: object, depth: int = 0) -> Device | None:
 
 def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, depth: int = 0) -> Array:
     _check_depth(depth)
+    if dtype and is_numpy(obj, "ndarray", "generic") and obj.dtype.char in "gGO":
+        obj = obj.astype(complex if obj.dtype.char == "G" else float) if obj.dtype.char != "O" else obj.tolist()
+        if copy is False:
+            raise _refuse_copy("converting this NumPy dtype")
     is_plain = isinstance(obj, list | tuple) or is_weak(obj)
     if not is_plain and (imported := _import(obj, _host_for(device), copy)):
         return _settle(imported, dtype, device, True if copy is None and is_numpy(obj, "generic") else copy)
@@ -187,7 +208,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
             raise error(BufferError, f"moving from '{x.device}' to '{target}' needs a copy; use copy=None")
         return adapt(ops.subview(x, ...), None, target, _as_flag(copy))
     if not hasattr(x, "__dlpack__"):
-        raise error(AttributeError, f"{type(x).__name__} has no __dlpack__ method; use asarray()")
+        raise error(AttributeError, f"{type(x).__name__} has no __dlpack__ method; pass an array, or use asarray()")
     return _settle(_import_dlpack(x, _host_for(target or CPU), copy), None, target or CPU, _as_flag(copy))
 
 
@@ -198,6 +219,14 @@ def as_operand(obj: Any, device: Device | None, dtype: DType | None = None) -> A
     if is_numpy(obj, "generic") or not (hasattr(obj, "__array__") or hasattr(obj, "__dlpack__")):
         return asarray(obj, dtype=dtype, device=_device_within(obj) or device)
     return asarray(obj, device=CPU if device else None)
+
+
+def as_indices(obj: Any, device: Device) -> Array:
+    """Return an argument that holds positions as an array. Those of another library go to `device`."""
+    if is_array(obj):
+        return obj
+    indices = asarray(obj, device=device)
+    return ops.cast(indices, int64) if indices.size == 0 and not hasattr(obj, "dtype") else indices
 
 
 def as_arrays(*objects: Any) -> tuple[Array, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import sys
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from arrayx._errors import error, suggestion
 from arrayx._ffi import lib, set_hook
@@ -30,6 +30,22 @@ class DType:
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a dtype cannot be changed")
+
+    def __eq__(self, other: Any) -> builtins.bool:
+        """A dtype equals whatever stands for it as a `dtype=` argument."""
+        return self is other or (type(other) is not DType and _BY_NAME.get(_name_of(other) or "") is self)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def dtype(self) -> Any:
+        """NumPy's counterpart, by which `np.dtype` converts this."""
+        if self.name == "bfloat16" and "ml_dtypes" not in sys.modules:
+            raise AttributeError("NumPy has no bfloat16 until ml_dtypes is imported")
+        import numpy
+
+        return numpy.dtype(self.name)
 
     def __repr__(self) -> str:
         return f"arrayx.{self.name}"
@@ -72,17 +88,26 @@ _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _BY_TYPE: dict[type, DType] = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
 
 
+def _name_of(given: Any) -> str | None:
+    if isinstance(given, str):
+        return given
+    if isinstance(given, type) and given in _BY_TYPE:
+        return _BY_TYPE[given].name
+    numpy = sys.modules.get("numpy")
+    if numpy and (isinstance(given, numpy.dtype) or (isinstance(given, type) and issubclass(given, numpy.generic))):
+        try:
+            return str(numpy.dtype(given).name)
+        except TypeError:  # an abstract type, such as `numpy.floating`
+            return None
+    return None
+
+
 def as_dtype(given: DTypeLike) -> DType:
     """Return the dtype that a dtype, a name, a Python type or a NumPy dtype stands for."""
     if isinstance(given, DType):
         return given
-    if isinstance(given, type) and given in _BY_TYPE:
-        return _BY_TYPE[given]
-    name: object = given
-    if numpy := sys.modules.get("numpy"):
-        is_scalar_type = isinstance(given, type) and issubclass(given, numpy.generic)
-        name = numpy.dtype(given).name if is_scalar_type or isinstance(given, numpy.dtype) else given
-    if not isinstance(name, str):
+    name = _name_of(given)
+    if name is None:
         raise error(TypeError, f"expected a dtype such as arrayx.float32, not {type(given).__name__} {given!r:.60}")
     if name not in _BY_NAME:
         raise error(TypeError, f"arrayx has no dtype {name!r}.{suggestion(name, _BY_NAME)}")

@@ -9,7 +9,7 @@ from arrayx import ops
 from arrayx._conversion import DLPACK_CPU, DLPACK_VERSION
 from arrayx._dtypes import bfloat16, uint16
 from arrayx._errors import error
-from arrayx._ffi import to_capsule
+from arrayx._ffi import to_buffer, to_capsule
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -53,11 +53,11 @@ def to_numpy(x: Array, dtype: Any, copy: bool | None) -> Any:
     if x.device.type != "cpu":
         raise error(ValueError, f"an array on '{x.device}' has no data to give NumPy; use a device that holds data")
     if x.dtype is not bfloat16:
-        shared = numpy.asarray(memoryview(x))
+        shared = numpy.asarray(to_buffer(x))
     elif ml_dtypes := sys.modules.get("ml_dtypes"):
-        shared = numpy.asarray(memoryview(ops.bitcast(x, uint16))).view(ml_dtypes.bfloat16)
+        shared = numpy.asarray(to_buffer(ops.bitcast(x, uint16))).view(ml_dtypes.bfloat16)
     elif dtype is not None and copy is not False:
-        shared = numpy.asarray(memoryview(ops.cast(x, "float32")))
+        shared = numpy.asarray(to_buffer(ops.cast(x, "float32")))
     else:
         raise error(TypeError, "NumPy has no bfloat16; convert with astype(x, float32), or import ml_dtypes")
     return numpy.asarray(shared, dtype=dtype, copy=copy)

@@ -9,7 +9,7 @@ import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import asarray, is_array, is_numpy, is_weak
+from arrayx._conversion import as_indices, is_array, is_numpy, is_weak
 from arrayx._dtypes import int64
 from arrayx._errors import error
 from arrayx._ffi import key_kind
@@ -37,14 +37,14 @@ def _read_part(part: Any, x: Array) -> Any:
     if part is None or part is ... or type(part) in (int, slice):
         return part
     if not is_array(part):
-        if hasattr(part, "__index__") and not isinstance(part, bool) and not is_numpy(part, "ndarray", "bool_"):
+        if isinstance(part, bool) or is_numpy(part, "bool_"):
+            return bool(part)
+        if hasattr(part, "__index__") and (is_numpy(part, "generic") or not hasattr(part, "shape")):
             return operator.index(part)
         try:
-            given, part = part, asarray(part, device=x.device)
+            part = as_indices(part, x.device)
         except (TypeError, OverflowError):
             raise error(IndexError, f"{_VALID}, not {part!r:.60}") from None
-        if part.size == 0 and not hasattr(given, "dtype"):
-            return ops.cast(part, int64)
     if part.dtype.kind not in "biu":
         raise error(IndexError, f"{_VALID}, not {part.dtype} values")
     return part
@@ -59,7 +59,7 @@ def _is_mask(part: Any) -> bool:
 
 
 def _axes_taken(part: Any) -> int:
-    return 0 if part is None or part is ... else part.ndim if _is_mask(part) else 1
+    return 0 if part is None or part is ... or isinstance(part, bool) else part.ndim if _is_mask(part) else 1
 
 
 def _select(x: Array, parts: tuple[Any, ...]) -> _Selection:
@@ -83,9 +83,13 @@ def _select(x: Array, parts: tuple[Any, ...]) -> _Selection:
             view_key += [_WHOLE] * width or [None]
             indices.append(part if width else ops.reshape(part, (1,)))
             axes += range(made, made + max(width, 1))
+        elif isinstance(part, bool):  # the same, with a length that `meta` can know
+            view_key.append(None)
+            indices.append(ops.zeros(int(part), dtype=int64, device=x.device))
+            axes.append(made)
         else:
             view_key.append(part)
-        if is_array(part) or type(part) is int:
+        if is_array(part) or isinstance(part, int):
             places.append(place)
         source += width
         made += 0 if type(part) is int else width if part is ... else max(width, 1)

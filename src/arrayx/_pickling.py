@@ -12,6 +12,7 @@ from arrayx import ops
 from arrayx._conversion import asarray
 from arrayx._dtypes import DType, as_dtype, real_of, uint8
 from arrayx._errors import error
+from arrayx._ffi import to_buffer
 from arrayx.devices import META, Device
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def reduce(x: Array, protocol: int) -> tuple[Any, ...]:
     if x.device is not META:
         dense = x if ops.is_contiguous(x) and not x._read_only else ops.cast(x, x.dtype, row_major=True)
         raw = _little_endian(ops.bitcast(ops.reshape(dense, -1), uint8), x.dtype)
-        data = PickleBuffer(raw) if protocol >= 5 else memoryview(raw).tobytes()
+        data = PickleBuffer(to_buffer(raw)) if protocol >= 5 else to_buffer(raw).tobytes()
     return restore_v1, (data, x.dtype.name, x.shape, str(x.device))
 
 

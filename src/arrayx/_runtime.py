@@ -1,8 +1,8 @@
 """The core's thread pool and block cache."""
 
-import operator
 import os
 
+from arrayx._axes import as_int
 from arrayx._environment import count_from, usable_cpus
 from arrayx._errors import error
 from arrayx._ffi import lib
@@ -10,7 +10,7 @@ from arrayx._ffi import lib
 
 def set_num_threads(count: int, /) -> None:
     """Set how many threads a large op may use, counting the caller's own."""
-    count = operator.index(count)
+    count = as_int(count)
     if not 1 <= count <= lib.AX_MAX_THREADS:
         raise error(ValueError, f"the count must be from 1 to {lib.AX_MAX_THREADS}, not {count}")
     lib.ax_set_thread_count(count)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from arrayx import ops
 from arrayx._axes import as_int, require_matrices
 from arrayx._conversion import as_arrays, as_operand, asarray, is_weak
-from arrayx._dtypes import floating_or_default
+from arrayx._dtypes import computed_as, floating_or_default
 from arrayx._errors import LinAlgError, error
 from arrayx._standard.creation import full
 from arrayx._standard.data_types import finfo
@@ -120,17 +120,21 @@ def _is_significant(values: Array, x: Array, rtol: float | Array | None) -> Arra
 
 
 def matrix_rank(x: Array, /, *, rtol: float | Array | None = None) -> Array:
-    """Return the number of singular values above `rtol` times the largest; by default `max(M, N) * eps`."""
+    """Return the number of singular values above `rtol` times the largest; by default `max(M, N) * eps`.
+
+    For half precision, `eps` is that of float32.
+    """
     x = asarray(x)
     require_matrices(x)
-    return ops.count_nonzero(_is_significant(svdvals(x), x, rtol), axis=-1)
+    return ops.count_nonzero(_is_significant(svdvals(asarray(x, dtype=computed_as(x.dtype))), x, rtol), axis=-1)
 
 
 def pinv(x: Array, /, *, rtol: float | Array | None = None) -> Array:
     """Return the pseudo-inverse, with singular values as small as `matrix_rank` ignores taken as zero."""
     x = asarray(x)
-    u, values, vh = ops.svd(asarray(x, dtype=floating_or_default(x.dtype)), full_matrices=False)
+    u, values, vh = ops.svd(asarray(x, dtype=computed_as(x.dtype)), full_matrices=False)
     kept = _is_significant(values, x, rtol)
     inverses = ops.where(kept, 1 / ops.where(kept, values, 1), 0)
     product = (u * ops.expand_dims(inverses, -2)) @ vh
-    return matrix_transpose(ops.conj(product) if x.dtype.kind == "c" else product)
+    adjoint = matrix_transpose(ops.conj(product) if x.dtype.kind == "c" else product)
+    return asarray(adjoint, dtype=floating_or_default(x.dtype))

@@ -116,7 +116,7 @@ def _operators() -> Iterator[str]:
 
 
 def _formatted(path: Path, source: str) -> str:
-    for command in (["check", "--select", "F401,I", "--fix-only"], ["format"]):
+    for command in (["check", "--select", "F401,I,RUF022", "--fix-only"], ["format"]):
         ruff = [sys.executable, "-m", "ruff", *command, "--quiet", "--stdin-filename", str(path)]
         source = subprocess.run(ruff, input=source, stdout=subprocess.PIPE, text=True, check=True, cwd=ROOT).stdout
     return source

@@ -6,11 +6,14 @@ import builtins
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._conversion import as_operand, asarray, is_weak
+from arrayx._conversion import as_operand, asarray, is_array, is_weak
 from arrayx._dtypes import DType, integer_range
+from arrayx._standard.data_types import result_type
 
 if TYPE_CHECKING:
     from arrayx._array import Array
+
+_KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
 def saturate(x: Array, dtype: DType) -> Array:
@@ -21,19 +24,19 @@ def saturate(x: Array, dtype: DType) -> Array:
     return asarray(x, dtype=dtype)
 
 
-def _as_bound(bound: Array | float, x: Array) -> Array | complex:
-    """Return a bound that does not promote `x`, unless it is a wider kind of number."""
-    if is_weak(bound):
-        if x.dtype.kind in "iu" and isinstance(bound, int):
-            low, high = integer_range(x.dtype)
-            return builtins.max(low, builtins.min(bound, high))
-        return bound
-    array = as_operand(bound, x.device)
-    if x.dtype.kind in "iu" and array.dtype.kind in "iu":
-        return saturate(array, x.dtype)
-    return (
-        asarray(array, dtype=x.dtype) if x.dtype.kind in "fc" and array.dtype.kind in f"biuf{x.dtype.kind}" else array
-    )
+def _within(bound: Array | complex, dtype: DType) -> Array | complex:
+    """Return a bound that does not promote `dtype`."""
+    if is_array(bound):
+        return saturate(bound, dtype) if {dtype.kind, bound.dtype.kind} <= {"i", "u"} else asarray(bound, dtype=dtype)
+    if dtype.kind in "iu" and isinstance(bound, int):
+        low, high = integer_range(dtype)
+        return builtins.max(low, builtins.min(bound, high))
+    return bound
+
+
+def _is_wider_kind(bound: Array | complex, dtype: DType) -> bool:
+    kind = (bound.dtype if is_array(bound) else result_type(bound)).kind
+    return _KIND_RANKS[kind] > _KIND_RANKS[dtype.kind]
 
 
 def clip(x: Array, /, min: Array | float | None = None, max: Array | float | None = None) -> Array:
@@ -42,8 +45,9 @@ def clip(x: Array, /, min: Array | float | None = None, max: Array | float | Non
     The result has the dtype of `x`, unless a bound is a wider kind of number, as a float is beside integers.
     """
     x = asarray(x)
-    if min is None:
-        return ops.cast(x, x.dtype) if max is None else ops.minimum(x, _as_bound(max, x))
-    if max is None:
-        return ops.maximum(x, _as_bound(min, x))
-    return ops.clamp(x, _as_bound(min, x), _as_bound(max, x))
+    bounds = [bound if is_weak(bound) else as_operand(bound, x.device) for bound in (min, max) if bound is not None]
+    if not any(_is_wider_kind(bound, x.dtype) for bound in bounds):
+        bounds = [_within(bound, x.dtype) for bound in bounds]
+    if len(bounds) == 2:
+        return ops.clamp(x, *bounds)
+    return (ops.minimum if min is None else ops.maximum)(x, *bounds) if bounds else ops.cast(x, x.dtype)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._axes import resolve_axis, with_length
-from arrayx._conversion import as_arrays, is_array
+from arrayx._conversion import as_indices, asarray
 from arrayx._dtypes import int64
 from arrayx._errors import error
 
@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 
 def take(x: Array, indices: Array, /, *, axis: int | None = None) -> Array:
     """Return the elements at `indices` along an axis, or of the flattened array."""
-    x, index = as_arrays(x, indices)
-    if index.size == 0 and not is_array(indices):
-        index = ops.cast(index, int64)
+    x = asarray(x)
+    index = as_indices(indices, x.device)
     return ops.gather(ops.reshape(x, -1), (index,), 0) if axis is None else ops.gather(x, (index,), axis)
 
 
@@ -30,7 +29,8 @@ def take_along_axis(x: Array, indices: Array, /, *, axis: int | None = -1) -> Ar
     Array([[1, 2, 3],
            [7, 8, 9]])
     """
-    x, indices = as_arrays(x, indices)
+    x = asarray(x)
+    indices = as_indices(indices, x.device)
     if axis is None:
         x, axis = ops.reshape(x, -1), 0
     axis = resolve_axis(axis, x.ndim)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._axes import along, as_ints, resolve_axes, resolve_axis, with_length
-from arrayx._conversion import as_arrays, as_operand, asarray
+from arrayx._conversion import as_arrays, as_indices, asarray
 from arrayx._errors import error
 from arrayx.devices import META, common_device
 
@@ -59,9 +60,9 @@ def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Arr
     if axis is None:
         x, axis = ops.reshape(x, -1), 0
     axis = resolve_axis(axis, x.ndim)
-    if isinstance(repeats, int):
-        return _multiply_axis(x, axis, repeats, in_runs=True)
-    counts = as_operand(repeats, x.device)
+    if isinstance(repeats, Integral):
+        return _multiply_axis(x, axis, int(repeats), in_runs=True)
+    counts = as_indices(repeats, x.device)
     if counts.shape not in ((), (1,), (x.shape[axis],)):
         raise error(ValueError, f"repeats of shape {counts.shape} do not match axis {axis} of shape {x.shape}")
     return ops.gather(x, (ops.repeat_indices(ops.broadcast_to(counts, x.shape[axis])),), axis)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._axes import require_choice
-from arrayx._conversion import as_operand, asarray, is_weak
+from arrayx._conversion import as_indices, as_operand, asarray, is_weak
 from arrayx._dtypes import integer_range, promote
 from arrayx._errors import error
 
@@ -37,7 +37,7 @@ def searchsorted(x1: Array, x2: Array | float, /, *, side: str = "left", sorter:
     require_choice("side", side, ("left", "right"))
     x1 = asarray(x1)
     if sorter is not None:
-        sorter = as_operand(sorter, x1.device)
+        sorter = as_indices(sorter, x1.device)
         if sorter.shape != x1.shape:
             raise error(ValueError, f"a sorter of shape {sorter.shape} does not match shape {x1.shape}")
         x1 = ops.gather(x1, (sorter,), 0)
