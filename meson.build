@@ -13,7 +13,7 @@ install_subdir(
   'src/arrayx',
   install_dir: python.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', '_table/__pycache__', 'ops/__pycache__', '_standard/__pycache__'],
+  exclude_directories: ['__pycache__', '_table/__pycache__'], # the generators import the table
 )
 
 blas_files = run_command(python, 'tools/find_openblas.py', check: true).stdout().splitlines()

@@ -102,6 +102,9 @@ ax_array *arrayx_flip(const ax_array *x, const ax_ints *axis) { return ax_flip(x
 ax_array *arrayx_diagonal(const ax_array *x, int64_t offset) { return ax_diagonal(x, offset); }
 ax_array *arrayx_real(const ax_array *x) { return ax_part(x, false); }
 ax_array *arrayx_imag(const ax_array *x) { return ax_part(x, true); }
+ax_array *arrayx_strided(const ax_array *x, const ax_ints *shape, const ax_ints *strides, int64_t offset) {
+    return GIVEN(shape) && GIVEN(strides) ? ax_strided(x, shape, strides, offset) : NULL;
+}
 ax_array *arrayx_bitcast(const ax_array *x, const ax_dtype *dtype) {
     return GIVEN(dtype) ? ax_bitcast(x, *dtype) : NULL;
 }
@@ -137,7 +140,11 @@ ax_array *arrayx_gather(const ax_array *x, const ax_arrays *indices, int64_t axi
 }
 
 ax_results arrayx_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value) {
-    return written(all_with(x, indices) && together(x, value->array) && ax_place(x, indices, axis, value));
+    return written(all_with(x, indices) && together(x, value->array) && ax_place(x, indices, axis, value, false));
+}
+
+ax_results arrayx_accumulate(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value) {
+    return written(all_with(x, indices) && together(x, value->array) && ax_place(x, indices, axis, value, true));
 }
 
 ax_array *arrayx_compress(const ax_array *x, const ax_array *mask) {

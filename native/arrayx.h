@@ -119,6 +119,7 @@ ax_array *arrayx_flip(const ax_array *x, const ax_ints *axis);
 ax_array *arrayx_diagonal(const ax_array *x, int64_t offset);
 ax_array *arrayx_real(const ax_array *x);
 ax_array *arrayx_imag(const ax_array *x);
+ax_array *arrayx_strided(const ax_array *x, const ax_ints *shape, const ax_ints *strides, int64_t offset);
 ax_array *arrayx_bitcast(const ax_array *x, const ax_dtype *dtype);
 
 ax_array *arrayx_cast(const ax_array *x, const ax_dtype *dtype, bool row_major);
@@ -130,6 +131,7 @@ ax_results arrayx_update(const ax_array *x, const char *op, const ax_operand *va
 
 ax_array *arrayx_gather(const ax_array *x, const ax_arrays *indices, int64_t axis);
 ax_results arrayx_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value);
+ax_results arrayx_accumulate(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value);
 ax_array *arrayx_compress(const ax_array *x, const ax_array *mask);
 ax_results arrayx_masked_fill(const ax_array *x, const ax_array *mask, const ax_operand *value);
 ax_array *arrayx_coordinates(const ax_array *x);

@@ -1,25 +1,20 @@
-"""The interpreter check, and the base record that views share."""
+"""The interpreter stack."""
 
-import gc
 import threading
-import weakref
-
-import numpy as np
-import pytest
 
 import arrayx as xp
-from arrayx._dispatch import interpreting, run_on_backend
+from arrayx._dispatch import interpreting, run_below
 
 
 class Log(list):
     def process(self, row, args):
         self.append(row.name)
-        return run_on_backend(row, args)
+        return run_below(row, args)
 
 
 class Doubling:
     def process(self, row, args):
-        return xp.multiply(run_on_backend(row, args), 2)
+        return xp.multiply(run_below(row, args), 2)
 
 
 def test_an_active_interpreter_sees_every_row():
@@ -45,21 +40,8 @@ def test_an_interpreter_does_not_see_other_threads():
     assert log == []
 
 
-def test_tracking_a_base_reaches_views_taken_earlier_and_no_other_array():
-    x, other = xp.zeros((2, 2)), xp.zeros(2)
-    earlier = x.T[0, :]
-    x._base.tracker = log = Log()
-    _ = other + other, earlier + other, -earlier[::-1]
-    assert log == ["add", "subview", "negative"]
-    for export in (np.asarray, np.from_dlpack):
-        with pytest.raises(BufferError, match="detach"):
-            export(earlier)
-
-
-def test_a_cycle_through_a_tracker_is_collected():
-    x = xp.zeros(2)
-    x._base.tracker = Log([x])
-    gone = weakref.ref(x)
-    del x
-    gc.collect()
-    assert gone() is None
+def test_an_interpreter_sees_tracked_ops_and_the_backward_pass():
+    x = xp.ones(1).requires_grad_()
+    with interpreting(log := Log()):
+        xp.sin(x).backward()
+    assert log == ["sin", "ones", "cos", "chain_multiply"]

@@ -266,3 +266,144 @@ def test_foreign_byte_order(xp):
     # MATH https://github.com/pytorch/pytorch/issues/3671
     src = np.array([1.5, -20.25, 300.0], dtype=np.dtype("f4").newbyteorder())
     _same(xp, xp.asarray(src) * 2.0, [3.0, -40.5, 600.0])
+
+
+def test_grad_where_unused_branch(xp):
+    """NaN gradient: 0 * inf from the branch that where() did not select."""
+
+    # MATH https://github.com/pytorch/pytorch/issues/156212
+    #      https://github.com/tinygrad/tinygrad/issues/12409
+    def f(x):
+        return xp.sum(xp.where(x > 1.0, xp.sqrt(x) + xp.log(x), 3.0 * x))
+
+    _same(xp, xp.grad(f)(_arr(xp, [-2.0, 0.0, 4.0])), [3.0, 3.0, 0.5], rtol=1e-12)
+
+
+def test_grad_second_order_at_zero_cotangent(xp):
+    """Masking a zero cotangent must not lose the second derivative there."""
+    # MATH sin(x)**2 = x**2 + O(x**4)
+    _same(xp, xp.grad(xp.grad(lambda x: xp.sin(x) ** 2))(_arr(xp, 0.0)), 2.0, rtol=1e-12)
+
+
+def test_grad_pow_at_zero(xp):
+    """NaN gradient: pow at base zero, by the base (x**0) and by the exponent (0**p)."""
+    # MATH https://github.com/jax-ml/jax/issues/14397
+    #      https://github.com/pytorch/pytorch/issues/27134
+    powers, zeros = _arr(xp, [0.0, 1.0, 2.0, 3.0]), _arr(xp, [0.0] * 4)
+    _same(xp, xp.grad(lambda x: xp.sum(x**powers))(zeros), [0.0, 1.0, 0.0, 0.0], what="base")
+    _same(xp, xp.grad(lambda p: xp.sum(zeros**p))(powers + 0.5), [0.0] * 4, what="exponent")
+
+
+def test_grad_ties_sum_to_one(xp):
+    """Ties: however a tied maximum shares its gradient, the shares add up to one."""
+    # MATH https://github.com/jax-ml/jax/pull/2195
+    #      https://github.com/tensorflow/tensorflow/issues/51681
+    tied, t = _arr(xp, [4.0, -1.0, 4.0, 4.0]), _arr(xp, 0.0)
+    forms = [lambda s: xp.max(tied + s), lambda s: xp.min(s - tied), lambda s: xp.maximum(s, s)]
+    for i, f in enumerate(forms):
+        _same(xp, xp.grad(f)(t), 1.0, rtol=1e-12, what=f"form {i}")
+
+
+def test_grad_repeated_indices(xp):
+    """Lost gradient: an element gathered several times must collect every share."""
+    # MATH https://github.com/pytorch/pytorch/issues/1528
+    #      https://github.com/pytorch/pytorch/issues/1631
+    where, weight = _arr(xp, [2, 0, 2, 2], "int64"), _arr(xp, [1.0, 10.0, 100.0, 1000.0])
+    for pick in (
+        lambda x: x[where],
+        lambda x: xp.take(x, where, axis=0),
+        lambda x: xp.take_along_axis(x, where, axis=0),
+    ):
+        _same(xp, xp.grad(lambda x: xp.sum(pick(x) * weight))(_arr(xp, [1.0] * 3)), [10.0, 0.0, 1101.0])
+
+
+def test_grad_logaddexp(xp):
+    """Wrong or NaN gradient: logaddexp at equal arguments and with log(0) terms."""
+    # MATH https://github.com/jax-ml/jax/issues/2107
+    #      https://github.com/pytorch/pytorch/issues/49724
+    zero, never = _arr(xp, 0.0), _arr(xp, -INF)
+    _same(xp, xp.grad(lambda t: xp.logaddexp(t, zero))(zero), 0.5, rtol=1e-12, what="tie")
+
+    def f(t):  # equals t
+        return xp.logaddexp(xp.logaddexp(t + never, t + never), t)
+
+    _same(xp, xp.grad(f)(_arr(xp, 1.5)), 1.0, rtol=1e-12, what="-inf")
+
+
+def test_grad_det_singular(xp):
+    """Wrong gradient: det is a polynomial, so a singular matrix has its cofactors as gradient."""
+    # MATH https://github.com/pytorch/pytorch/issues/104675
+    a = np.array([[1.0, 2, 0, 1], [0, 1, 3, 1], [2, 4, 0, 2], [1, 0, 1, 5]])  # row 2 = 2 * row 0
+    want = [
+        [(-1) ** (i + j) * round(np.linalg.det(np.delete(np.delete(a, i, 0), j, 1))) for j in range(4)]
+        for i in range(4)
+    ]
+    _same(xp, xp.grad(xp.linalg.det)(xp.asarray(a)), want, atol=1e-9)
+
+
+def test_grad_simple_vector_beside_repeated(xp):
+    """NaN gradient: repeated eigen- or singular values spoil an unrelated, simple vector."""
+    # MATH https://github.com/jax-ml/jax/issues/2311
+    base = _arr(xp, np.diag([1.0, 1.0, 5.0]))
+    push = _arr(xp, [[0, 0, 1], [0, 0, 0], [1, 0, 0]])
+    for name, top in [
+        ("eigh", lambda a: xp.linalg.eigh(a)[1][:, 2]),
+        ("svd", lambda a: xp.linalg.svd(a, full_matrices=False)[0][:, 0]),
+    ]:
+
+        def f(t):  # does not depend on the vector's sign; slope is 1 / (5 - 1)
+            v = top(base + t * push)
+            return v[0] * v[2]
+
+        _same(xp, xp.grad(f)(_arr(xp, 0.0)), 0.25, rtol=1e-9, what=name)
+
+
+def test_grad_through_slice_update(xp):
+    """In-place on a view: updating a slice must reroute the gradient of the whole array."""
+
+    # MATH https://github.com/pytorch/pytorch/issues/3313
+    def f(x):
+        y = x + 0.0
+        y[1:3] *= 3.0
+        y[0] = 2.0 * x[3]
+        return xp.sum(y * y)
+
+    _same(xp, xp.grad(f)(_arr(xp, [1.0, 2.0, 3.0, 4.0])), [0.0, 36.0, 54.0, 40.0])
+
+
+def test_grad_operand_overwritten_later(xp):
+    """Stale operand: overwriting a saved input must leave the gradient right."""
+
+    # MATH https://github.com/pytorch/pytorch/issues/31819
+    def f(x):
+        y = x + 0.0
+        out = xp.sum(y * y)
+        y[:2] = 0.0
+        return out
+
+    _same(xp, xp.grad(f)(_arr(xp, [1.0, 2.0, 3.0])), [2.0, 4.0, 6.0])
+
+
+def test_grad_survives_asarray(xp):
+    """Silent detach: SciPy passes every input through asarray, astype and the like."""
+    # MATH https://github.com/scipy/scipy/issues/24186
+    for keep in (
+        xp.asarray,
+        lambda x: xp.asarray(x, copy=True),
+        lambda x: xp.astype(x, xp.float64),
+        lambda x: xp.asarray(x, dtype=xp.float32),
+    ):
+        _same(xp, xp.grad(lambda x: xp.sum(keep(x) * x))(_arr(xp, [1.0, 4.0])), [2.0, 8.0])
+
+
+def test_grad_deep_chain(xp):
+    """Recursion: a graph deeper than Python's stack limit is walked and then freed."""
+
+    # MATH https://github.com/pytorch/pytorch/issues/5534
+    # 3000 is past the recursion limit; the report's C stack overflow needed over 50,000 steps.
+    def f(x):
+        for _ in range(3000):
+            x = x * 1.0001
+        return x
+
+    _same(xp, xp.grad(f)(_arr(xp, 1.0)), 1.0001**3000, rtol=1e-10)

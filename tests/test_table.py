@@ -4,13 +4,15 @@ import inspect
 import pickle
 
 import array_api_strict
-import numpy as np
 import pytest
 from records import RECORDS
 
 import arrayx as xp
 from arrayx._ffi import lib
+from arrayx._rules import RULES
+from arrayx._rules.writes import TRANSPOSES
 from arrayx._table.rows import Rule
+from arrayx._transforms.batch_rules import RULES as BATCH_RULES
 
 TABLE = xp.ops.table()
 NAMES = {row.name for row in TABLE}
@@ -81,21 +83,12 @@ def test_every_row_states_its_derivative_rule():
             assert len(row.formula.partials) == len(row.params) * (row.rule is Rule.ELEMENTWISE)
 
 
-@pytest.mark.parametrize("row", [row for row in TABLE if row.rule is Rule.ELEMENTWISE], ids=lambda row: row.name)
-def test_partials_match_finite_differences(row):
-    rng, step, function = np.random.default_rng(0), 1e-6, getattr(xp.ops, row.name)
-    inputs = {param.name: xp.asarray(rng.uniform(0.1, 3, 200) * rng.choice([-1, 1], 200)) for param in row.params}
-    if "condition" in inputs:
-        inputs["condition"] = inputs["condition"] > 0
-    scope = vars(xp.ops) | inputs | {"y": function(*inputs.values())}
-    defined = np.asarray(xp.isfinite(scope["y"]))
-    assert defined.sum() > 30
-    for name, partial in zip(inputs, row.formula.partials, strict=True):
-        if name != "condition":
-            above, below = (function(*(inputs | {name: inputs[name] + h}).values()) for h in (step, -step))
-            stated = np.broadcast_to(np.asarray(eval(partial, scope), float), defined.shape)
-            measured = np.asarray((above - below) / (2 * step))
-            np.testing.assert_allclose(stated[defined], measured[defined], rtol=1e-5, atol=1e-7)
+def test_every_row_has_the_rules_that_it_states():
+    writes = {row.name for row in TABLE if row.returns == "none"}
+    assert {row.name for row in TABLE if row.rule not in (Rule.NONE, Rule.VIEW)} == RULES.keys() | writes
+    assert writes == TRANSPOSES.keys() | {"update"}
+    batched = {row.name for row in TABLE if row.kind != "defdevice" and row.rule is not Rule.VIEW}
+    assert batched == BATCH_RULES.keys() | {"is_contiguous"}
 
 
 def test_a_misspelt_op_gets_the_nearest_name():

@@ -74,12 +74,14 @@ static ax_array *select_elements(selection *s, const ax_array *x, const ax_array
 
 enum { PLAIN, INDEXED, OFFSETS, OPERANDS };
 
+typedef enum { READ, WRITE, ADD } motion;
+
 typedef struct {
     ax_walk walk; /* over blocks of the two innermost dimensions */
     int64_t block[2], length[2], strides[2][OPERANDS];
     char *data[OPERANDS];
-    int64_t itemsize;
-    bool writing;
+    ax_dtype dtype;
+    motion motion;
 } transfer;
 
 static inline __attribute__((always_inline)) void move_rows(const transfer *t, int64_t size, bool writing, int64_t rows,
@@ -103,6 +105,24 @@ static inline __attribute__((always_inline)) void move_rows(const transfer *t, i
     }
 }
 
+static void add_rows(const transfer *t, int64_t rows, int64_t cols, char *const *data) {
+    const int64_t size = ax_itemsize(t->dtype), *step = t->strides[0], *down = t->strides[1];
+    const ax_loop add = ax_kernels.elementwise[AX_OP_add][t->dtype];
+    int64_t run = step[OFFSETS] == 0 && step[PLAIN] == size && step[INDEXED] == size ? cols : 1;
+    for (int64_t r = 0; r < rows; r++)
+        for (int64_t c = 0; c < cols; c += run) {
+            int64_t offset = *(const int64_t *)(data[OFFSETS] + r * down[OFFSETS] + c * step[OFFSETS]);
+            char *sum = data[INDEXED] + r * down[INDEXED] + c * step[INDEXED] + offset;
+            const char *term = data[PLAIN] + r * down[PLAIN] + c * step[PLAIN];
+            if (run == 1 && t->dtype == AX_F64)
+                *(double *)sum += *(const double *)term;
+            else if (run == 1 && t->dtype == AX_F32)
+                *(float *)sum += *(const float *)term;
+            else
+                add(run, sum, sum, term, NULL);
+        }
+}
+
 static bool move_blocks(void *context, int64_t begin, int64_t end) {
     const transfer *t = context;
     ax_cursor at;
@@ -111,8 +131,13 @@ static bool move_blocks(void *context, int64_t begin, int64_t end) {
         int64_t rows = ax_min(t->block[1], t->length[1] - at.index[1] * t->block[1]);
         char *data[OPERANDS];
         for (int k = 0; k < OPERANDS; k++) data[k] = t->data[k] + at.offsets[k];
-#define MOVE(size) t->writing ? move_rows(t, size, true, rows, cols, data) : move_rows(t, size, false, rows, cols, data)
-        switch (t->itemsize) {
+        if (t->motion == ADD) {
+            add_rows(t, rows, cols, data);
+            continue;
+        }
+#define MOVE(size)                                                                                                     \
+    t->motion == WRITE ? move_rows(t, size, true, rows, cols, data) : move_rows(t, size, false, rows, cols, data)
+        switch (ax_itemsize(t->dtype)) {
         case 1: MOVE(1); break;
         case 2: MOVE(2); break;
         case 4: MOVE(4); break;
@@ -125,19 +150,19 @@ static bool move_blocks(void *context, int64_t begin, int64_t end) {
 
 /* Moves the selected elements of `x` to or from `plain`, which has its dtype and broadcasts to the selection. */
 static void move_selected(const selection *s, const ax_array *x, const ax_array *offsets, const ax_array *plain,
-                          bool writing) {
+                          motion motion) {
     enum { BLOCK = 4096 };
     int64_t in_plain[AX_MAX_DIMS];
-    transfer t = {.data = {ax_data(plain), ax_data(x), ax_data(offsets)}, ax_itemsize(x->dtype), writing};
+    transfer t = {.data = {ax_data(plain), ax_data(x), ax_data(offsets)}, x->dtype, motion};
     ax_broadcast_strides(plain, s->ndim, in_plain);
     ax_plan_walk(&t.walk, s->ndim, s->shape, OPERANDS, (const int64_t *[]){in_plain, s->in_x, s->in_offsets}, false);
-    double cost = (double)t.walk.size * (t.walk.strides[0][OFFSETS] ? AX_COST_SCALAR : 3 * t.itemsize);
+    double cost = (double)t.walk.size * (t.walk.strides[0][OFFSETS] ? AX_COST_SCALAR : 3 * ax_itemsize(t.dtype));
     for (int d = 0; d < 2; d++) {
         memcpy(t.strides[d], t.walk.strides[d], sizeof t.strides[d]);
         t.block[d] = ax_min(t.walk.shape[d], d ? BLOCK / t.block[0] : BLOCK);
         t.length[d] = ax_block_dimension(&t.walk, d, t.block[d]);
     }
-    if (writing) { /* in order, so that the last of repeated indices wins */
+    if (motion != READ) { /* in order, so that the last of repeated indices wins */
         ax_announce_work(cost);
         move_blocks(&t, 0, t.walk.size);
     } else {
@@ -149,16 +174,22 @@ ax_array *ax_gather(const ax_array *x, const ax_arrays *indices, int64_t axis) {
     selection s;
     AX_LOCAL ax_array *offsets = select_elements(&s, x, indices, axis);
     ax_array *out = offsets ? ax_new(s.ndim, s.shape, x->dtype, x->device) : NULL;
-    if (out && ax_has_work(out)) move_selected(&s, x, offsets, out, false);
+    if (out && ax_has_work(out)) move_selected(&s, x, offsets, out, READ);
     return out;
 }
 
-bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value) {
+bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value, bool adding) {
+    if (adding && (ax_is_half(x->dtype) || !ax_is_aligned(x))) { /* there is no loop that adds these in place */
+        AX_LOCAL ax_array *sums = ax_require_writable(x) ? ax_copy(x, ax_computed_as(x->dtype), false) : NULL;
+        if (!sums || !ax_place(sums, indices, axis, value, true)) return false;
+        ax_copy_into(x, sums);
+        return true;
+    }
     selection s;
     AX_LOCAL ax_array *offsets = select_elements(&s, x, indices, axis);
     if (!offsets || !ax_check_shape(s.ndim, s.shape, x->dtype)) return false;
     AX_LOCAL ax_array *given = ax_value_to_write(x, value, s.ndim, s.shape, false);
     AX_LOCAL ax_array *source = given ? ax_converted(given, x->dtype) : NULL;
-    if (source && ax_has_work(x) && offsets->size) move_selected(&s, x, offsets, source, true);
+    if (source && ax_has_work(x) && offsets->size) move_selected(&s, x, offsets, source, adding ? ADD : WRITE);
     return source != NULL;
 }

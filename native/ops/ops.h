@@ -26,6 +26,7 @@ ax_array *ax_squeeze(const ax_array *x, const ax_ints *axes);
 ax_array *ax_flip(const ax_array *x, const ax_ints *axes);
 ax_array *ax_diagonal(const ax_array *x, int64_t offset);
 ax_array *ax_part(const ax_array *x, bool imaginary);
+ax_array *ax_strided(const ax_array *x, const ax_ints *shape, const ax_ints *strides, int64_t offset);
 ax_array *ax_bitcast(const ax_array *x, ax_dtype dtype);
 bool ax_require_matrices(const ax_array *x);
 
@@ -42,7 +43,7 @@ ax_array *ax_value_to_write(const ax_array *target, const ax_operand *value, int
 
 /* gather.c */
 ax_array *ax_gather(const ax_array *x, const ax_arrays *indices, int64_t axis);
-bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value);
+bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value, bool adding);
 
 /* masks.c */
 ax_array *ax_compress(const ax_array *x, const ax_array *mask);

@@ -214,6 +214,45 @@ ax_array *ax_part(const ax_array *x, bool imaginary) {
     return view;
 }
 
+/* Whether each axis steps over all that the finer ones span, so that no element appears twice. */
+static bool is_nested(const ax_ints *shape, const ax_ints *strides) {
+    for (int i = 0; i < shape->count; i++) {
+        int64_t step = ax_magnitude(strides->items[i]), span = 0;
+        for (int j = 0; j < shape->count; j++)
+            if (j != i && shape->items[j] > 1 && ax_magnitude(strides->items[j]) <= step)
+                span += (shape->items[j] - 1) * ax_magnitude(strides->items[j]);
+        if (shape->items[i] > 1 && step <= span) return false;
+    }
+    return true;
+}
+
+ax_array *ax_strided(const ax_array *x, const ax_ints *shape, const ax_ints *strides, int64_t offset) {
+    if (x->ndim == 0 || shape->count != strides->count)
+        return ax_null(AX_VALUE_ERROR, "needs an axis to replace, and one stride for each length of %s",
+                       AX_DIMS(shape->count, shape->items));
+    int last = x->ndim - 1;
+    if (!check_ndim(last + shape->count)) return NULL;
+    layout l;
+    start(&l);
+    for (int i = 0; i < last; i++) keep_axis(&l, x, i);
+    __int128 reach[2] = {offset, offset};
+    bool empty = false;
+    for (int i = 0; i < shape->count; i++) {
+        add_axis(&l, shape->items[i], shape->items[i] > 1 ? strides->items[i] * x->strides[last] : 0);
+        empty |= shape->items[i] == 0;
+    }
+    if (!ax_check_shape(l.ndim, l.shape, x->dtype)) return NULL;
+    for (int i = 0; i < shape->count; i++)
+        reach[strides->items[i] > 0] += (__int128)(shape->items[i] - 1) * strides->items[i];
+    if (!empty && (reach[0] < 0 || reach[1] >= x->shape[last]))
+        return ax_null(AX_VALUE_ERROR,
+                       "shape %s with strides %s and offset %" PRId64 " reaches outside an axis of length %" PRId64,
+                       AX_DIMS(shape->count, shape->items), AX_DIMS(strides->count, strides->items), offset,
+                       x->shape[last]);
+    l.shift = offset * x->strides[last];
+    return empty || is_nested(shape, strides) ? view_as(x, &l) : read_only(view_as(x, &l));
+}
+
 ax_array *ax_bitcast(const ax_array *x, ax_dtype dtype) {
     int64_t from = ax_itemsize(x->dtype), to = ax_itemsize(dtype);
     ax_window window;

@@ -6,11 +6,22 @@
 
 #include "runtime/array.h"
 
-/* What all views of one storage share. Until an array is viewed or tracked, it borrows its device's record. */
+/* What every array over one storage shares, whichever base record it has. */
+typedef struct {
+    Py_ssize_t references;
+    int64_t version;        /* counts writes */
+    struct py_saved *saved; /* the values that must be copied before the next write */
+} py_memory;
+
+/* What a root array and its views share. Until an array is viewed or tracked, it borrows its device's record. */
 typedef struct {
     PyObject_HEAD
     PyObject *device, *backend;
-    PyObject *tracker; /* NULL unless an interpreter follows this storage */
+    PyObject *tracker; /* NULL unless a level follows these arrays */
+    PyObject *level;   /* the tracker's, which receives their ops */
+    int64_t rank;      /* the level's: of several, the highest goes first */
+    ax_array *root;    /* the root's layout, without storage; NULL until there is a view */
+    py_memory *memory; /* NULL until it is needed */
     bool borrowed;
 } py_base;
 
@@ -21,9 +32,10 @@ typedef struct {
     py_base *base;
     PyObject *shape; /* made on first use */
     PyObject *weak_references;
+    bool is_root;
 } py_handle;
 
-extern PyTypeObject py_base_type, py_handle_type;
+extern PyTypeObject py_base_type, py_handle_type, py_saved_type;
 
 /* The objects that the Python layer lends the bridge, each under its field's name. */
 #define PY_EACH_HOOK(X)                                                                                                \
@@ -48,6 +60,9 @@ static inline bool py_is_exact_scalar(PyObject *object) {
     PyObject *py_##name(__attribute__((unused)) PyObject *module, PyObject *const *args, Py_ssize_t count)
 
 bool py_expect_arguments(Py_ssize_t count, Py_ssize_t expected);
+
+/* The same, and returns the first argument, which must be an array. */
+py_handle *py_first_handle(PyObject *const *args, Py_ssize_t count, Py_ssize_t expected);
 
 /* calls.c */
 
@@ -88,14 +103,39 @@ PyObject *py_from_results(ax_results results);
 PyObject *py_from_scalar(ax_scalar scalar);
 PyObject *py_from_text(const char *text);
 
-/* The record that a device's arrays start with. */
-py_base *py_device_base(int device);
+/* Takes over `x`, which may be NULL after an error in the core, and a reference to `base`, which may be NULL too. */
+PyObject *py_new_handle(ax_array *x, py_base *base, bool is_root);
+
+/* base.c. The records returned are borrowed, except the new ones. */
+py_base *py_device_base(int device); /* the record that a device's arrays start with */
+py_base *py_own_base(py_handle *handle);
+py_base *py_base_for_view(py_handle *parent);
+py_base *py_new_base(py_base *like);          /* untracked, on the same device */
+py_base *py_new_base_over(py_handle *handle); /* the same, and sharing the handle's memory record */
+py_memory *py_memory_of(py_handle *handle);
+bool py_set_base_tracker(py_base *base, PyObject *tracker);
+ax_array *py_without_storage(const ax_array *x);
 PY_FUNCTION(register_device);
+
+/* tracking.c */
+PY_FUNCTION(set_tracker);
+PY_FUNCTION(wrap);
+PY_FUNCTION(wrap_batch);
+PY_FUNCTION(view_within);
+PY_FUNCTION(separate);
+PY_FUNCTION(make_root);
+PY_FUNCTION(hollow);
+
+/* saved.c */
+PY_FUNCTION(save);
+PY_FUNCTION(list_saved);
 
 /* dispatch.c */
 PY_FUNCTION(backend_for);
 PY_FUNCTION(backend_for_arrays);
 PY_FUNCTION(backend_for_operator);
+PY_FUNCTION(backend_for_write);
+PY_FUNCTION(backend_among);
 PY_FUNCTION(backend_on);
 PY_FUNCTION(count_interpreters);
 

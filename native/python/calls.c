@@ -45,3 +45,8 @@ PyObject *py_raise(void) {
 bool py_expect_arguments(Py_ssize_t count, Py_ssize_t expected) {
     return count == expected || py_fail(AX_TYPE_ERROR, "expected %zd arguments, not %zd", expected, count);
 }
+
+py_handle *py_first_handle(PyObject *const *args, Py_ssize_t count, Py_ssize_t expected) {
+    const ax_array *x;
+    return py_expect_arguments(count, expected) && py_array_argument(args[0], &x, NULL) ? (py_handle *)args[0] : NULL;
+}

@@ -1,26 +1,56 @@
-/* The check that starts every op: plain arrays on one device go straight to its backend, and all else to the
- * dispatcher in Python, which converts operands, reports mixed devices and runs interpreters. */
+/* The check that starts every op. Arrays on one device go to the highest level that tracks one of them, or else
+ * straight to the device's backend. All else goes to the dispatcher in Python, which converts operands, reports
+ * mixed devices, protects saved values and runs interpreters. */
 #include "python/bridge.h"
 
 static Py_ssize_t interpreters; /* active on any thread */
 
+static inline const py_base *higher(const py_base *top, const py_base *base) {
+    return !top || (base->tracker && (!top->tracker || base->rank > top->rank)) ? base : top;
+}
+
+static inline PyObject *receiver(const py_base *top) { return Py_NewRef(top->tracker ? top->level : top->backend); }
+
 static inline PyObject *choose(PyObject *const *args, Py_ssize_t count, bool scalars, PyObject *dispatcher) {
-    const py_base *first = NULL;
+    const py_base *top = NULL;
     for (Py_ssize_t i = 0; i < count; i++) {
         if (Py_TYPE(args[i]) == (PyTypeObject *)py_hooks.array_type) {
             const py_base *base = ((py_handle *)args[i])->base;
-            if (base->tracker || (first && first->device != base->device)) return Py_NewRef(dispatcher);
-            first = base;
+            if (top && top->device != base->device) return Py_NewRef(dispatcher);
+            top = higher(top, base);
         } else if (!scalars || !py_is_exact_scalar(args[i])) {
             return Py_NewRef(dispatcher);
         }
     }
-    return Py_NewRef(first && !interpreters ? first->backend : dispatcher);
+    return top && !interpreters ? receiver(top) : Py_NewRef(dispatcher);
 }
 
 PY_FUNCTION(backend_for) { return choose(args, count, true, py_hooks.dispatcher); }
 PY_FUNCTION(backend_for_arrays) { return choose(args, count, false, py_hooks.dispatcher); }
 PY_FUNCTION(backend_for_operator) { return choose(args, count, true, py_hooks.operator_dispatcher); }
+
+/* backend_for_write(target, *operands) */
+PY_FUNCTION(backend_for_write) {
+    if (count == 0 || !py_is_array(args[0])) return Py_NewRef(py_hooks.dispatcher);
+    py_memory *memory = ((py_handle *)args[0])->base->memory;
+    if (memory) memory->version++;
+    return memory && memory->saved ? Py_NewRef(py_hooks.dispatcher) : choose(args, count, true, py_hooks.dispatcher);
+}
+
+static const py_base *highest_in(PyObject *tuple, const py_base *top, bool descend) {
+    for (Py_ssize_t i = 0; PyTuple_Check(tuple) && i < PyTuple_GET_SIZE(tuple); i++) {
+        PyObject *item = PyTuple_GET_ITEM(tuple, i);
+        top = py_is_array(item) ? higher(top, ((py_handle *)item)->base) : descend ? highest_in(item, top, false) : top;
+    }
+    return top;
+}
+
+/* backend_among(args): the level or backend for a row's checked arguments, or None if they hold no array. */
+PY_FUNCTION(backend_among) {
+    if (!py_expect_arguments(count, 1)) return NULL;
+    const py_base *top = highest_in(args[0], NULL, true);
+    return top ? receiver(top) : Py_NewRef(Py_None);
+}
 
 /* backend_on(device) */
 PY_FUNCTION(backend_on) {

@@ -1,90 +1,6 @@
 /* The Python objects that own descriptors, and the core's results as Python objects. */
 #include "python/bridge.h"
 
-/* Base records */
-
-static PyObject *device_bases; /* by device number */
-
-static py_base *new_base(PyObject *device, PyObject *backend) {
-    py_base *base = (py_base *)PyType_GenericAlloc(&py_base_type, 0);
-    if (base) base->device = Py_NewRef(device), base->backend = Py_NewRef(backend);
-    return base;
-}
-
-static int visit_base(py_base *self, visitproc visit, void *arg) {
-    Py_VISIT(self->tracker);
-    return 0;
-}
-
-static int clear_base(py_base *self) {
-    Py_CLEAR(self->tracker);
-    return 0;
-}
-
-static void free_base(py_base *self) {
-    PyObject_GC_UnTrack(self);
-    clear_base(self);
-    Py_DECREF(self->device);
-    Py_DECREF(self->backend);
-    PyObject_GC_Del(self);
-}
-
-static PyObject *tracker_of(py_base *self, __attribute__((unused)) void *closure) {
-    return Py_NewRef(self->tracker ? self->tracker : Py_None);
-}
-
-static int set_tracker(py_base *self, PyObject *tracker, __attribute__((unused)) void *closure) {
-    Py_XSETREF(self->tracker, tracker == Py_None ? NULL : Py_XNewRef(tracker));
-    return 0;
-}
-
-PyTypeObject py_base_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "arrayx._ffi.Base",
-    .tp_doc = "The record that all views of one storage share.",
-    .tp_basicsize = sizeof(py_base),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
-    .tp_traverse = (traverseproc)visit_base,
-    .tp_clear = (inquiry)clear_base,
-    .tp_dealloc = (destructor)free_base,
-    .tp_getset = (PyGetSetDef[]){{"tracker", (getter)tracker_of, (setter)set_tracker, NULL, NULL}, {0}},
-};
-
-/* register_device(device, backend) */
-PY_FUNCTION(register_device) {
-    if (!py_expect_arguments(count, 2) || (!device_bases && !(device_bases = PyDict_New()))) return NULL;
-    PyObject *number = PyObject_GetAttrString(args[0], "_number");
-    py_base *base = number ? new_base(args[0], args[1]) : NULL;
-    if (base) base->borrowed = true;
-    bool stored = base && PyDict_SetDefault(device_bases, number, (PyObject *)base);
-    Py_XDECREF(number);
-    Py_XDECREF(base);
-    return stored ? Py_NewRef(Py_None) : NULL;
-}
-
-py_base *py_device_base(int device) {
-    static py_base *latest;
-    static int latest_device;
-    if (latest && latest_device == device) return latest;
-    PyObject *number = PyLong_FromLong(device);
-    latest = number && device_bases ? (py_base *)PyDict_GetItemWithError(device_bases, number) : NULL;
-    latest_device = device;
-    Py_XDECREF(number);
-    if (!latest) (void)py_fail(AX_VALUE_ERROR, "there is no device number %d", device);
-    return latest;
-}
-
-static py_base *own_base(py_handle *handle) {
-    if (!handle->base->borrowed) return handle->base;
-    py_base *base = new_base(handle->base->device, handle->base->backend);
-    if (!base) return NULL;
-    /* The allocation can start a collection, and with it another thread that views this array too. */
-    if (handle->base->borrowed)
-        Py_SETREF(handle->base, base);
-    else
-        Py_DECREF(base);
-    return handle->base;
-}
-
 /* Handles */
 
 static int visit_handle(py_handle *self, visitproc visit, void *arg) {
@@ -122,9 +38,12 @@ GETTER(dtype) { return Py_NewRef(PyTuple_GET_ITEM(py_hooks.dtypes, self->array->
 GETTER(ndim) { return PyLong_FromLong(self->array->ndim); }
 GETTER(size) { return PyLong_FromLongLong(self->array->size); }
 GETTER(device) { return Py_NewRef(self->base->device); }
-GETTER(base) { return Py_XNewRef(own_base(self)); }
-GETTER(tracker) { return tracker_of(self->base, NULL); }
+GETTER(base) { return Py_XNewRef(py_own_base(self)); }
+GETTER(tracker) { return Py_NewRef(self->base->tracker ? self->base->tracker : Py_None); }
 GETTER(strides) { return tuple_of(self->array->ndim, self->array->strides); }
+GETTER(offset) { return PyLong_FromLongLong(self->array->offset); }
+GETTER(is_root) { return PyBool_FromLong(self->is_root); }
+GETTER(version) { return PyLong_FromLongLong(self->base->memory ? self->base->memory->version : 0); }
 GETTER(read_only) { return PyBool_FromLong(self->array->read_only); }
 
 #define ATTRIBUTE(name, getter_name, doc) {name, (getter)get_##getter_name, NULL, doc, NULL}
@@ -138,6 +57,9 @@ static PyGetSetDef attributes[] = {
     ATTRIBUTE("_base", base, "The record that this array shares with its views."),
     ATTRIBUTE("_tracker", tracker, "The base record's tracker, or None."),
     ATTRIBUTE("_strides", strides, "The step along each axis, in bytes."),
+    ATTRIBUTE("_offset", offset, "The place of the first element in the storage, in bytes."),
+    ATTRIBUTE("_is_root", is_root, "Whether the other arrays on the base record are views of this one."),
+    ATTRIBUTE("_version", version, "The number of writes to the storage since it was first wrapped or saved."),
     ATTRIBUTE("_read_only", read_only, "Whether writes are refused."),
     {0},
 };
@@ -155,19 +77,31 @@ PyTypeObject py_handle_type = {
 
 /* Results */
 
-PyObject *py_from_array(ax_array *x) {
-    if (!x) return py_raise();
+PyObject *py_new_handle(ax_array *x, py_base *base, bool is_root) {
     PyTypeObject *type = (PyTypeObject *)py_hooks.array_type;
-    /* A view's tag is the handle that it was taken from, which the caller still holds. */
-    py_base *base = x->tag ? own_base(x->tag) : py_device_base(x->device);
-    py_handle *handle = base ? (py_handle *)type->tp_alloc(type, 0) : NULL;
+    py_handle *handle = x && base ? (py_handle *)type->tp_alloc(type, 0) : NULL;
     if (!handle) {
         ax_release(x);
-        return NULL;
+        Py_XDECREF(base);
+        return py_raise();
     }
     handle->array = x;
-    handle->base = (py_base *)Py_NewRef(base);
+    handle->base = base;
+    handle->is_root = is_root;
     return x->tag = handle;
+}
+
+/* Whether a view has its parent's elements or their real or imaginary parts, and not just its bytes. */
+static bool keeps_meaning(const ax_array *view, const ax_array *parent) {
+    return view->dtype == parent->dtype || (view->dtype == ax_real_of(parent->dtype) && ax_same_shape(view, parent));
+}
+
+PyObject *py_from_array(ax_array *x) {
+    if (!x) return py_raise();
+    py_handle *parent = x->tag; /* a view's tag is the handle that it was taken from, which the caller still holds */
+    if (parent && !keeps_meaning(x, parent->array)) return py_new_handle(x, py_new_base_over(parent), true);
+    return py_new_handle(x, (py_base *)Py_XNewRef(parent ? py_base_for_view(parent) : py_device_base(x->device)),
+                         !parent);
 }
 
 PyObject *py_from_results(ax_results results) {

@@ -24,7 +24,18 @@ static PyMethodDef methods[] = {
     METHOD(backend_for),
     METHOD(backend_for_arrays),
     METHOD(backend_for_operator),
+    METHOD(backend_for_write),
+    METHOD(backend_among),
     METHOD(backend_on),
+    METHOD(set_tracker),
+    METHOD(wrap),
+    METHOD(wrap_batch),
+    METHOD(view_within),
+    METHOD(separate),
+    METHOD(make_root),
+    METHOD(hollow),
+    METHOD(save),
+    METHOD(list_saved),
     METHOD(count_interpreters),
     METHOD(key_kind),
     METHOD(from_nested),
@@ -41,7 +52,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "arrayx._ffi",
 PyObject *py_new_bridge(void) {
     py_install_host_hooks();
     PyObject *module = PyType_Ready(&py_exporter_type) < 0 ? NULL : PyModule_Create(&definition);
-    if (module && (PyModule_AddType(module, &py_base_type) < 0 || PyModule_AddType(module, &py_handle_type) < 0))
+    if (module && (PyModule_AddType(module, &py_base_type) < 0 || PyModule_AddType(module, &py_handle_type) < 0 ||
+                   PyModule_AddType(module, &py_saved_type) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -7,7 +7,7 @@ Array(14.)
 
 from math import e, inf, nan, pi
 
-from arrayx import _dispatch, fft, linalg, ops  # noqa: F401 (importing _dispatch installs the slow path)
+from arrayx import _dispatch, autograd, fft, linalg, ops  # noqa: F401 (importing _dispatch installs the slow path)
 from arrayx._array import Array
 from arrayx._conversion import asarray, from_dlpack
 from arrayx._dtypes import (
@@ -33,7 +33,7 @@ from arrayx._dtypes import (
 from arrayx._errors import AxisError
 from arrayx._printing import get_printoptions, set_printoptions
 from arrayx._runtime import empty_cache, get_num_threads, memory_stats, set_num_threads
-from arrayx._standard.creation import empty_like, full, full_like, meshgrid, ones_like, tril, triu, zeros_like
+from arrayx._standard.creation import empty_like, full, full_like, linspace, meshgrid, ones_like, tril, triu, zeros_like
 from arrayx._standard.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
 from arrayx._standard.elementwise import clip
 from arrayx._standard.indexing import take, take_along_axis
@@ -44,6 +44,12 @@ from arrayx._standard.searching import nonzero, searchsorted
 from arrayx._standard.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from arrayx._standard.statistics import std
 from arrayx._standard.utility import diff
+from arrayx._transforms.anomaly import detect_anomaly
+from arrayx._transforms.custom import custom_jvp, custom_vjp
+from arrayx._transforms.gradients import grad, hvp, jvp, value_and_grad, vjp
+from arrayx._transforms.replay import checkpoint
+from arrayx._transforms.tape import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from arrayx._transforms.vmap import hessian, jacfwd, jacrev, vmap
 from arrayx.devices import (
     Device,
     default_device,
@@ -103,7 +109,6 @@ from arrayx.ops import (
     isnan,
     less,
     less_equal,
-    linspace,
     log,
     log1p,
     log2,
@@ -182,6 +187,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "autograd",
     "bfloat16",
     "bitwise_and",
     "bitwise_invert",
@@ -195,6 +201,7 @@ __all__ = [
     "broadcast_to",
     "can_cast",
     "ceil",
+    "checkpoint",
     "clip",
     "complex64",
     "complex128",
@@ -206,7 +213,10 @@ __all__ = [
     "count_nonzero",
     "cumulative_prod",
     "cumulative_sum",
+    "custom_jvp",
+    "custom_vjp",
     "default_device",
+    "detect_anomaly",
     "device_available",
     "device_count",
     "diff",
@@ -215,6 +225,7 @@ __all__ = [
     "empty",
     "empty_cache",
     "empty_like",
+    "enable_grad",
     "equal",
     "exp",
     "expand_dims",
@@ -235,8 +246,11 @@ __all__ = [
     "get_default_dtype",
     "get_num_threads",
     "get_printoptions",
+    "grad",
     "greater",
     "greater_equal",
+    "hessian",
+    "hvp",
     "hypot",
     "iinfo",
     "imag",
@@ -245,11 +259,15 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "is_grad_enabled",
     "isdtype",
     "isfinite",
     "isin",
     "isinf",
     "isnan",
+    "jacfwd",
+    "jacrev",
+    "jvp",
     "less",
     "less_equal",
     "linalg",
@@ -278,6 +296,7 @@ __all__ = [
     "negative",
     "newaxis",
     "nextafter",
+    "no_grad",
     "nonzero",
     "not_equal",
     "ones",
@@ -299,6 +318,7 @@ __all__ = [
     "searchsorted",
     "set_default_device",
     "set_default_dtype",
+    "set_grad_enabled",
     "set_num_threads",
     "set_printoptions",
     "sign",
@@ -331,8 +351,11 @@ __all__ = [
     "unique_inverse",
     "unique_values",
     "unstack",
+    "value_and_grad",
     "var",
     "vecdot",
+    "vjp",
+    "vmap",
     "where",
     "zeros",
     "zeros_like",

@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from arrayx import _export, _indexing, _pickling, _printing, _ufuncs, ops
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
 from arrayx._errors import error
-from arrayx._ffi import Handle, backend_for, backend_for_arrays, key_kind, set_hook, to_nested
+from arrayx._ffi import Handle, backend_for_arrays, backend_for_write, key_kind, set_hook, to_nested
 from arrayx._indexing import ELEMENT, VIEW
+from arrayx._levels import concrete, is_batched
 from arrayx._operators import Operators
+from arrayx._transforms import tape
+from arrayx._transforms.detach import detach
 from arrayx.devices import Device
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from types import ModuleType
 
+    from arrayx._transforms.graph import Lineage
     from arrayx._typing import DeviceLike
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -30,7 +34,9 @@ class Array(Operators):
     """
 
     __module__ = "arrayx"
-    __slots__ = ()
+    __slots__ = ("_grad", "_lineage")
+    _grad: Array | None
+    _lineage: Lineage
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
@@ -76,7 +82,7 @@ class Array(Operators):
             value = as_operand(value, self.device, self.dtype)
         if key_kind(self, key):
             target = backend_for_arrays(self).subview(self, key)
-            backend_for(target, value).assign(target, value)
+            backend_for_write(target, value).assign(target, value)
         else:
             _indexing.write(self, key, value)
 
@@ -121,7 +127,9 @@ class Array(Operators):
 
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""
-        return to_nested(self)
+        if is_batched(self):
+            raise error(ValueError, "under vmap an array has values for each member, and so no single list")
+        return to_nested(concrete(self))
 
     def _scalar(self, kinds: str, target: str) -> Any:
         if self.ndim:
@@ -159,6 +167,49 @@ class Array(Operators):
     def __format__(self, spec: str, /) -> str:
         return format(self._scalar("biufc", "a formatted number"), spec) if spec else str(self)
 
+    # The tape
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether ops on this array are recorded for a backward pass."""
+        return tape.requires_grad(self)
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: bool) -> None:
+        tape.set_requires_grad(self, bool(requires_grad))
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Make this array a leaf of the tape, whose `grad` collects its gradients; or stop. Returns the array."""
+        tape.set_requires_grad(self, bool(requires_grad))
+        return self
+
+    @property
+    def grad(self) -> Array | None:
+        """The sum of this leaf's gradients from `backward` so far, or None. Set it to None to start again."""
+        return getattr(self, "_grad", None)
+
+    @grad.setter
+    def grad(self, gradient: Array | None) -> None:
+        self._grad = tape.checked_gradient(self, gradient)
+
+    def backward(
+        self, gradient: Array | None = None, retain_graph: bool | None = None, create_graph: bool = False
+    ) -> None:
+        """Add this array's gradient to the `grad` of each leaf that it depends on.
+
+        `gradient` is the cotangent of this array, which a real scalar may omit. The graph is freed unless
+        `retain_graph`. With `create_graph` the pass is itself recorded, so the gradients can be differentiated.
+        """
+        tape.backward(self, gradient, retain_graph, create_graph)
+
+    def detach(self) -> Array:
+        """Return an array over the same memory that is a constant to the tape and to every transform."""
+        return detach(self)
+
+    def register_hook(self, hook: Callable[[Array], Array | None]) -> tape.RemovableHandle:
+        """Call `hook` on this array's gradient in each backward pass. If it returns an array, that is used instead."""
+        return tape.register_hook(self, hook)
+
     # Interchange
 
     def __dlpack__(
@@ -191,7 +242,7 @@ class Array(Operators):
         return ops.cast(self, self.dtype)
 
     def __deepcopy__(self, memo: dict[int, Any], /) -> Array:
-        return ops.cast(self, self.dtype)
+        return tape.deep_copy(self)
 
 
 set_hook("array_type", Array)

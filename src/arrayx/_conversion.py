@@ -40,6 +40,8 @@ def is_weak(obj: object) -> TypeGuard[complex]:
 
 def as_scalar(obj: Any) -> complex:
     """Return the Python number that a 0-d array or another kind of number holds."""
+    if is_array(obj) and obj._tracker is not None and obj.dtype.kind in "fc":
+        raise error(TypeError, "this argument is a plain number, and would lose a gradient; call detach() first")
     if getattr(obj, "ndim", None) == 0 and hasattr(obj, "item"):
         obj = obj.item()
     if isinstance(obj, SCALAR_TYPES):

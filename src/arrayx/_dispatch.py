@@ -1,8 +1,4 @@
-"""The slow path of every op. It converts foreign operands, reports mixed devices, and runs the interpreters.
-
-A wrapper comes here in place of a backend unless its operands are untracked arrays on one device and Python scalars,
-and no thread has an interpreter active.
-"""
+"""The slow path of every op: foreign operands, mixed devices, writes over saved values, and interpreters."""
 
 from __future__ import annotations
 
@@ -12,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from arrayx._conversion import as_operand, is_array, is_numpy, is_weak
 from arrayx._errors import error
-from arrayx._ffi import count_interpreters, set_hook
+from arrayx._ffi import backend_among, count_interpreters, set_hook
+from arrayx._levels import protect_saved
 from arrayx._primitives import Primitives
 from arrayx._table import ROWS, Row
 from arrayx.backend import BACKENDS
-from arrayx.devices import Device, common_device
+from arrayx.devices import common_device
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -25,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Interpreter(Protocol):
-    """Sees ops before a backend does: all of a thread's while it is active, or those on a base that it tracks."""
+    """Sees all of a thread's ops while it is active, before any level or backend does."""
 
     def process(self, row: Row, args: tuple[Any, ...]) -> Any:
         """Return the result of a row, given checked arguments."""
@@ -75,12 +72,11 @@ def _converted(row: Row, args: tuple[Any, ...]) -> Iterator[Any]:
             yield arg
 
 
-def run_on_backend(row: Row, args: tuple[Any, ...]) -> Any:
-    """Run a row past all interpreters."""
-    device: Device = common_device(_arrays(row, args)) or next(
-        (arg for arg in args if isinstance(arg, Device)), Device("cpu")
-    )
-    return BACKENDS[device.type].run(row.name, args)
+def run_below(row: Row, args: tuple[Any, ...]) -> Any:
+    """Run a row past the interpreters: on the highest level that tracks an operand, or else on the backend."""
+    if row.kind == "defdevice":
+        return BACKENDS[args[-1].type].run(row.name, args)
+    return getattr(backend_among(tuple(_arrays(row, args))), row.name)(*args)
 
 
 class _Dispatcher(Primitives):
@@ -89,16 +85,16 @@ class _Dispatcher(Primitives):
         if row.returns == "none" and not is_array(args[0]):
             raise error(TypeError, f"the target of a write must be an arrayx array, not {type(args[0]).__name__}")
         args = tuple(_converted(row, args))
-        arrays = _arrays(row, args)
-        common_device(arrays)
+        common_device(_arrays(row, args))
+        if row.returns == "none":
+            protect_saved(args[0])
         if _stack.interpreters:
             top = _stack.interpreters.pop()
             try:
                 return top.process(row, args)
             finally:
                 _stack.interpreters.append(top)
-        tracker = next((x._tracker for x in arrays if x._tracker is not None), None)
-        return run_on_backend(row, args) if tracker is None else tracker.process(row, args)
+        return run_below(row, args)
 
 
 class _OperatorDispatcher(_Dispatcher):

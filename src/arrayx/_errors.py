@@ -1,12 +1,14 @@
 """The exceptions of arrayx, with messages that name the function that the user called."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from types import FrameType
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from arrayx._table import ROWS
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class AxisError(ValueError, IndexError):
@@ -44,6 +46,16 @@ def _joined(ours: Any, numpys: Any) -> type[Exception]:
         return ours, error.args
 
     return type(ours.__name__, (ours, numpys), {"__module__": ours.__module__, "__reduce__": reduce})
+
+
+def reporting_as(name: str) -> Callable[[_Function], _Function]:
+    """Return a decorator for the function that a transform returns, so that its errors name the transform."""
+
+    def rename(function: _Function) -> _Function:
+        function.__code__ = function.__code__.replace(co_name=name)
+        return function
+
+    return rename
 
 
 def _called_function() -> str | None:

@@ -21,33 +21,47 @@ except ImportError as cause:
 __all__ = [
     "Base",
     "Handle",
+    "Saved",
+    "backend_among",
     "backend_for",
     "backend_for_arrays",
     "backend_for_operator",
+    "backend_for_write",
     "backend_on",
     "count_interpreters",
     "from_buffer",
     "from_capsule",
     "from_nested",
+    "hollow",
     "key_kind",
     "lib",
+    "list_saved",
+    "make_root",
     "register_device",
+    "save",
+    "separate",
     "set_hook",
+    "set_tracker",
     "to_buffer",
     "to_capsule",
     "to_nested",
+    "view_within",
+    "wrap",
+    "wrap_batch",
 ]
 
 if TYPE_CHECKING:
     from arrayx._array import Array
-    from arrayx._dispatch import Interpreter
     from arrayx._dtypes import DType
+    from arrayx._levels import Tracker
     from arrayx._primitives import Primitives
     from arrayx._typing import DTypeLike
     from arrayx.devices import Device
 
-    class Base:
-        tracker: Interpreter | None
+    class Base: ...
+
+    class Saved:
+        value: Array
 
     class Handle:
         @property
@@ -63,7 +77,13 @@ if TYPE_CHECKING:
         @property
         def _base(self) -> Base: ...
         @property
-        def _tracker(self) -> Interpreter | None: ...
+        def _tracker(self) -> Any: ...
+        @property
+        def _is_root(self) -> bool: ...
+        @property
+        def _offset(self) -> int: ...
+        @property
+        def _version(self) -> int: ...
         @property
         def _strides(self) -> tuple[int, ...]: ...
         @property
@@ -74,6 +94,17 @@ if TYPE_CHECKING:
     def backend_for(*operands: object) -> Primitives: ...
     def backend_for_arrays(*arrays: object) -> Primitives: ...
     def backend_for_operator(*operands: object) -> Primitives: ...
+    def backend_for_write(target: object, *operands: object) -> Primitives: ...
+    def backend_among(args: tuple[object, ...], /) -> Primitives: ...
+    def set_tracker(x: Handle, tracker: Tracker | None, /) -> None: ...
+    def wrap(x: Handle, tracker: Tracker, /) -> Array: ...
+    def wrap_batch(x: Handle, tracker: Tracker, /) -> Array: ...
+    def view_within(view: Handle, inner: Handle, /) -> Array: ...
+    def separate(x: Handle, whole: bool, /) -> Array: ...
+    def make_root(x: Handle, /) -> None: ...
+    def hollow(x: Handle, /) -> Array: ...
+    def save(x: Handle, /) -> Saved: ...
+    def list_saved(x: Handle, /) -> list[Saved]: ...
     def backend_on(device: Device, /) -> Primitives: ...
     def count_interpreters(change: int, /) -> int: ...
     def key_kind(x: Handle, key: object, /) -> int: ...

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-from arrayx._ffi import Handle, backend_for, backend_for_operator
+from arrayx._ffi import Handle, backend_for, backend_for_operator, backend_for_write
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -23,7 +23,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).add(other, self)
 
     def __iadd__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "add", other)
+        backend_for_write(self, other).update(self, "add", other)
         return self
 
     def __sub__(self, other: Array | complex, /) -> Array:
@@ -33,7 +33,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).subtract(other, self)
 
     def __isub__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "subtract", other)
+        backend_for_write(self, other).update(self, "subtract", other)
         return self
 
     def __mul__(self, other: Array | complex, /) -> Array:
@@ -43,7 +43,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).multiply(other, self)
 
     def __imul__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "multiply", other)
+        backend_for_write(self, other).update(self, "multiply", other)
         return self
 
     def __truediv__(self, other: Array | complex, /) -> Array:
@@ -53,7 +53,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).divide(other, self)
 
     def __itruediv__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "divide", other)
+        backend_for_write(self, other).update(self, "divide", other)
         return self
 
     def __floordiv__(self, other: Array | complex, /) -> Array:
@@ -63,7 +63,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).floor_divide(other, self)
 
     def __ifloordiv__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "floor_divide", other)
+        backend_for_write(self, other).update(self, "floor_divide", other)
         return self
 
     def __mod__(self, other: Array | complex, /) -> Array:
@@ -73,7 +73,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).remainder(other, self)
 
     def __imod__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "remainder", other)
+        backend_for_write(self, other).update(self, "remainder", other)
         return self
 
     def __pow__(self, other: Array | complex, /) -> Array:
@@ -83,7 +83,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).pow(other, self)
 
     def __ipow__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "pow", other)
+        backend_for_write(self, other).update(self, "pow", other)
         return self
 
     def __neg__(self, /) -> Array:
@@ -120,7 +120,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).bitwise_and(other, self)
 
     def __iand__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "bitwise_and", other)
+        backend_for_write(self, other).update(self, "bitwise_and", other)
         return self
 
     def __or__(self, other: Array | complex, /) -> Array:
@@ -130,7 +130,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).bitwise_or(other, self)
 
     def __ior__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "bitwise_or", other)
+        backend_for_write(self, other).update(self, "bitwise_or", other)
         return self
 
     def __xor__(self, other: Array | complex, /) -> Array:
@@ -140,7 +140,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).bitwise_xor(other, self)
 
     def __ixor__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "bitwise_xor", other)
+        backend_for_write(self, other).update(self, "bitwise_xor", other)
         return self
 
     def __invert__(self, /) -> Array:
@@ -153,7 +153,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).bitwise_left_shift(other, self)
 
     def __ilshift__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "bitwise_left_shift", other)
+        backend_for_write(self, other).update(self, "bitwise_left_shift", other)
         return self
 
     def __rshift__(self, other: Array | complex, /) -> Array:
@@ -163,7 +163,7 @@ class Operators(Handle):
         return backend_for_operator(other, self).bitwise_right_shift(other, self)
 
     def __irshift__(self, other: Array | complex, /) -> Self:
-        backend_for(self, other).update(self, "bitwise_right_shift", other)
+        backend_for_write(self, other).update(self, "bitwise_right_shift", other)
         return self
 
     def __matmul__(self, other: Array, /) -> Array:

@@ -103,6 +103,14 @@ class Primitives(ABC):
         result: Array = self.run("where", (condition, x1, x2))
         return result
 
+    def chain_multiply(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_multiply", (x1, x2))
+        return result
+
+    def step(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("step", (x1, x2))
+        return result
+
     def ceil(self, x: Handle | complex, /) -> Array:
         result: Array = self.run("ceil", (x,))
         return result
@@ -365,6 +373,10 @@ class Primitives(ABC):
         result: Array = self.run("imag", (x,))
         return result
 
+    def strided(self, x: Handle, shape: int | Sequence[int], strides: int | Sequence[int], offset: int, /) -> Array:
+        result: Array = self.run("strided", (x, shape, strides, offset))
+        return result
+
     def bitcast(self, x: Handle, dtype: DTypeLike, /) -> Array:
         result: Array = self.run("bitcast", (x, dtype))
         return result
@@ -397,6 +409,9 @@ class Primitives(ABC):
 
     def place(self, x: Handle, indices: tuple[Array, ...], axis: int, value: Handle | complex, /) -> None:
         self.run("place", (x, indices, axis, value))
+
+    def accumulate(self, x: Handle, indices: tuple[Array, ...], axis: int, value: Handle | complex, /) -> None:
+        self.run("accumulate", (x, indices, axis, value))
 
     def compress(self, x: Handle, mask: Handle, /) -> Array:
         result: Array = self.run("compress", (x, mask))

@@ -9,6 +9,7 @@ from arrayx._dtypes import bool as bool_dtype
 from arrayx._dtypes import get_default_dtype, int64, promote, real_of
 from arrayx._errors import error
 from arrayx._ffi import to_nested
+from arrayx._levels import concrete, is_batched
 from arrayx._number_formats import Format, common_format, shortest
 from arrayx.backend import BACKENDS
 from arrayx.devices import META, get_default_device
@@ -97,16 +98,17 @@ def _elements(x: Array, indent: int, room: int, comma: str) -> str:
 
 
 def represent(x: Array) -> str:
-    opening, linewidth = "Array(", _options["linewidth"]
-    body = opening + ("..." if x.device is META else _elements(x, len(opening), linewidth - 1, ","))
+    opening, linewidth, is_opaque = "Array(", _options["linewidth"], x.device is META or is_batched(x)
+    body = opening + ("..." if is_opaque else _elements(concrete(x), len(opening), linewidth - 1, ","))
     extras = []
-    if x.device is META or _is_summarised(x) or (x.size == 0 and x.ndim > 1):
+    if is_opaque or _is_summarised(x) or (x.size == 0 and x.ndim > 1):
         extras.append(f"shape={x.shape}")
     implied = (bool_dtype, int64, get_default_dtype(), promote(get_default_dtype(), 1j))
-    if x.dtype not in implied or x.size == 0 or x.device is META:
+    if x.dtype not in implied or x.size == 0 or is_opaque:
         extras.append(f"dtype={x.dtype}")
     if x.device is META or x.device is not get_default_device():
         extras.append(f"device='{x.device}'")
+    extras += ["requires_grad=True"] * x.requires_grad + ["batched=True"] * is_batched(x)
     if not extras:
         return f"{body})"
     ending = f"{', '.join(extras)})"
@@ -115,8 +117,9 @@ def represent(x: Array) -> str:
 
 
 def as_text(x: Array) -> str:
-    if x.device is META:
+    if x.device is META or is_batched(x):
         return represent(x)
+    x = concrete(x)
     if x.ndim:
         return _elements(x, 0, _options["linewidth"], "")
     value = to_nested(x)

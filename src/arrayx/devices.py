@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx._environment import count_from
 from arrayx._errors import error, suggestion
@@ -15,7 +15,6 @@ from arrayx.backend import BACKENDS
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from arrayx._ffi import Handle
     from arrayx._typing import DeviceLike
 
 __all__ = [
@@ -116,7 +115,7 @@ def as_device(device: DeviceLike | None) -> Device:
     return device if type(device) is Device else Device(device)
 
 
-def common_device(arrays: Iterable[Handle]) -> Device | None:
+def common_device(arrays: Iterable[Any]) -> Device | None:
     """Return the one device of the arrays, or None if there are no arrays."""
     device = None
     for x in arrays:

@@ -5,18 +5,20 @@ Integers are converted to the default floating dtype for a factorization, and ha
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._axes import as_int, require_matrices
 from arrayx._conversion import as_arrays, as_operand, asarray, is_weak
 from arrayx._dtypes import computed_as, floating_or_default
 from arrayx._errors import LinAlgError, error
+from arrayx._rules.rule import adjoint
 from arrayx._standard.creation import full
 from arrayx._standard.data_types import finfo
 from arrayx._standard.linear_algebra import tensordot, vecdot
 from arrayx._standard.manipulation import moveaxis, unstack
 from arrayx._standard.norms import matrix_norm, vector_norm
+from arrayx._transforms.custom import custom_jvp
 from arrayx.ops import cholesky, det, diagonal, eigvals, eigvalsh, inv, matmul, matrix_transpose, solve, svdvals
 
 if TYPE_CHECKING:
@@ -129,12 +131,26 @@ def matrix_rank(x: Array, /, *, rtol: float | Array | None = None) -> Array:
     return ops.count_nonzero(_is_significant(svdvals(asarray(x, dtype=computed_as(x.dtype))), x, rtol), axis=-1)
 
 
+def _pseudo_inverse(x: Array, rtol: float | Array | None) -> Array:
+    u, values, vh = ops.svd(x, full_matrices=False)
+    kept = _is_significant(values, x, rtol)
+    inverses = ops.where(kept, 1 / ops.where(kept, values, 1), 0)
+    return adjoint((u * ops.expand_dims(inverses, -2)) @ vh)
+
+
+_differentiable_pseudo_inverse = custom_jvp(_pseudo_inverse)
+
+
+@_differentiable_pseudo_inverse.defjvp
+def _(primals: tuple[Array, Any], tangents: tuple[Array, Any]) -> tuple[Array, Array]:
+    """The formula for constant rank. Unlike the derivative of `svd`, it holds at repeated singular values."""
+    x, t, y = primals[0], tangents[0], _differentiable_pseudo_inverse(*primals)
+    left, right = adjoint(t @ y), adjoint(y @ t)
+    return y, y @ (left - (left @ x) @ y) + (right - y @ (x @ right)) @ y - (y @ t) @ y
+
+
 def pinv(x: Array, /, *, rtol: float | Array | None = None) -> Array:
     """Return the pseudo-inverse, with singular values as small as `matrix_rank` ignores taken as zero."""
     x = asarray(x)
-    u, values, vh = ops.svd(asarray(x, dtype=computed_as(x.dtype)), full_matrices=False)
-    kept = _is_significant(values, x, rtol)
-    inverses = ops.where(kept, 1 / ops.where(kept, values, 1), 0)
-    product = (u * ops.expand_dims(inverses, -2)) @ vh
-    adjoint = matrix_transpose(ops.conj(product) if x.dtype.kind == "c" else product)
-    return asarray(adjoint, dtype=floating_or_default(x.dtype))
+    inverse = _differentiable_pseudo_inverse(asarray(x, dtype=computed_as(x.dtype)), rtol)
+    return asarray(inverse, dtype=floating_or_default(x.dtype))

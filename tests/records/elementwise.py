@@ -38,6 +38,14 @@ def power(x1, x2):
     return np.where((x2 == 0.5) & ((x1 == 0) | np.isinf(x1)), np.abs(x1), result)
 
 
+def chain_multiply(x1, x2):
+    return np.where((x1 == 0) | (x2 == 0), 0, x1 * x2)
+
+
+def step(x1, x2):
+    return np.where(x1 == x2, 0.5, np.greater(x1, x2)).astype(np.result_type(x1, x2, 1.0))
+
+
 def widened(function):
     """Compute in extended precision, so that the reference's own error does not count."""
 
@@ -87,6 +95,8 @@ RECORDS = [
     Record(
         "logaddexp", operands(2), widened(np.logaddexp), ulps=2, canonical=lambda y: [np.where(abs(y) < 1, y + 2, y)]
     ),
+    Record("ops.chain_multiply", operands(2, "fc"), chain_multiply, ulps=3, signed_zeros=False),
+    Record("ops.step", operands(2, "fc"), step),
     Record("where", draw_where),
     Record("clip", draw_clip, signed_zeros=False),
     Record("ops.clamp", draw_clamp, lambda x, low, high: np.minimum(np.maximum(x, low), high), signed_zeros=False),

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import arrayx as xp
+
 from .record import EVERY, Call, Record
 from .structural import accurately
 
@@ -11,7 +13,7 @@ def side(d, least=0):
 
 
 def batch(d):
-    return d.pick((), (), (3,)) if d.large else d.pick((), (), (1,), (3,), (2, 1, 3), (0,), (200,))
+    return d.pick((), (), (3,)) if d.large else d.pick((), (), (1,), (3,), (2, 1, 3), (0,), (2 if d.smooth else 200,))
 
 
 def matrices(d, square=False, least=0):
@@ -80,7 +82,8 @@ def draw_solve(d):
 
 def draw_rank(d):
     x = matrices(d, least=1)
-    x[..., d.integer(0, x.shape[-2]) :, :] = 0
+    if not d.smooth:
+        x[..., d.integer(0, x.shape[-2]) :, :] = 0
     return Call(x, rtol=d.pick(1e-4, np.full(x.shape[:-2], 1e-4, x.real.dtype)))
 
 
@@ -103,6 +106,22 @@ def spectrum(w):
 
 def eig_invariants(w, v):
     return *spectrum(w), (v * w[..., None, :]) @ np.linalg.inv(v), np.linalg.vector_norm(v, axis=-2)
+
+
+def projectors(vectors, count):
+    """Return what does not depend on the first columns' phases, nor on the basis that the others form."""
+    first, others = vectors[..., :count], vectors[..., count:]
+    return first * xp.conj(xp.sum(first, axis=-2, keepdims=True)), others @ xp.conj(others).mT
+
+
+def qr_phases(q, r):
+    count = min(r.shape[-2:])
+    return q[..., :count], r, projectors(q, count)[1]
+
+
+def svd_phases(u, s, vh):
+    k = s.shape[-1]
+    return s, *projectors(u, k), *projectors(vh.mT, k), u[..., :k] @ vh[..., :k, :]
 
 
 def as_complex(function):
@@ -143,10 +162,19 @@ LINALG = [
     factorization("matrix_power", lambda d: Call(matrices(d, square=True), d.integer(-3, 6))),
     factorization("matrix_rank", draw_rank),
     factorization("pinv", draw_rank),
-    factorization("qr", lambda d: Call(matrices(d), mode=d.pick("reduced", "complete")), canonical=qr_invariants),
-    factorization("svd", lambda d: Call(matrices(d), full_matrices=d.flag()), canonical=svd_invariants),
+    factorization(
+        "qr", lambda d: Call(matrices(d), mode=d.pick("reduced", "complete")), canonical=qr_invariants, phases=qr_phases
+    ),
+    factorization(
+        "svd", lambda d: Call(matrices(d), full_matrices=d.flag()), canonical=svd_invariants, phases=svd_phases
+    ),
     factorization("svdvals", lambda d: Call(matrices(d))),
-    factorization("eigh", lambda d: Call(positive_definite(d)), canonical=eigh_invariants),
+    factorization(
+        "eigh",
+        lambda d: Call(positive_definite(d)),
+        canonical=eigh_invariants,
+        phases=lambda w, v: (w, *projectors(v, w.shape[-1])),
+    ),
     factorization("eigvalsh", lambda d: Call(positive_definite(d))),
     factorization("eig", square, as_complex(np.linalg.eig), ulps=5000, canonical=eig_invariants),
     factorization("eigvals", square, as_complex(np.linalg.eigvals), canonical=spectrum),

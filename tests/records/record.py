@@ -41,6 +41,7 @@ class Record:
     normwise: bool = False  # the unit is that of the largest element, and at least that of 1
     signed_zeros: bool = True
     canonical: Callable | None = None  # takes a result to one that is free of arbitrary choices
+    phases: Callable | None = None  # like `canonical`, but smooth and in arrayx ops, for derivatives
     view: bool = False  # the result may share memory with an argument
     writes: bool = False  # the first argument is the result
     needs_values: bool = False  # so it may raise on `meta`
@@ -69,11 +70,14 @@ def leaves(value):
 
 
 class Draw:
-    """Random arguments. A `large` draw has enough elements for the thread pool."""
+    """Random arguments. A `large` draw has enough elements for the thread pool.
 
-    def __init__(self, name, seed, large=False):
+    A `smooth` draw suits finite differences: mostly floats, in double precision, with no ties or special values.
+    """
+
+    def __init__(self, name, seed, large=False, smooth=False):
         self.rng = np.random.default_rng([zlib.crc32(name.encode()), seed, large])
-        self.large = large
+        self.large, self.smooth = large, smooth
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -85,6 +89,8 @@ class Draw:
         return int(self.rng.integers(low, high + 1))
 
     def dtype(self, kinds=EVERY):
+        if self.smooth and (doubles := [DTYPES[kind][-1] for kind in kinds if kind in "fc"]):
+            return np.dtype(self.pick(*doubles * 4, *["int64"] * ("i" in kinds)))
         return np.dtype(self.pick(*(name for kind in kinds for name in DTYPES[kind])))
 
     def shape(self, min_dims=0, empty=True):
@@ -118,6 +124,9 @@ class Draw:
         rng = self.rng
         if dtype.kind == "b":
             return np.asarray(rng.random(shape) < self.pick(0.02, 0.5, 0.5, 0.98))
+        if self.smooth and dtype.kind in "fc":
+            real, imag = rng.uniform(0.2, 2.5, (2, *shape)) * rng.choice([-1, 1], (2, *shape))
+            return np.asarray(real + 1j * imag if dtype.kind == "c" else real, dtype)
         if dtype.kind == "c":
             return np.asarray(rng.uniform(-3, 3, shape).round(self.pick(0, 9)) + 1j * rng.uniform(0.1, 3, shape), dtype)
         if dtype.kind == "f":
@@ -133,7 +142,9 @@ class Draw:
             edges = np.array([info.min, info.max, info.max - 1, info.bits, info.bits - 1], dtype)
             wide = rng.integers(info.min, info.max, shape, dtype, endpoint=True)
             rare = np.where(rng.random(shape) < 0.5, rng.choice(edges, shape), wide)
-        return np.where(rng.random(shape) < special * self.pick(0, 0.05, 0.5), rare, plain).astype(dtype)
+        return np.where(
+            rng.random(shape) < (special and not self.smooth) * self.pick(0, 0.05, 0.5), rare, plain
+        ).astype(dtype)
 
     def laid_out(self, values):
         """Return the same values, perhaps transposed, stepped, reversed or unaligned in memory."""

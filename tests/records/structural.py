@@ -162,7 +162,20 @@ def draw_squeeze(d, x):
     return Call(x, d.pick(None, tuple(i for i in range(x.ndim) if x.shape[i] == 1 and d.flag())))
 
 
+def draw_strided(d):
+    shape = d.shape()[:3]
+    strides = tuple(d.integer(-9, 9) for _ in shape)
+    reaches = [max(length - 1, 0) * stride for length, stride in zip(shape, strides, strict=True)]
+    x = d.array(shape=(*d.pick((), (2,)), sum(map(abs, reaches)) + 3))
+    return Call(x, shape, strides, 1 - sum(reach for reach in reaches if reach < 0))
+
+
+def strided(x, shape, strides, offset):
+    return x[..., sum((index * stride for index, stride in zip(np.indices(shape), strides, strict=True)), offset)]
+
+
 REARRANGEMENT = [
+    Record("ops.strided", draw_strided, strided, view=True),
     Record("ops.subview", with_array(draw_key), lambda x, key: x[key], view=True),
     Record("reshape", with_array(draw_reshape), view=True),
     Record("permute_dims", with_array(lambda d, x: Call(x, tuple(d.rng.permutation(x.ndim).tolist()))), view=True),
@@ -239,6 +252,18 @@ def place(x, indices, first, value):
     x[gather_key(indices, first)] = value
 
 
+def draw_accumulate(d):
+    x, indices, first = draw_gather(d).args
+    shape = d.narrower(x[gather_key(indices, first)].shape)
+    return Call(x, indices, first, d.pick(True, d.array(x.dtype, shape, special=False)))
+
+
+def accumulate(x, indices, first, value):
+    sums = x.astype(np.float32) if x.dtype == np.float16 else x
+    np.add.at(sums, gather_key(indices, first), value)
+    x[...] = sums
+
+
 def draw_masked_fill(d, x):
     return Call(x, d.array("b", d.narrower(x.shape)), value_for(d, x, x.shape))
 
@@ -262,6 +287,7 @@ INDEXING = [
         lambda counts: np.repeat(np.arange(counts.size), counts),
         needs_values=True,
     ),
+    Record("ops.accumulate", draw_accumulate, accumulate, writes=True),
     Record("ops.place", draw_place, place, writes=True),
     Record(
         "ops.assign",

@@ -1,6 +1,7 @@
 """Writes the Python that mirrors the table: `python -m tools.codegen.wrappers [--check]`."""
 
 import argparse
+import ast
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -22,11 +23,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 
-from arrayx._ffi import Handle, backend_for, backend_for_arrays, backend_for_operator, backend_on
+from arrayx import ops
+from arrayx._ffi import Handle, backend_for, backend_for_arrays, backend_for_operator, backend_for_write, backend_on
 from arrayx.devices import as_device
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from arrayx._array import Array
     from arrayx._typing import DeviceLike, DTypeLike, ViewKey
@@ -48,6 +50,8 @@ def _backend(row: Row) -> str:
         return "backend_on(device)"
     stars = {"array": "", "operand": "", "arrays": "*"}
     arrays = ", ".join(stars[param.role] + param.name for param in row.params if param.role in stars)
+    if row.returns == "none":
+        return f"backend_for_write({arrays})"
     takes_scalars = any(param.role == "operand" for param in row.params)
     return f"backend_for({arrays})" if takes_scalars else f"backend_for_arrays({arrays})"
 
@@ -101,7 +105,7 @@ def _operator(row: Row) -> Iterator[str]:
     yield f"        return backend_for_operator(other, self).{row.name}(other, self)"
     if row.formula:
         yield f"    def __i{row.operator}__(self, other: {other}, /) -> Self:"
-        yield f'        backend_for(self, other).update(self, "{row.name}", other)'
+        yield f'        backend_for_write(self, other).update(self, "{row.name}", other)'
         yield "        return self"
 
 
@@ -115,6 +119,29 @@ def _operators() -> Iterator[str]:
             yield from _operator(row)
 
 
+def _partial(row: Row, formula: str) -> str:
+    tree = ast.parse(formula, mode="eval")
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    values = ["y", *(param.name for param in row.params)]
+    used = [value for value in values if any(name.id == value for name in names)]
+    if formula in values:
+        return f"({(values.index(formula),)}, None)"
+    for name in names:
+        name.id = name.id if name.id in values else f"ops.{name.id}"
+    return f"({tuple(map(values.index, used))}, lambda {', '.join(used)}: {ast.unparse(tree)})"
+
+
+def _partials() -> Iterator[str]:
+    yield _HEADER.format(doc="The partial derivatives that the elementwise rows state.")
+    yield "# For each operand: the places, in `(result, *operands)`, of the values that its formula takes;"
+    yield "# and that formula, or None if it is just the one value."
+    yield "PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...]] = {"
+    for row in ROWS.values():
+        if row.formula and row.formula.partials:
+            yield f'"{row.name}": ({"".join(_partial(row, formula) + ", " for formula in row.formula.partials)}),'
+    yield "}"
+
+
 def _formatted(path: Path, source: str) -> str:
     for command in (["check", "--select", "F401,I,RUF022", "--fix-only"], ["format"]):
         ruff = [sys.executable, "-m", "ruff", *command, "--quiet", "--stdin-filename", str(path)]
@@ -126,7 +153,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing, and fail if a file is out of date")
     check = parser.parse_args().check
-    files = {"ops/_wrappers.py": _wrappers(), "_primitives.py": _interface(), "_operators.py": _operators()}
+    files = {
+        "ops/_wrappers.py": _wrappers(),
+        "_primitives.py": _interface(),
+        "_operators.py": _operators(),
+        "_rules/partials.py": _partials(),
+    }
     stale = []
     for name, lines in files.items():
         path = _PACKAGE / name

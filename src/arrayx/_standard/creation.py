@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._axes import as_int, require_choice, require_matrices
-from arrayx._conversion import as_arrays, asarray, is_weak
-from arrayx._dtypes import int64
+from arrayx._conversion import as_arrays, as_scalar, asarray, is_array, is_numpy, is_weak
+from arrayx._dtypes import as_dtype, floating_or_default, int64, real_of
+from arrayx._standard.data_types import result_type
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
@@ -29,6 +30,28 @@ def full(
         return ops.full(shape, fill_value, dtype=dtype, device=device)
     value = asarray(fill_value, dtype=dtype, device=device)
     return ops.cast(ops.broadcast_to(value, shape), value.dtype, row_major=True)
+
+
+def linspace(
+    start: Array | complex,
+    stop: Array | complex,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
+) -> Array:
+    """Return `num` evenly spaced values from `start` to `stop`, along a new first axis if those are arrays."""
+    if all(is_weak(end) or is_numpy(end, "generic") for end in (start, stop)):
+        return ops.linspace(as_scalar(start), as_scalar(stop), num, endpoint=endpoint, dtype=dtype, device=device)
+    ends = [end if is_weak(end) else asarray(end, device=device) for end in (start, stop)]
+    computed, place = floating_or_default(result_type(*ends)), common_device(filter(is_array, ends))
+    first, last = (asarray(end, dtype=computed, device=place) for end in ends)
+    steps = ops.linspace(0, 1, num, endpoint=endpoint, dtype=real_of(computed), device=place)
+    steps = ops.expand_dims(steps, range(1, 1 + max(first.ndim, last.ndim)))
+    values = ops.where(steps == 1, last, first + steps * (last - first))
+    return asarray(ops.floor(values) if dtype is not None and as_dtype(dtype).kind in "iu" else values, dtype=dtype)
 
 
 def _like(x: Array, dtype: DTypeLike | None, device: DeviceLike | None) -> dict[str, Any]:

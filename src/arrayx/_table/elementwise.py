@@ -1,7 +1,7 @@
 """The elementwise rows.
 
 Expressions are type-generic C: `<tgmath.h>` names, and the `ax_` helpers of `native/kernels/scalar.h`.
-Partials are those for real input.
+Partials hold for real input, and for complex input too unless the row is not holomorphic, like `abs`.
 """
 
 from .rows import Category, elementwise
@@ -38,7 +38,7 @@ ROWS = (
     elementwise("remainder(x1, x2)", REAL_ARITHMETIC, "ax_remainder(x1, x2)", "1; -floor_divide(x1, x2)",
                 "Return the remainder of `floor_divide`, which has the sign of `x2`.", operator="mod"),
     elementwise("pow(x1, x2)", ARITHMETIC, "pow(x1, x2)",
-                "x2 * x1 ** where(x2 == 0, 1, x2 - 1); y * log(where(x1 == 0, 1, x1))",
+                "chain_multiply(x2, x1 ** (x2 - 1)); y * log(where(x1 == 0, 1, x1))",
                 "Return `x1` to the power `x2`.", operator="pow", vectorised=True,
                 iu="ax_integer_pow(x1, x2)", c="ax_complex_pow(x1, x2)"),
     elementwise("negative(x)", NUMERIC, "-x", "-1",
@@ -59,21 +59,27 @@ ROWS = (
                 "Return the complex conjugate.", c="conj(x)"),
     elementwise("sqrt(x)", FLOATING, "sqrt(x)", "0.5 / y",
                 "Return the principal square root."),
-    elementwise("hypot(x1, x2)", REAL_FLOATING, "hypot(x1, x2)", "x1 / y; x2 / y",
+    elementwise("hypot(x1, x2)", REAL_FLOATING, "hypot(x1, x2)",
+                "x1 / where(y == 0, 1, y); x2 / where(y == 0, 1, y)",
                 "Return `sqrt(x1**2 + x2**2)` without needless overflow or underflow.", vectorised=True),
 
     # Selection
-    elementwise("maximum(x1, x2)", ANY, "ax_maximum(x1, x2)",
-                "(x1 > x2) + 0.5 * (x1 == x2); (x1 < x2) + 0.5 * (x1 == x2)",
+    elementwise("maximum(x1, x2)", ANY, "ax_maximum(x1, x2)", "step(x1, x2); step(x2, x1)",
                 "Return the larger of each pair, or NaN if either is NaN."),
-    elementwise("minimum(x1, x2)", ANY, "ax_minimum(x1, x2)",
-                "(x1 < x2) + 0.5 * (x1 == x2); (x1 > x2) + 0.5 * (x1 == x2)",
+    elementwise("minimum(x1, x2)", ANY, "ax_minimum(x1, x2)", "step(x2, x1); step(x1, x2)",
                 "Return the smaller of each pair, or NaN if either is NaN."),
     elementwise("clamp(x, low, high)", ANY, "ax_minimum(ax_maximum(x, low), high)",
                 "(x >= low) & (x <= high); (x < low) & (low <= high); (x > high) | (low > high)",
                 "Return `minimum(maximum(x, low), high)`."),
     elementwise("where(condition, x1, x2)", ANY, "condition ? x1 : x2", "0; condition; ~condition",
                 "Return `x1` where `condition` is true, and `x2` elsewhere."),
+
+    # The vocabulary of derivatives
+    elementwise("chain_multiply(x1, x2)", FLOATING, "(x1 == 0) | (x2 == 0) ? 0 : x1 * x2", "x2; x1",
+                "Return `x1 * x2`, where zero times anything is zero.",
+                c="(x1 == 0) | (x2 == 0) ? 0 : ax_complex_multiply(x1, x2)"),
+    elementwise("step(x1, x2)", FLOATING, "x1 == x2 ? 0.5f : ax_less(x2, x1)", "0; 0",
+                "Return 1 where `x1 > x2`, a half where they are equal, and 0 elsewhere."),
 
     # Rounding and the parts of a float
     elementwise("ceil(x)", REAL, "ceil(x)", "0",
@@ -140,7 +146,8 @@ ROWS = (
                 "Return the hyperbolic cosine.", vectorised=True),
     elementwise("tanh(x)", FLOATING, "tanh(x)", "1 - y * y",
                 "Return the hyperbolic tangent.", vectorised=True, c="ax_complex_tanh(x)"),
-    elementwise("asinh(x)", FLOATING, "asinh(x)", "1 / hypot(x, 1)",
+    elementwise("asinh(x)", FLOATING, "asinh(x)",
+                "1 / (sqrt(1 + x * x) if x.dtype.kind == 'c' else hypot(x, 1))",
                 "Return the inverse hyperbolic sine.", vectorised=True),
     elementwise("acosh(x)", FLOATING, "acosh(x)", "1 / (sqrt(x - 1) * sqrt(x + 1))",
                 "Return the inverse hyperbolic cosine.", vectorised=True),

@@ -10,6 +10,7 @@ class Rule(Enum):
     """How a row is differentiated."""
 
     ELEMENTWISE = "a partial derivative per input"
+    VIEW = "none is needed: a view is found from its strides"
     LINEAR = "linear or bilinear: the op is its own forward rule"
     NONLINEAR = "a forward rule and its transpose"
     NONE = "not differentiable"

@@ -2,7 +2,7 @@
 
 from .rows import Rule, defdevice, deftensor, defvalue
 
-LINEAR, NONLINEAR, NONE = Rule.LINEAR, Rule.NONLINEAR, Rule.NONE
+VIEW, LINEAR, NONLINEAR, NONE = Rule.VIEW, Rule.LINEAR, Rule.NONLINEAR, Rule.NONE
 
 _REDUCE = "x: array, /, *, axis: ints = None, keepdims: bool = False"
 _ACCUMULATE = "x: array, /, *, axis: ints = None, dtype: dtype = None, keepdims: bool = False"
@@ -30,28 +30,30 @@ ROWS = (
               "Return `num` evenly spaced values from `start` to `stop`."),
 
     # Views
-    deftensor("subview", "x: array, key: key, /", LINEAR,
+    deftensor("subview", "x: array, key: key, /", VIEW,
               "Return the view that integers, slices, `None` and `...` select."),
-    deftensor("reshape", "x: array, /, shape: ints, *, copy: bool = None", LINEAR,
+    deftensor("reshape", "x: array, /, shape: ints, *, copy: bool = None", VIEW,
               "Return the same elements in a new shape, as a view where possible. One length may be -1."),
-    deftensor("permute_dims", "x: array, /, axes: ints", LINEAR,
+    deftensor("permute_dims", "x: array, /, axes: ints", VIEW,
               "Return a view whose `i`th axis is axis `axes[i]` of `x`."),
-    deftensor("matrix_transpose", "x: array, /", LINEAR,
+    deftensor("matrix_transpose", "x: array, /", VIEW,
               "Return a view with the last two axes swapped."),
-    deftensor("broadcast_to", "x: array, /, shape: ints", LINEAR,
+    deftensor("broadcast_to", "x: array, /, shape: ints", VIEW,
               "Return a read-only view of `x` broadcast to `shape`."),
-    deftensor("expand_dims", "x: array, /, axis: ints = 0", LINEAR,
+    deftensor("expand_dims", "x: array, /, axis: ints = 0", VIEW,
               "Return a view with axes of length 1 at the given positions of the result."),
-    deftensor("squeeze", "x: array, /, axis: ints = None", LINEAR,
+    deftensor("squeeze", "x: array, /, axis: ints = None", VIEW,
               "Return a view without the given axes of length 1, or without all of them."),
-    deftensor("flip", "x: array, /, *, axis: ints = None", LINEAR,
+    deftensor("flip", "x: array, /, *, axis: ints = None", VIEW,
               "Return a view reversed along the given axes, or along all."),
-    deftensor("diagonal", "x: array, /, *, offset: int = 0", LINEAR,
+    deftensor("diagonal", "x: array, /, *, offset: int = 0", VIEW,
               "Return a read-only view of a diagonal of each matrix. A positive `offset` is above the main one."),
-    deftensor("real", "x: array, /", LINEAR,
+    deftensor("real", "x: array, /", VIEW,
               "Return a view of the real part."),
-    deftensor("imag", "x: array, /", LINEAR,
+    deftensor("imag", "x: array, /", VIEW,
               "Return a view of the imaginary part, or read-only zeros for real `x`."),
+    deftensor("strided", "x: array, shape: ints, strides: ints, offset: int, /", VIEW,
+              "Return a view that replaces the last axis with `shape`. Strides and offset count its elements."),
     deftensor("bitcast", "x: array, dtype: dtype, /", NONE,
               "Return a view of the same bytes as `dtype`. A different item size rescales a dense last axis."),
 
@@ -75,6 +77,8 @@ ROWS = (
     deftensor("place", "x: array, indices: arrays, axis: int, value: operand, /", LINEAR,
               "Write `value` to the elements that `gather` would read. Of repeated indices, the last wins.",
               returns="none"),
+    deftensor("accumulate", "x: array, indices: arrays, axis: int, value: operand, /", LINEAR,
+              "Add `value` to the elements that `gather` would read. Repeated indices all count.", returns="none"),
     deftensor("compress", "x: array, mask: array, /", LINEAR,
               "Return, in one dimension, the elements where a mask of the same shape is true."),
     deftensor("masked_fill", "x: array, mask: array, value: operand, /", LINEAR,

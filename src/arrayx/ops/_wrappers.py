@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from arrayx._ffi import backend_for, backend_for_arrays, backend_on
+from arrayx._ffi import backend_for, backend_for_arrays, backend_for_write, backend_on
 from arrayx.devices import as_device
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "abs",
+    "accumulate",
     "acos",
     "acosh",
     "add",
@@ -42,6 +43,7 @@ __all__ = [
     "broadcast_to",
     "cast",
     "ceil",
+    "chain_multiply",
     "cholesky",
     "clamp",
     "compress",
@@ -134,6 +136,8 @@ __all__ = [
     "square",
     "squeeze",
     "stack",
+    "step",
+    "strided",
     "subtract",
     "subview",
     "sum",
@@ -248,6 +252,16 @@ def clamp(x: Array | complex, low: Array | complex, high: Array | complex, /) ->
 def where(condition: Array | complex, x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1` where `condition` is true, and `x2` elsewhere."""
     return backend_for(condition, x1, x2).where(condition, x1, x2)
+
+
+def chain_multiply(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 * x2`, where zero times anything is zero."""
+    return backend_for(x1, x2).chain_multiply(x1, x2)
+
+
+def step(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return 1 where `x1 > x2`, a half where they are equal, and 0 elsewhere."""
+    return backend_for(x1, x2).step(x1, x2)
 
 
 def ceil(x: Array | complex, /) -> Array:
@@ -604,6 +618,11 @@ def imag(x: Array, /) -> Array:
     return backend_for_arrays(x).imag(x)
 
 
+def strided(x: Array, shape: int | Sequence[int], strides: int | Sequence[int], offset: int, /) -> Array:
+    """Return a view that replaces the last axis with `shape`. Strides and offset count its elements."""
+    return backend_for_arrays(x).strided(x, shape, strides, offset)
+
+
 def bitcast(x: Array, dtype: DTypeLike, /) -> Array:
     """Return a view of the same bytes as `dtype`. A different item size rescales a dense last axis."""
     return backend_for_arrays(x).bitcast(x, dtype)
@@ -634,12 +653,12 @@ def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
 
 def assign(x: Array, value: Array | complex, /) -> None:
     """Write `value`, broadcast and cast, into `x`."""
-    backend_for(x, value).assign(x, value)
+    backend_for_write(x, value).assign(x, value)
 
 
 def update(x: Array, op: str, value: Array | complex, /) -> None:
     """Write `op(x, value)` into `x`, where `op` names a binary elementwise row."""
-    backend_for(x, value).update(x, op, value)
+    backend_for_write(x, value).update(x, op, value)
 
 
 def gather(x: Array, indices: Sequence[Array], axis: int, /) -> Array:
@@ -651,7 +670,13 @@ def gather(x: Array, indices: Sequence[Array], axis: int, /) -> Array:
 def place(x: Array, indices: Sequence[Array], axis: int, value: Array | complex, /) -> None:
     """Write `value` to the elements that `gather` would read. Of repeated indices, the last wins."""
     indices = tuple(indices)
-    backend_for(x, *indices, value).place(x, indices, axis, value)
+    backend_for_write(x, *indices, value).place(x, indices, axis, value)
+
+
+def accumulate(x: Array, indices: Sequence[Array], axis: int, value: Array | complex, /) -> None:
+    """Add `value` to the elements that `gather` would read. Repeated indices all count."""
+    indices = tuple(indices)
+    backend_for_write(x, *indices, value).accumulate(x, indices, axis, value)
 
 
 def compress(x: Array, mask: Array, /) -> Array:
@@ -661,7 +686,7 @@ def compress(x: Array, mask: Array, /) -> Array:
 
 def masked_fill(x: Array, mask: Array, value: Array | complex, /) -> None:
     """Write `value` where `mask` is true. Both broadcast to the shape of `x`."""
-    backend_for(x, mask, value).masked_fill(x, mask, value)
+    backend_for_write(x, mask, value).masked_fill(x, mask, value)
 
 
 def coordinates(x: Array, /) -> Array:

@@ -1,0 +1,67 @@
+/* Values that a graph needs later. Each is listed in its storage's memory record, so that a write can replace it
+ * with a copy first, and it leaves the list when it is freed. */
+#include "python/bridge.h"
+
+typedef struct py_saved {
+    PyObject_HEAD
+    PyObject *value;
+    struct py_saved *next, **link; /* `link` is what points here, or NULL once off the list */
+} py_saved;
+
+static void unlist(py_saved *saved) {
+    if (!saved->link) return;
+    *saved->link = saved->next;
+    if (saved->next) saved->next->link = saved->link;
+    saved->link = NULL;
+}
+
+static int visit_saved(py_saved *self, visitproc visit, void *arg) {
+    Py_VISIT(self->value);
+    return 0;
+}
+
+static void free_saved(py_saved *self) {
+    PyObject_GC_UnTrack(self);
+    unlist(self);
+    Py_DECREF(self->value);
+    PyObject_GC_Del(self);
+}
+
+static PyObject *get_value(py_saved *self, __attribute__((unused)) void *closure) { return Py_NewRef(self->value); }
+
+static int set_value(py_saved *self, PyObject *value, __attribute__((unused)) void *closure) {
+    unlist(self);
+    Py_SETREF(self->value, Py_NewRef(value ? value : Py_None));
+    return 0;
+}
+
+PyTypeObject py_saved_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "arrayx._ffi.Saved",
+    .tp_doc = "An array as it was when it was saved.",
+    .tp_basicsize = sizeof(py_saved),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_traverse = (traverseproc)visit_saved,
+    .tp_dealloc = (destructor)free_saved,
+    .tp_getset = (PyGetSetDef[]){{"value", (getter)get_value, (setter)set_value, NULL, NULL}, {0}},
+};
+
+/* save(x) */
+PY_FUNCTION(save) {
+    py_handle *x = py_first_handle(args, count, 1);
+    py_memory *memory = x ? py_memory_of(x) : NULL;
+    py_saved *saved = memory ? (py_saved *)PyType_GenericAlloc(&py_saved_type, 0) : NULL;
+    if (!saved) return NULL;
+    saved->value = Py_NewRef(x);
+    saved->link = &memory->saved;
+    if ((saved->next = memory->saved)) saved->next->link = &saved->next;
+    return (PyObject *)(memory->saved = saved);
+}
+
+/* list_saved(x): those listed for the storage of `x`. Each leaves the list when its value is replaced. */
+PY_FUNCTION(list_saved) {
+    py_handle *x = py_first_handle(args, count, 1);
+    PyObject *list = x ? PyList_New(0) : NULL;
+    for (py_saved *saved = list && x->base->memory ? x->base->memory->saved : NULL; list && saved; saved = saved->next)
+        if (PyList_Append(list, (PyObject *)saved) < 0) Py_CLEAR(list);
+    return list;
+}

@@ -1,0 +1,65 @@
+/* The handles by which a level stands in front of an array: the same layout on another base record. */
+#include "python/bridge.h"
+
+static py_base *tracked(py_base *base, PyObject *tracker) {
+    if (base && !py_set_base_tracker(base, tracker)) Py_CLEAR(base);
+    return base;
+}
+
+/* set_tracker(x, tracker): tracks `x` and all that shares its base, or with None, stops. */
+PY_FUNCTION(set_tracker) {
+    py_handle *x = py_first_handle(args, count, 2);
+    py_base *base = x ? py_own_base(x) : NULL;
+    return base && py_set_base_tracker(base, args[1] == Py_None ? NULL : args[1]) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* wrap(x, tracker): a tracked root over the elements of `x`. */
+PY_FUNCTION(wrap) {
+    py_handle *x = py_first_handle(args, count, 2);
+    return x ? py_new_handle(ax_alias(x->array), tracked(py_new_base_over(x), args[1]), true) : NULL;
+}
+
+/* wrap_batch(x, tracker): a tracked root that stands for each `x[i]`, and so has no bytes of its own. */
+PY_FUNCTION(wrap_batch) {
+    py_handle *x = py_first_handle(args, count, 2);
+    int axis;
+    if (!x || !ax_resolve_axis(0, x->array->ndim, &axis)) return py_raise();
+    ax_array *member = ax_new(x->array->ndim - 1, x->array->shape + 1, x->array->dtype, AX_META);
+    return py_new_handle(member, tracked(py_new_base(x->base), args[1]), true);
+}
+
+/* view_within(view, inner): the same view of the array that its root was wrapped around. */
+PY_FUNCTION(view_within) {
+    py_handle *view = py_first_handle(args, count, 2), *inner = view ? py_first_handle(args + 1, 1, 1) : NULL;
+    return inner ? py_new_handle(ax_alias(view->array), (py_base *)Py_XNewRef(py_base_for_view(inner)), false) : NULL;
+}
+
+/* separate(x, whole): `x`, or its root if `whole`, on a copy of its base record. Tracking one leaves the other alone.
+ */
+PY_FUNCTION(separate) {
+    py_handle *x = py_first_handle(args, count, 2);
+    py_base *base = x ? py_new_base_over(x) : NULL;
+    if (!(base = base ? tracked(base, x->base->tracker) : NULL)) return NULL;
+    if (x->is_root) return py_new_handle(ax_alias(x->array), base, true);
+    ax_array root = *x->base->root;
+    root.storage = x->array->storage, root.device = x->array->device;
+    if (args[1] == Py_True) return py_new_handle(ax_alias(&root), base, true);
+    base->root = py_without_storage(&root);
+    return py_new_handle(base->root ? ax_alias(x->array) : NULL, base, false);
+}
+
+/* make_root(x): moves a view to an untracked base record of its own. */
+PY_FUNCTION(make_root) {
+    py_handle *x = py_first_handle(args, count, 1);
+    py_base *base = x ? py_new_base_over(x) : NULL;
+    if (!base) return NULL;
+    x->is_root = true;
+    Py_SETREF(x->base, base);
+    return Py_NewRef(Py_None);
+}
+
+/* hollow(x): an untracked array on `meta` with the layout of `x`, on which an op can be checked. */
+PY_FUNCTION(hollow) {
+    py_handle *x = py_first_handle(args, count, 1);
+    return x ? py_from_array(py_without_storage(x->array)) : NULL;
+}

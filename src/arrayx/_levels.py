@@ -1,0 +1,200 @@
+"""Levels: the tape, and each running transform.
+
+A level tracks some arrays. Each of those stands in front of an inner array, which lower levels may track in turn. An
+op goes to the highest level among its operands, which runs it on the inner arrays and wraps the result.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from arrayx import ops
+from arrayx._errors import error
+from arrayx._ffi import Handle, backend_among, hollow, list_saved, separate, set_tracker
+from arrayx._primitives import Primitives
+from arrayx._table import ROWS
+from arrayx._table.rows import Rule
+from arrayx.backend import BACKENDS
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
+    from arrayx._array import Array
+
+VIEWS = frozenset(name for name, row in ROWS.items() if row.rule is Rule.VIEW)
+WRITES = frozenset(name for name, row in ROWS.items() if row.returns == "none")
+
+# Later levels are higher. The tape has rank 0.
+new_rank = itertools.count(1).__next__
+
+
+class State:
+    """One thread's modes."""
+
+    __slots__ = ("anomaly", "checkpoint", "cutoff", "innermost")
+
+    def __init__(self) -> None:
+        self.cutoff = 0  # levels of a lower rank compute no derivatives
+        self.innermost = 0  # the rank of the latest running level that computes derivatives
+        self.anomaly = False
+        self.checkpoint: Any = None
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.state = State()
+
+
+local = _Local()
+
+
+def differentiably(function: Callable[..., Array], *args: Any) -> Array:
+    """Call a function whose result takes the place of an array, and so must not be cut off by `no_grad`."""
+    state = local.state
+    cutoff, state.cutoff = state.cutoff, 0
+    try:
+        return function(*args)
+    finally:
+        state.cutoff = cutoff
+
+
+def run_row(name: str, args: Sequence[Any]) -> Any:
+    """Run a row on checked arguments, from the highest level that tracks one."""
+    return getattr(backend_among(tuple(args)), name)(*args)
+
+
+def plan_row(name: str, args: Sequence[Any]) -> Any:
+    """Check a row's arguments, and return its result on `meta`."""
+
+    def emptied(arg: Any) -> Any:
+        return hollow(arg) if isinstance(arg, Handle) else arg
+
+    roles = (param.role for param in ROWS[name].params)
+    forms = [
+        tuple(map(emptied, a)) if r == "arrays" else emptied(a) if r in ("array", "operand") else a
+        for r, a in zip(roles, args, strict=True)
+    ]
+    return getattr(BACKENDS["meta"], name)(*forms)
+
+
+class Tracker:
+    """What a level knows of one root array and its views."""
+
+    __slots__ = ("frame", "level", "lifted_from")
+    level: Level
+    frame: Any  # the root's, once a view has needed it
+    lifted_from: Array | None  # the root as it was, if a write brought it to this level
+
+    def inner(self, x: Array) -> Array:
+        """Return the array that `x`, the root or a view of it, stands in front of."""
+        raise NotImplementedError
+
+
+class Level(Primitives):
+    """Receives the ops on the arrays that it tracks. It is entered while its transform's function runs."""
+
+    batches: ClassVar[bool] = False
+
+    def __init__(self, transform: str, rank: int | None = None) -> None:
+        self.transform = transform
+        self.rank = new_rank() if rank is None else rank
+        self.alive = True
+
+    def __enter__(self) -> None:
+        self.alive = True
+
+    def __exit__(self, *exception: object) -> None:
+        self.alive = False
+
+    def owns(self, x: object) -> bool:
+        return isinstance(x, Handle) and x._tracker is not None and x._tracker.level is self
+
+    def unwrap(self, arg: Any) -> Any:
+        """Return an argument, or a tuple of arrays, as the levels below see it."""
+        if type(arg) is tuple:
+            return tuple(map(self.unwrap, arg))
+        return arg._tracker.inner(arg) if self.owns(arg) else arg
+
+    def escaped(self) -> Exception:
+        keep = "as a result" if self.batches else "through has_aux, or keep its detach()"
+        return error(
+            RuntimeError,
+            f"this array was tracked by {self.transform}(), which has returned; get it out of the function {keep}",
+        )
+
+    def run_view(self, name: str, args: tuple[Any, ...]) -> Array:
+        """A view shares its parent's base record, and so needs no rule."""
+        x = args[0]
+        core = BACKENDS[x.device.type]
+        if name == "imag" and x.dtype.kind != "c":
+            return ops.broadcast_to(ops.zeros((), dtype=x.dtype, device=x.device), x.shape)
+        if name == "reshape":
+            if args[2] is not None and not args[2]:
+                return core.reshape(*args)
+            planned = core.reshape(hollow(x), *args[1:])
+            if args[2] or planned._is_root:
+                x = ops.cast(x, x.dtype, row_major=True)
+            return core.reshape(x, planned.shape, False)
+        view: Array = getattr(core, name)(*args)
+        return view
+
+    def run_after_end(self, name: str, args: tuple[Any, ...]) -> Any:
+        """Refuse an op, but let a buffer that the transform wrote to be written again."""
+        if name in VIEWS:
+            return self.run_view(name, args)
+        if name == "item" and not self.batches:
+            return run_row(name, self.unwrap(args))
+        if (
+            name in ("assign", "place", "masked_fill")
+            and self.owns(args[0])
+            and args[0]._tracker.lifted_from is not None
+        ):
+            if any(map(self.owns, args[1:])):
+                raise self.escaped()
+            set_tracker(args[0], args[0]._tracker.lifted_from._tracker)
+            return run_row(name, args)
+        raise self.escaped()
+
+    @abstractmethod
+    def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
+        """Apply a function that has derivative rules of its own."""
+
+
+def trackers(x: Array) -> Iterator[Tracker]:
+    """Yield the trackers of an array, from the highest level down."""
+    while (tracker := x._tracker) is not None:
+        yield tracker
+        x = tracker.inner(x)
+
+
+def concrete(x: Array) -> Array:
+    """Return the untracked array that holds the values. Each `vmap` adds a leading axis."""
+    while (tracker := x._tracker) is not None:
+        x = tracker.inner(x)
+    return x
+
+
+def is_batched(x: Array) -> bool:
+    return any(tracker.level.batches for tracker in trackers(x))
+
+
+def is_differentiated(x: Array) -> bool:
+    return any(not tracker.level.batches for tracker in trackers(x))
+
+
+def copy_of(x: Array) -> Array:
+    return ops.cast(x, x.dtype)
+
+
+def protect_saved(x: Array) -> None:
+    """Give copies to the graphs that saved any array over the storage of `x`, which is about to change."""
+    listed = [(saved, saved.value) for saved in list_saved(x)]
+    copies: dict[int, Array] = {}
+    for saved, value in listed:
+        if id(value) not in copies:
+            usable = all(tracker.level.alive for tracker in trackers(value))
+            copies[id(value)] = differentiably(copy_of, value) if usable else separate(value, False)
+        saved.value = copies[id(value)]

@@ -1,0 +1,12 @@
+"""The derivative rule of each row that has one, written in arrayx ops so that higher orders and `vmap` follow."""
+
+from . import determinants, elementwise, factorizations, linear, reductions
+from .rule import Derivative
+
+RULES: dict[str, Derivative] = {
+    rule.name: rule
+    for module in (elementwise, linear, reductions, determinants, factorizations)
+    for rule in module.RULES
+}
+
+__all__ = ["RULES", "Derivative"]

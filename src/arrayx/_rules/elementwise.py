@@ -1,0 +1,105 @@
+"""Elementwise rules: each operand's partial derivative from the op table, used by both modes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._conversion import is_array
+from arrayx._rules.partials import PARTIALS
+from arrayx._rules.rule import RESULT, Derivative, conj, total
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from arrayx._array import Array
+    from arrayx._dtypes import DType
+
+    # Multiplies a tangent by a partial derivative, or a cotangent by its conjugate.
+    _Product = Callable[[Array, Sequence[Any], DType, bool], Array]
+
+
+def _promoted(value: Any, dtype: DType, like: Array) -> Array:
+    if is_array(value):
+        return value if value.dtype is dtype else ops.cast(value, dtype)
+    return ops.full((), value, dtype=dtype, device=like.device)
+
+
+def _product(places: tuple[int, ...], formula: Callable[..., Any] | None) -> _Product:
+    """Return the product for a formula. The commonest formulas need no arithmetic of their own."""
+    if formula and not places and formula() in (1, -1):
+        return (lambda t, *_: t) if formula() == 1 else (lambda t, *_: ops.negative(t))
+
+    def product(t: Array, values: Sequence[Any], dtype: DType, conjugate: bool) -> Array:
+        partial = formula(*[_promoted(values[i], dtype, t) for i in places]) if formula else values[places[0]]
+        return ops.chain_multiply(t, conj(partial) if conjugate and dtype.kind == "c" else partial)
+
+    return product
+
+
+def _power_by_base(general: _Product) -> _Product:
+    """A scalar exponent stays one, as such powers are much cheaper."""
+
+    def product(t: Array, values: Sequence[Any], dtype: DType, conjugate: bool) -> Array:
+        base, exponent = values[1:]
+        if is_array(exponent):
+            return general(t, values, dtype, conjugate)
+        base = _promoted(base, dtype, t)
+        partial = 0 if exponent == 0 else exponent * (base if exponent == 2 else base ** (exponent - 1))
+        return ops.chain_multiply(t, conj(partial) if conjugate else partial)
+
+    return product
+
+
+def _complex_abs(t: Array, values: Sequence[Any], conjugate: bool) -> Array:
+    direction = ops.sign(values[1])
+    return ops.chain_multiply(t, direction) if conjugate else ops.real(ops.chain_multiply(t, ops.conj(direction)))
+
+
+def _complex_sign(t: Array, values: Sequence[Any], conjugate: bool) -> Array:
+    """Only the part of a change across the direction turns it. The map is its own transpose."""
+    direction, size = ops.sign(values[1]), ops.abs(values[1])
+    across = ops.imag(ops.chain_multiply(t, ops.conj(direction)))
+    return ops.chain_multiply(across / ops.where(size == 0, 1, size), 1j * direction)
+
+
+def _unless_complex(real: _Product, special: Callable[[Array, Sequence[Any], bool], Array]) -> _Product:
+    def product(t: Array, values: Sequence[Any], dtype: DType, conjugate: bool) -> Array:
+        return special(t, values, conjugate) if values[1].dtype.kind == "c" else real(t, values, dtype, conjugate)
+
+    return product
+
+
+def _rule(name: str) -> Derivative:
+    needs = {i: places for i, (places, _) in enumerate(PARTIALS[name])}
+    products = [_product(*partial) for partial in PARTIALS[name]]
+    if name == "pow":
+        products[0] = _power_by_base(products[0])
+    elif name in ("abs", "sign"):
+        needs[0] = (1,)
+        products[0] = _unless_complex(products[0], _complex_abs if name == "abs" else _complex_sign)
+    elif name == "conj":
+        products[0] = lambda t, *_: conj(t)
+    elif name == "where":  # a selection, as the condition may be of any dtype
+        del needs[0]
+        products[1:] = (
+            lambda t, values, *_: ops.where(values[1], t, 0),
+            lambda t, values, *_: ops.where(values[1], 0, t),
+        )
+
+    def forward(tangents: Sequence[Array | None], *values: Any) -> Array | None:
+        dtype = values[RESULT].dtype
+        return total(
+            *[product(t, values, dtype, False) for t, product in zip(tangents, products, strict=True) if t is not None]
+        )
+
+    def transpose(g: Array, wanted: Sequence[object], *values: Any) -> list[Array | None]:
+        dtype = g.dtype
+        return [
+            product(g, values, dtype, True) if want else None for want, product in zip(wanted, products, strict=True)
+        ]
+
+    return Derivative(name, needs, forward, transpose, reads_forms=False)
+
+
+RULES = [_rule(name) for name in PARTIALS]

@@ -1,0 +1,171 @@
+"""Rules of the linear and bilinear rows: the forward rule is the op itself, so each states only its transpose."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from arrayx import ops
+from arrayx._axes import along, resolve_axes, resolve_axis, with_length
+from arrayx._levels import run_row
+from arrayx._rules.rule import Derivative, Form, adjoint, conj, fit_cotangent, total, zeros_for
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from arrayx._array import Array
+
+# These take their arrays spread out, as `(*arrays, axis)`.
+JOINS = ("concat", "stack")
+
+
+class Scatter(NamedTuple):
+    """A cotangent that is zero but for some elements. The engine adds these in place."""
+
+    indices: tuple[Array, ...]
+    axis: int
+    values: Array
+
+
+def _linear(name: str, transpose: Callable[..., Any], needs: tuple[int, ...] = ()) -> Derivative:
+    """Return the rule of a row that is linear in its first argument."""
+    return Derivative(
+        name,
+        {0: needs},
+        lambda tangents, y, x, *rest: run_row(name, (tangents[0], *rest)),
+        lambda g, wanted, y, *args: (transpose(g, *args),),
+    )
+
+
+def reduced_axes(x: Form | Array, axis: Any) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else resolve_axes(axis, x.ndim)
+
+
+def with_axes_kept(y: Array, x: Form | Array, axis: Any, keepdims: bool) -> Array:
+    """Return a reduction's result so that it broadcasts against the input."""
+    return y if keepdims or axis is None else ops.expand_dims(y, reduced_axes(x, axis))
+
+
+def _sum(g: Array, x: Form, axis: Any, dtype: Any, keepdims: bool) -> Array:
+    return ops.broadcast_to(with_axes_kept(g, x, axis, keepdims), x.shape)
+
+
+def _mean(g: Array, x: Form, axis: Any, keepdims: bool) -> Array:
+    count = math.prod(x.shape[i] for i in reduced_axes(x, axis))
+    return _sum(g * (1 / max(count, 1)), x, axis, None, keepdims)
+
+
+def _cumulative_sum(g: Array, x: Form, axis: int | None, dtype: Any, include_initial: bool) -> Array:
+    axis = resolve_axis(axis or 0, g.ndim)
+    terms = along(g, axis, slice(1, None)) if include_initial else g
+    return ops.flip(ops.cumulative_sum(ops.flip(terms, axis=axis), axis=axis), axis=axis)
+
+
+def _compress(g: Array, x: Form, mask: Array) -> Array | Scatter:
+    return Scatter(tuple(ops.coordinates(mask)), 0, g) if mask.ndim else ops.sum(g)
+
+
+def _with_length(x: Array, axis: int, length: int) -> Array:
+    """Undo the cutting or padding of a transform's input."""
+    axis = resolve_axis(axis, x.ndim)
+    if length <= x.shape[axis]:
+        return along(x, axis, slice(length))
+    padding = zeros_for(Form(with_length(x.shape, axis, length - x.shape[axis]), x.dtype, x.device))
+    return ops.concat((x, padding), axis=axis)
+
+
+def _from_complex_points(g: Array, x: Form, n: int, axis: int, inverse: bool, scale: float) -> Array:
+    return _with_length(ops.fft_c2c(g, n, axis, not inverse, scale), axis, x.shape[axis])
+
+
+def _from_real_points(g: Array, x: Form, n: int, axis: int, inverse: bool, scale: float) -> Array:
+    """Each term but the first and the middle one also stands for its mirror image."""
+    terms = ops.fft_r2c(g, n, axis, not inverse, scale)
+    ops.update(along(terms, resolve_axis(axis, g.ndim), slice(1, (n + 1) // 2)), "multiply", 2)
+    return _with_length(terms, axis, x.shape[axis])
+
+
+def _join_tangents(name: str) -> Callable[..., Array]:
+    def forward(tangents: Sequence[Array | None], y: Array, *args: Any) -> Array:
+        parts = tuple(zeros_for(x) if t is None else t for t, x in zip(tangents[:-1], args[:-1], strict=True))
+        joined: Array = run_row(name, (parts, args[-1]))
+        return joined
+
+    return forward
+
+
+def _split(g: Array, wanted: Sequence[object], y: Form, *args: Any) -> list[Array | None]:
+    *forms, axis = args
+    parts, start = [], 0
+    for want, x in zip(wanted, forms, strict=False):
+        stop = start + (math.prod(x.shape) if axis is None else x.shape[axis])
+        parts.append(
+            ops.reshape(along(g, resolve_axis(axis or 0, g.ndim), slice(start, stop)), x.shape) if want else None
+        )
+        start = stop
+    return parts
+
+
+def _unstack(g: Array, wanted: Sequence[object], y: Form, *args: Any) -> list[Array | None]:
+    axis = resolve_axis(args[-1], g.ndim)
+    return [along(g, axis, i) if want else None for i, want in enumerate(wanted)]
+
+
+def _matmul_forward(tangents: Sequence[Array | None], y: Array, x1: Array, x2: Array) -> Array | None:
+    t1, t2 = tangents
+    return total(None if t1 is None else t1 @ x2, None if t2 is None else x1 @ t2)
+
+
+def _as_rows(x: Array) -> Array:
+    return ops.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+def _matmul_transpose(g: Array, wanted: Sequence[object], y: Form, x1: Array, x2: Array) -> list[Array | None]:
+    if x2.ndim == 1:
+        g = ops.expand_dims(g, -1)
+    if x1.ndim == 1:
+        g = ops.expand_dims(g, -2)
+    first = second = None
+    if wanted[0]:
+        first = g @ (ops.expand_dims(conj(x2), 0) if x2.ndim == 1 else adjoint(x2))
+    if wanted[1]:
+        left = ops.expand_dims(x1, 0) if x1.ndim == 1 else x1
+        # One matrix that met a whole batch takes one tall product, and no sum over the batch.
+        second = adjoint(_as_rows(left)) @ _as_rows(g) if x2.ndim <= 2 else adjoint(left) @ g
+        if x2.ndim == 1:
+            second = ops.squeeze(second, -1)
+    return [first, second]
+
+
+def _solve_forward(tangents: Sequence[Array | None], y: Array, a: Array, b: Array) -> Array:
+    """Vectors become columns, as only a one-dimensional right-hand side would count as one."""
+    ta, tb = tangents
+    columns = (lambda x: ops.expand_dims(x, -1)) if b.ndim == 1 else (lambda x: x)
+    change = total(None if ta is None else -(ta @ columns(y)), None if tb is None else columns(tb))
+    assert change is not None
+    return ops.reshape(ops.solve(a, change), y.shape)
+
+
+def _solve_transpose(g: Array, wanted: Sequence[object], y: Array, a: Array, b: Form) -> list[Array | None]:
+    is_vector = b.ndim == 1
+    gb = ops.solve(adjoint(a), ops.expand_dims(g, -1) if is_vector else g)
+    ga = -gb @ adjoint(ops.expand_dims(y, -1) if is_vector else y) if wanted[0] else None
+    return [ga, fit_cotangent(ops.squeeze(gb, -1), b.shape, gb.dtype) if is_vector else gb]
+
+
+RULES = [
+    Derivative("cast", {0: ()}, lambda tangents, *_: tangents[0], lambda g, *_: (g,), reads_forms=False),
+    _linear("transfer", lambda g, x, device: ops.transfer(g, x.device)),
+    _linear("gather", lambda g, x, indices, axis: Scatter(indices, axis, g), needs=(2,)),
+    _linear("compress", _compress, needs=(2,)),
+    _linear("sum", _sum),
+    _linear("mean", _mean),
+    _linear("cumulative_sum", _cumulative_sum),
+    _linear("fft_c2c", _from_complex_points),
+    _linear("fft_r2c", _from_complex_points),
+    _linear("fft_c2r", _from_real_points),
+    Derivative("concat", {}, _join_tangents("concat"), _split),
+    Derivative("stack", {}, _join_tangents("stack"), _unstack, reads_forms=False),
+    Derivative("matmul", {0: (2,), 1: (1,)}, _matmul_forward, _matmul_transpose),
+    Derivative("solve", {0: (0, 1), 1: (1,)}, _solve_forward, _solve_transpose),
+]

@@ -1,0 +1,121 @@
+# Generated from the op table by `make generate`. Do not edit.
+"""The partial derivatives that the elementwise rows state."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+# For each operand: the places, in `(result, *operands)`, of the values that its formula takes;
+# and that formula, or None if it is just the one value.
+PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...]] = {
+    "add": (
+        ((), lambda: 1),
+        ((), lambda: 1),
+    ),
+    "subtract": (
+        ((), lambda: 1),
+        ((), lambda: -1),
+    ),
+    "multiply": (
+        ((2,), None),
+        ((1,), None),
+    ),
+    "divide": (
+        ((2,), lambda x2: 1 / x2),
+        ((0, 2), lambda y, x2: -y / x2),
+    ),
+    "floor_divide": (
+        ((), lambda: 0),
+        ((), lambda: 0),
+    ),
+    "remainder": (
+        ((), lambda: 1),
+        ((1, 2), lambda x1, x2: -ops.floor_divide(x1, x2)),
+    ),
+    "pow": (
+        ((1, 2), lambda x1, x2: ops.chain_multiply(x2, x1 ** (x2 - 1))),
+        ((0, 1), lambda y, x1: y * ops.log(ops.where(x1 == 0, 1, x1))),
+    ),
+    "negative": (((), lambda: -1),),
+    "positive": (((), lambda: 1),),
+    "abs": (((1,), lambda x: ops.sign(x)),),
+    "sign": (((), lambda: 0),),
+    "square": (((1,), lambda x: 2 * x),),
+    "reciprocal": (((0,), lambda y: -y * y),),
+    "conj": (((), lambda: 1),),
+    "sqrt": (((0,), lambda y: 0.5 / y),),
+    "hypot": (
+        ((0, 1), lambda y, x1: x1 / ops.where(y == 0, 1, y)),
+        ((0, 2), lambda y, x2: x2 / ops.where(y == 0, 1, y)),
+    ),
+    "maximum": (
+        ((1, 2), lambda x1, x2: ops.step(x1, x2)),
+        ((1, 2), lambda x1, x2: ops.step(x2, x1)),
+    ),
+    "minimum": (
+        ((1, 2), lambda x1, x2: ops.step(x2, x1)),
+        ((1, 2), lambda x1, x2: ops.step(x1, x2)),
+    ),
+    "clamp": (
+        ((1, 2, 3), lambda x, low, high: (x >= low) & (x <= high)),
+        ((1, 2, 3), lambda x, low, high: (x < low) & (low <= high)),
+        ((1, 2, 3), lambda x, low, high: (x > high) | (low > high)),
+    ),
+    "where": (
+        ((), lambda: 0),
+        ((1,), None),
+        ((1,), lambda condition: ~condition),
+    ),
+    "chain_multiply": (
+        ((2,), None),
+        ((1,), None),
+    ),
+    "step": (
+        ((), lambda: 0),
+        ((), lambda: 0),
+    ),
+    "ceil": (((), lambda: 0),),
+    "floor": (((), lambda: 0),),
+    "trunc": (((), lambda: 0),),
+    "round": (((), lambda: 0),),
+    "copysign": (
+        ((1, 2), lambda x1, x2: ops.sign(x1) * ops.copysign(1, x2)),
+        ((), lambda: 0),
+    ),
+    "nextafter": (
+        ((), lambda: 1),
+        ((), lambda: 0),
+    ),
+    "exp": (((0,), None),),
+    "expm1": (((1,), lambda x: ops.exp(x)),),
+    "log": (((1,), lambda x: 1 / x),),
+    "log1p": (((1,), lambda x: 1 / (1 + x)),),
+    "log2": (((1,), lambda x: 1.4426950408889634 / x),),
+    "log10": (((1,), lambda x: 0.4342944819032518 / x),),
+    "logaddexp": (
+        ((1, 2), lambda x1, x2: ops.where(x1 == x2, 0.5, 1 / (1 + ops.exp(x2 - x1)))),
+        ((1, 2), lambda x1, x2: ops.where(x1 == x2, 0.5, 1 / (1 + ops.exp(x1 - x2)))),
+    ),
+    "sin": (((1,), lambda x: ops.cos(x)),),
+    "cos": (((1,), lambda x: -ops.sin(x)),),
+    "tan": (((0,), lambda y: 1 + y * y),),
+    "asin": (((1,), lambda x: 1 / ops.sqrt((1 - x) * (1 + x))),),
+    "acos": (((1,), lambda x: -1 / ops.sqrt((1 - x) * (1 + x))),),
+    "atan": (((1,), lambda x: 1 / (1 + x * x)),),
+    "atan2": (
+        ((1, 2), lambda x1, x2: x2 / ops.hypot(x1, x2) / ops.hypot(x1, x2)),
+        ((1, 2), lambda x1, x2: -x1 / ops.hypot(x1, x2) / ops.hypot(x1, x2)),
+    ),
+    "sinh": (((1,), lambda x: ops.cosh(x)),),
+    "cosh": (((1,), lambda x: ops.sinh(x)),),
+    "tanh": (((0,), lambda y: 1 - y * y),),
+    "asinh": (((1,), lambda x: 1 / (ops.sqrt(1 + x * x) if x.dtype.kind == "c" else ops.hypot(x, 1))),),
+    "acosh": (((1,), lambda x: 1 / (ops.sqrt(x - 1) * ops.sqrt(x + 1))),),
+    "atanh": (((1,), lambda x: 1 / ((1 - x) * (1 + x))),),
+}

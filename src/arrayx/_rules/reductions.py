@@ -1,0 +1,124 @@
+"""Rules of the reductions, scans and sorts that are not linear."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._axes import with_length
+from arrayx._dtypes import computed_as
+from arrayx._rules.linear import reduced_axes, with_axes_kept
+from arrayx._rules.rule import RESULT, Derivative, as_dtype_of, conj
+from arrayx._standard.indexing import take_along_axis
+from arrayx._standard.manipulation import moveaxis
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from arrayx._array import Array
+
+
+def _weighted(name: str, weights: Callable[..., Array], needs: tuple[int, ...]) -> Derivative:
+    """Return the rule of a reduction whose tangent is a weighted sum of its input's."""
+
+    def forward(tangents: Sequence[Array], y: Array, x: Array, axis: Any, *options: Any) -> Array:
+        terms = ops.chain_multiply(tangents[0], weights(y, x, axis, *options))
+        return ops.sum(terms, axis=axis, keepdims=options[-1])
+
+    def transpose(g: Array, wanted: object, y: Array, x: Array, axis: Any, *options: Any) -> tuple[Array]:
+        return (ops.chain_multiply(with_axes_kept(g, x, axis, options[-1]), conj(weights(y, x, axis, *options))),)
+
+    return Derivative(name, {0: needs}, forward, transpose)
+
+
+def _shares(y: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    """The elements that tie for an extreme share its derivative equally."""
+    chosen = (x == with_axes_kept(y, x, axis, keepdims)) | ops.isnan(x)
+    return chosen / ops.cast(ops.count_nonzero(chosen, axis=axis, keepdims=True), computed_as(x.dtype))
+
+
+def _deviations(y: Array, x: Array, axis: Any, correction: float, keepdims: bool) -> Array:
+    freedom = math.prod(x.shape[i] for i in reduced_axes(x, axis)) - correction
+    scaled: Array = conj(x - ops.mean(x, axis=axis, keepdims=True)) * (2 / freedom if freedom > 0 else math.nan)
+    return scaled
+
+
+def _direction(y: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    """A norm has the subgradient 0 at 0."""
+    norm = with_axes_kept(y, x, axis, keepdims)
+    direction: Array = conj(x) / ops.where(norm == 0, 1, norm)
+    return direction
+
+
+def _products_before(x: Array) -> Array:
+    return ops.cumulative_prod(x, axis=-1, include_initial=True)[..., :-1]
+
+
+def _products_of_the_others(y: Any, x: Array, axis: Any, dtype: Any, keepdims: bool) -> Array:
+    """Multiplies from both ends, with no division, so that zeros are exact at every order."""
+    axes = reduced_axes(x, axis)
+    last = range(-len(axes), 0)
+    moved = moveaxis(as_dtype_of(x, computed_as(y.dtype)), axes, last)
+    kept = moved.shape[: x.ndim - len(axes)]
+    lines = ops.reshape(moved, (*kept, math.prod(moved.shape[len(kept) :])))
+    others = _products_before(lines) * ops.flip(_products_before(ops.flip(lines, axis=-1)), axis=-1)
+    return moveaxis(ops.reshape(others, moved.shape), last, axes)
+
+
+def _recurrence(factors: Array, terms: Array) -> Array:
+    """Solve `r[i] = factors[i] * r[i - 1] + terms[i]` along the last axis, by doubling the reach of each step."""
+    reach = 1
+    while reach < terms.shape[-1]:
+        carried = ops.chain_multiply(factors[..., reach:], terms[..., :-reach])
+        terms = ops.concat((terms[..., :reach], terms[..., reach:] + carried), axis=-1)
+        products = ops.chain_multiply(factors[..., reach:], factors[..., :-reach])
+        factors = ops.concat((factors[..., :reach], products), axis=-1)
+        reach *= 2
+    return terms
+
+
+def _as_lines(x: Array, axis: int | None) -> Array:
+    return moveaxis(x, axis or 0, -1) if x.ndim else ops.reshape(x, 1)
+
+
+def _cumulative_prod_forward(
+    tangents: Sequence[Array], y: Array, x: Array, axis: int | None, dtype: Any, initial: bool
+) -> Array:
+    factors = as_dtype_of(_as_lines(x, axis), computed_as(y.dtype))
+    running = _recurrence(factors, ops.chain_multiply(_as_lines(tangents[0], axis), _products_before(factors)))
+    if initial:
+        first = ops.zeros(with_length(running.shape, running.ndim - 1, 1), dtype=running.dtype, device=y.device)
+        running = ops.concat((first, running), axis=-1)
+    return moveaxis(running, -1, axis or 0)
+
+
+def _cumulative_prod_transpose(
+    g: Array, wanted: object, y: Any, x: Array, axis: int | None, dtype: Any, initial: bool
+) -> tuple[Array]:
+    factors = conj(as_dtype_of(_as_lines(x, axis), computed_as(y.dtype)))
+    following = ops.concat((factors[..., 1:], factors[..., :1]), axis=-1)  # the last is never used
+    later = _recurrence(ops.flip(following, axis=-1), ops.flip(_as_lines(g, axis)[..., int(bool(initial)) :], axis=-1))
+    return (moveaxis(ops.chain_multiply(ops.flip(later, axis=-1), _products_before(factors)), -1, axis or 0),)
+
+
+def _sort_forward(tangents: Sequence[Array], y: Array, x: Array, axis: int, descending: bool, stable: bool) -> Array:
+    return take_along_axis(tangents[0], ops.argsort(x, axis=axis, descending=descending), axis=axis)
+
+
+def _sort_transpose(
+    g: Array, wanted: object, y: Any, x: Array, axis: int, descending: bool, stable: bool
+) -> tuple[Array]:
+    ranks = ops.argsort(ops.argsort(x, axis=axis, descending=descending), axis=axis)
+    return (take_along_axis(g, ranks, axis=axis),)
+
+
+RULES = [
+    _weighted("max", _shares, (RESULT, 1)),
+    _weighted("min", _shares, (RESULT, 1)),
+    _weighted("var", _deviations, (1,)),
+    _weighted("euclidean_norm", _direction, (RESULT, 1)),
+    _weighted("prod", _products_of_the_others, (1,)),
+    Derivative("cumulative_prod", {0: (1,)}, _cumulative_prod_forward, _cumulative_prod_transpose),
+    Derivative("sort", {0: (1,)}, _sort_forward, _sort_transpose),
+]

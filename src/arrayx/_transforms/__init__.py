@@ -1,0 +1,1 @@
+"""The levels that differentiate and batch, and the public transforms over them."""

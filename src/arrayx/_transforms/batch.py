@@ -1,0 +1,96 @@
+"""`vmap`'s level. An array that it tracks has one member's shape, and stands for an inner array with a leading axis."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._errors import error
+from arrayx._ffi import Handle, separate, set_tracker, wrap_batch
+from arrayx._layouts import Mirror, frame_of, locate
+from arrayx._levels import VIEWS, WRITES, Level, Tracker, differentiably, plan_row
+from arrayx._table import ROWS
+from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+
+
+class BatchTracker(Tracker):
+    __slots__ = ("members",)
+
+    def __init__(self, level: Batch, members: Mirror) -> None:
+        self.level, self.members = level, members
+        self.frame = self.lifted_from = None
+
+    def inner(self, x: Array) -> Array:
+        return self.members.like(x)
+
+
+class Batch(Level):
+    batches = True
+
+    def __init__(self, size: int, transform: str = "vmap") -> None:
+        super().__init__(transform)
+        self.size = size
+
+    def track(self, members: Array, *, owned: bool) -> Array:
+        """Unless they are `owned`, the members are copied before a write."""
+        return wrap_batch(members, BatchTracker(self, Mirror(members, owned)))
+
+    def members_of(self, x: Array) -> Array:
+        """Return an array with a leading axis, whether or not it varies over the batch."""
+        members: Array = self.unwrap(x) if self.owns(x) else ops.broadcast_to(x, (self.size, *x.shape))
+        return members
+
+    def _lanes(self, name: str, args: tuple[Any, ...]) -> list[Any]:
+        def lanes(x: Any) -> Lanes:
+            return Lanes(self.unwrap(x), self.owns(x), x.shape if isinstance(x, Handle) else (), self.size)
+
+        return [
+            tuple(map(lanes, arg))
+            if param.role == "arrays"
+            else lanes(arg)
+            if param.role in ("array", "operand")
+            else arg
+            for param, arg in zip(ROWS[name].params, args, strict=True)
+        ]
+
+    def run(self, name: str, args: tuple[Any, ...]) -> Any:
+        if not self.alive:
+            return self.run_after_end(name, args)
+        if name in VIEWS:
+            return self.run_view(name, args)
+        if name == "is_contiguous":
+            return plan_row(name, args)
+        if name not in RULES:
+            raise error(NotImplementedError, f"the op {name} has no batching rule")
+        # The plan checks the arguments as the user gave them, so the rules need not; it also shapes their results.
+        plan = None if name in UNPLANNED else plan_row(name, args)
+        if name in WRITES:
+            return self._write(name, args)
+        results = RULES[name](name, plan, *self._lanes(name, args))
+        if type(results) is tuple:
+            return tuple(self.track(result, owned=True) for result in results)
+        if plan is not None and results.shape[1:] != plan.shape:
+            results = ops.reshape(results, (self.size, *plan.shape))
+        return self.track(results, owned=name != "bitcast")
+
+    def _write(self, name: str, args: tuple[Any, ...]) -> None:
+        target, tracker = args[0], None
+        if self.owns(target):
+            target._tracker.members.own()
+        else:  # it is about to differ from member to member, which its own bytes cannot hold
+            root = separate(target, True)
+            tracker = BatchTracker(self, Mirror(differentiably(self.members_of, root), False).own())
+            tracker.frame, tracker.lifted_from = frame_of(root), root
+            set_tracker(target := separate(target, False), tracker)
+        if not target._is_root:
+            target._tracker.members.view(*locate(target))  # may move the members, so it precedes reading the value
+        RULES[name](name, None, *self._lanes(name, (target, *args[1:])))
+        if tracker is not None:
+            set_tracker(args[0], tracker)
+
+    def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
+        outputs = function.batched(self.size, [self.owns(x) for x in inputs]).apply(self.unwrap(inputs))
+        return [self.track(y, owned=False) for y in outputs]

@@ -1,0 +1,97 @@
+"""The sums of cotangents that wait at the nodes of a graph.
+
+A sum is None, an array, or a `Mirror` that is added to in place, so that a slice or an element costs only its own size.
+A node with several results has a list of sums.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from arrayx import ops
+from arrayx._dtypes import int64
+from arrayx._ffi import Handle
+from arrayx._layouts import Frame, Layout, Mirror, covers, reselect, structure
+from arrayx._rules.linear import Scatter
+from arrayx._rules.rule import Form, Shaped, zeros_for
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+
+
+class Patch(NamedTuple):
+    """The cotangent of a view, on its way to that of the root."""
+
+    frame: Frame
+    layout: Layout
+    values: Array | Scatter
+
+
+class Slot(NamedTuple):
+    """The cotangent of one of a node's results."""
+
+    place: int
+    values: Array
+
+
+def as_array(total: Any) -> Any:
+    return total.value if type(total) is Mirror else total
+
+
+def as_buffer(total: Any, node: Shaped) -> Mirror:
+    if type(total) is Mirror:
+        return total.own()
+    return Mirror(zeros_for(node), True) if total is None else Mirror(total, False).own()
+
+
+def _add_overlapping(buffer: Mirror, frame: Frame, layout: Layout, values: Array) -> None:
+    positions = ops.strided(ops.arange(frame.size, dtype=int64, device=values.device), *layout[:3])
+    ops.accumulate(buffer.view(frame, Layout((frame.size,), (1,), 0, layout.part)), (positions,), 0, values)
+
+
+def _add_patch(total: Any, node: Shaped, frame: Frame, layout: Layout, values: Array | Scatter) -> Any:
+    *_, repeated, is_injective = structure(layout.shape, layout.strides)
+    if isinstance(values, Scatter):
+        if is_injective:
+            buffer = as_buffer(total, node)
+            ops.accumulate(buffer.view(frame, layout), *values)
+            return buffer
+        values = as_array(add(None, values, Form(layout.shape, values.values.dtype, node.device)))
+    assert not isinstance(values, Scatter)
+    if repeated:
+        values = ops.sum(values, axis=repeated, keepdims=True)
+        layout = layout._replace(shape=values.shape)
+        is_injective = structure(layout.shape, layout.strides).is_injective
+    if type(total) is not Mirror and covers(layout, frame):
+        return add(total, reselect(values, frame, layout, frame.root), node)
+    buffer = as_buffer(total, node)
+    if not is_injective:
+        _add_overlapping(buffer, frame, layout, values)
+    elif total is None:
+        ops.assign(buffer.view(frame, layout), values)
+    else:
+        ops.update(buffer.view(frame, layout), "add", values)
+    return buffer
+
+
+def add(total: Any, part: Any, node: Any) -> Any:
+    """Return a node's sum with one more part in it."""
+    kind = type(part)
+    if isinstance(part, Handle) or kind is Mirror:
+        if total is None:
+            return part
+        if kind is Mirror:
+            total, part = part, as_array(total)
+        if type(total) is not Mirror:
+            return ops.add(total, part)
+        ops.update(total.own().value, "add", part)
+        return total
+    if kind is Patch:
+        return _add_patch(total, node, *part)
+    if kind is Scatter:
+        buffer = as_buffer(total, node)
+        ops.accumulate(buffer.value, *part)
+        return buffer
+    sums = total or [None] * len(node.forms)
+    sums[part.place] = add(sums[part.place], part.values, None)
+    return sums

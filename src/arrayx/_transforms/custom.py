@@ -1,0 +1,307 @@
+"""Functions with derivative rules of their own."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import update_wrapper
+from types import MethodType
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._axes import as_ints
+from arrayx._conversion import is_array, is_weak
+from arrayx._errors import error
+from arrayx._ffi import backend_among
+from arrayx._levels import Level, local
+from arrayx._rules.rule import Form, form_of, zeros_for
+from arrayx._transforms.arguments import as_directions, as_leaves, require_callable
+from arrayx._transforms.batch import Batch
+from arrayx._transforms.reverse import transpose
+from arrayx._transforms.trees import flatten, flatten_like, unflatten
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from arrayx._array import Array
+
+    _Arrays = Sequence[Array]
+
+
+class _Call(ABC):
+    """One call of a custom function, on flat lists of arrays. The highest level among them picks the method."""
+
+    name: str
+
+    def apply(self, inputs: _Arrays) -> _Arrays:
+        level = backend_among(tuple(inputs))
+        if not isinstance(level, Level):
+            return self.primal(inputs)
+        if not level.alive:
+            raise level.escaped()
+        if not level.batches and level.rank < local.state.cutoff:
+            return self.apply(level.unwrap(tuple(inputs)))
+        return level.call(self, tuple(inputs))
+
+    def batched(self, size: int, flags: list[bool]) -> _Call:
+        return _BatchedCall(self, size, flags)
+
+    @abstractmethod
+    def primal(self, inputs: _Arrays) -> _Arrays:
+        """Return the outputs."""
+
+    @abstractmethod
+    def jvp(self, inputs: _Arrays, tangents: _Arrays) -> tuple[_Arrays, _Arrays]:
+        """Return the outputs and their tangents."""
+
+    @abstractmethod
+    def forward(self, inputs: _Arrays) -> tuple[_Arrays, _Arrays]:
+        """Return the outputs, and the residuals that `backward` needs."""
+
+    @abstractmethod
+    def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
+        """Return the cotangents of the inputs."""
+
+
+class _BatchedCall(_Call):
+    """A call whose every method runs under `vmap`. Its outputs are all batched."""
+
+    def __init__(self, call: _Call, size: int, flags: list[bool]) -> None:
+        self.name, self._call, self._size, self._flags = call.name, call, size, flags
+        self._residual_flags: list[bool] = []
+
+    def _enter(self, *groups: tuple[_Arrays, list[bool]]) -> tuple[Batch, list[list[Array]]]:
+        level = Batch(self._size)
+        return level, [
+            [level.track(x, owned=False) if flag else x for x, flag in zip(*group, strict=True)] for group in groups
+        ]
+
+    def _members(self, level: Batch, arrays: _Arrays) -> list[Array]:
+        return [level.members_of(x) for x in arrays]
+
+    def primal(self, inputs: _Arrays) -> _Arrays:
+        level, args = self._enter((inputs, self._flags))
+        with level:
+            return self._members(level, self._call.primal(*args))
+
+    def jvp(self, inputs: _Arrays, tangents: _Arrays) -> tuple[_Arrays, _Arrays]:
+        level, args = self._enter((inputs, self._flags), (tangents, self._flags))
+        with level:
+            outputs, changes = self._call.jvp(*args)
+        return self._members(level, outputs), self._members(level, changes)
+
+    def forward(self, inputs: _Arrays) -> tuple[_Arrays, _Arrays]:
+        level, args = self._enter((inputs, self._flags))
+        with level:
+            outputs, residuals = self._call.forward(*args)
+        self._residual_flags = [level.owns(x) for x in residuals]
+        return self._members(level, outputs), level.unwrap(tuple(residuals))
+
+    def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
+        level, args = self._enter((residuals, self._residual_flags), (cotangents, [True] * len(cotangents)))
+        with level:
+            members = self._members(level, self._call.backward(*args))
+        return [g if flag else ops.sum(g, axis=0, dtype=g.dtype) for g, flag in zip(members, self._flags, strict=True)]
+
+
+class _Template:
+    """A tree with its arrays taken out. Its other leaves stay as they are."""
+
+    def __init__(self, tree: Any) -> None:
+        leaves, self.skeleton = flatten(tree)
+        self.others = [None if is_array(leaf) else leaf for leaf in leaves]
+        self.forms = [form_of(leaf) for leaf in leaves if is_array(leaf)]
+
+    def fill(self, arrays: _Arrays, other: Callable[[Any], Any] = lambda leaf: leaf) -> Any:
+        remaining = iter(arrays)
+        return unflatten(self.skeleton, [next(remaining) if leaf is None else other(leaf) for leaf in self.others])
+
+
+def _arrays_in(tree: Any) -> list[Array]:
+    return [leaf for leaf in flatten(tree)[0] if is_array(leaf)]
+
+
+class _TreeCall(_Call):
+    """A call of the user's functions, which take and give trees."""
+
+    def __init__(self, owner: _Custom, args: tuple[Any, ...]) -> None:
+        self.name, self._owner = getattr(owner.fun, "__name__", "the function"), owner
+        places = sorted(place % len(args) for place in owner.nondiff_argnums if -len(args) <= place < len(args))
+        if len(places) < len(owner.nondiff_argnums):
+            raise error(TypeError, f"nondiff_argnums={owner.nondiff_argnums} does not fit {len(args)} arguments")
+        self._fixed = {place: args[place] for place in places}
+        self._inputs = _Template(varying := tuple(arg for place, arg in enumerate(args) if place not in places))
+        self.arrays = _arrays_in(varying)
+        self.output_tree: Any = None
+        self._output_forms: list[Form] = []
+
+    def _all_arguments(self, inputs: _Arrays) -> list[Any]:
+        args = list(self._inputs.fill(inputs))
+        for place, arg in self._fixed.items():
+            args.insert(place, arg)
+        return args
+
+    def _outputs(self, result: Any) -> list[Array]:
+        outputs, self.output_tree = as_leaves(result, f"the result of {self.name}")
+        self._output_forms = list(map(form_of, outputs))
+        return outputs
+
+    def _pair(self, result: Any, what: str) -> tuple[Any, Any]:
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise error(TypeError, f"the rule of {self.name} must return a pair: its result, and {what}")
+        return result[0], result[1]
+
+    def _rule(self, place: int) -> Callable[..., Any]:
+        if not self._owner.rules:
+            raise error(
+                NotImplementedError, f"{self.name} has no derivative rule; give it one with {self._owner.definer}()"
+            )
+        return self._owner.rules[place]
+
+    def primal(self, inputs: _Arrays) -> _Arrays:
+        return self._outputs(self._owner.fun(*self._all_arguments(inputs)))
+
+
+class _JvpCall(_TreeCall):
+    def jvp(self, inputs: _Arrays, tangents: _Arrays) -> tuple[_Arrays, _Arrays]:
+        directions = self._inputs.fill(tangents, lambda leaf: 0.0 if is_weak(leaf) else None)
+        result, change = self._pair(
+            self._rule(0)(*self._fixed.values(), self._inputs.fill(inputs), directions), "that result's tangent"
+        )
+        outputs = self._outputs(result)
+        return outputs, as_directions(change, self.output_tree, outputs, f"the tangent from the rule of {self.name}")
+
+    def forward(self, inputs: _Arrays) -> tuple[_Arrays, _Arrays]:
+        self._rule(0)
+        return self.apply(inputs), inputs
+
+    def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
+        return _transposed(lambda tangents: self.jvp(residuals, tangents)[1], self._inputs.forms, cotangents)
+
+
+class _VjpCall(_TreeCall):
+    def forward(self, inputs: _Arrays) -> tuple[_Arrays, _Arrays]:
+        result, residuals = self._pair(self._rule(0)(*self._all_arguments(inputs)), "the residuals")
+        self._residuals = _Template(residuals)
+        return self._outputs(result), _arrays_in(residuals)
+
+    def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
+        given = self._rule(1)(
+            *self._fixed.values(), self._residuals.fill(residuals), unflatten(self.output_tree, cotangents)
+        )
+        what, inputs = f"the result of the backward rule of {self.name}", self._inputs
+        if not isinstance(given, tuple | list):
+            raise error(TypeError, f"{what} must be a tuple with an item for each argument, not {type(given).__name__}")
+        leaves = [
+            g
+            for g, other in zip(flatten_like(inputs.skeleton, given, what), inputs.others, strict=True)
+            if other is None
+        ]
+        leaves = [g if form.dtype.kind in "fc" else None for g, form in zip(leaves, inputs.forms, strict=True)]
+        return as_directions(leaves, flatten([0] * len(leaves))[1], inputs.forms, what)
+
+    def jvp(self, inputs: _Arrays, tangents: _Arrays) -> tuple[_Arrays, _Arrays]:
+        outputs, residuals = self.forward(inputs)
+        return outputs, _transposed(
+            lambda cotangents: self.backward(residuals, cotangents), self._output_forms, tangents
+        )
+
+
+def _transposed(linear: Callable[[_Arrays], _Arrays], forms: Sequence[Form], directions: _Arrays) -> list[Array]:
+    """Derive the rule that the user did not give from the one that they did. Integers stay at zero."""
+
+    def spread(floating: _Arrays) -> list[Array]:
+        remaining = iter(floating)
+        return [next(remaining) if form.dtype.kind in "fc" else zeros_for(form) for form in forms]
+
+    return spread(
+        transpose(lambda *xs: linear(spread(xs)), [form for form in forms if form.dtype.kind in "fc"], directions)
+    )
+
+
+class _Custom:
+    definer: str
+    _call: type[_TreeCall]
+
+    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        require_callable(fun)
+        update_wrapper(self, fun, updated=())
+        self.fun, self.nondiff_argnums = fun, as_ints(nondiff_argnums)
+        self.rules: tuple[Callable[..., Any], ...] = ()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        from inspect import signature  # slow to import
+
+        try:
+            bound = signature(self.fun).bind(*args, **kwargs)
+        except ValueError:  # a built-in function without a signature
+            bound = signature(lambda *args: None).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if bound.kwargs:
+            raise error(TypeError, f"a custom rule cannot take the keyword-only arguments {list(bound.kwargs)}")
+        return bound.args
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(backend_among(tuple(_arrays_in((args, kwargs)))), Level):
+            return self.fun(*args, **kwargs)
+        call = self._call(self, self._positional(args, kwargs))
+        inputs, call.arrays = call.arrays, []
+        outputs = call.apply(inputs)
+        return unflatten(call.output_tree, outputs)
+
+
+class custom_jvp(_Custom):
+    """Give a function its own forward rule. Reverse mode transposes that rule, which must be linear in the tangents.
+
+    >>> @arrayx.custom_jvp
+    ... def softplus(x):
+    ...     return arrayx.logaddexp(x, 0.0)
+    >>> @softplus.defjvp
+    ... def _(primals, tangents):
+    ...     return softplus(primals[0]), tangents[0] / (1 + arrayx.exp(-primals[0]))
+    >>> arrayx.grad(softplus)(0.0)
+    Array(0.5)
+    """
+
+    definer, _call = "defjvp", _JvpCall
+
+    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+        """Set the rule: `jvp(*nondiff_args, primals, tangents)` returns the result and its tangent."""
+        require_callable(jvp)
+        self.rules = (jvp,)
+        return jvp
+
+    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+        """Set the rule by argument: `jvp(tangent, result, *primals)` is one argument's share, and None is zero."""
+        if self.nondiff_argnums:
+            raise error(TypeError, "cannot be used with nondiff_argnums; use defjvp()")
+
+        def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+            result = self(*primals)
+            shares = [flatten(jvp(t, result, *primals))[0] for jvp, t in zip(jvps, tangents, strict=True) if jvp]
+            return result, unflatten(flatten(result)[1], map(sum, zip(*shares, strict=True))) if shares else None
+
+        self.rules = (rule,)
+
+
+class custom_vjp(_Custom):
+    """Give a function its own backward rule. Forward mode transposes that rule, if it is written in arrayx ops.
+
+    >>> @arrayx.custom_vjp
+    ... def clip_gradient(x):
+    ...     return x
+    >>> clip_gradient.defvjp(lambda x: (x, None), lambda _, g: (arrayx.clip(g, -1, 1),))
+    >>> arrayx.grad(lambda x: 5 * clip_gradient(x))(2.0)
+    Array(1.)
+    """
+
+    definer, _call = "defvjp", _VjpCall
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """Set the rules: `fwd(*args)` returns the result and residuals, and `bwd(*nondiff_args, residuals, cotangent)`
+        a tuple with the cotangent of each other argument, or None for zero."""
+        require_callable(fwd)
+        require_callable(bwd)
+        self.rules = (fwd, bwd)

@@ -1,0 +1,199 @@
+"""The graph that reverse mode records, and the walk back through it.
+
+A node points only to its parents and to inner values, so a graph has no cycles. The walk uses a heap, and CPython
+frees long chains of objects in batches, so neither recurses.
+"""
+
+from __future__ import annotations
+
+import itertools
+from heapq import heappop, heappush
+from typing import TYPE_CHECKING, Any
+
+from arrayx._errors import error
+from arrayx._ffi import Handle
+from arrayx._layouts import Frame, Layout, Mirror
+from arrayx._levels import copy_of, local
+from arrayx._rules.rule import Shaped, fit_cotangent
+from arrayx._transforms.anomaly import check_finite
+from arrayx._transforms.cotangents import Patch, Slot, add, as_array, as_buffer
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Sequence
+
+    from arrayx._array import Array
+    from arrayx._dtypes import DType
+    from arrayx._transforms.anomaly import Origin
+    from arrayx.devices import Device
+
+    Hooks = dict[object, Callable[[Array], Array | None]]
+    # Tracks a saved value as a node's result again, for a backward pass that is itself recorded.
+    Rewrap = Callable[[Array, "Node"], Array] | None
+
+next_order = itertools.count(0, -1).__next__
+
+
+class Node:
+    """One array's place in a graph. A node with no parents is a leaf."""
+
+    __slots__ = ("device", "dtype", "hooks", "order", "origin", "parents", "shape")
+    name = "a view"
+    shape: tuple[int, ...]
+    dtype: DType
+    device: Device
+
+    def __init__(self, like: Shaped, parents: Sequence[Node | None] = ()) -> None:
+        self.order: float = next_order()  # later nodes sort first
+        self.shape, self.dtype, self.device = like.shape, like.dtype, like.device
+        self.parents: Sequence[Node | None] | None = parents  # None once freed
+        self.hooks: Hooks | None = None
+        self.origin: Origin | None = None
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        """Return a part for each parent, given the sum of this node's cotangents."""
+        raise NotImplementedError
+
+    def free(self) -> None:
+        """Drop what was saved."""
+
+
+class Leaf(Node):
+    __slots__ = ("owner",)
+    owner: Any  # on the tape, a weak reference to the array whose `grad` this feeds
+
+
+class Output(Node):
+    """One of several results of its parent."""
+
+    __slots__ = ("place",)
+
+    def __init__(self, like: Shaped, parent: Node, place: int) -> None:
+        super().__init__(like, (parent,))
+        self.place = place
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        return (Slot(self.place, as_array(total)),)
+
+
+class Lineage:
+    """Links a view to the view that it was taken from, so that a hook on one sees the uses of the other."""
+
+    __slots__ = ("hooks", "layout", "parent")
+
+    def __init__(self, parent: Lineage | None) -> None:
+        self.parent = parent
+        self.hooks: Hooks | None = None
+        self.layout: Layout | None = None  # set with the hooks
+
+    def hooked(self) -> list[Lineage]:
+        """Return the views in this line that have hooks, nearest first."""
+        found = []
+        link: Lineage | None = self
+        while link is not None:
+            if link.hooks:
+                found.append(link)
+            link = link.parent
+        return found
+
+
+class View(Node):
+    """One use of a view. The walk passes straight through it to the root, as a patch."""
+
+    __slots__ = ("frame", "layout", "lineage", "root")
+
+    def __init__(self, x: Shaped, root: Node, frame: Frame, layout: Layout, lineage: Lineage) -> None:
+        self.shape, self.dtype, self.device = x.shape, x.dtype, x.device
+        self.root, self.frame, self.layout, self.lineage = root, frame, layout, lineage
+
+
+def run_hooks(hooks: Hooks, g: Array) -> Array:
+    for hook in list(hooks.values()):
+        g = copy_of(g)  # so that the hook may keep it or write to it
+        changed = hook(g)
+        if changed is None:
+            continue
+        if not isinstance(changed, Handle) or (changed.shape, changed.device) != (g.shape, g.device):
+            raise error(ValueError, f"a hook must return None or an array of shape {g.shape} on '{g.device}'")
+        g = copy_of(fit_cotangent(changed, g.shape, g.dtype))
+    return g
+
+
+class _HookedView(Node):
+    """Gathers the uses of a view that has hooks, in the root's shape, just before the root's own turn."""
+
+    __slots__ = ("frame", "lineage")
+
+    def __init__(self, view: View, parent: Node, line: list[Lineage]) -> None:
+        super().__init__(view.root, (parent,))
+        self.order = view.root.order - len(line) / (len(line) + 1)
+        self.frame, self.lineage = view.frame, line[0]
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        assert self.lineage.layout is not None
+        g = as_buffer(total, self).view(self.frame, self.lineage.layout)
+        return (Patch(self.frame, self.lineage.layout, run_hooks(self.lineage.hooks or {}, g)),)
+
+
+class _Walk:
+    def __init__(self, has_view_hooks: bool) -> None:
+        self.sums: dict[Node, Any] = {}
+        self.heap: list[tuple[float, int, Node]] = []
+        self.hooked_views: dict[tuple[Node, Lineage], Node] | None = {} if has_view_hooks else None
+
+    def _receiver(self, view: View) -> Node:
+        node = view.root
+        if self.hooked_views is not None:
+            line = view.lineage.hooked()
+            for i in reversed(range(len(line))):
+                node = self.hooked_views.setdefault((view.root, line[i]), _HookedView(view, node, line[i:]))
+        return node
+
+    def send(self, node: Node, part: Any) -> None:
+        if isinstance(part, Handle) and (part.shape != node.shape or part.dtype is not node.dtype):
+            part = fit_cotangent(part, node.shape, node.dtype)  # type: ignore[arg-type]
+        if type(node) is View:
+            node, part = self._receiver(node), Patch(node.frame, node.layout, part)
+        total = self.sums.get(node)
+        if total is None:
+            heappush(self.heap, (node.order, id(node), node))
+        self.sums[node] = part if total is None and isinstance(part, Handle) else add(total, part, node)
+
+
+def backpropagate(
+    seeds: Iterable[tuple[Node, Array]], *, retain: bool, has_view_hooks: bool, rewrap: Rewrap = None
+) -> dict[Leaf, Array]:
+    """Return the cotangent of each leaf that the seeds reach, in memory of its own."""
+    walk, anomaly = _Walk(has_view_hooks), local.state.anomaly
+    taken = {}  # arrays that are someone else's, by identity
+    for node, seed in seeds:
+        taken[id(seed)] = seed
+        walk.send(node, seed)
+    heap, sums, send = walk.heap, walk.sums, walk.send
+    results = {}
+    while heap:
+        node = heappop(heap)[2]
+        total = sums.pop(node)
+        if node.hooks:
+            total = run_hooks(node.hooks, as_array(total))
+        if type(node) is Leaf:
+            is_own = total.owned if type(total) is Mirror else total._is_root and id(total) not in taken
+            results[node] = taken[id(total)] = as_array(total) if is_own else copy_of(as_array(total))
+            continue
+        parents = node.parents
+        if parents is None:
+            raise error(
+                RuntimeError,
+                "this graph was freed by an earlier backward pass; give that one retain_graph=True, or compute the "
+                "result again. If a parameter was updated in place, do that under no_grad()",
+            )
+        parts = node.backward(total, rewrap)
+        del total
+        if anomaly or node.origin:
+            check_finite(parts, node.name, node.origin)
+        if not retain:
+            node.free()
+        for parent, part in zip(parents, parts, strict=False):
+            if parent is not None and part is not None:
+                send(parent, part)
+        parts = part = None  # type: ignore[assignment]
+    return results

@@ -1,0 +1,290 @@
+"""Reverse mode: a level that records a graph."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._ffi import Handle, backend_among, save, separate, set_tracker, view_within, wrap
+from arrayx._layouts import Frame, Layout, can_be_root, locate, reselect
+from arrayx._levels import copy_of, local
+from arrayx._rules import RULES, Derivative
+from arrayx._rules.linear import JOINS
+from arrayx._rules.rule import RESULT, Shaped, fit_tangent, form_of, zeros_for
+from arrayx._rules.writes import TRANSPOSES
+from arrayx._transforms.anomaly import caller
+from arrayx._transforms.cotangents import as_array, as_buffer
+from arrayx._transforms.differentiating import Differentiating, ValueTracker, is_floating, run_spread
+from arrayx._transforms.graph import Leaf, Lineage, Node, Output, View, backpropagate
+from arrayx._transforms.replay import Constant, Region, Replayed
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from arrayx._array import Array
+    from arrayx._transforms.graph import Rewrap
+
+
+class ReverseTracker(ValueTracker):
+    __slots__ = ("leaf", "node", "source")
+
+    def __init__(self, level: Reverse, value: Array, node: Node) -> None:
+        self.level, self.value, self.node = level, value, node
+        self.frame = self.lifted_from = None
+        self.leaf: Leaf | None = None  # on the tape, if the root began as one
+        self.source: tuple[object, int, int] | None = None  # in a checkpoint: its log, step and version
+
+
+class _SavedTuple:
+    __slots__ = ("_items",)
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self._items = [_keep(item) for item in items]
+
+    @property
+    def value(self) -> tuple[Any, ...]:
+        return tuple([item.value for item in self._items])
+
+
+def _keep(value: Any) -> Any:
+    """Return something whose `value` stays as this is now, whatever is written later."""
+    return save(value) if isinstance(value, Handle) else _SavedTuple(value) if type(value) is tuple else Constant(value)
+
+
+class _Op(Node):
+    """The result of a row. `values` are those of its rule, with a hole for each that is in `kept`."""
+
+    __slots__ = ("forms", "kept", "rule", "values")
+    rule: Derivative
+    values: list[Any]
+    kept: list[tuple[int, Any]]
+    forms: Sequence[Shaped]  # where there are several results
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.rule.name
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        values, parents = self.values.copy(), self.parents or ()
+        for place, saved in self.kept:
+            values[place] = saved.value if rewrap is None else self._tracked(place, saved.value, rewrap)
+        if self.rule.transpose is not None:
+            return self.rule.transpose(as_array(total), parents, *values)
+
+        def forward(tangent: Array) -> list[Array]:
+            results, tangents = values[RESULT], self.rule.forward((tangent,), *values)
+            return list(map(fit_tangent, *((tangents, results) if type(total) is list else ([tangents], [self]))))
+
+        return transpose(forward, [values[1]], total if type(total) is list else [as_array(total)])
+
+    def _tracked(self, place: int, value: Any, rewrap: Callable[[Array, Node], Array]) -> Any:
+        if place != RESULT:
+            parent = (self.parents or ())[place - 1]
+            return value if parent is None else rewrap(value, parent)
+        if type(value) is tuple:
+            return tuple(rewrap(y, Output(y, self, i)) for i, y in enumerate(value))
+        return rewrap(value, self)
+
+    def free(self) -> None:
+        self.parents = None
+        del self.values, self.kept
+
+
+class _Write(Node):
+    """A root after a write. Its parents are the root before, and the value."""
+
+    __slots__ = ("name", "place", "where")
+    place: tuple[Frame, Layout] | None  # None for the whole root
+    where: _SavedTuple
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        if self.place is None and self.name == "assign":
+            return None, as_array(total)
+        buffer = as_buffer(total, self)
+        g = buffer.value if self.place is None else buffer.view(*self.place)
+        return buffer, TRANSPOSES[self.name](g, *self.where.value)
+
+    def free(self) -> None:
+        self.parents = None
+        del self.where
+
+
+class _Custom(Node):
+    """The results of a function with rules of its own."""
+
+    __slots__ = ("forms", "function", "inputs", "residuals")
+    function: Any
+    forms: Sequence[Shaped]
+    inputs: _SavedTuple  # only on the tape, which cannot know whether its backward pass will be recorded
+    residuals: _SavedTuple
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return str(self.function.name)
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        residuals = self.residuals.value
+        if rewrap is not None:
+            pairs = zip(self.inputs.value, self.parents or (), strict=True)
+            residuals = self.function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
+        cotangents = [zeros_for(y) if g is None else copy_of(g) for g, y in zip(total, self.forms, strict=True)]
+        return [g if g is None else copy_of(g) for g in self.function.backward(residuals, cotangents)]
+
+    def free(self) -> None:
+        self.parents = None
+        del self.function, self.inputs, self.residuals
+
+
+def lineage_of(view: Array) -> Lineage:
+    try:
+        return view._lineage
+    except AttributeError:
+        view._lineage = Lineage(None)
+        return view._lineage
+
+
+class Reverse(Differentiating):
+    has_view_hooks = False
+
+    def track(self, value: Array, node: Node) -> Array:
+        return wrap(value, ReverseTracker(self, value, node))
+
+    def rewrap(self, value: Array, node: Node) -> Array:
+        if type(node) is View:  # a root's node must be one at which cotangents can wait
+            node = _op(RULES["cast"], value, [node], [None] * 4, [])
+        return self.track(value if can_be_root(value) else copy_of(value), node)
+
+    def node_of(self, x: Array) -> Node:
+        """Return the node for one use of an array that this level tracks."""
+        node: Node = x._tracker.node
+        return node if x._is_root else View(x, node, *locate(x), lineage_of(x))
+
+    def run_view(self, name: str, args: tuple[Any, ...]) -> Array:
+        view = super().run_view(name, args)
+        if not args[0]._is_root and view._tracker is args[0]._tracker:
+            view._lineage = Lineage(lineage_of(args[0]))
+        return view
+
+    def differentiate(self, rule: Derivative, args: tuple[Any, ...]) -> Any:
+        name, needs = rule.name, rule.needs
+        values: list[Any] = [None, *args]
+        parents: list[Node | None] = [None] * len(args)
+        needed: tuple[int, ...] | None = None
+        for i, arg in enumerate(args):
+            if isinstance(arg, Handle):
+                tracker = arg._tracker
+                if tracker is None or tracker.level is not self:
+                    continue
+                is_root = arg._is_root
+                values[i + 1] = tracker.value if is_root else view_within(arg, tracker.value)
+                places = needs.get(i) if needs else ()
+                if places is not None:
+                    parents[i] = tracker.node if is_root else self.node_of(arg)  # type: ignore[arg-type]
+                    needed = places if needed is None else (*needed, *places)
+            elif type(arg) is tuple:
+                values[i + 1] = self.unwrap(arg)
+        inner = tuple(values[1:])
+        y = values[RESULT] = run_spread(name, *inner) if name in JOINS else getattr(backend_among(inner), name)(*inner)
+        if needed is None or not is_floating(y):
+            return y
+
+        state = local.state
+        region = state.checkpoint and state.checkpoint.region_for(self)
+        kept = []
+        if region:
+            sources = [self._source(region, arg, value) for arg, value in zip(args, inner, strict=True)]
+            step = region.add(partial(run_spread, name), sources)
+            for place, source in enumerate([step, *sources]):
+                if place in needed:
+                    kept.append((place, Replayed(region, source, step) if type(source) is int else source))
+        for place, value in enumerate(values):
+            if isinstance(value, Handle) or (type(value) is tuple and (place == RESULT or place in needed)):
+                if place in needed and not region:
+                    kept.append((place, _keep(value)))
+                values[place] = form_of(value) if rule.reads_forms and type(value) is not tuple else None
+            elif type(value) is list:  # the caller may change it
+                values[place] = tuple(value)
+
+        node = _op(rule, y[0] if type(y) is tuple else y, parents, values, kept)
+        if state.anomaly:
+            node.origin = caller()
+        if type(y) is not tuple:
+            result = wrap(y, tracker := ReverseTracker(self, y, node))
+            if region:
+                tracker.source = region.log.token, step, result._version
+            return result
+        node.forms = list(map(form_of, y))
+        results = tuple(self.track(item, Output(item, node, i)) for i, item in enumerate(y))
+        for i, result in enumerate(results if region else ()):
+            result._tracker.source = (
+                region.log.token,
+                region.add(operator.getitem, [step, Constant(i)]),
+                result._version,
+            )
+        return results
+
+    def _source(self, region: Region, arg: Any, value: Any) -> Any:
+        """Return the step of a checkpoint that gives an argument again, or else the argument saved."""
+        source = arg._tracker.source if self.owns(arg) else None
+        if source is None or source[0] is not region.log.token or source[2] != arg._version:
+            return _keep(tuple(value) if type(value) is list else value)
+        if arg._is_root:
+            return source[1]
+        frame, layout = locate(arg)
+        return region.add(reselect, [source[1], Constant(frame), Constant(frame.root), Constant(layout)])
+
+    def write(self, name: str, target: Array, where: tuple[Any, ...], value: Any) -> None:
+        value_node = self.node_of(value) if self.owns(value) else None
+        kept = _SavedTuple(where)
+        getattr(ops, name)(self.unwrap(target), *where, self.unwrap(value))
+        tracker = target._tracker if self.owns(target) else None
+        root = separate(target, True) if tracker is None else tracker.value
+        node = _Write(root, (tracker and tracker.node, value_node))
+        if tracker is None:
+            tracker = ReverseTracker(self, root, node)
+            tracker.lifted_from = root
+            set_tracker(target, tracker)
+        tracker.node = node
+        node.name, node.where, node.place = name, kept, None if target._is_root else locate(target)
+        if local.state.anomaly:
+            node.origin = caller()
+
+    def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
+        inner = self.protected_inputs(inputs)
+        outputs, residuals = function.forward(inner)
+        outputs = self.adopt(outputs, function)
+        if not outputs:
+            return []
+        node = _Custom(outputs[0], [self.node_of(x) if self.owns(x) else None for x in inputs])
+        node.function, node.forms = function, list(map(form_of, outputs))
+        node.inputs, node.residuals = _SavedTuple(inner if self.rank == 0 else ()), _SavedTuple(residuals)
+        if local.state.anomaly:
+            node.origin = caller()
+        return [self.track(y, Output(y, node, i)) if is_floating(y) else y for i, y in enumerate(outputs)]
+
+    def pull(
+        self, ends: Sequence[Node | None], cotangents: Sequence[Array | None], leaves: Sequence[Leaf], retain: bool
+    ) -> list[Array]:
+        """Return the cotangents of the leaves, given those of some nodes."""
+        seeds = [(node, g) for node, g in zip(ends, cotangents, strict=True) if node is not None and g is not None]
+        found = backpropagate(seeds, retain=retain, has_view_hooks=self.has_view_hooks)
+        return [found[leaf] if leaf in found else zeros_for(leaf) for leaf in leaves]
+
+
+def _op(rule: Derivative, y: Array, parents: list[Node | None], values: list[Any], kept: list[tuple[int, Any]]) -> _Op:
+    node = _Op(y, parents)
+    node.rule, node.values, node.kept = rule, values, kept
+    return node
+
+
+def transpose(
+    linear: Callable[..., Sequence[Array | None]], inputs: Sequence[Shaped], cotangents: Sequence[Array | None]
+) -> list[Array]:
+    """Apply the transpose of a linear function, by differentiating it at zero."""
+    level, leaves = Reverse("transpose"), [Leaf(form) for form in inputs]
+    with level:
+        outputs = linear(*[level.track(zeros_for(leaf), leaf) for leaf in leaves])
+    ends = [level.node_of(y) if y is not None and level.owns(y) else None for y in outputs]
+    return level.pull(ends, cotangents, leaves, False)
