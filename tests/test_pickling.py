@@ -51,3 +51,11 @@ def test_a_saved_file_of_version_1_opens():
     for name, x in saved["arrays"].items():
         assert x.dtype is getattr(xp, name)
         assert x.tolist() == ([[False, True], [True, True]] if name == "bool" else [[0, 2], [1, 3]])
+
+
+def test_a_leaf_of_the_tape_stays_one():
+    fresh = pickle.dumps(xp.asarray([1.0, 2.0]).requires_grad_())
+    for data in (fresh, (Path(__file__).parent / "data" / "leaf_v1.pickle").read_bytes()):
+        x = pickle.loads(data)
+        xp.sum(x * x).backward()
+        assert x.grad.tolist() == [2, 4]

@@ -148,9 +148,6 @@ PY_FUNCTION(from_buffer);
 PY_FUNCTION(to_buffer);
 extern PyTypeObject py_exporter_type;
 
-/* Fails unless the array's bytes may be read outside the core. */
-bool py_require_exportable(const py_handle *handle);
-
 /* dlpack.c */
 PY_FUNCTION(from_capsule);
 PY_FUNCTION(to_capsule);

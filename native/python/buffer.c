@@ -74,14 +74,6 @@ PY_FUNCTION(from_buffer) {
 
 /* Export */
 
-bool py_require_exportable(const py_handle *handle) {
-    if (!ax_has_data(handle->array))
-        return py_fail(AX_BUFFER_ERROR,
-                       "an array on the meta device has no data to export; use a device that holds data");
-    return !handle->base->tracker ||
-           py_fail(AX_BUFFER_ERROR, "exporting a tracked array would lose its gradient; call detach() first");
-}
-
 static bool has_order(const Py_buffer *view, int flags) {
     if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS) return PyBuffer_IsContiguous(view, 'F');
     if ((flags & PyBUF_ANY_CONTIGUOUS) == PyBUF_ANY_CONTIGUOUS) return PyBuffer_IsContiguous(view, 'A');
@@ -140,7 +132,8 @@ PyTypeObject py_exporter_type = {
 PY_FUNCTION(to_buffer) {
     const ax_array *x;
     if (!py_expect_arguments(count, 1) || !py_array_argument(args[0], &x, NULL)) return NULL;
-    exporter *holder = py_require_exportable((py_handle *)args[0]) ? PyObject_New(exporter, &py_exporter_type) : NULL;
+    if (!ax_require_data(x)) return py_raise();
+    exporter *holder = PyObject_New(exporter, &py_exporter_type);
     if (!holder) return NULL;
     holder->array = ax_alias(x);
     PyObject *view = holder->array ? PyMemoryView_FromObject((PyObject *)holder) : py_raise();

@@ -116,7 +116,7 @@ static void free_if_unused(PyObject *capsule) {
 PY_FUNCTION(to_capsule) {
     const ax_array *given;
     if (!py_expect_arguments(count, 3) || !py_array_argument(args[0], &given, NULL)) return NULL;
-    if (!py_require_exportable((py_handle *)args[0])) return NULL;
+    if (!ax_require_data(given)) return py_raise();
     AX_LOCAL ax_array *x = ax_alias(given);
     export *e = x ? malloc(sizeof *e + x->ndim * sizeof *e->strides) : NULL;
     if (!e) return PyErr_NoMemory();

@@ -10,9 +10,17 @@ from arrayx._conversion import DLPACK_CPU, DLPACK_VERSION
 from arrayx._dtypes import bfloat16, uint16
 from arrayx._errors import error
 from arrayx._ffi import to_buffer, to_capsule
+from arrayx._levels import is_batched
 
 if TYPE_CHECKING:
     from arrayx._array import Array
+
+
+def require_untracked(x: Array) -> None:
+    if is_batched(x):
+        raise error(BufferError, "under vmap an array has values for each member, and so cannot be exported")
+    if x._tracker is not None:
+        raise error(BufferError, "exporting a tracked array would lose its gradient; call detach() first")
 
 
 def dlpack_device(x: Array) -> tuple[int, int]:
@@ -34,6 +42,7 @@ def _obstacle(x: Array, versioned: bool) -> str | None:
 def to_dlpack(
     x: Array, stream: object, max_version: tuple[int, int] | None, dl_device: tuple[int, int] | None, copy: bool | None
 ) -> Any:
+    require_untracked(x)
     device = dlpack_device(x)
     if stream is not None:
         raise error(ValueError, f"stream must be None on the CPU, not {stream!r}")
@@ -50,6 +59,7 @@ def to_dlpack(
 def to_numpy(x: Array, dtype: Any, copy: bool | None) -> Any:
     import numpy
 
+    require_untracked(x)
     if x.device.type != "cpu":
         raise error(ValueError, f"an array on '{x.device}' has no data to give NumPy; use a device that holds data")
     if x.dtype is not bfloat16:

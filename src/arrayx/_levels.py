@@ -147,20 +147,23 @@ class Level(Primitives):
             return self.run_view(name, args)
         if name == "item" and not self.batches:
             return run_row(name, self.unwrap(args))
-        if (
-            name in ("assign", "place", "masked_fill")
-            and self.owns(args[0])
-            and args[0]._tracker.lifted_from is not None
-        ):
-            if any(map(self.owns, args[1:])):
-                raise self.escaped()
-            set_tracker(args[0], args[0]._tracker.lifted_from._tracker)
+        if name in WRITES and not any(map(self.owns, args[1:])) and reclaim(name, args[0]):
             return run_row(name, args)
         raise self.escaped()
 
     @abstractmethod
     def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
         """Apply a function that has derivative rules of its own."""
+
+
+def reclaim(write: str, target: Array) -> bool:
+    """Release a buffer from ended transforms that wrote to it, if it is being overwritten. Returns whether it was."""
+    first = target._tracker
+    while write in ("assign", "place", "masked_fill") and (tracker := target._tracker) is not None:
+        if tracker.level.alive or tracker.lifted_from is None:
+            break
+        set_tracker(target, tracker.lifted_from._tracker)
+    return target._tracker is not first
 
 
 def trackers(x: Array) -> Iterator[Tracker]:

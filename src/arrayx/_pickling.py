@@ -12,7 +12,9 @@ from arrayx import ops
 from arrayx._conversion import asarray
 from arrayx._dtypes import DType, as_dtype, real_of, uint8
 from arrayx._errors import error
+from arrayx._export import require_untracked
 from arrayx._ffi import to_buffer
+from arrayx._transforms.tape import leaf_of
 from arrayx.devices import META, Device
 
 if TYPE_CHECKING:
@@ -29,6 +31,9 @@ def _little_endian(raw: Array, dtype: DType) -> Array:
 def reduce(x: Array, protocol: int) -> tuple[Any, ...]:
     from pickle import PickleBuffer  # already imported by whoever asks
 
+    if leaf_of(x) is not None:
+        return restore_leaf_v1, (x.detach(),)
+    require_untracked(x)
     data: Any = None
     if x.device is not META:
         dense = x if ops.is_contiguous(x) and not x._read_only else ops.cast(x, x.dtype, row_major=True)
@@ -49,3 +54,8 @@ def restore_v1(data: Any, dtype: str, shape: tuple[int, ...], device: str) -> Ar
         return ops.empty(shape, dtype=dtype, device=device)
     raw = asarray(view.cast("B"), device=device, copy=view.readonly or None)
     return ops.reshape(ops.bitcast(_little_endian(raw, as_dtype(dtype)), dtype), shape)
+
+
+def restore_leaf_v1(x: Array) -> Array:
+    """Rebuild a leaf of the tape. Its `grad` is not saved."""
+    return x.requires_grad_()

@@ -8,7 +8,7 @@ from arrayx import ops
 from arrayx._errors import error
 from arrayx._ffi import Handle, separate, set_tracker, wrap_batch
 from arrayx._layouts import Mirror, frame_of, locate
-from arrayx._levels import VIEWS, WRITES, Level, Tracker, differentiably, plan_row
+from arrayx._levels import VIEWS, WRITES, Level, Tracker, differentiably, plan_row, reclaim
 from arrayx._table import ROWS
 from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
 
@@ -81,6 +81,7 @@ class Batch(Level):
         if self.owns(target):
             target._tracker.members.own()
         else:  # it is about to differ from member to member, which its own bytes cannot hold
+            reclaim(name, target)
             root = separate(target, True)
             tracker = BatchTracker(self, Mirror(differentiably(self.members_of, root), False).own())
             tracker.frame, tracker.lifted_from = frame_of(root), root

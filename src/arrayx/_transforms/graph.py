@@ -152,7 +152,8 @@ class _Walk:
         if isinstance(part, Handle) and (part.shape != node.shape or part.dtype is not node.dtype):
             part = fit_cotangent(part, node.shape, node.dtype)  # type: ignore[arg-type]
         if type(node) is View:
-            node, part = self._receiver(node), Patch(node.frame, node.layout, part)
+            part = Patch(node.frame, node.layout, part)
+            node = self._receiver(node)
         total = self.sums.get(node)
         if total is None:
             heappush(self.heap, (node.order, id(node), node))

@@ -10,6 +10,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 from arrayx._levels import Level, local, new_rank
+from arrayx._transforms.arguments import require_callable
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -113,15 +114,17 @@ class _Checkpoint:
     def region_for(self, level: Level) -> Region | None:
         """A transform that starts inside the checkpoint also ends there, and saves its values as usual."""
         if level.rank < self._rank and level not in self._regions:
-            self._regions[level] = Region(self._outer and self._outer.region_for(level))
+            self._regions[level] = Region(self._outer.region_for(level) if self._outer else None)
         return self._regions.get(level)
 
 
-def checkpoint(fun: Callable[_P, _R]) -> Callable[_P, _R]:
+def checkpoint(fun: Callable[_P, _R], *, static_argnums: int | tuple[int, ...] = ()) -> Callable[_P, _R]:
     """Return `fun` in a form that keeps no intermediate values for the backward pass, which computes them again.
 
-    This trades a second forward pass for memory. Apply it to each block of a long computation.
+    This trades a second forward pass for memory. Apply it to each block of a long computation. Every argument
+    keeps its concrete value, so `static_argnums`, which JAX needs for that, changes nothing.
     """
+    require_callable(fun)
 
     @wraps(fun)
     def checkpointed(*args: _P.args, **kwargs: _P.kwargs) -> _R:

@@ -181,7 +181,7 @@ class Reverse(Differentiating):
                 values[i + 1] = tracker.value if is_root else view_within(arg, tracker.value)
                 places = needs.get(i) if needs else ()
                 if places is not None:
-                    parents[i] = tracker.node if is_root else self.node_of(arg)  # type: ignore[arg-type]
+                    parents[i] = tracker.node if is_root else self.node_of(arg)
                     needed = places if needed is None else (*needed, *places)
             elif type(arg) is tuple:
                 values[i + 1] = self.unwrap(arg)
@@ -203,7 +203,7 @@ class Reverse(Differentiating):
             if isinstance(value, Handle) or (type(value) is tuple and (place == RESULT or place in needed)):
                 if place in needed and not region:
                     kept.append((place, _keep(value)))
-                values[place] = form_of(value) if rule.reads_forms and type(value) is not tuple else None
+                values[place] = form_of(value) if rule.reads_forms and isinstance(value, Handle) else None
             elif type(value) is list:  # the caller may change it
                 values[place] = tuple(value)
 
