@@ -63,6 +63,10 @@ ax_array *arrayx_full(const ax_ints *shape, const ax_scalar *fill_value, const a
     return ax_full(shape, *fill_value, dtype ? *dtype : ax_natural_dtype(fill_value), device);
 }
 
+ax_array *arrayx_philox(const ax_ints *shape, int64_t key, int64_t draw, const ax_dtype *dtype, int device) {
+    return GIVEN(shape) ? ax_philox(shape, key, draw, given_or(dtype, AX_REAL), device) : NULL;
+}
+
 ax_array *arrayx_eye(int64_t n_rows, const int64_t *n_cols, int64_t k, const ax_dtype *dtype, int device) {
     return ax_eye(n_rows, n_cols ? *n_cols : n_rows, k, given_or(dtype, AX_REAL), device);
 }
@@ -102,6 +106,8 @@ ax_array *arrayx_flip(const ax_array *x, const ax_ints *axis) { return ax_flip(x
 ax_array *arrayx_diagonal(const ax_array *x, int64_t offset) { return ax_diagonal(x, offset); }
 ax_array *arrayx_real(const ax_array *x) { return ax_part(x, false); }
 ax_array *arrayx_imag(const ax_array *x) { return ax_part(x, true); }
+ax_array *arrayx_view_as_real(const ax_array *x) { return ax_view_as_real(x); }
+
 ax_array *arrayx_strided(const ax_array *x, const ax_ints *shape, const ax_ints *strides, int64_t offset) {
     return GIVEN(shape) && GIVEN(strides) ? ax_strided(x, shape, strides, offset) : NULL;
 }
@@ -206,6 +212,14 @@ ax_array *arrayx_argmin(const ax_array *x, const int64_t *axis, bool keepdims) {
     return ax_locate(AX_FOLD_ARGMIN, x, axis, keepdims);
 }
 
+ax_array *arrayx_cumulative_max(const ax_array *x, const int64_t *axis) {
+    return ax_scan(AX_OP_maximum, x, axis, &x->dtype, false);
+}
+
+ax_array *arrayx_cumulative_min(const ax_array *x, const int64_t *axis) {
+    return ax_scan(AX_OP_minimum, x, axis, &x->dtype, false);
+}
+
 ax_array *arrayx_cumulative_sum(const ax_array *x, const int64_t *axis, const ax_dtype *dtype, bool include_initial) {
     return ax_scan(AX_OP_add, x, axis, dtype, include_initial);
 }
@@ -233,6 +247,14 @@ ax_array *arrayx_bisect(const ax_array *ordered, const ax_array *values, bool ri
 ax_array *arrayx_matmul(const ax_array *x1, const ax_array *x2) { return together(x1, x2) ? ax_matmul(x1, x2) : NULL; }
 ax_array *arrayx_cholesky(const ax_array *x, bool upper) { return only(ax_cholesky(x, upper)); }
 ax_array *arrayx_solve(const ax_array *x1, const ax_array *x2) { return together(x1, x2) ? ax_solve(x1, x2) : NULL; }
+ax_array *arrayx_triangular_solve(const ax_array *x1, const ax_array *x2, bool lower, bool unit) {
+    return together(x1, x2) ? ax_triangular_solve(x1, x2, lower, unit) : NULL;
+}
+
+ax_results arrayx_pivoted_lu(const ax_array *x) { return ax_pivoted_lu(x); }
+
+ax_array *arrayx_row_order(const ax_array *pivots, int64_t rows) { return ax_row_order(pivots, rows); }
+
 ax_array *arrayx_inv(const ax_array *x) { return ax_solve(x, NULL); }
 ax_array *arrayx_det(const ax_array *x) { return only(ax_determinant(x, false)); }
 ax_results arrayx_slogdet(const ax_array *x) { return ax_determinant(x, true); }

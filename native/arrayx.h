@@ -102,6 +102,7 @@ ax_array *arrayx_empty(const ax_ints *shape, const ax_dtype *dtype, int device);
 ax_array *arrayx_zeros(const ax_ints *shape, const ax_dtype *dtype, int device);
 ax_array *arrayx_ones(const ax_ints *shape, const ax_dtype *dtype, int device);
 ax_array *arrayx_full(const ax_ints *shape, const ax_scalar *fill_value, const ax_dtype *dtype, int device);
+ax_array *arrayx_philox(const ax_ints *shape, int64_t key, int64_t draw, const ax_dtype *dtype, int device);
 ax_array *arrayx_eye(int64_t n_rows, const int64_t *n_cols, int64_t k, const ax_dtype *dtype, int device);
 ax_array *arrayx_arange(const ax_scalar *start, const ax_scalar *stop, const ax_scalar *step, const ax_dtype *dtype,
                         int device);
@@ -119,6 +120,7 @@ ax_array *arrayx_flip(const ax_array *x, const ax_ints *axis);
 ax_array *arrayx_diagonal(const ax_array *x, int64_t offset);
 ax_array *arrayx_real(const ax_array *x);
 ax_array *arrayx_imag(const ax_array *x);
+ax_array *arrayx_view_as_real(const ax_array *x);
 ax_array *arrayx_strided(const ax_array *x, const ax_ints *shape, const ax_ints *strides, int64_t offset);
 ax_array *arrayx_bitcast(const ax_array *x, const ax_dtype *dtype);
 
@@ -149,6 +151,8 @@ ax_array *arrayx_any(const ax_array *x, const ax_ints *axis, bool keepdims);
 ax_array *arrayx_count_nonzero(const ax_array *x, const ax_ints *axis, bool keepdims);
 ax_array *arrayx_argmax(const ax_array *x, const int64_t *axis, bool keepdims);
 ax_array *arrayx_argmin(const ax_array *x, const int64_t *axis, bool keepdims);
+ax_array *arrayx_cumulative_max(const ax_array *x, const int64_t *axis);
+ax_array *arrayx_cumulative_min(const ax_array *x, const int64_t *axis);
 ax_array *arrayx_cumulative_sum(const ax_array *x, const int64_t *axis, const ax_dtype *dtype, bool include_initial);
 ax_array *arrayx_cumulative_prod(const ax_array *x, const int64_t *axis, const ax_dtype *dtype, bool include_initial);
 
@@ -159,6 +163,9 @@ ax_array *arrayx_bisect(const ax_array *ordered, const ax_array *values, bool ri
 ax_array *arrayx_matmul(const ax_array *x1, const ax_array *x2);
 ax_array *arrayx_cholesky(const ax_array *x, bool upper);
 ax_array *arrayx_solve(const ax_array *x1, const ax_array *x2);
+ax_array *arrayx_triangular_solve(const ax_array *x1, const ax_array *x2, bool lower, bool unit);
+ax_results arrayx_pivoted_lu(const ax_array *x);
+ax_array *arrayx_row_order(const ax_array *pivots, int64_t rows);
 ax_array *arrayx_inv(const ax_array *x);
 ax_array *arrayx_det(const ax_array *x);
 ax_results arrayx_slogdet(const ax_array *x);

@@ -42,5 +42,9 @@ AX_REINTERPRET(ax_bits_F64, uint64_t, double)
 AX_REINTERPRET(ax_from_bits_F32, float, uint32_t)
 AX_REINTERPRET(ax_from_bits_F64, double, uint64_t)
 
+static inline uint64_t ax_scale_fraction(uint64_t high, uint64_t low, uint64_t count) {
+    return count ? ((unsigned __int128)high * count + ((unsigned __int128)low * count >> 64)) >> 64 : high;
+}
+
 #define AX_INFINITY_BITS_F16 0x7c00
 #define AX_INFINITY_BITS_BF16 0x7f80

@@ -7,6 +7,9 @@
 /* Up to this order, a real matrix is done here for less than it costs to call LAPACK. */
 enum { SMALL = 10 };
 
+/* What is known of a matrix to be solved with. */
+enum { LOWER = 1, UPPER = 2, UNIT = 4 };
+
 /* These keep LAPACK's conventions: column-major matrices, pivots counted from 1, and whether a pivot was zero. */
 #define DEFINE_SMALL(T)                                                                                                \
     static bool factor_##T(int n, T *a, int *pivots) {                                                                 \
@@ -85,7 +88,19 @@ static bool solve_member(const ax_member *member) {
     return true;
 }
 
-ax_array *ax_solve(const ax_array *a, const ax_array *b) {
+static bool substitute_member(const ax_member *member) {
+    const ax_batch *batch = member->batch;
+    int n = batch->n, count = batch->options[0], shape = batch->options[1], info;
+    ax_plane sides = ax_by_columns(batch, member->spare, n);
+    ax_copy_plane(batch->size, n, count, sides, member->other);
+    batch->blas->trtrs(shape & LOWER ? "L" : "U", "N", shape & UNIT ? "U" : "N", &n, &count, member->a, &n,
+                       member->spare, &n, &info, 1, 1, 1);
+    ax_copy_plane(batch->size, n, count, ax_by_rows(batch, member->outputs[0], count), sides);
+    return info == 0 ||
+           ax_fail(AX_LINALG_ERROR, "the matrix is singular: element %d of its diagonal is zero", info - 1);
+}
+
+static ax_array *solve_as(int shape, const ax_array *a, const ax_array *b) {
     bool vector = b && b->ndim == 1;
     AX_LOCAL ax_array *column = vector ? ax_expand_dims(b, &(ax_ints){1, {1}}) : NULL;
     if (vector && !column) return NULL;
@@ -99,8 +114,53 @@ ax_array *ax_solve(const ax_array *a, const ax_array *b) {
     int count = batch.options[0] = sides ? sides->shape[sides->ndim - 1] : batch.n;
     batch.spare_bytes = batch.n * (batch.size * count + sizeof(int));
     ax_add_output(&batch, batch.dtype, vector ? 1 : 2, batch.n, count);
-    ax_results results = ax_run_batch(&batch, needs_lapack(&batch), solve_member);
+    batch.options[1] = shape;
+    ax_results results = ax_run_batch(&batch, shape || needs_lapack(&batch), shape ? substitute_member : solve_member);
     return results.count < 0 ? NULL : results.items[0];
+}
+
+ax_array *ax_solve(const ax_array *a, const ax_array *b) { return solve_as(0, a, b); }
+
+ax_array *ax_triangular_solve(const ax_array *a, const ax_array *b, bool lower, bool unit) {
+    return solve_as((lower ? LOWER : UPPER) | (unit ? UNIT : 0), a, b);
+}
+
+static bool lu_member(const ax_member *member) {
+    const ax_batch *batch = member->batch;
+    int m = batch->m, n = batch->n, info, *pivots = (int *)member->outputs[1];
+    batch->blas->getrf(&m, &n, member->a, &m, pivots, &info);
+    for (int i = 0; i < ax_min(m, n); i++) pivots[i]--;
+    ax_copy_plane(batch->size, m, n, ax_by_rows(batch, member->outputs[0], n), ax_by_columns(batch, member->a, m));
+    return true;
+}
+
+ax_results ax_pivoted_lu(const ax_array *x) {
+    ax_batch batch;
+    ax_plan_batch(&batch, x, NULL, false);
+    ax_add_output(&batch, batch.dtype, 2, batch.m, batch.n);
+    ax_add_output(&batch, AX_I32, 1, ax_min(batch.m, batch.n), 0);
+    return ax_run_batch(&batch, true, lu_member);
+}
+
+ax_array *ax_row_order(const ax_array *pivots, int64_t rows) {
+    int last = pivots->ndim - 1;
+    if (last < 0 || ax_kind_of(pivots->dtype) != AX_INTEGER || pivots->shape[last] > rows)
+        return ax_null(AX_VALUE_ERROR, "%s of shape %s are not pivots for %" PRId64 " rows",
+                       ax_dtype_name(pivots->dtype), AX_SHAPE(pivots), rows);
+    ax_window window;
+    ax_open_window(&window, pivots)->shape[last] = rows;
+    AX_LOCAL ax_array *swaps = ax_dense(pivots, AX_I64),
+                      *out = swaps ? ax_new(last + 1, window.shape, AX_I64, pivots->device) : NULL;
+    for (int64_t line = 0; out && ax_has_work(out) && line < out->size / rows; line++) {
+        int64_t *order = (int64_t *)ax_data(out) + line * rows, count = pivots->shape[last];
+        for (int64_t i = 0; i < rows; i++) order[i] = i;
+        for (int64_t i = 0; i < count; i++) {
+            int64_t other = ((int64_t *)ax_data(swaps))[line * count + i], held = order[i];
+            if (other < 0 || other >= rows) return ax_null(AX_INDEX_ERROR, AX_OUT_OF_BOUNDS, other, last, rows);
+            order[i] = order[other], order[other] = held;
+        }
+    }
+    return ax_take(&out);
 }
 
 static double complex diagonal_element(const ax_member *member, int64_t i) {

@@ -95,7 +95,7 @@ ax_results ax_run_batch(ax_batch *batch, bool needs_blas, bool (*factorize)(cons
     ax_results *outputs = &batch->outputs;
     bool done = !batch->failed && run_all(batch, needs_blas, factorize);
     for (int k = 0; done && ax_is_half(batch->result) && k < outputs->count; k++)
-        if (!ax_is_complex(outputs->items[k]->dtype))
+        if (outputs->items[k]->dtype == AX_F32)
             done = (outputs->items[k] = ax_finish_as(outputs->items[k], batch->result)) != NULL;
     if (done) return *outputs;
     for (int k = 0; k < outputs->count; k++) ax_release(outputs->items[k]);

@@ -15,7 +15,11 @@ ax_array *ax_eye(int64_t rows, int64_t cols, int64_t k, ax_dtype dtype, int devi
 ax_array *ax_arange(ax_scalar start, ax_scalar stop, ax_scalar step, ax_kind kind, ax_dtype dtype, int device);
 ax_array *ax_linspace(ax_scalar start, ax_scalar stop, int64_t num, bool endpoint, ax_dtype dtype, int device);
 
+/* random.c */
+ax_array *ax_philox(const ax_ints *shape, uint64_t key, uint64_t draw, ax_dtype dtype, int device);
+
 /* views.c */
+ax_array *ax_view_as_real(const ax_array *x);
 ax_array *ax_subview(const ax_array *x, const ax_key *key);
 ax_array *ax_reshape(const ax_array *x, const ax_ints *shape, const bool *copy);
 ax_array *ax_permute(const ax_array *x, const ax_ints *axes);
@@ -76,6 +80,9 @@ ax_array *ax_matmul(const ax_array *a, const ax_array *b);
 
 /* lu.c. With no `b`, `ax_solve` inverts. */
 ax_array *ax_solve(const ax_array *a, const ax_array *b);
+ax_array *ax_triangular_solve(const ax_array *a, const ax_array *b, bool lower, bool unit);
+ax_results ax_pivoted_lu(const ax_array *x);
+ax_array *ax_row_order(const ax_array *pivots, int64_t rows);
 ax_results ax_determinant(const ax_array *x, bool logarithm);
 
 /* factorizations.c */

@@ -1,4 +1,4 @@
-/* Running sums and products. They run in order, in the widest dtype of their kind. */
+/* Running sums, products and extremes. They run in order, in the widest dtype of their kind. */
 #include <complex.h>
 #include <string.h>
 
@@ -25,6 +25,12 @@ typedef struct {
 
 static void scan_line(const scan *s, int64_t count, char *line, const char *carry) {
     bool sum = s->op == AX_OP_add;
+    if (!sum && s->op != AX_OP_multiply) {
+        ax_loop choose = ax_kernels.elementwise[s->op][s->wide];
+        for (int64_t i = 0, size = ax_itemsize(s->wide); i < count; i++, carry = line, line += size)
+            if (carry) choose(1, line, carry, line, NULL);
+        return;
+    }
     if (s->wide == AX_I64 && sum) SCAN_LINE(uint64_t, +);
     if (s->wide == AX_I64 && !sum) SCAN_LINE(uint64_t, *);
     if (s->wide == AX_F64 && sum) SCAN_LINE(double, +);
@@ -72,6 +78,7 @@ static void run_scan(ax_op op, const ax_array *in, const ax_array *out, int axis
               : ax_is_floating(out->dtype) ? AX_F64
                                            : AX_I64,
               .length = in->shape[axis]};
+    if (op == AX_OP_maximum || op == AX_OP_minimum) s.wide = ax_computed_as(out->dtype);
     ax_plan_lines(&s.walk, out, in, axis);
     ax_choose_inner(&s.walk, FEW_LINES);
     s.to = (ax_plane){ax_data(out), out->strides[axis], s.walk.strides[0][0]};

@@ -214,6 +214,19 @@ ax_array *ax_part(const ax_array *x, bool imaginary) {
     return view;
 }
 
+ax_array *ax_view_as_real(const ax_array *x) {
+    if (!ax_is_complex(x->dtype))
+        return ax_null(AX_TYPE_ERROR, "needs a complex array, not %s", ax_dtype_name(x->dtype));
+    if (!check_ndim(x->ndim + 1)) return NULL;
+    layout l;
+    start(&l);
+    for (int i = 0; i < x->ndim; i++) keep_axis(&l, x, i);
+    add_axis(&l, 2, ax_itemsize(x->dtype) / 2);
+    ax_array *view = view_as(x, &l);
+    if (view) view->dtype = ax_real_of(x->dtype);
+    return view;
+}
+
 /* Whether each axis steps over all that the finer ones span, so that no element appears twice. */
 static bool is_nested(const ax_ints *shape, const ax_ints *strides) {
     for (int i = 0; i < shape->count; i++) {

@@ -9,9 +9,13 @@ static bool wrong_type(const char *expected, PyObject *object) {
 
 static const ax_array *array_of(PyObject *handle) { return ((py_handle *)handle)->array; }
 
+static bool is_live(PyObject *handle) {
+    return !((py_handle *)handle)->deleted || py_fail(AX_RUNTIME_ERROR, "the array was deleted by its delete() method");
+}
+
 bool py_array_argument(PyObject *object, const ax_array **slot, __attribute__((unused)) void *room) {
     *slot = py_is_array(object) ? array_of(object) : NULL;
-    return *slot || wrong_type("an array", object);
+    return *slot ? is_live(object) : wrong_type("an array", object);
 }
 
 static void read_integer(PyObject *object, ax_scalar *scalar) {
@@ -46,7 +50,8 @@ bool py_operand_argument(PyObject *object, const ax_operand **slot, void *room) 
     ax_operand *operand = room;
     *slot = operand;
     operand->array = py_is_array(object) ? array_of(object) : NULL;
-    return operand->array || py_read_number(object, &operand->scalar) || wrong_type("an array or a number", object);
+    if (operand->array) return is_live(object);
+    return py_read_number(object, &operand->scalar) || wrong_type("an array or a number", object);
 }
 
 static const ax_array *tuple_item(const void *tuple, int64_t index) {
@@ -56,8 +61,9 @@ static const ax_array *tuple_item(const void *tuple, int64_t index) {
 /* Only a tuple, as a list could change while the GIL is dropped. */
 bool py_arrays_argument(PyObject *object, const ax_arrays **slot, void *room) {
     if (!PyTuple_Check(object)) return wrong_type("a tuple of arrays", object);
+    const ax_array *item;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(object); i++)
-        if (!py_is_array(PyTuple_GET_ITEM(object, i))) return wrong_type("an array", PyTuple_GET_ITEM(object, i));
+        if (!py_array_argument(PyTuple_GET_ITEM(object, i), &item, NULL)) return false;
     *(ax_arrays *)room = (ax_arrays){PyTuple_GET_SIZE(object), object, tuple_item};
     *slot = room;
     return true;

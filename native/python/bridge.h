@@ -32,7 +32,8 @@ typedef struct {
     py_base *base;
     PyObject *shape; /* made on first use */
     PyObject *weak_references;
-    bool is_root;
+    bool is_root, deleted;
+    ax_storage *dropped; /* while a deleted array is being released */
 } py_handle;
 
 extern PyTypeObject py_base_type, py_handle_type, py_saved_type;
@@ -129,6 +130,13 @@ PY_FUNCTION(hollow);
 /* saved.c */
 PY_FUNCTION(save);
 PY_FUNCTION(list_saved);
+bool py_hand_over_saved(py_handle *x); /* gives the graphs that saved `x` a handle of their own */
+
+/* deletion.c */
+extern Py_ssize_t py_running_calls;   /* of the core, on all threads */
+extern PyObject *py_awaiting_release; /* a list of deleted arrays, or NULL */
+void py_release_deleted(void);
+PY_FUNCTION(delete);
 
 /* dispatch.c */
 PY_FUNCTION(backend_for);

@@ -8,13 +8,25 @@ static _Thread_local struct {
     PyThreadState *saved; /* set while the GIL is dropped */
 } call;
 
-void py_enter_core(void) { call.inside = true; }
-
-void py_leave_core(void) {
+static void take_gil(void) {
     PyThreadState *saved = call.saved;
     call.inside = false;
     call.saved = NULL;
     if (saved) PyEval_RestoreThread(saved);
+}
+
+void py_enter_core(void) {
+    call.inside = true;
+    py_running_calls++;
+}
+
+void py_leave_core(void) {
+    take_gil();
+    if (--py_running_calls == 0 && py_awaiting_release) {
+        ax_error error = *ax_last_error(); /* the release can run Python code, and that other ops */
+        py_release_deleted();
+        *ax_last_error() = error;
+    }
 }
 
 /* The caller's references keep the operands alive meanwhile. */
@@ -24,9 +36,9 @@ static void drop_gil(void) {
 
 static const char *blas_path(void) {
     static PyObject *path;
-    py_leave_core();
+    take_gil();
     if (!path) path = PyObject_CallNoArgs(py_hooks.blas_path);
-    py_enter_core();
+    call.inside = true;
     return path ? PyBytes_AsString(path) : ax_null(AX_IMPORT_ERROR, "cannot find the bundled OpenBLAS");
 }
 

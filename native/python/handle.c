@@ -42,6 +42,7 @@ GETTER(base) { return Py_XNewRef(py_own_base(self)); }
 GETTER(tracker) { return Py_NewRef(self->base->tracker ? self->base->tracker : Py_None); }
 GETTER(strides) { return tuple_of(self->array->ndim, self->array->strides); }
 GETTER(offset) { return PyLong_FromLongLong(self->array->offset); }
+GETTER(deleted) { return PyBool_FromLong(self->deleted); }
 GETTER(is_root) { return PyBool_FromLong(self->is_root); }
 GETTER(version) { return PyLong_FromLongLong(self->base->memory ? self->base->memory->version : 0); }
 GETTER(read_only) { return PyBool_FromLong(self->array->read_only); }
@@ -58,6 +59,7 @@ static PyGetSetDef attributes[] = {
     ATTRIBUTE("_tracker", tracker, "The base record's tracker, or None."),
     ATTRIBUTE("_strides", strides, "The step along each axis, in bytes."),
     ATTRIBUTE("_offset", offset, "The place of the first element in the storage, in bytes."),
+    ATTRIBUTE("_deleted", deleted, "Whether delete() was called."),
     ATTRIBUTE("_is_root", is_root, "Whether the other arrays on the base record are views of this one."),
     ATTRIBUTE("_version", version, "The number of writes to the storage since it was first wrapped or saved."),
     ATTRIBUTE("_read_only", read_only, "Whether writes are refused."),
@@ -93,7 +95,8 @@ PyObject *py_new_handle(ax_array *x, py_base *base, bool is_root) {
 
 /* Whether a view has its parent's elements or their real or imaginary parts, and not just its bytes. */
 static bool keeps_meaning(const ax_array *view, const ax_array *parent) {
-    return view->dtype == parent->dtype || (view->dtype == ax_real_of(parent->dtype) && ax_same_shape(view, parent));
+    return view->dtype == parent->dtype ||
+           (view->dtype == ax_real_of(parent->dtype) && (ax_same_shape(view, parent) || view->ndim > parent->ndim));
 }
 
 PyObject *py_from_array(ax_array *x) {

@@ -35,6 +35,7 @@ static PyMethodDef methods[] = {
     METHOD(make_root),
     METHOD(hollow),
     METHOD(save),
+    METHOD(delete),
     METHOD(list_saved),
     METHOD(count_interpreters),
     METHOD(key_kind),

@@ -98,5 +98,6 @@ static PyObject *list_from(const ax_array *x, int axis, int64_t offset) {
 PY_FUNCTION(to_nested) {
     const ax_array *x;
     if (!py_expect_arguments(count, 1) || !py_array_argument(args[0], &x, NULL)) return NULL;
-    return ax_require_data(x) ? list_from(x, 0, 0) : py_raise();
+    AX_LOCAL ax_array *held = ax_require_data(x) ? ax_alias(x) : NULL; /* making lists can run other threads */
+    return held ? list_from(held, 0, 0) : py_raise();
 }

@@ -8,7 +8,7 @@ enum { INLINE_BYTES = 4096 };
 
 _Static_assert(sizeof(ax_storage) <= AX_ALIGNMENT, "inline bytes start one alignment unit after the record");
 
-static void release_storage(ax_storage *storage) {
+void ax_release_storage(ax_storage *storage) {
     if (!storage) return;
     /* A sole owner need not pay for an atomic update. */
     if (atomic_load_explicit(&storage->references, memory_order_acquire) > 1 && --storage->references > 0) return;
@@ -18,7 +18,7 @@ static void release_storage(ax_storage *storage) {
 
 void ax_release(ax_array *x) {
     if (!x) return;
-    release_storage(x->storage);
+    ax_release_storage(x->storage);
     free(x);
 }
 

@@ -30,8 +30,9 @@ struct ax_array {
     void *tag; /* the host's; a view starts with its parent's, and new storage with NULL */
 };
 
-/* Accepts NULL. */
+/* These accept NULL. */
 void ax_release(ax_array *x);
+void ax_release_storage(ax_storage *storage);
 
 static inline void ax_release_variable(ax_array **variable) { ax_release(*variable); }
 

@@ -17,6 +17,8 @@ typedef struct {
     void (*getrf)(const int *m, const int *n, void *a, const int *lda, int *pivots, int *info);
     void (*getrs)(const char *, const int *n, const int *nrhs, const void *a, const int *lda, const int *pivots,
                   void *b, const int *ldb, int *info, size_t);
+    void (*trtrs)(const char *uplo, const char *trans, const char *diag, const int *n, const int *nrhs, const void *a,
+                  const int *lda, void *b, const int *ldb, int *info, size_t, size_t, size_t);
     void (*potrf)(const char *uplo, const int *n, void *a, const int *lda, int *info, size_t);
     void (*geqrf)(const int *m, const int *n, void *a, const int *lda, void *tau, void *work, const int *lwork,
                   int *info);

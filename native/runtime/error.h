@@ -16,6 +16,7 @@ typedef enum {
     AX_BUFFER_ERROR,
     AX_LINALG_ERROR,
     AX_IMPORT_ERROR,
+    AX_RUNTIME_ERROR,
 } ax_error_kind;
 
 typedef struct {

@@ -5,7 +5,9 @@
 Array(14.)
 """
 
+import importlib
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
 
 from arrayx import _dispatch, autograd, fft, linalg, ops  # noqa: F401 (importing _dispatch installs the slow path)
 from arrayx._array import Array
@@ -30,9 +32,16 @@ from arrayx._dtypes import (
     uint32,
     uint64,
 )
+from arrayx._einsum import einsum
 from arrayx._errors import AxisError
+from arrayx._numpy.arrangement import diag, frombuffer, logspace, split, swapaxes, transpose
+from arrayx._numpy.closeness import allclose, isclose
+from arrayx._numpy.padding import pad
+from arrayx._numpy.quantiles import median, nanquantile, quantile
+from arrayx._numpy.reductions import cumprod, cumsum, nanmax, nanmean, nanmin, nanstd, nansum, nanvar
 from arrayx._printing import get_printoptions, set_printoptions
 from arrayx._runtime import empty_cache, get_num_threads, memory_stats, set_num_threads
+from arrayx._scattering import bincount, put, put_along_axis, scatter, scatter_add, top_k
 from arrayx._standard.creation import empty_like, full, full_like, linspace, meshgrid, ones_like, tril, triu, zeros_like
 from arrayx._standard.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
 from arrayx._standard.elementwise import clip
@@ -42,7 +51,7 @@ from arrayx._standard.linear_algebra import tensordot, vecdot
 from arrayx._standard.manipulation import broadcast_arrays, broadcast_shapes, moveaxis, repeat, roll, tile, unstack
 from arrayx._standard.searching import nonzero, searchsorted
 from arrayx._standard.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
-from arrayx._standard.statistics import std
+from arrayx._standard.statistics import std, var
 from arrayx._standard.utility import diff
 from arrayx._transforms.anomaly import detect_anomaly
 from arrayx._transforms.custom import custom_jvp, custom_vjp
@@ -50,6 +59,7 @@ from arrayx._transforms.gradients import grad, hvp, jvp, value_and_grad, vjp
 from arrayx._transforms.replay import checkpoint
 from arrayx._transforms.tape import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from arrayx._transforms.vmap import hessian, jacfwd, jacrev, vmap
+from arrayx._windows import as_strided, narrow, unfold
 from arrayx.devices import (
     Device,
     default_device,
@@ -81,6 +91,7 @@ from arrayx.ops import (
     bitwise_right_shift,
     bitwise_xor,
     broadcast_to,
+    cbrt,
     ceil,
     concat,
     conj,
@@ -88,6 +99,8 @@ from arrayx.ops import (
     cos,
     cosh,
     count_nonzero,
+    cumulative_max,
+    cumulative_min,
     cumulative_prod,
     cumulative_sum,
     divide,
@@ -100,6 +113,7 @@ from arrayx.ops import (
     flip,
     floor,
     floor_divide,
+    fmod,
     greater,
     greater_equal,
     hypot,
@@ -139,6 +153,7 @@ from arrayx.ops import (
     remainder,
     reshape,
     round,
+    rsqrt,
     sign,
     signbit,
     sin,
@@ -153,7 +168,8 @@ from arrayx.ops import (
     tan,
     tanh,
     trunc,
-    var,
+    trunc_divide,
+    view_as_real,
     where,
     zeros,
 )
@@ -163,6 +179,37 @@ __array_api_version__ = "2025.12"
 
 newaxis = None
 
+# NumPy's spellings.
+absolute = abs
+arccos = acos
+arccosh = acosh
+arcsin = asin
+arcsinh = asinh
+arctan = atan
+arctan2 = atan2
+arctanh = atanh
+bitwise_not = bitwise_invert
+conjugate = conj
+invert = bitwise_invert
+left_shift = bitwise_left_shift
+mod = remainder
+power = pow
+right_shift = bitwise_right_shift
+true_divide = divide
+
+# These load on first use, which keeps `import arrayx` quick.
+_SUBPACKAGES = ("lib", "random", "special", "testing")
+
+if TYPE_CHECKING:
+    from arrayx import lib, random, special, testing  # noqa: F401
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _SUBPACKAGES:
+            raise AttributeError(f"module 'arrayx' has no attribute {name!r}")
+        return importlib.import_module(f"arrayx.{name}")
+
+
 __all__ = [
     "Array",
     "AxisError",
@@ -171,15 +218,25 @@ __all__ = [
     "__array_api_version__",
     "__array_namespace_info__",
     "abs",
+    "absolute",
     "acos",
     "acosh",
     "add",
     "all",
+    "allclose",
     "any",
     "arange",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
     "argmax",
     "argmin",
     "argsort",
+    "as_strided",
     "asarray",
     "asin",
     "asinh",
@@ -189,9 +246,11 @@ __all__ = [
     "atanh",
     "autograd",
     "bfloat16",
+    "bincount",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
+    "bitwise_not",
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
@@ -200,6 +259,7 @@ __all__ = [
     "broadcast_shapes",
     "broadcast_to",
     "can_cast",
+    "cbrt",
     "ceil",
     "checkpoint",
     "clip",
@@ -207,10 +267,15 @@ __all__ = [
     "complex128",
     "concat",
     "conj",
+    "conjugate",
     "copysign",
     "cos",
     "cosh",
     "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "cumulative_max",
+    "cumulative_min",
     "cumulative_prod",
     "cumulative_sum",
     "custom_jvp",
@@ -219,9 +284,11 @@ __all__ = [
     "detect_anomaly",
     "device_available",
     "device_count",
+    "diag",
     "diff",
     "divide",
     "e",
+    "einsum",
     "empty",
     "empty_cache",
     "empty_like",
@@ -239,7 +306,9 @@ __all__ = [
     "float64",
     "floor",
     "floor_divide",
+    "fmod",
     "from_dlpack",
+    "frombuffer",
     "full",
     "full_like",
     "get_default_device",
@@ -259,7 +328,9 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "invert",
     "is_grad_enabled",
+    "isclose",
     "isdtype",
     "isfinite",
     "isin",
@@ -268,6 +339,7 @@ __all__ = [
     "jacfwd",
     "jacrev",
     "jvp",
+    "left_shift",
     "less",
     "less_equal",
     "linalg",
@@ -281,18 +353,29 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logspace",
     "matmul",
     "matrix_transpose",
     "max",
     "maximum",
     "mean",
+    "median",
     "memory_stats",
     "meshgrid",
     "min",
     "minimum",
+    "mod",
     "moveaxis",
     "multiply",
     "nan",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanquantile",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "narrow",
     "negative",
     "newaxis",
     "nextafter",
@@ -302,19 +385,28 @@ __all__ = [
     "ones",
     "ones_like",
     "ops",
+    "pad",
     "permute_dims",
     "pi",
     "positive",
     "pow",
+    "power",
     "prod",
+    "put",
+    "put_along_axis",
+    "quantile",
     "real",
     "reciprocal",
     "remainder",
     "repeat",
     "reshape",
     "result_type",
+    "right_shift",
     "roll",
     "round",
+    "rsqrt",
+    "scatter",
+    "scatter_add",
     "searchsorted",
     "set_default_device",
     "set_default_dtype",
@@ -326,6 +418,7 @@ __all__ = [
     "sin",
     "sinh",
     "sort",
+    "split",
     "sqrt",
     "square",
     "squeeze",
@@ -333,19 +426,25 @@ __all__ = [
     "std",
     "subtract",
     "sum",
+    "swapaxes",
     "take",
     "take_along_axis",
     "tan",
     "tanh",
     "tensordot",
     "tile",
+    "top_k",
+    "transpose",
     "tril",
     "triu",
+    "true_divide",
     "trunc",
+    "trunc_divide",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "unfold",
     "unique_all",
     "unique_counts",
     "unique_inverse",
@@ -354,6 +453,7 @@ __all__ = [
     "value_and_grad",
     "var",
     "vecdot",
+    "view_as_real",
     "vjp",
     "vmap",
     "where",

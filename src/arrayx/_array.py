@@ -6,15 +6,15 @@ import operator
 import sys
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from arrayx import _export, _indexing, _pickling, _printing, _ufuncs, ops
+from arrayx import _export, _indexing, _pickling, _printing, ops
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
 from arrayx._errors import error
-from arrayx._ffi import Handle, backend_for_arrays, backend_for_write, key_kind, set_hook, to_nested
+from arrayx._ffi import Handle, backend_for_arrays, backend_for_write, delete, key_kind, set_hook, to_nested
 from arrayx._indexing import ELEMENT, VIEW
 from arrayx._levels import concrete, is_batched
-from arrayx._operators import Operators
+from arrayx._numpy.methods import NumPyMethods
 from arrayx._transforms import tape
-from arrayx._transforms.detach import detach
+from arrayx._levels import detach
 from arrayx.devices import Device
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class Array(Operators):
+class Array(NumPyMethods):
     """An n-dimensional array: a dtype, a shape and strides over storage on one device.
 
     Make one with `asarray` or another creation function. Slices are views, and write through.
@@ -53,6 +53,11 @@ class Array(Operators):
         if stream is not None:
             raise error(ValueError, f"stream must be None, not {stream!r}")
         return adapt(self, None, Device(device), None)
+
+    def delete(self) -> None:
+        """Drop this array's hold on its memory now. Using it later raises; its views and exports stay valid."""
+        delete(self)
+        self._grad = None
 
     @property
     def T(self) -> Array:
@@ -121,9 +126,11 @@ class Array(Operators):
 
     # Python values
 
-    def item(self) -> Any:
-        """Return the only element as a Python number."""
-        return backend_for_arrays(self).item(self)
+    def item(self, *index: Any) -> Any:
+        """Return the only element as a Python number, or the one at a flat position or a full index."""
+        if len(index) == 1:
+            return (self if isinstance(index[0], tuple) else ops.reshape(self, -1))[index[0]].item()
+        return self[index].item() if index else backend_for_arrays(self).item(self)
 
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""
@@ -231,9 +238,6 @@ class Array(Operators):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """Return a NumPy array over the same memory."""
         return _export.to_numpy(self, dtype, copy)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
-        return _ufuncs.call(ufunc, method, inputs, options)
 
     def __reduce_ex__(self, protocol: Any, /) -> tuple[Any, ...]:
         return _pickling.reduce(self, protocol)

@@ -223,7 +223,7 @@ def as_operand(obj: Any, device: Device | None, dtype: DType | None = None) -> A
     return asarray(obj, device=CPU if device else None)
 
 
-def as_indices(obj: Any, device: Device) -> Array:
+def as_indices(obj: Any, device: Device | None) -> Array:
     """Return an argument that holds positions as an array. Those of another library go to `device`."""
     if is_array(obj):
         return obj

@@ -35,6 +35,7 @@ _CORE_KINDS = (
     BufferError,
     LinAlgError,
     ImportError,
+    RuntimeError,
 )
 _NUMPY_HOMES: dict[type[Exception], str] = {AxisError: "numpy.exceptions", LinAlgError: "numpy.linalg"}
 _OPERATORS = {f"__{form}{row.operator}__": row.name for row in ROWS.values() if row.operator for form in ("", "r", "i")}

@@ -26,7 +26,7 @@ class Layout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int
-    part: str | None = None  # "real" or "imag", in a complex root
+    part: str | None = None  # in a complex root: "real", "imag", or "both", which counts half positions
 
 
 class Frame(NamedTuple):
@@ -99,6 +99,11 @@ def locate(x: Array) -> tuple[Frame, Layout]:
         frame = tracker.frame = frame_of(separate(x, True))
     shape = x.shape
     offset, within = divmod(x._offset - frame.start, frame.unit)
+    if x.dtype is not frame.dtype and any(step % frame.unit for step in _steps(shape, x._strides, 1)):
+        wholes = [round(step / frame.unit) for step in _steps(shape, x._strides, 1)]
+        rests = zip(wholes, _steps(shape, x._strides, 1), strict=True)
+        halves = tuple(2 * whole + (step - whole * frame.unit) // x.dtype.itemsize for whole, step in rests)
+        return frame, Layout(shape, halves, 2 * offset + bool(within), "both")
     part = None if x.dtype is frame.dtype else "imag" if within else "real"
     return frame, Layout(shape, _steps(shape, x._strides, frame.unit), offset, part)
 
@@ -111,6 +116,10 @@ def covers(layout: Layout, frame: Frame) -> bool:
 
 def select(flat: Array, layout: Layout) -> Array:
     shape, strides, offset, part = layout
+    if part == "both":
+        return ops.strided(
+            ops.reshape(ops.view_as_real(flat), (*flat.shape[:-1], 2 * flat.shape[-1])), shape, strides, offset
+        )
     return ops.strided(flat if part is None else getattr(ops, part)(flat), shape, strides, offset)
 
 
@@ -133,6 +142,10 @@ def reselect(x: Array, frame: Frame, source: Layout, target: Layout) -> Array:
     return select(flatten(x, source, frame), target)
 
 
+def _is_dense(flat: Array) -> bool:
+    return flat.shape[-1] < 2 or flat._strides[-1] == flat.dtype.itemsize
+
+
 class Mirror:
     """An array that ends in a root's shape, and can be viewed as the root is. It is copied before a first write unless
     it is `owned`."""
@@ -145,8 +158,10 @@ class Mirror:
         self._root: Layout | None = None  # the layout that `_flat` was made for
 
     def view(self, frame: Frame, layout: Layout) -> Array:
-        if self._root != frame.root:
+        if self._root != frame.root or (layout.part == "both" and not _is_dense(self._flat)):
             self._flat = differentiably(flatten, self.value, frame.root, frame)
+            if layout.part == "both" and not _is_dense(self._flat):
+                self._flat = differentiably(ops.reshape, self._flat, self._flat.shape, copy=True)
             self.value, self._root = differentiably(select, self._flat, frame.root), frame.root
         return select(self._flat, layout)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import threading
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from arrayx import ops
 from arrayx._errors import error
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     from arrayx._array import Array
 
+_Result = TypeVar("_Result")
+
 VIEWS = frozenset(name for name, row in ROWS.items() if row.rule is Rule.VIEW)
 WRITES = frozenset(name for name, row in ROWS.items() if row.returns == "none")
 
@@ -34,13 +36,14 @@ new_rank = itertools.count(1).__next__
 class State:
     """One thread's modes."""
 
-    __slots__ = ("anomaly", "checkpoint", "cutoff", "innermost")
+    __slots__ = ("anomaly", "batches", "checkpoint", "cutoff", "innermost")
 
     def __init__(self) -> None:
         self.cutoff = 0  # levels of a lower rank compute no derivatives
         self.innermost = 0  # the rank of the latest running level that computes derivatives
         self.anomaly = False
         self.checkpoint: Any = None
+        self.batches: tuple[Any, ...] = ()  # the running levels whose members draw their own random numbers
 
 
 class _Local(threading.local):
@@ -51,12 +54,12 @@ class _Local(threading.local):
 local = _Local()
 
 
-def differentiably(function: Callable[..., Array], *args: Any) -> Array:
+def differentiably(function: Callable[..., _Result], *args: Any, **kwargs: Any) -> _Result:
     """Call a function whose result takes the place of an array, and so must not be cut off by `no_grad`."""
     state = local.state
     cutoff, state.cutoff = state.cutoff, 0
     try:
-        return function(*args)
+        return function(*args, **kwargs)
     finally:
         state.cutoff = cutoff
 
@@ -108,6 +111,10 @@ class Level(Primitives):
 
     def __exit__(self, *exception: object) -> None:
         self.alive = False
+
+    def detach(self, x: Array) -> Array:
+        """Return an array that this level tracks as a constant for it and for those below."""
+        return detach(self.unwrap(x))
 
     def owns(self, x: object) -> bool:
         return isinstance(x, Handle) and x._tracker is not None and x._tracker.level is self
@@ -173,11 +180,22 @@ def trackers(x: Array) -> Iterator[Tracker]:
         x = tracker.inner(x)
 
 
+def detach(x: Array) -> Array:
+    """Return the same memory as a constant for every level that differentiates. A batch stays a batch."""
+    detached: Array = separate(x, False) if x._tracker is None else x._tracker.level.detach(x)
+    return detached
+
+
 def concrete(x: Array) -> Array:
     """Return the untracked array that holds the values. Each `vmap` adds a leading axis."""
     while (tracker := x._tracker) is not None:
         x = tracker.inner(x)
     return x
+
+
+def holds_anywhere(condition: Array) -> bool:
+    """Return whether some element is true, in any member of a batch. On `meta` none is."""
+    return condition.device.type != "meta" and bool(ops.any(concrete(condition)))
 
 
 def is_batched(x: Array) -> bool:

@@ -47,6 +47,14 @@ class Primitives(ABC):
         result: Array = self.run("remainder", (x1, x2))
         return result
 
+    def trunc_divide(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("trunc_divide", (x1, x2))
+        return result
+
+    def fmod(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("fmod", (x1, x2))
+        return result
+
     def pow(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
         result: Array = self.run("pow", (x1, x2))
         return result
@@ -81,6 +89,14 @@ class Primitives(ABC):
 
     def sqrt(self, x: Handle | complex, /) -> Array:
         result: Array = self.run("sqrt", (x,))
+        return result
+
+    def rsqrt(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("rsqrt", (x,))
+        return result
+
+    def cbrt(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("cbrt", (x,))
         return result
 
     def hypot(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
@@ -295,6 +311,10 @@ class Primitives(ABC):
         result: Array = self.run("bitwise_right_shift", (x1, x2))
         return result
 
+    def scale_fraction(self, high: Handle | complex, low: Handle | complex, count: Handle | complex, /) -> Array:
+        result: Array = self.run("scale_fraction", (high, low, count))
+        return result
+
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike | None, device: Device, /) -> Array:
         result: Array = self.run("empty", (shape, dtype, device))
         return result
@@ -327,6 +347,12 @@ class Primitives(ABC):
         self, start: complex, stop: complex, num: int, endpoint: bool, dtype: DTypeLike | None, device: Device, /
     ) -> Array:
         result: Array = self.run("linspace", (start, stop, num, endpoint, dtype, device))
+        return result
+
+    def philox(
+        self, shape: int | Sequence[int], key: int, draw: int, dtype: DTypeLike | None, device: Device, /
+    ) -> Array:
+        result: Array = self.run("philox", (shape, key, draw, dtype, device))
         return result
 
     def subview(self, x: Handle, key: ViewKey, /) -> Array:
@@ -371,6 +397,10 @@ class Primitives(ABC):
 
     def imag(self, x: Handle, /) -> Array:
         result: Array = self.run("imag", (x,))
+        return result
+
+    def view_as_real(self, x: Handle, /) -> Array:
+        result: Array = self.run("view_as_real", (x,))
         return result
 
     def strided(self, x: Handle, shape: int | Sequence[int], strides: int | Sequence[int], offset: int, /) -> Array:
@@ -484,6 +514,14 @@ class Primitives(ABC):
         result: Array = self.run("cumulative_prod", (x, axis, dtype, include_initial))
         return result
 
+    def cumulative_max(self, x: Handle, axis: int | None, /) -> Array:
+        result: Array = self.run("cumulative_max", (x, axis))
+        return result
+
+    def cumulative_min(self, x: Handle, axis: int | None, /) -> Array:
+        result: Array = self.run("cumulative_min", (x, axis))
+        return result
+
     def sort(self, x: Handle, axis: int, descending: bool, stable: bool, /) -> Array:
         result: Array = self.run("sort", (x, axis, descending, stable))
         return result
@@ -506,6 +544,18 @@ class Primitives(ABC):
 
     def solve(self, x1: Handle, x2: Handle, /) -> Array:
         result: Array = self.run("solve", (x1, x2))
+        return result
+
+    def triangular_solve(self, x1: Handle, x2: Handle, lower: bool, unit: bool, /) -> Array:
+        result: Array = self.run("triangular_solve", (x1, x2, lower, unit))
+        return result
+
+    def pivoted_lu(self, x: Handle, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("pivoted_lu", (x,))
+        return result
+
+    def row_order(self, pivots: Handle, rows: int, /) -> Array:
+        result: Array = self.run("row_order", (pivots, rows))
         return result
 
     def inv(self, x: Handle, /) -> Array:

@@ -98,6 +98,8 @@ def _elements(x: Array, indent: int, room: int, comma: str) -> str:
 
 
 def represent(x: Array) -> str:
+    if x._deleted:
+        return f"Array(<deleted>, shape={x.shape}, dtype={x.dtype})"
     opening, linewidth, is_opaque = "Array(", _options["linewidth"], x.device is META or is_batched(x)
     body = opening + ("..." if is_opaque else _elements(concrete(x), len(opening), linewidth - 1, ","))
     extras = []
@@ -117,7 +119,7 @@ def represent(x: Array) -> str:
 
 
 def as_text(x: Array) -> str:
-    if x.device is META or is_batched(x):
+    if x.device is META or x._deleted or is_batched(x):
         return represent(x)
     x = concrete(x)
     if x.ndim:

@@ -14,6 +14,7 @@ from arrayx._axes import as_int, as_ints, require_choice, resolve_axis
 from arrayx._conversion import asarray
 from arrayx._dtypes import as_dtype, computed_as, float64, get_default_dtype, promote
 from arrayx._errors import error
+from arrayx._numpy.results import deliver
 from arrayx._standard.manipulation import roll
 
 if TYPE_CHECKING:
@@ -25,9 +26,25 @@ if TYPE_CHECKING:
     _Row = Callable[[Array, int, int, bool, float], Array]
 
 __all__ = [
-    "fft", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifftn", "ifftshift", "ihfft", "irfft", "irfftn", "rfft",
-    "rfftfreq", "rfftn",
-]  # fmt: skip
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
+]
 
 
 def _transform(row: _Row, x: Array, n: int | None, axis: int, norm: str | None, *, inverse: bool) -> Array:
@@ -131,6 +148,50 @@ def irfftn(
     x = asarray(x)
     *others, (n, axis) = _real_steps(x, s, axes)
     return irfft(_complex_transforms(x, others, norm, inverse=True), n=n, axis=axis, norm=norm)
+
+
+def fft2(
+    a: Array,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return `fftn` over the last two axes, with NumPy's arguments."""
+    return deliver(fftn(a, s=s, axes=axes, norm="backward" if norm is None else norm), out)
+
+
+def ifft2(
+    a: Array,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return `ifftn` over the last two axes, with NumPy's arguments."""
+    return deliver(ifftn(a, s=s, axes=axes, norm="backward" if norm is None else norm), out)
+
+
+def rfft2(
+    a: Array,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return `rfftn` over the last two axes, with NumPy's arguments."""
+    return deliver(rfftn(a, s=s, axes=axes, norm="backward" if norm is None else norm), out)
+
+
+def irfft2(
+    a: Array,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return `irfftn` over the last two axes, with NumPy's arguments."""
+    return deliver(irfftn(a, s=s, axes=axes, norm="backward" if norm is None else norm), out)
 
 
 def _frequencies(first: int, stop: int, n: int, d: float, dtype: DTypeLike | None, device: DeviceLike | None) -> Array:

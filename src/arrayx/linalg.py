@@ -5,20 +5,19 @@ Integers are converted to the default floating dtype for a factorization, and ha
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from arrayx import ops
-from arrayx._axes import as_int, require_matrices
-from arrayx._conversion import as_arrays, as_operand, asarray, is_weak
-from arrayx._dtypes import computed_as, floating_or_default
+from arrayx._axes import as_int
+from arrayx._conversion import as_arrays, asarray
 from arrayx._errors import LinAlgError, error
-from arrayx._rules.rule import adjoint
+from arrayx._exponential import expm
+from arrayx._solvers import lstsq, lu, lu_factor, lu_solve, norm, solve_triangular
 from arrayx._standard.creation import full
-from arrayx._standard.data_types import finfo
 from arrayx._standard.linear_algebra import tensordot, vecdot
 from arrayx._standard.manipulation import moveaxis, unstack
 from arrayx._standard.norms import matrix_norm, vector_norm
-from arrayx._transforms.custom import custom_jvp
+from arrayx._standard.ranks import matrix_rank, pinv
 from arrayx.ops import cholesky, det, diagonal, eigvals, eigvalsh, inv, matmul, matrix_transpose, solve, svdvals
 
 if TYPE_CHECKING:
@@ -26,10 +25,40 @@ if TYPE_CHECKING:
     from arrayx._typing import DTypeLike
 
 __all__ = [
-    "LinAlgError", "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "matmul",
-    "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "outer", "pinv", "qr", "slogdet", "solve", "svd",
-    "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
-]  # fmt: skip
+    "LinAlgError",
+    "cholesky",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "expm",
+    "inv",
+    "lstsq",
+    "lu",
+    "lu_factor",
+    "lu_solve",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "norm",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "solve_triangular",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
 
 
 class EigResult(NamedTuple):
@@ -112,45 +141,3 @@ def matrix_power(x: Array, n: int, /) -> Array:
     for bit in f"{abs(n):b}"[1:]:
         power = power @ power @ base if bit == "1" else power @ power
     return ops.cast(x, x.dtype) if power is x else power
-
-
-def _is_significant(values: Array, x: Array, rtol: float | Array | None) -> Array:
-    """Return which singular values of `x` exceed `rtol` times the largest."""
-    if rtol is None:
-        rtol = max(x.shape[-2:]) * finfo(values).eps
-    return values > values[..., :1] * (rtol if is_weak(rtol) else ops.expand_dims(as_operand(rtol, x.device), -1))
-
-
-def matrix_rank(x: Array, /, *, rtol: float | Array | None = None) -> Array:
-    """Return the number of singular values above `rtol` times the largest; by default `max(M, N) * eps`.
-
-    For half precision, `eps` is that of float32.
-    """
-    x = asarray(x)
-    require_matrices(x)
-    return ops.count_nonzero(_is_significant(svdvals(asarray(x, dtype=computed_as(x.dtype))), x, rtol), axis=-1)
-
-
-def _pseudo_inverse(x: Array, rtol: float | Array | None) -> Array:
-    u, values, vh = ops.svd(x, full_matrices=False)
-    kept = _is_significant(values, x, rtol)
-    inverses = ops.where(kept, 1 / ops.where(kept, values, 1), 0)
-    return adjoint((u * ops.expand_dims(inverses, -2)) @ vh)
-
-
-_differentiable_pseudo_inverse = custom_jvp(_pseudo_inverse)
-
-
-@_differentiable_pseudo_inverse.defjvp
-def _(primals: tuple[Array, Any], tangents: tuple[Array, Any]) -> tuple[Array, Array]:
-    """The formula for constant rank. Unlike the derivative of `svd`, it holds at repeated singular values."""
-    x, t, y = primals[0], tangents[0], _differentiable_pseudo_inverse(*primals)
-    left, right = adjoint(t @ y), adjoint(y @ t)
-    return y, y @ (left - (left @ x) @ y) + (right - y @ (x @ right)) @ y - (y @ t) @ y
-
-
-def pinv(x: Array, /, *, rtol: float | Array | None = None) -> Array:
-    """Return the pseudo-inverse, with singular values as small as `matrix_rank` ignores taken as zero."""
-    x = asarray(x)
-    inverse = _differentiable_pseudo_inverse(asarray(x, dtype=computed_as(x.dtype)), rtol)
-    return asarray(inverse, dtype=floating_or_default(x.dtype))

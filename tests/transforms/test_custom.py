@@ -128,3 +128,46 @@ def with_backward(rule, fun=xp.sin):
 def test_misuse_is_explained(f, kind, message):
     with pytest.raises(kind, match=message):
         xp.grad(f)(1.0)
+
+
+@pytest.mark.parametrize("derivative", [xp.grad, xp.jacfwd])
+def test_a_rule_may_order_its_keys_otherwise(derivative):
+    f, g = (xp.custom_jvp(lambda x: {"a": 2 * x, "b": 10 * x}) for _ in range(2))
+    f.defjvp(lambda p, t: ({"b": 10 * p[0], "a": 2 * p[0]}, {"a": 2 * t[0], "b": 10 * t[0]}))
+    g.defjvps(lambda t, result, x: {"b": 10 * t, "a": 2 * t})
+    assert derivative(lambda x: f(x)["a"])(1.0) == derivative(lambda x: g(x)["a"])(1.0) == 2
+
+
+def test_a_rule_sees_the_state_of_its_call():
+    scaled = xp.custom_vjp(lambda s, x: s * x, nondiff_argnums=(0,))
+    scaled.defvjp(lambda s, x: (s * x, None), lambda s, _, g: (s * g,))
+
+    def f(x):
+        for k in (2.0, 3.0):
+            step = xp.custom_jvp(lambda x: k * x)
+            step.defjvp(lambda p, t: (k * p[0], k * t[0]))
+            x = step(x)
+        scale = xp.asarray(5.0)
+        y = scaled(scale, x)
+        scale[...] = 100
+        return y
+
+    assert xp.grad(f)(1.0) == xp.grad(lambda x: xp.sum(xp.vmap(f)(x)))(X)[0] == 30
+
+
+def test_random_residuals_survive_create_graph():
+    dropout = xp.custom_vjp(lambda x: x)
+    dropout.defvjp(lambda x: (x * (mask := xp.random.random(x.shape)), mask), lambda mask, g: (g * mask,))
+    x = xp.ones(9).requires_grad_()
+    y = dropout(x)
+    xp.sum(y).backward(create_graph=True)
+    assert x.grad.tolist() == y.tolist()
+
+
+@pytest.mark.parametrize("rule", [xp.no_grad(lambda g: g * 2), float, xp.Array.detach, lambda g: g * g, lambda g: g + 1])
+def test_a_rule_that_cannot_be_transposed_is_refused(rule):
+    forward = xp.custom_jvp(xp.sin)
+    forward.defjvp(lambda p, t: (xp.sin(p[0]), rule(t[0])))
+    for attempt in (xp.grad(forward), xp.jacfwd(with_backward(lambda _, g: (rule(g),)))):
+        with pytest.raises(TypeError, match="linear"):
+            attempt(1.0)

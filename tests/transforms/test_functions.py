@@ -285,3 +285,30 @@ def test_misuse_is_explained(attempt, kind, message):
 def test_the_values_of_an_escaped_array_can_still_be_read():
     kept = escaped(xp.grad)
     assert kept.tolist() == np.asarray(kept.detach()).tolist() == [2, 4, 6]
+
+
+def test_detach_shares_memory_under_vmap():
+    def f(x):
+        y = x * 2
+        alias = y.detach()
+        alias[0] = 7
+        y[1] = 1
+        return xp.sum(y * y + alias)
+
+    assert xp.vmap(xp.value_and_grad(f))(X[None])[1].tolist() == [xp.grad(f)(X).tolist()] == [[28, 0, 24]]
+    assert xp.vmap(f)(X[None]).tolist() == [f(X)]
+
+
+def test_a_checkpoint_replayed_under_no_grad_stays_differentiable():
+    def f(x):
+        pull = xp.vjp(xp.checkpoint(xp.exp), x)[1]
+        with xp.no_grad():
+            pull(1.0)
+        return pull(1.0)[0]
+
+    assert xp.grad(f)(0.0) == 1
+
+
+def test_a_plain_number_cannot_be_tracked():
+    with pytest.raises(TypeError, match="detach"):
+        xp.grad(lambda c: xp.var(X * c, correction=c))(1.0)

@@ -127,3 +127,31 @@ def test_a_gradient_keeps_a_narrow_dtype(dtype):
         got = derivative(f)(xp.astype(WEIGHTS, dtype))
         assert got.dtype == dtype or derivative is xp.jacfwd
         assert_allclose(xp.astype(got, want.dtype), want, atol=30 * xp.finfo(dtype).eps)
+
+
+def test_logaddexp_curves_at_a_tie():
+    assert xp.hessian(lambda x: xp.logaddexp(x, 0.0))(0.0) == 0.25
+
+
+@pytest.mark.parametrize(
+    "sizes, dtype",
+    [([1e3] + [1] * 5, "f4"), ([1e6] + [1] * 8, "f8"), ([1e8, 1, 0], "f8"), ([1e-30, 1e-30, 1], "f4"), ([2] * 8 + [0], "f8")],
+)
+def test_det_of_a_graded_matrix_beside_a_singular_one(sizes, dtype):
+    a, n = xp.asarray(np.diag(np.array(sizes, dtype))), len(sizes)
+    batch, off_diagonal = xp.stack([a, xp.zeros_like(a)]), 1 - np.eye(n)
+    first = [np.prod(np.delete(sizes, i)) for i in range(n)]
+    second = [sum(np.prod(np.delete(sizes, [i, j])) * off_diagonal[i, j] for j in range(n)) for i in range(n)]
+    assert_allclose(xp.vmap(xp.grad(xp.linalg.det))(batch)[0], np.diag(first), rtol=1e-5, atol=1e-40)
+    gradient, curvature = xp.jvp(xp.grad(xp.linalg.det), (a,), (xp.eye(n),))
+    assert_allclose(gradient, np.diag(first), rtol=1e-5, atol=1e-40)
+    assert_allclose(curvature, np.diag(second), rtol=1e-5, atol=1e-40)
+
+
+def test_small_distinct_eigenvalues_are_not_taken_as_repeated():
+    a = xp.asarray(np.diag(np.float32([1, 2, 1e6])))
+    assert_allclose(xp.grad(lambda a: xp.prod(xp.linalg.eigh(a)[1][:2, 0]))(a)[1, 0], -1)
+
+
+def test_a_partial_does_not_overflow_in_half_precision():
+    assert_allclose(xp.grad(lambda x: xp.mean(xp.log(x)))(xp.full(100, 1e-5, dtype=xp.float16)), 1000, rtol=0.01)

@@ -219,3 +219,20 @@ ERRORS = [
 def test_misuse_is_explained(attempt, kind, message):
     with pytest.raises(kind, match=message):
         attempt()
+
+
+def test_a_hook_on_a_view_is_for_the_values_that_it_had():
+    x = leaf(1, 2, 3)
+    view = (x * 1)[:2]
+    view.register_hook(lambda g: g * 10)
+    view *= 2
+    xp.sum(view).backward()
+    assert x.grad.tolist() == [20, 20, 0]
+
+
+def test_a_buffer_that_is_overwritten_whole_forgets_its_graph():
+    x, buffer = leaf(1, 2), xp.zeros(2)
+    for _ in range(2):
+        buffer[:] = x * 2
+        xp.sum(buffer).backward()
+    assert x.grad.tolist() == [4, 4]

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._dtypes import computed_as
 from arrayx._errors import LinAlgError
-from arrayx._levels import concrete, is_differentiated
+from arrayx._levels import holds_anywhere, is_differentiated
 from arrayx._rules.rule import RESULT, Derivative, adjoint, as_dtype_of, conj, total
 from arrayx._standard.data_types import finfo
-from arrayx._transforms.detach import detach
+from arrayx._levels import detach
 from arrayx.devices import META
 
 if TYPE_CHECKING:
@@ -20,46 +20,47 @@ if TYPE_CHECKING:
 
     from arrayx._array import Array
 
+_ALWAYS_BY_MINORS = 6  # for higher derivatives, up to this order
+
 
 def _per_matrix(x: Array) -> Array:
     return ops.expand_dims(x, (-2, -1))
 
 
-def _plain_cofactors(x: Array) -> Array:
-    return _per_matrix(ops.det(x)) * ops.inv(x).mT
+def _by_minors(x: Array) -> Array:
+    """Each cofactor is a determinant, so this is exact at every order. It takes memory of order `n**4`."""
+    n = x.shape[-1]
+    places = ops.arange(n, device=x.device)
+    others = places[:-1] + (places[:-1] >= places[:, None])
+    minors = ops.gather(x, (others[:, None, :, None], others[None, :, None, :]), -2)
+    determinants = ops.det(minors)
+    return ops.where((places[:, None] + places) % 2 == 0, determinants, -determinants)
 
 
-def _nullity(x: Array) -> int:
-    """Return how many singular values of the worst matrix are too small for `det * inv` and its derivatives."""
-    values = concrete(x)
-    if x.device is META or values.size == 0 or not ops.all(ops.isfinite(values)):
-        return 0
-    # However ill-conditioned, one factorization gives a product that is accurate. Its derivatives cancel, though.
-    is_regular = bool(ops.all(ops.slogdet(values)[0] != 0))
-    if is_regular and not is_differentiated(x):
-        return 0
-    sizes = ops.svdvals(values)
-    small = sizes <= sizes[..., :1] * finfo(x.dtype).eps ** (1 / 3)
-    return max(int(ops.max(ops.count_nonzero(small, axis=-1))), not is_regular)
+def _by_singular_values(x: Array) -> Array:
+    u, sizes, vh = ops.svd(x)
+    others = ops.where(ops.eye(x.shape[-1], dtype=bool, device=x.device), 1, ops.expand_dims(sizes, -2))
+    return _per_matrix(ops.det(u) * ops.det(vh)) * conj((u * ops.expand_dims(ops.prod(others, axis=-1), -2)) @ vh)
 
 
 def _cofactors(x: Array) -> Array:
-    """Return the cofactor matrices, in a form that is differentiable to any order even where `x` is singular.
-
-    For a constant `P` of rank `k`, the cofactors of `x + t * P` are polynomials in `t` of degree at most `k`. Their
-    mean over the `k + 1` roots of unity is their value at 0, and `P` is chosen to make each of those matrices regular.
-    """
+    """`det * inv` is accurate however ill-conditioned `x` is, as both come from one factorization. But it fails where
+    the determinant is out of range, and its derivatives cancel where the last singular value stands apart."""
     x = as_dtype_of(x, computed_as(x.dtype))
-    k = _nullity(x)
-    if k == 0:
-        return _plain_cofactors(x)
-    u, sizes, vh = ops.svd(detach(x))
-    least_kept = sizes[..., max(x.shape[-1] - k - 1, 0)]
-    push = _per_matrix(ops.where(least_kept > 0, 2 * least_kept, 1)) * (u[..., -k:] @ vh[..., -k:, :])
-    roots = (1, -1) if k == 1 else [cmath.exp(2j * math.pi * i / (k + 1)) for i in range(k + 1)]
-    cofactors = total(*[_plain_cofactors(x + root * push) for root in roots])
-    assert cofactors is not None
-    return as_dtype_of(cofactors / (k + 1), x.dtype)
+    if x.shape[-1] == 0 or (is_differentiated(x) and x.shape[-1] <= _ALWAYS_BY_MINORS):
+        return _by_minors(x) if x.shape[-1] else x
+    determinant, info = _per_matrix(ops.det(x)), finfo(x.dtype)
+    is_finite = ops.all(ops.isfinite(x), axis=(-2, -1), keepdims=True)
+    is_awkward = is_finite & ((ops.abs(determinant) < info.smallest_normal) | ops.isinf(determinant))
+    if is_differentiated(x):
+        sizes = ops.svdvals(ops.where(is_finite, detach(x), 1))
+        if holds_anywhere(is_finite[..., 0, 0] & (sizes[..., -1] <= sizes[..., -2] * info.eps ** (1 / 3))):
+            return _by_minors(x)
+    elif holds_anywhere(is_awkward):
+        identity = ops.eye(x.shape[-1], dtype=x.dtype, device=x.device)
+        regular = determinant * _inverse_or_nan(ops.where(is_awkward, identity, x), determinant[..., 0, 0]).mT
+        return ops.where(is_awkward, _by_singular_values(ops.where(is_awkward, x, identity)), regular)
+    return determinant * _inverse_or_nan(x, determinant[..., 0, 0]).mT
 
 
 def _inverse_or_nan(x: Array, sign: Array) -> Array:

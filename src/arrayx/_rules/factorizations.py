@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._dtypes import int64
 from arrayx._rules.rule import RESULT, Derivative, adjoint, conj
-from arrayx._standard.creation import tril
+from arrayx._standard.creation import tril, triu
 from arrayx._standard.data_types import finfo
 from arrayx._standard.indexing import take_along_axis
 
@@ -46,7 +46,7 @@ def _noise(values: Array) -> Array:
     """Return how far apart rounding can put values that are equal, for each matrix."""
     sizes = ops.abs(values)
     largest = ops.max(sizes, axis=-1, keepdims=True) if values.shape[-1] else sizes
-    return _row(largest) * (4 * values.shape[-1] * finfo(values.dtype).eps)
+    return _row(largest) * (4 * finfo(values.dtype).eps)
 
 
 def _reciprocal(gaps: Array, noise: Array | float) -> Array:
@@ -81,15 +81,28 @@ def _cholesky_transpose(g: Array, wanted: object, y: Array, x: Any, upper: bool)
     return (lower.mT if upper else lower,)
 
 
+def _pivoted_lu(tangents: Sequence[Array], y: _Pair, x: Any) -> tuple[Array, None]:
+    """Each factor is made square with part of the identity."""
+    (m, n), both = x.shape[-2:], y[0]
+    lower = tril(both @ ops.eye(n, m, dtype=both.dtype, device=both.device), k=-1) + ops.eye(
+        m, dtype=both.dtype, device=both.device
+    )
+    missing = ops.eye(n, dtype=both.dtype, device=both.device) * (ops.arange(n, device=both.device) >= m)
+    upper = triu(ops.eye(n, m, dtype=both.dtype, device=both.device) @ both) + missing
+    t = take_along_axis(tangents[0], _column(ops.row_order(y[1], m)), axis=-2)
+    inside = ops.triangular_solve(upper.mT, ops.triangular_solve(lower, t, True, True).mT, True, False).mT
+    return lower @ tril(inside, k=-1) + triu(inside) @ upper, None
+
+
 def _qr(tangents: Sequence[Array], y: _Pair, x: Any, mode: str) -> _Pair:
     t, k = tangents[0], min(x.shape[-2:])
     q, r = y[0][..., :k], y[1][..., :k, :]
-    scaled = ops.solve(r[..., :k].mT, t[..., :k].mT).mT
+    scaled = ops.triangular_solve(r[..., :k].mT, t[..., :k].mT, True, False).mT
     inside = adjoint(q) @ scaled
     half = _lower_half(inside)
     turn = half - adjoint(half)
     padding = ops.zeros(y[1][..., k:, :].shape, dtype=r.dtype, device=r.device)
-    dr = tril((adjoint(q) @ t - turn @ r).mT).mT
+    dr = triu(adjoint(q) @ t - turn @ r)
     return _completed(y[0], scaled + q @ (turn - inside)), ops.concat((dr, padding), axis=-2)
 
 
@@ -161,6 +174,7 @@ def _eigvals(tangents: Sequence[Array], y: Array, x: Array) -> Array:
 
 RULES = [
     Derivative("cholesky", {0: (RESULT,)}, _cholesky_forward, _cholesky_transpose),
+    Derivative("pivoted_lu", {0: (RESULT,)}, _pivoted_lu),
     Derivative("qr", {0: (RESULT,)}, _qr),
     Derivative("svd", {0: (RESULT,)}, _svd),
     Derivative("svdvals", {0: (1,)}, _svdvals_forward, _svdvals_transpose),

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx import ops
 from arrayx._axes import along, resolve_axes, resolve_axis, with_length
 from arrayx._levels import run_row
-from arrayx._rules.rule import Derivative, Form, adjoint, conj, fit_cotangent, total, zeros_for
+from arrayx._rules.rule import RESULT, Derivative, Form, adjoint, conj, total, zeros_for
+from arrayx._standard.creation import tril, triu
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -137,20 +138,33 @@ def _matmul_transpose(g: Array, wanted: Sequence[object], y: Form, x1: Array, x2
     return [first, second]
 
 
-def _solve_forward(tangents: Sequence[Array | None], y: Array, a: Array, b: Array) -> Array:
-    """Vectors become columns, as only a one-dimensional right-hand side would count as one."""
-    ta, tb = tangents
-    columns = (lambda x: ops.expand_dims(x, -1)) if b.ndim == 1 else (lambda x: x)
-    change = total(None if ta is None else -(ta @ columns(y)), None if tb is None else columns(tb))
-    assert change is not None
-    return ops.reshape(ops.solve(a, change), y.shape)
+def _solver(name: str) -> Derivative:
+    """`triangular_solve` has the options `lower` and `unit`, and `solve` has none."""
 
+    def part_read(a: Array, *options: bool) -> Array:
+        if not options:
+            return a
+        lower, unit = map(bool, options)
+        return tril(a, k=-unit) if lower else triu(a, k=unit)
 
-def _solve_transpose(g: Array, wanted: Sequence[object], y: Array, a: Array, b: Form) -> list[Array | None]:
-    is_vector = b.ndim == 1
-    gb = ops.solve(adjoint(a), ops.expand_dims(g, -1) if is_vector else g)
-    ga = -gb @ adjoint(ops.expand_dims(y, -1) if is_vector else y) if wanted[0] else None
-    return [ga, fit_cotangent(ops.squeeze(gb, -1), b.shape, gb.dtype) if is_vector else gb]
+    def forward(tangents: Sequence[Array | None], y: Array, a: Array, b: Array, *options: bool) -> Array:
+        # Vectors become columns, as only a one-dimensional right-hand side would count as one.
+        ta, tb = tangents[:2]
+        columns = (lambda x: ops.expand_dims(x, -1)) if b.ndim == 1 else (lambda x: x)
+        change = total(
+            None if ta is None else -(part_read(ta, *options) @ columns(y)), None if tb is None else columns(tb)
+        )
+        return ops.reshape(run_row(name, (a, change, *options)), y.shape)
+
+    def transpose(
+        g: Array, wanted: Sequence[object], y: Array, a: Array, b: Form, *options: bool
+    ) -> list[Array | None]:
+        is_vector, mirrored = b.ndim == 1, (not options[0], options[1]) if options else ()
+        gb = getattr(ops, name)(adjoint(a), ops.expand_dims(g, -1) if is_vector else g, *mirrored)
+        ga = part_read(-gb @ adjoint(ops.expand_dims(y, -1) if is_vector else y), *options) if wanted[0] else None
+        return [ga, ops.squeeze(gb, -1) if is_vector else gb]
+
+    return Derivative(name, {0: (RESULT, 1), 1: (1,)}, forward, transpose)
 
 
 RULES = [
@@ -167,5 +181,6 @@ RULES = [
     Derivative("concat", {}, _join_tangents("concat"), _split),
     Derivative("stack", {}, _join_tangents("stack"), _unstack, reads_forms=False),
     Derivative("matmul", {0: (2,), 1: (1,)}, _matmul_forward, _matmul_transpose),
-    Derivative("solve", {0: (0, 1), 1: (1,)}, _solve_forward, _solve_transpose),
+    _solver("solve"),
+    _solver("triangular_solve"),
 ]

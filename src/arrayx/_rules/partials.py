@@ -38,6 +38,14 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
         ((), lambda: 1),
         ((1, 2), lambda x1, x2: -ops.floor_divide(x1, x2)),
     ),
+    "trunc_divide": (
+        ((), lambda: 0),
+        ((), lambda: 0),
+    ),
+    "fmod": (
+        ((), lambda: 1),
+        ((0, 1, 2), lambda y, x1, x2: ops.round((y - x1) / x2)),
+    ),
     "pow": (
         ((1, 2), lambda x1, x2: ops.chain_multiply(x2, x1 ** (x2 - 1))),
         ((0, 1), lambda y, x1: y * ops.log(ops.where(x1 == 0, 1, x1))),
@@ -50,6 +58,8 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
     "reciprocal": (((0,), lambda y: -y * y),),
     "conj": (((), lambda: 1),),
     "sqrt": (((0,), lambda y: 0.5 / y),),
+    "rsqrt": (((0,), lambda y: -0.5 * y * y * y),),
+    "cbrt": (((0,), lambda y: 1 / (3 * y * y)),),
     "hypot": (
         ((0, 1), lambda y, x1: x1 / ops.where(y == 0, 1, y)),
         ((0, 2), lambda y, x2: x2 / ops.where(y == 0, 1, y)),

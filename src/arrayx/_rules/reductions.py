@@ -102,6 +102,14 @@ def _cumulative_prod_transpose(
     return (moveaxis(ops.chain_multiply(ops.flip(later, axis=-1), _products_before(factors)), -1, axis or 0),)
 
 
+def _running_extreme(tangents: Sequence[Array], y: Array, x: Array, axis: int | None) -> Array:
+    """Each result follows the latest element that set it."""
+    lines = _as_lines(x, axis)
+    is_record = (lines == _as_lines(y, axis)) | ops.isnan(lines)
+    latest = ops.cumulative_max(ops.where(is_record, ops.arange(lines.shape[-1], device=x.device), 0), axis=-1)
+    return moveaxis(take_along_axis(_as_lines(tangents[0], axis), latest), -1, axis or 0)
+
+
 def _sort_forward(tangents: Sequence[Array], y: Array, x: Array, axis: int, descending: bool, stable: bool) -> Array:
     return take_along_axis(tangents[0], ops.argsort(x, axis=axis, descending=descending), axis=axis)
 
@@ -120,5 +128,6 @@ RULES = [
     _weighted("euclidean_norm", _direction, (RESULT, 1)),
     _weighted("prod", _products_of_the_others, (1,)),
     Derivative("cumulative_prod", {0: (1,)}, _cumulative_prod_forward, _cumulative_prod_transpose),
+    *(Derivative(name, {0: (RESULT, 1)}, _running_extreme) for name in ("cumulative_max", "cumulative_min")),
     Derivative("sort", {0: (1,)}, _sort_forward, _sort_transpose),
 ]

@@ -29,11 +29,13 @@ def take_along_axis(x: Array, indices: Array, /, *, axis: int | None = -1) -> Ar
     Array([[1, 2, 3],
            [7, 8, 9]])
     """
-    x = asarray(x)
-    indices = as_indices(indices, x.device)
-    if axis is None:
-        x, axis = ops.reshape(x, -1), 0
-    axis = resolve_axis(axis, x.ndim)
+    x = ops.reshape(x, -1) if axis is None else asarray(x)
+    return ops.gather(x, indices_along_axis(x, indices, 0 if axis is None else axis), 0)
+
+
+def indices_along_axis(x: Array, given: Array, axis: int) -> list[Array]:
+    """Return an index array for every axis, given that for one."""
+    indices, axis = as_indices(given, x.device), resolve_axis(axis, x.ndim)
     if indices.ndim != x.ndim:
         raise error(ValueError, f"indices of shape {indices.shape} need as many dimensions as shape {x.shape}")
 
@@ -41,4 +43,4 @@ def take_along_axis(x: Array, indices: Array, /, *, axis: int | None = -1) -> Ar
         length = x.shape[other]
         return ops.reshape(ops.arange(length, dtype=int64, device=x.device), with_length((1,) * x.ndim, other, length))
 
-    return ops.gather(x, [indices if i == axis else positions(i) for i in range(x.ndim)], 0)
+    return [indices if i == axis else positions(i) for i in range(x.ndim)]

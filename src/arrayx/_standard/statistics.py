@@ -1,12 +1,13 @@
-"""The statistical function that is not a row."""
+"""The statistical functions that take `ddof` as a synonym of `correction`."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import asarray
+from arrayx._conversion import as_scalar, asarray
 from arrayx._dtypes import HALVES, float32
+from arrayx._errors import error
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -14,11 +15,37 @@ if TYPE_CHECKING:
     from arrayx._array import Array
 
 
+def lost_freedom(correction: float, ddof: float | None) -> float:
+    if ddof is not None and correction:
+        raise error(ValueError, "ddof and correction are synonyms; give only one")
+    lost: Any = correction if ddof is None else ddof
+    return float(lost if type(lost) is float else as_scalar(lost).real)
+
+
+def var(
+    x: Array,
+    /,
+    *,
+    axis: int | Sequence[int] | None = None,
+    correction: float = 0.0,
+    keepdims: bool = False,
+    ddof: float | None = None,
+) -> Array:
+    """Return the sum of squared deviations over the given axes, divided by `N - correction`."""
+    return ops.var(x, axis=axis, correction=lost_freedom(correction, ddof), keepdims=keepdims)
+
+
 def std(
-    x: Array, /, *, axis: int | Sequence[int] | None = None, correction: float = 0.0, keepdims: bool = False
+    x: Array,
+    /,
+    *,
+    axis: int | Sequence[int] | None = None,
+    correction: float = 0.0,
+    keepdims: bool = False,
+    ddof: float | None = None,
 ) -> Array:
     """Return the square root of `var`."""
     x = asarray(x)
-    if x.dtype in HALVES:  # the variance can overflow where its root does not
-        return ops.cast(std(ops.cast(x, float32), axis=axis, correction=correction, keepdims=keepdims), x.dtype)
-    return ops.sqrt(ops.var(x, axis=axis, correction=correction, keepdims=keepdims))
+    wide = ops.cast(x, float32) if x.dtype in HALVES else x  # the variance can overflow where its root does not
+    root = ops.sqrt(var(wide, axis=axis, correction=correction, keepdims=keepdims, ddof=ddof))
+    return root if wide is x else ops.cast(root, x.dtype)

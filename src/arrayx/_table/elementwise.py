@@ -37,6 +37,12 @@ ROWS = (
                 "Return `x1 / x2` rounded down. An integer divided by zero is 0.", operator="floordiv"),
     elementwise("remainder(x1, x2)", REAL_ARITHMETIC, "ax_remainder(x1, x2)", "1; -floor_divide(x1, x2)",
                 "Return the remainder of `floor_divide`, which has the sign of `x2`.", operator="mod"),
+    elementwise("trunc_divide(x1, x2)", REAL_ARITHMETIC, "trunc(x1 / x2)", "0; 0",
+                "Return `x1 / x2` rounded towards zero. An integer divided by zero is 0.",
+                i="x2 == 0 || x2 == -1 ? x1 * x2 : x1 / x2", u="x2 ? x1 / x2 : 0"),
+    elementwise("fmod(x1, x2)", REAL_ARITHMETIC, "fmod(x1, x2)", "1; round((y - x1) / x2)",
+                "Return the remainder of a division rounded towards zero, which has the sign of `x1`.",
+                i="x2 == 0 || x2 == -1 ? 0 : x1 % x2", u="x2 ? x1 % x2 : 0"),
     elementwise("pow(x1, x2)", ARITHMETIC, "pow(x1, x2)",
                 "chain_multiply(x2, x1 ** (x2 - 1)); y * log(where(x1 == 0, 1, x1))",
                 "Return `x1` to the power `x2`.", operator="pow", vectorised=True,
@@ -59,6 +65,10 @@ ROWS = (
                 "Return the complex conjugate.", c="conj(x)"),
     elementwise("sqrt(x)", FLOATING, "sqrt(x)", "0.5 / y",
                 "Return the principal square root."),
+    elementwise("rsqrt(x)", FLOATING, "1 / sqrt(x)", "-0.5 * y * y * y",
+                "Return `1 / sqrt(x)`.", c="ax_complex_divide(1, sqrt(x))"),
+    elementwise("cbrt(x)", REAL_FLOATING, "(double)cbrtl(x)", "1 / (3 * y * y)",
+                "Return the real cube root."),
     elementwise("hypot(x1, x2)", REAL_FLOATING, "hypot(x1, x2)",
                 "x1 / where(y == 0, 1, y); x2 / where(y == 0, 1, y)",
                 "Return `sqrt(x1**2 + x2**2)` without needless overflow or underflow.", vectorised=True),
@@ -121,7 +131,8 @@ ROWS = (
     elementwise("log10(x)", FLOATING, "log10(x)", "0.4342944819032518 / x",
                 "Return the base-10 logarithm.", vectorised=True, c="log(x) / M_LN10"),
     elementwise("logaddexp(x1, x2)", REAL_FLOATING, "ax_logaddexp(x1, x2)",
-                "where(x1 == x2, 0.5, 1 / (1 + exp(x2 - x1))); where(x1 == x2, 0.5, 1 / (1 + exp(x1 - x2)))",
+                "1 / (1 + exp(where(isinf(x1) & (x1 == x2), 0, x2 - x1))); "
+                "1 / (1 + exp(where(isinf(x1) & (x1 == x2), 0, x1 - x2)))",
                 "Return `log(exp(x1) + exp(x2))` without overflow.", vectorised=True),
 
     # Trigonometric and hyperbolic
@@ -189,5 +200,8 @@ ROWS = (
                 "Return `x1 << x2`. Bits shifted past the width are lost.", operator="lshift"),
     elementwise("bitwise_right_shift(x1, x2)", SHIFT, "ax_shift_fits(x2) ? x1 >> x2 : -(x1 < 0)", None,
                 "Return `x1 >> x2`, keeping the sign.", operator="rshift", u="ax_shift_fits(x2) ? x1 >> x2 : 0"),
+    elementwise("scale_fraction(high, low, count)", Category("u", "refuse"),
+                "ax_scale_fraction(high, low, count)", None,
+                "Return `floor(f * count)` for the binary fraction `f` in two uint64s. A count of 0 is `2**64`."),
 )
 # fmt: on

@@ -28,6 +28,8 @@ ROWS = (
               "Return the values from `start` up to but excluding `stop`, `step` apart."),
     defdevice("linspace", "start: scalar, stop: scalar, /, num: int, *, endpoint: bool = True",
               "Return `num` evenly spaced values from `start` to `stop`."),
+    defdevice("philox", "shape: ints, key: int, draw: int, *",
+              "Return one draw of a Philox stream: random bits as uint32 or uint64, or floats in `[0, 1)`."),
 
     # Views
     deftensor("subview", "x: array, key: key, /", VIEW,
@@ -52,6 +54,8 @@ ROWS = (
               "Return a view of the real part."),
     deftensor("imag", "x: array, /", VIEW,
               "Return a view of the imaginary part, or read-only zeros for real `x`."),
+    deftensor("view_as_real", "x: array, /", VIEW,
+              "Return a real view of a complex array, with a new last axis for the two parts."),
     deftensor("strided", "x: array, shape: ints, strides: ints, offset: int, /", VIEW,
               "Return a view that replaces the last axis with `shape`. Strides and offset count its elements."),
     deftensor("bitcast", "x: array, dtype: dtype, /", NONE,
@@ -117,6 +121,10 @@ ROWS = (
               "Return the running sums along an axis, which a vector may omit."),
     deftensor("cumulative_prod", _SCAN, NONLINEAR,
               "Return the running products along an axis, which a vector may omit."),
+    deftensor("cumulative_max", "x: array, /, *, axis: int = None", NONLINEAR,
+              "Return the running maxima along an axis, which a vector may omit. NaN spreads."),
+    deftensor("cumulative_min", "x: array, /, *, axis: int = None", NONLINEAR,
+              "Return the running minima along an axis, which a vector may omit. NaN spreads."),
 
     # Order
     deftensor("sort", _SORT, NONLINEAR,
@@ -133,6 +141,12 @@ ROWS = (
               "Return the Cholesky factor of Hermitian positive definite matrices, reading that triangle alone."),
     deftensor("solve", "x1: array, x2: array, /", NONLINEAR,
               "Return `y` such that `x1 @ y == x2`. A one-dimensional `x2` is a single right-hand side."),
+    deftensor("triangular_solve", "x1: array, x2: array, lower: bool, unit: bool, /", NONLINEAR,
+              "Like `solve`, reading one triangle of `x1`, and if `unit`, taking its diagonal as ones."),
+    deftensor("pivoted_lu", "x: array, /", NONLINEAR,
+              "Return both LU factors in one matrix, and the row that each row was swapped with.", returns="arrays"),
+    deftensor("row_order", "pivots: array, rows: int, /", NONE,
+              "Return the order in which the swaps along the last axis leave so many rows."),
     deftensor("inv", "x: array, /", NONLINEAR,
               "Return the inverse of square matrices."),
     deftensor("det", "x: array, /", NONLINEAR,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._errors import error
 from arrayx._ffi import Handle, separate, set_tracker, wrap_batch
-from arrayx._layouts import Mirror, frame_of, locate
-from arrayx._levels import VIEWS, WRITES, Level, Tracker, differentiably, plan_row, reclaim
+from arrayx._layouts import Frame, Layout, Mirror, frame_of, locate
+from arrayx._levels import VIEWS, WRITES, Level, Tracker, detach, differentiably, local, plan_row, reclaim
 from arrayx._table import ROWS
 from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
 
@@ -27,16 +28,49 @@ class BatchTracker(Tracker):
         return self.members.like(x)
 
 
+class _DetachedMembers(Mirror):
+    """Another mirror's memory, wherever that moves to, as constants."""
+
+    __slots__ = ("_source",)
+
+    def __init__(self, source: Mirror) -> None:
+        self._source, self.owned = source, False
+
+    def view(self, frame: Frame, layout: Layout) -> Array:
+        return detach(self._source.view(frame, layout))
+
+    def like(self, x: Array) -> Array:
+        return detach(self._source.like(x))
+
+    def own(self) -> Mirror:
+        self._source.own()
+        return self
+
+
 class Batch(Level):
     batches = True
 
-    def __init__(self, size: int, transform: str = "vmap") -> None:
-        super().__init__(transform)
-        self.size = size
+    def __init__(self, size: int, draws_apart: bool) -> None:
+        """The members of a Jacobian's batch share one run of the function, and so its random numbers."""
+        super().__init__("vmap")
+        self.size, self._draws_apart = size, draws_apart
+
+    def __enter__(self) -> None:
+        self.alive = True
+        local.state.batches += (self,) * self._draws_apart
+
+    def __exit__(self, *exception: object) -> None:
+        self.alive = False
+        local.state.batches = local.state.batches[: -1 if self._draws_apart else None]
 
     def track(self, members: Array, *, owned: bool) -> Array:
         """Unless they are `owned`, the members are copied before a write."""
         return wrap_batch(members, BatchTracker(self, Mirror(members, owned)))
+
+    def detach(self, x: Array) -> Array:
+        detached = separate(x, False)
+        set_tracker(detached, BatchTracker(self, _DetachedMembers(x._tracker.members)))
+        return detached
 
     def members_of(self, x: Array) -> Array:
         """Return an array with a leading axis, whether or not it varies over the batch."""
@@ -93,5 +127,11 @@ class Batch(Level):
             set_tracker(args[0], tracker)
 
     def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
-        outputs = function.batched(self.size, [self.owns(x) for x in inputs]).apply(self.unwrap(inputs))
+        batched = function.batched(Batch(self.size, self._draws_apart), [self.owns(x) for x in inputs])
+        state = local.state
+        running, state.batches = state.batches, tuple(level for level in state.batches if level.rank < self.rank)
+        try:
+            outputs = batched.apply(self.unwrap(inputs))
+        finally:
+            state.batches = running
         return [self.track(y, owned=False) for y in outputs]

@@ -91,15 +91,15 @@ def _as_matrices(x: Lanes, new_axis: int) -> Lanes:
     )
 
 
-def _on_matrices(name: str, plan: Array, x1: Lanes, x2: Lanes) -> Any:
+def _on_matrices(name: str, plan: Array, x1: Lanes, x2: Lanes, *options: bool) -> Any:
     x1, x2 = _as_matrices(x1, -2), _as_matrices(x2, -1)
-    if not x1.is_batched and x1.ndim == x2.ndim == 2 and (name == "solve" or x2.shape[1] == 1):
+    if not x1.is_batched and x1.ndim == x2.ndim == 2 and (name != "matmul" or x2.shape[1] == 1):
         # The members become columns, so that the one matrix is factorized or read once.
         rows, cols = x2.shape
-        result = run_row(name, (x1.value, ops.reshape(moveaxis(x2.value, 0, 1), (rows, x2.size * cols))))
+        result = run_row(name, (x1.value, ops.reshape(moveaxis(x2.value, 0, 1), (rows, x2.size * cols)), *options))
         return moveaxis(ops.reshape(result, (x1.shape[0], x2.size, cols)), 1, 0)
     ndim = max(x1.ndim, x2.ndim)
-    return run_row(name, (x1.aligned(ndim), x2.aligned(ndim)))
+    return run_row(name, (x1.aligned(ndim), x2.aligned(ndim), *options))
 
 
 def _indexing(x: Lanes, indices: tuple[Lanes, ...], axis: int) -> tuple[Array, tuple[Array, ...], int, int]:
@@ -175,13 +175,14 @@ def _item(name: str, *_: Any) -> Any:
 
 
 _GROUPS: dict[Callable[..., Any], str] = {
-    _on_trailing_axes: "cast transfer cholesky inv det slogdet qr svd svdvals eigh eigvalsh eig eigvals",
+    _on_trailing_axes: "cast transfer cholesky inv det slogdet pivoted_lu row_order "
+"qr svd svdvals eigh eigvalsh eig eigvals",
     _bitcast: "bitcast",
     _reduction: "sum prod mean var euclidean_norm max min all any count_nonzero",
-    _along_an_axis: "argmax argmin cumulative_sum cumulative_prod sort argsort",
+    _along_an_axis: "argmax argmin cumulative_sum cumulative_prod cumulative_max cumulative_min sort argsort",
     _fourier: "fft_c2c fft_r2c fft_c2r",
     _join: "concat stack",
-    _on_matrices: "matmul solve",
+    _on_matrices: "matmul solve triangular_solve",
     _gather: "gather",
     _scatter: "place accumulate",
     _write: "assign update masked_fill",

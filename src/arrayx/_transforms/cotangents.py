@@ -45,8 +45,9 @@ def as_buffer(total: Any, node: Shaped) -> Mirror:
 
 
 def _add_overlapping(buffer: Mirror, frame: Frame, layout: Layout, values: Array) -> None:
-    positions = ops.strided(ops.arange(frame.size, dtype=int64, device=values.device), *layout[:3])
-    ops.accumulate(buffer.view(frame, Layout((frame.size,), (1,), 0, layout.part)), (positions,), 0, values)
+    size = frame.size * (1 + (layout.part == "both"))
+    positions = ops.strided(ops.arange(size, dtype=int64, device=values.device), *layout[:3])
+    ops.accumulate(buffer.view(frame, Layout((size,), (1,), 0, layout.part)), (positions,), 0, values)
 
 
 def _add_patch(total: Any, node: Shaped, frame: Frame, layout: Layout, values: Array | Scatter) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,13 @@ from arrayx import ops
 from arrayx._axes import as_ints
 from arrayx._conversion import is_array, is_weak
 from arrayx._errors import error
-from arrayx._ffi import backend_among
-from arrayx._levels import Level, local
+from arrayx._ffi import Saved, backend_among, save
+from arrayx._levels import Level, copy_of, local
 from arrayx._rules.rule import Form, form_of, zeros_for
 from arrayx._transforms.arguments import as_directions, as_leaves, require_callable
 from arrayx._transforms.batch import Batch
-from arrayx._transforms.reverse import transpose
-from arrayx._transforms.trees import flatten, flatten_like, unflatten
+from arrayx._transforms.transposition import transposed_rule
+from arrayx._transforms.trees import flatten, flatten_like, tree_map, unflatten
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -42,8 +42,8 @@ class _Call(ABC):
             return self.apply(level.unwrap(tuple(inputs)))
         return level.call(self, tuple(inputs))
 
-    def batched(self, size: int, flags: list[bool]) -> _Call:
-        return _BatchedCall(self, size, flags)
+    def batched(self, level: Batch, flags: list[bool]) -> _Call:
+        return _BatchedCall(self, level, flags)
 
     @abstractmethod
     def primal(self, inputs: _Arrays) -> _Arrays:
@@ -65,15 +65,14 @@ class _Call(ABC):
 class _BatchedCall(_Call):
     """A call whose every method runs under `vmap`. Its outputs are all batched."""
 
-    def __init__(self, call: _Call, size: int, flags: list[bool]) -> None:
-        self.name, self._call, self._size, self._flags = call.name, call, size, flags
+    def __init__(self, call: _Call, level: Batch, flags: list[bool]) -> None:
+        self.name, self._call, self._flags = call.name, call, flags
+        self._level = level  # `backward` enters it again, as a rule may keep its arrays
         self._residual_flags: list[bool] = []
 
     def _enter(self, *groups: tuple[_Arrays, list[bool]]) -> tuple[Batch, list[list[Array]]]:
-        level = Batch(self._size)
-        return level, [
-            [level.track(x, owned=False) if flag else x for x, flag in zip(*group, strict=True)] for group in groups
-        ]
+        level = self._level
+        return level, [[level.track(x, owned=False) if flag else x for x, flag in zip(*group, strict=True)] for group in groups]
 
     def _members(self, level: Batch, arrays: _Arrays) -> list[Array]:
         return [level.members_of(x) for x in arrays]
@@ -90,7 +89,9 @@ class _BatchedCall(_Call):
         return self._members(level, outputs), self._members(level, changes)
 
     def forward(self, inputs: _Arrays) -> tuple[_Arrays, _Arrays]:
-        level, args = self._enter((inputs, self._flags))
+        # The level's own arrays do not learn of later writes to the members.
+        copies = [copy_of(x) if flag else x for x, flag in zip(inputs, self._flags, strict=True)]
+        level, args = self._enter((copies, self._flags))
         with level:
             outputs, residuals = self._call.forward(*args)
         self._residual_flags = [level.owns(x) for x in residuals]
@@ -120,6 +121,14 @@ def _arrays_in(tree: Any) -> list[Array]:
     return [leaf for leaf in flatten(tree)[0] if is_array(leaf)]
 
 
+def _saved(leaf: Any) -> Any:
+    return save(leaf) if is_array(leaf) else leaf
+
+
+def _restored(leaf: Any) -> Any:
+    return leaf.value if isinstance(leaf, Saved) else leaf
+
+
 class _TreeCall(_Call):
     """A call of the user's functions, which take and give trees."""
 
@@ -128,20 +137,27 @@ class _TreeCall(_Call):
         places = sorted(place % len(args) for place in owner.nondiff_argnums if -len(args) <= place < len(args))
         if len(places) < len(owner.nondiff_argnums):
             raise error(TypeError, f"nondiff_argnums={owner.nondiff_argnums} does not fit {len(args)} arguments")
-        self._fixed = {place: args[place] for place in places}
+        self._fixed = {place: tree_map(_saved, args[place]) if _arrays_in(args[place]) else args[place] for place in places}
+        self._has_arrays = {place for place in places if _arrays_in(args[place])}
         self._inputs = _Template(varying := tuple(arg for place, arg in enumerate(args) if place not in places))
         self.arrays = _arrays_in(varying)
         self.output_tree: Any = None
         self._output_forms: list[Form] = []
 
+    def _fixed_arguments(self) -> list[Any]:
+        return [tree_map(_restored, arg) if place in self._has_arrays else arg for place, arg in self._fixed.items()]
+
     def _all_arguments(self, inputs: _Arrays) -> list[Any]:
         args = list(self._inputs.fill(inputs))
-        for place, arg in self._fixed.items():
+        for place, arg in zip(self._fixed, self._fixed_arguments(), strict=True):
             args.insert(place, arg)
         return args
 
     def _outputs(self, result: Any) -> list[Array]:
-        outputs, self.output_tree = as_leaves(result, f"the result of {self.name}")
+        what = f"the result of {self.name}"
+        if self._output_forms:  # a later run may order a dict's keys otherwise
+            result = unflatten(self.output_tree, flatten_like(self.output_tree, result, what))
+        outputs, self.output_tree = as_leaves(result, what)
         self._output_forms = list(map(form_of, outputs))
         return outputs
 
@@ -165,17 +181,23 @@ class _JvpCall(_TreeCall):
     def jvp(self, inputs: _Arrays, tangents: _Arrays) -> tuple[_Arrays, _Arrays]:
         directions = self._inputs.fill(tangents, lambda leaf: 0.0 if is_weak(leaf) else None)
         result, change = self._pair(
-            self._rule(0)(*self._fixed.values(), self._inputs.fill(inputs), directions), "that result's tangent"
+            self._rule(0)(*self._fixed_arguments(), self._inputs.fill(inputs), directions), "that result's tangent"
         )
         outputs = self._outputs(result)
         return outputs, as_directions(change, self.output_tree, outputs, f"the tangent from the rule of {self.name}")
 
     def forward(self, inputs: _Arrays) -> tuple[_Arrays, _Arrays]:
-        self._rule(0)
-        return self.apply(inputs), inputs
+        outputs: list[Array] = []
+
+        def linear(tangents: _Arrays) -> _Arrays:
+            outputs[:], changes = self.jvp(inputs, tangents)
+            return changes
+
+        self._transposed = transposed_rule(self.name, linear, self._inputs.forms)
+        return outputs, ()
 
     def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
-        return _transposed(lambda tangents: self.jvp(residuals, tangents)[1], self._inputs.forms, cotangents)
+        return self._transposed(cotangents)
 
 
 class _VjpCall(_TreeCall):
@@ -186,7 +208,7 @@ class _VjpCall(_TreeCall):
 
     def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
         given = self._rule(1)(
-            *self._fixed.values(), self._residuals.fill(residuals), unflatten(self.output_tree, cotangents)
+            *self._fixed_arguments(), self._residuals.fill(residuals), unflatten(self.output_tree, cotangents)
         )
         what, inputs = f"the result of the backward rule of {self.name}", self._inputs
         if not isinstance(given, tuple | list):
@@ -201,21 +223,7 @@ class _VjpCall(_TreeCall):
 
     def jvp(self, inputs: _Arrays, tangents: _Arrays) -> tuple[_Arrays, _Arrays]:
         outputs, residuals = self.forward(inputs)
-        return outputs, _transposed(
-            lambda cotangents: self.backward(residuals, cotangents), self._output_forms, tangents
-        )
-
-
-def _transposed(linear: Callable[[_Arrays], _Arrays], forms: Sequence[Form], directions: _Arrays) -> list[Array]:
-    """Derive the rule that the user did not give from the one that they did. Integers stay at zero."""
-
-    def spread(floating: _Arrays) -> list[Array]:
-        remaining = iter(floating)
-        return [next(remaining) if form.dtype.kind in "fc" else zeros_for(form) for form in forms]
-
-    return spread(
-        transpose(lambda *xs: linear(spread(xs)), [form for form in forms if form.dtype.kind in "fc"], directions)
-    )
+        return outputs, transposed_rule(self.name, partial(self.backward, residuals), self._output_forms)(tangents)
 
 
 class _Custom:
@@ -280,8 +288,9 @@ class custom_jvp(_Custom):
 
         def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
             result = self(*primals)
-            shares = [flatten(jvp(t, result, *primals))[0] for jvp, t in zip(jvps, tangents, strict=True) if jvp]
-            return result, unflatten(flatten(result)[1], map(sum, zip(*shares, strict=True))) if shares else None
+            skeleton = flatten(result)[1]
+            shares = [flatten_like(skeleton, jvp(t, result, *primals), "a share") for jvp, t in zip(jvps, tangents, strict=True) if jvp]
+            return result, unflatten(skeleton, map(sum, zip(*shares, strict=True))) if shares else None
 
         self.rules = (rule,)
 

@@ -55,7 +55,7 @@ class Differentiating(Level):
         if not self.alive:
             return self.run_after_end(name, args)
         if self.rank < local.state.cutoff:
-            return self._run_untracked(name, args)
+            return self.run_untracked(name, args)
         rule = RULES.get(name)
         if rule is not None:
             return self.differentiate(rule, (*args[0], args[1]) if name in JOINS else args)
@@ -65,9 +65,9 @@ class Differentiating(Level):
             return self._write(name, args)
         if ROWS[name].rule is not Rule.NONE:
             raise error(NotImplementedError, f"the op {name} has no derivative rule")
-        return self._run_untracked(name, args)
+        return self.run_untracked(name, args)
 
-    def _run_untracked(self, name: str, args: tuple[Any, ...]) -> Any:
+    def run_untracked(self, name: str, args: tuple[Any, ...]) -> Any:
         inner = self.unwrap(args)
         if name in VIEWS:  # tracking the result later must not reach the inner array
             inner = (separate(inner[0], False), *inner[1:])
@@ -79,7 +79,7 @@ class Differentiating(Level):
             plan_row(name, args)
             ops.assign(target, getattr(ops, args[1])(target, args[2]))
         elif target.dtype.kind not in "fc" or not (self.owns(target) or self.owns(args[-1])):
-            self._run_untracked(name, args)
+            self.run_untracked(name, args)
         else:
             if target._tracker is None or target._tracker.level is not self:
                 frame_of(separate(target, True))  # fails now if the buffer cannot be tracked

@@ -46,6 +46,8 @@ class Forward(Differentiating):
         changing = [t._base for t, x in zip(tangents, args, strict=True) if t is not None and x._tracker.tangent.owned]
 
         def tracked(value: Array, change: Array | None) -> Array:
+            if not is_floating(value):
+                return value
             if change is None:
                 change = zeros_for(value)
             return self.track(

@@ -15,7 +15,7 @@ from arrayx._ffi import Handle
 from arrayx._layouts import Frame, Layout, Mirror
 from arrayx._levels import copy_of, local
 from arrayx._rules.rule import Shaped, fit_cotangent
-from arrayx._transforms.anomaly import check_finite
+from arrayx._transforms.anomaly import caller, check_finite
 from arrayx._transforms.cotangents import Patch, Slot, add, as_array, as_buffer
 
 if TYPE_CHECKING:
@@ -82,15 +82,15 @@ class Lineage:
 
     def __init__(self, parent: Lineage | None) -> None:
         self.parent = parent
-        self.hooks: Hooks | None = None
+        self.hooks: dict[float, Hooks] = {}  # by the order of the root's node when they were registered
         self.layout: Layout | None = None  # set with the hooks
 
-    def hooked(self) -> list[Lineage]:
+    def hooked(self, root: Node) -> list[Lineage]:
         """Return the views in this line that have hooks, nearest first."""
         found = []
         link: Lineage | None = self
         while link is not None:
-            if link.hooks:
+            if link.hooks.get(root.order):
                 found.append(link)
             link = link.parent
         return found
@@ -121,17 +121,17 @@ def run_hooks(hooks: Hooks, g: Array) -> Array:
 class _HookedView(Node):
     """Gathers the uses of a view that has hooks, in the root's shape, just before the root's own turn."""
 
-    __slots__ = ("frame", "lineage")
+    __slots__ = ("frame", "layout", "view_hooks")
 
     def __init__(self, view: View, parent: Node, line: list[Lineage]) -> None:
         super().__init__(view.root, (parent,))
         self.order = view.root.order - len(line) / (len(line) + 1)
-        self.frame, self.lineage = view.frame, line[0]
+        self.frame, self.layout, self.view_hooks = view.frame, line[0].layout, line[0].hooks[view.root.order]
 
     def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
-        assert self.lineage.layout is not None
-        g = as_buffer(total, self).view(self.frame, self.lineage.layout)
-        return (Patch(self.frame, self.lineage.layout, run_hooks(self.lineage.hooks or {}, g)),)
+        assert self.layout is not None
+        g = as_buffer(total, self).view(self.frame, self.layout)
+        return (Patch(self.frame, self.layout, run_hooks(self.view_hooks, g)),)
 
 
 class _Walk:
@@ -143,7 +143,7 @@ class _Walk:
     def _receiver(self, view: View) -> Node:
         node = view.root
         if self.hooked_views is not None:
-            line = view.lineage.hooked()
+            line = view.lineage.hooked(view.root)
             for i in reversed(range(len(line))):
                 node = self.hooked_views.setdefault((view.root, line[i]), _HookedView(view, node, line[i:]))
         return node
@@ -177,6 +177,8 @@ def backpropagate(
         if node.hooks:
             total = run_hooks(node.hooks, as_array(total))
         if type(node) is Leaf:
+            if anomaly:
+                check_finite(as_array(total), "a sum of gradients", caller())
             is_own = total.owned if type(total) is Mirror else total._is_root and id(total) not in taken
             results[node] = taken[id(total)] = as_array(total) if is_own else copy_of(as_array(total))
             continue

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
-from arrayx._levels import Level, local, new_rank
+from arrayx._levels import Level, differentiably, local, new_rank
 from arrayx._transforms.arguments import require_callable
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Region:
         while self._cache and next(reversed(self._cache)) > position:
             self._cache.popitem()
         if step not in self._cache:
-            self._cache = self._replay(position)
+            self._cache = differentiably(self._replay, position)
         return self._cache[step]
 
     def _replay(self, position: int) -> dict[int, Any]:

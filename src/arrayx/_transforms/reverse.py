@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._ffi import Handle, backend_among, save, separate, set_tracker, view_within, wrap
-from arrayx._layouts import Frame, Layout, can_be_root, locate, reselect
+from arrayx._layouts import Frame, Layout, can_be_root, covers, locate, reselect
 from arrayx._levels import copy_of, local
 from arrayx._rules import RULES, Derivative
 from arrayx._rules.linear import JOINS
@@ -73,18 +73,19 @@ class _Op(Node):
         if self.rule.transpose is not None:
             return self.rule.transpose(as_array(total), parents, *values)
 
-        def forward(tangent: Array) -> list[Array]:
+        def forward(tangent: Array) -> list[Array | None]:
             results, tangents = values[RESULT], self.rule.forward((tangent,), *values)
-            return list(map(fit_tangent, *((tangents, results) if type(total) is list else ([tangents], [self]))))
+            pairs = zip(tangents, results, strict=True) if type(total) is list else [(tangents, self)]
+            return [t if t is None else fit_tangent(t, y) for t, y in pairs]
 
-        return transpose(forward, [values[1]], total if type(total) is list else [as_array(total)])
+        return _transpose(forward, values[1], total if type(total) is list else [as_array(total)])
 
     def _tracked(self, place: int, value: Any, rewrap: Callable[[Array, Node], Array]) -> Any:
         if place != RESULT:
             parent = (self.parents or ())[place - 1]
             return value if parent is None else rewrap(value, parent)
         if type(value) is tuple:
-            return tuple(rewrap(y, Output(y, self, i)) for i, y in enumerate(value))
+            return tuple(rewrap(y, Output(y, self, i)) if is_floating(y) else y for i, y in enumerate(value))
         return rewrap(value, self)
 
     def free(self) -> None:
@@ -128,7 +129,9 @@ class _Custom(Node):
         residuals = self.residuals.value
         if rewrap is not None:
             pairs = zip(self.inputs.value, self.parents or (), strict=True)
-            residuals = self.function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
+            again = self.function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
+            # The second run is only to track the residuals. Any that differ, such as random ones, stay as they were.
+            residuals = [ops.where(new == old, new, old) for new, old in zip(again, residuals, strict=True)]
         cotangents = [zeros_for(y) if g is None else copy_of(g) for g, y in zip(total, self.forms, strict=True)]
         return [g if g is None else copy_of(g) for g in self.function.backward(residuals, cotangents)]
 
@@ -216,8 +219,12 @@ class Reverse(Differentiating):
                 tracker.source = region.log.token, step, result._version
             return result
         node.forms = list(map(form_of, y))
-        results = tuple(self.track(item, Output(item, node, i)) for i, item in enumerate(y))
+        results = tuple(
+            self.track(item, Output(item, node, i)) if is_floating(item) else item for i, item in enumerate(y)
+        )
         for i, result in enumerate(results if region else ()):
+            if not is_floating(result):
+                continue
             result._tracker.source = (
                 region.log.token,
                 region.add(operator.getitem, [step, Constant(i)]),
@@ -248,6 +255,8 @@ class Reverse(Differentiating):
             set_tracker(target, tracker)
         tracker.node = node
         node.name, node.where, node.place = name, kept, None if target._is_root else locate(target)
+        if name == "assign" and (node.place is None or covers(node.place[1], node.place[0])):
+            node.parents = None, value_node  # nothing of the past is left, so its graph may be freed
         if local.state.anomaly:
             node.origin = caller()
 
@@ -279,12 +288,9 @@ def _op(rule: Derivative, y: Array, parents: list[Node | None], values: list[Any
     return node
 
 
-def transpose(
-    linear: Callable[..., Sequence[Array | None]], inputs: Sequence[Shaped], cotangents: Sequence[Array | None]
-) -> list[Array]:
+def _transpose(linear: Callable[[Array], Sequence[Array | None]], x: Shaped, cotangents: Sequence[Array | None]) -> list[Array]:
     """Apply the transpose of a linear function, by differentiating it at zero."""
-    level, leaves = Reverse("transpose"), [Leaf(form) for form in inputs]
+    level, leaf = Reverse("transpose"), Leaf(x)
     with level:
-        outputs = linear(*[level.track(zeros_for(leaf), leaf) for leaf in leaves])
-    ends = [level.node_of(y) if y is not None and level.owns(y) else None for y in outputs]
-    return level.pull(ends, cotangents, leaves, False)
+        outputs = linear(level.track(zeros_for(leaf), leaf))
+    return level.pull([level.node_of(y) if y is not None and level.owns(y) else None for y in outputs], cotangents, [leaf], False)

@@ -224,12 +224,11 @@ def register_hook(x: Array, hook: Callable[[Array], Array | None]) -> RemovableH
     tracker = x._tracker
     if tracker is None or not isinstance(tracker.level, Reverse):
         raise error(RuntimeError, "a hook needs an array that the tape or a reverse-mode transform tracks directly")
-    holder = tracker.node
-    if not x._is_root:
-        layout = locate(x)[1]
-        if not structure(layout.shape, layout.strides).is_injective:
-            raise error(ValueError, "a broadcast view has no gradient of its own; copy it first")
-        holder = lineage_of(x)
-        holder.layout, tracker.level.has_view_hooks = layout, True
-    holder.hooks = {} if holder.hooks is None else holder.hooks
-    return RemovableHandle(holder.hooks, hook)
+    if x._is_root:
+        tracker.node.hooks = tracker.node.hooks or {}
+        return RemovableHandle(tracker.node.hooks, hook)
+    lineage, layout = lineage_of(x), locate(x)[1]
+    if not structure(layout.shape, layout.strides).is_injective:
+        raise error(ValueError, "a broadcast view has no gradient of its own; copy it first")
+    lineage.layout, tracker.level.has_view_hooks = layout, True
+    return RemovableHandle(lineage.hooks.setdefault(tracker.node.order, {}), hook)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -11,7 +11,7 @@ from arrayx._axes import as_int
 from arrayx._conversion import as_operand
 from arrayx._errors import error, reporting_as
 from arrayx._ffi import separate
-from arrayx._levels import copy_of
+from arrayx._levels import copy_of, differentiably
 from arrayx._rules.rule import conj
 from arrayx._standard.manipulation import moveaxis
 from arrayx._transforms.arguments import as_leaves, choose, is_numeric, leave, require_callable, require_floating
@@ -33,7 +33,7 @@ def _members(leaf: Any, axis: Any) -> Array:
         raise error(
             ValueError, f"an argument of shape {x.shape} has no axis {axis} to map over; give it None in in_axes"
         )
-    return moveaxis(separate(x, False), axis, 0)
+    return differentiably(moveaxis, separate(x, False), axis, 0)
 
 
 def _batch_size(members: Sequence[Array], axis_size: int | None) -> int:
@@ -68,6 +68,12 @@ def vmap(
     >>> arrayx.vmap(arrayx.vecdot, in_axes=(0, None))(arrayx.eye(2), arrayx.asarray([3.0, 4.0]))
     Array([3., 4.])
     """
+    return _vectorised(fun, in_axes, out_axes, axis_size, draws_apart=True)
+
+
+def _vectorised(
+    fun: Callable[..., Any], in_axes: Any, out_axes: Any, axis_size: int | None, *, draws_apart: bool
+) -> Callable[..., Any]:
     require_callable(fun)
 
     @wraps(fun, updated=())
@@ -84,7 +90,7 @@ def vmap(
         )
         axes = flatten_like(tree, (in_axes, 0), "in_axes", spread=True)
         members = {i: _members(leaves[i], axis) for i, axis in enumerate(axes) if axis is not None}
-        level = Batch(_batch_size(list(members.values()), axis_size))
+        level = Batch(_batch_size(list(members.values()), axis_size), draws_apart)
         given, named = unflatten(
             tree, [level.track(members[i], owned=False) if i in members else x for i, x in enumerate(leaves)]
         )
@@ -146,7 +152,7 @@ def jacrev(
         require_floating(run.outputs, "the function's result", "c" if holomorphic else "f")
         if holomorphic:
             require_floating(run.inputs, "an input", "c")
-        pull = vmap(lambda seeds: run.pull(seeds, retain=False), axis_size=sum(y.size for y in run.outputs))
+        pull = _vectorised(partial(run.pull, retain=False), 0, 0, sum(y.size for y in run.outputs), draws_apart=False)
         pulled = [conj(g) if holomorphic else g for g in pull(_basis(run.outputs))]
         pairs = zip(run.outputs, _spans(run.outputs), strict=True)
         rows = [[ops.reshape(g[span], y.shape + g.shape[1:]) for g in pulled] for y, span in pairs]
@@ -170,7 +176,7 @@ def jacfwd(
             )
             return changes, aux
 
-        changes, aux = vmap(push, out_axes=(-1, None), axis_size=sum(x.size for x in inputs))(_basis(inputs))
+        changes, aux = _vectorised(push, 0, (-1, None), sum(x.size for x in inputs), draws_apart=False)(_basis(inputs))
         pushed, output_tree = flatten(changes)
         require_floating(pushed, "the function's result", "c" if holomorphic else "fc")
         pairs = list(zip(inputs, _spans(inputs), strict=True))

@@ -42,6 +42,7 @@ __all__ = [
     "bitwise_xor",
     "broadcast_to",
     "cast",
+    "cbrt",
     "ceil",
     "chain_multiply",
     "cholesky",
@@ -54,6 +55,8 @@ __all__ = [
     "cos",
     "cosh",
     "count_nonzero",
+    "cumulative_max",
+    "cumulative_min",
     "cumulative_prod",
     "cumulative_sum",
     "det",
@@ -76,6 +79,7 @@ __all__ = [
     "flip",
     "floor",
     "floor_divide",
+    "fmod",
     "full",
     "gather",
     "greater",
@@ -114,6 +118,8 @@ __all__ = [
     "not_equal",
     "ones",
     "permute_dims",
+    "philox",
+    "pivoted_lu",
     "place",
     "positive",
     "pow",
@@ -125,6 +131,9 @@ __all__ = [
     "repeat_indices",
     "reshape",
     "round",
+    "row_order",
+    "rsqrt",
+    "scale_fraction",
     "sign",
     "signbit",
     "sin",
@@ -146,9 +155,12 @@ __all__ = [
     "tan",
     "tanh",
     "transfer",
+    "triangular_solve",
     "trunc",
+    "trunc_divide",
     "update",
     "var",
+    "view_as_real",
     "where",
     "zeros",
 ]
@@ -182,6 +194,16 @@ def floor_divide(x1: Array | complex, x2: Array | complex, /) -> Array:
 def remainder(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return the remainder of `floor_divide`, which has the sign of `x2`."""
     return backend_for(x1, x2).remainder(x1, x2)
+
+
+def trunc_divide(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 / x2` rounded towards zero. An integer divided by zero is 0."""
+    return backend_for(x1, x2).trunc_divide(x1, x2)
+
+
+def fmod(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the remainder of a division rounded towards zero, which has the sign of `x1`."""
+    return backend_for(x1, x2).fmod(x1, x2)
 
 
 def pow(x1: Array | complex, x2: Array | complex, /) -> Array:
@@ -227,6 +249,16 @@ def conj(x: Array | complex, /) -> Array:
 def sqrt(x: Array | complex, /) -> Array:
     """Return the principal square root."""
     return backend_for(x).sqrt(x)
+
+
+def rsqrt(x: Array | complex, /) -> Array:
+    """Return `1 / sqrt(x)`."""
+    return backend_for(x).rsqrt(x)
+
+
+def cbrt(x: Array | complex, /) -> Array:
+    """Return the real cube root."""
+    return backend_for(x).cbrt(x)
 
 
 def hypot(x1: Array | complex, x2: Array | complex, /) -> Array:
@@ -494,6 +526,11 @@ def bitwise_right_shift(x1: Array | complex, x2: Array | complex, /) -> Array:
     return backend_for(x1, x2).bitwise_right_shift(x1, x2)
 
 
+def scale_fraction(high: Array | complex, low: Array | complex, count: Array | complex, /) -> Array:
+    """Return `floor(f * count)` for the binary fraction `f` in two uint64s. A count of 0 is `2**64`."""
+    return backend_for(high, low, count).scale_fraction(high, low, count)
+
+
 def empty(shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
     """Return an array whose elements are not set."""
     device = as_device(device)
@@ -563,6 +600,14 @@ def linspace(
     return backend_on(device).linspace(start, stop, num, endpoint, dtype, device)
 
 
+def philox(
+    shape: int | Sequence[int], key: int, draw: int, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
+    """Return one draw of a Philox stream: random bits as uint32 or uint64, or floats in `[0, 1)`."""
+    device = as_device(device)
+    return backend_on(device).philox(shape, key, draw, dtype, device)
+
+
 def subview(x: Array, key: ViewKey, /) -> Array:
     """Return the view that integers, slices, `None` and `...` select."""
     return backend_for_arrays(x).subview(x, key)
@@ -616,6 +661,11 @@ def real(x: Array, /) -> Array:
 def imag(x: Array, /) -> Array:
     """Return a view of the imaginary part, or read-only zeros for real `x`."""
     return backend_for_arrays(x).imag(x)
+
+
+def view_as_real(x: Array, /) -> Array:
+    """Return a real view of a complex array, with a new last axis for the two parts."""
+    return backend_for_arrays(x).view_as_real(x)
 
 
 def strided(x: Array, shape: int | Sequence[int], strides: int | Sequence[int], offset: int, /) -> Array:
@@ -779,6 +829,16 @@ def cumulative_prod(
     return backend_for_arrays(x).cumulative_prod(x, axis, dtype, include_initial)
 
 
+def cumulative_max(x: Array, /, *, axis: int | None = None) -> Array:
+    """Return the running maxima along an axis, which a vector may omit. NaN spreads."""
+    return backend_for_arrays(x).cumulative_max(x, axis)
+
+
+def cumulative_min(x: Array, /, *, axis: int | None = None) -> Array:
+    """Return the running minima along an axis, which a vector may omit. NaN spreads."""
+    return backend_for_arrays(x).cumulative_min(x, axis)
+
+
 def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
     """Return a copy sorted along an axis. NaN counts as largest, and the sort is always stable."""
     return backend_for_arrays(x).sort(x, axis, descending, stable)
@@ -807,6 +867,21 @@ def cholesky(x: Array, /, *, upper: bool = False) -> Array:
 def solve(x1: Array, x2: Array, /) -> Array:
     """Return `y` such that `x1 @ y == x2`. A one-dimensional `x2` is a single right-hand side."""
     return backend_for_arrays(x1, x2).solve(x1, x2)
+
+
+def triangular_solve(x1: Array, x2: Array, lower: bool, unit: bool, /) -> Array:
+    """Like `solve`, reading one triangle of `x1`, and if `unit`, taking its diagonal as ones."""
+    return backend_for_arrays(x1, x2).triangular_solve(x1, x2, lower, unit)
+
+
+def pivoted_lu(x: Array, /) -> tuple[Array, ...]:
+    """Return both LU factors in one matrix, and the row that each row was swapped with."""
+    return backend_for_arrays(x).pivoted_lu(x)
+
+
+def row_order(pivots: Array, rows: int, /) -> Array:
+    """Return the order in which the swaps along the last axis leave so many rows."""
+    return backend_for_arrays(pivots).row_order(pivots, rows)
 
 
 def inv(x: Array, /) -> Array:

@@ -1,0 +1,27 @@
+"""Comparison within a tolerance."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._conversion import as_arrays, asarray, is_weak
+from arrayx._dtypes import floating_or_default
+from arrayx._standard.data_types import result_type
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
+    """Return whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    x, y = as_arrays(a, b)
+    dtype = floating_or_default(result_type(a if is_weak(a) else x, b if is_weak(b) else y))
+    x, y = asarray(x, dtype=dtype), asarray(y, dtype=dtype)
+    close = ((ops.abs(x - y) <= ops.add(ops.multiply(ops.abs(y), rtol), atol)) & ops.isfinite(y)) | (x == y)
+    return close | (ops.isnan(x) & ops.isnan(y)) if equal_nan else close
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> bool:
+    """Return whether every pair of elements `isclose`, as a Python bool."""
+    return bool(ops.all(isclose(a, b, rtol, atol, equal_nan)))

@@ -1,0 +1,218 @@
+"""NumPy's functions and ufuncs, called on arrayx arrays. Its operators come this way too.
+
+One that arrayx has runs here, and keeps gradients. Any other is NumPy's own work on the exported arrays.
+"""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._conversion import is_array, is_numpy
+from arrayx._errors import error
+from arrayx._levels import protect_saved
+from arrayx._numpy import reductions
+from arrayx._numpy.results import deliver
+from arrayx._standard.data_types import result_type
+from arrayx.devices import common_device
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from inspect import Signature
+
+    from arrayx._array import Array
+
+_SPACES = {
+    "numpy": (),
+    "numpy.linalg": ("linalg",),
+    "numpy.fft": ("fft",),
+    "numpy.lib.stride_tricks": ("lib", "stride_tricks"),
+}
+_OTHER_NAMES = {"concatenate": "concat", "amax": "max", "amin": "min", "around": "round"}
+_OTHER_KEYWORDS = {"a_min": "min", "a_max": "max", "rcond": "rtol"}
+_REDUCERS = {
+    "add": "sum",
+    "multiply": "prod",
+    "maximum": "max",
+    "minimum": "min",
+    "logical_and": "all",
+    "logical_or": "any",
+}
+
+# arrayx has these names, but their results are not arrays or they belong to NumPy's own file formats.
+_NUMPYS_OWN = ("can_cast", "result_type", "save", "load")
+# These read only the shape and the dtype, so they work on any array.
+_DESCRIBING: dict[str, Callable[..., Any]] = {
+    "shape": lambda a: a.shape,
+    "ndim": lambda a: a.ndim,
+    "size": lambda a, axis=None: sys.modules["numpy"].size(sys.modules["numpy"].broadcast_to(0, a.shape), axis),
+    "iscomplexobj": lambda x: x.dtype.kind == "c",
+    "isrealobj": lambda x: x.dtype.kind != "c",
+    "result_type": lambda *given: sys.modules["numpy"].result_type(
+        *[x.dtype.dtype if is_array(x) else x for x in given]
+    ),
+}
+# What an arrayx function raises for an argument that only NumPy's takes.
+_REFUSALS = (TypeError, ValueError, IndexError)
+
+
+def _arrays_in(value: Any) -> list[Array]:
+    if isinstance(value, tuple | list | dict):
+        return [x for item in (value.values() if isinstance(value, dict) else value) for x in _arrays_in(item)]
+    return [value] if is_array(value) else []
+
+
+def _exported(value: Any) -> Any:
+    if isinstance(value, tuple | list) and _arrays_in(value):
+        return (list if isinstance(value, list) else tuple)(map(_exported, value))
+    return value.__array__() if is_array(value) else value
+
+
+def _can_export(arrays: list[Array]) -> bool:
+    return len({x.device for x in arrays}) <= 1 and all(x._tracker is None and x.device.type == "cpu" for x in arrays)
+
+
+def _in_numpy(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    arrays = _arrays_in([args, kwargs])
+    common_device(arrays)
+    if any(x._tracker is not None for x in arrays):
+        raise error(
+            BufferError,
+            f"arrayx has no counterpart of NumPy's {name} with these arguments, "
+"and NumPy would lose the gradient; call detach() first",
+        )
+    for x in arrays:  # it may write to any of them
+        protect_saved(x)
+    result = function(*_exported(args), **{key: _exported(value) for key, value in kwargs.items()})
+    outs = _arrays_in(kwargs.get("out"))
+    return outs[0] if len(outs) == 1 and not isinstance(result, tuple) else result
+
+
+def _first_that_takes(ours: Callable[[], Any], name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    try:
+        return ours()
+    except _REFUSALS:
+        if not _can_export(_arrays_in([args, kwargs])):
+            raise
+    return _in_numpy(name, function, args, kwargs)
+
+
+def _public(name: str, *path: str) -> Any:
+    space = sys.modules["arrayx"]
+    for step in path:
+        space = getattr(space, step)
+    return getattr(space, name) if name in space.__all__ else None
+
+
+def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    outs = options.get("out", ())
+    for value in (*inputs, *outs):
+        if (
+            hasattr(value, "__array_ufunc__")
+            and not is_array(value)
+            and type(value) is not sys.modules["numpy"].ndarray
+        ):
+            if not is_numpy(value, "ndarray"):
+                return NotImplemented
+            return _in_numpy(ufunc.__name__, getattr(ufunc, method), inputs, options)  # a masked array, say
+    name = ufunc.__name__
+    is_numpys = getattr(sys.modules["numpy"], name, None) is ufunc
+    is_scipys = not is_numpys and "scipy.special" in sys.modules
+    function = _public(name) if is_numpys else _public(name, "special") if is_scipys else None
+    out = outs[0] if len(outs) == 1 and is_array(outs[0]) else None
+    rest = {key: value for key, value in options.items() if key != "out"}
+
+    def plain() -> Any:
+        result = function(*inputs)
+        if out is None:
+            return result
+        if result_type(result, out).kind != out.dtype.kind:
+            raise error(TypeError, f"the {result.dtype} result cannot be stored in an array of {out.dtype}")
+        return deliver(ops.broadcast_to(result, out.shape), out)
+
+    def reduced() -> Any:
+        return getattr(reductions, _REDUCERS[name])(
+            inputs[0], out=out, **{"axis": 0, **{k: v for k, v in rest.items() if v is not None or k == "axis"}}
+        )
+
+    ours = plain if method == "__call__" and not rest else reduced if method == "reduce" and name in _REDUCERS else None
+    if function is None or ours is None or (outs and out is None):
+        return _in_numpy(name, getattr(ufunc, method), inputs, options)
+    return _first_that_takes(ours, name, getattr(ufunc, method), inputs, options)
+
+
+@cache
+def _counterpart(function: Any) -> tuple[Callable[..., Any], Signature, Signature] | None:
+    from inspect import signature  # slow to import
+
+    name, path = _OTHER_NAMES.get(function.__name__, function.__name__), _SPACES.get(function.__module__)
+    if path is None or name in _NUMPYS_OWN:
+        return None
+    ours = _public(name, *path)
+    if ours is None:
+        return None
+    ours = ours if path else getattr(reductions, name, ours)
+    try:
+        return ours, signature(ours), signature(function)
+    except ValueError:  # older versions give their built-in functions no signature
+        return ours, signature(ours), signature(lambda *args, **kwargs: None)
+
+
+def _translated(ours: Signature, numpys: Signature, args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Match NumPy's arguments to ours: the leading ones by position, and the others by name."""
+    leading = [
+        p
+        for p in ours.parameters.values()
+        if p.kind is p.POSITIONAL_ONLY or (p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty)
+    ]
+    given, named = [], {}
+    for place, (name, value) in enumerate(numpys.bind(*args, **kwargs).arguments.items()):
+        param = numpys.parameters[name]
+        if param.kind is param.VAR_POSITIONAL:
+            given += value
+        elif param.kind is param.VAR_KEYWORD:
+            named |= value
+        elif place < len(leading):
+            given.append(value)
+        elif name in ours.parameters or name in _OTHER_KEYWORDS:
+            named[name if name in ours.parameters else _OTHER_KEYWORDS[name]] = value
+        elif value is not param.default and not (isinstance(value, str | int) and value == param.default):
+            named[name] = value
+    # Where a default differs, such as `linspace`'s count or `take_along_axis`'s axis, NumPy's applies.
+    for param in leading[len(given) :]:
+        if param.name in numpys.parameters and param.default is param.empty:
+            given.append(numpys.parameters[param.name].default)
+    return given, {name: value for name, value in named.items() if value is not sys.modules["numpy"]._NoValue}
+
+
+def call_function(function: Any, types: tuple[type, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    ndarray, own = sys.modules["numpy"].ndarray, sys.modules["arrayx"].Array
+    if not all(issubclass(kind, own | ndarray) for kind in types):
+        return NotImplemented
+    name = function.__name__
+    if name in _DESCRIBING and function.__module__ == "numpy":
+        return _DESCRIBING[name](*args, **kwargs)
+    if not _arrays_in([args, kwargs]):  # the array was `like=`, or is in a container that is not a list
+        if function.__module__ == "numpy" and hasattr(function, "_implementation"):
+            return function._implementation(*args, **kwargs)
+        return sys.modules["arrayx"].asarray(function(*args, **kwargs))
+    found = _counterpart(function)
+    if found is None or not all(kind is ndarray or issubclass(kind, own) for kind in types):
+        return _in_numpy(name, function, args, kwargs)
+
+    def ours() -> Any:
+        given, named = _translated(*found[1:], args, kwargs)
+        out = None if "out" in found[1].parameters else named.pop("out", None)
+        try:
+            found[1].bind(*given, **named)
+        except TypeError as mismatch:
+            raise error(
+                TypeError, f"arrayx's {name} does not take these arguments ({mismatch}); call detach() to use NumPy's"
+            ) from None
+        return deliver(found[0](*given, **named), out)
+
+    if name in ("put", "put_along_axis") and not is_array(args[0] if args else None):
+        return _in_numpy(name, function, args, kwargs)
+    return _first_that_takes(ours, name, function, args, kwargs)

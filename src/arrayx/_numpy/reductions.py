@@ -1,0 +1,230 @@
+"""Reductions with NumPy's arguments. Those that the standard also names serve as methods of `Array`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._conversion import as_operand, asarray, is_weak
+from arrayx._dtypes import computed_as, floating_or_default, real_of
+from arrayx._errors import error
+from arrayx._numpy.results import deliver
+from arrayx._standard import statistics
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from arrayx._array import Array
+    from arrayx._typing import DTypeLike
+
+    Axes = int | Sequence[int] | None
+    DType = DTypeLike | None
+
+
+def _mask(x: Array, where: Any, skip_nan: bool = False) -> Array | None:
+    """Return which elements count, or None if all do."""
+    mask = None if where is True else ops.broadcast_to(as_operand(where, x.device), x.shape)
+    if mask is not None and mask.dtype.kind != "b":
+        raise error(TypeError, f"where must be bool, not {mask.dtype}")
+    if skip_nan and x.dtype.kind in "fc":
+        return x == x if mask is None else mask & (x == x)
+    return mask
+
+
+def _filled(x: Array, mask: Array | None, value: Any) -> Array:
+    return x if mask is None else ops.where(mask, x, value)
+
+
+def _accumulated(
+    name: str, x: Array, mask: Array | None, axis: Axes, dtype: DType, keepdims: bool, initial: Any
+) -> Array:
+    result: Array = getattr(ops, name)(_filled(x, mask, name == "prod"), axis=axis, dtype=dtype, keepdims=keepdims)
+    if initial is None:
+        return result
+    return (ops.add if name == "sum" else ops.multiply)(result, asarray(initial, dtype=result.dtype, device=x.device))
+
+
+def sum(
+    a: Any,
+    axis: Axes = None,
+    dtype: DType = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    """Return the sum over the given axes."""
+    return deliver(_accumulated("sum", x := asarray(a), _mask(x, where), axis, dtype, keepdims, initial), out)
+
+
+def nansum(
+    a: Any,
+    axis: Axes = None,
+    dtype: DType = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    """Return the sum over the given axes, with NaN as zero."""
+    return deliver(_accumulated("sum", x := asarray(a), _mask(x, where, True), axis, dtype, keepdims, initial), out)
+
+
+def prod(
+    a: Any,
+    axis: Axes = None,
+    dtype: DType = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    """Return the product over the given axes."""
+    return deliver(_accumulated("prod", x := asarray(a), _mask(x, where), axis, dtype, keepdims, initial), out)
+
+
+def _count(mask: Array, like: Array, axis: Axes, keepdims: bool) -> Array:
+    return ops.cast(ops.count_nonzero(mask, axis=axis, keepdims=keepdims), real_of(like.dtype))
+
+
+def _mean(x: Array, mask: Array | None, axis: Axes, dtype: DType, keepdims: bool) -> Array:
+    wide = x if dtype is None and mask is None else asarray(x, dtype=computed_as(asarray(x, dtype=dtype).dtype))
+    if mask is None:
+        result = ops.mean(wide, axis=axis, keepdims=keepdims)
+    else:
+        result = ops.sum(_filled(wide, mask, 0), axis=axis, keepdims=keepdims) / _count(mask, wide, axis, keepdims)
+    return asarray(result, dtype=floating_or_default(x.dtype) if dtype is None else dtype)
+
+
+def mean(
+    a: Any, axis: Axes = None, dtype: DType = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Array:
+    """Return the mean over the given axes."""
+    return deliver(_mean(x := asarray(a), _mask(x, where), axis, dtype, keepdims), out)
+
+
+def nanmean(
+    a: Any, axis: Axes = None, dtype: DType = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Array:
+    """Return the mean of the elements that are not NaN, or NaN where there are none."""
+    return deliver(_mean(x := asarray(a), _mask(x, where, True), axis, dtype, keepdims), out)
+
+
+def _spread(name: str, skip_nan: bool, root: bool, doc: str) -> Callable[..., Array]:
+    def spread(
+        a: Any,
+        axis: Axes = None,
+        dtype: DType = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+        correction: float | None = None,
+    ) -> Array:
+        x = asarray(a)
+        lost = statistics.lost_freedom(correction or 0, ddof or None)
+        x = x if dtype is None or x.dtype.kind == "c" else asarray(x, dtype=dtype)
+        wide, mask = asarray(x, dtype=computed_as(x.dtype)), _mask(x, where, skip_nan)
+        if mask is None and mean is None:
+            result = ops.var(wide, axis=axis, correction=lost, keepdims=keepdims)
+        else:
+            mask = ops.broadcast_to(asarray(True, device=x.device), x.shape) if mask is None else mask
+            centre = (
+                _mean(wide, mask, axis, None, True)
+                if mean is None
+                else mean
+                if is_weak(mean)
+                else as_operand(mean, x.device)
+            )
+            gaps, freedom = ops.where(mask, wide - centre, 0), _count(mask, wide, axis, keepdims) - lost
+            squares = ops.sum(ops.real(gaps * ops.conj(gaps)), axis=axis, keepdims=keepdims)
+            result = squares / ops.where(freedom > 0, freedom, math.nan)
+        wanted = real_of(floating_or_default(x.dtype)) if dtype is None else dtype
+        return deliver(asarray(ops.sqrt(result) if root else result, dtype=wanted), out)
+
+    spread.__code__ = spread.__code__.replace(co_name=name)
+    spread.__name__ = spread.__qualname__ = name
+    spread.__doc__ = doc
+    return spread
+
+
+var = _spread("var", False, False, "Return the variance over the given axes, with `N - ddof` as the divisor.")
+std = _spread("std", False, True, "Return the standard deviation over the given axes, with `N - ddof` as the divisor.")
+nanvar = _spread("nanvar", True, False, "Return the variance of the elements that are not NaN.")
+nanstd = _spread("nanstd", True, True, "Return the standard deviation of the elements that are not NaN.")
+
+
+def _extreme(name: str, a: Any, axis: Axes, keepdims: bool, initial: Any, where: Any, skip_nan: bool) -> Array:
+    x = asarray(a)
+    if where is not True and initial is None:
+        raise error(ValueError, "where needs initial, for when no element is chosen")
+    mask, reduce = _mask(x, where, skip_nan), getattr(ops, name)
+    if initial is None:
+        result: Array = reduce(_filled(x, mask, math.inf if name == "min" else -math.inf), axis=axis, keepdims=keepdims)
+        return _filled(result, None if mask is None else ops.any(mask, axis=axis, keepdims=keepdims), math.nan)
+    start = asarray(initial, dtype=x.dtype, device=x.device)
+    if x.size == 0:
+        return ops.cast(ops.broadcast_to(start, ops.any(x, axis=axis, keepdims=keepdims).shape), x.dtype)
+    result = reduce(_filled(x, mask, start), axis=axis, keepdims=keepdims)
+    return (ops.minimum if name == "min" else ops.maximum)(result, start)
+
+
+def max(
+    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Array:
+    """Return the largest element over the given axes."""
+    return deliver(_extreme("max", a, axis, keepdims, initial, where, False), out)
+
+
+def min(
+    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Array:
+    """Return the smallest element over the given axes."""
+    return deliver(_extreme("min", a, axis, keepdims, initial, where, False), out)
+
+
+def nanmax(
+    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Array:
+    """Return the largest element that is not NaN, or NaN where there is none."""
+    return deliver(_extreme("max", a, axis, keepdims, initial, where, True), out)
+
+
+def nanmin(
+    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Array:
+    """Return the smallest element that is not NaN, or NaN where there is none."""
+    return deliver(_extreme("min", a, axis, keepdims, initial, where, True), out)
+
+
+def all(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Array:
+    """Return whether every element over the given axes is nonzero."""
+    return deliver(ops.all(_filled(x := asarray(a), _mask(x, where), True), axis=axis, keepdims=keepdims), out)
+
+
+def any(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Array:
+    """Return whether some element over the given axes is nonzero."""
+    return deliver(ops.any(_filled(x := asarray(a), _mask(x, where), False), axis=axis, keepdims=keepdims), out)
+
+
+def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
+    """Return the index of the first largest element, along an axis or in the flattened array."""
+    return deliver(ops.argmax(a, axis=axis, keepdims=keepdims), out)
+
+
+def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
+    """Return the index of the first smallest element, along an axis or in the flattened array."""
+    return deliver(ops.argmin(a, axis=axis, keepdims=keepdims), out)
+
+
+def cumsum(a: Any, axis: int | None = None, dtype: DType = None, out: Any = None) -> Array:
+    """Return the running sums along an axis, or of the flattened array."""
+    return deliver(ops.cumulative_sum(ops.reshape(a, -1) if axis is None else a, axis=axis, dtype=dtype), out)
+
+
+def cumprod(a: Any, axis: int | None = None, dtype: DType = None, out: Any = None) -> Array:
+    """Return the running products along an axis, or of the flattened array."""
+    return deliver(ops.cumulative_prod(ops.reshape(a, -1) if axis is None else a, axis=axis, dtype=dtype), out)

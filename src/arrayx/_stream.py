@@ -1,0 +1,70 @@
+"""The state of a random generator: a Philox key, and the number of its next draw."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._axes import as_ints
+from arrayx._errors import error
+from arrayx._levels import local
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+    from arrayx._dtypes import DType
+    from arrayx.devices import Device
+
+_ALGORITHM = "philox4x32-10"
+_FIELDS = ("key", "draw", "children")
+
+# One for all streams, so that a forked child has just one to replace.
+_lock = threading.Lock()
+os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
+
+
+def _signed(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
+
+
+class Stream:
+    def __init__(self, seed: Any) -> None:
+        """The seed is hashed to 128 bits, so near seeds give unrelated streams."""
+        numbers = (int.from_bytes(os.urandom(16)),) if seed is None else as_ints(seed)
+        if any(number < 0 for number in numbers):
+            raise error(ValueError, f"a seed must not be negative, and is {seed}")
+        digest = hashlib.sha256(",".join(map(hex, numbers)).encode()).digest()
+        self._key, self._draw, self._children = int.from_bytes(digest[:8]), int.from_bytes(digest[8:16]), 0
+
+    def get_state(self) -> dict[str, Any]:
+        with _lock:
+            return {"algorithm": _ALGORITHM, "key": self._key, "draw": self._draw, "children": self._children}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        is_known = isinstance(state, dict) and state.get("algorithm") == _ALGORITHM
+        if not is_known or not all(type(state.get(name)) is int and 0 <= state[name] < 2**64 for name in _FIELDS):
+            raise error(ValueError, f"expected a state from get_state(), not {state!r:.100}")
+        with _lock:
+            self._key, self._draw, self._children = (state[name] for name in _FIELDS)
+
+    def reserve(self, count: int = 1) -> int:
+        """Return the first of some draw numbers that no other call will get."""
+        with _lock:
+            first, self._draw = self._draw, (self._draw + count) % 2**64
+        return first
+
+    def child_seed(self) -> tuple[int, ...]:
+        with _lock:
+            self._children += 1
+            return self._key, self._children, 2**64
+
+    def draw(self, number: int, shape: tuple[int, ...], dtype: DType, device: Device) -> Array:
+        """Under `vmap`, each member gets its own numbers."""
+        levels = local.state.batches
+        lengths = (*[level.size for level in levels], *shape)
+        values = ops.philox(lengths, _signed(self._key), _signed(number), dtype=dtype, device=device)
+        for level in levels:
+            values = level.track(values, owned=True)
+        return values
