@@ -1,0 +1,120 @@
+"""`save` and `load`: choosing a format, opening the file, and naming it in errors.
+
+Each format is a module with `write(stream, value)` and `read(stream, device)`, imported on first use. `write` checks
+the whole value before its first byte. `read` gets a seekable stream, and raises `ValueError` with the cause of damage.
+"""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+from typing import IO, TYPE_CHECKING, Any, Literal
+
+from arrayx._errors import error
+from arrayx._files.atomic import write_atomically
+from arrayx._files.signatures import FORMATS, NPY_MAGIC, format_of_content, format_of_name
+from arrayx.devices import Device, as_device
+
+if TYPE_CHECKING:
+    from arrayx._typing import DeviceLike
+
+    File = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
+    Format = Literal["safetensors", "npy", "npz"]
+
+__all__ = ["load", "save"]
+
+_PATHS = (str, bytes, os.PathLike)
+
+
+def _check_format(format: object) -> None:
+    if format is not None and format not in FORMATS:
+        raise error(ValueError, f"format must be 'safetensors', 'npy', 'npz' or None, not {format!r}")
+
+
+def _check_stream(file: object, method: str) -> None:
+    if isinstance(file, io.TextIOBase):
+        raise error(TypeError, f"the file is open in text mode; open it with mode '{method[0]}b'")
+    if not hasattr(file, method):
+        raise error(TypeError, f"the first argument must be a path or an open binary file, not {type(file).__name__}")
+
+
+def _name_of(stream: object) -> str:
+    name = getattr(stream, "name", None)  # a number, if it was opened from a descriptor
+    return os.fsdecode(name) if isinstance(name, _PATHS) else ""
+
+
+def _format_of_path(path: str, format: str | None) -> str:
+    named = format_of_name(path)
+    if named and format and named != format:
+        raise error(ValueError, f"the extension of {path!r} contradicts format={format!r}")
+    if chosen := named or format:
+        return chosen
+    raise error(ValueError, f"{path!r} has no known extension; use .safetensors, .npy or .npz, or give format=")
+
+
+def save(file: File, value: Any, /, *, format: Format | None = None) -> None:
+    """Write an array, or a state that holds arrays, to a path or an open binary file.
+
+    `.safetensors` holds an array, or nested dicts, lists and tuples of arrays and plain values. `.npy` holds one array,
+    and `.npz` a dict of arrays by name. The extension picks the format, and `format` does where there is no such
+    extension. An open file with neither gets safetensors.
+
+    A save to a path is atomic: whatever happens, the path holds the old file or the new one.
+
+    >>> import io
+    >>> file = io.BytesIO()
+    >>> arrayx.save(file, {"weights": arrayx.ones(2), "step": 3})
+    >>> arrayx.load(io.BytesIO(file.getvalue()))
+    {'weights': Array([1., 1.]), 'step': 3}
+    """
+    _check_format(format)
+    if isinstance(file, _PATHS):
+        path = os.fsdecode(file)
+        write = importlib.import_module(f"{__name__}.{_format_of_path(path, format)}").write
+        write_atomically(path, lambda stream: write(stream, value))
+    else:
+        _check_stream(file, "write")
+        chosen = format or format_of_name(_name_of(file)) or "safetensors"
+        importlib.import_module(f"{__name__}.{chosen}").write(file, value)
+
+
+def _read(stream: IO[bytes], expected: str | None, device: Device, *, whole: bool) -> Any:
+    if not (hasattr(stream, "seekable") and stream.seekable()):
+        stream = io.BytesIO(stream.read())
+    start = stream.tell()
+    found = format_of_content(stream.read(16))
+    stream.seek(start)
+    if expected not in (None, found):
+        raise ValueError(f"its content is in the .{found} format, not .{expected}; give it that extension")
+    value = importlib.import_module(f"{__name__}.{found}").read(stream, device)
+    # NumPy's users append arrays to one file. Anything else there means that the header gave too small a shape.
+    if whole and found == "npy" and stream.read(len(NPY_MAGIC)) not in (b"", NPY_MAGIC):
+        raise ValueError("it has more data than its header describes")
+    return value
+
+
+def load(file: File, /, *, device: DeviceLike | None = None, format: Format | None = None) -> Any:
+    """Return what a `.safetensors`, `.npy` or `.npz` file holds, as writable arrays on `device` or the default device.
+
+    A `.npz` file, and a `.safetensors` file from another library, give a dict of arrays. The content of a path must
+    match its extension, or `format` if it has no such extension. An open file is recognised by its content.
+
+    Nothing is unpickled. A damaged file raises `ValueError`.
+    """
+    _check_format(format)
+    target = as_device(device)
+    if isinstance(file, _PATHS):
+        name = os.fsdecode(file)
+        expected = _format_of_path(name, format)
+    else:
+        _check_stream(file, "read")
+        name = _name_of(file)
+    try:
+        if not isinstance(file, _PATHS):
+            return _read(file, format, target, whole=False)
+        with open(name, "rb") as stream:
+            return _read(stream, expected, target, whole=True)
+    except (ValueError, EOFError) as cause:
+        described = repr(name) if name else f"the {type(file).__name__}"
+        raise error(ValueError, f"cannot read {described}: {str(cause).removeprefix('load: ')}") from None
