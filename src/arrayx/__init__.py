@@ -34,6 +34,7 @@ from arrayx._dtypes import (
 )
 from arrayx._einsum import einsum
 from arrayx._errors import AxisError
+from arrayx._files import load, save
 from arrayx._numpy.arrangement import diag, frombuffer, logspace, split, swapaxes, transpose
 from arrayx._numpy.closeness import allclose, isclose
 from arrayx._numpy.padding import pad
@@ -344,6 +345,7 @@ __all__ = [
     "less_equal",
     "linalg",
     "linspace",
+    "load",
     "log",
     "log1p",
     "log2",
@@ -405,6 +407,7 @@ __all__ = [
     "roll",
     "round",
     "rsqrt",
+    "save",
     "scatter",
     "scatter_add",
     "searchsorted",

@@ -11,10 +11,9 @@ from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
 from arrayx._errors import error
 from arrayx._ffi import Handle, backend_for_arrays, backend_for_write, delete, key_kind, set_hook, to_nested
 from arrayx._indexing import ELEMENT, VIEW
-from arrayx._levels import concrete, is_batched
+from arrayx._levels import concrete, detach, is_batched
 from arrayx._numpy.methods import NumPyMethods
 from arrayx._transforms import tape
-from arrayx._levels import detach
 from arrayx.devices import Device
 
 if TYPE_CHECKING:

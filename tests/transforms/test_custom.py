@@ -164,7 +164,9 @@ def test_random_residuals_survive_create_graph():
     assert x.grad.tolist() == y.tolist()
 
 
-@pytest.mark.parametrize("rule", [xp.no_grad(lambda g: g * 2), float, xp.Array.detach, lambda g: g * g, lambda g: g + 1])
+@pytest.mark.parametrize(
+    "rule", [xp.no_grad(lambda g: g * 2), float, xp.Array.detach, lambda g: g * g, lambda g: g + 1]
+)
 def test_a_rule_that_cannot_be_transposed_is_refused(rule):
     forward = xp.custom_jvp(xp.sin)
     forward.defjvp(lambda p, t: (xp.sin(p[0]), rule(t[0])))

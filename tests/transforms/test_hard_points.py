@@ -135,7 +135,13 @@ def test_logaddexp_curves_at_a_tie():
 
 @pytest.mark.parametrize(
     "sizes, dtype",
-    [([1e3] + [1] * 5, "f4"), ([1e6] + [1] * 8, "f8"), ([1e8, 1, 0], "f8"), ([1e-30, 1e-30, 1], "f4"), ([2] * 8 + [0], "f8")],
+    [
+        ([1e3] + [1] * 5, "f4"),
+        ([1e6] + [1] * 8, "f8"),
+        ([1e8, 1, 0], "f8"),
+        ([1e-30, 1e-30, 1], "f4"),
+        ([2] * 8 + [0], "f8"),
+    ],
 )
 def test_det_of_a_graded_matrix_beside_a_singular_one(sizes, dtype):
     a, n = xp.asarray(np.diag(np.array(sizes, dtype))), len(sizes)

@@ -81,7 +81,7 @@ def _in_numpy(name: str, function: Callable[..., Any], args: tuple[Any, ...], kw
         raise error(
             BufferError,
             f"arrayx has no counterpart of NumPy's {name} with these arguments, "
-"and NumPy would lose the gradient; call detach() first",
+            "and NumPy would lose the gradient; call detach() first",
         )
     for x in arrays:  # it may write to any of them
         protect_saved(x)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import cmath
 import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._dtypes import computed_as
 from arrayx._errors import LinAlgError
-from arrayx._levels import holds_anywhere, is_differentiated
+from arrayx._levels import detach, holds_anywhere, is_differentiated
 from arrayx._rules.rule import RESULT, Derivative, adjoint, as_dtype_of, conj, total
 from arrayx._standard.data_types import finfo
-from arrayx._levels import detach
-from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

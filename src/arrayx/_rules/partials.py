@@ -109,8 +109,8 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
     "log2": (((1,), lambda x: 1.4426950408889634 / x),),
     "log10": (((1,), lambda x: 0.4342944819032518 / x),),
     "logaddexp": (
-        ((1, 2), lambda x1, x2: ops.where(x1 == x2, 0.5, 1 / (1 + ops.exp(x2 - x1)))),
-        ((1, 2), lambda x1, x2: ops.where(x1 == x2, 0.5, 1 / (1 + ops.exp(x1 - x2)))),
+        ((1, 2), lambda x1, x2: 1 / (1 + ops.exp(ops.where(ops.isinf(x1) & (x1 == x2), 0, x2 - x1)))),
+        ((1, 2), lambda x1, x2: 1 / (1 + ops.exp(ops.where(ops.isinf(x1) & (x1 == x2), 0, x1 - x2)))),
     ),
     "sin": (((1,), lambda x: ops.cos(x)),),
     "cos": (((1,), lambda x: -ops.sin(x)),),

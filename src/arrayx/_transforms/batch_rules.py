@@ -176,7 +176,7 @@ def _item(name: str, *_: Any) -> Any:
 
 _GROUPS: dict[Callable[..., Any], str] = {
     _on_trailing_axes: "cast transfer cholesky inv det slogdet pivoted_lu row_order "
-"qr svd svdvals eigh eigvalsh eig eigvals",
+    "qr svd svdvals eigh eigvalsh eig eigvals",
     _bitcast: "bitcast",
     _reduction: "sum prod mean var euclidean_norm max min all any count_nonzero",
     _along_an_axis: "argmax argmin cumulative_sum cumulative_prod cumulative_max cumulative_min sort argsort",

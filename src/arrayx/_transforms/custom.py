@@ -13,7 +13,7 @@ from arrayx._conversion import is_array, is_weak
 from arrayx._errors import error
 from arrayx._ffi import Saved, backend_among, save
 from arrayx._levels import Level, copy_of, local
-from arrayx._rules.rule import Form, form_of, zeros_for
+from arrayx._rules.rule import Form, form_of
 from arrayx._transforms.arguments import as_directions, as_leaves, require_callable
 from arrayx._transforms.batch import Batch
 from arrayx._transforms.transposition import transposed_rule
@@ -72,7 +72,9 @@ class _BatchedCall(_Call):
 
     def _enter(self, *groups: tuple[_Arrays, list[bool]]) -> tuple[Batch, list[list[Array]]]:
         level = self._level
-        return level, [[level.track(x, owned=False) if flag else x for x, flag in zip(*group, strict=True)] for group in groups]
+        return level, [
+            [level.track(x, owned=False) if flag else x for x, flag in zip(*group, strict=True)] for group in groups
+        ]
 
     def _members(self, level: Batch, arrays: _Arrays) -> list[Array]:
         return [level.members_of(x) for x in arrays]
@@ -137,7 +139,9 @@ class _TreeCall(_Call):
         places = sorted(place % len(args) for place in owner.nondiff_argnums if -len(args) <= place < len(args))
         if len(places) < len(owner.nondiff_argnums):
             raise error(TypeError, f"nondiff_argnums={owner.nondiff_argnums} does not fit {len(args)} arguments")
-        self._fixed = {place: tree_map(_saved, args[place]) if _arrays_in(args[place]) else args[place] for place in places}
+        self._fixed = {
+            place: tree_map(_saved, args[place]) if _arrays_in(args[place]) else args[place] for place in places
+        }
         self._has_arrays = {place for place in places if _arrays_in(args[place])}
         self._inputs = _Template(varying := tuple(arg for place, arg in enumerate(args) if place not in places))
         self.arrays = _arrays_in(varying)
@@ -289,7 +293,11 @@ class custom_jvp(_Custom):
         def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
             result = self(*primals)
             skeleton = flatten(result)[1]
-            shares = [flatten_like(skeleton, jvp(t, result, *primals), "a share") for jvp, t in zip(jvps, tangents, strict=True) if jvp]
+            shares = [
+                flatten_like(skeleton, jvp(t, result, *primals), "a share")
+                for jvp, t in zip(jvps, tangents, strict=True)
+                if jvp
+            ]
             return result, unflatten(skeleton, map(sum, zip(*shares, strict=True))) if shares else None
 
         self.rules = (rule,)

@@ -288,9 +288,13 @@ def _op(rule: Derivative, y: Array, parents: list[Node | None], values: list[Any
     return node
 
 
-def _transpose(linear: Callable[[Array], Sequence[Array | None]], x: Shaped, cotangents: Sequence[Array | None]) -> list[Array]:
+def _transpose(
+    linear: Callable[[Array], Sequence[Array | None]], x: Shaped, cotangents: Sequence[Array | None]
+) -> list[Array]:
     """Apply the transpose of a linear function, by differentiating it at zero."""
     level, leaf = Reverse("transpose"), Leaf(x)
     with level:
         outputs = linear(level.track(zeros_for(leaf), leaf))
-    return level.pull([level.node_of(y) if y is not None and level.owns(y) else None for y in outputs], cotangents, [leaf], False)
+    return level.pull(
+        [level.node_of(y) if y is not None and level.owns(y) else None for y in outputs], cotangents, [leaf], False
+    )
