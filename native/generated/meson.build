@@ -7,6 +7,7 @@ generated = custom_target(
     root / 'native/arrayx.h',
     root / 'src/arrayx/_table/elementwise.py',
     root / 'src/arrayx/_table/rows.py',
+    root / 'src/arrayx/_table/special.py',
     root / 'tools/codegen/loops.py',
     root / 'tools/generate_c.py',
   ),

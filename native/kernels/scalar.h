@@ -1,4 +1,4 @@
-/* The vocabulary of the op table's expressions: <tgmath.h>, and the type-generic helpers here. */
+/* The vocabulary of the op table's expressions: <tgmath.h>, the special functions, and the type-generic helpers here. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,6 +6,7 @@
 
 #include "kernels/element.h"
 #include "kernels/isa.h"
+#include "special/special.h"
 
 #undef I
 

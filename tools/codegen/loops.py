@@ -36,7 +36,7 @@ def properties() -> Iterator[str]:
     for row, formula in _elementwise():
         kinds, lift, result = formula.category
         bits = sum({_KIND_BITS[kind] for kind in kinds})
-        weight = 8 if formula.vectorised else 2 if _SLOW.search(formula.expression) else 0
+        weight = formula.weight or (8 if formula.vectorised else 2 if _SLOW.search(formula.expression) else 0)
         yield f"    X({row.name}, {len(row.params)}, {bits}, {lift}, {result}, {weight}) \\"
     yield ""
 
@@ -46,11 +46,13 @@ def _scalar_loop(row: Row, formula: Formula, dtype: str, expression: str) -> Ite
     yield f"AX_LOOP(loop_{row.name}_{dtype}) {{"
     if dtype in _DTYPES["h"]:
         yield f"    const uint16_t infinity = AX_INFINITY_BITS_{dtype};"
+    # Renamed, as a row's parameters may shadow the loop's.
+    yield f"    const void {', '.join(f'*input{k} = {source}' for k, source in enumerate('abc'[: len(row.params)]))};"
     yield "    AX_INDEPENDENT"
     yield "    for (int64_t i = 0; i < n; i++) {"
-    for param, source in zip(row.params, "abc", strict=False):
+    for k, param in enumerate(row.params):
         own = "BOOL" if param.name == "condition" else dtype
-        element = f"((const ax_{own} *){source})[i]" + " != 0" * (own == "BOOL")
+        element = f"((const ax_{own} *)input{k})[i]" + " != 0" * (own == "BOOL")
         yield f"        __attribute__((unused)) const ax_{own} {param.name} = {element};"
     yield f"        ((ax_{result} *)out)[i] = {expression};"
     yield "    }"

@@ -120,6 +120,8 @@ def _operators() -> Iterator[str]:
 
 
 def _partial(row: Row, formula: str) -> str:
+    if formula == "None":
+        return "((), None)"
     tree = ast.parse(formula, mode="eval")
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     values = ["y", *(param.name for param in row.params)]
@@ -134,7 +136,7 @@ def _partial(row: Row, formula: str) -> str:
 def _partials() -> Iterator[str]:
     yield _HEADER.format(doc="The partial derivatives that the elementwise rows state.")
     yield "# For each operand: the places, in `(result, *operands)`, of the values that its formula takes;"
-    yield "# and that formula, or None if it is just the one value."
+    yield "# and that formula, or None if it is just the one value. An operand with neither has no rule."
     yield "PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...]] = {"
     for row in ROWS.values():
         if row.formula and row.formula.partials:

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import is_array
+from arrayx._errors import error
 from arrayx._rules.partials import PARTIALS
 from arrayx._rules.rule import RESULT, Derivative, conj, total
+from arrayx._table import ROWS
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -33,6 +35,16 @@ def _product(places: tuple[int, ...], formula: Callable[..., Any] | None) -> _Pr
     def product(t: Array, values: Sequence[Any], dtype: DType, conjugate: bool) -> Array:
         partial = formula(*[_promoted(values[i], dtype, t) for i in places]) if formula else values[places[0]]
         return ops.chain_multiply(t, conj(partial) if conjugate and dtype.kind == "c" else partial)
+
+    return product
+
+
+def _refusal(name: str, place: int) -> _Product:
+    """Return the product for an operand that has no partial. Treating it as a constant would pass for a zero."""
+    operand = ROWS[name].params[place].name
+
+    def product(*_: Any) -> Array:
+        raise error(TypeError, f"{name} has no derivative with respect to `{operand}`; call detach() on that argument")
 
     return product
 
@@ -72,7 +84,7 @@ def _unless_complex(real: _Product, special: Callable[[Array, Sequence[Any], boo
 
 def _rule(name: str) -> Derivative:
     needs = {i: places for i, (places, _) in enumerate(PARTIALS[name])}
-    products = [_product(*partial) for partial in PARTIALS[name]]
+    products = [_product(*partial) if any(partial) else _refusal(name, i) for i, partial in enumerate(PARTIALS[name])]
     if name == "pow":
         products[0] = _power_by_base(products[0])
     elif name in ("abs", "sign"):

@@ -39,8 +39,9 @@ class Formula(NamedTuple):
     category: Category
     expression: str  # scalar C, in terms of the parameters
     overrides: dict[str, str]  # other expressions for some kinds; "h" works on the bits of a 16-bit float
-    partials: tuple[str, ...]  # one per parameter, in arrayx ops; `y` is the result
+    partials: tuple[str, ...]  # one per parameter, in arrayx ops; `y` is the result, and `None` means no rule
     vectorised: bool  # the CPU has a vector form, `vec_<name>`, and keeps the expression for rare lanes
+    weight: int | None  # the arithmetic, as a multiple of reading one element; None to judge it by the expression
 
 
 class Row(NamedTuple):
@@ -100,14 +101,17 @@ def elementwise(
     doc: str,
     *,
     vectorised: bool = False,
+    weight: int | None = None,
     operator: str | None = None,
     **overrides: str,
 ) -> Row:
     """Declare a broadcasting `deftensor` row from its call form, such as `"add(x1, x2)"`.
 
-    `partials` are separated by semicolons, and are None where the row is not differentiable.
+    `partials` are separated by semicolons, and are None where the row is not differentiable. A partial written as
+    `None` makes it an error to differentiate in that one operand.
     """
     name, _, names = call.removesuffix(")").partition("(")
     params = tuple(Param(each, "operand", None, "position") for each in names.split(", "))
-    formula = Formula(category, expression, overrides, tuple(partials.split("; ")) if partials else (), vectorised)
+    stated = tuple(partials.split("; ")) if partials else ()
+    formula = Formula(category, expression, overrides, stated, vectorised, weight)
     return Row(name, "deftensor", params, "array", Rule.ELEMENTWISE if partials else Rule.NONE, doc, formula, operator)

@@ -1,0 +1,38 @@
+/* The scalar functions behind the special rows of the op table. Where SciPy has the function, values at poles and
+ * outside the domain are SciPy's. All are pure, and every loop has a fixed bound. */
+#pragma once
+
+/* logistic.c */
+double ax_expit(double x);
+double ax_log_expit(double x);
+double ax_logit(double x);
+double ax_xlogy(double x, double y);
+double ax_entr(double x);
+double ax_rel_entr(double x, double y);
+
+/* normal.c */
+double ax_erfinv(double x);
+double ax_ndtr(double x);
+double ax_log_ndtr(double x);
+double ax_inverse_mills(double x);
+double ax_ndtri(double p);
+
+/* gamma.c */
+double ax_gammaln(double x);
+double ax_psi(double x);
+double ax_polygamma(double n, double x);
+
+/* zeta.c: the derivative in `s` of a whole order from 0 to 64, and NaN for any other. */
+double ax_riemann_zeta(double order, double s);
+double ax_hurwitz_zeta(double order, double s, double q);
+
+/* bessel.c: for a whole order from -64 to 64, and NaN for any other. */
+double ax_bessel_i(double order, double x);
+double ax_bessel_ie(double order, double x);
+
+/* incomplete.c */
+double ax_gammainc(double a, double x);
+double ax_gammaincc(double a, double x);
+double ax_gamma_density(double a, double x);
+double ax_betainc(double a, double b, double x);
+double ax_beta_density(double a, double b, double x);
