@@ -1,4 +1,4 @@
-/* The vocabulary of the op table's expressions: <tgmath.h>, the special functions, and the type-generic helpers here. */
+/* The vocabulary of the op table's expressions: <tgmath.h>, `special.h`, and the type-generic helpers here. */
 #pragma once
 
 #include <stdbool.h>

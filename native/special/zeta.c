@@ -19,10 +19,12 @@ static void multiply_linear(int order, jet a, wide root, wide scale) {
     for (int k = order; k >= 0; k--) a[k] = (a[k] * root + (k ? a[k - 1] : 0)) * scale;
 }
 
-/* w^-(s + h). Small whole powers, which are the polygamma functions', are much quicker by squaring. */
+/* w^-(s + h). `powl` is slow, and exp(-s log w) is within 1e-16 wherever the power fits a double. Small whole powers,
+ * which are the polygamma functions', are quicker still by squaring. */
 static void inverse_power(int order, jet out, wide s, wide w) {
-    out[0] = s >= 0 && s <= 32 && s == (int)s ? __builtin_powil(w, -(int)s) : powl(w, -s);
-    wide slope = order && out[0] != 0 ? -logl(w) : 0;
+    bool by_squaring = s >= 0 && s <= 32 && s == (int)(double)s;
+    wide slope = order || !by_squaring ? -logl(w) : 0;
+    out[0] = by_squaring ? __builtin_powil(w, -(int)s) : w == 1 ? 1 : expl(s * slope);
     for (int k = 1; k <= order; k++) out[k] = out[k - 1] * slope / k;
 }
 

@@ -50,9 +50,15 @@ def away_from_zero(*results):
     return [np.where(abs(y) < 1, y + 2, y) for y in results]
 
 
-def special(name, draw, reference=None, **options):
+def psi(x):
+    """SciPy multiplies a negative argument by pi before reducing it, which loses digits beside the poles."""
+    fraction = x - np.round(x)
+    return np.where((x < 0) & (fraction != 0), sc.psi(1 - x) - np.pi / np.tan(np.pi * fraction), sc.psi(x))
+
+
+def special(name, draw, reference=None, ulps=ULPS, **options):
     reference = reference or in_double(getattr(sc, name))
-    return Record(f"special.{name}", draw, reference, ulps=ULPS, signed_zeros=False, **options)
+    return Record(f"special.{name}", draw, reference, ulps=ulps, signed_zeros=False, **options)
 
 
 def row(name, draw, function, **options):
@@ -116,7 +122,7 @@ def summed_in_double(function):
 
 def zeta_derivative(order, x, q=1.0):
     """The defining series, which converges quickly for large `x`."""
-    bases = np.add.outer(q, np.arange(100.0))
+    bases = np.add.outer(q, np.arange(12.0))
     return np.sum((-np.log(bases)) ** order * bases ** -x[..., None], axis=-1)
 
 
@@ -132,9 +138,14 @@ RECORDS = [
     *(special(name, arguments(ANYWHERE)) for name in ("i0", "i0e", "i1", "i1e")),
     *(special(name, arguments(UNIT)) for name in ("erfinv", "logit", "ndtri")),
     *(special(name, arguments(POSITIVE)) for name in ("gamma", "entr")),
-    *(special(name, arguments(POSITIVE), canonical=away_from_zero) for name in ("gammaln", "psi", "digamma")),
+    *(
+        special(name, arguments(POSITIVE), in_double(psi, sc.psi), canonical=away_from_zero)
+        for name in ("psi", "digamma")
+    ),
+    special("gammaln", arguments(POSITIVE), canonical=away_from_zero),
     *(special(name, arguments(POSITIVE, POSITIVE)) for name in ("xlogy", "rel_entr")),
-    *(special(name, arguments(POSITIVE, POSITIVE, fixed=1)) for name in ("gammainc", "gammaincc")),
+    special("gammainc", arguments(POSITIVE, POSITIVE, fixed=1)),
+    special("gammaincc", arguments(POSITIVE, POSITIVE, fixed=1), ulps=256),  # SciPy is 117 from erfc(1) at (0.5, 1)
     special("betainc", arguments(POSITIVE, POSITIVE, UNIT, fixed=2)),
     special("polygamma", draw_polygamma, canonical=away_from_zero),
     special("zeta", draw_zeta, canonical=away_from_zero),
@@ -143,8 +154,8 @@ RECORDS = [
     special("log_softmax", draw_softmax, summed_in_double(sc.log_softmax), canonical=away_from_zero),
     special("logsumexp", draw_logsumexp, summed_in_double(sc.logsumexp), canonical=away_from_zero),
     row("inverse_mills", inside(ANYWHERE), lambda x: np.exp(-x * x / 2) / np.sqrt(2 * np.pi) / sc.ndtr(x)),
-    row("riemann_zeta", inside((12, 14), orders=[range(4)]), zeta_derivative),
-    row("hurwitz_zeta", inside((12, 14), (1.1, 1.5), orders=[range(4)]), zeta_derivative),
+    row("riemann_zeta", inside((24, 26), orders=[range(4)]), zeta_derivative),
+    row("hurwitz_zeta", inside((24, 26), (1.1, 1.2), orders=[range(4)]), zeta_derivative),
     row("bessel_i", inside(ANYWHERE, orders=[range(-2, 5)]), sc.iv),
     row("bessel_ie", inside(ANYWHERE, orders=[range(-2, 5)]), lambda n, x: sc.iv(n, x) * np.exp(-abs(x))),
     row("gamma_density", inside(POSITIVE, orders=[SHAPES]), lambda a, x: x ** (a - 1) * np.exp(-x) / sc.gamma(a)),

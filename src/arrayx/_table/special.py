@@ -56,11 +56,11 @@ ROWS = (
              "Return the derivative of `gammaln`."),
     _special("polygamma(order, x)", "None; polygamma(order + 1, x)", 24,
              "Return a derivative of `psi`."),
-    _special("riemann_zeta(order, x)", "None; riemann_zeta(order + 1, x)", 128,
+    _special("riemann_zeta(order, x)", "None; riemann_zeta(order + 1, x)", 64,
              "Return a derivative of Riemann's zeta function, of an order from 0 to 64."),
     _special("hurwitz_zeta(order, x, q)",
              "None; hurwitz_zeta(order + 1, x, q); "
-             "-x * hurwitz_zeta(order, x + 1, q) - chain_multiply(order, hurwitz_zeta(order - 1, x + 1, q))", 128,
+             "-x * hurwitz_zeta(order, x + 1, q) - chain_multiply(order, hurwitz_zeta(order - 1, x + 1, q))", 64,
              "Return a derivative in `x` of Hurwitz's zeta function, of an order from 0 to 64."),
 
     # Bessel functions
