@@ -1,6 +1,7 @@
 cc = meson.get_compiler('c')
 
 subdir('generated')
+subdir('special')
 
 # Results must not depend on the compiler's choice of fused operations, and integers wrap. errno and the
 # floating-point flags are never read, which lets loops with square roots and selections vectorise.
@@ -82,7 +83,7 @@ sources = files(
 
 python.extension_module(
   '_core',
-  [sources, generated],
+  [sources, special_sources, generated],
   c_args: c_args + ['-D_CFFI_NO_LIMITED_API'],
   link_with: kernels,
   dependencies: [dependency('threads'), dependency('dl'), cc.find_library('m', required: false)],

@@ -52,8 +52,9 @@ static bool fold_tiles(void *context, int64_t begin, int64_t end) {
             tile.operand = operand;
         }
         (p->along ? p->kernel->along : p->kernel->across)(&tile);
-        for (int64_t i = 0; p->divisor && i < tile.lines << ax_is_complex(p->kernel->result); i++)
-            results[i] /= *p->divisor;
+        int64_t reals = p->divisor ? tile.lines << ax_is_complex(p->kernel->result) : 0;
+        for (int64_t i = 0; i < reals; i++) results[i] += 0; /* a sum starts from +0, so it is never -0 */
+        for (int64_t i = 0; i < reals && *p->divisor != 1; i++) results[i] /= *p->divisor;
         if (p->arrays[OUT])
             ax_store_tile(1, tile.lines, line_of(p, &at, OUT), p->arrays[OUT]->dtype, (char *)results,
                           p->kernel->result);

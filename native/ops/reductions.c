@@ -34,7 +34,8 @@ ax_array *ax_accumulate(ax_fold fold, const ax_array *x, const ax_ints *axes, co
     if (!terms) return NULL;
     bool same_kind = ax_kind_of(dtype) == ax_kind_of(terms->dtype) || !ax_is_floating(dtype);
     ax_dtype read_as = readable(fold, same_kind ? terms->dtype : dtype);
-    return fold_over((ax_folding){fold, read_as, .dtype = dtype}, terms, axes, keepdims,
+    const double *divisor = fold == AX_FOLD_SUM && ax_is_floating(read_as) ? &one.real : NULL;
+    return fold_over((ax_folding){fold, read_as, dtype, .divisor = divisor}, terms, axes, keepdims,
                      fold == AX_FOLD_SUM ? &zero : &one);
 }
 

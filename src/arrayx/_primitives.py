@@ -315,6 +315,110 @@ class Primitives(ABC):
         result: Array = self.run("scale_fraction", (high, low, count))
         return result
 
+    def expit(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("expit", (x,))
+        return result
+
+    def log_expit(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("log_expit", (x,))
+        return result
+
+    def logit(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("logit", (x,))
+        return result
+
+    def xlogy(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("xlogy", (x1, x2))
+        return result
+
+    def entr(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("entr", (x,))
+        return result
+
+    def rel_entr(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("rel_entr", (x1, x2))
+        return result
+
+    def erf(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("erf", (x,))
+        return result
+
+    def erfc(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("erfc", (x,))
+        return result
+
+    def erfinv(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("erfinv", (x,))
+        return result
+
+    def ndtr(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("ndtr", (x,))
+        return result
+
+    def log_ndtr(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("log_ndtr", (x,))
+        return result
+
+    def inverse_mills(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("inverse_mills", (x,))
+        return result
+
+    def ndtri(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("ndtri", (x,))
+        return result
+
+    def gamma(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("gamma", (x,))
+        return result
+
+    def gammaln(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("gammaln", (x,))
+        return result
+
+    def psi(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("psi", (x,))
+        return result
+
+    def polygamma(self, order: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("polygamma", (order, x))
+        return result
+
+    def riemann_zeta(self, order: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("riemann_zeta", (order, x))
+        return result
+
+    def hurwitz_zeta(self, order: Handle | complex, x: Handle | complex, q: Handle | complex, /) -> Array:
+        result: Array = self.run("hurwitz_zeta", (order, x, q))
+        return result
+
+    def bessel_i(self, order: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("bessel_i", (order, x))
+        return result
+
+    def bessel_ie(self, order: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("bessel_ie", (order, x))
+        return result
+
+    def gammainc(self, a: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("gammainc", (a, x))
+        return result
+
+    def gammaincc(self, a: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("gammaincc", (a, x))
+        return result
+
+    def gamma_density(self, a: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("gamma_density", (a, x))
+        return result
+
+    def betainc(self, a: Handle | complex, b: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("betainc", (a, b, x))
+        return result
+
+    def beta_density(self, a: Handle | complex, b: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("beta_density", (a, b, x))
+        return result
+
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike | None, device: Device, /) -> Array:
         result: Array = self.run("empty", (shape, dtype, device))
         return result

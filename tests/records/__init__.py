@@ -1,8 +1,10 @@
 """One record for each op: how to draw its arguments, and what NumPy says of them."""
 
-from . import elementwise, linalg, structural
+from . import elementwise, extras, linalg, special, structural
 from .record import Call, Draw, Record, assert_matches, leaves, map_arrays
 
-RECORDS = {record.name: record for module in (elementwise, structural, linalg) for record in module.RECORDS}
+RECORDS = {
+    record.name: record for module in (elementwise, structural, linalg, special, extras) for record in module.RECORDS
+}
 
 __all__ = ["RECORDS", "Call", "Draw", "Record", "assert_matches", "leaves", "map_arrays"]

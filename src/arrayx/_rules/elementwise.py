@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import is_array
+from arrayx._dtypes import float32
 from arrayx._errors import error
 from arrayx._rules.partials import PARTIALS
 from arrayx._rules.rule import RESULT, Derivative, conj, total
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 
     # Multiplies a tangent by a partial derivative, or a cotangent by its conjugate.
     _Product = Callable[[Array, Sequence[Any], DType, bool], Array]
+
+
+def _computed_as(dtype: DType) -> DType:
+    """A partial can overflow half precision where its product does not."""
+    return float32 if dtype.itemsize == 2 else dtype
 
 
 def _promoted(value: Any, dtype: DType, like: Array) -> Array:
@@ -100,13 +106,13 @@ def _rule(name: str) -> Derivative:
         )
 
     def forward(tangents: Sequence[Array | None], *values: Any) -> Array | None:
-        dtype = values[RESULT].dtype
+        dtype = _computed_as(values[RESULT].dtype)
         return total(
             *[product(t, values, dtype, False) for t, product in zip(tangents, products, strict=True) if t is not None]
         )
 
     def transpose(g: Array, wanted: Sequence[object], *values: Any) -> list[Array | None]:
-        dtype = g.dtype
+        dtype = _computed_as(g.dtype)
         return [
             product(g, values, dtype, True) if want else None for want, product in zip(wanted, products, strict=True)
         ]

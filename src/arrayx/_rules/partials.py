@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 # For each operand: the places, in `(result, *operands)`, of the values that its formula takes;
-# and that formula, or None if it is just the one value.
+# and that formula, or None if it is just the one value. An operand with neither has no rule.
 PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...]] = {
     "add": (
         ((), lambda: 1),
@@ -128,4 +128,81 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
     "asinh": (((1,), lambda x: 1 / (ops.sqrt(1 + x * x) if x.dtype.kind == "c" else ops.hypot(x, 1))),),
     "acosh": (((1,), lambda x: 1 / (ops.sqrt(x - 1) * ops.sqrt(x + 1))),),
     "atanh": (((1,), lambda x: 1 / ((1 - x) * (1 + x))),),
+    "expit": (((0, 1), lambda y, x: y * ops.expit(-x)),),
+    "log_expit": (((1,), lambda x: ops.expit(-x)),),
+    "logit": (((1,), lambda x: 1 / (x * (1 - x))),),
+    "xlogy": (
+        ((2,), lambda x2: ops.log(x2)),
+        ((1, 2), lambda x1, x2: ops.chain_multiply(x1, 1 / x2)),
+    ),
+    "entr": (((1,), lambda x: -1 - ops.log(x)),),
+    "rel_entr": (
+        ((1, 2), lambda x1, x2: 1 + (ops.log(x1) - ops.log(x2))),
+        ((1, 2), lambda x1, x2: ops.chain_multiply(x1, -1 / x2)),
+    ),
+    "erf": (((1,), lambda x: 1.1283791670955126 * ops.exp(-x * x)),),
+    "erfc": (((1,), lambda x: -1.1283791670955126 * ops.exp(-x * x)),),
+    "erfinv": (((0,), lambda y: 0.886226925452758 * ops.exp(y * y)),),
+    "ndtr": (((1,), lambda x: 0.3989422804014327 * ops.exp(-0.5 * x * x)),),
+    "log_ndtr": (((1,), lambda x: ops.inverse_mills(x)),),
+    "inverse_mills": (((0, 1), lambda y, x: -ops.chain_multiply(y, x + y)),),
+    "ndtri": (((0,), lambda y: 2.5066282746310007 * ops.exp(0.5 * y * y)),),
+    "gamma": (((0, 1), lambda y, x: y * ops.psi(x)),),
+    "gammaln": (((1,), lambda x: ops.psi(x)),),
+    "psi": (((1,), lambda x: ops.polygamma(1, x)),),
+    "polygamma": (
+        ((), None),
+        ((1, 2), lambda order, x: ops.polygamma(order + 1, x)),
+    ),
+    "riemann_zeta": (
+        ((), None),
+        ((1, 2), lambda order, x: ops.riemann_zeta(order + 1, x)),
+    ),
+    "hurwitz_zeta": (
+        ((), None),
+        ((1, 2, 3), lambda order, x, q: ops.hurwitz_zeta(order + 1, x, q)),
+        (
+            (1, 2, 3),
+            lambda order, x, q: (
+                -x * ops.hurwitz_zeta(order, x + 1, q)
+                - ops.chain_multiply(order, ops.hurwitz_zeta(order - 1, x + 1, q))
+            ),
+        ),
+    ),
+    "bessel_i": (
+        ((), None),
+        ((1, 2), lambda order, x: 0.5 * ops.bessel_i(order - 1, x) + 0.5 * ops.bessel_i(order + 1, x)),
+    ),
+    "bessel_ie": (
+        ((), None),
+        (
+            (0, 1, 2),
+            lambda y, order, x: 0.5 * (ops.bessel_ie(order - 1, x) + ops.bessel_ie(order + 1, x)) - ops.sign(x) * y,
+        ),
+    ),
+    "gammainc": (
+        ((), None),
+        ((1, 2), lambda a, x: ops.gamma_density(a, x)),
+    ),
+    "gammaincc": (
+        ((), None),
+        ((1, 2), lambda a, x: -ops.gamma_density(a, x)),
+    ),
+    "gamma_density": (
+        ((), None),
+        ((0, 1, 2), lambda y, a, x: y * (ops.chain_multiply(a - 1, 1 / x) - 1)),
+    ),
+    "betainc": (
+        ((), None),
+        ((), None),
+        ((1, 2, 3), lambda a, b, x: ops.beta_density(a, b, x)),
+    ),
+    "beta_density": (
+        ((), None),
+        ((), None),
+        (
+            (0, 1, 2, 3),
+            lambda y, a, b, x: y * (ops.chain_multiply(a - 1, 1 / x) - ops.chain_multiply(b - 1, 1 / (1 - x))),
+        ),
+    ),
 }

@@ -32,6 +32,10 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "bessel_i",
+    "bessel_ie",
+    "beta_density",
+    "betainc",
     "bisect",
     "bitcast",
     "bitwise_and",
@@ -67,10 +71,15 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "empty",
+    "entr",
     "equal",
+    "erf",
+    "erfc",
+    "erfinv",
     "euclidean_norm",
     "exp",
     "expand_dims",
+    "expit",
     "expm1",
     "eye",
     "fft_c2c",
@@ -81,12 +90,19 @@ __all__ = [
     "floor_divide",
     "fmod",
     "full",
+    "gamma",
+    "gamma_density",
+    "gammainc",
+    "gammaincc",
+    "gammaln",
     "gather",
     "greater",
     "greater_equal",
+    "hurwitz_zeta",
     "hypot",
     "imag",
     "inv",
+    "inverse_mills",
     "is_contiguous",
     "isfinite",
     "isinf",
@@ -99,11 +115,14 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "log_expit",
+    "log_ndtr",
     "logaddexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logit",
     "masked_fill",
     "matmul",
     "matrix_transpose",
@@ -113,6 +132,8 @@ __all__ = [
     "min",
     "minimum",
     "multiply",
+    "ndtr",
+    "ndtri",
     "negative",
     "nextafter",
     "not_equal",
@@ -121,15 +142,19 @@ __all__ = [
     "philox",
     "pivoted_lu",
     "place",
+    "polygamma",
     "positive",
     "pow",
     "prod",
+    "psi",
     "qr",
     "real",
     "reciprocal",
+    "rel_entr",
     "remainder",
     "repeat_indices",
     "reshape",
+    "riemann_zeta",
     "round",
     "row_order",
     "rsqrt",
@@ -162,6 +187,7 @@ __all__ = [
     "var",
     "view_as_real",
     "where",
+    "xlogy",
     "zeros",
 ]
 
@@ -529,6 +555,136 @@ def bitwise_right_shift(x1: Array | complex, x2: Array | complex, /) -> Array:
 def scale_fraction(high: Array | complex, low: Array | complex, count: Array | complex, /) -> Array:
     """Return `floor(f * count)` for the binary fraction `f` in two uint64s. A count of 0 is `2**64`."""
     return backend_for(high, low, count).scale_fraction(high, low, count)
+
+
+def expit(x: Array | complex, /) -> Array:
+    """Return `1 / (1 + exp(-x))`."""
+    return backend_for(x).expit(x)
+
+
+def log_expit(x: Array | complex, /) -> Array:
+    """Return `log(expit(x))`."""
+    return backend_for(x).log_expit(x)
+
+
+def logit(x: Array | complex, /) -> Array:
+    """Return `log(x / (1 - x))`."""
+    return backend_for(x).logit(x)
+
+
+def xlogy(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 * log(x2)`, and 0 where `x1` is 0."""
+    return backend_for(x1, x2).xlogy(x1, x2)
+
+
+def entr(x: Array | complex, /) -> Array:
+    """Return `-x * log(x)`, 0 at 0, and minus infinity below."""
+    return backend_for(x).entr(x)
+
+
+def rel_entr(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1 * log(x1 / x2)`, 0 where `x1` is 0, and infinity outside the domain."""
+    return backend_for(x1, x2).rel_entr(x1, x2)
+
+
+def erf(x: Array | complex, /) -> Array:
+    """Return the error function."""
+    return backend_for(x).erf(x)
+
+
+def erfc(x: Array | complex, /) -> Array:
+    """Return `1 - erf(x)`."""
+    return backend_for(x).erfc(x)
+
+
+def erfinv(x: Array | complex, /) -> Array:
+    """Return the inverse of `erf`."""
+    return backend_for(x).erfinv(x)
+
+
+def ndtr(x: Array | complex, /) -> Array:
+    """Return the cumulative distribution of the standard normal."""
+    return backend_for(x).ndtr(x)
+
+
+def log_ndtr(x: Array | complex, /) -> Array:
+    """Return `log(ndtr(x))`."""
+    return backend_for(x).log_ndtr(x)
+
+
+def inverse_mills(x: Array | complex, /) -> Array:
+    """Return the standard normal density over `ndtr(x)`."""
+    return backend_for(x).inverse_mills(x)
+
+
+def ndtri(x: Array | complex, /) -> Array:
+    """Return the inverse of `ndtr`."""
+    return backend_for(x).ndtri(x)
+
+
+def gamma(x: Array | complex, /) -> Array:
+    """Return the gamma function."""
+    return backend_for(x).gamma(x)
+
+
+def gammaln(x: Array | complex, /) -> Array:
+    """Return `log(abs(gamma(x)))`."""
+    return backend_for(x).gammaln(x)
+
+
+def psi(x: Array | complex, /) -> Array:
+    """Return the derivative of `gammaln`."""
+    return backend_for(x).psi(x)
+
+
+def polygamma(order: Array | complex, x: Array | complex, /) -> Array:
+    """Return a derivative of `psi`."""
+    return backend_for(order, x).polygamma(order, x)
+
+
+def riemann_zeta(order: Array | complex, x: Array | complex, /) -> Array:
+    """Return a derivative of Riemann's zeta function, of an order from 0 to 64."""
+    return backend_for(order, x).riemann_zeta(order, x)
+
+
+def hurwitz_zeta(order: Array | complex, x: Array | complex, q: Array | complex, /) -> Array:
+    """Return a derivative in `x` of Hurwitz's zeta function, of an order from 0 to 64."""
+    return backend_for(order, x, q).hurwitz_zeta(order, x, q)
+
+
+def bessel_i(order: Array | complex, x: Array | complex, /) -> Array:
+    """Return the modified Bessel function of the first kind, of a whole order from -64 to 64."""
+    return backend_for(order, x).bessel_i(order, x)
+
+
+def bessel_ie(order: Array | complex, x: Array | complex, /) -> Array:
+    """Return `bessel_i(order, x) * exp(-abs(x))`."""
+    return backend_for(order, x).bessel_ie(order, x)
+
+
+def gammainc(a: Array | complex, x: Array | complex, /) -> Array:
+    """Return the regularised lower incomplete gamma function."""
+    return backend_for(a, x).gammainc(a, x)
+
+
+def gammaincc(a: Array | complex, x: Array | complex, /) -> Array:
+    """Return `1 - gammainc(a, x)`."""
+    return backend_for(a, x).gammaincc(a, x)
+
+
+def gamma_density(a: Array | complex, x: Array | complex, /) -> Array:
+    """Return `x**(a - 1) * exp(-x) / gamma(a)`."""
+    return backend_for(a, x).gamma_density(a, x)
+
+
+def betainc(a: Array | complex, b: Array | complex, x: Array | complex, /) -> Array:
+    """Return the regularised incomplete beta function."""
+    return backend_for(a, b, x).betainc(a, b, x)
+
+
+def beta_density(a: Array | complex, b: Array | complex, x: Array | complex, /) -> Array:
+    """Return `x**(a - 1) * (1 - x)**(b - 1) / beta(a, b)`."""
+    return backend_for(a, b, x).beta_density(a, b, x)
 
 
 def empty(shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
