@@ -7,7 +7,7 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(filter-out %/coefficients.h,$(shell find native -name '*.[ch]' -o -name '*.inc'))
 SOURCES := meson.build $(shell find src native tools -name __pycache__ -prune -o -print)
 
-.PHONY: build demo test lint format generate conformance bench clean
+.PHONY: build demo test lint format generate conformance downstream upstream examples bench clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -18,7 +18,7 @@ demo: build .venv/.group-demo
 test: build .venv/.group-test
 	$(VENV_PYTHON) -m pytest -q -n auto
 
-lint: .venv/.group-build .venv/.group-test .venv/.group-lint
+lint: .venv/.group-build .venv/.group-downstream .venv/.group-lint
 	$(VENV_PYTHON) -m ruff check
 	$(VENV_PYTHON) -m ruff format --check
 	$(VENV_PYTHON) -m mypy
@@ -37,6 +37,17 @@ generate: .venv/.group-lint
 
 conformance: build .venv/.group-conformance
 	$(VENV_PYTHON) conformance/run.py $(ARGS)
+
+downstream: build .venv/.group-downstream
+	$(VENV_PYTHON) -m pytest -q conformance
+	$(VENV_PYTHON) conformance/upstream.py --quick
+
+upstream: build .venv/.group-downstream
+	$(VENV_PYTHON) conformance/upstream.py $(ARGS)
+
+examples: build .venv/.group-downstream
+	$(VENV_PYTHON) examples/fit_with_scipy.py --plot build/fit.png
+	$(VENV_PYTHON) examples/digits_with_sklearn.py
 
 bench: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs)

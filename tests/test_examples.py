@@ -20,10 +20,15 @@ def test_the_examples_in_docstrings_hold():
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
-def test_the_examples_in_the_docs_hold(page):
-    text = page.read_text().replace("```", "")
-    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
-    assert runner.run(doctest.DocTestParser().get_doctest(text, {"xp": arrayx}, page.name, None, 0)).failed == 0
+def test_the_examples_in_the_docs_hold(page, python):
+    """Each page gets a process of its own, as SciPy reads its setting once."""
+    code = """
+import doctest, pathlib, sys, arrayx
+text = pathlib.Path(sys.argv[1]).read_text().replace("```", "")
+examples = doctest.DocTestParser().get_doctest(text, {"xp": arrayx}, sys.argv[1], None, 0)
+print(doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed)
+"""
+    assert python("-c", code, page) == "0"
 
 
 def test_the_demo_agrees_with_numpy(python):

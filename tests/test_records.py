@@ -84,7 +84,12 @@ def test_matches_numpy(record):
     assert compared > EXAMPLES // 5
 
 
-STANDARD = {name: record for name, record in RECORDS.items() if not name.startswith("ops.")}
+def is_standard(name):
+    *path, last = name.split(".")
+    return last in getattr(getattr(array_api_strict, path[0], None) if path else array_api_strict, "__all__", ())
+
+
+STANDARD = {name: record for name, record in RECORDS.items() if is_standard(name)}
 
 
 @pytest.mark.parametrize("record", STANDARD.values(), ids=STANDARD)

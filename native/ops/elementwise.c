@@ -69,8 +69,9 @@ static bool broadcast(call *c, int count, const ax_operand *const *operands) {
         c->device = x->device;
         if (ax_broadcast_into(&c->shape, x->ndim, x->shape)) continue;
         if (k < 2 || !operands[0]->array || !operands[1]->array)
-            return ax_fail(AX_VALUE_ERROR, "shapes %s and %s do not broadcast together", AX_SHAPE(first), AX_SHAPE(x));
-        return ax_fail(AX_VALUE_ERROR, "shapes %s, %s and %s do not broadcast together", AX_SHAPE(first),
+            return ax_fail(AX_VALUE_ERROR, "shapes %s and %s could not be broadcast together", AX_SHAPE(first),
+                           AX_SHAPE(x));
+        return ax_fail(AX_VALUE_ERROR, "shapes %s, %s and %s could not be broadcast together", AX_SHAPE(first),
                        AX_SHAPE(operands[1]->array), AX_SHAPE(x));
     }
     return first || ax_fail(AX_TYPE_ERROR, "at least one operand must be an array");

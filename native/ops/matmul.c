@@ -203,8 +203,8 @@ ax_array *ax_matmul(const ax_array *x1, const ax_array *x2) {
     ax_ints shape;
     shape.count = 0;
     if (!ax_broadcast_into(&shape, a->ndim - 2, a->shape) || !ax_broadcast_into(&shape, b->ndim - 2, b->shape))
-        return ax_null(AX_VALUE_ERROR, "the leading axes of shapes %s and %s do not broadcast together", AX_SHAPE(x1),
-                       AX_SHAPE(x2));
+        return ax_null(AX_VALUE_ERROR, "the leading axes of shapes %s and %s could not be broadcast together",
+                       AX_SHAPE(x1), AX_SHAPE(x2));
     int batch_ndim = shape.count;
     if (x1->ndim > 1) shape.items[shape.count++] = a->shape[a->ndim - 2];
     if (x2->ndim > 1) shape.items[shape.count++] = b->shape[b->ndim - 1];

@@ -11,8 +11,8 @@ static bool check_matrices(ax_batch *batch, const ax_array *x, bool square) {
         return ax_fail(AX_VALUE_ERROR, "a matrix of shape %s has more elements than LAPACK's 32-bit integers can count",
                        AX_SHAPE(x));
     if (ax_broadcast_into(&batch->shape, x->ndim - 2, x->shape)) return true;
-    return ax_fail(AX_VALUE_ERROR, "the leading axes of shapes %s and %s do not broadcast together", AX_SHAPE(batch->x),
-                   AX_SHAPE(x));
+    return ax_fail(AX_VALUE_ERROR, "the leading axes of shapes %s and %s could not be broadcast together",
+                   AX_SHAPE(batch->x), AX_SHAPE(x));
 }
 
 void ax_plan_batch(ax_batch *batch, const ax_array *x, const ax_array *other, bool square) {

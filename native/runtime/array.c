@@ -265,7 +265,7 @@ void ax_broadcast_strides(const ax_array *x, int ndim, int64_t *strides) {
 
 bool ax_resolve_axis(int64_t axis, int ndim, int *resolved) {
     if (axis < -ndim || axis >= ndim)
-        return ax_fail(AX_AXIS_ERROR, "axis %" PRId64 " is out of bounds for an array of dimension %d", axis, ndim);
+        return ax_fail(AX_AXIS_ERROR, "axis %" PRId64 " is out of bounds for array of dimension %d", axis, ndim);
     *resolved = axis < 0 ? axis + ndim : axis;
     return true;
 }

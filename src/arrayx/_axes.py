@@ -27,7 +27,7 @@ def as_ints(values: Any) -> tuple[int, ...]:
 def resolve_axis(axis: Any, ndim: int) -> int:
     index = as_int(axis)
     if not -ndim <= index < ndim:
-        raise error(AxisError, f"axis {index} is out of bounds for an array of dimension {ndim}")
+        raise error(AxisError, f"axis {index} is out of bounds for array of dimension {ndim}")
     return index % ndim
 
 

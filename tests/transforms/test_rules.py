@@ -175,7 +175,17 @@ def test_gradients_work_under_vmap_checkpoint_and_on_other_devices(record):
 
 
 BATCHABLE = {name: r for name, r in RECORDS.items() if Case(r, 0).arrays or name == "meshgrid"}
-VARYING = ("unique_", "nonzero", "ops.coordinates", "ops.repeat_indices", "ops.item", "ops.compress", "repeat")
+VARYING = (
+    "unique_",
+    "nonzero",
+    "ops.coordinates",
+    "ops.repeat_indices",
+    "ops.item",
+    "ops.compress",
+    "repeat",
+    "bincount",
+    "allclose",
+)
 
 
 @pytest.mark.parametrize("record", BATCHABLE.values(), ids=BATCHABLE)
@@ -188,7 +198,7 @@ def test_vmap_matches_a_loop(record):
             continue
         if record.name == "ops.bitcast":  # members are dense, whatever the batch's layout
             inputs = [xp.ops.cast(x, x.dtype, row_major=True) for x in inputs]
-        keeps_order = record.name.startswith(("linalg.", "searchsorted", "ops.bisect", "ops.bitcast"))
+        keeps_order = record.name.startswith(("linalg.", "searchsorted", "ops.bisect", "ops.bitcast", "as_strided"))
         others = [x + x if keeps_order and x.dtype.kind in "fc" else x if keeps_order else xp.flip(x) for x in inputs]
         members, axes = [inputs, others, inputs], [case.d.axis(x.ndim + 1) for x in inputs]
         mapped = xp.vmap(case.call, in_axes=(axes,))

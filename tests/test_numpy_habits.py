@@ -1,0 +1,173 @@
+"""NumPy's methods, functions and ufuncs, on arrayx arrays."""
+
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import arrayx as xp
+
+A = np.array([[1.0, -2, 3], [4, 5, -6]])
+SQUARE = np.array([[4.0, 1], [1, 3]])
+
+CALLS = """
+x.sum(); x.sum(0, np.float32); x.sum(axis=1, keepdims=True, initial=2); x.sum(where=x > 0); x.prod(1); x.mean(0)
+x.mean(axis=1, where=x > 0); x.var(ddof=1); x.std(0, None, None, 1); x.max(1); x.min(initial=-9); x.argmax()
+x.argmin(0); x.max(where=x < 0, initial=-9); (x > 0).all(1); (x > 0).any(); (x > 0).sum(); x.cumsum(); x.cumprod(1)
+x.copy("F"); x.astype("float32"); x.astype(int, copy=False); x.reshape(3, 2); x.reshape([-1])
+x.reshape((3, 2), order="F"); x.T.ravel(); x.T.ravel("K"); x.flatten("F"); x[None].squeeze(); x.transpose()
+x.transpose(1, 0); x.view(np.int64); (x * 1j).view(float); x[:, :2].copy().view(complex); (x * 1j).imag; x.real
+(x * 1j).conj(); np.exp(x); np.arctan2(x, A); np.float64(2) * x; A - x; np.add.reduce(x)
+np.maximum.reduce(x, axis=None); np.cbrt(x); np.concatenate([x, A], 1); np.stack((x, x), axis=-1); np.sum(x, 1)
+np.mean(x, keepdims=True); np.std(x, ddof=1); np.clip(x, 0, 2); np.clip(x, a_min=0, a_max=None); np.where(x > 0, x, 0)
+np.reshape(x, (3, 2)); np.transpose(x); np.sort(x, 0); np.take(x, [0, 2], 1); np.roll(x, 1, 0); np.flip(x, 1)
+np.tril(x, 1); np.diff(x, 1, 0); np.amax(x); np.zeros_like(x); np.full_like(x, 2); np.linspace(x[0], x[1])
+np.einsum("ij,kj", x, x); np.pad(x, 1); np.median(x, 0); np.linalg.norm(x, axis=0); np.linalg.solve(x[:, :2], x[:, 0])
+np.fft.rfft(x, 4); np.expand_dims(x, 0); np.nansum(x); np.tensordot(x, x, 2); np.moveaxis(x, 0, 1); np.repeat(x, 2)
+np.cumsum(x); np.diag(x); np.squeeze(x[:1]); np.real(x)
+"""
+
+
+@pytest.mark.parametrize("call", [call.strip() for line in CALLS.split("\n") for call in line.split(";") if call])
+def test_runs_in_arrayx_and_keeps_gradients(call):
+    want = eval(call, {"np": np, "A": A, "x": A.copy()})
+    got = eval(call, {"np": np, "A": A, "x": xp.asarray(A, copy=True).requires_grad_()})
+    assert type(got) is xp.Array
+    np.testing.assert_allclose(np.asarray(got.detach()), want, atol=1e-14, strict=True)
+    assert got.requires_grad == (got.dtype.kind in "fc" and "_like" not in call)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.histogram(x)[0]", "np.vstack([x, x])", "np.sort(x, None)", "np.round(x, 1)", "np.where(x)[0]", "np.cov(x)",
+        "np.linalg.svd(x, compute_uv=False)", "np.zeros_like(x, dtype=object)", "np.add.outer(x, x)", "np.fabs(x)",
+    ],
+)  # fmt: skip
+def test_what_arrayx_lacks_runs_in_numpy_unless_tracked(call):
+    got = eval(call, {"np": np, "x": xp.asarray(A)})
+    assert type(got) is np.ndarray
+    np.testing.assert_array_equal(got, eval(call, {"np": np, "x": A}), strict=True)
+    with pytest.raises((BufferError, TypeError)):
+        eval(call, {"np": np, "x": xp.asarray(A, copy=True).requires_grad_()})
+
+
+def test_shapes_and_dtypes_are_read_from_any_array():
+    x = xp.ones((2, 3), dtype=xp.float32, device="meta").requires_grad_()
+    assert (np.shape(x), np.ndim(x), np.size(x, 1), np.iscomplexobj(x)) == ((2, 3), 2, 3, False)
+    assert np.result_type(x, 1j) == np.complex64
+    assert (x.nbytes, x.itemsize, x.dtype.kind, x.dtype.itemsize) == (24, 4, "f", 4)
+
+
+def test_out_is_written_and_returned():
+    x, ours, theirs = xp.asarray(A), xp.zeros(3), np.zeros(3)
+    assert np.sum(x, 0, out=ours) is ours
+    assert x.sum(0, out=theirs) is theirs
+    assert np.negative(ours, out=ours) is np.fabs(ours, out=ours) is ours
+    assert ours.tolist() == np.abs(theirs).tolist() == [5, 3, 3]
+
+
+def test_a_write_by_numpy_leaves_saved_values_alone():
+    x, constant = xp.ones(2).requires_grad_(), xp.ones(2)
+    y = xp.sum(x * constant)
+    np.copyto(constant, 7)
+    y.backward()
+    assert (x.grad.tolist(), constant.tolist()) == ([1, 1], [7, 7])
+
+
+def test_like_makes_an_arrayx_array():
+    assert type(np.arange(3, like=xp.ones(1))) is type(np.ones(3, like=xp.ones(1))) is xp.Array
+
+
+def test_pandas_takes_arrays():
+    x = xp.asarray(A)
+    frame = pd.DataFrame({"a": x[0], "b": x[1]})
+    assert frame.equals(pd.DataFrame({"a": A[0], "b": A[1]}))
+    assert (frame["a"] + x[1]).tolist() == (x[1] + frame["a"]).tolist() == [5, 3, -3]
+    assert pd.DataFrame(x).shape == (2, 3)
+
+
+def test_the_habits_that_libraries_rely_on():
+    small = xp.ones([2], dtype=xp.int32)
+    small += xp.arange(2)
+    assert (small.dtype, small.tolist()) == (xp.int32, [1, 2])
+    assert xp.clip(small, 5, 0).tolist() == [0, 0]
+    assert xp.var(small, ddof=1) == xp.var(small, correction=1) == 0.5
+    assert (xp.arcsin, xp.power, xp.absolute) == (xp.asin, xp.pow, xp.abs)
+    assert (xp.asarray(A).item(4), xp.asarray(A).item(1, 2)) == (5, -6)
+
+
+def test_bytes_go_both_ways():
+    assert xp.asarray(A).T.tobytes() == A.T.tobytes()
+    assert xp.asarray(A).tobytes("F") == A.tobytes("F")
+    data = bytearray(A.tobytes())
+    x = xp.frombuffer(data, count=2, offset=8)
+    x[0] = 9
+    assert (x.tolist(), np.frombuffer(data)[1]) == ([9, 3], 9)
+    with pytest.raises(ValueError, match="whole number"):
+        xp.frombuffer(b"abc", xp.int16)
+
+
+def test_writes_through_a_real_view_are_differentiated():
+    def f(x):
+        z = xp.zeros((2, 2), dtype=xp.complex128)
+        reals = z.view(xp.float64)
+        reals[:, 1:] = x
+        return xp.sum(xp.abs(z * z)) + xp.real(xp.sum(reals.view(xp.complex128) * 1j))
+
+    assert xp.autograd.gradcheck(f, (xp.asarray(A),), check_forward_ad=True)
+    batch = xp.stack([xp.asarray(A), xp.asarray(2 * A)])
+    np.testing.assert_allclose(xp.vmap(xp.grad(f))(batch)[1], xp.grad(f)(batch[1]))
+
+
+def test_delete_drops_the_memory_and_spares_views_and_exports():
+    before = xp.memory_stats()["live_bytes"]
+    x, kept = xp.ones(100_000), xp.arange(3.0)
+    view, export = kept[1:], np.asarray(kept)
+    for each in (x, x, kept):
+        each.delete()
+    assert xp.memory_stats()["live_bytes"] - before < 1000
+    assert (view.tolist(), export.tolist()) == ([1, 2], [0, 1, 2])
+    assert repr(kept) == "Array(<deleted>, shape=(3,), dtype=float64)"
+    for use in (
+        xp.sum,
+        np.asarray,
+        xp.Array.tolist,
+        xp.Array.detach,
+        lambda x: x[0],
+        lambda x: xp.stack([x]),
+        lambda x: 1 + x,
+    ):
+        with pytest.raises(RuntimeError, match="deleted"):
+            use(kept)
+
+
+def test_a_graph_keeps_what_was_deleted():
+    x, constant = xp.ones(2).requires_grad_(), xp.full(2, 3.0)
+    y = xp.exp(x * 0) * constant * x
+    loss = xp.sum(y)
+    constant.delete()
+    y.delete()
+    loss.backward()
+    assert x.grad.tolist() == [3, 3]
+
+
+def test_delete_waits_for_an_op_on_another_thread():
+    for _ in range(20):
+        x, results, started = xp.ones(2_000_000), [], threading.Event()
+
+        def use():
+            started.set()
+            try:
+                results.append(xp.sum(xp.exp(x * 0)).item())
+            except RuntimeError:
+                results.append(2_000_000)
+
+        thread = threading.Thread(target=use)
+        thread.start()
+        started.wait()
+        x.delete()
+        xp.empty_cache()
+        thread.join()
+        assert results == [2_000_000]
