@@ -202,6 +202,7 @@ int ax_thread_count(void);
 typedef enum { AX_LIVE_BYTES, AX_PEAK_BYTES, AX_CACHED_BYTES, AX_CACHE_LIMIT } ax_memory_figure;
 int64_t ax_memory_stat(int figure);
 void ax_empty_cache(void);
+void ax_set_cache_limit(int64_t bytes);
 
 /* The real dtype of a result that no operand determines. */
 void ax_set_default_float(const ax_dtype *dtype);

@@ -26,6 +26,8 @@ np.tril(x, 1); np.diff(x, 1, 0); np.amax(x); np.zeros_like(x); np.full_like(x, 2
 np.einsum("ij,kj", x, x); np.pad(x, 1); np.median(x, 0); np.linalg.norm(x, axis=0); np.linalg.solve(x[:, :2], x[:, 0])
 np.fft.rfft(x, 4); np.expand_dims(x, 0); np.nansum(x); np.tensordot(x, x, 2); np.moveaxis(x, 0, 1); np.repeat(x, 2)
 np.cumsum(x); np.diag(x); np.squeeze(x[:1]); np.real(x)
+np.linspace(x[0], 1, endpoint=False); np.clip(abs(x).astype("u1")[0], np.array([300]), None); np.round(x / 7, 2)
+np.linalg.pinv(x[:, :2] * [[1, 0], [0, 1e-16]]); x[None].transpose(2, 0, 1)[::2].ravel("K"); x.astype("<f4")
 """
 
 
@@ -41,7 +43,7 @@ def test_runs_in_arrayx_and_keeps_gradients(call):
 @pytest.mark.parametrize(
     "call",
     [
-        "np.histogram(x)[0]", "np.vstack([x, x])", "np.sort(x, None)", "np.round(x, 1)", "np.where(x)[0]", "np.cov(x)",
+        "np.histogram(x)[0]", "np.vstack([x, x])", "np.sort(x, None)", "np.where(x)[0]", "np.cov(x)",
         "np.linalg.svd(x, compute_uv=False)", "np.zeros_like(x, dtype=object)", "np.add.outer(x, x)", "np.fabs(x)",
     ],
 )  # fmt: skip

@@ -83,11 +83,17 @@ def test_freed_blocks_are_cached_and_can_be_returned():
     assert xp.memory_stats()["cached_bytes"] == start["cached_bytes"] == 0
 
 
-def test_the_cache_is_bounded():
+def test_the_cache_keeps_to_its_limit():
     limit = xp.memory_stats()["cache_limit_bytes"]
-    blocks = [xp.empty(limit // 3 + (i << 20), dtype=xp.uint8) for i in range(8)]
-    del blocks
-    assert xp.memory_stats()["cached_bytes"] <= limit
+    try:
+        xp.set_cache_limit(10 << 20)
+        blocks = [xp.empty((3 + i) << 20, dtype=xp.uint8) for i in range(12)]
+        del blocks
+        assert 0 < xp.memory_stats()["cached_bytes"] <= 10 << 20
+        xp.set_cache_limit(0)
+        assert xp.memory_stats()["cached_bytes"] == 0
+    finally:
+        xp.set_cache_limit(limit)
 
 
 def test_no_op_leaks():

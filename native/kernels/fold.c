@@ -9,8 +9,7 @@
 #define ADD(a, b) ((a) + (b))
 #define MULTIPLY(a, b) ((a) * (b))
 
-/* Partial results run in independent lanes: this many bytes of them, then a quarter as many for what is left. The
- * number is the same for every instruction set, and so is the result. */
+/* Partial results run in independent lanes: this many bytes of them, then a quarter as many for what is left. */
 enum { LANE_BYTES = 256 };
 
 #define DEFINE_FOLD(name, From, To, term, combine)                                                                     \
@@ -130,6 +129,45 @@ enum { LANE_BYTES = 256 };
 EACH_ARITHMETIC_FOLD(DEFINE_FOLD)
 EACH_ORDERED_DTYPE(DEFINE_EXTREMES)
 
+// clang-format on
+
+#if defined(__AVX2__)
+#define SUFFIX F32
+#define PACKED ps
+#include "kernels/fold_avx2.inc"
+
+#define SUFFIX F64
+#define PACKED pd
+#include "kernels/fold_avx2.inc"
+
+/* Widening straight from memory spares the shuffles that the compiler would use. */
+static void quick_sum_F32(const ax_fold_tile *t) {
+    enum { VECTORS = 8, STEP = 4 * VECTORS };
+    if (t->length < STEP) {
+        SUM_along_F32(t);
+        return;
+    }
+    for (int64_t line = 0, whole = t->length / STEP * STEP; line < t->lines; line++) {
+        const float *x = (const float *)(t->in + line * t->pitch);
+        __m256d sums[VECTORS] = {0};
+        for (int64_t i = 0; i < whole; i += STEP) {
+            __builtin_prefetch(x + i + 512);
+            __builtin_prefetch(x + i + 528);
+            AX_UNROLL(8)
+            for (int j = 0; j < VECTORS; j++) {
+                /* The sum goes through the multipliers, as the conversions keep the adders busy. */
+                __m256d wide = _mm256_cvtps_pd(_mm_loadu_ps(x + i + 4 * j));
+                sums[j] = _mm256_fmadd_pd(wide, _mm256_set1_pd(1), sums[j]);
+            }
+        }
+        __m256d all = ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+        double rest = whole < t->length ? SUM_line_F32(t->length - whole, x + whole, 0) : 0;
+        ((double *)t->out)[line] = (all[0] + all[2]) + (all[1] + all[3]) + rest;
+    }
+}
+#endif
+
+// clang-format off
 #define INSTALL(name, From, To, ...) \
     table->fold[AX_FOLD_##name][AX_##From] = (ax_fold_kernel){name##_along_##From, name##_across_##From, AX_##To};
 #define INSTALL_EXTREMES(T, ...) \
@@ -138,5 +176,10 @@ EACH_ORDERED_DTYPE(DEFINE_EXTREMES)
 void AX_FOR_ISA(ax_install_folds)(ax_kernel_table *table) {
     EACH_ARITHMETIC_FOLD(INSTALL)
     EACH_ORDERED_DTYPE(INSTALL_EXTREMES)
+#if defined(__AVX2__)
+    install_quick_extremes_F32(table);
+    install_quick_extremes_F64(table);
+    if (AX_VECTOR_BYTES == 32) table->fold[AX_FOLD_SUM][AX_F32].along = quick_sum_F32;
+#endif
 }
 // clang-format on

@@ -91,10 +91,64 @@ ax_results ax_cholesky(const ax_array *x, bool upper) {
     return ax_run_batch(&batch, true, cholesky_member);
 }
 
+/* A QR factorization in blocks of reflectors. Unlike geqrf's, its panels are matrix products too. */
+enum { PANEL = 32, BLOCKED_FROM = 24 };
+
+typedef struct {
+    const ax_member *member;
+    int count, panel; /* of the reflectors */
+    char *blocks;
+    char *columns; /* what `apply_reflectors` multiplies by Q, column-major with the member's `m` rows */
+} reflectors;
+
+static bool find_reflectors(reflectors *r, const ax_member *member) {
+    const ax_batch *batch = member->batch;
+    int m = batch->m, n = batch->n, info;
+    *r = (reflectors){member, ax_min(m, n), ax_min(PANEL, ax_min(m, n)), NULL, NULL};
+    AX_SCRATCH char *work = ax_alloc(batch->size * r->panel * n);
+    if (!work || !(r->blocks = ax_alloc(batch->size * r->panel * r->count))) return false;
+    batch->blas->geqrt(&m, &n, &r->panel, member->a, &m, r->blocks, &r->panel, work, &info);
+    return true;
+}
+
+static bool reflect_columns(void *context, int64_t begin, int64_t end) {
+    const reflectors *r = context;
+    const ax_batch *batch = r->member->batch;
+    int m = batch->m, width = end - begin, info;
+    AX_SCRATCH char *work = ax_alloc(batch->size * r->panel * width);
+    if (work)
+        batch->blas->gemqrt("L", "N", &m, &width, &r->count, &r->panel, r->member->a, &m, r->blocks, &r->panel,
+                            r->columns + begin * m * batch->size, &m, work, &info, 1, 1);
+    return work != NULL;
+}
+
+/* Writes the first `width` columns of Q times [top, 0; 0, I] as a member's first output. `top` is square, of the order
+ * of the reflectors, or NULL for the identity. */
+static bool write_reflected(reflectors *r, char *top, int64_t width) {
+    const ax_batch *batch = r->member->batch;
+    int64_t m = batch->m, k = r->count;
+    AX_SCRATCH char *columns = r->columns = ax_alloc_zeros(batch->size * m * width);
+    if (!columns) return false;
+    for (int64_t i = 0; i < width; i++) ax_set_identity(batch, columns + i * (m + 1) * batch->size, 1);
+    if (top) ax_copy_plane(batch->size, k, k, ax_by_columns(batch, columns, m), ax_by_columns(batch, top, k));
+    if (!ax_parallel_in_shares(width, (double)batch->size * m * k / 4, reflect_columns, r)) return false;
+    write_matrix(r->member, 0, m, width, columns, m);
+    return true;
+}
+
 static bool qr_member(const ax_member *member) {
     const ax_batch *batch = member->batch;
     int m = batch->m, n = batch->n, k = ax_min(m, n), width = batch->options[FULL] ? m : k, info;
     char *spare = member->spare, *tau = take(&spare, batch->size * k), *q = width > n ? spare : member->a;
+    if (k >= BLOCKED_FROM) {
+        reflectors r;
+        bool found = find_reflectors(&r, member);
+        AX_SCRATCH char *blocks = r.blocks;
+        if (!found) return false;
+        write_matrix(member, 1, width, n, member->a, m);
+        keep_triangle(member->outputs[1], batch->size, width, n, true);
+        return write_reflected(&r, NULL, width);
+    }
     workspace w = {0};
     while (k && next_call(&w, batch->dtype)) batch->blas->geqrf(&m, &n, member->a, &m, tau, w.data, &w.length, &info);
     if (w.failed) return false;
@@ -139,18 +193,29 @@ static bool svd_member(const ax_member *member) {
     char *u = take(&spare, batch->size * vectors * m * u_cols), *vt = take(&spare, batch->size * vectors * v_rows * n);
     int *integers = (int *)take(&spare, 8 * sizeof(int) * k);
     const char *job = !vectors ? "N" : full ? "A" : "S";
+    /* A tall matrix is first reduced to its triangular factor, which then takes its place. */
+    bool is_tall = k >= BLOCKED_FROM && m >= 2 * n;
+    reflectors r = {0};
+    bool ready = !is_tall || find_reflectors(&r, member);
+    AX_SCRATCH char *blocks = r.blocks, *triangle = is_tall ? ax_alloc_zeros(batch->size * n * n) : NULL;
+    if (!ready || (is_tall && !triangle)) return false;
+    for (int64_t j = 0; is_tall && j < n; j++)
+        memcpy(triangle + j * n * batch->size, member->a + j * m * batch->size, (j + 1) * batch->size);
+    char *a = is_tall ? triangle : member->a;
+    if (is_tall) m = n;
     workspace w = {0};
     while (next_call(&w, batch->dtype)) {
         if (ax_is_complex(batch->dtype))
-            batch->blas->complex_gesdd(job, &m, &n, member->a, &m, s, u, &m, vt, &v_rows, w.data, &w.length, spare,
-                                       integers, &info, 1);
+            batch->blas->complex_gesdd(job, &m, &n, a, &m, s, u, &m, vt, &v_rows, w.data, &w.length, spare, integers,
+                                       &info, 1);
         else
-            batch->blas->gesdd(job, &m, &n, member->a, &m, s, u, &m, vt, &v_rows, w.data, &w.length, integers, &info,
-                               1);
+            batch->blas->gesdd(job, &m, &n, a, &m, s, u, &m, vt, &v_rows, w.data, &w.length, integers, &info, 1);
     }
     if (w.failed || !converged(info)) return false;
-    if (vectors) write_matrix(member, 0, m, u_cols, u, m), write_matrix(member, 2, v_rows, n, vt, v_rows);
-    return true;
+    if (!vectors) return true;
+    write_matrix(member, 2, v_rows, n, vt, v_rows);
+    if (!is_tall) write_matrix(member, 0, m, u_cols, u, m);
+    return !is_tall || write_reflected(&r, u, u_cols);
 }
 
 ax_results ax_svd(const ax_array *x, bool vectors, bool full) {

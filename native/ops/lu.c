@@ -68,9 +68,23 @@ static bool factor(const ax_member *member, int *pivots) {
     return info != 0;
 }
 
+typedef struct {
+    const ax_member *member;
+    const int *pivots;
+} substitution;
+
+static bool substitute_columns(void *context, int64_t begin, int64_t end) {
+    const substitution *s = context;
+    const ax_batch *batch = s->member->batch;
+    int n = batch->n, count = end - begin, info;
+    batch->blas->getrs("N", &n, &count, s->member->a, &n, s->pivots, s->member->spare + begin * n * batch->size, &n,
+                       &info, 1);
+    return true;
+}
+
 static bool solve_member(const ax_member *member) {
     const ax_batch *batch = member->batch;
-    int n = batch->n, count = batch->options[0], info;
+    int n = batch->n, count = batch->options[0];
     char *out = member->outputs[0], *b = needs_lapack(batch) ? member->spare : out;
     int *pivots = (int *)(member->spare + batch->size * n * count);
     if (factor(member, pivots))
@@ -78,7 +92,8 @@ static bool solve_member(const ax_member *member) {
     ax_plane sides = needs_lapack(batch) ? ax_by_columns(batch, b, n) : ax_by_rows(batch, b, count);
     batch->other ? ax_copy_plane(batch->size, n, count, sides, member->other) : ax_set_identity(batch, b, n);
     if (needs_lapack(batch)) {
-        batch->blas->getrs("N", &n, &count, member->a, &n, pivots, b, &n, &info, 1);
+        ax_parallel_in_shares(count, (double)batch->size * n * n / 4, substitute_columns,
+                              &(substitution){member, pivots});
         ax_copy_plane(batch->size, n, count, ax_by_rows(batch, out, count), sides);
     } else if (batch->dtype == AX_F32) {
         substitute_float(n, count, (float *)member->a, pivots, (float *)b);

@@ -68,6 +68,43 @@ static bool FN(sort_buckets)(void *context, int64_t begin, int64_t end) {
     return true;
 }
 
+/* For a part that fits the cache and spans few digits: passes from the least significant, which have no branches to
+ * miss. Returns where the sorted items are. */
+__attribute__((noinline)) static ITEM *FN(sort_by_low_digits)(int32_t n, ITEM *from, ITEM *to, KEY least, int passes,
+                                                              int bits) {
+    int32_t counts[LOW_PASSES][1 << LOW_DIGIT_BITS];
+    KEY mask = ((KEY)1 << bits) - 1;
+    for (int pass = 0; pass < passes; pass++) memset(counts[pass], 0, sizeof(int32_t) << bits);
+    for (int32_t i = 0; i < n; i++) {
+        KEY key = from[i].key - least;
+        counts[0][key & mask]++;
+        if (passes > 1) counts[1][key >> bits & mask]++;
+        if (passes > 2) counts[2][key >> 2 * bits & mask]++;
+    }
+    for (int pass = 0; pass < passes; pass++) {
+        int32_t *next = counts[pass];
+        for (int32_t digit = 0, total = 0; digit < 1 << bits; digit++)
+            total += next[digit], next[digit] = total - next[digit];
+        for (int32_t i = 0, shift = pass * bits; i < n; i++)
+            to[next[(from[i].key - least) >> shift & mask]++] = from[i];
+        ITEM *sorted = to;
+        to = from, from = sorted;
+    }
+    return from;
+}
+
+#if !INDEXED
+/* Where each bucket is one key, the counts say all. */
+static bool FN(fill_buckets)(void *context, int64_t begin, int64_t end) {
+    const FN(split) s = *(FN(split) *)context;
+    ITEM *target = s.into_spare ? s.spare : s.items;
+    for (int64_t i = s.counts[begin]; begin < end; begin++)
+        for (int64_t last = begin + 1 < s.buckets ? s.counts[begin + 1] : s.n; i < last; i++)
+            target[i].key = s.least + begin;
+    return true;
+}
+#endif
+
 /* Leaves the sorted items in `spare` if `into_spare`, else in place. */
 static bool FN(sort)(int64_t n, ITEM *items, ITEM *spare, bool into_spare) {
     if (n <= INSERTION_LIMIT) {
@@ -75,18 +112,25 @@ static bool FN(sort)(int64_t n, ITEM *items, ITEM *spare, bool into_spare) {
         return true;
     }
     KEY least = items[0].key, most = least;
-    bool ordered = true;
+    int64_t rising = 1;
+    while (rising < n && items[rising - 1].key <= items[rising].key) rising++;
     for (int64_t i = 1; i < n; i++) {
         least = items[i].key < least ? items[i].key : least;
-        ordered &= items[i].key >= most;
         most = items[i].key > most ? items[i].key : most;
     }
-    if (ordered) {
+    if (rising == n) {
         if (into_spare) memcpy(spare, items, n * sizeof *items);
         return true;
     }
     int span = 64 - __builtin_clzll(most - least), wanted = 64 - __builtin_clzll(n);
-    int shift = ax_max(0, span - (wanted <= LAST_DIGIT_BITS ? wanted : DIGIT_BITS));
+    int passes = ax_ceil_div(span, ax_min(wanted, LOW_DIGIT_BITS));
+    bool is_countable = !INDEXED && span <= ax_min(wanted, COUNTED_BITS);
+    if (!is_countable && passes <= LOW_PASSES && n <= CACHED_ITEMS && (n < THREADED_FROM || ax_free_threads() == 1)) {
+        ITEM *sorted = FN(sort_by_low_digits)(n, items, spare, least, passes, ax_ceil_div(span, passes));
+        if ((sorted == spare) != into_spare) memcpy(into_spare ? spare : items, sorted, n * sizeof *items);
+        return true;
+    }
+    int shift = is_countable ? 0 : ax_max(0, span - (wanted <= LAST_DIGIT_BITS ? wanted : DIGIT_BITS));
     int64_t parts = n >= THREADED_FROM ? ax_free_threads() : 1, buckets = ((most - least) >> shift) + 1;
     AX_SCRATCH int64_t *counts = ax_alloc(parts * buckets * sizeof *counts);
     if (!counts) return false;
@@ -97,6 +141,9 @@ static bool FN(sort)(int64_t n, ITEM *items, ITEM *spare, bool into_spare) {
             total += *count;
             *count = total - *count;
         }
+#if !INDEXED
+    if (shift == 0) return ax_parallel(buckets, 16.0 * n / buckets, FN(fill_buckets), &s);
+#endif
     ax_parallel(parts, (double)AX_COST_SCALAR * n / parts, FN(scatter_parts), &s);
     if (parts == 1) return FN(sort_buckets)(&s, 0, buckets);
     return ax_parallel(buckets, 8.0 * AX_COST_SCALAR * n / buckets, FN(sort_buckets), &s);

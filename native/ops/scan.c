@@ -18,12 +18,14 @@ typedef struct {
 
 #define SCAN_LINE(T, operator)                                                                                         \
     do {                                                                                                               \
-        T *x = (T *)line, total = carry ? *(const T *)carry operator x[0] : x[0];                                      \
-        x[0] = total;                                                                                                  \
-        for (int64_t i = 1; i < count; i++) x[i] = total = total operator x[i];                                        \
+        const T *x = (const T *)in;                                                                                    \
+        T *y = (T *)line, total = carry ? *(const T *)carry operator x[0] : x[0];                                      \
+        y[0] = total;                                                                                                  \
+        for (int64_t i = 1; i < count; i++) y[i] = total = total operator x[i];                                        \
     } while (0)
 
-static void scan_line(const scan *s, int64_t count, char *line, const char *carry) {
+/* `in` may be `line` itself, and must be for an extreme. */
+static void scan_line(const scan *s, int64_t count, char *line, const char *in, const char *carry) {
     bool sum = s->op == AX_OP_add;
     if (!sum && s->op != AX_OP_multiply) {
         ax_loop choose = ax_kernels.elementwise[s->op][s->wide];
@@ -43,6 +45,13 @@ static void scan_group(const scan *s, int64_t lines, ax_plane from, ax_plane to)
     ax_tile_buffer tile;
     _Alignas(AX_ALIGNMENT) char carry[MOST_LINES * AX_MAX_ITEMSIZE];
     int64_t size = ax_itemsize(s->wide), most_steps = AX_TILE_BYTES / 2 / size / lines;
+    bool is_arithmetic = s->op == AX_OP_add || s->op == AX_OP_multiply;
+    if (s->along && is_arithmetic && ax_usable_in_place(s->in, from.row, s->wide) &&
+        ax_usable_in_place(s->out, to.row, s->wide)) {
+        for (int64_t i = 0; i < lines; i++)
+            scan_line(s, s->length, to.data + i * to.col, from.data + i * from.col, NULL);
+        return;
+    }
     for (int64_t done = 0; done < s->length; done += most_steps) {
         int64_t steps = ax_min(most_steps, s->length - done);
         int64_t rows = s->along ? lines : steps, cols = s->along ? steps : lines;
@@ -51,7 +60,7 @@ static void scan_group(const scan *s, int64_t lines, ax_plane from, ax_plane to)
         for (int64_t r = 0; r < rows; r++) {
             char *row = tile.bytes + r * cols * size;
             if (s->along) {
-                scan_line(s, cols, row, done ? carry + r * size : NULL);
+                scan_line(s, cols, row, row, done ? carry + r * size : NULL);
                 memcpy(carry + r * size, row + (cols - 1) * size, size);
             } else if (r || done) {
                 ax_kernels.elementwise[s->op][s->wide](cols, row, r ? row - cols * size : carry, row, NULL);

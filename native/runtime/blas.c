@@ -33,7 +33,7 @@ static bool load(const char *path) {
         const char *letter = (const char *[]){"s", "d", "c", "z"}[i];
 #define FIND(field, name) (blas.routines[i].field = find(library, letter, name, "_", &complete))
         FIND(gemm, "gemm"), FIND(gemv, "gemv"), FIND(syrk, "syrk"), FIND(getrf, "getrf"), FIND(getrs, "getrs");
-        FIND(trtrs, "trtrs"), FIND(potrf, "potrf"), FIND(geqrf, "geqrf");
+        FIND(geqrt, "geqrt"), FIND(gemqrt, "gemqrt"), FIND(trtrs, "trtrs"), FIND(potrf, "potrf"), FIND(geqrf, "geqrf");
         if (i < 2)
             FIND(orgqr, "orgqr"), FIND(gesdd, "gesdd"), FIND(syevd, "syevd"), FIND(geev, "geev");
         else

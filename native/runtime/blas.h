@@ -22,6 +22,11 @@ typedef struct {
     void (*potrf)(const char *uplo, const int *n, void *a, const int *lda, int *info, size_t);
     void (*geqrf)(const int *m, const int *n, void *a, const int *lda, void *tau, void *work, const int *lwork,
                   int *info);
+    void (*geqrt)(const int *m, const int *n, const int *nb, void *a, const int *lda, void *t, const int *ldt,
+                  void *work, int *info);
+    void (*gemqrt)(const char *side, const char *trans, const int *m, const int *n, const int *k, const int *nb,
+                   const void *v, const int *ldv, const void *t, const int *ldt, void *c, const int *ldc, void *work,
+                   int *info, size_t, size_t);
     void (*orgqr)(const int *m, const int *n, const int *k, void *a, const int *lda, const void *tau, void *work,
                   const int *lwork, int *info);
     void (*gesdd)(const char *job, const int *m, const int *n, void *a, const int *lda, void *s, void *u,

@@ -38,7 +38,8 @@ static struct {
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static atomic_int_fast64_t live_bytes, peak_bytes;
-static int64_t cache_limit, page_size;
+static atomic_int_fast64_t cache_limit;
+static int64_t page_size;
 
 static void lock_cache(void) { pthread_mutex_lock(&cache.lock); }
 static void unlock_cache(void) { pthread_mutex_unlock(&cache.lock); }
@@ -73,6 +74,13 @@ void ax_empty_cache(void) {
     unlock_cache();
 }
 
+void ax_set_cache_limit(int64_t bytes) {
+    lock_cache();
+    cache_limit = ax_max(bytes, 0);
+    while (cache.bytes > cache_limit) evict_oldest();
+    unlock_cache();
+}
+
 /* Newest first: that block is the likeliest to be in the CPU's caches still. */
 static void *take_cached(int64_t length) {
     void *start = NULL;
@@ -84,11 +92,12 @@ static void *take_cached(int64_t length) {
 }
 
 static void keep_or_unmap(mapping block) {
+    lock_cache();
     if (block.length > cache_limit) {
+        unlock_cache();
         munmap(block.start, block.length);
         return;
     }
-    lock_cache();
     while (cache.count == CACHE_SLOTS || cache.bytes + block.length > cache_limit) evict_oldest();
     cache.slots[cache.count++] = block;
     cache.bytes += block.length;

@@ -179,3 +179,20 @@ bool ax_parallel(int64_t count, double cost_each, ax_task task, void *context) {
     int64_t chunk = ax_max((int64_t)(CHUNK_COST / cost_each), ax_ceil_div(count, threads * CHUNKS_PER_SHARE));
     return run_on_pool(threads, count, chunk, task, context);
 }
+
+typedef struct {
+    int64_t count, shares;
+    ax_task task;
+    void *context;
+} sharing;
+
+static bool run_shares(void *context, int64_t begin, int64_t end) {
+    const sharing *s = context;
+    return s->task(s->context, s->count * begin / s->shares, s->count * end / s->shares);
+}
+
+bool ax_parallel_in_shares(int64_t count, double cost_each, ax_task task, void *context) {
+    int64_t shares = ax_min(ax_free_threads(), count);
+    return !count ||
+           ax_parallel(shares, cost_each * count / shares, run_shares, &(sharing){count, shares, task, context});
+}

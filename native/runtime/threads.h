@@ -20,6 +20,9 @@ enum {
  * task's error in this thread's record, if any failed. */
 bool ax_parallel(int64_t count, double cost_each, ax_task task, void *context);
 
+/* The same with one call for each thread, for a task that has a large cost for each call. */
+bool ax_parallel_in_shares(int64_t count, double cost_each, ax_task task, void *context);
+
 /* Lets the host run other threads if the work about to be done on this one is long. */
 void ax_announce_work(double cost);
 

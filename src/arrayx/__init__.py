@@ -41,11 +41,11 @@ from arrayx._numpy.padding import pad
 from arrayx._numpy.quantiles import median, nanquantile, quantile
 from arrayx._numpy.reductions import cumprod, cumsum, nanmax, nanmean, nanmin, nanstd, nansum, nanvar
 from arrayx._printing import get_printoptions, set_printoptions
-from arrayx._runtime import empty_cache, get_num_threads, memory_stats, set_num_threads
+from arrayx._runtime import empty_cache, get_num_threads, memory_stats, set_cache_limit, set_num_threads
 from arrayx._scattering import bincount, put, put_along_axis, scatter, scatter_add, top_k
 from arrayx._standard.creation import empty_like, full, full_like, linspace, meshgrid, ones_like, tril, triu, zeros_like
 from arrayx._standard.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
-from arrayx._standard.elementwise import clip
+from arrayx._standard.elementwise import clip, round
 from arrayx._standard.indexing import take, take_along_axis
 from arrayx._standard.inspection import __array_namespace_info__
 from arrayx._standard.linear_algebra import tensordot, vecdot
@@ -153,7 +153,6 @@ from arrayx.ops import (
     reciprocal,
     remainder,
     reshape,
-    round,
     rsqrt,
     sign,
     signbit,
@@ -411,6 +410,7 @@ __all__ = [
     "scatter",
     "scatter_add",
     "searchsorted",
+    "set_cache_limit",
     "set_default_device",
     "set_default_dtype",
     "set_grad_enabled",

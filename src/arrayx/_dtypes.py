@@ -33,7 +33,7 @@ class DType:
 
     def __eq__(self, other: Any) -> builtins.bool:
         """A dtype equals whatever stands for it as a `dtype=` argument."""
-        return self is other or (type(other) is not DType and _BY_NAME.get(_name_of(other) or "") is self)
+        return self is other or (not isinstance(other, DType) and _BY_NAME.get(_name_of(other) or "") is self)
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -46,6 +46,11 @@ class DType:
         import numpy
 
         return numpy.dtype(self.name)
+
+    @property
+    def type(self) -> Any:
+        """NumPy's scalar type, which xarray and Dask look for."""
+        return self.dtype.type
 
     def __repr__(self) -> str:
         return f"arrayx.{self.name}"
@@ -85,12 +90,14 @@ ALL = (
 HALVES = (float16, bfloat16)
 
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
+_SHORT_NAMES = {f"{dtype.kind}{dtype.itemsize}": dtype.name for dtype in ALL if dtype is not bfloat16}
+_SHORT_NAMES |= {"?": "bool", "int": "int64", "float": "float64", "double": "float64", "complex": "complex128"}
 _BY_TYPE: dict[type, DType] = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
 
 
 def _name_of(given: Any) -> str | None:
     if isinstance(given, str):
-        return given
+        return _SHORT_NAMES.get(given.lstrip("=|" + {"little": "<", "big": ">"}[sys.byteorder]), given)
     if isinstance(given, type) and given in _BY_TYPE:
         return _BY_TYPE[given].name
     numpy = sys.modules.get("numpy")

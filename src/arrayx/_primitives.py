@@ -123,6 +123,10 @@ class Primitives(ABC):
         result: Array = self.run("chain_multiply", (x1, x2))
         return result
 
+    def chain_multiply_scaled(self, x1: Handle | complex, x2: Handle | complex, x3: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_multiply_scaled", (x1, x2, x3))
+        return result
+
     def step(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
         result: Array = self.run("step", (x1, x2))
         return result

@@ -41,6 +41,13 @@ def empty_cache() -> None:
     lib.ax_empty_cache()
 
 
+def set_cache_limit(nbytes: int, /) -> None:
+    """Set how many bytes of freed blocks may be kept for reuse. 0 turns the cache off."""
+    if as_int(nbytes) < 0:
+        raise error(ValueError, f"the limit must not be negative, and is {nbytes}")
+    lib.ax_set_cache_limit(nbytes)
+
+
 def _openmp_threads() -> int:
     """Read OpenMP's list of counts by nesting level. It is not our setting, so a bad one is ignored."""
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()

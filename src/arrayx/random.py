@@ -141,7 +141,8 @@ class Generator:
         start, stop = (_as_real(end, dtype) for end in ends)
         span = stop - start
         _refuse((span < 0) | (span != span) | (span == math.inf), "high - low must be finite and not negative")
-        return asarray(start + span * self.random(shape, computed_as(dtype), device=place), dtype=dtype)
+        part = self.random(shape, computed_as(dtype), device=place) * (span / 2)  # the whole span may overflow
+        return asarray(start + part + part, dtype=dtype)
 
     def _normal(self, number: int, shape: tuple[int, ...], dtype: DType, device: Device) -> Array:
         """Box and Muller's method, which gives two values for two."""

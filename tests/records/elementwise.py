@@ -42,6 +42,11 @@ def chain_multiply(x1, x2):
     return np.where((x1 == 0) | (x2 == 0), 0, x1 * x2)
 
 
+def draw_factors(d):
+    x = d.array("fc", special=False)
+    return Call(x, *(d.array(x.dtype, d.narrower(x.shape), special=False) for _ in range(2)))
+
+
 def step(x1, x2):
     return np.where(x1 == x2, 0.5, np.greater(x1, x2)).astype(np.result_type(x1, x2, 1.0))
 
@@ -96,6 +101,9 @@ RECORDS = [
         "logaddexp", operands(2), widened(np.logaddexp), ulps=2, canonical=lambda y: [np.where(abs(y) < 1, y + 2, y)]
     ),
     Record("ops.chain_multiply", operands(2, "fc"), chain_multiply, ulps=3, signed_zeros=False),
+    Record(
+        "ops.chain_multiply_scaled", draw_factors, lambda a, b, c: chain_multiply(a, b * c), ulps=6, signed_zeros=False
+    ),
     Record("ops.step", operands(2, "fc"), step),
     Record("where", draw_where),
     Record("clip", draw_clip, signed_zeros=False),

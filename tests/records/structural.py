@@ -260,7 +260,8 @@ def draw_accumulate(d):
 
 def accumulate(x, indices, first, value):
     sums = x.astype(np.float32) if x.dtype == np.float16 else x
-    np.add.at(sums, gather_key(indices, first), value)
+    # NumPy's own broadcasting of the value goes wrong for a vector target.
+    np.add.at(sums, key := gather_key(indices, first), np.broadcast_to(value, x[key].shape))
     x[...] = sums
 
 

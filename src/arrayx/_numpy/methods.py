@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 def _is_column_major(x: Any, order: str) -> bool:
     require_choice("order", order, ("C", "F", "A", "K"))
     return order == "F" or (order in "AK" and not ops.is_contiguous(x) and ops.is_contiguous(transpose(x)))
+
+
+def _in_memory_order(x: Any) -> Array:
+    return ops.permute_dims(x, sorted(range(x.ndim), key=lambda axis: -abs(x._strides[axis] or math.inf)))
 
 
 class NumPyMethods(Operators):
@@ -99,11 +104,11 @@ class NumPyMethods(Operators):
 
     def ravel(self, order: str = "C") -> Array:
         """Return the elements in one dimension, as a view where possible."""
-        return self.reshape(-1, order=order)
+        return _in_memory_order(self).reshape(-1) if order == "K" else self.reshape(-1, order=order)
 
     def flatten(self, order: str = "C") -> Array:
         """Return a copy of the elements in one dimension."""
-        return self.reshape(-1, order=order, copy=True)
+        return _in_memory_order(self).flatten() if order == "K" else self.reshape(-1, order=order, copy=True)
 
     def squeeze(self: Any, axis: Any = None) -> Array:
         """Return a view without the given axes of length 1, or without all of them."""

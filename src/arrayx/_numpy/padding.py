@@ -34,7 +34,7 @@ _OPTIONS: dict[str, tuple[str | None, Any]] = {
 
 
 def _spread(given: Any, count: int) -> list[Any]:
-    items = list(given) if hasattr(given, "__len__") and getattr(given, "ndim", 1) else [given]
+    items = list(given) if hasattr(given, "__len__") and getattr(given, "ndim", 1) > 0 else [given]
     if len(items) not in (1, count):
         raise error(ValueError, f"expected one value, one pair, or a pair for each axis, not {given}")
     return items * count if len(items) == 1 else items

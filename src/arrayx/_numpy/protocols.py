@@ -5,17 +5,21 @@ One that arrayx has runs here, and keeps gradients. Any other is NumPy's own wor
 
 from __future__ import annotations
 
+import math
 import sys
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import is_array, is_numpy
+from arrayx._axes import resolve_axes
+from arrayx._conversion import asarray, is_array, is_numpy, is_weak
 from arrayx._errors import error
 from arrayx._levels import protect_saved
 from arrayx._numpy import reductions
 from arrayx._numpy.results import deliver
 from arrayx._standard.data_types import result_type
+from arrayx._standard.elementwise import clip
+from arrayx._standard.ranks import pinv
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
@@ -31,7 +35,6 @@ _SPACES = {
     "numpy.lib.stride_tricks": ("lib", "stride_tricks"),
 }
 _OTHER_NAMES = {"concatenate": "concat", "amax": "max", "amin": "min", "around": "round"}
-_OTHER_KEYWORDS = {"a_min": "min", "a_max": "max", "rcond": "rtol"}
 _REDUCERS = {
     "add": "sum",
     "multiply": "prod",
@@ -43,17 +46,39 @@ _REDUCERS = {
 
 # arrayx has these names, but their results are not arrays or they belong to NumPy's own file formats.
 _NUMPYS_OWN = ("can_cast", "result_type", "save", "load")
+
+
+def _size(a: Array, axis: Any = None) -> int:
+    return a.size if axis is None else math.prod(a.shape[i] for i in resolve_axes(axis, a.ndim))
+
+
 # These read only the shape and the dtype, so they work on any array.
 _DESCRIBING: dict[str, Callable[..., Any]] = {
     "shape": lambda a: a.shape,
     "ndim": lambda a: a.ndim,
-    "size": lambda a, axis=None: sys.modules["numpy"].size(sys.modules["numpy"].broadcast_to(0, a.shape), axis),
+    "size": _size,
     "iscomplexobj": lambda x: x.dtype.kind == "c",
     "isrealobj": lambda x: x.dtype.kind != "c",
     "result_type": lambda *given: sys.modules["numpy"].result_type(
         *[x.dtype.dtype if is_array(x) else x for x in given]
     ),
 }
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Array:
+    """NumPy's promotes with its bounds."""
+    low, high = a_min if min is None else min, a_max if max is None else max
+    x = asarray(a)
+    strong = [asarray(bound) for bound in (low, high) if bound is not None and not is_weak(bound)]
+    return clip(asarray(x, dtype=result_type(x, *strong)), low, high)
+
+
+def _pinv(a: Any, rcond: Any = None, *, rtol: Any = 1e-15) -> Array:
+    return pinv(a, rtol=rtol if rcond is None else rcond)
+
+
+# Where NumPy's function differs from the standard's.
+_ADAPTED: dict[str, Callable[..., Any]] = {"clip": _clip, "pinv": _pinv}
 # What an arrayx function raises for an argument that only NumPy's takes.
 _REFUSALS = (TypeError, ValueError, IndexError)
 
@@ -120,7 +145,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     name = ufunc.__name__
     is_numpys = getattr(sys.modules["numpy"], name, None) is ufunc
     is_scipys = not is_numpys and "scipy.special" in sys.modules
-    function = _public(name) if is_numpys else _public(name, "special") if is_scipys else None
+    function: Any = _public(name) if is_numpys else _public(name, "special") if is_scipys else None
     out = outs[0] if len(outs) == 1 and is_array(outs[0]) else None
     rest = {key: value for key, value in options.items() if key != "out"}
 
@@ -153,7 +178,7 @@ def _counterpart(function: Any) -> tuple[Callable[..., Any], Signature, Signatur
     ours = _public(name, *path)
     if ours is None:
         return None
-    ours = ours if path else getattr(reductions, name, ours)
+    ours = _ADAPTED.get(name) or (ours if path else getattr(reductions, name, ours))
     try:
         return ours, signature(ours), signature(function)
     except ValueError:  # older versions give their built-in functions no signature
@@ -167,23 +192,26 @@ def _translated(ours: Signature, numpys: Signature, args: Any, kwargs: Any) -> t
         for p in ours.parameters.values()
         if p.kind is p.POSITIONAL_ONLY or (p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty)
     ]
-    given, named = [], {}
-    for place, (name, value) in enumerate(numpys.bind(*args, **kwargs).arguments.items()):
-        param = numpys.parameters[name]
+    given: list[Any] = []
+    named: dict[str, Any] = {}
+    bound = numpys.bind(*args, **kwargs).arguments
+    for place, (name, param) in enumerate(numpys.parameters.items()):
+        # Where ours has no default, as for `linspace`'s count, NumPy's applies.
+        value = bound.get(name, param.default)
+        if name not in bound and (
+            place >= len(leading) or value is param.empty or leading[place].default is not param.empty
+        ):
+            continue
         if param.kind is param.VAR_POSITIONAL:
             given += value
         elif param.kind is param.VAR_KEYWORD:
             named |= value
         elif place < len(leading):
             given.append(value)
-        elif name in ours.parameters or name in _OTHER_KEYWORDS:
-            named[name if name in ours.parameters else _OTHER_KEYWORDS[name]] = value
-        elif value is not param.default and not (isinstance(value, str | int) and value == param.default):
+        elif name in ours.parameters or (
+            value is not param.default and not (isinstance(value, str | int) and value == param.default)
+        ):
             named[name] = value
-    # Where a default differs, such as `linspace`'s count or `take_along_axis`'s axis, NumPy's applies.
-    for param in leading[len(given) :]:
-        if param.name in numpys.parameters and param.default is param.empty:
-            given.append(numpys.parameters[param.name].default)
     return given, {name: value for name, value in named.items() if value is not sys.modules["numpy"]._NoValue}
 
 
@@ -197,7 +225,7 @@ def call_function(function: Any, types: tuple[type, ...], args: tuple[Any, ...],
     if not _arrays_in([args, kwargs]):  # the array was `like=`, or is in a container that is not a list
         if function.__module__ == "numpy" and hasattr(function, "_implementation"):
             return function._implementation(*args, **kwargs)
-        return sys.modules["arrayx"].asarray(function(*args, **kwargs))
+        return asarray(function(*args, **kwargs))
     found = _counterpart(function)
     if found is None or not all(kind is ndarray or issubclass(kind, own) for kind in types):
         return _in_numpy(name, function, args, kwargs)

@@ -37,7 +37,8 @@ def _by_minors(x: Array) -> Array:
 def _by_singular_values(x: Array) -> Array:
     u, sizes, vh = ops.svd(x)
     others = ops.where(ops.eye(x.shape[-1], dtype=bool, device=x.device), 1, ops.expand_dims(sizes, -2))
-    return _per_matrix(ops.det(u) * ops.det(vh)) * conj((u * ops.expand_dims(ops.prod(others, axis=-1), -2)) @ vh)
+    unphased = conj((u * ops.expand_dims(ops.prod(others, axis=-1), -2)) @ vh)
+    return ops.multiply(_per_matrix(ops.det(u) * ops.det(vh)), unphased)
 
 
 def _cofactors(x: Array) -> Array:

@@ -39,7 +39,12 @@ def _product(places: tuple[int, ...], formula: Callable[..., Any] | None) -> _Pr
         return (lambda t, *_: t) if formula() == 1 else (lambda t, *_: ops.negative(t))
 
     def product(t: Array, values: Sequence[Any], dtype: DType, conjugate: bool) -> Array:
-        partial = formula(*[_promoted(values[i], dtype, t) for i in places]) if formula else values[places[0]]
+        if formula is None:
+            partial = values[places[0]]
+        elif len(places) == 1:
+            partial = formula(_promoted(values[places[0]], dtype, t))
+        else:
+            partial = formula(*[_promoted(values[i], dtype, t) for i in places])
         return ops.chain_multiply(t, conj(partial) if conjugate and dtype.kind == "c" else partial)
 
     return product
@@ -63,8 +68,10 @@ def _power_by_base(general: _Product) -> _Product:
         if is_array(exponent):
             return general(t, values, dtype, conjugate)
         base = _promoted(base, dtype, t)
-        partial = 0 if exponent == 0 else exponent * (base if exponent == 2 else base ** (exponent - 1))
-        return ops.chain_multiply(t, conj(partial) if conjugate else partial)
+        partial = 0 if exponent == 0 else base if exponent == 2 else base ** (exponent - 1)
+        if conjugate:
+            exponent, partial = conj(exponent), conj(partial)
+        return ops.chain_multiply_scaled(t, partial, exponent)
 
     return product
 
@@ -111,11 +118,19 @@ def _rule(name: str) -> Derivative:
             *[product(t, values, dtype, False) for t, product in zip(tangents, products, strict=True) if t is not None]
         )
 
-    def transpose(g: Array, wanted: Sequence[object], *values: Any) -> list[Array | None]:
+    first, second, *_ = *products, products[0]
+
+    def transpose(g: Array, wanted: Sequence[object], *values: Any) -> Sequence[Array | None]:
         dtype = _computed_as(g.dtype)
-        return [
-            product(g, values, dtype, True) if want else None for want, product in zip(wanted, products, strict=True)
-        ]
+        if len(wanted) > 2:
+            return [
+                product(g, values, dtype, True) if want else None
+                for want, product in zip(wanted, products, strict=True)
+            ]
+        return (
+            first(g, values, dtype, True) if wanted[0] else None,
+            second(g, values, dtype, True) if len(wanted) > 1 and wanted[1] else None,
+        )
 
     return Derivative(name, needs, forward, transpose, reads_forms=False)
 

@@ -86,6 +86,11 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
         ((2,), None),
         ((1,), None),
     ),
+    "chain_multiply_scaled": (
+        ((2, 3), lambda x2, x3: ops.chain_multiply(x2, x3)),
+        ((1, 3), lambda x1, x3: ops.chain_multiply(x1, x3)),
+        ((1, 2), lambda x1, x2: ops.chain_multiply(x1, x2)),
+    ),
     "step": (
         ((), lambda: 0),
         ((), lambda: 0),

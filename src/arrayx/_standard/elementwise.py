@@ -1,4 +1,4 @@
-"""The elementwise function that is not a row."""
+"""The elementwise functions that are more than a row."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import builtins
 from typing import TYPE_CHECKING
 
 from arrayx import ops
+from arrayx._axes import as_int
 from arrayx._conversion import as_operand, asarray, is_array, is_weak
 from arrayx._dtypes import DType, integer_range
 from arrayx._standard.data_types import result_type
@@ -51,3 +52,14 @@ def clip(x: Array, /, min: Array | float | None = None, max: Array | float | Non
     if len(bounds) == 2:
         return ops.clamp(x, *bounds)
     return (ops.minimum if min is None else ops.maximum)(x, *bounds) if bounds else ops.cast(x, x.dtype)
+
+
+def round(x: Array, /, decimals: int = 0) -> Array:
+    """Round to the nearest whole number, and ties to the even one; or as NumPy does, to some decimal places."""
+    if as_int(decimals) == 0:
+        return ops.round(x)
+    x, scale = asarray(x), 10.0 ** abs(decimals)
+    if x.dtype.kind in "iu" and decimals > 0:
+        return ops.round(x)
+    rounded = ops.round(x * scale) / scale if decimals > 0 else ops.round(x / scale) * scale
+    return asarray(rounded, dtype=x.dtype)

@@ -88,6 +88,11 @@ ROWS = (
     elementwise("chain_multiply(x1, x2)", FLOATING, "(x1 == 0) | (x2 == 0) ? 0 : x1 * x2", "x2; x1",
                 "Return `x1 * x2`, where zero times anything is zero.",
                 c="(x1 == 0) | (x2 == 0) ? 0 : ax_complex_multiply(x1, x2)"),
+    elementwise("chain_multiply_scaled(x1, x2, x3)", FLOATING,
+                "(x1 == 0) | (x2 == 0) | (x3 == 0) ? 0 : x1 * (x2 * x3)",
+                "chain_multiply(x2, x3); chain_multiply(x1, x3); chain_multiply(x1, x2)",
+                "Return `chain_multiply` of three operands, in one pass.",
+                c="(x1 == 0) | (x2 == 0) | (x3 == 0) ? 0 : ax_complex_multiply(x1, ax_complex_multiply(x2, x3))"),
     elementwise("step(x1, x2)", FLOATING, "x1 == x2 ? 0.5f : ax_less(x2, x1)", "0; 0",
                 "Return 1 where `x1 > x2`, a half where they are equal, and 0 elsewhere."),
 

@@ -18,6 +18,8 @@ from arrayx._rules.rule import Form, Shaped, zeros_for
 if TYPE_CHECKING:
     from arrayx._array import Array
 
+_WORTH_A_BUFFER = 4096  # elements; a smaller sum is quicker to make anew
+
 
 class Patch(NamedTuple):
     """The cotangent of a view, on its way to that of the root."""
@@ -84,7 +86,8 @@ def add(total: Any, part: Any, node: Any) -> Any:
         if kind is Mirror:
             total, part = part, as_array(total)
         if type(total) is not Mirror:
-            return ops.add(total, part)
+            both = ops.add(total, part)
+            return Mirror(both, True) if both.size >= _WORTH_A_BUFFER and both._tracker is None else both
         ops.update(total.own().value, "add", part)
         return total
     if kind is Patch:
@@ -95,4 +98,5 @@ def add(total: Any, part: Any, node: Any) -> Any:
         return buffer
     sums = total or [None] * len(node.forms)
     sums[part.place] = add(sums[part.place], part.values, None)
+    sums[part.place] = as_array(sums[part.place])
     return sums

@@ -149,15 +149,16 @@ class _Walk:
         return node
 
     def send(self, node: Node, part: Any) -> None:
-        if isinstance(part, Handle) and (part.shape != node.shape or part.dtype is not node.dtype):
-            part = fit_cotangent(part, node.shape, node.dtype)  # type: ignore[arg-type]
+        is_array = isinstance(part, Handle)
+        if is_array and (part.dtype is not node.dtype or part.shape != node.shape):
+            part = fit_cotangent(part, node.shape, node.dtype)
         if type(node) is View:
-            part = Patch(node.frame, node.layout, part)
+            part, is_array = Patch(node.frame, node.layout, part), False
             node = self._receiver(node)
         total = self.sums.get(node)
         if total is None:
             heappush(self.heap, (node.order, id(node), node))
-        self.sums[node] = part if total is None and isinstance(part, Handle) else add(total, part, node)
+        self.sums[node] = part if total is None and is_array else add(total, part, node)
 
 
 def backpropagate(

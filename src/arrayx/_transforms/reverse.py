@@ -126,7 +126,7 @@ class _Custom(Node):
         return str(self.function.name)
 
     def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
-        residuals = self.residuals.value
+        residuals: Sequence[Array] = self.residuals.value
         if rewrap is not None:
             pairs = zip(self.inputs.value, self.parents or (), strict=True)
             again = self.function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
@@ -194,6 +194,14 @@ class Reverse(Differentiating):
             return y
 
         state = local.state
+        if not (rule.reads_forms or state.checkpoint or state.anomaly):  # the commonest case, kept short
+            saved = (
+                [(place, save(values[place])) for place in needed if isinstance(values[place], Handle)]
+                if needed
+                else []
+            )
+            node = _op(rule, y, parents, [None if isinstance(value, Handle) else value for value in values], saved)
+            return wrap(y, ReverseTracker(self, y, node))
         region = state.checkpoint and state.checkpoint.region_for(self)
         kept = []
         if region:

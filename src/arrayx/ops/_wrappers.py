@@ -49,6 +49,7 @@ __all__ = [
     "cbrt",
     "ceil",
     "chain_multiply",
+    "chain_multiply_scaled",
     "cholesky",
     "clamp",
     "compress",
@@ -315,6 +316,11 @@ def where(condition: Array | complex, x1: Array | complex, x2: Array | complex, 
 def chain_multiply(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 * x2`, where zero times anything is zero."""
     return backend_for(x1, x2).chain_multiply(x1, x2)
+
+
+def chain_multiply_scaled(x1: Array | complex, x2: Array | complex, x3: Array | complex, /) -> Array:
+    """Return `chain_multiply` of three operands, in one pass."""
+    return backend_for(x1, x2, x3).chain_multiply_scaled(x1, x2, x3)
 
 
 def step(x1: Array | complex, x2: Array | complex, /) -> Array:
