@@ -87,7 +87,7 @@ def test_functions_of_two_arguments_are_within_2_ulp(name, dtype):
 
 
 @each_float
-@pytest.mark.parametrize("exponent", [2, 3, -1, 0.5, 1, 0, -2, 4, -1.5])
+@pytest.mark.parametrize("exponent", [2, 3, -1, 0.5, 1, 0, -2, 4, -1.5, 7, -13, 64])
 def test_powers_with_a_scalar_exponent_are_within_2_ulp(exponent, dtype):
     x = spread(np.random.default_rng(2), dtype)
     assert_within(2, xp.asarray(x) ** exponent, extended("pow", x, np.full(1, exponent)), x)

@@ -2,6 +2,20 @@
 #include "kernels/element.h"
 #include "kernels/isa.h"
 
+/* For at least one vector. The C library's string instructions are several times slower on some CPUs when the two
+ * addresses are a few bytes apart within a page, as those of a shifted slice are. */
+static void copy_run(char *to, const char *from, int64_t bytes) {
+    typedef char chunk AX_VECTOR;
+    const int64_t width = sizeof(chunk);
+    *(chunk *)to = *(const chunk *)from;
+    AX_UNROLL(4)
+    for (int64_t i = -(uintptr_t)to % width; i + width <= bytes; i += width) {
+        *(chunk *)(to + i) = *(const chunk *)(from + i);
+        __asm__("" ::: "memory"); /* or the compiler calls the library after all */
+    }
+    *(chunk *)(to + bytes - width) = *(const chunk *)(from + bytes - width);
+}
+
 #define SUFFIX U8
 #define SIZE 1
 #include "kernels/copy.inc"

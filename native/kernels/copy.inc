@@ -18,7 +18,7 @@ static void FN(copy_by_rows)(int64_t rows, int64_t cols, ax_plane to, ax_plane f
     if (to.col != SIZE) {
         FN(copy_rows)(rows, cols, to, to.col, from, from.col);
     } else if (from.col == SIZE && cols * SIZE >= LONG_RUN_BYTES) {
-        for (int64_t r = 0; r < rows; r++) memmove(to.data + r * to.row, from.data + r * from.row, cols * SIZE);
+        for (int64_t r = 0; r < rows; r++) copy_run(to.data + r * to.row, from.data + r * from.row, cols * SIZE);
     } else if (from.col == 0) {
         for (int64_t r = 0; r < rows; r++) {
             T value = *(const T *)(from.data + r * from.row), *row = (T *)(to.data + r * to.row);

@@ -92,6 +92,7 @@ typedef struct {
     ax_loop cast[AX_DTYPE_COUNT][AX_DTYPE_COUNT]; /* from, to */
     ax_loop elementwise[AX_OP_COUNT][AX_DTYPE_COUNT];
     ax_loop cube[AX_DTYPE_COUNT], half_power[AX_DTYPE_COUNT]; /* `pow` with a scalar exponent */
+    ax_loop whole_power[AX_DTYPE_COUNT]; /* the same, reading a whole exponent other than 0 from `b[0]` */
     /* These two are indexed by the logarithm of the item size, and need no alignment. */
     void (*copy[AX_ITEMSIZE_COUNT])(int64_t rows, int64_t cols, ax_plane to, ax_plane from);
     /* Copies the elements whose mask byte is nonzero; there are `selected` of them among `n`. */

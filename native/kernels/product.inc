@@ -116,8 +116,32 @@ static void FN(dots)(const ax_product *p) {
     }
 }
 
+/* For at most 3 columns and terms, where a panel would cost more than the product. */
+AX_INLINE void FN(tiny)(int n, int k, const ax_product *p) {
+    T b[3][3];
+    for (int l = 0; l < k; l++)
+        for (int j = 0; j < n; j++) b[l][j] = *(const T *)ax_plane_from(p->b, l, j).data;
+    const ax_plane a = p->a, c = p->c;
+    for (int64_t i = 0, m = p->m; i < m; i++)
+        for (int j = 0; j < n; j++) {
+            T sum = 0;
+            for (int l = 0; l < k; l++) sum += *(const T *)ax_plane_from(a, i, l).data * b[l][j];
+            ((T *)(c.data + i * c.row))[j] = sum;
+        }
+}
+
 static void FN(product)(const ax_product *p) {
     enum { BAND = 96 }; /* rows of `a` that stay in the cache while every panel passes */
+#define TINY(columns, terms)                                                                                           \
+    if (p->n == columns && p->k == terms) {                                                                            \
+        FN(tiny)(columns, terms, p);                                                                                   \
+        return;                                                                                                        \
+    }
+    TINY(2, 2)
+    TINY(3, 3)
+    TINY(1, 2)
+    TINY(1, 3)
+#undef TINY
     if (p->n == 1 && p->a.col == sizeof(T) && p->b.row == sizeof(T) && p->k >= LANES) {
         FN(dots)(p);
         return;

@@ -121,5 +121,9 @@ static inline ax_C128 ax_complex_tanh(ax_C128 z) {
 #define ax_is_nan(x)                                                                                                   \
     ((bool)_Generic((x), float: (x) != (x), double: (x) != (x), ax_C64: (x) != (x), ax_C128: (x) != (x), default: 0))
 
-#define ax_maximum(a, b) (ax_less(b, a) | ax_is_nan(a) ? (a) : (b))
-#define ax_minimum(a, b) (ax_less(a, b) | ax_is_nan(a) ? (a) : (b))
+#define GENERAL_MAXIMUM(a, b) (ax_less(b, a) | ax_is_nan(a) ? (a) : (b))
+#define GENERAL_MINIMUM(a, b) (ax_less(a, b) | ax_is_nan(a) ? (a) : (b))
+#define EXTREME(name, general, a, b)                                                                                   \
+    _Generic((a), float: name##_F32(a, b), double: name##_F64(a, b), default: general(a, b))
+#define ax_maximum(a, b) EXTREME(maximum, GENERAL_MAXIMUM, a, b)
+#define ax_minimum(a, b) EXTREME(minimum, GENERAL_MINIMUM, a, b)

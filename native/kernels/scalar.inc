@@ -3,16 +3,34 @@
 #define T FN(ax)
 #define PAIR(real, imag) __builtin_complex((T)(real), (T)(imag))
 
+/* NaN is chosen by its bits. With a second selection, the compiler makes branches, and the loop does not vectorise. */
+AX_INLINE T FN(unless_nan)(T x, T otherwise) {
+    __typeof__(FN(ax_bits)(x)) is_nan = x != x ? -1 : 0;
+    return FN(ax_from_bits)((FN(ax_bits)(x) & is_nan) | (FN(ax_bits)(otherwise) & ~is_nan));
+}
+
+AX_INLINE T FN(maximum)(T a, T b) { return FN(unless_nan)(a, a > b ? a : b); }
+AX_INLINE T FN(minimum)(T a, T b) { return FN(unless_nan)(a, a < b ? a : b); }
+
+/* `fmod`, which is slow. While the quotient is a small whole number, one fused multiply-add is exact; a quotient that
+ * was rounded up is one too large. */
+AX_INLINE T FN(truncated_remainder)(T a, T b) {
+    T size = fabs(a), unit = fabs(b), quotient = floor(size / unit);
+    if (!AX_HAS_FMA || !(quotient < (sizeof(T) == 4 ? 0x1p23 : 0x1p52) && unit < INFINITY)) return fmod(a, b);
+    T rest = fma(-quotient, unit, size);
+    return copysign(rest < 0 ? fma(1 - quotient, unit, size) : rest, a);
+}
+
 static inline T FN(remainder)(T a, T b) {
-    T rest = fmod(a, b);
+    T rest = FN(truncated_remainder)(a, b);
     if (rest == 0) return copysign((T)0, b);
-    return (rest < 0) != (b < 0) ? rest + b : rest;
+    return rest + FN(ax_from_bits)(FN(ax_bits)(b) & -(__typeof__(FN(ax_bits)(b)))((rest < 0) != (b < 0)));
 }
 
 /* Rounding `a / b` first could carry it up to a whole number, so the remainder is taken off beforehand. */
 static inline T FN(floor_divide)(T a, T b) {
     if (b == 0 || !isfinite(a) || !isfinite(b)) return a / b;
-    T rest = fmod(a, b);
+    T rest = FN(truncated_remainder)(a, b);
     T near = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
     T quotient = floor(near) + (near - floor(near) > (T)0.5);
     return quotient == 0 ? copysign((T)0, a / b) : quotient;

@@ -102,6 +102,8 @@ static bool plan_power(call *c, const ax_operand *exponent) {
                    : power == 3   ? ax_kernels.cube[dtype]
                    : power == 0.5 ? ax_kernels.half_power[dtype]
                                   : NULL;
+    if (!loop && power != 0 && fabs(power) <= 64 && power == rint(power) && ax_kernels.whole_power[dtype])
+        c->mapping.loop = ax_kernels.whole_power[dtype];
     if (loop) c->mapping = (ax_mapping){loop, 1, {dtype, dtype}, ax_itemsize(dtype)};
     return true;
 }

@@ -71,10 +71,35 @@ static void keep_triangle(char *data, int64_t size, int64_t rows, int64_t cols, 
     }
 }
 
+/* Up to this order, a real matrix is done here for less than it costs to call LAPACK. */
+enum { SMALL = 16 };
+
+/* Element (i, j) of the lower factor is at `i * down + j * across`. Returns what LAPACK would in `info`. */
+#define DEFINE_SMALL_CHOLESKY(T)                                                                                       \
+    static int cholesky_##T(int n, T *a, int down, int across) {                                                       \
+        for (int j = 0; j < n; j++)                                                                                    \
+            for (int i = j; i < n; i++) {                                                                              \
+                T rest = a[i * down + j * across];                                                                     \
+                for (int l = 0; l < j; l++) rest -= a[i * down + l * across] * a[j * down + l * across];               \
+                if (i == j && rest <= 0) return j + 1;                                                                 \
+                a[i * down + j * across] = i == j ? (T)sqrt(rest) : rest / a[j * (down + across)];                     \
+            }                                                                                                          \
+        return 0;                                                                                                      \
+    }
+
+DEFINE_SMALL_CHOLESKY(float)
+DEFINE_SMALL_CHOLESKY(double)
+
+static bool is_small(const ax_batch *batch) { return batch->n <= SMALL && !ax_is_complex(batch->dtype); }
+
 static bool cholesky_member(const ax_member *member) {
     const ax_batch *batch = member->batch;
     int n = batch->n, upper = batch->options[0], info;
-    batch->blas->potrf(upper ? "U" : "L", &n, member->a, &n, &info, 1);
+    if (is_small(batch))
+        info = batch->dtype == AX_F32 ? cholesky_float(n, (float *)member->a, upper ? n : 1, upper ? 1 : n)
+                                      : cholesky_double(n, (double *)member->a, upper ? n : 1, upper ? 1 : n);
+    else
+        batch->blas->potrf(upper ? "U" : "L", &n, member->a, &n, &info, 1);
     if (info)
         return ax_fail(AX_LINALG_ERROR, "the matrix is not positive definite: its leading minor of order %d is not",
                        info);
@@ -88,7 +113,7 @@ ax_results ax_cholesky(const ax_array *x, bool upper) {
     ax_plan_batch(&batch, x, NULL, true);
     batch.options[0] = upper;
     ax_add_output(&batch, batch.dtype, 2, batch.n, batch.n);
-    return ax_run_batch(&batch, true, cholesky_member);
+    return ax_run_batch(&batch, !is_small(&batch), cholesky_member);
 }
 
 /* A QR factorization in blocks of reflectors. Unlike geqrf's, its panels are matrix products too. */

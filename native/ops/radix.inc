@@ -80,6 +80,7 @@ __attribute__((noinline)) static ITEM *FN(sort_by_low_digits)(int32_t n, ITEM *f
         counts[0][key & mask]++;
         if (passes > 1) counts[1][key >> bits & mask]++;
         if (passes > 2) counts[2][key >> 2 * bits & mask]++;
+        if (passes > 3) counts[3][key >> 3 * bits & mask]++;
     }
     for (int pass = 0; pass < passes; pass++) {
         int32_t *next = counts[pass];

@@ -7,7 +7,7 @@
 #include "ops/ops.h"
 
 enum { INSERTION_LIMIT = 24, DIGIT_BITS = 10, LAST_DIGIT_BITS = 14, THREADED_FROM = 1 << 14 };
-enum { LOW_PASSES = 3, LOW_DIGIT_BITS = 11, CACHED_ITEMS = 1 << 17, COUNTED_BITS = 16 };
+enum { LOW_PASSES = 4, LOW_DIGIT_BITS = 11, CACHED_ITEMS = 1 << 17, COUNTED_BITS = 16 };
 
 #define SUFFIX narrow
 #define KEY uint32_t

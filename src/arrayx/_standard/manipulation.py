@@ -44,14 +44,11 @@ def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[
     return ops.permute_dims(x, [moved[place] if place in moved else next(others) for place in range(x.ndim)])
 
 
-def _multiply_axis(x: Array, axis: int, count: int, *, in_runs: bool) -> Array:
-    """Return a copy with `count` times the length along an axis: each element repeated, or else the whole."""
+def _in_runs(x: Array, axis: int, count: int) -> Array:
     if count < 0:
         raise error(ValueError, f"cannot repeat {count} times")
-    length = x.shape[axis]
-    spread = along(x, axis + in_runs, None)
-    spread = ops.broadcast_to(spread, with_length(spread.shape, axis + in_runs, count))
-    return ops.reshape(spread, with_length(x.shape, axis, length * count), copy=True)
+    spread = ops.broadcast_to(ops.expand_dims(x, axis + 1), with_length(x.shape, axis, x.shape[axis], count))
+    return ops.reshape(spread, with_length(x.shape, axis, x.shape[axis] * count), copy=True)
 
 
 def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Array:
@@ -61,7 +58,7 @@ def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Arr
         x, axis = ops.reshape(x, -1), 0
     axis = resolve_axis(axis, x.ndim)
     if isinstance(repeats, Integral):
-        return _multiply_axis(x, axis, int(repeats), in_runs=True)
+        return _in_runs(x, axis, int(repeats))
     counts = as_indices(repeats, x.device)
     if counts.shape not in ((), (1,), (x.shape[axis],)):
         raise error(ValueError, f"repeats of shape {counts.shape} do not match axis {axis} of shape {x.shape}")
@@ -87,11 +84,14 @@ def roll(x: Array, /, shift: int | Sequence[int], *, axis: int | Sequence[int] |
 def tile(x: Array, repetitions: int | Sequence[int], /) -> Array:
     """Return a copy with the whole array repeated along each axis. The shorter of the two is padded with ones."""
     x, counts = asarray(x), as_ints(repetitions)
-    tiled = start = ops.reshape(x, (1,) * (len(counts) - x.ndim) + x.shape)
-    for axis, count in zip(reversed(range(tiled.ndim)), reversed(counts), strict=False):
-        if count != 1:
-            tiled = _multiply_axis(tiled, axis, count, in_runs=False)
-    return ops.cast(tiled, x.dtype) if tiled is start else tiled
+    lengths = (1,) * (len(counts) - x.ndim) + x.shape
+    pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, lengths, strict=True))
+    if any(count < 0 for count in counts):
+        raise error(ValueError, f"cannot repeat {counts} times")
+    # Each axis gets another before it to broadcast along. Those of length 1 are left out, to stay within the limit.
+    steps = [step for count, length in pairs for step in ((1, count), (length, length)) if step != (1, 1)]
+    spread = ops.broadcast_to(ops.reshape(x, [step[0] for step in steps]), [step[1] for step in steps])
+    return ops.reshape(spread, [count * length for count, length in pairs], copy=True)
 
 
 def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:

@@ -8,7 +8,7 @@ from arrayx import ops
 from arrayx._conversion import as_arrays, asarray, is_weak
 from arrayx._dtypes import int64
 from arrayx._standard.elementwise import saturate
-from arrayx.devices import common_device
+from arrayx.devices import META, common_device
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -73,6 +73,18 @@ def unique_inverse(x: Array, /) -> UniqueInverseResult:
     return UniqueInverseResult(everything.values, everything.inverse_indices)
 
 
+def _by_table(values: Array, ordered: Array) -> Array | None:
+    """Look integers up in a table, if the members' range is no larger than a few times the data."""
+    if {values.dtype.kind, ordered.dtype.kind} != {"i"} or ordered._tracker is not None or ordered.device is META:
+        return None
+    low, high = int(ordered[0]) - 1, int(ordered[-1]) + 1  # the two ends stand for all that is beyond them
+    if high - low > 6 * (values.size + ordered.size) or max(-low, high) >= 2**62:
+        return None
+    table = ops.zeros(high - low + 1, dtype=bool, device=ordered.device)
+    table[asarray(ordered, dtype=int64) - low] = True
+    return ops.gather(table, (ops.clamp(asarray(values, dtype=int64), low, high) - low,), 0)
+
+
 def isin(x1: Array | complex, x2: Array | complex, /, *, invert: bool = False) -> Array:
     """Return whether each element of `x1` equals some element of `x2`, or with `invert`, whether it equals none."""
     compare = ops.not_equal if invert else ops.equal
@@ -84,6 +96,8 @@ def isin(x1: Array | complex, x2: Array | complex, /, *, invert: bool = False) -
     if members.size == 0:
         return ops.full(values.shape, bool(invert), device=common_device((values, members)))
     ordered = ops.sort(ops.reshape(members, -1))
+    if (found := _by_table(values, ordered)) is not None:
+        return ~found if invert else found
     # Promotion would take int64 and uint64 to a float, which cannot tell all their values apart.
     keys = saturate(values, ordered.dtype) if {values.dtype.kind, ordered.dtype.kind} == {"i", "u"} else values
     nearest = ops.minimum(ops.bisect(ordered, keys, False), ordered.size - 1)
