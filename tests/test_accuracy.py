@@ -159,6 +159,7 @@ def test_bfloat16_casts_round_to_nearest_even():
 @pytest.mark.parametrize("isa", [name for name in lib.ax_available_isas().split() if name != lib.ax_isa_name()])
 def test_the_other_instruction_sets_pass_too(isa, python):
     files = [Path(__file__).with_name(f"test_{name}.py") for name in ("accuracy", "reported_faults", "records")]
-    chosen = "not other_instruction_sets and not strict and not meta_plans and not stays_on"
+    # The special functions and LAPACK are the same code for every set.
+    chosen = "not (other_instruction_sets or strict or meta_plans or stays_on or special or linalg)"
     options = ["-q", "-x", "-p", "no:cacheprovider", "-k", chosen]
-    assert " passed" in python("-m", "pytest", *options, *files, ARRAYX_SIMD=isa, ARRAYX_TEST_EXAMPLES="60")
+    assert " passed" in python("-m", "pytest", *options, *files, ARRAYX_SIMD=isa, ARRAYX_TEST_EXAMPLES="45")

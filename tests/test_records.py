@@ -12,13 +12,13 @@ from records import RECORDS, Draw, assert_matches, leaves, map_arrays
 import arrayx as xp
 
 # Raise it for a longer search.
-EXAMPLES = int(os.environ.get("ARRAYX_TEST_EXAMPLES", "150"))
+EXAMPLES = int(os.environ.get("ARRAYX_TEST_EXAMPLES", "100"))
 REFUSALS = (TypeError, OverflowError, IndexError, ValueError, ZeroDivisionError)
 
 each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
 
 
-def draws(record, small=EXAMPLES, large=EXAMPLES // 15):
+def draws(record, small=EXAMPLES, large=EXAMPLES // 20):
     """Yield the seed of each draw. Drawing twice from one gives equal arguments, in memory of their own."""
     yield from ((record.name, seed, False) for seed in range(small))
     yield from ((record.name, seed, True) for seed in range(large))

@@ -76,7 +76,7 @@ def run_below(row: Row, args: tuple[Any, ...]) -> Any:
     """Run a row past the interpreters: on the highest level that tracks an operand, or else on the backend."""
     if row.kind == "defdevice":
         return BACKENDS[args[-1].type].run(row.name, args)
-    return getattr(backend_among(tuple(_arrays(row, args))), row.name)(*args)
+    return getattr(backend_among(tuple(_arrays(row, args))) or BACKENDS["cpu"], row.name)(*args)
 
 
 class _Dispatcher(Primitives):

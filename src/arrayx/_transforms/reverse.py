@@ -256,6 +256,7 @@ class Reverse(Differentiating):
         getattr(ops, name)(self.unwrap(target), *where, self.unwrap(value))
         tracker = target._tracker if self.owns(target) else None
         root = separate(target, True) if tracker is None else tracker.value
+        is_spent = tracker is not None and tracker.node.parents is None
         node = _Write(root, (tracker and tracker.node, value_node))
         if tracker is None:
             tracker = ReverseTracker(self, root, node)
@@ -263,8 +264,8 @@ class Reverse(Differentiating):
             set_tracker(target, tracker)
         tracker.node = node
         node.name, node.where, node.place = name, kept, None if target._is_root else locate(target)
-        if name == "assign" and (node.place is None or covers(node.place[1], node.place[0])):
-            node.parents = None, value_node  # nothing of the past is left, so its graph may be freed
+        if is_spent and name == "assign" and (node.place is None or covers(node.place[1], node.place[0])):
+            node.parents = None, value_node  # nothing of the past is left, so its freed graph is not missed
         if local.state.anomaly:
             node.origin = caller()
 
