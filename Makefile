@@ -50,7 +50,7 @@ examples: build .venv/.group-downstream
 	$(VENV_PYTHON) examples/digits_with_sklearn.py
 
 bench: build .venv/.group-bench
-	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs)
+	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs grad)
 
 clean:
 	rm -rf .venv build dist
