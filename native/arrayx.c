@@ -238,6 +238,10 @@ ax_array *arrayx_argsort(const ax_array *x, int64_t axis, bool descending, __att
     return ax_sort(x, axis, descending, true);
 }
 
+ax_array *arrayx_ranked(const ax_array *x, const ax_array *ranks) {
+    return together(x, ranks) ? ax_ranked(x, ranks) : NULL;
+}
+
 ax_array *arrayx_bisect(const ax_array *ordered, const ax_array *values, bool right) {
     return together(ordered, values) ? ax_bisect(ordered, values, right) : NULL;
 }

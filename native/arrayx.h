@@ -158,6 +158,7 @@ ax_array *arrayx_cumulative_prod(const ax_array *x, const int64_t *axis, const a
 
 ax_array *arrayx_sort(const ax_array *x, int64_t axis, bool descending, bool stable);
 ax_array *arrayx_argsort(const ax_array *x, int64_t axis, bool descending, bool stable);
+ax_array *arrayx_ranked(const ax_array *x, const ax_array *ranks);
 ax_array *arrayx_bisect(const ax_array *ordered, const ax_array *values, bool right);
 
 ax_array *arrayx_matmul(const ax_array *x1, const ax_array *x2);

@@ -17,6 +17,7 @@ UNARY = [
     "asinh",
     "atan",
     "atanh",
+    "cbrt",
     "cos",
     "cosh",
     "exp",
@@ -87,10 +88,29 @@ def test_functions_of_two_arguments_are_within_2_ulp(name, dtype):
 
 
 @each_float
-@pytest.mark.parametrize("exponent", [2, 3, -1, 0.5, 1, 0, -2, 4, -1.5, 7, -13, 64])
+@pytest.mark.parametrize("exponent", [2, 3, -1, 0.5, 1, 0, -2, 4, -0.5, -1.5, 7, -13, 31, 64])
 def test_powers_with_a_scalar_exponent_are_within_2_ulp(exponent, dtype):
     x = spread(np.random.default_rng(2), dtype)
     assert_within(2, xp.asarray(x) ** exponent, extended("pow", x, np.full(1, exponent)), x)
+
+
+@each_float
+def test_erf_is_within_2_ulp(dtype):
+    x = spread(np.random.default_rng(4), dtype)[:: COUNT // 400]
+    with mpmath.workprec(80):
+        exact = np.array([np.longdouble(mpmath.nstr(mpmath.erf(float(each)), 22)) for each in x])
+    assert_within(2, xp.special.erf(xp.asarray(x)), exact, x)
+
+
+@pytest.mark.parametrize("divisor", [1, 2, 7, 1000, 2**31 + 1, 2**50 - 1, 2**50, 2**62, 0, -1, -7])
+def test_division_by_one_integer_is_exact(divisor):
+    rng = np.random.default_rng(5)
+    with np.errstate(all="ignore"):
+        for reach in (2**10, 2**50, 2**63):
+            x = rng.integers(-reach, reach, 1000)
+            x = np.concatenate([x, *(x // divisor * divisor + step for step in (-1, 0, 1))])
+            np.testing.assert_array_equal(xp.asarray(x) // divisor, x // divisor)
+            np.testing.assert_array_equal(xp.asarray(x) % divisor, x % divisor)
 
 
 ELEMENTWISE = [row for row in xp.ops.table() if row.formula and "f" in row.formula.category.kinds]
@@ -158,8 +178,11 @@ def test_bfloat16_casts_round_to_nearest_even():
 
 @pytest.mark.parametrize("isa", [name for name in lib.ax_available_isas().split() if name != lib.ax_isa_name()])
 def test_the_other_instruction_sets_pass_too(isa, python):
-    files = [Path(__file__).with_name(f"test_{name}.py") for name in ("accuracy", "reported_faults", "records")]
-    # The special functions and LAPACK are the same code for every set.
+    files = [
+        Path(__file__).with_name(f"test_{name}.py")
+        for name in ("accuracy", "reported_faults", "records", "large_matrices", "long_sorts", "long_lines")
+    ]
+    # Most special functions are the same code for every set, and the large matrices stand for `linalg`.
     chosen = "not (other_instruction_sets or strict or meta_plans or stays_on or special or linalg)"
     options = ["-q", "-x", "-p", "no:cacheprovider", "-k", chosen]
     assert " passed" in python("-m", "pytest", *options, *files, ARRAYX_SIMD=isa, ARRAYX_TEST_EXAMPLES="45")

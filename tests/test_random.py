@@ -72,6 +72,13 @@ def test_permutations_are_uniform(rng):
     assert sorted(rng.permutation([[1, 2, 3], [4, 5, 6]], axis=1).T.tolist()) == [[1, 4], [2, 5], [3, 6]]
 
 
+def test_a_sample_of_very_many_items_is_distinct_and_uniform(rng):
+    assert rng.choice(10**15, 3, replace=False).shape == (3,)
+    picks = np.asarray(rng.choice(20_000_000, 200_000, replace=False))  # about a thousand first draws repeat
+    assert np.unique(picks).size == picks.size
+    assert stats.chisquare(np.bincount(picks // 1_000_000 * 2 + np.arange(picks.size) // 100_000)).pvalue > LEAST_P
+
+
 def test_choice_follows_its_probabilities(rng):
     p = np.array([0.5, 0, 0.2, 0.3])
     assert stats.chisquare(np.bincount(np.asarray(rng.choice(4, N, p=p)))[p > 0], N * p[p > 0]).pvalue > LEAST_P

@@ -144,10 +144,7 @@ def test_stays_on_its_device_and_leaves_its_arguments_alone(record):
                 assert not any(out._base is x._base for x in passed), Lazy(record, seed)
 
 
-OWN_KERNELS = {name: record for name, record in RECORDS.items() if not record.on_blas}
-
-
-@pytest.mark.parametrize("record", OWN_KERNELS.values(), ids=OWN_KERNELS)
+@pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
 def test_gives_the_same_bits_on_any_number_of_threads(record):
     exact = dataclasses.replace(record, ulps=0, normwise=False, signed_zeros=True)
     for seed in draws(record, 0, EXAMPLES // 30):

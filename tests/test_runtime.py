@@ -133,6 +133,9 @@ def test_import_loads_neither_numpy_nor_blas(python):
 
 @pytest.mark.parametrize("order", ["scipy.linalg, arrayx", "arrayx, scipy.linalg"])
 def test_scipy_and_arrayx_each_keep_their_own_blas(order, python):
-    steps = {"arrayx": "arrayx.linalg.det(2 * arrayx.eye(40))", "scipy.linalg": "scipy.linalg.det([[2, 0], [0, 2]])"}
+    steps = {
+        "arrayx": "arrayx.prod(arrayx.linalg.eigvalsh(2 * arrayx.eye(40)))",
+        "scipy.linalg": "scipy.linalg.det([[2, 0], [0, 2]])",
+    }
     code = "; ".join(f"import {name}; print(round(float({steps[name]})))" for name in order.split(", ") * 2)
     assert sorted(map(int, python("-c", code).split())) == [4, 4, 2**40, 2**40]

@@ -1,6 +1,7 @@
 """Write `native/kernels/coefficients.h`: the constants and polynomials of the vector maths.
 
-Each polynomial interpolates its function at Chebyshev nodes, which is within a small factor of the best fit.
+Each polynomial fits its function at Chebyshev nodes, which is within a small factor of the best fit. It interpolates,
+or where errors matter unequally, has the least weighted squares.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,8 @@ class Fit(NamedTuple):
     meaning: str
     function: Callable[[Any], Any]
     interval: tuple[Any, Any]
-    terms: tuple[int, int]  # in single and in double precision
+    terms: tuple[int, int]  # in single and in double precision; 0 where it is not used
+    weight: Callable[[Any], Any] | None = None
 
 
 def in_square(meaning: str, function: Callable[[Any], Any], reach: Any, terms: tuple[int, int]) -> Fit:
@@ -27,16 +29,26 @@ def in_square(meaning: str, function: Callable[[Any], Any], reach: Any, terms: t
     return Fit(f"{meaning}, in x^2", lambda z: function(mp.sqrt(z)), (0, mp.mpf(reach) ** 2), terms)
 
 
+def scaled_erfc(x: Any) -> Any:
+    a = 4 * (1 + x) / (1 - x)
+    return (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a)
+
+
 HALF_OCTAVE = mp.log(2) / 2 * 1.001
 LOG_REACH = (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)
+LOG_RANGE = (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1)
 EIGHTH_TURN = mp.pi / 4 * 1.01
 
 FITS = {
-    "EXP": Fit("(exp(x) - 1 - x) / x^2", lambda x: mp.hyp1f1(1, 3, x) / 2, (-HALF_OCTAVE, HALF_OCTAVE), (6, 11)),
+    "EXP": Fit(
+        "(exp(x) - 1 - x) / x^2", lambda x: mp.hyp1f1(1, 3, x) / 2, (-HALF_OCTAVE, HALF_OCTAVE), (5, 10), lambda x: x**2
+    ),
+    "EXP_TAIL": Fit("the same, more closely", lambda x: mp.hyp1f1(1, 3, x) / 2, (-HALF_OCTAVE, HALF_OCTAVE), (6, 11)),
     "SINH": in_square("(sinh(x) - x) / x^3", lambda x: (mp.sinh(x) - x) / x**3, HALF_OCTAVE, (3, 5)),
     "COSH": in_square("(cosh(x) - 1) / x^2", lambda x: (mp.cosh(x) - 1) / x**2, HALF_OCTAVE, (3, 6)),
-    "TANH": in_square("(tanh(x) - x) / x^3", lambda x: (mp.tanh(x) - x) / x**3, 0.5625, (5, 11)),
-    "LOG": in_square("2 (atanh(x) - x) / x^3", lambda x: 2 * (mp.atanh(x) - x) / x**3, LOG_REACH, (3, 7)),
+    "TANH": in_square("(tanh(x) - x) / x^3", lambda x: (mp.tanh(x) - x) / x**3, 0.625, (5, 12)),
+    "LOG": in_square("2 (atanh(x) - x) / x^3", lambda x: 2 * (mp.atanh(x) - x) / x**3, LOG_REACH, (0, 7)),
+    "LOG1P": Fit("(log(1 + x) - x) / x^2", lambda x: (mp.log1p(x) - x) / x**2, LOG_RANGE, (9, 0), abs),
     "LOG_BEYOND_CUBE": in_square(
         "2 (atanh(x) - x - x^3 / 3) / x^5", lambda x: 2 * (mp.atanh(x) - x - x**3 / 3) / x**5, LOG_REACH, (3, 8)
     ),
@@ -44,6 +56,11 @@ FITS = {
     "COS": in_square("(cos(x) - 1 + x^2 / 2) / x^4", lambda x: (mp.cos(x) - 1 + x**2 / 2) / x**4, EIGHTH_TURN, (3, 6)),
     "ASIN": in_square("(asin(x) - x) / x^3", lambda x: (mp.asin(x) - x) / x**3, 0.5, (6, 13)),
     "ATAN": in_square("(atan(x) - x) / x^3", lambda x: (mp.atan(x) - x) / x**3, 1, (9, 21)),
+    "ERF": in_square("(erf(x) - x) / x", lambda x: mp.erf(x) / x - 1, 1, (7, 13)),
+    "LOG_ERFC": Fit(
+        "log(erfc(1 + x))", lambda x: mp.log(mp.erfc(1 + x)), (0, 5), (8, 19), lambda x: mp.erfc(1 + x) ** 0.75
+    ),
+    "ERFC": Fit("(1 + 2a) exp(a^2) erfc(a), for x = (a - 4) / (a + 4)", scaled_erfc, (-0.8, 0.75), (0, 22)),
 }
 
 # Each is written as a sum of this many floats.
@@ -51,6 +68,7 @@ CONSTANTS = {
     "LN2": (mp.log(2), 2),
     "INVERSE_LN2": (1 / mp.log(2), 2),
     "INVERSE_LN10": (1 / mp.log(10), 2),
+    "LOG10_OF_2": (mp.log10(2), 2),
     "HALF_PI": (mp.pi / 2, 3),
     "TWO_THIRDS": (mp.mpf(2) / 3, 2),
 }
@@ -68,11 +86,21 @@ def as_sum(value: Any, count: int, bits: int) -> list[float]:
     return parts
 
 
+def fitted(fit: Fit, terms: int) -> list[Any]:
+    """Return the coefficients, lowest power first."""
+    if fit.weight is None or not terms:
+        return list(reversed(mp.chebyfit(fit.function, fit.interval, terms))) if terms else []
+    (low, high), count = fit.interval, 8 * terms
+    nodes = [low + (high - low) * (1 + mp.cospi(mp.mpf(2 * i + 1) / (2 * count))) / 2 for i in range(count)]
+    powers = mp.matrix([[fit.weight(x) * x**power for power in range(terms)] for x in nodes])
+    return list(mp.qr_solve(powers, mp.matrix([fit.weight(x) * fit.function(x) for x in nodes]))[0])
+
+
 def declarations(name: str, values: list[list[float]]) -> str:
     text = ""
     for (dtype, c_type, _, suffix), numbers in zip(PRECISIONS, values, strict=True):
         lines = "".join(f"    {number!r}{suffix},\n" for number in numbers)
-        text += f"static const {c_type} {name}_{dtype}[] = {{\n{lines}}};\n"
+        text += f"static const {c_type} {name}_{dtype}[] = {{\n{lines}}};\n" * bool(numbers)
     return text
 
 
@@ -82,7 +110,7 @@ def header() -> str:
         text += "\n" + declarations(name, [as_sum(value, count, bits) for _, _, bits, _ in PRECISIONS])
     for name, fit in FITS.items():
         polynomials = [
-            [rounded(each, bits) for each in reversed(mp.chebyfit(fit.function, fit.interval, terms))]
+            [rounded(each, bits) for each in fitted(fit, terms)]
             for (_, _, bits, _), terms in zip(PRECISIONS, fit.terms, strict=True)
         ]
         text += f"\n/* {fit.meaning}; lowest power first */\n" + declarations(name, polynomials)

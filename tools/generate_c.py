@@ -10,7 +10,12 @@ from codegen.table import ROOT
 
 
 def main(folder: Path) -> None:
-    headers = {"entries": loops.entries(), "ops": loops.properties(), "loops": loops.loops()}
+    headers = {
+        "entries": loops.entries(),
+        "ops": loops.properties(),
+        "loops": loops.loops(vectorised=False),
+        "vector_loops": loops.loops(vectorised=True),
+    }
     for name, lines in headers.items():
         (folder / f"elementwise_{name}.h").write_text("\n".join(lines) + "\n")
     interface = re.sub(r"^#.*$", "", (ROOT / "native" / "arrayx.h").read_text(), flags=re.MULTILINE)

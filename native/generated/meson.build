@@ -1,7 +1,7 @@
 # The C that follows from the op table. It is written to the build folder, and never committed.
 root = meson.project_source_root()
 generated = custom_target(
-  output: ['elementwise_entries.h', 'elementwise_ops.h', 'elementwise_loops.h', 'core.c'],
+  output: ['elementwise_entries.h', 'elementwise_ops.h', 'elementwise_loops.h', 'elementwise_vector_loops.h', 'core.c'],
   command: [python, '-B', root / 'tools/generate_c.py', '@OUTDIR@'],
   depend_files: files(
     root / 'native/arrayx.h',

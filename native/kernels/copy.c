@@ -1,6 +1,6 @@
 /* Moves elements between layouts, whatever they mean. */
-#include "kernels/element.h"
-#include "kernels/isa.h"
+#include "kernels/vector.h"
+#include "runtime/memory.h"
 
 /* For at least one vector. The C library's string instructions are several times slower on some CPUs when the two
  * addresses are a few bytes apart within a page, as those of a shifted slice are. */
@@ -14,6 +14,29 @@ static void copy_run(char *to, const char *from, int64_t bytes) {
         __asm__("" ::: "memory"); /* or the compiler calls the library after all */
     }
     *(chunk *)(to + bytes - width) = *(const chunk *)(from + bytes - width);
+}
+
+/* For a short run of a multiple of 4 bytes. */
+AX_INLINE void copy_words(char *to, const char *from, int64_t bytes) {
+    const int64_t width = AX_VECTOR_BYTES;
+    if (bytes < width) {
+        ax_store_part(to, bytes, ax_load_part(from, bytes));
+        return;
+    }
+    for (int64_t i = 0; i < bytes; i += width) {
+        int64_t at = ax_min(i, bytes - width);
+        *(ax_vector_bytes *)(to + at) = *(const ax_vector_bytes *)(from + at);
+    }
+}
+
+static void list_places(int64_t n, int64_t selected, int64_t *out, int64_t first, const uint8_t *mask) {
+    int64_t *end = out + selected, i = 0;
+    for (; i + 64 <= n; i += 64) {
+        uint64_t bits = ax_nonzero_bytes(mask + i);
+        if (__builtin_popcountll(bits) > end - out) break;
+        for (; bits; bits &= bits - 1) *out++ = first + i + __builtin_ctzll(bits);
+    }
+    for (; i < n && out < end; i++) *out = first + i, out += mask[i] != 0;
 }
 
 #define SUFFIX U8
@@ -43,4 +66,5 @@ void AX_FOR_ISA(ax_install_copies)(ax_kernel_table *table) {
     INSTALL(2, U32);
     INSTALL(3, U64);
     INSTALL(4, U128);
+    table->list_places = list_places;
 }

@@ -19,6 +19,8 @@ static void FN(copy_by_rows)(int64_t rows, int64_t cols, ax_plane to, ax_plane f
         FN(copy_rows)(rows, cols, to, to.col, from, from.col);
     } else if (from.col == SIZE && cols * SIZE >= LONG_RUN_BYTES) {
         for (int64_t r = 0; r < rows; r++) copy_run(to.data + r * to.row, from.data + r * from.row, cols * SIZE);
+    } else if (from.col == SIZE && SIZE >= 4) {
+        for (int64_t r = 0; r < rows; r++) copy_words(to.data + r * to.row, from.data + r * from.row, cols * SIZE);
     } else if (from.col == 0) {
         for (int64_t r = 0; r < rows; r++) {
             T value = *(const T *)(from.data + r * from.row), *row = (T *)(to.data + r * to.row);
@@ -81,20 +83,43 @@ static void FN(transpose)(int64_t rows, int64_t cols, ax_plane to, ax_plane from
         }
 }
 
+#if SIZE < 16
+/* Fills each of several short rows, which follow one another, with its own element. A vector may run over into the next
+ * rows, which are written later. */
+static void FN(spread)(int64_t rows, int64_t cols, ax_plane to, ax_plane from) {
+    typedef FN(ax) vector AX_VECTOR;
+    int64_t safe = ax_max(0, rows - ax_ceil_div(LANES, cols));
+    for (int64_t r = 0; r < safe; r++) {
+        vector value = *(const T *)(from.data + r * from.row) + (vector){0}, *row = (vector *)(to.data + r * to.row);
+        row[0] = value;
+        for (int64_t c = 1; c * LANES < cols; c++) row[c] = value;
+    }
+    FN(copy_rows)(rows - safe, cols, ax_plane_from(to, safe, 0), SIZE, ax_plane_from(from, safe, 0), 0);
+}
+#endif
+
 static void FN(copy)(int64_t rows, int64_t cols, ax_plane to, ax_plane from) {
-    bool dense_columns = to.col != SIZE && to.row == SIZE;
+    bool dense_columns = to.col != SIZE && to.row == SIZE, is_run = to.col == SIZE && to.row == cols * SIZE;
     if (dense_columns && rows > 1) {
         FN(copy)(cols, rows, ax_transposed(to), ax_transposed(from));
     } else if (to.col == SIZE && from.row == SIZE && from.col != SIZE && from.col && rows >= SIDE && cols >= SIDE) {
         FN(transpose)(rows, cols, to, from);
-    } else if (cols < 8 && rows > 2 * cols) {
+    } else if (is_run && from.row == 0 && rows > 8 && cols < 64) {
+        FN(copy_by_rows)(1, cols, to, from);
+        for (int64_t done = 1; done < rows; done *= 2)
+            memcpy(to.data + done * to.row, to.data, ax_min(done, rows - done) * to.row);
+#if SIZE < 16
+    } else if (is_run && from.col == 0 && rows > 2 && cols > 1 && cols <= 16 * LANES) {
+        FN(spread)(rows, cols, to, from);
+#endif
+    } else if (cols < (to.col == SIZE && from.col == SIZE && SIZE >= 4 ? 3 : 8) && rows > 2 * cols) {
         FN(copy_by_rows)(cols, rows, ax_transposed(to), ax_transposed(from));
     } else {
         FN(copy_by_rows)(rows, cols, to, from);
     }
 }
 
-/* Every element is written, and the position moves on only past the selected ones, so there is no branch to miss. */
+/* No branch depends on a single element of the mask. */
 static void FN(compress)(int64_t n, int64_t selected, void *out, const void *in, const uint8_t *mask) {
     T *to = out, *end = to + selected;
     const T *from = in;
@@ -113,6 +138,10 @@ static void FN(compress)(int64_t n, int64_t selected, void *out, const void *in,
         _mm512_storeu_si512(to, _mm512_maskz_compress_epi64(chosen, _mm512_loadu_si512(from + i)));
         to += __builtin_popcount(chosen);
     }
+#else
+    for (; i + 64 <= n && end - to >= 64; i += 64)
+        for (uint64_t bits = ax_nonzero_bytes(mask + i); bits; bits &= bits - 1)
+            *to++ = from[i + __builtin_ctzll(bits)];
 #endif
     for (; i < n && to < end; i++) {
         *to = from[i];

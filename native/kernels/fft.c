@@ -1,6 +1,5 @@
 /* The arithmetic of Fourier transforms. Each vector lane holds a different line. */
-#include "kernels/element.h"
-#include "kernels/isa.h"
+#include "kernels/vector.h"
 
 #include <math.h>
 

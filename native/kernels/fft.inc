@@ -4,11 +4,9 @@
  * turns that into the inverse. */
 
 #define T FN(ax)
-#define V FN(vector)
+#define V FN(ax_vector)
 #define POINT FN(point)
 #define LANES ((int)(AX_VECTOR_BYTES / sizeof(T)))
-
-typedef T V AX_VECTOR;
 
 typedef struct {
     V re, im;
@@ -19,7 +17,10 @@ AX_INLINE void FN(store)(V *at, bool swap, POINT x) { at[swap] = x.re, at[!swap]
 AX_INLINE POINT FN(plus)(POINT a, POINT b) { return (POINT){a.re + b.re, a.im + b.im}; }
 AX_INLINE POINT FN(minus)(POINT a, POINT b) { return (POINT){a.re - b.re, a.im - b.im}; }
 AX_INLINE POINT FN(times_minus_i)(POINT a) { return (POINT){a.im, -a.re}; }
-AX_INLINE POINT FN(times)(POINT a, const T *w) { return (POINT){a.re * w[0] - a.im * w[1], a.re * w[1] + a.im * w[0]}; }
+AX_INLINE V FN(plus_times)(V sum, V x, T factor) { return FN(ax_multiply_add)(x, AX_SPLAT(V, factor), sum); }
+AX_INLINE POINT FN(times)(POINT a, const T *w) {
+    return (POINT){FN(plus_times)(a.re * w[0], a.im, -w[1]), FN(plus_times)(a.re * w[1], a.im, w[0])};
+}
 
 AX_INLINE void FN(transform_4)(POINT *y, POINT a, POINT b, POINT c, POINT d) {
     POINT even = FN(plus)(a, c), odd = FN(plus)(b, d);
@@ -59,8 +60,10 @@ AX_INLINE void FN(transform_odd)(int radix, POINT *y, POINT *x, const T *roots) 
         AX_UNROLL(3)
         for (int j = 1; j <= radix / 2; j++) {
             turn += turn + k < radix ? k : k - radix;
-            even.re += x[j].re * roots[2 * turn], even.im += x[j].im * roots[2 * turn];
-            odd.re -= x[radix - j].im * roots[2 * turn + 1], odd.im += x[radix - j].re * roots[2 * turn + 1];
+            const T *root = roots + 2 * turn;
+            even = (POINT){FN(plus_times)(even.re, x[j].re, root[0]), FN(plus_times)(even.im, x[j].im, root[0])};
+            odd = (POINT){FN(plus_times)(odd.re, x[radix - j].im, -root[1]),
+                          FN(plus_times)(odd.im, x[radix - j].re, root[1])};
         }
         y[k] = FN(plus)(even, odd), y[radix - k] = FN(minus)(even, odd);
     }
@@ -194,8 +197,23 @@ static void FN(untangle)(int64_t half, int64_t begin, int64_t end, bool to_real,
     }
 }
 
-static const ax_fft_kernels FN(kernels) = {LANES,     FN(split), FN(merge),    FN(pass),
-                                           FN(twist), FN(scale), FN(modulate), FN(untangle)};
+/* The same for a whole bundle, which has room for `half + 1` points. */
+static void FN(untangle_bundle)(int64_t half, bool to_real, bool inverse, void *bundle, const void *roots) {
+    T f = to_real ? 1 : 0.5, t = to_real ? 1 : -0.5, sign = inverse ? -1 : 1;
+    POINT *x = bundle;
+    V first = x[0].re, second = to_real ? x[half].re : x[0].im;
+    x[0] = (POINT){first + second, to_real ? (V)(first - second) : (V){0}}, x[half] = (POINT){first - second, {0}};
+    for (int64_t k = 1; k <= half / 2; k++) {
+        POINT a = x[k], b = {x[half - k].re, -x[half - k].im};
+        const T *root = (const T *)roots + 2 * k;
+        T w[] = {2 * k == half ? 0 : t * root[0], t * sign * (2 * k == half ? -1 : root[1])};
+        POINT sum = {f * (a.re + b.re), f * (a.im + b.im)}, gap = FN(times)(FN(minus)(a, b), w);
+        x[k] = (POINT){sum.re - gap.im, sum.im + gap.re}, x[half - k] = (POINT){sum.re + gap.im, gap.re - sum.im};
+    }
+}
+
+static const ax_fft_kernels FN(kernels) = {LANES,     FN(split),    FN(merge),    FN(pass),           FN(twist),
+                                           FN(scale), FN(modulate), FN(untangle), FN(untangle_bundle)};
 
 #undef T
 #undef V

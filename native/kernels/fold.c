@@ -1,5 +1,7 @@
 /* The reductions of one tile. Sums and products of floats accumulate in double precision. */
 #include "kernels/scalar.h"
+#include "kernels/vector.h"
+#include "runtime/memory.h"
 
 /* A fold is a term for each element, and a way to combine two of them. */
 #define PLAIN(x, operand) (x)
@@ -131,41 +133,29 @@ EACH_ORDERED_DTYPE(DEFINE_EXTREMES)
 
 // clang-format on
 
-#if defined(__AVX2__)
+#if AX_HAS_FMA
+enum { AHEAD_BYTES = 2048 };
+
 #define SUFFIX F32
-#define PACKED ps
-#include "kernels/fold_avx2.inc"
+#define PICK(single, double_) single
+#include "kernels/lanes.inc"
+#include "kernels/fold_lines.inc"
 
 #define SUFFIX F64
-#define PACKED pd
-#include "kernels/fold_avx2.inc"
+#define PICK(single, double_) double_
+#include "kernels/lanes.inc"
+#include "kernels/fold_lines.inc"
+#endif
 
-/* Widening straight from memory spares the shuffles that the compiler would use. */
-static void quick_sum_F32(const ax_fold_tile *t) {
-    enum { VECTORS = 8, STEP = 4 * VECTORS };
-    if (t->length < STEP) {
-        SUM_along_F32(t);
-        return;
-    }
-    for (int64_t line = 0, whole = t->length / STEP * STEP; line < t->lines; line++) {
-        const float *x = (const float *)(t->in + line * t->pitch);
-        __m256d sums[VECTORS] = {0};
-        for (int64_t i = 0; i < whole; i += STEP) {
-            __builtin_prefetch(x + i + 512);
-            __builtin_prefetch(x + i + 528);
-            AX_UNROLL(8)
-            for (int j = 0; j < VECTORS; j++) {
-                /* The sum goes through the multipliers, as the conversions keep the adders busy. */
-                __m256d wide = _mm256_cvtps_pd(_mm_loadu_ps(x + i + 4 * j));
-                sums[j] = _mm256_fmadd_pd(wide, _mm256_set1_pd(1), sums[j]);
-            }
-        }
-        __m256d all = ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
-        double rest = whole < t->length ? SUM_line_F32(t->length - whole, x + whole, 0) : 0;
-        ((double *)t->out)[line] = (all[0] + all[2]) + (all[1] + all[3]) + rest;
+static void count_along(const ax_fold_tile *t) {
+    for (int64_t line = 0, length = t->length; line < t->lines; line++) {
+        const uint8_t *x = (const uint8_t *)t->in + line * t->pitch;
+        int64_t count = 0, i = 0;
+        for (; i + 64 <= length; i += 64) count += __builtin_popcountll(ax_nonzero_bytes(x + i));
+        for (; i < length; i++) count += x[i] != 0;
+        ((int64_t *)t->out)[line] = count;
     }
 }
-#endif
 
 // clang-format off
 #define INSTALL(name, From, To, ...) \
@@ -176,10 +166,10 @@ static void quick_sum_F32(const ax_fold_tile *t) {
 void AX_FOR_ISA(ax_install_folds)(ax_kernel_table *table) {
     EACH_ARITHMETIC_FOLD(INSTALL)
     EACH_ORDERED_DTYPE(INSTALL_EXTREMES)
-#if defined(__AVX2__)
-    install_quick_extremes_F32(table);
-    install_quick_extremes_F64(table);
-    if (AX_VECTOR_BYTES == 32) table->fold[AX_FOLD_SUM][AX_F32].along = quick_sum_F32;
+    table->fold[AX_FOLD_SUM][AX_BOOL].along = count_along;
+#if AX_HAS_FMA
+    install_quick_folds_F32(table);
+    install_quick_folds_F64(table);
 #endif
 }
 // clang-format on

@@ -4,7 +4,11 @@ void AX_FOR_ISA(ax_install)(ax_kernel_table *table) {
     AX_FOR_ISA(ax_install_casts)(table);
     AX_FOR_ISA(ax_install_copies)(table);
     AX_FOR_ISA(ax_install_elementwise)(table);
+    AX_FOR_ISA(ax_install_elementary)(table);
+    AX_FOR_ISA(ax_install_by_scalar)(table);
     AX_FOR_ISA(ax_install_folds)(table);
     AX_FOR_ISA(ax_install_products)(table);
+    AX_FOR_ISA(ax_install_factoring)(table);
+    AX_FOR_ISA(ax_install_sorts)(table);
     AX_FOR_ISA(ax_install_fft)(table);
 }

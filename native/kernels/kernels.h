@@ -7,6 +7,14 @@
 /* Computes `n` dense, aligned elements from up to three inputs. `out` may be one of the inputs. */
 typedef void (*ax_loop)(int64_t n, void *out, const void *a, const void *b, const void *c);
 
+/* Loops for a second operand that is one number. */
+typedef struct {
+    ax_loop cube, half_power, inverse_half_power; /* these take no second operand, and the rest read `b[0]` */
+    ax_loop whole_power;                          /* for an exponent whose magnitude is from 2 to 31 */
+    ax_loop floor_divide, remainder;
+    ax_loop clamp; /* for bounds that are not NaN */
+} ax_scalar_loops;
+
 /* A matrix of elements; the strides are in bytes. */
 typedef struct {
     char *data;
@@ -50,11 +58,99 @@ typedef struct {
 
 /* Products */
 
-/* c = a @ b, for aligned operands and `k` of at least 1. The rows of `c` are dense. */
+/* c = a @ b, c += a @ b or c -= a @ b, for aligned operands and `k` of at least 1. The rows of `c` are dense. */
 typedef struct {
     int64_t m, n, k;
     ax_plane a, b, c;
+    enum { AX_SET, AX_ADD, AX_SUBTRACT } update;
+    bool conjugate_a, conjugate_b;
+    /* If `upper`, only the elements with column - row >= `diagonal` are wanted; some others may change too. */
+    bool upper;
+    int64_t diagonal;
 } ax_product;
+
+enum { AX_TINY = 4, AX_LONG_DOT = 32 };
+
+typedef struct {
+    void (*general)(const ax_product *product); /* uses the thread's room */
+    void (*dots)(const ax_product *product);    /* dense rows of `a` by dense columns of `b`, into any layout */
+    void (*blend)(const ax_product *product);   /* one row of `a` by dense rows of `b` */
+    void (*tiny)(const ax_product *product);    /* sets a real result, for `n` and `k` up to AX_TINY */
+    /* Adds to the dense vector `c` the share of `m` rows of a real symmetric matrix of order `k`, given by its upper
+     * triangle, in its product with the dense vector `b`. */
+    void (*symmetric)(const ax_product *product);
+} ax_product_kernels;
+
+/* Factorizations */
+
+/* row = (row - the sum of factors[l] * others[l]) / divisor, for dense rows of `count` elements. */
+typedef struct {
+    int64_t count, terms;
+    char *row;
+    const char *others;
+    int64_t pitch;
+    const char *factors;
+    int64_t factor_step;
+    bool conjugate;      /* the factors and the divisor */
+    const void *divisor; /* NULL for 1 */
+} ax_elimination;
+
+/* `count` small matrices side by side: the same element of each makes a dense row, and those rows follow one another in
+ * row-major order, `pitch` bytes apart. They are padded to a multiple of 64 bytes. */
+typedef struct {
+    int n, sides; /* `a` is `n` by `n`, and `b` is `n` by `sides` */
+    int64_t count, pitch;
+    char *a, *b;
+    char *notes; /* one more row */
+} ax_bundle;
+
+typedef struct {
+    void (*eliminate)(const ax_elimination *elimination);
+    /* LU with row pivoting of `n` dense columns, with `n` at most `m`. Returns whether a pivot was zero. */
+    bool (*factor_panel)(int64_t m, int n, char *panel, int64_t pitch, int *pivots);
+    void (*exchange)(int64_t bytes, char *first, char *second);
+    /* Real dtypes only. This leaves the pivots on the diagonal of `a`, the solution in `b`, and in the notes the sign
+     * of the row exchanges. */
+    void (*reduce_bundle)(const ax_bundle *bundle);
+    /* The notes are 0, or the order of the first leading minor that is not positive definite. */
+    void (*cholesky_bundle)(const ax_bundle *bundle, bool upper);
+} ax_factoring_kernels;
+
+/* Sorting, of signed integer keys */
+
+typedef struct {
+    int64_t flip; /* the bits that are inverted in each key */
+    bool is_floating;
+    /* Set by `encode`: the range of the keys, and whether a NaN or a negative zero was among the floats. */
+    int64_t least, most;
+    bool is_lossy;
+} ax_coding;
+
+/* Keys from `least` to `most`, and as much spare memory. After `patience` more splits at medians, their range is halved
+ * instead, which bounds the depth whatever the keys are. */
+typedef struct {
+    int64_t n;
+    char *keys, *spare;
+    int64_t least, most;
+    int patience;
+    bool into_spare; /* where the result goes */
+} ax_unsorted;
+
+/* One side of a split that has moved the keys to the spare memory, with `below` of them under the threshold. */
+static inline ax_unsorted ax_half_of(ax_unsorted u, int64_t size, int64_t threshold, int64_t below, bool upper) {
+    int64_t shift = upper ? below * size : 0;
+    return (ax_unsorted){upper ? u.n - below : below,    u.spare + shift, u.keys + shift, upper ? threshold : u.least,
+                         upper ? u.most : threshold - 1, u.patience - 1,  !u.into_spare};
+}
+
+typedef struct {
+    void (*encode)(int64_t n, void *keys, ax_coding *coding);
+    void (*decode)(int64_t n, void *keys, const ax_coding *coding);
+    int64_t (*choose_threshold)(const ax_unsorted *unsorted); /* above `least`, and at most `most` */
+    /* Moves the keys under the threshold to the front and the others to the back. Returns how many the first are. */
+    int64_t (*split)(int64_t n, void *to, const void *from, int64_t threshold);
+    void (*sort)(ax_unsorted unsorted);
+} ax_sort_kernels;
 
 /* Fourier transforms work on bundles: `n` points of several lines, as real[n][2][lanes]. */
 
@@ -83,6 +179,7 @@ typedef struct {
      * and that of `half` complex points that pair them up. `begin` is at least 1 and `end` at most (half + 1) / 2. */
     void (*untangle)(int64_t half, int64_t begin, int64_t end, bool to_real, bool inverse, void *line,
                      const void *roots);
+    void (*untangle_bundle)(int64_t half, bool to_real, bool inverse, void *bundle, const void *roots);
 } ax_fft_kernels;
 
 enum { AX_ITEMSIZE_COUNT = 5 };
@@ -91,15 +188,20 @@ enum { AX_ITEMSIZE_COUNT = 5 };
 typedef struct {
     ax_loop cast[AX_DTYPE_COUNT][AX_DTYPE_COUNT]; /* from, to */
     ax_loop elementwise[AX_OP_COUNT][AX_DTYPE_COUNT];
-    ax_loop cube[AX_DTYPE_COUNT], half_power[AX_DTYPE_COUNT]; /* `pow` with a scalar exponent */
-    ax_loop whole_power[AX_DTYPE_COUNT]; /* the same, reading a whole exponent other than 0 from `b[0]` */
+    ax_scalar_loops by_scalar[AX_DTYPE_COUNT];
     /* These two are indexed by the logarithm of the item size, and need no alignment. */
     void (*copy[AX_ITEMSIZE_COUNT])(int64_t rows, int64_t cols, ax_plane to, ax_plane from);
     /* Copies the elements whose mask byte is nonzero; there are `selected` of them among `n`. */
     void (*compress[AX_ITEMSIZE_COUNT])(int64_t n, int64_t selected, void *out, const void *in, const uint8_t *mask);
     ax_fold_kernel fold[AX_FOLD_COUNT][AX_DTYPE_COUNT];
-    void (*product[AX_DTYPE_COUNT])(const ax_product *product);
+    ax_product_kernels product[AX_DTYPE_COUNT];
     ax_fft_kernels fft[2]; /* single and double precision */
+    ax_factoring_kernels factoring[AX_DTYPE_COUNT];
+    ax_sort_kernels sort[2]; /* keys of 4 and of 8 bytes */
+    /* Writes `first + i` for each nonzero byte `i`; there are `selected` of them among `n`. */
+    void (*list_places)(int64_t n, int64_t selected, int64_t *out, int64_t first, const uint8_t *mask);
+    ax_loop holding[AX_OP_COUNT][AX_DTYPE_COUNT]
+                   [2]; /* `elementwise`, reading one element of the first or second input */
 } ax_kernel_table;
 
 extern ax_kernel_table ax_kernels;

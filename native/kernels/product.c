@@ -1,48 +1,45 @@
-/* Matrix products without BLAS: for integers, and for floats where its set-up would cost more than the work. */
-#include "kernels/scalar.h"
+/* Matrix products on one thread. */
+#include "kernels/vector.h"
+#include "runtime/memory.h"
+
+/* A block of the result has TALLEST rows of WIDEST vectors, which leaves registers for one row of `b` and a factor. */
+#define TALLEST 6
+#define WIDEST (AX_VECTOR_REGISTERS / 8)
+
+enum { BAND = 48 }; /* the rows of `a` that are copied at once, if they are not dense */
 
 #define SUFFIX F32
-#if defined(__AVX512F__)
-#define MULTIPLY_ADD _mm512_fmadd_ps
-#elif defined(__FMA__)
-#define MULTIPLY_ADD _mm256_fmadd_ps
-#endif
 #include "kernels/product.inc"
+#include "kernels/thin_product.inc"
+#undef SUFFIX
 
 #define SUFFIX F64
-#if defined(__AVX512F__)
-#define MULTIPLY_ADD _mm512_fmadd_pd
-#elif defined(__FMA__)
-#define MULTIPLY_ADD _mm256_fmadd_pd
-#endif
 #include "kernels/product.inc"
+#include "kernels/thin_product.inc"
+#undef SUFFIX
 
 #define SUFFIX I32
 #include "kernels/product.inc"
+#include "kernels/thin_product.inc"
+#undef SUFFIX
 
 #define SUFFIX I64
 #include "kernels/product.inc"
+#include "kernels/thin_product.inc"
+#undef SUFFIX
 
-#define DEFINE_COMPLEX(dtype)                                                                                          \
-    static void product_##dtype(const ax_product *p) {                                                                 \
-        for (int64_t i = 0; i < p->m; i++)                                                                             \
-            for (int64_t j = 0; j < p->n; j++) {                                                                       \
-                ax_##dtype sum = 0;                                                                                    \
-                for (int64_t l = 0; l < p->k; l++)                                                                     \
-                    sum += ax_complex_multiply(*(ax_##dtype *)ax_plane_from(p->a, i, l).data,                          \
-                                               *(ax_##dtype *)ax_plane_from(p->b, l, j).data);                         \
-                *(ax_##dtype *)ax_plane_from(p->c, i, j).data = sum;                                                   \
-            }                                                                                                          \
-    }
+#define SUFFIX C64
+#define REAL F32
+#include "kernels/complex_product.inc"
 
-DEFINE_COMPLEX(C64)
-DEFINE_COMPLEX(C128)
+#define SUFFIX C128
+#define REAL F64
+#include "kernels/complex_product.inc"
 
 void AX_FOR_ISA(ax_install_products)(ax_kernel_table *table) {
-    table->product[AX_I32] = product_I32;
-    table->product[AX_I64] = product_I64;
-    table->product[AX_F32] = product_F32;
-    table->product[AX_F64] = product_F64;
-    table->product[AX_C64] = product_C64;
-    table->product[AX_C128] = product_C128;
+#define INSTALL(dtype, ...)                                                                                            \
+    table->product[AX_##dtype] = (ax_product_kernels){product_##dtype, dots_##dtype, blend_##dtype, __VA_ARGS__}
+#define INSTALL_REAL(dtype) INSTALL(dtype, tiny_##dtype, symmetric_##dtype)
+    INSTALL_REAL(I32), INSTALL_REAL(I64), INSTALL_REAL(F32), INSTALL_REAL(F64);
+    INSTALL(C64, NULL, NULL), INSTALL(C128, NULL, NULL);
 }

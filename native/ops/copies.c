@@ -3,7 +3,7 @@
 
 ax_array *ax_transfer(const ax_array *x, int device) {
     if (device >= 0 && !ax_require_data(x)) return NULL;
-    ax_array *out = ax_new_like(x->ndim, x->shape, x->dtype, device, 1, &x);
+    ax_array *out = ax_new_like(x->ndim, x->shape, x->dtype, device, 1, &x, 0);
     if (out) ax_copy_into(out, x);
     return out;
 }

@@ -96,16 +96,29 @@ static bool plan_power(call *c, const ax_operand *exponent) {
                                        "floating dtype");
     if (exponent->array || ax_is_complex(dtype)) return true;
     double power = exponent->scalar.real;
-    ax_loop loop = power == 2     ? ax_kernels.elementwise[AX_OP_square][dtype]
-                   : power == 1   ? ax_kernels.elementwise[AX_OP_positive][dtype]
-                   : power == -1  ? ax_kernels.elementwise[AX_OP_reciprocal][dtype]
-                   : power == 3   ? ax_kernels.cube[dtype]
-                   : power == 0.5 ? ax_kernels.half_power[dtype]
-                                  : NULL;
-    if (!loop && power != 0 && fabs(power) <= 64 && power == rint(power) && ax_kernels.whole_power[dtype])
-        c->mapping.loop = ax_kernels.whole_power[dtype];
-    if (loop) c->mapping = (ax_mapping){loop, 1, {dtype, dtype}, ax_itemsize(dtype)};
+    const ax_scalar_loops *loops = &ax_kernels.by_scalar[dtype];
+    ax_loop loop = power == 2      ? ax_kernels.elementwise[AX_OP_square][dtype]
+                   : power == 1    ? ax_kernels.elementwise[AX_OP_positive][dtype]
+                   : power == -1   ? ax_kernels.elementwise[AX_OP_reciprocal][dtype]
+                   : power == 3    ? loops->cube
+                   : power == 0.5  ? loops->half_power
+                   : power == -0.5 ? loops->inverse_half_power
+                                   : NULL;
+    if (!loop && power != 0 && fabs(power) < 32 && power == rint(power) && loops->whole_power)
+        c->mapping.loop = loops->whole_power;
+    if (loop) c->mapping = (ax_mapping){loop, 1, {dtype, dtype}, .cost = ax_itemsize(dtype)};
     return true;
+}
+
+static bool is_number(const ax_operand *operand) { return !operand->array && !isnan(operand->scalar.real); }
+
+static void prefer_scalar_loop(call *c, ax_op op, const ax_operand *const *operands) {
+    const ax_scalar_loops *loops = &ax_kernels.by_scalar[c->mapping.dtypes[0]];
+    ax_loop loop = NULL;
+    if (op == AX_OP_floor_divide && c->arrays[2]->size == 1) loop = loops->floor_divide;
+    if (op == AX_OP_remainder && c->arrays[2]->size == 1) loop = loops->remainder;
+    if (op == AX_OP_clamp && is_number(operands[1]) && is_number(operands[2])) loop = loops->clamp;
+    if (loop) c->mapping.loop = loop;
 }
 
 static bool plan(call *c, ax_op op, const ax_operand *const *operands) {
@@ -122,7 +135,8 @@ static bool plan(call *c, ax_op op, const ax_operand *const *operands) {
     c->mapping = (ax_mapping){ax_kernels.elementwise[op][looped],
                               r->inputs,
                               {ax_is_half(c->dtype) ? looped : c->dtype},
-                              r->weight * ax_itemsize(looped) * (ax_is_complex(looped) ? r->weight : 1)};
+                              r->weight * ax_itemsize(looped) * (ax_is_complex(looped) ? r->weight : 1),
+                              ax_kernels.holding[op][looped]};
     for (int k = 0; k < r->inputs; k++) {
         c->mapping.dtypes[k + 1] = k < conditions ? AX_BOOL : looped;
         c->arrays[k + 1] = operands[k]->array ? operands[k]->array
@@ -130,11 +144,12 @@ static bool plan(call *c, ax_op op, const ax_operand *const *operands) {
                                                                  k < conditions ? AX_BOOL : dtype, c->device);
         if (!c->arrays[k + 1]) return false;
     }
+    prefer_scalar_loop(c, op, operands);
     return op != AX_OP_pow || plan_power(c, operands[1]);
 }
 
-static ax_array *run(call *c, int inputs) {
-    ax_array *out = ax_new_like(c->shape.count, c->shape.items, c->dtype, c->device, inputs, c->arrays + 1);
+static ax_array *run(call *c, int inputs, unsigned expendable) {
+    ax_array *out = ax_new_like(c->shape.count, c->shape.items, c->dtype, c->device, inputs, c->arrays + 1, expendable);
     c->arrays[0] = out;
     if (out) ax_map(&c->mapping, c->arrays);
     return out;
@@ -164,8 +179,10 @@ static bool compare_beyond_range(ax_op op, const ax_operand *const *operands, ax
             return true;
         }
         if (y && ax_is_signed(x->dtype) && y->dtype == AX_U64) {
-            call c = {.mapping = {order_signed_unsigned, 2, {AX_I8, AX_I64, AX_U64}, 0}, {NULL, x, y}, .dtype = AX_I8};
-            AX_LOCAL ax_array *order = broadcast(&c, 2, operands) ? run(&c, 2) : NULL;
+            call c = {.mapping = {order_signed_unsigned, 2, {AX_I8, AX_I64, AX_U64}, .cost = 0},
+                      {NULL, x, y},
+                      .dtype = AX_I8};
+            AX_LOCAL ax_array *order = broadcast(&c, 2, operands) ? run(&c, 2, 0) : NULL;
             stand_ins[k] = &(ax_operand){.array = order}, stand_ins[!k] = &zero;
             *out = order ? ax_elementwise(op, stand_ins) : NULL;
             return true;
@@ -177,8 +194,12 @@ static bool compare_beyond_range(ax_op op, const ax_operand *const *operands, ax
 ax_array *ax_elementwise(ax_op op, const ax_operand *const *operands) {
     call c;
     ax_array *out;
+    unsigned expendable = 0;
+    for (int k = 0; k < rows[op].inputs; k++)
+        if (operands[k]->array && operands[k]->array->expendable)
+            expendable |= 1 << k, ((ax_array *)operands[k]->array)->expendable = false;
     if (is_comparison(op) && compare_beyond_range(op, operands, &out)) return out;
-    return plan(&c, op, operands) ? run(&c, rows[op].inputs) : NULL;
+    return plan(&c, op, operands) ? run(&c, rows[op].inputs, expendable) : NULL;
 }
 
 /* NumPy's "same_kind" rule. */

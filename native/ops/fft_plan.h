@@ -47,4 +47,8 @@ void ax_return_fft_plan(ax_fft_plan *plan);
 /* Transforms up to `plan->group` lines, for any plan but a paired one. The signals do not overlap. */
 bool ax_run_fft(const ax_fft_plan *plan, int64_t lines, ax_signal out, ax_signal in, bool inverse, double scale);
 
+/* For a paired plan over a direct one. The real side is given as its pairs, and the other has `n / 2 + 1` terms. */
+bool ax_run_paired_fft(const ax_fft_plan *plan, int64_t lines, ax_signal out, ax_signal in, bool to_real, bool inverse,
+                       double scale);
+
 void ax_copy_signal(const ax_fft_plan *plan, int64_t lines, int64_t n, ax_signal to, ax_signal from);

@@ -17,41 +17,48 @@ void ax_copy_signal(const ax_fft_plan *plan, int64_t lines, int64_t n, ax_signal
 }
 
 /* A dense line is a row of reals, so a bundle is the transpose of several. */
-static void move_bundle(const ax_fft_plan *plan, int64_t lines, char *bundle, ax_signal x, bool storing) {
+static void move_bundle(const ax_fft_plan *plan, int64_t lines, int64_t n, char *bundle, ax_signal x, bool storing) {
     int64_t size = plan->size, vector = plan->kernels->lanes * size;
     ax_signal own = {bundle, bundle + vector, size, 2 * vector};
     if (interleaved(plan, x) && x.step == 2 * size) {
         ax_plane rows = {x.re, x.line, size}, columns = {bundle, size, vector};
-        ax_copy_plane(size, lines, 2 * plan->n, storing ? rows : columns, storing ? columns : rows);
+        ax_copy_plane(size, lines, 2 * n, storing ? rows : columns, storing ? columns : rows);
     } else if (interleaved(plan, x) && x.line == 2 * size && lines == plan->kernels->lanes) {
-        storing ? plan->kernels->merge(plan->n, x.re, x.step, bundle)
-                : plan->kernels->split(plan->n, bundle, x.re, x.step);
+        storing ? plan->kernels->merge(n, x.re, x.step, bundle) : plan->kernels->split(n, bundle, x.re, x.step);
     } else {
-        ax_copy_signal(plan, lines, plan->n, storing ? x : own, storing ? own : x);
+        ax_copy_signal(plan, lines, n, storing ? x : own, storing ? own : x);
     }
 }
 
-/* `twist` is the pair of tables for a bundle of a two-step plan's first step, or NULL. */
+/* What is done to a bundle beside its transform. */
+typedef struct {
+    char *const *twist; /* the pair of tables for a bundle of a two-step plan's first step, or NULL */
+    const char *roots;  /* if set, the points pair up real ones, and the other side has one more */
+    bool to_real;
+} extras;
+
 static bool run_direct(const ax_fft_plan *plan, int64_t lines, ax_signal out, ax_signal in, bool inverse, double scale,
-                       char *const *twist) {
+                       extras extra) {
     enum { STAGGER = 17 * AX_ALIGNMENT }; /* keeps the two bundles out of each other's cache sets */
-    ax_tile_buffer local;
     const ax_fft_kernels *kernels = plan->kernels;
-    int64_t bytes = 2 * plan->n * kernels->lanes * plan->size;
-    bool fits = 2 * bytes + STAGGER <= (int64_t)sizeof local;
+    int64_t bytes = 2 * (plan->n + 1) * kernels->lanes * plan->size;
+    int64_t given = plan->n + (extra.roots && extra.to_real), wanted = plan->n + (extra.roots && !extra.to_real);
+    bool fits = 2 * bytes + STAGGER <= AX_ROOM_BYTES;
     AX_SCRATCH char *allocated = fits ? NULL : ax_alloc(2 * bytes + STAGGER);
     if (!fits && !allocated) return false;
-    char *bundle = fits ? local.bytes : allocated, *other = bundle + bytes + STAGGER;
+    char *bundle = fits ? ax_thread_room() : allocated, *other = bundle + bytes + STAGGER;
     if (lines < kernels->lanes) memset(bundle, 0, bytes);
-    move_bundle(plan, lines, bundle, in, false);
+    move_bundle(plan, lines, given, bundle, in, false);
+    if (given > plan->n) kernels->untangle_bundle(plan->n, true, inverse, bundle, extra.roots);
     for (int i = 0; i < plan->pass_count; i++) {
         char *source = bundle;
         kernels->pass(&plan->passes[i], inverse, other, source);
         bundle = other, other = source;
     }
-    if (twist) kernels->twist(plan->n, inverse, bundle, twist[0], twist[1]);
+    if (extra.twist) kernels->twist(plan->n, inverse, bundle, extra.twist[0], extra.twist[1]);
     if (scale != 1) kernels->scale(plan->n, bundle, scale);
-    move_bundle(plan, lines, bundle, out, true);
+    if (wanted > plan->n) kernels->untangle_bundle(plan->n, false, inverse, bundle, extra.roots);
+    move_bundle(plan, lines, wanted, bundle, out, true);
     return true;
 }
 
@@ -70,9 +77,10 @@ static bool run_bundles(void *context, int64_t begin, int64_t end) {
     int64_t lanes = plan->kernels->lanes, columns = plan->n / inner->n;
     for (; begin < end; begin++) {
         char *twist[] = {plan->tables[0], plan->tables[1] + begin * inner->n * 2 * plan->size};
-        if (!run_direct(
-                inner, ax_min(lanes, columns - begin * lanes), ax_shift_signal(t->out, begin * lanes * t->out.line),
-                ax_shift_signal(t->in, begin * lanes * t->in.line), t->inverse, t->scale, t->step ? NULL : twist))
+        if (!run_direct(inner, ax_min(lanes, columns - begin * lanes),
+                        ax_shift_signal(t->out, begin * lanes * t->out.line),
+                        ax_shift_signal(t->in, begin * lanes * t->in.line), t->inverse, t->scale,
+                        (extras){.twist = t->step ? NULL : twist}))
             return false;
     }
     return true;
@@ -114,7 +122,12 @@ static bool run_chirp(const ax_fft_plan *plan, int64_t lines, ax_signal out, ax_
 }
 
 bool ax_run_fft(const ax_fft_plan *plan, int64_t lines, ax_signal out, ax_signal in, bool inverse, double scale) {
-    if (plan->method == AX_FFT_DIRECT) return run_direct(plan, lines, out, in, inverse, scale, NULL);
+    if (plan->method == AX_FFT_DIRECT) return run_direct(plan, lines, out, in, inverse, scale, (extras){0});
     if (plan->method == AX_FFT_TWO_STEP) return run_two_step(plan, out, in, inverse, scale);
     return run_chirp(plan, lines, out, in, inverse, scale);
+}
+
+bool ax_run_paired_fft(const ax_fft_plan *plan, int64_t lines, ax_signal out, ax_signal in, bool to_real, bool inverse,
+                       double scale) {
+    return run_direct(plan->inner[0], lines, out, in, inverse, scale, (extras){NULL, plan->tables[0], to_real});
 }

@@ -3,8 +3,9 @@
 #include <string.h>
 
 enum {
-    LONG_CHUNK = 2048, /* along a dense line */
-    DEEP_CHUNK = 128,  /* across lines that lie side by side */
+    LONG_CHUNK = 2048,           /* along a dense line */
+    LONG_CHUNK_BYTES = 16 << 10, /* or this, if more */
+    DEEP_CHUNK = 128,            /* across lines that lie side by side */
     MOST_LINES = 1024,
     SHORT = 16,
 };
@@ -71,9 +72,13 @@ static void plan_tiles(pass *p, const ax_array *x) {
     int64_t lines = p->walk.shape[0], spacing = p->walk.strides[0][IN];
     p->all_length = x->shape[last];
     p->step = x->strides[last];
+    bool is_real = p->read_as == AX_F32 || p->read_as == AX_F64; /* these have kernels that are quick on short lines */
+    int64_t shortest =
+        is_real && p->step == ax_itemsize(x->dtype) && p->kernel != &ax_kernels.fold[AX_FOLD_PROD][AX_F64] ? 6 : SHORT;
     p->along = lines < SHORT ? p->all_length >= lines
-                             : p->all_length >= SHORT && ax_magnitude(p->step) <= ax_magnitude(spacing);
-    p->length = ax_min(p->all_length, p->along ? LONG_CHUNK : DEEP_CHUNK);
+                             : p->all_length >= shortest && ax_magnitude(p->step) <= ax_magnitude(spacing);
+    int64_t widest = ax_max(ax_itemsize(p->read_as), ax_itemsize(x->dtype));
+    p->length = ax_min(p->all_length, p->along ? ax_max(LONG_CHUNK, LONG_CHUNK_BYTES / widest) : DEEP_CHUNK);
 }
 
 /* Folds the last axis of `arrays[IN]`. The other arrays have its other axes, and then one for the chunks. */

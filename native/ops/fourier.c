@@ -56,8 +56,14 @@ static ax_signal in_pairs(ax_signal real) {
     return (ax_signal){real.re, real.re + real.step, real.line, 2 * real.step};
 }
 
+static bool is_paired_in_bundles(const ax_fft_plan *plan) {
+    return plan->method == AX_FFT_PAIRED && plan->inner[0]->method == AX_FFT_DIRECT;
+}
+
 static bool from_real(const transforms *t, int64_t lines, ax_signal out, ax_signal in) {
     const ax_fft_plan *plan = t->plan;
+    if (is_paired_in_bundles(plan))
+        return ax_run_paired_fft(plan, lines, out, in_pairs(in), false, t->inverse, t->scale);
     if (plan->method == AX_FFT_PAIRED) {
         if (!ax_run_fft(plan->inner[0], lines, out, in_pairs(in), t->inverse, t->scale)) return false;
         for (int64_t i = 0; i < lines; i++) untangle(t, out.re + i * out.line);
@@ -75,6 +81,8 @@ static bool from_real(const transforms *t, int64_t lines, ax_signal out, ax_sign
 
 static bool to_real(const transforms *t, int64_t lines, ax_signal out, ax_signal in) {
     const ax_fft_plan *plan = t->plan;
+    if (is_paired_in_bundles(plan))
+        return ax_run_paired_fft(plan, lines, in_pairs(out), in, true, t->inverse, t->scale);
     bool paired = plan->method == AX_FFT_PAIRED;
     int64_t given = plan->n / 2 + 1, n = paired ? given : plan->n, point = 2 * plan->size;
     AX_SCRATCH char *memory = ax_alloc(lines * n * point);
@@ -113,6 +121,7 @@ static ax_signal signal_of(const ax_array *x, int axis, int64_t line) {
 static bool transform(transforms *t, const ax_array *out, const ax_array *in, int64_t n, int axis) {
     ax_dtype precision = ax_real_of(out->dtype);
     double cost = 2 * ax_itemsize(precision) * n * log2(n + 1.0);
+    if (!ax_reserve_room()) return false;
     ax_plan_lines(&t->walk, out, in, axis);
     ax_choose_inner(&t->walk, 16);
     ax_announce_work(cost * t->walk.size);

@@ -1,6 +1,8 @@
-/* Reads and writes through integer arrays. All indices become checked byte offsets before any element moves. */
+/* Reads and writes through integer arrays. Indices become checked byte offsets before any element moves, except that
+ * a read checks and uses its largest index array as it goes. */
 #include <string.h>
 
+#include "kernels/isa.h"
 #include "ops/ops.h"
 
 typedef struct {
@@ -11,16 +13,25 @@ typedef struct {
     bool is_unsigned;
 } resolution;
 
+static inline bool resolve(const resolution *r, int64_t index, int64_t *offset) {
+    int64_t wrapped = index;
+    if (__builtin_expect((uint64_t)index >= (uint64_t)r->length, 0) &&
+        (r->is_unsigned || (uint64_t)(wrapped += r->length) >= (uint64_t)r->length))
+        return ax_fail(AX_INDEX_ERROR, AX_OUT_OF_BOUNDS, r->is_unsigned && index < 0 ? INT64_MAX : index, r->axis,
+                       r->length);
+    *offset = wrapped * r->stride;
+    return true;
+}
+
 static bool resolve_indices(void *context, int64_t begin, int64_t end) {
     const resolution r = *(resolution *)context;
-    for (int64_t i = begin; i < end; i++) {
-        int64_t index = r.indices[i], wrapped = index < 0 && !r.is_unsigned ? index + r.length : index;
-        if ((uint64_t)wrapped >= (uint64_t)r.length)
-            return ax_fail(AX_INDEX_ERROR, AX_OUT_OF_BOUNDS, r.is_unsigned && index < 0 ? INT64_MAX : index, r.axis,
-                           r.length);
-        r.offsets[i] = wrapped * r.stride;
-    }
+    for (int64_t i = begin; i < end; i++)
+        if (!resolve(&r, r.indices[i], &r.offsets[i])) return false;
     return true;
+}
+
+static resolution resolution_for(const ax_array *x, int axis, const ax_array *index) {
+    return (resolution){NULL, NULL, x->shape[axis], x->strides[axis], axis, index->dtype == AX_U64};
 }
 
 static ax_array *offsets_along(const ax_array *x, int axis, const ax_array *index, bool used) {
@@ -29,18 +40,33 @@ static ax_array *offsets_along(const ax_array *x, int axis, const ax_array *inde
     AX_LOCAL ax_array *dense = ax_dense(index, AX_I64);
     AX_LOCAL ax_array *offsets = dense ? ax_new(index->ndim, index->shape, AX_I64, x->device) : NULL;
     if (!offsets || !ax_has_work(offsets) || (!used && index->ndim)) return ax_take(&offsets);
-    resolution r = {(int64_t *)ax_data(dense), (int64_t *)ax_data(offsets), x->shape[axis], x->strides[axis], axis,
-                    index->dtype == AX_U64};
-    return ax_parallel(offsets->size, AX_COST_SCALAR, resolve_indices, &r) ? ax_take(&offsets) : NULL;
+    resolution r = resolution_for(x, axis, index);
+    r.indices = (int64_t *)ax_data(dense), r.offsets = (int64_t *)ax_data(offsets);
+    return ax_parallel(offsets->size, AX_COST_SCALAR / 2, resolve_indices, &r) ? ax_take(&offsets) : NULL;
 }
 
-/* The selected elements, as an array of `shape`: each is at its place in `x` plus its place in `offsets`. */
+/* The selected elements, as an array of `shape`: each is at its place in `x` plus its place in `offsets`, and if
+ * `direct` is set, plus what that index gives. */
 typedef struct {
     int ndim;
-    int64_t shape[AX_MAX_DIMS], in_x[AX_MAX_DIMS], in_offsets[AX_MAX_DIMS];
+    int64_t shape[AX_MAX_DIMS], in_x[AX_MAX_DIMS], in_offsets[AX_MAX_DIMS], in_direct[AX_MAX_DIMS];
+    const ax_array *direct;
+    resolution along;
 } selection;
 
-static ax_array *select_elements(selection *s, const ax_array *x, const ax_arrays *indices, int64_t first) {
+/* Which index a read can use in place, or -1. It must have the dtype for that, and each of its elements must be met. */
+static int choose_direct(const ax_array *x, const ax_arrays *indices, const ax_ints *shape) {
+    for (int k = 0; ax_has_work(x) && k < indices->count; k++) {
+        const ax_array *index = ax_at(indices, k);
+        bool is_whole =
+            index->ndim == shape->count && !memcmp(index->shape, shape->items, index->ndim * sizeof(int64_t));
+        if (is_whole && index->size > 1 && index->dtype == AX_I64 && ax_is_aligned(index)) return k;
+    }
+    return -1;
+}
+
+static ax_array *select_elements(selection *s, const ax_array *x, const ax_arrays *indices, int64_t first,
+                                 bool reading) {
     int axis;
     if (!ax_resolve_axis(first, x->ndim, &axis)) return NULL;
     if (indices->count < 1 || indices->count > x->ndim - axis)
@@ -55,24 +81,33 @@ static ax_array *select_elements(selection *s, const ax_array *x, const ax_array
     if (s->ndim > AX_MAX_DIMS) return ax_null(AX_INDEX_ERROR, "the index gives more than %d dimensions", AX_MAX_DIMS);
     bool used = true;
     for (int i = 0; i < shape.count; i++) used &= shape.items[i] > 0;
-    AX_LOCAL ax_array *offsets = offsets_along(x, axis, ax_at(indices, 0), used);
-    for (int k = 1; offsets && k < indices->count; k++) {
+    int direct = reading ? choose_direct(x, indices, &shape) : -1;
+    s->direct = direct < 0 ? NULL : ax_at(indices, direct);
+    if (s->direct) s->along = resolution_for(x, axis + direct, s->direct);
+    AX_LOCAL ax_array *offsets = NULL;
+    for (int k = 0; k < indices->count; k++) {
+        if (k == direct) continue;
         AX_LOCAL ax_array *earlier = ax_take(&offsets), *next = offsets_along(x, axis + k, ax_at(indices, k), used);
-        if (next)
-            offsets = ax_elementwise(
-                AX_OP_add, (const ax_operand *[]){&(ax_operand){.array = earlier}, &(ax_operand){.array = next}});
+        offsets = !earlier || !next ? ax_take(&next)
+                                    : ax_elementwise(AX_OP_add, (const ax_operand *[]){&(ax_operand){.array = earlier},
+                                                                                       &(ax_operand){.array = next}});
+        if (!offsets) return NULL;
     }
-    for (int i = 0; offsets && i < s->ndim; i++) {
+    if (!offsets && !(offsets = ax_new_zeros(0, NULL, AX_I64, x->device))) return NULL;
+    int64_t strides[AX_MAX_DIMS];
+    ax_broadcast_strides(offsets, shape.count, strides);
+    for (int i = 0; i < s->ndim; i++) {
         bool indexed = i >= axis && i < axis + shape.count;
         int own = i < axis ? i : i - shape.count + indices->count;
         s->shape[i] = indexed ? shape.items[i - axis] : x->shape[own];
         s->in_x[i] = indexed ? 0 : x->strides[own];
-        s->in_offsets[i] = indexed ? offsets->strides[i - axis] : 0;
+        s->in_offsets[i] = indexed ? strides[i - axis] : 0;
+        s->in_direct[i] = indexed && s->direct ? s->direct->strides[i - axis] : 0;
     }
     return ax_take(&offsets);
 }
 
-enum { PLAIN, INDEXED, OFFSETS, OPERANDS };
+enum { PLAIN, INDEXED, OFFSETS, DIRECT, OPERANDS };
 
 typedef enum { READ, WRITE, ADD } motion;
 
@@ -82,27 +117,49 @@ typedef struct {
     char *data[OPERANDS];
     ax_dtype dtype;
     motion motion;
+    const resolution *along; /* of the direct index, if there is one */
 } transfer;
 
-static inline __attribute__((always_inline)) void move_rows(const transfer *t, int64_t size, bool writing, int64_t rows,
-                                                            int64_t cols, char *const *data) {
+static void prefetch_row(const char *row, int64_t bytes) {
+    for (int64_t at = 0; at < ax_min(bytes + AX_ALIGNMENT - 1, 512); at += AX_ALIGNMENT) __builtin_prefetch(row + at);
+}
+
+static inline __attribute__((always_inline)) bool move_rows(const transfer *t, int64_t size, bool writing,
+                                                            bool is_direct, int64_t rows, int64_t cols,
+                                                            char *const *data) {
+    enum { AHEAD = 8 };
     const int64_t plain_step = t->strides[0][PLAIN], indexed_step = t->strides[0][INDEXED];
-    const int64_t offset_step = t->strides[0][OFFSETS], *down = t->strides[1];
-    bool runs = offset_step == 0 && plain_step == size && indexed_step == size && cols * size >= 32;
-    for (int64_t r = 0; r < rows; r++) {
+    const int64_t offset_step = t->strides[0][OFFSETS], direct_step = t->strides[0][DIRECT], *down = t->strides[1];
+    const resolution along = is_direct ? *t->along : (resolution){0};
+    bool runs = offset_step == 0 && direct_step == 0 && plain_step == size && indexed_step == size && cols * size >= 32;
+    for (int64_t r = 0, shift = 0; r < rows; r++) {
         char *plain = data[PLAIN] + r * down[PLAIN], *indexed = data[INDEXED] + r * down[INDEXED];
-        const char *offset = data[OFFSETS] + r * down[OFFSETS];
+        const char *offset = data[OFFSETS] + r * down[OFFSETS], *index = data[DIRECT] + r * down[DIRECT];
         if (runs) {
-            if (r + 4 < rows) __builtin_prefetch(indexed + *(const int64_t *)(offset + 4 * down[OFFSETS]));
-            indexed += *(const int64_t *)offset;
+            if (r + AHEAD < rows)
+                prefetch_row(indexed + AHEAD * down[INDEXED] + *(const int64_t *)(offset + AHEAD * down[OFFSETS]) +
+                                 (is_direct ? *(const int64_t *)(index + AHEAD * down[DIRECT]) * along.stride : 0),
+                             cols * size);
+            if (is_direct && !resolve(&along, *(const int64_t *)index, &shift)) return false;
+            indexed += *(const int64_t *)offset + shift;
             memcpy(writing ? indexed : plain, writing ? plain : indexed, cols * size);
-            continue;
-        }
-        for (int64_t c = 0; c < cols; c++, plain += plain_step, indexed += indexed_step, offset += offset_step) {
-            char *element = indexed + *(const int64_t *)offset;
-            memcpy(writing ? element : plain, writing ? plain : element, size);
+        } else if (is_direct && offset_step == 0 && indexed_step == 0 && plain_step == size &&
+                   direct_step == sizeof shift) {
+            indexed += *(const int64_t *)offset;
+            AX_UNROLL(4)
+            for (int64_t c = 0; c < cols; c++) {
+                if (!resolve(&along, ((const int64_t *)index)[c], &shift)) return false;
+                memcpy(plain + c * size, indexed + shift, size);
+            }
+        } else {
+            for (int64_t c = 0; c < cols; c++, plain += plain_step, indexed += indexed_step, offset += offset_step) {
+                if (is_direct && !resolve(&along, *(const int64_t *)(index + c * direct_step), &shift)) return false;
+                char *element = indexed + *(const int64_t *)offset + shift;
+                memcpy(writing ? element : plain, writing ? plain : element, size);
+            }
         }
     }
+    return true;
 }
 
 static void add_rows(const transfer *t, int64_t rows, int64_t cols, char *const *data) {
@@ -118,6 +175,8 @@ static void add_rows(const transfer *t, int64_t rows, int64_t cols, char *const 
                 *(double *)sum += *(const double *)term;
             else if (run == 1 && t->dtype == AX_F32)
                 *(float *)sum += *(const float *)term;
+            else if (run == 1 && t->dtype == AX_I64)
+                *(int64_t *)sum += *(const int64_t *)term;
             else
                 add(run, sum, sum, term, NULL);
         }
@@ -136,46 +195,45 @@ static bool move_blocks(void *context, int64_t begin, int64_t end) {
             continue;
         }
 #define MOVE(size)                                                                                                     \
-    t->motion == WRITE ? move_rows(t, size, true, rows, cols, data) : move_rows(t, size, false, rows, cols, data)
-        switch (ax_itemsize(t->dtype)) {
-        case 1: MOVE(1); break;
-        case 2: MOVE(2); break;
-        case 4: MOVE(4); break;
-        case 8: MOVE(8); break;
-        default: MOVE(16);
-        }
+    (t->motion == WRITE ? move_rows(t, size, true, false, rows, cols, data)                                            \
+     : t->along         ? move_rows(t, size, false, true, rows, cols, data)                                            \
+                        : move_rows(t, size, false, false, rows, cols, data))
+        int64_t size = ax_itemsize(t->dtype);
+        if (!(size == 1 ? MOVE(1) : size == 2 ? MOVE(2) : size == 4 ? MOVE(4) : size == 8 ? MOVE(8) : MOVE(16)))
+            return false;
     }
     return true;
 }
 
 /* Moves the selected elements of `x` to or from `plain`, which has its dtype and broadcasts to the selection. */
-static void move_selected(const selection *s, const ax_array *x, const ax_array *offsets, const ax_array *plain,
+static bool move_selected(const selection *s, const ax_array *x, const ax_array *offsets, const ax_array *plain,
                           motion motion) {
     enum { BLOCK = 4096 };
     int64_t in_plain[AX_MAX_DIMS];
-    transfer t = {.data = {ax_data(plain), ax_data(x), ax_data(offsets)}, x->dtype, motion};
+    transfer t = {.data = {ax_data(plain), ax_data(x), ax_data(offsets), ax_data(s->direct ? s->direct : offsets)},
+                  x->dtype,
+                  motion,
+                  s->direct ? &s->along : NULL};
     ax_broadcast_strides(plain, s->ndim, in_plain);
-    ax_plan_walk(&t.walk, s->ndim, s->shape, OPERANDS, (const int64_t *[]){in_plain, s->in_x, s->in_offsets}, false);
-    double cost = (double)t.walk.size * (t.walk.strides[0][OFFSETS] ? AX_COST_SCALAR : 3 * ax_itemsize(t.dtype));
+    ax_plan_walk(&t.walk, s->ndim, s->shape, OPERANDS,
+                 (const int64_t *[]){in_plain, s->in_x, s->in_offsets, s->in_direct}, false);
+    double cost = (double)t.walk.size *
+                  (t.walk.strides[0][OFFSETS] || t.walk.strides[0][DIRECT] ? AX_COST_SCALAR : 3 * ax_itemsize(t.dtype));
     for (int d = 0; d < 2; d++) {
         memcpy(t.strides[d], t.walk.strides[d], sizeof t.strides[d]);
         t.block[d] = ax_min(t.walk.shape[d], d ? BLOCK / t.block[0] : BLOCK);
         t.length[d] = ax_block_dimension(&t.walk, d, t.block[d]);
     }
-    if (motion != READ) { /* in order, so that the last of repeated indices wins */
-        ax_announce_work(cost);
-        move_blocks(&t, 0, t.walk.size);
-    } else {
-        ax_parallel(t.walk.size, cost / t.walk.size, move_blocks, &t);
-    }
+    if (motion == READ) return ax_parallel(t.walk.size, cost / t.walk.size, move_blocks, &t);
+    ax_announce_work(cost);
+    return move_blocks(&t, 0, t.walk.size); /* in order, so that the last of repeated indices wins */
 }
 
 ax_array *ax_gather(const ax_array *x, const ax_arrays *indices, int64_t axis) {
     selection s;
-    AX_LOCAL ax_array *offsets = select_elements(&s, x, indices, axis);
-    ax_array *out = offsets ? ax_new(s.ndim, s.shape, x->dtype, x->device) : NULL;
-    if (out && ax_has_work(out)) move_selected(&s, x, offsets, out, READ);
-    return out;
+    AX_LOCAL ax_array *offsets = select_elements(&s, x, indices, axis, true);
+    AX_LOCAL ax_array *out = offsets ? ax_new(s.ndim, s.shape, x->dtype, x->device) : NULL;
+    return out && (!ax_has_work(out) || move_selected(&s, x, offsets, out, READ)) ? ax_take(&out) : NULL;
 }
 
 bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value, bool adding) {
@@ -186,7 +244,7 @@ bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const a
         return true;
     }
     selection s;
-    AX_LOCAL ax_array *offsets = select_elements(&s, x, indices, axis);
+    AX_LOCAL ax_array *offsets = select_elements(&s, x, indices, axis, false);
     if (!offsets || !ax_check_shape(s.ndim, s.shape, x->dtype)) return false;
     AX_LOCAL ax_array *given = ax_value_to_write(x, value, s.ndim, s.shape, false);
     AX_LOCAL ax_array *source = given ? ax_converted(given, x->dtype) : NULL;

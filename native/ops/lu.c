@@ -1,118 +1,121 @@
 /* What follows from an LU factorization with row pivoting: solutions, inverses and determinants. */
 #include <complex.h>
 #include <math.h>
+#include <string.h>
 
+#include "dense/triangular.h"
 #include "ops/matrices.h"
-
-/* Up to this order, a real matrix is done here for less than it costs to call LAPACK. */
-enum { SMALL = 10 };
 
 /* What is known of a matrix to be solved with. */
 enum { LOWER = 1, UPPER = 2, UNIT = 4 };
 
-/* These keep LAPACK's conventions: column-major matrices, pivots counted from 1, and whether a pivot was zero. */
-#define DEFINE_SMALL(T)                                                                                                \
-    static bool factor_##T(int n, T *a, int *pivots) {                                                                 \
-        bool singular = false;                                                                                         \
-        for (int k = 0; k < n; k++) {                                                                                  \
-            T *column = a + k * n;                                                                                     \
-            int best = k;                                                                                              \
-            for (int i = k + 1; i < n; i++)                                                                            \
-                best = fabs(column[i]) > fabs(column[best]) || isnan(column[i]) ? i : best;                            \
-            pivots[k] = best + 1;                                                                                      \
-            singular |= column[best] == 0;                                                                             \
-            if (column[best] == 0) continue;                                                                           \
-            for (int j = 0; best != k && j < n; j++) {                                                                 \
-                T held = a[j * n + k];                                                                                 \
-                a[j * n + k] = a[j * n + best], a[j * n + best] = held;                                                \
-            }                                                                                                          \
-            for (int i = k + 1; i < n; i++) {                                                                          \
-                T factor = column[i] /= column[k];                                                                     \
-                for (int j = k + 1; j < n; j++) a[j * n + i] -= factor * a[j * n + k];                                 \
-            }                                                                                                          \
-        }                                                                                                              \
-        return singular;                                                                                               \
-    }                                                                                                                  \
-    /* `b` is row-major here, so that all right-hand sides advance together. */                                        \
-    static void substitute_##T(int n, int64_t count, const T *a, const int *pivots, T *b) {                            \
-        for (int k = 0; k < n; k++) {                                                                                  \
-            T *row = b + k * count, *other = b + (pivots[k] - 1) * count;                                              \
-            for (int64_t j = 0; other != row && j < count; j++) {                                                      \
-                T held = row[j];                                                                                       \
-                row[j] = other[j], other[j] = held;                                                                    \
-            }                                                                                                          \
-            for (int i = 0; i < k; i++)                                                                                \
-                for (int64_t j = 0; j < count; j++) row[j] -= a[i * n + k] * b[i * count + j];                         \
-        }                                                                                                              \
-        for (int k = n - 1; k >= 0; k--) {                                                                             \
-            T *row = b + k * count;                                                                                    \
-            for (int i = k + 1; i < n; i++)                                                                            \
-                for (int64_t j = 0; j < count; j++) row[j] -= a[i * n + k] * b[i * count + j];                         \
-            for (int64_t j = 0; j < count; j++) row[j] /= a[k * n + k];                                                \
-        }                                                                                                              \
-    }
+/* A member's spare memory holds what the factorization needs, its pivots, and the right-hand sides. */
+static int64_t pivots_offset(const ax_batch *batch) { return ax_lu_spare_bytes(batch->dtype, batch->m); }
 
-DEFINE_SMALL(float)
-DEFINE_SMALL(double)
+static int64_t sides_offset(const ax_batch *batch) {
+    return pivots_offset(batch) + ax_round_up(ax_min(batch->m, batch->n) * sizeof(int), AX_ALIGNMENT);
+}
 
-static bool needs_lapack(const ax_batch *batch) { return batch->n > SMALL || ax_is_complex(batch->dtype); }
+static int *pivots_of(const ax_member *member) { return (int *)(member->spare + pivots_offset(member->batch)); }
+static ax_plane factors_of(const ax_member *member) {
+    return ax_padded(member->batch->dtype, member->a, member->batch->n);
+}
 
 /* Returns whether the matrix is singular. */
-static bool factor(const ax_member *member, int *pivots) {
+static bool factor(const ax_member *member, ax_plane x) {
     const ax_batch *batch = member->batch;
-    int n = batch->n, info = 0;
-    if (!needs_lapack(batch))
-        return batch->dtype == AX_F32 ? factor_float(n, (float *)member->a, pivots)
-                                      : factor_double(n, (double *)member->a, pivots);
-    if (n) batch->blas->getrf(&n, &n, member->a, &n, pivots, &info);
-    return info != 0;
+    ax_copy_matrix(batch->size, batch->m, batch->n, factors_of(member), x, AX_WHOLE);
+    return ax_factor_lu(batch->dtype, batch->m, batch->n, factors_of(member), pivots_of(member), member->spare);
+}
+
+static bool refuse_singular(void) {
+    return ax_fail(AX_LINALG_ERROR, "the matrix is singular; pinv() gives a least-squares answer");
+}
+
+static bool solve_bundle(const ax_member *member) {
+    const ax_bundle *bundle = &member->bundle;
+    ax_dtype dtype = member->batch->dtype;
+    bool singular = false;
+    ax_kernels.factoring[dtype].reduce_bundle(bundle);
+    for (int i = 0; i < bundle->n; i++)
+        for (int64_t lane = 0; lane < bundle->count; lane++)
+            singular |=
+                ax_read_real(dtype, bundle->a + i * (bundle->n + 1) * bundle->pitch + lane * ax_itemsize(dtype)) == 0;
+    ax_write_bundle(member, bundle->n * bundle->sides, bundle->b);
+    return !singular || refuse_singular();
+}
+
+/* A copy of the right-hand sides. Rows that would crowd the cache are worked on elsewhere. */
+static ax_plane load_sides(const ax_member *member) {
+    const ax_batch *batch = member->batch;
+    ax_plane b = batch->sides * batch->size % 512
+                     ? ax_by_rows(batch, member->outputs[0], batch->sides)
+                     : ax_padded(batch->dtype, member->spare + sides_offset(batch), batch->sides);
+    ax_copy_matrix(batch->size, batch->n, batch->sides, b, member->other, AX_WHOLE);
+    return b;
+}
+
+static void store_sides(const ax_member *member, ax_plane b) {
+    if (b.data != member->outputs[0]) ax_write_matrix(member, 0, member->batch->n, member->batch->sides, b);
 }
 
 typedef struct {
     const ax_member *member;
-    const int *pivots;
-} substitution;
+    ax_plane from;
+    const int *places;
+} reordering;
 
-static bool substitute_columns(void *context, int64_t begin, int64_t end) {
-    const substitution *s = context;
-    const ax_batch *batch = s->member->batch;
-    int n = batch->n, count = end - begin, info;
-    batch->blas->getrs("N", &n, &count, s->member->a, &n, s->pivots, s->member->spare + begin * n * batch->size, &n,
-                       &info, 1);
+static bool reorder_columns(void *context, int64_t begin, int64_t end) {
+    const reordering r = *(reordering *)context;
+    int64_t n = r.member->batch->n, size = r.from.col;
+    for (; begin < end; begin++) {
+        char *to = r.member->outputs[0] + begin * n * size, *row = r.from.data + begin * r.from.row;
+        for (int64_t j = 0; size == 4 && j < n; j++) memcpy(to + r.places[j] * 4L, row + j * 4, 4);
+        for (int64_t j = 0; size == 8 && j < n; j++) memcpy(to + r.places[j] * 8L, row + j * 8, 8);
+        for (int64_t j = 0; size == 16 && j < n; j++) memcpy(to + r.places[j] * 16L, row + j * 16, 16);
+    }
     return true;
+}
+
+/* The row exchanges are left until the end, when they are exchanges of columns. */
+static bool invert_member(const ax_member *member) {
+    const ax_batch *batch = member->batch;
+    int n = batch->n, *places = (int *)member->spare, *pivots = pivots_of(member);
+    if (factor(member, member->x)) return refuse_singular();
+    ax_plane b = ax_padded(batch->dtype, member->spare + sides_offset(batch), n);
+    ax_set_identity(batch->dtype, n, n, b);
+    ax_invert_lower(batch->dtype, n, (ax_triangle){factors_of(member), .lower = true, .unit = true}, b);
+    ax_substitute(batch->dtype, n, (ax_triangle){factors_of(member), .lower = false}, n, b);
+    for (int i = 0; i < n; i++) places[i] = i;
+    for (int i = 0; i < n; i++) {
+        int held = places[i];
+        places[i] = places[pivots[i]], places[pivots[i]] = held;
+    }
+    return ax_parallel(n, 16.0 * n, reorder_columns, &(reordering){member, b, places});
 }
 
 static bool solve_member(const ax_member *member) {
     const ax_batch *batch = member->batch;
-    int n = batch->n, count = batch->options[0];
-    char *out = member->outputs[0], *b = needs_lapack(batch) ? member->spare : out;
-    int *pivots = (int *)(member->spare + batch->size * n * count);
-    if (factor(member, pivots))
-        return ax_fail(AX_LINALG_ERROR, "the matrix is singular; pinv() gives a least-squares answer");
-    ax_plane sides = needs_lapack(batch) ? ax_by_columns(batch, b, n) : ax_by_rows(batch, b, count);
-    batch->other ? ax_copy_plane(batch->size, n, count, sides, member->other) : ax_set_identity(batch, b, n);
-    if (needs_lapack(batch)) {
-        ax_parallel_in_shares(count, (double)batch->size * n * n / 4, substitute_columns,
-                              &(substitution){member, pivots});
-        ax_copy_plane(batch->size, n, count, ax_by_rows(batch, out, count), sides);
-    } else if (batch->dtype == AX_F32) {
-        substitute_float(n, count, (float *)member->a, pivots, (float *)b);
-    } else {
-        substitute_double(n, count, (double *)member->a, pivots, (double *)b);
-    }
+    if (factor(member, member->x)) return refuse_singular();
+    ax_plane b = load_sides(member);
+    ax_exchange_rows(batch->dtype, batch->n, pivots_of(member), batch->sides, b);
+    ax_substitute(batch->dtype, batch->n, (ax_triangle){factors_of(member), .lower = true, .unit = true}, batch->sides,
+                  b);
+    ax_substitute(batch->dtype, batch->n, (ax_triangle){factors_of(member), .lower = false}, batch->sides, b);
+    store_sides(member, b);
     return true;
 }
 
 static bool substitute_member(const ax_member *member) {
     const ax_batch *batch = member->batch;
-    int n = batch->n, count = batch->options[0], shape = batch->options[1], info;
-    ax_plane sides = ax_by_columns(batch, member->spare, n);
-    ax_copy_plane(batch->size, n, count, sides, member->other);
-    batch->blas->trtrs(shape & LOWER ? "L" : "U", "N", shape & UNIT ? "U" : "N", &n, &count, member->a, &n,
-                       member->spare, &n, &info, 1, 1, 1);
-    ax_copy_plane(batch->size, n, count, ax_by_rows(batch, member->outputs[0], count), sides);
-    return info == 0 ||
-           ax_fail(AX_LINALG_ERROR, "the matrix is singular: element %d of its diagonal is zero", info - 1);
+    ax_triangle a = {member->x, batch->options[0] & LOWER, batch->options[0] & UNIT, false};
+    for (int i = 0; !a.unit && i < batch->n; i++)
+        if (ax_read_element(batch->dtype, ax_plane_from(a.matrix, i, i).data) == 0)
+            return ax_fail(AX_LINALG_ERROR, "the matrix is singular: element %d of its diagonal is zero", i);
+    ax_plane b = load_sides(member);
+    ax_substitute(batch->dtype, batch->n, a, batch->sides, b);
+    store_sides(member, b);
+    return true;
 }
 
 static ax_array *solve_as(int shape, const ax_array *a, const ax_array *b) {
@@ -126,11 +129,17 @@ static ax_array *solve_as(int shape, const ax_array *a, const ax_array *b) {
     if (sides && sides->shape[sides->ndim - 2] != batch.n)
         return ax_null(AX_VALUE_ERROR, "right-hand sides of shape %s do not fit matrices of shape %s", AX_SHAPE(b),
                        AX_SHAPE(a));
-    int count = batch.options[0] = sides ? sides->shape[sides->ndim - 1] : batch.n;
-    batch.spare_bytes = batch.n * (batch.size * count + sizeof(int));
-    ax_add_output(&batch, batch.dtype, vector ? 1 : 2, batch.n, count);
-    batch.options[1] = shape;
-    ax_results results = ax_run_batch(&batch, shape || needs_lapack(&batch), shape ? substitute_member : solve_member);
+    batch.sides = sides ? sides->shape[sides->ndim - 1] : batch.n;
+    batch.spare_bytes = sides_offset(&batch);
+    if (!b || batch.sides * batch.size % 512 == 0)
+        batch.spare_bytes += batch.n * ax_padded_pitch(batch.dtype, batch.sides);
+    ax_add_output(&batch, batch.dtype, vector ? 1 : 2, batch.n, batch.sides);
+    batch.options[0] = shape;
+    ax_results results = !shape && ax_suits_bundles(&batch) ? ax_run_batch(&batch, AX_IN_BUNDLES, solve_bundle)
+                                                            : ax_run_batch(&batch, AX_ONE_BY_ONE,
+                                                                           shape ? substitute_member
+                                                                           : b   ? solve_member
+                                                                                 : invert_member);
     return results.count < 0 ? NULL : results.items[0];
 }
 
@@ -142,10 +151,9 @@ ax_array *ax_triangular_solve(const ax_array *a, const ax_array *b, bool lower, 
 
 static bool lu_member(const ax_member *member) {
     const ax_batch *batch = member->batch;
-    int m = batch->m, n = batch->n, info, *pivots = (int *)member->outputs[1];
-    batch->blas->getrf(&m, &n, member->a, &m, pivots, &info);
-    for (int i = 0; i < ax_min(m, n); i++) pivots[i]--;
-    ax_copy_plane(batch->size, m, n, ax_by_rows(batch, member->outputs[0], n), ax_by_columns(batch, member->a, m));
+    factor(member, member->x);
+    ax_write_matrix(member, 0, batch->m, batch->n, factors_of(member));
+    memcpy(member->outputs[1], pivots_of(member), ax_min(batch->m, batch->n) * sizeof(int));
     return true;
 }
 
@@ -154,7 +162,8 @@ ax_results ax_pivoted_lu(const ax_array *x) {
     ax_plan_batch(&batch, x, NULL, false);
     ax_add_output(&batch, batch.dtype, 2, batch.m, batch.n);
     ax_add_output(&batch, AX_I32, 1, ax_min(batch.m, batch.n), 0);
-    return ax_run_batch(&batch, true, lu_member);
+    batch.spare_bytes = sides_offset(&batch);
+    return ax_run_batch(&batch, AX_ONE_BY_ONE, lu_member);
 }
 
 ax_array *ax_row_order(const ax_array *pivots, int64_t rows) {
@@ -178,13 +187,6 @@ ax_array *ax_row_order(const ax_array *pivots, int64_t rows) {
     return ax_take(&out);
 }
 
-static double complex diagonal_element(const ax_member *member, int64_t i) {
-    double complex element;
-    const ax_batch *batch = member->batch;
-    ax_kernels.cast[batch->dtype][AX_C128](1, &element, member->a + i * (batch->n + 1) * batch->size, NULL, NULL);
-    return element;
-}
-
 /* Moves the exponent of a number's larger part out of it. */
 static double complex normalised(double complex z, int64_t *exponent) {
     double larger = fmax(fabs(creal(z)), fabs(cimag(z)));
@@ -194,21 +196,21 @@ static double complex normalised(double complex z, int64_t *exponent) {
     return __builtin_complex(scalbn(creal(z), -shift), scalbn(cimag(z), -shift));
 }
 
-/* The product of the pivots keeps its exponent apart, so that only a result out of range overflows. */
-static bool determinant_member(const ax_member *member) {
+/* Writes the determinant of the member at `place` in the outputs, given its pivots. Their product keeps its exponent
+ * apart, so that only a result out of range overflows. */
+static void write_determinant(const ax_member *member, int64_t place, double sign, const char *pivots, int64_t step) {
     const ax_batch *batch = member->batch;
-    int *pivots = (int *)member->spare;
-    bool singular = factor(member, pivots), is_complex = ax_is_complex(batch->dtype);
-    double complex product = !singular;
+    bool is_complex = ax_is_complex(batch->dtype);
+    double complex product = sign;
     int64_t exponent = 0;
-    for (int i = 0; !singular && i < batch->n; i++) {
-        double complex pivot = normalised(diagonal_element(member, i), &exponent);
-        product = normalised(is_complex ? product * pivot : creal(product) * creal(pivot), &exponent);
-        if (pivots[i] != i + 1) product = -product;
+    for (int i = 0; i < batch->n; i++) {
+        double complex pivot = normalised(ax_read_element(batch->dtype, pivots + i * step), &exponent);
+        product = pivot == 0 ? 0 : normalised(is_complex ? product * pivot : creal(product) * creal(pivot), &exponent);
+        if (pivot == 0) break;
     }
     if (batch->outputs.count == 2) {
         double magnitude = cabs(product), logarithm = log(magnitude) + exponent * M_LN2;
-        ax_kernels.cast[AX_F64][ax_real_of(batch->dtype)](1, member->outputs[1], &logarithm, NULL, NULL);
+        ax_write_real(ax_real_of(batch->dtype), member->outputs[1] + place * (batch->size >> is_complex), logarithm);
         if (isinf(magnitude) && !is_complex)
             product = copysign(1, creal(product));
         else if (magnitude != 0)
@@ -216,15 +218,42 @@ static bool determinant_member(const ax_member *member) {
     } else {
         product = __builtin_complex(scalbln(creal(product), exponent), scalbln(cimag(product), exponent));
     }
-    ax_kernels.cast[AX_C128][batch->dtype](1, member->outputs[0], &product, NULL, NULL);
+    ax_kernels.cast[AX_C128][batch->dtype](1, member->outputs[0] + place * batch->size, &product, NULL, NULL);
+}
+
+static bool determinant_member(const ax_member *member) {
+    double sign = 1;
+    factor(member, member->x);
+    for (int i = 0; i < member->batch->n; i++) sign = pivots_of(member)[i] == i ? sign : -sign;
+    write_determinant(member, 0, sign, member->a, factors_of(member).row + member->batch->size);
+    return true;
+}
+
+/* The products are first taken plainly. One that leaves the middle of the range on its way is taken again. */
+static bool determinant_bundle(const ax_member *member) {
+    const ax_bundle *bundle = &member->bundle;
+    const ax_dtype dtype = member->batch->dtype;
+    const int64_t count = bundle->count, size = ax_itemsize(dtype), step = (bundle->n + 1) * bundle->pitch;
+    double products[AX_LARGEST_BUNDLE], pivots[AX_LARGEST_BUNDLE];
+    ax_kernels.factoring[dtype].reduce_bundle(bundle);
+    ax_kernels.cast[dtype][AX_F64](count, products, bundle->notes, NULL, NULL);
+    for (int i = 0; i < bundle->n; i++) {
+        ax_kernels.cast[dtype][AX_F64](count, pivots, bundle->a + i * step, NULL, NULL);
+        for (int64_t j = 0; j < count; j++) products[j] = fabs(products[j]) > 0x1p-900 ? products[j] * pivots[j] : 0;
+    }
+    ax_kernels.cast[AX_F64][dtype](count, member->outputs[0], products, NULL, NULL);
+    for (int64_t j = 0; j < count; j++)
+        if (member->batch->outputs.count == 2 || !(fabs(products[j]) > 0x1p-900 && fabs(products[j]) < INFINITY))
+            write_determinant(member, j, ax_read_real(dtype, bundle->notes + j * size), bundle->a + j * size, step);
     return true;
 }
 
 ax_results ax_determinant(const ax_array *x, bool logarithm) {
     ax_batch batch;
     ax_plan_batch(&batch, x, NULL, true);
-    batch.spare_bytes = batch.n * sizeof(int);
+    batch.spare_bytes = sides_offset(&batch);
     ax_add_output(&batch, batch.dtype, 0, 0, 0);
     if (logarithm) ax_add_output(&batch, ax_real_of(batch.dtype), 0, 0, 0);
-    return ax_run_batch(&batch, needs_lapack(&batch), determinant_member);
+    return ax_suits_bundles(&batch) ? ax_run_batch(&batch, AX_IN_BUNDLES, determinant_bundle)
+                                    : ax_run_batch(&batch, AX_ONE_BY_ONE, determinant_member);
 }

@@ -74,14 +74,12 @@ static bool locate_chunks(void *context, int64_t begin, int64_t end) {
     int64_t *rows = (int64_t *)ax_data(c->out), *flat = rows + (c->mask->ndim - 1) * c->total, length;
     for (; begin < end; begin++) {
         const uint8_t *mask = chunk_of(c, begin, &length);
-        int64_t first = c->starts[begin], last = c->starts[begin + 1], k = first;
-        for (int64_t i = 0; i < length && k < last; i++) {
-            flat[k] = begin * CHUNK + i;
-            k += mask[i] != 0;
-        }
+        int64_t first = c->starts[begin], count = c->starts[begin + 1] - first;
+        ax_kernels.list_places(length, count, flat + first, begin * CHUNK, mask);
         for (int axis = c->mask->ndim - 1; axis > 0; axis--) {
-            int64_t *inner = rows + axis * c->total, *outer = inner - c->total;
-            for (k = first; k < last; k++) outer[k] = inner[k] / shape[axis], inner[k] %= shape[axis];
+            int64_t *inner = rows + axis * c->total + first;
+            ax_kernels.by_scalar[AX_I64].floor_divide(count, inner - c->total, inner, shape + axis, NULL);
+            ax_kernels.by_scalar[AX_I64].remainder(count, inner, inner, shape + axis, NULL);
         }
     }
     return true;
@@ -92,7 +90,7 @@ ax_array *ax_coordinates(const ax_array *x) {
     if (x->ndim == 0) return ax_null(AX_VALUE_ERROR, "a 0-d array has no indices; reshape it to (1,) first");
     ax_array *out = take_census(&c, x) ? ax_new(2, (int64_t[]){x->ndim, c.total}, AX_I64, x->device) : NULL;
     c.out = out;
-    if (out) ax_parallel(c.chunks, (double)CHUNK * AX_COST_SCALAR, locate_chunks, &c);
+    if (out) ax_parallel(c.chunks, CHUNK + 16.0 * x->ndim * c.total / ax_max(c.chunks, 1), locate_chunks, &c);
     return out;
 }
 
@@ -105,7 +103,7 @@ bool ax_masked_fill(const ax_array *x, const ax_array *mask, const ax_operand *v
     /* Halves pass as integers, so that the elements left alone keep their bits. */
     ax_array target = *x;
     ax_dtype dtype = target.dtype = source->dtype = ax_is_half(x->dtype) ? AX_U16 : x->dtype;
-    ax_mapping mapping = {ax_kernels.elementwise[AX_OP_where][dtype], 3, {dtype, AX_BOOL, dtype, dtype}, 0};
+    ax_mapping mapping = {ax_kernels.elementwise[AX_OP_where][dtype], 3, {dtype, AX_BOOL, dtype, dtype}, .cost = 0};
     ax_map(&mapping, (const ax_array *[]){&target, choice, source, &target});
     return true;
 }

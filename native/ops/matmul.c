@@ -1,9 +1,8 @@
-/* Matrix products: shapes, the choice between our kernel and BLAS, and the division of the work over the pool. */
-#include <limits.h>
+/* `matmul`: shapes, dtypes, batches, and long sums. */
 #include <string.h>
 
+#include "dense/multiply.h"
 #include "ops/ops.h"
-#include "runtime/blas.h"
 
 enum {
     SMALL_RESULT = 128 * 128, /* a long sum into a result up to this size is cut into slabs */
@@ -13,79 +12,30 @@ enum {
 
 enum { C, A, B };
 
+/* A batch of products. Each may be cut into `slabs` of `depth` terms, whose results are `slab_bytes` apart. */
 typedef struct {
     ax_dtype dtype;
-    const ax_blas *blas; /* NULL for our own kernel */
     ax_walk batch;
-    ax_product whole;
-    int64_t parts, share; /* each product is cut into parts of `share` rows, columns or terms */
-    enum { ROWS, COLUMNS, TERMS } cut;
-    int64_t slab_bytes; /* between the partial results, where terms are cut */
+    ax_product first;
+    ax_product_kernel kernel; /* NULL if the products take turns on the whole pool */
+    bool is_transposed;
+    int64_t slabs, depth, slab_bytes;
 } products;
 
-/* A matrix as BLAS sees its transpose, which is column-major if the matrix is row-major. */
-typedef struct {
-    const char *flag;
-    int lead;
-} blas_layout;
-
-static bool blas_takes(ax_plane x, int64_t rows, int64_t cols, int64_t size, blas_layout *layout) {
-    for (int turn = 0; turn < 2; turn++) {
-        int64_t lead = rows == 1 ? cols : x.row / size;
-        if ((x.col == size || cols == 1) && (rows == 1 || x.row % size == 0) && lead >= cols && lead <= INT_MAX) {
-            *layout = (blas_layout){turn ? "T" : "N", (int)lead};
-            return true;
-        }
-        int64_t former_rows = rows;
-        x = ax_transposed(x), rows = cols, cols = former_rows;
-    }
-    return false;
-}
-
-static void mirror_triangle(const ax_product *p, int64_t size) {
-    for (int64_t i = 1; i < p->m; i++)
-        ax_copy_plane(size, 1, i, ax_plane_from(p->c, i, 0), ax_plane_from(ax_transposed(p->c), i, 0));
-}
-
-/* In column-major terms this computes c' = b' a'. */
-static void multiply_by_blas(const ax_blas *blas, ax_dtype dtype, const ax_product *p) {
-    static const float single_one[2] = {1, 0};
-    static const double double_one[2] = {1, 0}, zero[2];
-    const void *one = ax_real_of(dtype) == AX_F32 ? (const void *)single_one : double_one;
-    int64_t size = ax_itemsize(dtype);
-    blas_layout a, b;
-    if (!blas_takes(p->a, p->m, p->k, size, &a) || !blas_takes(p->b, p->k, p->n, size, &b)) __builtin_unreachable();
-    int m = p->m, n = p->n, k = p->k, ldc = p->c.row / size, unit = 1;
-    if (n == 1) {
-        bool dense_rows = *a.flag == 'N';
-        blas->gemv(dense_rows ? "T" : "N", dense_rows ? &k : &m, dense_rows ? &m : &k, one, p->a.data, &a.lead,
-                   p->b.data, *b.flag == 'N' ? &b.lead : &unit, zero, p->c.data, &ldc);
-    } else if (m == 1) {
-        bool dense_rows = *b.flag == 'N';
-        blas->gemv(b.flag, dense_rows ? &n : &k, dense_rows ? &k : &n, one, p->b.data, &b.lead, p->a.data,
-                   *a.flag == 'N' ? &unit : &a.lead, zero, p->c.data, &unit);
-    } else if (m == n && p->a.data == p->b.data && p->a.row == p->b.col && p->a.col == p->b.row) {
-        blas->syrk("L", b.flag, &n, &k, one, p->b.data, &b.lead, zero, p->c.data, &ldc);
-        mirror_triangle(p, size);
-    } else {
-        blas->gemm(b.flag, a.flag, &n, &m, &k, one, p->b.data, &b.lead, p->a.data, &a.lead, zero, p->c.data, &ldc);
-    }
-}
-
-static bool multiply_parts(void *context, int64_t begin, int64_t end) {
+static bool multiply_members(void *context, int64_t begin, int64_t end) {
     const products *all = context;
+    ax_product p = all->first;
     ax_cursor at;
-    ax_seek(&all->batch, begin / all->parts, &at);
-    for (int64_t part = begin % all->parts; begin < end; begin++) {
-        ax_product p = all->whole;
-        int64_t from = part * all->share, *length = all->cut == ROWS ? &p.m : all->cut == COLUMNS ? &p.n : &p.k;
-        *length = ax_min(all->share, *length - from);
-        p.a.data += at.offsets[A] + from * (all->cut == ROWS ? p.a.row : all->cut == TERMS ? p.a.col : 0);
-        p.b.data += at.offsets[B] + from * (all->cut == COLUMNS ? p.b.col : all->cut == TERMS ? p.b.row : 0);
-        p.c.data += at.offsets[C] +
-                    (all->cut == TERMS ? part * all->slab_bytes : from * (all->cut == ROWS ? p.c.row : p.c.col));
-        all->blas ? multiply_by_blas(all->blas, all->dtype, &p) : ax_kernels.product[all->dtype](&p);
-        if (++part == all->parts) part = 0, ax_advance(&all->batch, &at);
+    ax_seek(&all->batch, begin / all->slabs, &at);
+    for (int64_t slab = begin % all->slabs; begin < end; begin++) {
+        int64_t from = slab * all->depth;
+        p.k = ax_min(all->depth, all->first.k - from);
+        p.a.data = all->first.a.data + at.offsets[all->is_transposed ? B : A] + from * p.a.col;
+        p.b.data = all->first.b.data + at.offsets[all->is_transposed ? A : B] + from * p.b.row;
+        p.c.data = all->first.c.data + at.offsets[C] + slab * all->slab_bytes;
+        all->kernel ? all->kernel(&p) : ax_multiply(all->dtype, p);
+        if (p.upper) ax_mirror_upper(ax_itemsize(all->dtype), p.n, p.c);
+        if (++slab == all->slabs) slab = 0, ax_advance(&all->batch, &at);
     }
     return true;
 }
@@ -94,23 +44,12 @@ static ax_plane matrix_of(const ax_array *x) {
     return (ax_plane){ax_data(x), x->strides[x->ndim - 2], x->strides[x->ndim - 1]};
 }
 
-static bool worth_blas(ax_dtype dtype, int64_t m, int64_t n, int64_t k) {
-    double volume = (double)m * n * k;
-    if (!ax_is_floating(dtype) || ax_max(m, ax_max(n, k)) > INT_MAX) return false;
-    if (ax_is_complex(dtype)) return volume > 128;
-    if (m == 1 || n == 1) return volume > 16384 && m * n > 1;
-    return ax_min(m, n) > 16 && volume > 128.0 * 128 * 128;
-}
-
-/* `x` as `dtype`, in a layout that the chosen routine reads. */
-static ax_array *operand_for(const ax_array *x, ax_dtype dtype, bool blas) {
-    blas_layout unused;
-    ax_array *ready = ax_converted(x, dtype);
-    if (!ready || !blas ||
-        blas_takes(matrix_of(ready), x->shape[x->ndim - 2], x->shape[x->ndim - 1], ax_itemsize(dtype), &unused))
-        return ready;
-    ax_release(ready);
-    return ax_copy(x, dtype, true);
+/* Whether each product is of a matrix and its own transpose, and large enough to gain by computing half. */
+static bool is_symmetric(const products *all) {
+    const ax_product *p = &all->first;
+    bool mirrors = p->m == p->n && p->a.data == p->b.data && p->a.row == p->b.col && p->a.col == p->b.row;
+    for (int d = 0; mirrors && d < all->batch.ndim; d++) mirrors = all->batch.strides[d][A] == all->batch.strides[d][B];
+    return mirrors && (ax_is_complex(all->dtype) || (p->n >= 64 && p->k >= 64));
 }
 
 static void plan_products(products *all, const ax_array *a, const ax_array *b, const ax_array *c) {
@@ -119,10 +58,22 @@ static void plan_products(products *all, const ax_array *a, const ax_array *b, c
     const ax_array *arrays[] = {c, a, b};
     for (int k = 0; k < 3; k++) ax_broadcast_strides(arrays[k], c->ndim, strides[k]);
     ax_plan_walk(&all->batch, ndim, c->shape, 3, (const int64_t *[]){strides[C], strides[A], strides[B]}, false);
-    ax_product *p = &all->whole;
-    *p = (ax_product){c->shape[ndim], c->shape[ndim + 1], a->shape[a->ndim - 1],
-                      matrix_of(a),   matrix_of(b),       matrix_of(c)};
-    all->parts = 1, all->cut = ROWS, all->share = p->m;
+    all->dtype = c->dtype;
+    all->first = (ax_product){c->shape[ndim], c->shape[ndim + 1], a->shape[a->ndim - 1], matrix_of(a),
+                              matrix_of(b),   matrix_of(c),       .update = AX_SET};
+    all->first.upper = is_symmetric(all);
+    all->slabs = 1, all->depth = all->first.k, all->slab_bytes = 0;
+}
+
+/* `x` as `dtype`. If `for_dots`, the elements along `axis` are made dense, for the kernel that takes dot products. */
+static ax_array *operand_for(const ax_array *x, ax_dtype dtype, int axis, bool for_dots) {
+    int64_t size = ax_itemsize(dtype);
+    if (!for_dots || (x->dtype == dtype && x->strides[axis] == size)) return ax_converted(x, dtype);
+    ax_array *copy = ax_new(x->ndim, x->shape, dtype, x->device);
+    if (!copy) return NULL;
+    if (axis == x->ndim - 2) copy->strides[axis] = size, copy->strides[axis + 1] = x->shape[axis] * size;
+    ax_copy_into(copy, x);
+    return copy;
 }
 
 /* Matrices that follow one another and meet the same `b` are one tall matrix. */
@@ -144,31 +95,32 @@ static bool multiply(ax_array *given_a, ax_array *given_b, ax_array *c) {
     stack_rows(given_a, given_b, c);
     while (given_b->ndim > c->ndim) ax_drop_axis(given_b, 0);
     int64_t m = c->shape[c->ndim - 2], n = c->shape[c->ndim - 1], k = given_a->shape[given_a->ndim - 1];
+    int rows_a = given_a->ndim - 2, rows_b = given_b->ndim - 2;
+    bool is_long = k >= AX_LONG_DOT && ax_max(m, n) >= 8;
+    bool few_rows = is_long && m <= AX_TINY && given_b->strides[rows_b] == ax_itemsize(given_b->dtype);
+    bool few_cols = is_long && n <= AX_TINY && given_a->strides[rows_a + 1] == ax_itemsize(given_a->dtype);
+    AX_LOCAL ax_array *a = operand_for(given_a, c->dtype, rows_a + 1, few_rows);
+    AX_LOCAL ax_array *b = operand_for(given_b, c->dtype, rows_b, few_cols);
+    if (!a || !b || !ax_reserve_room()) return false;
     products all;
-    all.dtype = c->dtype;
-    all.blas = NULL;
-    if (worth_blas(c->dtype, m, n, k) && !(all.blas = ax_open_blas(c->dtype))) return false;
-    AX_LOCAL ax_array *a = operand_for(given_a, c->dtype, all.blas), *b = operand_for(given_b, c->dtype, all.blas);
-    if (!a || !b) return false;
     plan_products(&all, a, b, c);
-    double size = ax_itemsize(c->dtype),
-           cost = size * ((double)m * k + k * n + m * n) + size * size / 48 * m * n * k + 200;
     AX_LOCAL ax_array *slabs = NULL;
     if (m * n <= SMALL_RESULT && k >= 2 * SLAB) {
         int64_t most = ax_max(MOST_SLABS, SMALL_RESULT / (m * n));
-        all.cut = TERMS, all.share = ax_round_up(ax_ceil_div(k, most), SLAB), all.parts = ax_ceil_div(k, all.share);
-        if (!(slabs = ax_new(2, (int64_t[]){all.parts, c->size}, c->dtype, c->device))) return false;
-        all.whole.c.data = ax_data(slabs), all.slab_bytes = slabs->strides[0];
-    } else if (cost >= AX_WORTH_THREADS && all.batch.size < 4 * ax_free_threads()) {
-        /* BLAS packs the operand that the parts share once for each, so it gets as few parts as will do. */
-        int64_t wanted = ax_free_threads() * (all.blas && m > 1 && n > 1 ? 1 : 4), length = ax_max(m, n);
-        all.cut = m >= n ? ROWS : COLUMNS;
-        all.share = ax_round_up(ax_ceil_div(length, wanted), all.cut == ROWS && !all.blas ? 12 : all.blas ? 16 : 64);
-        if (!all.blas && length % all.share == 1 && all.cut == COLUMNS)
-            all.share *= 2; /* one column is summed otherwise */
-        all.parts = ax_ceil_div(length, all.share);
+        all.depth = ax_round_up(ax_ceil_div(k, most), SLAB), all.slabs = ax_ceil_div(k, all.depth);
+        if (!(slabs = ax_new(2, (int64_t[]){all.slabs, c->size}, c->dtype, c->device))) return false;
+        all.first.c.data = ax_data(slabs), all.slab_bytes = slabs->strides[0];
     }
-    ax_parallel(all.batch.size * all.parts, cost / all.parts, multiply_parts, &all);
+    int64_t count = all.batch.size * all.slabs;
+    double cost = ax_product_cost(c->dtype, &all.first) / all.slabs;
+    if (!slabs && cost >= AX_WORTH_THREADS &&
+        (count == 1 || (count < 4 * ax_free_threads() && count % ax_free_threads()))) {
+        all.kernel = NULL, all.is_transposed = false;
+        multiply_members(&all, 0, count);
+        return true;
+    }
+    all.kernel = ax_choose_product(c->dtype, &all.first, &all.is_transposed);
+    ax_parallel(count, cost, multiply_members, &all);
     if (!slabs) return true;
     AX_LOCAL ax_array *total = ax_accumulate(AX_FOLD_SUM, slabs, &(ax_ints){1, {0}}, &c->dtype, false);
     if (total) memcpy(ax_data(c), ax_data(total), c->size * ax_itemsize(c->dtype));

@@ -71,8 +71,9 @@ ax_array *ax_terms(const ax_array *x, const ax_dtype *asked, ax_dtype *result);
 /* scan.c */
 ax_array *ax_scan(ax_op op, const ax_array *x, const int64_t *axis, const ax_dtype *dtype, bool include_initial);
 
-/* sort.c, bisect.c */
+/* sort.c, select.c, bisect.c */
 ax_array *ax_sort(const ax_array *x, int64_t axis, bool descending, bool indices);
+ax_array *ax_ranked(const ax_array *x, const ax_array *ranks);
 ax_array *ax_bisect(const ax_array *ordered, const ax_array *values, bool right);
 
 /* matmul.c */
@@ -85,7 +86,7 @@ ax_results ax_pivoted_lu(const ax_array *x);
 ax_array *ax_row_order(const ax_array *pivots, int64_t rows);
 ax_results ax_determinant(const ax_array *x, bool logarithm);
 
-/* factorizations.c */
+/* cholesky.c, qr.c, svd.c, eigen.c */
 ax_results ax_cholesky(const ax_array *x, bool upper);
 ax_results ax_qr(const ax_array *x, const char *mode);
 ax_results ax_svd(const ax_array *x, bool vectors, bool full);

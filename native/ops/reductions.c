@@ -43,9 +43,29 @@ ax_array *ax_extreme(ax_fold fold, const ax_array *x, const ax_ints *axes, bool 
     return fold_over((ax_folding){fold, readable(fold, x->dtype), .dtype = x->dtype}, x, axes, keepdims, NULL);
 }
 
-ax_array *ax_truth(ax_fold fold, const ax_array *x, const ax_ints *axes, bool keepdims) {
+static ax_array *fold_truths(ax_fold fold, const ax_array *x, const ax_ints *axes, bool keepdims) {
     ax_folding folding = {fold, AX_BOOL, .dtype = fold == AX_FOLD_SUM ? AX_I64 : AX_BOOL};
     return fold_over(folding, x, axes, keepdims, fold == AX_FOLD_MIN ? &one : &zero);
+}
+
+/* `any` or `all` of everything is often settled by the first few elements, so ever longer runs are tried in turn. */
+ax_array *ax_truth(ax_fold fold, const ax_array *x, const ax_ints *axes, bool keepdims) {
+    enum { FIRST_RUN = 1024, GROWTH = 16 };
+    uint64_t set;
+    if (!ax_resolve_axes(axes, x->ndim, &set)) return NULL;
+    if (fold == AX_FOLD_SUM || x->size <= GROWTH * FIRST_RUN || __builtin_popcountll(set) < x->ndim ||
+        !ax_has_data(x) || !ax_is_row_major(x))
+        return fold_truths(fold, x, axes, keepdims);
+    ax_window window;
+    ax_array *run = ax_open_window(&window, x);
+    for (int i = 0; i < x->ndim; i++) run->shape[i] = 1;
+    run->strides[0] = ax_itemsize(x->dtype);
+    for (int64_t done = 0;; run->offset += run->size * run->strides[0]) {
+        ax_resize_axis(run, 0, ax_min(x->size - done, ax_max(FIRST_RUN, GROWTH * ax_min(done, x->size / GROWTH))));
+        ax_array *found = fold_truths(fold, run, NULL, keepdims);
+        if (!found || (done += run->size) == x->size || *ax_data(found) == (fold == AX_FOLD_MAX)) return found;
+        ax_release(found);
+    }
 }
 
 ax_array *ax_locate(ax_fold fold, const ax_array *x, const int64_t *axis, bool keepdims) {

@@ -4,7 +4,7 @@
 
 #include "ops/ops.h"
 
-enum { MOST_LINES = 512, FEW_LINES = 8 };
+enum { MOST_LINES = 512, FEW_LINES = 8, TOGETHER = 4 };
 
 typedef struct {
     ax_op op;
@@ -18,14 +18,13 @@ typedef struct {
 
 #define SCAN_LINE(T, operator)                                                                                         \
     do {                                                                                                               \
-        const T *x = (const T *)in;                                                                                    \
+        const T *x = (const T *)line;                                                                                  \
         T *y = (T *)line, total = carry ? *(const T *)carry operator x[0] : x[0];                                      \
         y[0] = total;                                                                                                  \
         for (int64_t i = 1; i < count; i++) y[i] = total = total operator x[i];                                        \
     } while (0)
 
-/* `in` may be `line` itself, and must be for an extreme. */
-static void scan_line(const scan *s, int64_t count, char *line, const char *in, const char *carry) {
+static void scan_line(const scan *s, int64_t count, char *line, const char *carry) {
     bool sum = s->op == AX_OP_add;
     if (!sum && s->op != AX_OP_multiply) {
         ax_loop choose = ax_kernels.elementwise[s->op][s->wide];
@@ -41,15 +40,44 @@ static void scan_line(const scan *s, int64_t count, char *line, const char *in, 
     if (s->wide == AX_C128 && !sum) SCAN_LINE(double complex, *);
 }
 
+/* Dense lines need no buffer. Several advance together, as each must wait for its own last step. */
+#define DEFINE_SCAN_DENSE(name, Stored, Wide, operator)                                                                \
+    static inline void name##_together(int count, int64_t length, ax_plane from, ax_plane to) {                        \
+        Wide totals[TOGETHER];                                                                                         \
+        for (int j = 0; j < count; j++)                                                                                \
+            *(Stored *)(to.data + j * to.col) = totals[j] = *(Stored *)(from.data + j * from.col);                     \
+        for (int64_t i = 1; i < length; i++)                                                                           \
+            for (int j = 0; j < count; j++)                                                                            \
+                ((Stored *)(to.data + j * to.col))[i] = totals[j] =                                                    \
+                    totals[j] operator((Stored *)(from.data + j * from.col))[i];                                       \
+    }                                                                                                                  \
+    static void name(int64_t lines, int64_t length, ax_plane from, ax_plane to) {                                      \
+        int64_t i = 0;                                                                                                 \
+        for (; i + TOGETHER <= lines; i += TOGETHER)                                                                   \
+            name##_together(TOGETHER, length, ax_plane_from(from, 0, i), ax_plane_from(to, 0, i));                     \
+        for (; i < lines; i++) name##_together(1, length, ax_plane_from(from, 0, i), ax_plane_from(to, 0, i));         \
+    }
+
+DEFINE_SCAN_DENSE(sum_I64, uint64_t, uint64_t, +)
+DEFINE_SCAN_DENSE(sum_F32, float, double, +)
+DEFINE_SCAN_DENSE(sum_F64, double, double, +)
+DEFINE_SCAN_DENSE(product_F32, float, double, *)
+DEFINE_SCAN_DENSE(product_F64, double, double, *)
+
+static void (*const dense_scans[2][AX_DTYPE_COUNT])(int64_t lines, int64_t length, ax_plane from, ax_plane to) = {
+    {[AX_I64] = sum_I64, [AX_U64] = sum_I64, [AX_F32] = sum_F32, [AX_F64] = sum_F64},
+    {[AX_F32] = product_F32, [AX_F64] = product_F64},
+};
+
 static void scan_group(const scan *s, int64_t lines, ax_plane from, ax_plane to) {
     ax_tile_buffer tile;
     _Alignas(AX_ALIGNMENT) char carry[MOST_LINES * AX_MAX_ITEMSIZE];
     int64_t size = ax_itemsize(s->wide), most_steps = AX_TILE_BYTES / 2 / size / lines;
     bool is_arithmetic = s->op == AX_OP_add || s->op == AX_OP_multiply;
-    if (s->along && is_arithmetic && ax_usable_in_place(s->in, from.row, s->wide) &&
-        ax_usable_in_place(s->out, to.row, s->wide)) {
-        for (int64_t i = 0; i < lines; i++)
-            scan_line(s, s->length, to.data + i * to.col, from.data + i * from.col, NULL);
+    ax_dtype dtype = s->out->dtype;
+    if (s->along && is_arithmetic && dense_scans[s->op == AX_OP_multiply][dtype] &&
+        ax_usable_in_place(s->in, from.row, dtype) && ax_usable_in_place(s->out, to.row, dtype)) {
+        dense_scans[s->op == AX_OP_multiply][dtype](lines, s->length, from, to);
         return;
     }
     for (int64_t done = 0; done < s->length; done += most_steps) {
@@ -60,7 +88,7 @@ static void scan_group(const scan *s, int64_t lines, ax_plane from, ax_plane to)
         for (int64_t r = 0; r < rows; r++) {
             char *row = tile.bytes + r * cols * size;
             if (s->along) {
-                scan_line(s, cols, row, row, done ? carry + r * size : NULL);
+                scan_line(s, cols, row, done ? carry + r * size : NULL);
                 memcpy(carry + r * size, row + (cols - 1) * size, size);
             } else if (r || done) {
                 ax_kernels.elementwise[s->op][s->wide](cols, row, r ? row - cols * size : carry, row, NULL);
@@ -94,7 +122,8 @@ static void run_scan(ax_op op, const ax_array *in, const ax_array *out, int axis
     s.from = (ax_plane){ax_data(in), in->strides[axis], s.walk.strides[0][1]};
     s.along = s.walk.shape[0] < FEW_LINES || (s.to.row < s.to.col && s.length >= FEW_LINES);
     int64_t shared = ax_round_up(ax_ceil_div(s.walk.shape[0], ax_free_threads()), 16);
-    s.lines = s.along ? ax_max(1, MOST_LINES / s.length) : ax_min(MOST_LINES, shared);
+    s.lines = s.along ? ax_max(s.walk.size >= 4 * TOGETHER ? TOGETHER : 1, MOST_LINES / s.length)
+                      : ax_min(MOST_LINES, shared);
     s.all_lines = ax_block_dimension(&s.walk, 0, s.lines);
     ax_parallel(s.walk.size, (double)AX_COST_SCALAR * in->size / s.walk.size, scan_groups, &s);
 }

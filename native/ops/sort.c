@@ -1,155 +1,135 @@
-/* Sorting. Elements become unsigned keys that are ordered as they are, with every NaN last and both zeros equal. */
+/* Sorting along an axis. Elements become integer keys that are ordered as they are, with every NaN last and both zeros
+ * equal. */
 #include <math.h>
 #include <string.h>
 
-#include "kernels/element.h"
-#include "kernels/isa.h"
-#include "ops/ops.h"
+#include "ops/key_sort.h"
 
-enum { INSERTION_LIMIT = 24, DIGIT_BITS = 10, LAST_DIGIT_BITS = 14, THREADED_FROM = 1 << 14 };
-enum { LOW_PASSES = 4, LOW_DIGIT_BITS = 11, CACHED_ITEMS = 1 << 17, COUNTED_BITS = 16 };
-
-#define SUFFIX narrow
-#define KEY uint32_t
-#define INDEXED 0
-#include "ops/radix.inc"
-
-#define SUFFIX wide
-#define KEY uint64_t
-#define INDEXED 0
-#include "ops/radix.inc"
-
-#define SUFFIX narrow_indexed
-#define KEY uint32_t
-#define INDEXED 1
-#include "ops/radix.inc"
-
-#define SUFFIX wide_indexed
-#define KEY uint64_t
-#define INDEXED 1
-#include "ops/radix.inc"
+enum { GROUP_BYTES = 16 << 10, SIDE_BY_SIDE = 16, LONG_LINE = 1 << 14 };
 
 typedef struct {
     const ax_array *in, *out;
-    ax_walk walk; /* over lines */
-    int64_t n, in_step, out_step;
-    ax_dtype keyed; /* the 32- or 64-bit dtype that the elements are read as */
-    bool descending, indices;
+    ax_walk walk;      /* over groups of lines */
+    ax_plane from, to; /* each line is a row */
+    int64_t n, size, lines, all_lines;
+    ax_coding coding;
+    bool indices;
 } sorting;
 
-/* A line, and memory for twice its items. */
 typedef struct {
     const sorting *s;
-    ax_plane in, out;
-    char *items, *spare;
-} line;
+    int64_t lines;
+    ax_plane from, to, keys;
+    atomic_int_fast64_t least, most;
+    atomic_bool is_lossy;
+} group;
 
-enum { BLOCK = 1024 };
+static bool load_keys(void *context, int64_t begin, int64_t end) {
+    group *g = context;
+    ax_coding coding = g->s->coding;
+    /* Several lines are loaded whole, so their keys are one dense run too. */
+    for (int64_t step = g->lines > 1 ? end : GROUP_BYTES / g->s->size; begin < end; begin += step) {
+        int64_t count = ax_min(step, end - begin);
+        ax_plane keys = ax_plane_from(g->keys, 0, begin);
+        ax_copy_plane(g->s->size, g->lines, count, keys, ax_plane_from(g->from, 0, begin));
+        ax_kernels.sort[g->s->size == 8].encode(g->lines * count, keys.data, &coding);
+        for (int_fast64_t held = g->least; coding.least < held;)
+            atomic_compare_exchange_weak(&g->least, &held, coding.least);
+        for (int_fast64_t held = g->most; coding.most > held;)
+            atomic_compare_exchange_weak(&g->most, &held, coding.most);
+        if (coding.is_lossy) g->is_lossy = true;
+    }
+    return true;
+}
 
-/* Defines the conversions between the bits of a number and its key, and the passes that apply them to a line. */
-#define DEFINE_KEYS(width, KEY, REAL)                                                                                  \
-    static const KEY top_##width = (KEY)1 << (8 * sizeof(KEY) - 1);                                                    \
-    static inline KEY real_key_##width(KEY bits) {                                                                     \
-        KEY magnitude = bits & ~top_##width, key = top_##width + (bits == magnitude ? magnitude : -magnitude);         \
-        return magnitude > ax_bits_##REAL(INFINITY) ? ~(KEY)0 : key;                                                   \
-    }                                                                                                                  \
-    static bool make_keys_##width(void *context, int64_t begin, int64_t end) {                                         \
-        const line *l = context;                                                                                       \
-        const sorting *s = l->s;                                                                                       \
-        KEY block[BLOCK], flip = (s->descending ? ~(KEY)0 : 0) ^ (ax_is_signed(s->keyed) ? top_##width : 0);           \
-        for (; begin < end; begin += BLOCK) {                                                                          \
-            int count = ax_min(BLOCK, end - begin);                                                                    \
-            KEY *items = (KEY *)l->items + (begin << s->indices);                                                      \
-            ax_load_tile(1, count, (char *)block, s->keyed, ax_plane_from(l->in, 0, begin), s->in->dtype);             \
-            for (int i = 0; ax_is_floating(s->keyed) && i < count; i++) block[i] = real_key_##width(block[i]);         \
-            for (int i = 0; !s->indices && i < count; i++) items[i] = block[i] ^ flip;                                 \
-            for (int i = 0; s->indices && i < count; i++)                                                              \
-                items[2 * i] = block[i] ^ flip, items[2 * i + 1] = begin + i;                                          \
+static bool decode_keys(void *context, int64_t begin, int64_t end) {
+    const group *g = context;
+    ax_kernels.sort[g->s->size == 8].decode(end - begin, g->keys.data + begin * g->s->size, &g->s->coding);
+    return true;
+}
+
+/* Zeros and NaNs lost their signs as keys, so a sorted line's are replaced by the input's own, in their order. */
+#define DEFINE_RESTORE(T)                                                                                              \
+    static void restore_##T(int64_t n, T *sorted, ax_plane from) {                                                     \
+        int64_t zero = 0, nan = 0;                                                                                     \
+        while (zero < n && sorted[zero] != 0) zero++;                                                                  \
+        while (nan < n && !isnan(sorted[nan])) nan++;                                                                  \
+        for (int64_t i = 0; i < n; i++) {                                                                              \
+            const char *element = from.data + i * from.col;                                                            \
+            if (*(const T *)element == 0 && zero < n) memcpy(&sorted[zero++], element, sizeof(T));                     \
+            if (isnan(*(const T *)element) && nan < n) memcpy(&sorted[nan++], element, sizeof(T));                     \
         }                                                                                                              \
-        return true;                                                                                                   \
-    }                                                                                                                  \
-    static bool write_sorted_##width(void *context, int64_t begin, int64_t end) {                                      \
-        const line *l = context;                                                                                       \
-        const sorting *s = l->s;                                                                                       \
-        KEY block[BLOCK], flip = (s->descending ? ~(KEY)0 : 0) ^ (ax_is_signed(s->keyed) ? top_##width : 0);           \
-        for (; begin < end; begin += BLOCK) {                                                                          \
-            int count = ax_min(BLOCK, end - begin);                                                                    \
-            const KEY *items = (KEY *)l->items + (begin << s->indices);                                                \
-            for (int i = 0; s->indices && i < count; i++) block[i] = items[2 * i + 1];                                 \
-            for (int i = 0; !s->indices && i < count; i++) block[i] = items[i] ^ flip;                                 \
-            for (int i = 0; !s->indices && ax_is_floating(s->keyed) && i < count; i++)                                 \
-                block[i] = block[i] >= top_##width ? block[i] - top_##width : -block[i];                               \
-            ax_store_tile(1, count, ax_plane_from(l->out, 0, begin), s->out->dtype, (char *)block,                     \
-                          !s->indices        ? s->keyed                                                                \
-                          : sizeof(KEY) == 4 ? AX_U32                                                                  \
-                                             : AX_I64);                                                                \
-        }                                                                                                              \
-        return true;                                                                                                   \
-    }                                                                                                                  \
-    /* Zeros and NaNs lost their signs as keys, so if there are any, the line's own are put back in their order. */    \
-    static void restore_##width(const line *l, KEY key) {                                                              \
-        const sorting *s = l->s;                                                                                       \
-        const KEY *keys = (KEY *)l->items, sought = s->descending ? ~key : key;                                        \
-        int64_t place = 0, size = ax_itemsize(s->in->dtype);                                                           \
-        for (int64_t above = s->n; place < above;) {                                                                   \
-            int64_t middle = place + (above - place) / 2;                                                              \
-            if (keys[middle] < sought)                                                                                 \
-                place = middle + 1;                                                                                    \
-            else                                                                                                       \
-                above = middle;                                                                                        \
-        }                                                                                                              \
-        KEY block[BLOCK];                                                                                              \
-        for (int64_t begin = 0; begin < s->n && place < s->n && keys[place] == sought; begin += BLOCK) {               \
-            int count = ax_min(BLOCK, s->n - begin);                                                                   \
-            ax_load_tile(1, count, (char *)block, s->keyed, ax_plane_from(l->in, 0, begin), s->in->dtype);             \
-            for (int i = 0; i < count && place < s->n; i++)                                                            \
-                if (real_key_##width(block[i]) == key)                                                                 \
-                    memcpy(ax_plane_from(l->out, 0, place++).data, ax_plane_from(l->in, 0, begin + i).data, size);     \
-        }                                                                                                              \
-    }                                                                                                                  \
-    static bool sort_line_##width(line *l) {                                                                           \
-        const sorting *s = l->s;                                                                                       \
-        ax_parallel(s->n, 16, make_keys_##width, l);                                                                   \
-        if (!(s->indices ? sort_##width##_indexed(s->n, (void *)l->items, (void *)l->spare, false)                     \
-                         : sort_##width(s->n, (void *)l->items, (void *)l->spare, false)))                             \
-            return false;                                                                                              \
-        ax_parallel(s->n, 16, write_sorted_##width, l);                                                                \
-        if (!s->indices && ax_is_floating(s->keyed)) restore_##width(l, top_##width), restore_##width(l, ~(KEY)0);     \
-        return true;                                                                                                   \
     }
 
-DEFINE_KEYS(narrow, uint32_t, F32)
-DEFINE_KEYS(wide, uint64_t, F64)
+DEFINE_RESTORE(float)
+DEFINE_RESTORE(double)
 
-static bool sort_lines(void *context, int64_t begin, int64_t end) {
+/* Results are made in `room` unless the output's own lines are dense. */
+static void sort_group(group *g, char *spare, char *room) {
+    const sorting *s = g->s;
+    int64_t n = s->n, size = s->size, out_size = ax_itemsize(s->out->dtype);
+    ax_plane results = {room ? room : g->to.data, n * out_size, out_size};
+    g->keys = s->indices ? (ax_plane){spare + n * out_size, n * size, size} : results;
+    g->lines > 1 ? load_keys(g, 0, n) : ax_parallel(n, 4 * size, load_keys, g);
+    for (int64_t line = 0; line < g->lines; line++) {
+        char *keys = ax_plane_from(g->keys, line, 0).data;
+        if (s->indices)
+            ax_order_keys(size, n, keys, (int64_t *)results.data + line * n, spare, g->least, g->most);
+        else
+            ax_sort_keys(size, n, keys, spare, g->least, g->most);
+    }
+    if (!s->indices) ax_parallel(g->lines * n, 2 * size, decode_keys, g);
+    for (int64_t line = 0; !s->indices && g->is_lossy && line < g->lines; line++) {
+        void *sorted = ax_plane_from(results, line, 0).data;
+        ax_plane from = ax_plane_from(g->from, line, 0);
+        size == 4 ? restore_float(n, sorted, from) : restore_double(n, sorted, from);
+    }
+    if (room) ax_copy_plane(out_size, g->lines, n, g->to, results);
+}
+
+static bool sort_groups(void *context, int64_t begin, int64_t end) {
     const sorting *s = context;
-    AX_LOCAL ax_array *memory = ax_new(3, (int64_t[]){2, 1 + s->indices, s->n}, s->keyed, 0);
-    if (!memory) return false;
+    int64_t out_size = ax_itemsize(s->out->dtype);
+    bool is_dense = s->to.col == out_size && (s->lines == 1 || s->to.row == s->n * out_size);
+    AX_SCRATCH char *spare = ax_alloc(s->n * (out_size + s->indices * s->lines * s->size));
+    AX_SCRATCH char *room = spare && !is_dense ? ax_alloc(s->lines * s->n * out_size) : NULL;
+    if (!spare || (!is_dense && !room)) return false;
     ax_cursor at;
     for (ax_seek(&s->walk, begin, &at); begin < end; begin++, ax_advance(&s->walk, &at)) {
-        line l = {s,
-                  {ax_data(s->in) + at.offsets[1], 0, s->in_step},
-                  {ax_data(s->out) + at.offsets[0], 0, s->out_step},
-                  ax_data(memory),
-                  ax_data(memory) + memory->strides[0]};
-        if (!(ax_itemsize(s->keyed) == 4 ? sort_line_narrow(&l) : sort_line_wide(&l))) return false;
+        group g = {s,
+                   ax_min(s->lines, s->all_lines - at.index[0] * s->lines),
+                   s->from,
+                   s->to,
+                   .least = INT64_MAX,
+                   .most = INT64_MIN};
+        g.to.data += at.offsets[0], g.from.data += at.offsets[1];
+        sort_group(&g, spare, room);
     }
     return true;
 }
 
 static ax_array *sort_real(const ax_array *x, int axis, bool descending, bool indices) {
-    AX_LOCAL ax_array *out = ax_new(x->ndim, x->shape, indices ? AX_I64 : x->dtype, x->device);
-    if (!out || !ax_has_work(out)) return ax_take(&out);
-    bool wide = ax_itemsize(x->dtype) == 8 || (indices && x->shape[axis] > UINT32_MAX);
-    ax_dtype keyed = ax_is_floating(x->dtype) ? AX_F32 : ax_is_signed(x->dtype) ? AX_I32 : AX_U32;
-    sorting s = {x, out, .n = x->shape[axis], x->strides[axis], out->strides[axis], keyed + wide, descending, indices};
-    ax_plan_lines(&s.walk, out, x, axis);
-    double cost = 8.0 * AX_COST_SCALAR * s.n;
-    ax_announce_work(cost * s.walk.size);
-    bool done = s.walk.size < 2 * ax_free_threads() && s.n >= THREADED_FROM
-                    ? sort_lines(&s, 0, s.walk.size)
-                    : ax_parallel(s.walk.size, cost, sort_lines, &s);
-    return done ? ax_take(&out) : NULL;
+    ax_dtype keyed = ax_keyed_as(x->dtype);
+    AX_LOCAL ax_array *out = ax_new(x->ndim, x->shape, indices ? AX_I64 : keyed, x->device);
+    AX_LOCAL ax_array *in = out ? ax_converted(x, keyed) : NULL;
+    if (!in) return NULL;
+    if (ax_has_work(out)) {
+        int64_t size = ax_itemsize(keyed), n = x->shape[axis];
+        sorting s = {in, out, .n = n, .size = size, .indices = indices};
+        s.coding = ax_coding_for(keyed, descending);
+        ax_plan_lines(&s.walk, out, in, axis);
+        s.to = (ax_plane){ax_data(out), s.walk.strides[0][0], out->strides[axis]};
+        s.from = (ax_plane){ax_data(in), s.walk.strides[0][1], in->strides[axis]};
+        bool is_across = s.to.row < s.to.col && s.walk.size >= 2 * SIDE_BY_SIDE * ax_free_threads();
+        s.lines = ax_min(s.walk.shape[0], ax_max(GROUP_BYTES / size / n, is_across ? SIDE_BY_SIDE : 1));
+        s.all_lines = ax_block_dimension(&s.walk, 0, s.lines);
+        double cost = 4.0 * AX_COST_SCALAR * s.lines * n;
+        ax_announce_work(cost * s.walk.size);
+        bool takes_turns = s.walk.size < 2 * ax_free_threads() && n >= LONG_LINE;
+        if (!(takes_turns ? sort_groups(&s, 0, s.walk.size) : ax_parallel(s.walk.size, cost, sort_groups, &s)))
+            return NULL;
+    }
+    return ax_finish_as(ax_take(&out), indices ? AX_I64 : x->dtype);
 }
 
 /* out[..., i, ...] = x[..., order[..., i, ...], ...] */
@@ -180,7 +160,7 @@ static ax_array *order_complex(const ax_array *x, int axis, bool descending) {
     AX_LOCAL ax_array *imag = ax_part(x, true), *real = ax_part(x, false);
     AX_LOCAL ax_array *ranks = ax_new(x->ndim, x->shape, AX_U8, x->device);
     if (!imag || !real || !ranks) return NULL;
-    ax_map(&(ax_mapping){nan_ranks, 1, {AX_U8, AX_C128}, 0}, (const ax_array *[]){ranks, x});
+    ax_map(&(ax_mapping){nan_ranks, 1, {AX_U8, AX_C128}, .cost = 0}, (const ax_array *[]){ranks, x});
     ax_array *order = sort_real(imag, axis, descending, true);
     for (int criterion = 0; order && criterion < 2; criterion++) {
         AX_LOCAL ax_array *earlier = order, *keys = reordered(criterion ? ranks : real, earlier, axis);

@@ -139,13 +139,17 @@ void py_release_deleted(void);
 PY_FUNCTION(delete);
 
 /* dispatch.c */
-PY_FUNCTION(backend_for);
 PY_FUNCTION(backend_for_arrays);
 PY_FUNCTION(backend_for_operator);
+PY_FUNCTION(backend_for_elementwise);
+PY_FUNCTION(backend_for_arithmetic);
 PY_FUNCTION(backend_for_write);
 PY_FUNCTION(backend_among);
 PY_FUNCTION(backend_on);
 PY_FUNCTION(count_interpreters);
+
+/* temporaries.c */
+void py_mark_temporaries(PyObject *const *args, Py_ssize_t count, bool by_operator);
 
 /* nested.c */
 PY_FUNCTION(from_nested);

@@ -11,23 +11,39 @@ static inline const py_base *higher(const py_base *top, const py_base *base) {
 
 static inline PyObject *receiver(const py_base *top) { return Py_NewRef(top->tracker ? top->level : top->backend); }
 
-static inline PyObject *choose(PyObject *const *args, Py_ssize_t count, bool scalars, PyObject *dispatcher) {
+/* Returns NULL where the dispatcher is needed. */
+static inline const py_base *find_top(PyObject *const *args, Py_ssize_t count, bool scalars) {
     const py_base *top = NULL;
     for (Py_ssize_t i = 0; i < count; i++) {
         if (Py_TYPE(args[i]) == (PyTypeObject *)py_hooks.array_type) {
             const py_base *base = ((py_handle *)args[i])->base;
-            if (top && top->device != base->device) return Py_NewRef(dispatcher);
+            if (top && top->device != base->device) return NULL;
             top = higher(top, base);
         } else if (!scalars || !py_is_exact_scalar(args[i])) {
-            return Py_NewRef(dispatcher);
+            return NULL;
         }
     }
-    return top && !interpreters ? receiver(top) : Py_NewRef(dispatcher);
+    return interpreters ? NULL : top;
 }
 
-PY_FUNCTION(backend_for) { return choose(args, count, true, py_hooks.dispatcher); }
+static inline PyObject *choose(PyObject *const *args, Py_ssize_t count, bool scalars, PyObject *dispatcher) {
+    const py_base *top = find_top(args, count, scalars);
+    return top ? receiver(top) : Py_NewRef(dispatcher);
+}
+
 PY_FUNCTION(backend_for_arrays) { return choose(args, count, false, py_hooks.dispatcher); }
 PY_FUNCTION(backend_for_operator) { return choose(args, count, true, py_hooks.operator_dispatcher); }
+
+/* These two are for generated wrappers alone, which make no further use of their operands. */
+static inline PyObject *choose_elementwise(PyObject *const *args, Py_ssize_t count, bool by_operator) {
+    PyObject *dispatcher = by_operator && count > 1 ? py_hooks.operator_dispatcher : py_hooks.dispatcher;
+    const py_base *top = find_top(args, count, true);
+    if (top && !top->tracker) py_mark_temporaries(args, count, by_operator);
+    return top ? receiver(top) : Py_NewRef(dispatcher);
+}
+
+PY_FUNCTION(backend_for_elementwise) { return choose_elementwise(args, count, false); }
+PY_FUNCTION(backend_for_arithmetic) { return choose_elementwise(args, count, true); }
 
 /* backend_for_write(target, *operands) */
 PY_FUNCTION(backend_for_write) {

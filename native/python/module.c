@@ -21,9 +21,10 @@ static PY_FUNCTION(set_hook) {
 static PyMethodDef methods[] = {
     METHOD(set_hook),
     METHOD(register_device),
-    METHOD(backend_for),
     METHOD(backend_for_arrays),
     METHOD(backend_for_operator),
+    METHOD(backend_for_elementwise),
+    METHOD(backend_for_arithmetic),
     METHOD(backend_for_write),
     METHOD(backend_among),
     METHOD(backend_on),

@@ -116,25 +116,43 @@ static bool order_in_memory(const ax_array *x, int *order) {
     return true;
 }
 
-ax_array *ax_new_like(int ndim, const int64_t *shape, ax_dtype dtype, int device, int count,
-                      const ax_array *const *operands) {
-    ax_array *x = ax_new(ndim, shape, dtype, device);
-    if (!x || ndim < 2 || x->size < 2) return x;
+static void follow_operands(ax_array *x, int count, const ax_array *const *operands) {
+    int ndim = x->ndim;
+    if (ndim < 2 || x->size < 2) return;
     int agreed[AX_MAX_DIMS], order[AX_MAX_DIMS];
     bool found = false;
     for (int k = 0; k < count; k++) {
         if (!ax_same_shape(operands[k], x)) continue;
-        if (ax_is_row_major(operands[k])) return x;
+        if (ax_is_row_major(operands[k])) return;
         if (!order_in_memory(operands[k], order)) continue;
-        if (found && memcmp(agreed, order, ndim * sizeof *order) != 0) return x;
+        if (found && memcmp(agreed, order, ndim * sizeof *order) != 0) return;
         memcpy(agreed, order, ndim * sizeof *order);
         found = true;
     }
-    for (int64_t i = ndim - 1, stride = ax_itemsize(dtype); found && i >= 0; i--) {
+    for (int64_t i = ndim - 1, stride = ax_itemsize(x->dtype); found && i >= 0; i--) {
         x->strides[agreed[i]] = stride;
-        stride *= shape[agreed[i]];
+        stride *= x->shape[agreed[i]];
     }
-    return x;
+}
+
+bool ax_owns_memory(const ax_array *x) {
+    return x->storage && x->storage->references == 1 && x->storage->release == ax_free && !x->offset && !x->read_only;
+}
+
+ax_array *ax_new_like(int ndim, const int64_t *shape, ax_dtype dtype, int device, int count,
+                      const ax_array *const *operands, unsigned expendable) {
+    AX_LOCAL ax_array *x = ax_check_shape(ndim, shape, dtype) ? new_descriptor(ndim, shape, NULL, dtype, device) : NULL;
+    if (!x) return NULL;
+    follow_operands(x, count, operands);
+    for (int k = 0; k < count && !x->storage; k++) {
+        const ax_array *spent = operands[k];
+        if (expendable >> k & 1 && spent->dtype == dtype && ax_same_shape(spent, x) &&
+            memcmp(spent->strides, x->strides, ndim * sizeof *shape) == 0)
+            (x->storage = spent->storage)->references++;
+    }
+    if (ax_has_data(x) && !x->storage && !(x->storage = new_storage(x->size * ax_itemsize(dtype), ax_alloc)))
+        return NULL;
+    return ax_take(&x);
 }
 
 ax_array *ax_wrap(void *data, int ndim, const int64_t *shape, const int64_t *strides, ax_dtype dtype, int device,

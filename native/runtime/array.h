@@ -27,7 +27,8 @@ struct ax_array {
     ax_dtype dtype;
     int device;
     bool read_only;
-    void *tag; /* the host's; a view starts with its parent's, and new storage with NULL */
+    bool expendable; /* set by the host for one elementwise op, which may then write its result here */
+    void *tag;       /* the host's; a view starts with its parent's, and new storage with NULL */
 };
 
 /* These accept NULL. */
@@ -60,9 +61,13 @@ bool ax_require_writable(const ax_array *x);
 ax_array *ax_new(int ndim, const int64_t *shape, ax_dtype dtype, int device);
 ax_array *ax_new_zeros(int ndim, const int64_t *shape, ax_dtype dtype, int device);
 
-/* A new dense array whose axes lie in memory in the order that the operands of its own shape agree on. */
+/* A new dense array whose axes lie in memory in the order that the operands of its own shape agree on. It takes the
+ * memory of an operand that has just that layout, if its bit is set in `expendable`. */
 ax_array *ax_new_like(int ndim, const int64_t *shape, ax_dtype dtype, int device, int count,
-                      const ax_array *const *operands);
+                      const ax_array *const *operands, unsigned expendable);
+
+/* Whether `x` is the only array over a block from our own allocator, and starts where that does. */
+bool ax_owns_memory(const ax_array *x);
 
 /* An array over another library's memory; NULL strides mean row-major. `release(owner)` is called when the last
  * view is gone, or at once on failure. */

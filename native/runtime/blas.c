@@ -17,6 +17,8 @@ static struct {
     char *(*describe)(void);
 } blas = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+struct ax_tridiagonal_blas ax_tridiagonal_blas;
+
 static void *find(void *library, const char *prefix, const char *name, const char *suffix, bool *complete) {
     char symbol[64];
     snprintf(symbol, sizeof symbol, "scipy_%s%s%s", prefix, name, suffix);
@@ -32,13 +34,14 @@ static bool load(const char *path) {
     for (int i = 0; i < 4; i++) {
         const char *letter = (const char *[]){"s", "d", "c", "z"}[i];
 #define FIND(field, name) (blas.routines[i].field = find(library, letter, name, "_", &complete))
-        FIND(gemm, "gemm"), FIND(gemv, "gemv"), FIND(syrk, "syrk"), FIND(getrf, "getrf"), FIND(getrs, "getrs");
-        FIND(geqrt, "geqrt"), FIND(gemqrt, "gemqrt"), FIND(trtrs, "trtrs"), FIND(potrf, "potrf"), FIND(geqrf, "geqrf");
+        FIND(larfg, "larfg");
         if (i < 2)
-            FIND(orgqr, "orgqr"), FIND(gesdd, "gesdd"), FIND(syevd, "syevd"), FIND(geev, "geev");
+            FIND(bdsdc, "bdsdc"), FIND(gesdd, "gesdd"), FIND(syevd, "syevd"), FIND(geev, "geev");
         else
-            FIND(orgqr, "ungqr"), FIND(complex_gesdd, "gesdd"), FIND(heevd, "heevd"), FIND(complex_geev, "geev");
+            FIND(complex_gesdd, "gesdd"), FIND(heevd, "heevd"), FIND(complex_geev, "geev");
     }
+#define FIND_DOUBLE(name) (ax_tridiagonal_blas.name = find(library, "d", #name, "_", &complete))
+    FIND_DOUBLE(sterf), FIND_DOUBLE(steqr), FIND_DOUBLE(laed2), FIND_DOUBLE(laed4);
     blas.get_threads = find(library, "openblas_", "get_num_threads", "", &complete);
     blas.set_threads = find(library, "openblas_", "set_num_threads", "", &complete);
     blas.describe = find(library, "openblas_", "get_config", "", &complete);

@@ -1,34 +1,17 @@
-/* The bundled OpenBLAS, loaded privately on first use. It runs on one thread; callers split work over the pool. */
+/* The LAPACK of the bundled OpenBLAS, loaded privately on first use. It runs on one thread. */
 #pragma once
 
 #include <stddef.h>
 
 #include "runtime/dtype.h"
+#include "runtime/error.h"
 
 /* The routines for one dtype, by their Fortran interface: column-major matrices, 32-bit integers, every argument by
  * address, and the length of each string at the end. Where the real and complex routines differ, each has a field. */
 typedef struct {
-    void (*gemm)(const char *, const char *, const int *m, const int *n, const int *k, const void *alpha, const void *a,
-                 const int *lda, const void *b, const int *ldb, const void *beta, void *c, const int *ldc);
-    void (*gemv)(const char *, const int *m, const int *n, const void *alpha, const void *a, const int *lda,
-                 const void *x, const int *incx, const void *beta, void *y, const int *incy);
-    void (*syrk)(const char *uplo, const char *trans, const int *n, const int *k, const void *alpha, const void *a,
-                 const int *lda, const void *beta, void *c, const int *ldc);
-    void (*getrf)(const int *m, const int *n, void *a, const int *lda, int *pivots, int *info);
-    void (*getrs)(const char *, const int *n, const int *nrhs, const void *a, const int *lda, const int *pivots,
-                  void *b, const int *ldb, int *info, size_t);
-    void (*trtrs)(const char *uplo, const char *trans, const char *diag, const int *n, const int *nrhs, const void *a,
-                  const int *lda, void *b, const int *ldb, int *info, size_t, size_t, size_t);
-    void (*potrf)(const char *uplo, const int *n, void *a, const int *lda, int *info, size_t);
-    void (*geqrf)(const int *m, const int *n, void *a, const int *lda, void *tau, void *work, const int *lwork,
-                  int *info);
-    void (*geqrt)(const int *m, const int *n, const int *nb, void *a, const int *lda, void *t, const int *ldt,
-                  void *work, int *info);
-    void (*gemqrt)(const char *side, const char *trans, const int *m, const int *n, const int *k, const int *nb,
-                   const void *v, const int *ldv, const void *t, const int *ldt, void *c, const int *ldc, void *work,
-                   int *info, size_t, size_t);
-    void (*orgqr)(const int *m, const int *n, const int *k, void *a, const int *lda, const void *tau, void *work,
-                  const int *lwork, int *info);
+    void (*larfg)(const int *n, void *alpha, void *x, const int *incx, void *tau);
+    void (*bdsdc)(const char *uplo, const char *job, const int *n, void *d, void *e, void *u, const int *ldu, void *vt,
+                  const int *ldvt, void *q, int *iq, void *work, int *iwork, int *info, size_t, size_t);
     void (*gesdd)(const char *job, const int *m, const int *n, void *a, const int *lda, void *s, void *u,
                   const int *ldu, void *vt, const int *ldvt, void *work, const int *lwork, int *iwork, int *info,
                   size_t);
@@ -47,6 +30,22 @@ typedef struct {
                          const int *ldvl, void *vr, const int *ldvr, void *work, const int *lwork, void *rwork,
                          int *info, size_t, size_t);
 } ax_blas;
+
+/* The steps of the symmetric tridiagonal eigenproblem, in double precision. They are set once BLAS is open. */
+extern struct ax_tridiagonal_blas {
+    void (*sterf)(const int *n, double *d, double *e, int *info);
+    void (*steqr)(const char *job, const int *n, double *d, double *e, double *z, const int *ldz, double *work,
+                  int *info, size_t);
+    void (*laed2)(int *k, const int *n, const int *n1, double *d, double *q, const int *ldq, int *indxq, double *rho,
+                  double *z, double *poles, double *w, double *q2, int *indx, int *indxc, int *indxp, int *coltyp,
+                  int *info);
+    void (*laed4)(const int *n, const int *i, const double *d, const double *z, double *delta, const double *rho,
+                  double *root, int *info);
+} ax_tridiagonal_blas;
+
+static inline bool ax_converged(int info) {
+    return info == 0 || ax_fail(AX_LINALG_ERROR, "the iteration did not converge");
+}
 
 /* Call before each region that uses BLAS, on the host's thread and before announcing long work. `dtype` is float32 or
  * wider. Returns NULL after recording an error. */

@@ -5,6 +5,7 @@
 enum {
     BLOCK_BYTES = 4 << 10, /* per operand, so that buffers stay in the first-level cache */
     SHORT_ROW = 48,        /* shorter rows are joined in a buffer, to spare a call and a loop tail for each */
+    UNBUFFERED_BYTES = 16 << 10,
     CACHE_LINE = 64,
     ACROSS_BYTES = 256, /* how much of a transposed operand a tile takes at each visit to a page */
 };
@@ -17,6 +18,7 @@ typedef struct {
     int row_dim;
     int64_t rows, cols, all_rows, all_cols;
     ax_plane planes[AX_WALK_OPERANDS];
+    ax_loop loop;
     bool buffered[AX_WALK_OPERANDS];
     bool joined; /* each tile is one dense run in every operand */
 } tiling;
@@ -31,10 +33,10 @@ static int transposed_dimension(const ax_walk *walk) {
     return 0;
 }
 
-static void choose_tile(tiling *t, int64_t widest) {
+static void choose_tile(tiling *t, int64_t widest, int64_t block_bytes) {
     const ax_walk *walk = &t->walk;
     int transposed = walk->shape[0] >= SHORT_ROW ? transposed_dimension(walk) : 0;
-    int64_t room = (transposed || !t->mapping ? AX_TILE_BYTES : BLOCK_BYTES) / widest;
+    int64_t room = (transposed || !t->mapping ? AX_TILE_BYTES : block_bytes) / widest;
     t->row_dim = transposed ? transposed : 1;
     /* Where the inner two dimensions make too small a tile, a longer one supplies the rows. */
     for (int d = 2; d < walk->ndim && walk->shape[0] * walk->shape[t->row_dim] < SHORT_ROW; d++)
@@ -44,16 +46,28 @@ static void choose_tile(tiling *t, int64_t widest) {
     t->rows = ax_min(walk->shape[t->row_dim], room / t->cols);
 }
 
-static void choose_buffers(tiling *t) {
-    bool dense_tile[AX_WALK_OPERANDS];
-    t->joined = true;
+/* The loop that takes one element of operand `k` as it lies, or NULL. */
+static ax_loop loop_holding(const ax_mapping *mapping, int k, const ax_array *x) {
+    bool is_readable = x->dtype == mapping->dtypes[k] && ax_is_aligned(x);
+    return mapping->holding && (k == 1 || k == 2) && is_readable ? mapping->holding[k - 1] : NULL;
+}
+
+/* Returns whether any operand needs a buffer. */
+static bool choose_buffers(tiling *t) {
+    bool any = false;
+    t->joined = true, t->loop = t->mapping->loop;
     for (int k = 0; k < t->walk.operands; k++) {
         ax_plane plane = t->planes[k];
-        dense_tile[k] = t->rows == 1 || (t->cols == t->walk.shape[0] && plane.row == t->cols * plane.col);
-        t->buffered[k] = !ax_usable_in_place(t->arrays[k], plane.col, t->mapping->dtypes[k]) ||
-                         (!dense_tile[k] && t->cols < SHORT_ROW);
-        t->joined &= t->buffered[k] || dense_tile[k];
+        bool dense_tile = t->rows == 1 || (t->cols == t->walk.shape[0] && plane.row == t->cols * plane.col);
+        ax_loop holding =
+            plane.col == 0 && t->loop == t->mapping->loop ? loop_holding(t->mapping, k, t->arrays[k]) : NULL;
+        t->buffered[k] = !(holding || ax_usable_in_place(t->arrays[k], plane.col, t->mapping->dtypes[k])) ||
+                         (!dense_tile && t->cols < SHORT_ROW);
+        if (holding && !t->buffered[k]) t->loop = holding;
+        t->joined &= t->buffered[k] || dense_tile;
+        any |= t->buffered[k];
     }
+    return any;
 }
 
 static ax_plane plane_at(const tiling *t, const ax_cursor *at, int k) {
@@ -107,12 +121,12 @@ static bool map_tiles(void *context, int64_t begin, int64_t end) {
             held[k] = (contents){plane.data, rows, cols};
         }
         if (t->joined)
-            t->mapping->loop(rows * cols, data[0], data[1], data[2], data[3]);
+            t->loop(rows * cols, data[0], data[1], data[2], data[3]);
         else
             for (int64_t r = 0; r < rows; r++) {
                 char *row[AX_WALK_OPERANDS] = {0};
                 for (int k = 0; k < t->walk.operands; k++) row[k] = data[k] + r * pitch[k];
-                t->mapping->loop(cols, row[0], row[1], row[2], row[3]);
+                t->loop(cols, row[0], row[1], row[2], row[3]);
             }
         if (t->buffered[0]) ax_store_tile(rows, cols, plane_at(t, &at, 0), t->arrays[0]->dtype, data[0], dtypes[0]);
     }
@@ -130,10 +144,10 @@ static void run_tiled(const ax_mapping *mapping, int operands, const ax_array *c
         widest = ax_max(widest, size);
         cost += arrays[k]->size > 1 ? size : 0;
     }
-    choose_tile(&t, widest);
+    choose_tile(&t, widest, BLOCK_BYTES);
     for (int k = 0; k < operands; k++)
         t.planes[k] = (ax_plane){ax_data(arrays[k]), t.walk.strides[t.row_dim][k], t.walk.strides[0][k]};
-    if (mapping) choose_buffers(&t);
+    if (mapping && !choose_buffers(&t)) choose_tile(&t, widest, UNBUFFERED_BYTES), choose_buffers(&t);
     t.all_cols = ax_block_dimension(&t.walk, 0, t.cols);
     t.all_rows = ax_block_dimension(&t.walk, t.row_dim, t.rows);
     ax_parallel(t.walk.size, (double)cost * arrays[0]->size / t.walk.size, mapping ? map_tiles : copy_tiles, &t);
@@ -145,6 +159,7 @@ static bool run_small(const ax_mapping *mapping, const ax_array *const *arrays) 
     _Alignas(AX_ALIGNMENT) char repeated[AX_WALK_OPERANDS][SMALL * AX_MAX_ITEMSIZE];
     char *data[AX_WALK_OPERANDS] = {0};
     int64_t n = arrays[0]->size;
+    ax_loop loop = mapping->loop;
     if (n > SMALL) return false;
     for (int k = 0; k <= mapping->inputs; k++) {
         const ax_array *x = arrays[k];
@@ -152,11 +167,15 @@ static bool run_small(const ax_mapping *mapping, const ax_array *const *arrays) 
         data[k] = ax_data(x);
         if (x->size == n && ax_is_row_major(x)) continue;
         if (x->size != 1) return false;
+        if (loop == mapping->loop && loop_holding(mapping, k, x)) {
+            loop = loop_holding(mapping, k, x);
+            continue;
+        }
         int64_t size = ax_itemsize(x->dtype);
         ax_copy_plane(size, 1, n, (ax_plane){repeated[k], 0, size}, (ax_plane){data[k], 0, 0});
         data[k] = repeated[k];
     }
-    mapping->loop(n, data[0], data[1], data[2], data[3]);
+    loop(n, data[0], data[1], data[2], data[3]);
     return true;
 }
 
@@ -170,7 +189,7 @@ void ax_copy_into(const ax_array *to, const ax_array *from) {
     int64_t size = ax_itemsize(to->dtype);
     if (!ax_has_work(to)) return;
     if (to->dtype != from->dtype) {
-        ax_map(&(ax_mapping){ax_kernels.cast[from->dtype][to->dtype], 1, {to->dtype, from->dtype}, 0}, arrays);
+        ax_map(&(ax_mapping){ax_kernels.cast[from->dtype][to->dtype], 1, {to->dtype, from->dtype}, .cost = 0}, arrays);
     } else if (to->size * size <= SMALL_BYTES && ax_is_row_major(to) &&
                (from->size == 1 || (from->size == to->size && ax_is_row_major(from)))) {
         ax_copy_plane(size, 1, to->size, (ax_plane){ax_data(to), 0, size},
@@ -190,7 +209,7 @@ bool ax_safe_to_read(const ax_array *input, const ax_array *output) {
 }
 
 ax_array *ax_copy(const ax_array *x, ax_dtype dtype, bool row_major) {
-    ax_array *out = ax_new_like(x->ndim, x->shape, dtype, x->device, row_major ? 0 : 1, &x);
+    ax_array *out = ax_new_like(x->ndim, x->shape, dtype, x->device, row_major ? 0 : 1, &x, 0);
     if (out) ax_copy_into(out, x);
     return out;
 }

@@ -8,6 +8,7 @@ typedef struct {
     int inputs;
     ax_dtype dtypes[AX_WALK_OPERANDS]; /* as the loop sees them: the output, then each input */
     int cost;                          /* per element, beyond the memory traffic */
+    const ax_loop *holding;            /* if set, loops that read one element of the first or second input, or NULL */
 } ax_mapping;
 
 /* `arrays` are the output, then inputs that broadcast to it. An input overlaps the output exactly or not at

@@ -39,7 +39,10 @@ static struct {
 
 static atomic_int_fast64_t live_bytes, peak_bytes;
 static atomic_int_fast64_t cache_limit;
-static int64_t page_size;
+static int64_t page_size, core_cache_bytes;
+static pthread_key_t room_key;
+
+static void free_room(void *room) { munmap(room, AX_ROOM_BYTES); }
 
 static void lock_cache(void) { pthread_mutex_lock(&cache.lock); }
 static void unlock_cache(void) { pthread_mutex_unlock(&cache.lock); }
@@ -47,6 +50,11 @@ static void unlock_cache(void) { pthread_mutex_unlock(&cache.lock); }
 __attribute__((constructor)) static void start_memory(void) {
     page_size = sysconf(_SC_PAGESIZE);
     cache_limit = ax_min(LARGEST_CACHE, ax_max(sysconf(_SC_PHYS_PAGES), 0) * page_size / 8);
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    core_cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    core_cache_bytes = core_cache_bytes > 0 ? ax_max(core_cache_bytes, 256 << 10) : 512 << 10;
+    pthread_key_create(&room_key, free_room);
     pthread_atfork(lock_cache, unlock_cache, unlock_cache);
 }
 
@@ -168,6 +176,19 @@ void ax_free(void *block) {
     else
         free(found.start);
 }
+
+bool ax_reserve_room(void) {
+    if (ax_thread_room()) return true;
+    void *room = map_pages(AX_ROOM_BYTES);
+    if (!room) ax_empty_cache(), room = map_pages(AX_ROOM_BYTES);
+    if (room && pthread_setspecific(room_key, room) == 0) return true;
+    if (room) free_room(room);
+    return ax_fail(AX_MEMORY_ERROR, "unable to allocate %d bytes for a thread to work in", AX_ROOM_BYTES);
+}
+
+char *ax_thread_room(void) { return pthread_getspecific(room_key); }
+
+int64_t ax_cache_bytes(void) { return core_cache_bytes; }
 
 int64_t ax_memory_stat(int figure) {
     switch (figure) {

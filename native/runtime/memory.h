@@ -18,6 +18,15 @@ static inline void ax_free_variable(void *variable) { ax_free(*(void **)variable
 /* Marks a pointer variable whose block is freed when it leaves scope. */
 #define AX_SCRATCH __attribute__((cleanup(ax_free_variable)))
 
+/* A thread's room: memory that stays in its cache from one kernel to the next, and is freed when the thread ends. The
+ * pool's workers have theirs; any other thread must reserve it, which fails as an allocation does. */
+enum { AX_ROOM_BYTES = 2 << 20 };
+bool ax_reserve_room(void);
+char *ax_thread_room(void);
+
+/* The size of one core's second-level cache. */
+int64_t ax_cache_bytes(void);
+
 static inline int64_t ax_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t ax_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t ax_magnitude(int64_t a) { return a < 0 ? -a : a; }

@@ -23,10 +23,11 @@ enum {
 ax_host_hooks ax_host;
 
 /* Each thread starts on its own share, so that it meets the same part of an array in op after op and finds
- * it in its cache. It then helps with the others' shares, so a late or descheduled worker costs nothing. */
+ * it in its cache. It then helps with the others' shares, so a late or descheduled worker costs nothing. Every other
+ * job takes its chunks in reverse, and so starts with those that the last job left in the cache. */
 typedef struct {
     _Alignas(AX_ALIGNMENT) atomic_int_fast64_t next;
-    int64_t end;
+    int64_t start, end;
 } share;
 
 static struct {
@@ -34,6 +35,7 @@ static struct {
     ax_task task;
     void *context;
     int64_t chunk;
+    bool backwards;
     int threads;
     int workers; /* started so far */
     atomic_bool failed;
@@ -88,7 +90,9 @@ static void work_through_shares(int own) {
         while (!atomic_load_explicit(&pool.failed, memory_order_relaxed)) {
             int64_t begin = atomic_fetch_add_explicit(&part->next, pool.chunk, memory_order_relaxed);
             if (begin >= part->end) break;
-            bool done = pool.task(pool.context, begin, ax_min(begin + pool.chunk, part->end));
+            int64_t end = ax_min(begin + pool.chunk, part->end), mirror = part->start + part->end;
+            bool done = pool.backwards ? pool.task(pool.context, mirror - end, mirror - begin)
+                                       : pool.task(pool.context, begin, end);
             if (!done && !atomic_exchange(&pool.failed, true)) pool.error = *ax_last_error();
         }
     }
@@ -114,7 +118,7 @@ static void *serve(void *argument) {
     int own = (int)(intptr_t)argument;
     for (unsigned seen = 0;;) {
         seen = await_change(seen, own < thread_count);
-        if (seen % 2 == 0) continue;
+        if (seen % 2 == 0 || !ax_reserve_room()) continue;
         pool.inside++;
         if (pool.epoch == seen && own < pool.threads) work_through_shares(own);
         pool.inside--;
@@ -144,9 +148,11 @@ static bool run_on_pool(int threads, int64_t count, int64_t chunk, ax_task task,
     pool.context = context;
     pool.chunk = chunk;
     pool.threads = threads;
+    pool.backwards = !pool.backwards;
     atomic_store_explicit(&pool.failed, false, memory_order_relaxed);
     for (int64_t i = 0, begin = 0; i < threads; i++) {
         atomic_store_explicit(&pool.shares[i].next, begin, memory_order_relaxed);
+        pool.shares[i].start = begin;
         pool.shares[i].end = begin += count / threads + (i < count % threads);
     }
     pool.epoch++;

@@ -5,7 +5,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-from arrayx._ffi import Handle, backend_for, backend_for_operator, backend_for_write
+from arrayx._ffi import (
+    Handle,
+    backend_for_arithmetic,
+    backend_for_operator,
+    backend_for_write,
+)
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -17,83 +22,83 @@ class Operators(Handle):
     __slots__ = ()
 
     def __add__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).add(self, other)
+        return backend_for_arithmetic(self, other).add(self, other)
 
     def __radd__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).add(other, self)
+        return backend_for_arithmetic(other, self).add(other, self)
 
     def __iadd__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "add", other)
         return self
 
     def __sub__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).subtract(self, other)
+        return backend_for_arithmetic(self, other).subtract(self, other)
 
     def __rsub__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).subtract(other, self)
+        return backend_for_arithmetic(other, self).subtract(other, self)
 
     def __isub__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "subtract", other)
         return self
 
     def __mul__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).multiply(self, other)
+        return backend_for_arithmetic(self, other).multiply(self, other)
 
     def __rmul__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).multiply(other, self)
+        return backend_for_arithmetic(other, self).multiply(other, self)
 
     def __imul__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "multiply", other)
         return self
 
     def __truediv__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).divide(self, other)
+        return backend_for_arithmetic(self, other).divide(self, other)
 
     def __rtruediv__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).divide(other, self)
+        return backend_for_arithmetic(other, self).divide(other, self)
 
     def __itruediv__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "divide", other)
         return self
 
     def __floordiv__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).floor_divide(self, other)
+        return backend_for_arithmetic(self, other).floor_divide(self, other)
 
     def __rfloordiv__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).floor_divide(other, self)
+        return backend_for_arithmetic(other, self).floor_divide(other, self)
 
     def __ifloordiv__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "floor_divide", other)
         return self
 
     def __mod__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).remainder(self, other)
+        return backend_for_arithmetic(self, other).remainder(self, other)
 
     def __rmod__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).remainder(other, self)
+        return backend_for_arithmetic(other, self).remainder(other, self)
 
     def __imod__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "remainder", other)
         return self
 
     def __pow__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).pow(self, other)
+        return backend_for_arithmetic(self, other).pow(self, other)
 
     def __rpow__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).pow(other, self)
+        return backend_for_arithmetic(other, self).pow(other, self)
 
     def __ipow__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "pow", other)
         return self
 
     def __neg__(self, /) -> Array:
-        return backend_for(self).negative(self)
+        return backend_for_arithmetic(self).negative(self)
 
     def __pos__(self, /) -> Array:
-        return backend_for(self).positive(self)
+        return backend_for_arithmetic(self).positive(self)
 
     def __abs__(self, /) -> Array:
-        return backend_for(self).abs(self)
+        return backend_for_arithmetic(self).abs(self)
 
     def __eq__(self, other: Array | complex, /) -> Array:  # type: ignore[override]
         return backend_for_operator(self, other).equal(self, other)
@@ -114,53 +119,53 @@ class Operators(Handle):
         return backend_for_operator(self, other).greater_equal(self, other)
 
     def __and__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).bitwise_and(self, other)
+        return backend_for_arithmetic(self, other).bitwise_and(self, other)
 
     def __rand__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).bitwise_and(other, self)
+        return backend_for_arithmetic(other, self).bitwise_and(other, self)
 
     def __iand__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "bitwise_and", other)
         return self
 
     def __or__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).bitwise_or(self, other)
+        return backend_for_arithmetic(self, other).bitwise_or(self, other)
 
     def __ror__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).bitwise_or(other, self)
+        return backend_for_arithmetic(other, self).bitwise_or(other, self)
 
     def __ior__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "bitwise_or", other)
         return self
 
     def __xor__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).bitwise_xor(self, other)
+        return backend_for_arithmetic(self, other).bitwise_xor(self, other)
 
     def __rxor__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).bitwise_xor(other, self)
+        return backend_for_arithmetic(other, self).bitwise_xor(other, self)
 
     def __ixor__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "bitwise_xor", other)
         return self
 
     def __invert__(self, /) -> Array:
-        return backend_for(self).bitwise_invert(self)
+        return backend_for_arithmetic(self).bitwise_invert(self)
 
     def __lshift__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).bitwise_left_shift(self, other)
+        return backend_for_arithmetic(self, other).bitwise_left_shift(self, other)
 
     def __rlshift__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).bitwise_left_shift(other, self)
+        return backend_for_arithmetic(other, self).bitwise_left_shift(other, self)
 
     def __ilshift__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "bitwise_left_shift", other)
         return self
 
     def __rshift__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(self, other).bitwise_right_shift(self, other)
+        return backend_for_arithmetic(self, other).bitwise_right_shift(self, other)
 
     def __rrshift__(self, other: Array | complex, /) -> Array:
-        return backend_for_operator(other, self).bitwise_right_shift(other, self)
+        return backend_for_arithmetic(other, self).bitwise_right_shift(other, self)
 
     def __irshift__(self, other: Array | complex, /) -> Self:
         backend_for_write(self, other).update(self, "bitwise_right_shift", other)

@@ -6,7 +6,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from arrayx._ffi import Handle
+from arrayx._ffi import (
+    Handle,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -636,6 +638,10 @@ class Primitives(ABC):
 
     def argsort(self, x: Handle, axis: int, descending: bool, stable: bool, /) -> Array:
         result: Array = self.run("argsort", (x, axis, descending, stable))
+        return result
+
+    def ranked(self, x: Handle, ranks: Handle, /) -> Array:
+        result: Array = self.run("ranked", (x, ranks))
         return result
 
     def bisect(self, ordered: Handle, values: Handle, right: bool, /) -> Array:

@@ -47,6 +47,9 @@ __all__ = [
 # Each round of the gamma sampler accepts over 95% of the elements still pending.
 _GAMMA_ROUNDS = 40
 
+# Up to this many items, a sample without replacement is the start of a permutation.
+_MOST_SHUFFLED = 1 << 24
+
 
 def _arrange(
     parameters: Sequence[Any], size: Size, device: DeviceLike | None
@@ -251,6 +254,19 @@ class Generator:
         _refuse(count < 0, f"the number of items must not be negative, and is {count}")
         return ops.argsort(self._stream.draw(self._stream.reserve(), (count,), uint64, device))
 
+    def _distinct(self, count: int, wanted: int, device: Device) -> Array:
+        """Return so many of the numbers below `count`. A few of very many are drawn, and any repeats drawn again."""
+        if count <= _MOST_SHUFFLED or wanted > count // 16:
+            return self._order(count, device)[:wanted]
+        picks = self.integers(count, size=wanted, device=device)
+        while True:
+            order = ops.argsort(picks)
+            ordered = picks[order]
+            is_repeat = ordered[1:] == ordered[:-1]
+            if not holds_anywhere(is_repeat):
+                return picks
+            picks[order[1:]] = ops.where(is_repeat, self.integers(count, size=wanted - 1, device=device), ordered[1:])
+
     def permutation(
         self, x: Any, axis: int = 0, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
     ) -> Array:
@@ -282,7 +298,7 @@ class Generator:
         wanted = math.prod(shape)
         _refuse(count < (min(wanted, 1) if replace else wanted), f"cannot take {wanted} samples from {count} items")
         if p is None:
-            picks = self.integers(count, size=shape, device=place) if replace else self._order(count, place)[:wanted]
+            picks = self.integers(count, size=shape, device=place) if replace else self._distinct(count, wanted, place)
         elif replace:
             edges = ops.cumulative_sum(_probabilities(p, count, place))
             picks = ops.bisect(edges / edges[-1:], self.random(shape, float64, device=place), True)

@@ -394,16 +394,15 @@ def planes(kinds):
 
 
 LINALG = [
-    Record("einsum", draw_einsum, einsum, ulps=300, normwise=True, on_blas=True, view=True),
+    Record("einsum", draw_einsum, einsum, ulps=300, normwise=True, view=True),
     factorization("solve_triangular", draw_triangular, scipy.linalg.solve_triangular),
-    Record("ops.triangular_solve", draw_triangular_row, triangular_solve, ulps=1000, normwise=True, on_blas=True),
+    Record("ops.triangular_solve", draw_triangular_row, triangular_solve, ulps=1000, normwise=True),
     Record(
         "ops.pivoted_lu",
         lambda d: Call(some_matrices(d)),
         scipy.linalg.lu_factor,
         ulps=1000,
         normwise=True,
-        on_blas=True,
     ),
     Record("ops.row_order", lambda d: Call(d.rng.integers(0, 5, (*batch(d), d.integer(0, 5))), 5), row_order),
     factorization("lu_factor", lambda d: Call(some_matrices(d)), scipy.linalg.lu_factor),

@@ -124,6 +124,11 @@ def svd_phases(u, s, vh):
     return s, *projectors(u, k), *projectors(vh.mT, k), u[..., :k] @ vh[..., :k, :]
 
 
+def eig_signs(w, v):
+    """LAPACK makes each vector's largest element real, but its sign may flip between nearby matrices."""
+    return w, v * xp.sign(xp.real(xp.sum(v, axis=-2, keepdims=True)))
+
+
 def as_complex(function):
     return lambda x: function(x.astype(np.result_type(x, np.complex64)))
 
@@ -138,19 +143,19 @@ def draw_matrix_norm(d):
 
 
 def factorization(name, draw, reference=None, ulps=1000, **options):
-    return Record(f"linalg.{name}", draw, reference, ulps=ulps, normwise=True, on_blas=True, **options)
+    return Record(f"linalg.{name}", draw, reference, ulps=ulps, normwise=True, **options)
 
 
 def square(d):
     return Call(matrices(d, square=True))
 
 
-PRODUCTS = {"ulps": 100, "normwise": True, "on_blas": True}
+PRODUCTS = {"ulps": 100, "normwise": True}
 
 LINALG = [
     Record("matmul", draw_matmul, product(np.matmul), **PRODUCTS),
     Record("tensordot", draw_tensordot, product(np.tensordot), **PRODUCTS),
-    Record("vecdot", draw_along_axis, product(np.vecdot), ulps=1000, normwise=True, on_blas=True),
+    Record("vecdot", draw_along_axis, product(np.vecdot), ulps=1000, normwise=True),
     Record("linalg.cross", lambda d: draw_along_axis(d, 3, "iufc"), ulps=20, normwise=True),
     Record("linalg.outer", lambda d: Call(*factors(d, (side(d),), (side(d),))), ulps=2),
     Record("linalg.trace", lambda d: Call(matrices(d), offset=d.integer(-3, 3)), ulps=20, normwise=True),
@@ -176,7 +181,7 @@ LINALG = [
         phases=lambda w, v: (w, *projectors(v, w.shape[-1])),
     ),
     factorization("eigvalsh", lambda d: Call(positive_definite(d))),
-    factorization("eig", square, as_complex(np.linalg.eig), ulps=5000, canonical=eig_invariants),
+    factorization("eig", square, as_complex(np.linalg.eig), ulps=5000, canonical=eig_invariants, phases=eig_signs),
     factorization("eigvals", square, as_complex(np.linalg.eigvals), canonical=spectrum),
 ]
 

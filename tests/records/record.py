@@ -45,7 +45,6 @@ class Record:
     view: bool = False  # the result may share memory with an argument
     writes: bool = False  # the first argument is the result
     needs_values: bool = False  # so it may raise on `meta`
-    on_blas: bool = False  # so its bits may depend on the thread count
 
     def function(self, namespace):
         return reduce(getattr, self.name.split("."), namespace)

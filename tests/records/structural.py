@@ -385,6 +385,11 @@ def draw_searchsorted(d):
     return d.pick(Call(ordered, values, side=side), Call(ordered[order], values, side=side, sorter=np.argsort(order)))
 
 
+def draw_ranked(d):
+    x = d.array("bihf", d.shape(1, empty=False))
+    return Call(x, d.laid_out(d.rng.integers(0, x.shape[-1], (*x.shape[:-1], d.pick(0, 1, 2, 9)))))
+
+
 def draw_bisect(d):
     ordered, _ = draw_search(d)
     return Call(ordered, d.array(ordered.dtype), d.flag())
@@ -409,6 +414,7 @@ ORDER = [
     Record("argsort", one(**SORT), argsort),
     Record("sort", one(**SORT), lambda x, **how: np.take_along_axis(x, argsort(x, **how), how["axis"])),
     Record("searchsorted", draw_searchsorted),
+    Record("ops.ranked", draw_ranked, lambda x, ranks: np.take_along_axis(np.sort(x, kind="stable"), ranks, -1)),
     Record("ops.bisect", draw_bisect, lambda x, v, right: np.searchsorted(x, v, "right" if right else "left")),
     Record("unique_values", one(), unique(), **UNIQUE),
     Record("unique_counts", one(), unique(2), **UNIQUE),

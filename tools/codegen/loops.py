@@ -15,6 +15,8 @@ _DTYPES = {
 }
 _KIND_BITS = {"b": 1, "i": 2, "u": 2, "f": 4, "c": 8}  # by `ax_kind`
 _REAL_PART = {"C64": "F32", "C128": "F64"}
+# These also get loops in which one operand is a single number, as a scalar or a column of a long row is.
+_OFTEN_BROADCAST = ("add", "subtract", "multiply", "divide", "chain_multiply")
 _SLOW = re.compile(r"/|\b(sqrt|nextafter|ax_floor_divide|ax_remainder)\(")
 
 
@@ -41,47 +43,56 @@ def properties() -> Iterator[str]:
     yield ""
 
 
-def _scalar_loop(row: Row, formula: Formula, dtype: str, expression: str) -> Iterator[str]:
+def _scalar_loop(row: Row, formula: Formula, dtype: str, expression: str, held: int | None = None) -> Iterator[str]:
+    """Yield a loop. The operand at place `held` has one element, for all."""
     result = {"same": dtype, "bool": "BOOL", "real": _REAL_PART.get(dtype, dtype)}[formula.category.result]
-    yield f"AX_LOOP(loop_{row.name}_{dtype}) {{"
+    yield f"AX_LOOP(loop_{row.name}_{dtype}{'' if held is None else f'_{held}'}) {{"
     if dtype in _DTYPES["h"]:
         yield f"    const uint16_t infinity = AX_INFINITY_BITS_{dtype};"
     # Renamed, as a row's parameters may shadow the loop's.
     yield f"    const void {', '.join(f'*input{k} = {source}' for k, source in enumerate('abc'[: len(row.params)]))};"
+    if held is not None:
+        yield f"    const ax_{dtype} {row.params[held].name} = *(const ax_{dtype} *)input{held};"
     yield "    AX_INDEPENDENT"
     yield "    for (int64_t i = 0; i < n; i++) {"
     for k, param in enumerate(row.params):
         own = "BOOL" if param.name == "condition" else dtype
         element = f"((const ax_{own} *)input{k})[i]" + " != 0" * (own == "BOOL")
-        yield f"        __attribute__((unused)) const ax_{own} {param.name} = {element};"
+        if k != held:
+            yield f"        __attribute__((unused)) const ax_{own} {param.name} = {element};"
     yield f"        ((ax_{result} *)out)[i] = {expression};"
     yield "    }"
     yield "}"
 
 
-def _vector_loop(row: Row, dtype: str, expression: str) -> Iterator[str]:
-    # Single precision goes through double, which leaves it all but correctly rounded.
+def _vector_loops(row: Row, formula: Formula) -> Iterator[str]:
+    # The rare lanes of single precision go through double, which leaves them all but correctly rounded.
     params = ", ".join(f"double {param.name}" for param in row.params)
-    elements = ", ".join(f"x{place + 1}[i]" for place in range(len(row.params)))
-    yield f"static ax_{dtype} exact_{row.name}_{dtype}({params}) {{ return {expression}; }}"
-    yield f"AX_LOOP(loop_{row.name}_{dtype}) {{"
-    yield f"    AX_VECTOR_BODY({row.name}, {dtype}, exact_{row.name}_{dtype}, {elements})"
-    yield "}"
+    arguments = ", ".join(f"x{place + 1}" for place in range(len(row.params)))
+    yield f"static double exact_{row.name}({params}) {{ return {formula.expression}; }}"
+    yield f"AX_VECTOR_LOOP({row.name}, F64, {arguments})"
+    widened = formula.vectorised == "double"
+    yield f"AX_WIDENED_LOOP({row.name})" if widened else f"AX_VECTOR_LOOP({row.name}, F32, {arguments})"
 
 
-def loops() -> Iterator[str]:
-    """Yield every loop, and the table of them."""
-    table = []
+def loops(*, vectorised: bool) -> Iterator[str]:
+    """Yield the loops that have a vector form, or those that have none, and a function that installs them."""
+    installed = []
     for row, formula in _elementwise():
         overrides = {kind: expression for kinds, expression in formula.overrides.items() for kind in kinds}
         for kind in formula.category.kinds + "h" * ("h" in overrides):
-            expression = overrides.get(kind, formula.expression)
+            if (kind == "f" and bool(formula.vectorised)) != vectorised:
+                continue
+            if vectorised:
+                yield from _vector_loops(row, formula)
             for dtype in _DTYPES[kind]:
-                if kind == "f" and formula.vectorised:
-                    yield from _vector_loop(row, dtype, expression)
-                else:
-                    yield from _scalar_loop(row, formula, dtype, expression)
-                table.append(f"    [AX_OP_{row.name}][AX_{dtype}] = loop_{row.name}_{dtype},")
-    yield "static const ax_loop loops[AX_OP_COUNT][AX_DTYPE_COUNT] = {"
-    yield from table
-    yield "};"
+                if not vectorised:
+                    yield from _scalar_loop(row, formula, dtype, overrides.get(kind, formula.expression))
+                place, name = f"[AX_OP_{row.name}][AX_{dtype}]", f"loop_{row.name}_{dtype}"
+                installed.append(f"    table->elementwise{place} = {name};")
+                for held in range(2 * (kind == "f" and row.name in _OFTEN_BROADCAST)):
+                    yield from _scalar_loop(row, formula, dtype, formula.expression, held)
+                    installed.append(f"    table->holding{place}[{held}] = {name}_{held};")
+    yield "static void install_loops(ax_kernel_table *table) {"
+    yield from installed
+    yield "}"

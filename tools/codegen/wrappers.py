@@ -24,7 +24,8 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 
 from arrayx import ops
-from arrayx._ffi import Handle, backend_for, backend_for_arrays, backend_for_operator, backend_for_write, backend_on
+from arrayx._ffi import Handle, backend_for_arithmetic, backend_for_arrays, backend_for_elementwise
+from arrayx._ffi import backend_for_operator, backend_for_write, backend_on
 from arrayx.devices import as_device
 
 if TYPE_CHECKING:
@@ -52,8 +53,7 @@ def _backend(row: Row) -> str:
     arrays = ", ".join(stars[param.role] + param.name for param in row.params if param.role in stars)
     if row.returns == "none":
         return f"backend_for_write({arrays})"
-    takes_scalars = any(param.role == "operand" for param in row.params)
-    return f"backend_for({arrays})" if takes_scalars else f"backend_for_arrays({arrays})"
+    return f"backend_for_elementwise({arrays})" if row.formula else f"backend_for_arrays({arrays})"
 
 
 def _names(row: Row) -> str:
@@ -91,18 +91,20 @@ def _interface() -> Iterator[str]:
 
 
 def _operator(row: Row) -> Iterator[str]:
+    is_arithmetic = row.formula and row.operator not in _COMPARISONS
+    chooser = "backend_for_arithmetic" if is_arithmetic else "backend_for_operator"
     if len(row.params) == 1:
         yield f"    def __{row.operator}__(self, /) -> Array:"
-        yield f"        return backend_for(self).{row.name}(self)"
+        yield f"        return {chooser}(self).{row.name}(self)"
         return
     other = "Array | complex" if row.formula else "Array"
     overrides = "  # type: ignore[override]" * (row.operator in ("eq", "ne"))
     yield f"    def __{row.operator}__(self, other: {other}, /) -> Array:{overrides}"
-    yield f"        return backend_for_operator(self, other).{row.name}(self, other)"
+    yield f"        return {chooser}(self, other).{row.name}(self, other)"
     if row.operator in _COMPARISONS:
         return
     yield f"    def __r{row.operator}__(self, other: {other}, /) -> Array:"
-    yield f"        return backend_for_operator(other, self).{row.name}(other, self)"
+    yield f"        return {chooser}(other, self).{row.name}(other, self)"
     if row.formula:
         yield f"    def __i{row.operator}__(self, other: {other}, /) -> Self:"
         yield f'        backend_for_write(self, other).update(self, "{row.name}", other)'

@@ -1,4 +1,4 @@
-"""Medians and quantiles, by sorting. The methods are those of Hyndman and Fan (1996), under NumPy's names."""
+"""Medians and quantiles, by selection. The methods are those of Hyndman and Fan (1996), under NumPy's names."""
 
 from __future__ import annotations
 
@@ -65,9 +65,14 @@ def median(a: Any, axis: Axes = None, out: Any = None, overwrite_input: bool = F
     """Return the median over the given axes, or NaN if there is one. The input is never overwritten."""
     x = asarray(a)
     axes, shape = _axes_and_shape(x, axis, keepdims)
-    ordered = ops.sort(_as_lines(x, axes))
-    length, last = ordered.shape[-1], ordered[..., -1]
-    middle = ops.mean(ordered[..., (length - 1) // 2 : length // 2 + 1], axis=-1)
+    lines = _as_lines(x, axes)
+    length = lines.shape[-1]
+    places = asarray([*range((length - 1) // 2, length // 2 + 1), length - 1], device=x.device)
+    if x.dtype.kind == "c":
+        chosen = ops.gather(ops.sort(lines), (places,), -1)
+    else:
+        chosen = ops.ranked(lines, ops.broadcast_to(places, (*lines.shape[:-1], places.size)))
+    middle, last = ops.mean(chosen[..., :-1], axis=-1), chosen[..., -1]
     return deliver(
         ops.reshape(ops.where(ops.isnan(last), last, middle) if x.dtype.kind in "fc" else middle, shape), out
     )
@@ -85,9 +90,15 @@ def _weighted_positions(
         raise error(ValueError, f"weights of shape {weights.shape} fit neither shape {x.shape} nor its axes {axes}")
     if holds_anywhere(~(weights >= 0)) or holds_anywhere(ops.sum(weights, axis=-1) == 0):
         raise error(ValueError, "weights must not be negative, nor all zero")
-    sums = ops.cumulative_sum(take_along_axis(weights, order) * is_counted, axis=-1)
-    shares = ops.expand_dims(sums / sums[..., -1:], -2)
-    return ops.count_nonzero((shares < ops.expand_dims(q, -1)) | (shares == 0), axis=-1)
+    sums = ops.cumulative_sum(take_along_axis(weights * is_counted, order), axis=-1)
+    shares, length = sums / sums[..., -1:], sums.shape[-1]
+    # A binary search in every line at once.
+    found = ops.zeros((*shares.shape[:-1], q.size), dtype=int64, device=x.device)
+    for bit in reversed(range(length.bit_length())):
+        further = ops.minimum(found + (1 << bit), length)
+        share = take_along_axis(shares, further - 1)
+        found = ops.where((share < q) | (share == 0), further, found)
+    return found
 
 
 def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights: Any, skip_nan: bool) -> Array:
@@ -101,32 +112,32 @@ def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights:
         raise error(ValueError, "q must be from 0 to 1")
     axes, shape = _axes_and_shape(x, axis, keepdims)
     lines = _as_lines(x, axes)
-    order = None if weights is None else ops.argsort(lines)
-    ordered = ops.sort(lines) if order is None else take_along_axis(lines, order)
-    is_counted = ordered == ordered
+    is_counted = lines == lines
     count = ops.count_nonzero(is_counted, axis=-1, keepdims=True)
-    if order is None:
+    if weights is None:
         position = (_WHOLE.get(method) or _INTERPOLATED[method])(ops.cast(count, float64), wanted)
     else:
-        position = _weighted_positions(x, axes, order, is_counted, wanted, weights)
+        position = _weighted_positions(x, axes, ops.argsort(lines), is_counted, wanted, weights)
     last = ops.maximum(count - 1, 0)
     position = ops.clamp(position, 0, last)
     below = ops.cast(position, int64)
-    result = take_along_axis(ordered, below)
-    if method in _INTERPOLATED:
+    if method in _WHOLE:
+        result = ops.ranked(lines, below)
+    else:
         dtype = floating_or_default(
-            ordered.dtype if is_weak(q) else promote(ordered.dtype, floating_or_default(given.dtype))
+            lines.dtype if is_weak(q) else promote(lines.dtype, floating_or_default(given.dtype))
         )
-        low, high = (
-            ops.cast(y, computed_as(dtype)) for y in (result, take_along_axis(ordered, ops.minimum(below + 1, last)))
+        ends = ops.cast(
+            ops.ranked(lines, ops.concat((below, ops.minimum(below + 1, last)), axis=-1)), computed_as(dtype)
         )
+        low, high = ends[..., : wanted.size], ends[..., wanted.size :]
         part = ops.cast(position - below, low.dtype)
         # Measuring from the nearer end keeps the result between the two.
         gap = ops.where(low == high, 0, high - low)
         between = ops.where(part < 0.5, low + ops.chain_multiply(gap, part), high - gap * (1 - part))
         result = asarray(between, dtype=dtype)
     if not skip_nan and x.dtype.kind == "f":
-        result = ops.where(is_counted[..., -1:], result, math.nan)
+        result = ops.where(count == lines.shape[-1], result, math.nan)
     return ops.reshape(moveaxis(result, -1, 0), (*given.shape, *shape))
 
 

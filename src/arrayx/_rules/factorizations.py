@@ -66,16 +66,20 @@ def _completed(basis: Array, change: Array) -> Array:
     return ops.concat((change, -basis[..., :k] @ (adjoint(change) @ basis[..., k:])), axis=-1)
 
 
+def _inverse_of_lower(x: Array) -> Array:
+    return ops.triangular_solve(x, ops.eye(x.shape[-1], dtype=x.dtype, device=x.device), True, False)
+
+
 def _cholesky_forward(tangents: Sequence[Array], y: Array, x: Array, upper: bool) -> Array:
     factor, t = (y.mT, tangents[0].mT) if upper else (y, tangents[0])
-    inverse = ops.inv(factor)
+    inverse = _inverse_of_lower(factor)
     change = factor @ _lower_half(inverse @ _hermitian(t) @ adjoint(inverse))
     return change.mT if upper else change
 
 
 def _cholesky_transpose(g: Array, wanted: object, y: Array, x: Any, upper: bool) -> tuple[Array]:
     factor, g = (y.mT, g.mT) if upper else (y, g)
-    inverse = ops.inv(factor)
+    inverse = _inverse_of_lower(factor)
     both = adjoint(inverse) @ _lower_half(adjoint(factor) @ tril(g)) @ inverse
     lower = _lower_half(both + adjoint(both))
     return (lower.mT if upper else lower,)

@@ -168,7 +168,7 @@ def _solver(name: str) -> Derivative:
 
 
 RULES = [
-    Derivative("cast", {0: ()}, lambda tangents, *_: tangents[0], lambda g, *_: (g,), reads_forms=False),
+    Derivative("cast", {0: ()}, lambda tangents, *_: tangents[0], lambda g, *_: (g,)),
     _linear("transfer", lambda g, x, device: ops.transfer(g, x.device)),
     _linear("gather", lambda g, x, indices, axis: Scatter(indices, axis, g), needs=(2,)),
     _linear("compress", _compress, needs=(2,)),
@@ -179,7 +179,7 @@ RULES = [
     _linear("fft_r2c", _from_complex_points),
     _linear("fft_c2r", _from_real_points),
     Derivative("concat", {}, _join_tangents("concat"), _split),
-    Derivative("stack", {}, _join_tangents("stack"), _unstack, reads_forms=False),
+    Derivative("stack", {}, _join_tangents("stack"), _unstack),
     Derivative("matmul", {0: (2,), 1: (1,)}, _matmul_forward, _matmul_transpose),
     _solver("solve"),
     _solver("triangular_solve"),

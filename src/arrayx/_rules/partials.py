@@ -28,7 +28,7 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
     ),
     "divide": (
         ((2,), lambda x2: 1 / x2),
-        ((0, 2), lambda y, x2: -y / x2),
+        ((0, 2), lambda y, x2: y / -x2),
     ),
     "floor_divide": (
         ((), lambda: 0),

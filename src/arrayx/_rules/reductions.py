@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._axes import with_length
 from arrayx._dtypes import computed_as
-from arrayx._rules.linear import reduced_axes, with_axes_kept
+from arrayx._rules.linear import Scatter, reduced_axes, with_axes_kept
 from arrayx._rules.rule import RESULT, Derivative, as_dtype_of, conj
-from arrayx._standard.indexing import take_along_axis
+from arrayx._standard.indexing import indices_along_axis, take_along_axis
 from arrayx._standard.manipulation import moveaxis
 
 if TYPE_CHECKING:
@@ -32,10 +32,22 @@ def _weighted(name: str, weights: Callable[..., Array], needs: tuple[int, ...]) 
     return Derivative(name, {0: needs}, forward, transpose)
 
 
-def _shares(y: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _extreme(name: str) -> Derivative:
     """The elements that tie for an extreme share its derivative equally."""
-    chosen = (x == with_axes_kept(y, x, axis, keepdims)) | ops.isnan(x)
-    return chosen / ops.cast(ops.count_nonzero(chosen, axis=axis, keepdims=True), computed_as(x.dtype))
+
+    def ties(y: Array, x: Array, axis: Any, keepdims: bool) -> tuple[Array, Array]:
+        chosen = (x == with_axes_kept(y, x, axis, keepdims)) | ops.isnan(x)
+        return chosen, ops.cast(ops.count_nonzero(chosen, axis=axis, keepdims=True), computed_as(x.dtype))
+
+    def forward(tangents: Sequence[Array], y: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+        chosen, count = ties(y, x, axis, keepdims)
+        return ops.sum(ops.where(chosen, tangents[0], 0) / count, axis=axis, keepdims=keepdims)
+
+    def transpose(g: Array, wanted: object, y: Array, x: Array, axis: Any, keepdims: bool) -> tuple[Array]:
+        chosen, count = ties(y, x, axis, keepdims)
+        return (ops.where(chosen, with_axes_kept(g, x, axis, keepdims) / count, 0),)
+
+    return Derivative(name, {0: (RESULT, 1)}, forward, transpose)
 
 
 def _deviations(y: Array, x: Array, axis: Any, correction: float, keepdims: bool) -> Array:
@@ -121,13 +133,22 @@ def _sort_transpose(
     return (take_along_axis(g, ranks, axis=axis),)
 
 
+def _ranked(tangents: Sequence[Array], y: Array, x: Array, ranks: Array) -> Array:
+    return take_along_axis(tangents[0], take_along_axis(ops.argsort(x), ranks))
+
+
+def _ranked_transpose(g: Array, wanted: object, y: Any, x: Array, ranks: Array) -> tuple[Scatter]:
+    return (Scatter(tuple(indices_along_axis(x, take_along_axis(ops.argsort(x), ranks), -1)), 0, g),)
+
+
 RULES = [
-    _weighted("max", _shares, (RESULT, 1)),
-    _weighted("min", _shares, (RESULT, 1)),
+    _extreme("max"),
+    _extreme("min"),
     _weighted("var", _deviations, (1,)),
     _weighted("euclidean_norm", _direction, (RESULT, 1)),
     _weighted("prod", _products_of_the_others, (1,)),
     Derivative("cumulative_prod", {0: (1,)}, _cumulative_prod_forward, _cumulative_prod_transpose),
     *(Derivative(name, {0: (RESULT, 1)}, _running_extreme) for name in ("cumulative_max", "cumulative_min")),
     Derivative("sort", {0: (1,)}, _sort_forward, _sort_transpose),
+    Derivative("ranked", {0: (1, 2)}, _ranked, _ranked_transpose),
 ]

@@ -24,8 +24,8 @@ class Derivative(NamedTuple):
     """The two rules of one row. Both end in the row's values, `(result, *arguments)`.
 
     `forward(tangents, *values)` gives the result's tangent, and `transpose(g, wanted, *values)` a cotangent for each
-    argument whose place in `wanted` is true. None stands for zero. The engine broadcasts or sums these to shape, and
-    casts them. Where `transpose` is None, the engine derives it by differentiating `forward`.
+    argument whose place in `wanted` holds its form, and not None. None stands for zero. The engine broadcasts or sums
+    these to shape, and casts them. Where `transpose` is None, the engine derives it by differentiating `forward`.
 
     `needs[i]` lists the values whose elements the cotangent of argument `i` reads; only those are saved, and other
     arrays become a `Form`. An argument that is not listed is not differentiable.
@@ -35,7 +35,6 @@ class Derivative(NamedTuple):
     needs: dict[int, tuple[int, ...]]
     forward: Callable[..., Any]
     transpose: Callable[..., Sequence[Any]] | None = None
-    reads_forms: bool = True
 
 
 class Form(NamedTuple):

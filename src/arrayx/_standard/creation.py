@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._axes import as_int, require_choice, require_matrices
 from arrayx._conversion import as_arrays, as_scalar, asarray, is_array, is_numpy, is_weak
-from arrayx._dtypes import as_dtype, floating_or_default, int64, real_of
+from arrayx._dtypes import as_dtype, floating_or_default, int16, int64, real_of
 from arrayx._standard.data_types import result_type
 from arrayx.devices import common_device
 
@@ -103,7 +103,8 @@ def meshgrid(*arrays: Array, indexing: str = "xy") -> tuple[Array, ...]:
 def _diagonal_numbers(x: Array) -> tuple[Array, Array]:
     """Return the column numbers as a row, and the row numbers as a column."""
     require_matrices(x)
-    rows, cols = (ops.arange(length, dtype=int64, device=x.device) for length in x.shape[-2:])
+    dtype = int16 if sum(x.shape[-2:]) < 2**15 else int64  # the narrower, the quicker to compare
+    rows, cols = (ops.arange(length, dtype=dtype, device=x.device) for length in x.shape[-2:])
     return cols, ops.expand_dims(rows, 1)
 
 

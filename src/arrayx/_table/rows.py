@@ -40,7 +40,8 @@ class Formula(NamedTuple):
     expression: str  # scalar C, in terms of the parameters
     overrides: dict[str, str]  # other expressions for some kinds; "h" works on the bits of a 16-bit float
     partials: tuple[str, ...]  # one per parameter, in arrayx ops; `y` is the result, and `None` means no rule
-    vectorised: bool  # the CPU has a vector form, `vec_<name>`, and keeps the expression for rare lanes
+    # The CPU has a vector form, `vec_<name>`, perhaps in double precision alone. The expression serves rare lanes.
+    vectorised: bool | Literal["double"]
     weight: int | None  # the arithmetic, as a multiple of reading one element; None to judge it by the expression
 
 
@@ -100,7 +101,7 @@ def elementwise(
     partials: str | None,
     doc: str,
     *,
-    vectorised: bool = False,
+    vectorised: bool | Literal["double"] = False,
     weight: int | None = None,
     operator: str | None = None,
     **overrides: str,

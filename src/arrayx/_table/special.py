@@ -11,34 +11,35 @@ _LIBM = 32  # the weight of one call of the C library
 
 
 def _special(call: str, partials: str, calls: int, doc: str, *, expression: str | None = None) -> Row:
-    """Declare a row that takes about as long as so many `calls` of the C library."""
-    return elementwise(call, REAL_FLOATING, expression or f"ax_{call}", partials, doc, weight=calls * _LIBM)
+    """Declare a row that takes about as long as so many `calls` of the C library. With none, it has a vector form."""
+    weight, formula = calls * _LIBM or None, expression or f"ax_{call}"
+    return elementwise(call, REAL_FLOATING, formula, partials, doc, weight=weight, vectorised=not calls and "double")
 
 
 # fmt: off
 ROWS = (
     # The logistic function and entropies
-    _special("expit(x)", "y * expit(-x)", 1,
+    _special("expit(x)", "y * expit(-x)", 0,
              "Return `1 / (1 + exp(-x))`."),
-    _special("log_expit(x)", "expit(-x)", 2,
+    _special("log_expit(x)", "expit(-x)", 0,
              "Return `log(expit(x))`."),
-    _special("logit(x)", "1 / (x * (1 - x))", 1,
+    _special("logit(x)", "1 / (x * (1 - x))", 0,
              "Return `log(x / (1 - x))`."),
-    _special("xlogy(x1, x2)", "log(x2); chain_multiply(x1, 1 / x2)", 1,
+    _special("xlogy(x1, x2)", "log(x2); chain_multiply(x1, 1 / x2)", 0,
              "Return `x1 * log(x2)`, and 0 where `x1` is 0."),
-    _special("entr(x)", "-1 - log(x)", 1,
+    _special("entr(x)", "-1 - log(x)", 0,
              "Return `-x * log(x)`, 0 at 0, and minus infinity below."),
     _special("rel_entr(x1, x2)", "1 + (log(x1) - log(x2)); chain_multiply(x1, -1 / x2)", 1,
              "Return `x1 * log(x1 / x2)`, 0 where `x1` is 0, and infinity outside the domain."),
 
     # The error function and the normal distribution
-    _special("erf(x)", "1.1283791670955126 * exp(-x * x)", 1,
-             "Return the error function.", expression="erf((double)x)"),
-    _special("erfc(x)", "-1.1283791670955126 * exp(-x * x)", 1,
+    elementwise("erf(x)", REAL_FLOATING, "erf(x)", "1.1283791670955126 * exp(-x * x)",
+                "Return the error function.", vectorised=True),
+    _special("erfc(x)", "-1.1283791670955126 * exp(-x * x)", 0,
              "Return `1 - erf(x)`.", expression="erfc((double)x)"),
     _special("erfinv(x)", "0.886226925452758 * exp(y * y)", 16,
              "Return the inverse of `erf`."),
-    _special("ndtr(x)", "0.3989422804014327 * exp(-0.5 * x * x)", 6,
+    _special("ndtr(x)", "0.3989422804014327 * exp(-0.5 * x * x)", 0,
              "Return the cumulative distribution of the standard normal."),
     _special("log_ndtr(x)", "inverse_mills(x)", 8,
              "Return `log(ndtr(x))`."),

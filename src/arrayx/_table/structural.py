@@ -131,6 +131,8 @@ ROWS = (
               "Return a copy sorted along an axis. NaN counts as largest, and the sort is always stable."),
     deftensor("argsort", _SORT, NONE,
               "Return the indices that sort along an axis. NaN counts as largest, and ties keep their order."),
+    deftensor("ranked", "x: array, ranks: array, /", NONLINEAR,
+              "Return the real elements that `sort` would put at these places of the last axis, without sorting."),
     deftensor("bisect", "ordered: array, values: array, right: bool, /", NONE,
               "Return where each value would go in an ascending vector: before its equals, or to their right."),
 

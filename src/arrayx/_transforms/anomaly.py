@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import sys
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -50,6 +49,8 @@ def check_finite(derivatives: Any, name: str, origin: Origin | None) -> None:
         if not ops.all(ops.isfinite(values)):
             where = "outside detect_anomaly()"
             if origin:
+                import linecache  # slow to import
+
                 where = f'in file "{origin[0]}", line {origin[1]}:\n    {linecache.getline(*origin).strip()}'
             kind = "NaN" if ops.any(ops.isnan(values)) else "infinite"
             raise RuntimeError(f"the derivative of {name} became {kind}. It was called {where}")

@@ -134,6 +134,10 @@ def _write(name: str, plan: None, x: Lanes, *rest: Any) -> None:
     getattr(ops, name)(x.value, *[arg.aligned(x.ndim) if isinstance(arg, Lanes) else arg for arg in rest])
 
 
+def _ranked(name: str, plan: Array, x: Lanes, ranks: Lanes) -> Array:
+    return ops.ranked(x.all(), ranks.all())
+
+
 def _precedes(a: Array, b: Array) -> Array:
     """Compare in the order of `sort`, with NaN last."""
     return (a < b) | (ops.isnan(b) & ~ops.isnan(a))
@@ -186,6 +190,7 @@ _GROUPS: dict[Callable[..., Any], str] = {
     _gather: "gather",
     _scatter: "place accumulate",
     _write: "assign update masked_fill",
+    _ranked: "ranked",
     _bisect: "bisect",
     _compress: "compress",
     _varying_shape: "coordinates repeat_indices",

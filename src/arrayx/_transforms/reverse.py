@@ -7,13 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._ffi import Handle, backend_among, save, separate, set_tracker, view_within, wrap
-from arrayx._layouts import Frame, Layout, can_be_root, covers, locate, reselect
+from arrayx._ffi import Handle, Saved, backend_among, save, separate, set_tracker, view_within, wrap
+from arrayx._layouts import Frame, Layout, Mirror, can_be_root, covers, locate, reselect
 from arrayx._levels import copy_of, local
 from arrayx._rules import RULES, Derivative
 from arrayx._rules.linear import JOINS
 from arrayx._rules.rule import RESULT, Shaped, fit_tangent, form_of, zeros_for
 from arrayx._rules.writes import TRANSPOSES
+from arrayx._table import ROWS
 from arrayx._transforms.anomaly import caller
 from arrayx._transforms.cotangents import as_array, as_buffer
 from arrayx._transforms.differentiating import Differentiating, ValueTracker, is_floating, run_spread
@@ -93,6 +94,47 @@ class _Op(Node):
         del self.values, self.kept
 
 
+class _Pointwise(Node):
+    """The result of an elementwise row of one or two operands. Each of its values is saved, a number, or None."""
+
+    __slots__ = ("first", "result", "rule", "second")
+    rule: Derivative
+    result: Any
+    first: Any
+    second: Any
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.rule.name
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        y, x1, x2, parents = self.result, self.first, self.second, self.parents or ()
+        if type(y) is Saved:
+            y = y.value if rewrap is None else rewrap(y.value, self)
+        if type(x1) is Saved:
+            x1 = x1.value if rewrap is None or parents[0] is None else rewrap(x1.value, parents[0])
+        if type(x2) is Saved:
+            x2 = x2.value if rewrap is None or parents[1] is None else rewrap(x2.value, parents[1])
+        assert self.rule.transpose is not None
+        return self.rule.transpose(total.value if type(total) is Mirror else total, parents, y, x1, x2)
+
+    def free(self) -> None:
+        self.parents = self.result = self.first = self.second = None
+
+
+def _saved_places(rule: Derivative, first: bool, second: bool) -> tuple[bool, ...]:
+    needed = rule.needs[0] * first + rule.needs.get(1, ()) * second
+    return tuple(place in needed for place in range(3))
+
+
+# For each such row: its rule, and which values it saves, by whether the first and the second operand are tracked.
+_POINTWISE = {
+    name: (rule, [[_saved_places(rule, first, second) for second in (False, True)] for first in (False, True)])
+    for name, rule in RULES.items()
+    if ROWS[name].formula and len(ROWS[name].params) <= 2
+}
+
+
 class _Write(Node):
     """A root after a write. Its parents are the root before, and the value."""
 
@@ -170,6 +212,31 @@ class Reverse(Differentiating):
             view._lineage = Lineage(lineage_of(args[0]))
         return view
 
+    def run(self, name: str, args: tuple[Any, ...]) -> Any:
+        """Elementwise rows are recorded in this one frame, as on small arrays that is most of the time taken."""
+        found, state = _POINTWISE.get(name), local.state
+        if found is None or not self.alive or self.rank < state.cutoff or state.checkpoint or state.anomaly:
+            return super().run(name, args)
+        x1 = args[0]
+        x2: Any = args[1] if len(args) == 2 else None
+        first = second = None
+        is_array1, is_array2 = isinstance(x1, Handle), isinstance(x2, Handle)
+        if is_array1 and (tracker := x1._tracker) is not None and tracker.level is self:
+            first, x1 = (tracker.node, tracker.value) if x1._is_root else (self.node_of(x1), tracker.inner(x1))
+        if is_array2 and (tracker := x2._tracker) is not None and tracker.level is self:
+            second, x2 = (tracker.node, tracker.value) if x2._is_root else (self.node_of(x2), tracker.inner(x2))
+        inner = (x1,) if len(args) == 1 else (x1, x2)
+        y = getattr(backend_among(inner), name)(*inner)
+        if y.dtype.kind not in "fc":
+            return y
+        node = _Pointwise(y, (first, second))
+        node.rule = found[0]
+        keeps_result, keeps_first, keeps_second = found[1][first is not None][second is not None]
+        node.result = save(y) if keeps_result else None
+        node.first = (save(x1) if keeps_first else None) if is_array1 else x1
+        node.second = (save(x2) if keeps_second else None) if is_array2 else x2
+        return wrap(y, ReverseTracker(self, y, node))
+
     def differentiate(self, rule: Derivative, args: tuple[Any, ...]) -> Any:
         name, needs = rule.name, rule.needs
         values: list[Any] = [None, *args]
@@ -194,14 +261,6 @@ class Reverse(Differentiating):
             return y
 
         state = local.state
-        if not (rule.reads_forms or state.checkpoint or state.anomaly):  # the commonest case, kept short
-            saved = (
-                [(place, save(values[place])) for place in needed if isinstance(values[place], Handle)]
-                if needed
-                else []
-            )
-            node = _op(rule, y, parents, [None if isinstance(value, Handle) else value for value in values], saved)
-            return wrap(y, ReverseTracker(self, y, node))
         region = state.checkpoint and state.checkpoint.region_for(self)
         kept = []
         if region:
@@ -214,7 +273,7 @@ class Reverse(Differentiating):
             if isinstance(value, Handle) or (type(value) is tuple and (place == RESULT or place in needed)):
                 if place in needed and not region:
                     kept.append((place, _keep(value)))
-                values[place] = form_of(value) if rule.reads_forms and isinstance(value, Handle) else None
+                values[place] = form_of(value) if isinstance(value, Handle) else None
             elif type(value) is list:  # the caller may change it
                 values[place] = tuple(value)
 

@@ -8,6 +8,7 @@ from arrayx import ops
 from arrayx._errors import error
 from arrayx._levels import holds_anywhere
 from arrayx._rules.rule import RESULT, Form, zeros_for
+from arrayx._transforms.differentiating import Differentiating
 from arrayx._transforms.graph import Leaf
 from arrayx._transforms.reverse import Reverse
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 class _Linearity(Reverse):
     """Records a rule, and refuses whatever would make its derivative at zero differ from the rule itself."""
+
+    run = Differentiating.run  # so that every row comes to `differentiate`
 
     def refusal(self, cause: str) -> Exception:
         return error(

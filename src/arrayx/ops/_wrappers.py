@@ -5,7 +5,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from arrayx._ffi import backend_for, backend_for_arrays, backend_for_write, backend_on
+from arrayx._ffi import (
+    backend_for_arrays,
+    backend_for_elementwise,
+    backend_for_write,
+    backend_on,
+)
 from arrayx.devices import as_device
 
 if TYPE_CHECKING:
@@ -149,6 +154,7 @@ __all__ = [
     "prod",
     "psi",
     "qr",
+    "ranked",
     "real",
     "reciprocal",
     "rel_entr",
@@ -195,502 +201,502 @@ __all__ = [
 
 def add(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 + x2`."""
-    return backend_for(x1, x2).add(x1, x2)
+    return backend_for_elementwise(x1, x2).add(x1, x2)
 
 
 def subtract(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 - x2`."""
-    return backend_for(x1, x2).subtract(x1, x2)
+    return backend_for_elementwise(x1, x2).subtract(x1, x2)
 
 
 def multiply(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 * x2`."""
-    return backend_for(x1, x2).multiply(x1, x2)
+    return backend_for_elementwise(x1, x2).multiply(x1, x2)
 
 
 def divide(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 / x2`, as floating point."""
-    return backend_for(x1, x2).divide(x1, x2)
+    return backend_for_elementwise(x1, x2).divide(x1, x2)
 
 
 def floor_divide(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 / x2` rounded down. An integer divided by zero is 0."""
-    return backend_for(x1, x2).floor_divide(x1, x2)
+    return backend_for_elementwise(x1, x2).floor_divide(x1, x2)
 
 
 def remainder(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return the remainder of `floor_divide`, which has the sign of `x2`."""
-    return backend_for(x1, x2).remainder(x1, x2)
+    return backend_for_elementwise(x1, x2).remainder(x1, x2)
 
 
 def trunc_divide(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 / x2` rounded towards zero. An integer divided by zero is 0."""
-    return backend_for(x1, x2).trunc_divide(x1, x2)
+    return backend_for_elementwise(x1, x2).trunc_divide(x1, x2)
 
 
 def fmod(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return the remainder of a division rounded towards zero, which has the sign of `x1`."""
-    return backend_for(x1, x2).fmod(x1, x2)
+    return backend_for_elementwise(x1, x2).fmod(x1, x2)
 
 
 def pow(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1` to the power `x2`."""
-    return backend_for(x1, x2).pow(x1, x2)
+    return backend_for_elementwise(x1, x2).pow(x1, x2)
 
 
 def negative(x: Array | complex, /) -> Array:
     """Return `-x`."""
-    return backend_for(x).negative(x)
+    return backend_for_elementwise(x).negative(x)
 
 
 def positive(x: Array | complex, /) -> Array:
     """Return a copy of `x`."""
-    return backend_for(x).positive(x)
+    return backend_for_elementwise(x).positive(x)
 
 
 def abs(x: Array | complex, /) -> Array:
     """Return the absolute value, which is real for complex `x`."""
-    return backend_for(x).abs(x)
+    return backend_for_elementwise(x).abs(x)
 
 
 def sign(x: Array | complex, /) -> Array:
     """Return `x / abs(x)`, and 0 where `x` is 0."""
-    return backend_for(x).sign(x)
+    return backend_for_elementwise(x).sign(x)
 
 
 def square(x: Array | complex, /) -> Array:
     """Return `x * x`."""
-    return backend_for(x).square(x)
+    return backend_for_elementwise(x).square(x)
 
 
 def reciprocal(x: Array | complex, /) -> Array:
     """Return `1 / x`, truncated for integers."""
-    return backend_for(x).reciprocal(x)
+    return backend_for_elementwise(x).reciprocal(x)
 
 
 def conj(x: Array | complex, /) -> Array:
     """Return the complex conjugate."""
-    return backend_for(x).conj(x)
+    return backend_for_elementwise(x).conj(x)
 
 
 def sqrt(x: Array | complex, /) -> Array:
     """Return the principal square root."""
-    return backend_for(x).sqrt(x)
+    return backend_for_elementwise(x).sqrt(x)
 
 
 def rsqrt(x: Array | complex, /) -> Array:
     """Return `1 / sqrt(x)`."""
-    return backend_for(x).rsqrt(x)
+    return backend_for_elementwise(x).rsqrt(x)
 
 
 def cbrt(x: Array | complex, /) -> Array:
     """Return the real cube root."""
-    return backend_for(x).cbrt(x)
+    return backend_for_elementwise(x).cbrt(x)
 
 
 def hypot(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `sqrt(x1**2 + x2**2)` without needless overflow or underflow."""
-    return backend_for(x1, x2).hypot(x1, x2)
+    return backend_for_elementwise(x1, x2).hypot(x1, x2)
 
 
 def maximum(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return the larger of each pair, or NaN if either is NaN."""
-    return backend_for(x1, x2).maximum(x1, x2)
+    return backend_for_elementwise(x1, x2).maximum(x1, x2)
 
 
 def minimum(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return the smaller of each pair, or NaN if either is NaN."""
-    return backend_for(x1, x2).minimum(x1, x2)
+    return backend_for_elementwise(x1, x2).minimum(x1, x2)
 
 
 def clamp(x: Array | complex, low: Array | complex, high: Array | complex, /) -> Array:
     """Return `minimum(maximum(x, low), high)`."""
-    return backend_for(x, low, high).clamp(x, low, high)
+    return backend_for_elementwise(x, low, high).clamp(x, low, high)
 
 
 def where(condition: Array | complex, x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1` where `condition` is true, and `x2` elsewhere."""
-    return backend_for(condition, x1, x2).where(condition, x1, x2)
+    return backend_for_elementwise(condition, x1, x2).where(condition, x1, x2)
 
 
 def chain_multiply(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 * x2`, where zero times anything is zero."""
-    return backend_for(x1, x2).chain_multiply(x1, x2)
+    return backend_for_elementwise(x1, x2).chain_multiply(x1, x2)
 
 
 def chain_multiply_scaled(x1: Array | complex, x2: Array | complex, x3: Array | complex, /) -> Array:
     """Return `chain_multiply` of three operands, in one pass."""
-    return backend_for(x1, x2, x3).chain_multiply_scaled(x1, x2, x3)
+    return backend_for_elementwise(x1, x2, x3).chain_multiply_scaled(x1, x2, x3)
 
 
 def step(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return 1 where `x1 > x2`, a half where they are equal, and 0 elsewhere."""
-    return backend_for(x1, x2).step(x1, x2)
+    return backend_for_elementwise(x1, x2).step(x1, x2)
 
 
 def ceil(x: Array | complex, /) -> Array:
     """Round up to a whole number."""
-    return backend_for(x).ceil(x)
+    return backend_for_elementwise(x).ceil(x)
 
 
 def floor(x: Array | complex, /) -> Array:
     """Round down to a whole number."""
-    return backend_for(x).floor(x)
+    return backend_for_elementwise(x).floor(x)
 
 
 def trunc(x: Array | complex, /) -> Array:
     """Round towards zero to a whole number."""
-    return backend_for(x).trunc(x)
+    return backend_for_elementwise(x).trunc(x)
 
 
 def round(x: Array | complex, /) -> Array:
     """Round to the nearest whole number, and ties to the even one."""
-    return backend_for(x).round(x)
+    return backend_for_elementwise(x).round(x)
 
 
 def copysign(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return the magnitude of `x1` with the sign of `x2`."""
-    return backend_for(x1, x2).copysign(x1, x2)
+    return backend_for_elementwise(x1, x2).copysign(x1, x2)
 
 
 def nextafter(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return the next representable value after `x1` in the direction of `x2`."""
-    return backend_for(x1, x2).nextafter(x1, x2)
+    return backend_for_elementwise(x1, x2).nextafter(x1, x2)
 
 
 def signbit(x: Array | complex, /) -> Array:
     """Return whether the sign bit is set."""
-    return backend_for(x).signbit(x)
+    return backend_for_elementwise(x).signbit(x)
 
 
 def isfinite(x: Array | complex, /) -> Array:
     """Return whether each element is neither infinite nor NaN."""
-    return backend_for(x).isfinite(x)
+    return backend_for_elementwise(x).isfinite(x)
 
 
 def isinf(x: Array | complex, /) -> Array:
     """Return whether each element, or either part of it, is infinite."""
-    return backend_for(x).isinf(x)
+    return backend_for_elementwise(x).isinf(x)
 
 
 def isnan(x: Array | complex, /) -> Array:
     """Return whether each element, or either part of it, is NaN."""
-    return backend_for(x).isnan(x)
+    return backend_for_elementwise(x).isnan(x)
 
 
 def exp(x: Array | complex, /) -> Array:
     """Return `e**x`."""
-    return backend_for(x).exp(x)
+    return backend_for_elementwise(x).exp(x)
 
 
 def expm1(x: Array | complex, /) -> Array:
     """Return `exp(x) - 1`, accurately near 0."""
-    return backend_for(x).expm1(x)
+    return backend_for_elementwise(x).expm1(x)
 
 
 def log(x: Array | complex, /) -> Array:
     """Return the natural logarithm."""
-    return backend_for(x).log(x)
+    return backend_for_elementwise(x).log(x)
 
 
 def log1p(x: Array | complex, /) -> Array:
     """Return `log(1 + x)`, accurately near 0."""
-    return backend_for(x).log1p(x)
+    return backend_for_elementwise(x).log1p(x)
 
 
 def log2(x: Array | complex, /) -> Array:
     """Return the base-2 logarithm."""
-    return backend_for(x).log2(x)
+    return backend_for_elementwise(x).log2(x)
 
 
 def log10(x: Array | complex, /) -> Array:
     """Return the base-10 logarithm."""
-    return backend_for(x).log10(x)
+    return backend_for_elementwise(x).log10(x)
 
 
 def logaddexp(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `log(exp(x1) + exp(x2))` without overflow."""
-    return backend_for(x1, x2).logaddexp(x1, x2)
+    return backend_for_elementwise(x1, x2).logaddexp(x1, x2)
 
 
 def sin(x: Array | complex, /) -> Array:
     """Return the sine of an angle in radians."""
-    return backend_for(x).sin(x)
+    return backend_for_elementwise(x).sin(x)
 
 
 def cos(x: Array | complex, /) -> Array:
     """Return the cosine of an angle in radians."""
-    return backend_for(x).cos(x)
+    return backend_for_elementwise(x).cos(x)
 
 
 def tan(x: Array | complex, /) -> Array:
     """Return the tangent of an angle in radians."""
-    return backend_for(x).tan(x)
+    return backend_for_elementwise(x).tan(x)
 
 
 def asin(x: Array | complex, /) -> Array:
     """Return the inverse sine."""
-    return backend_for(x).asin(x)
+    return backend_for_elementwise(x).asin(x)
 
 
 def acos(x: Array | complex, /) -> Array:
     """Return the inverse cosine."""
-    return backend_for(x).acos(x)
+    return backend_for_elementwise(x).acos(x)
 
 
 def atan(x: Array | complex, /) -> Array:
     """Return the inverse tangent."""
-    return backend_for(x).atan(x)
+    return backend_for_elementwise(x).atan(x)
 
 
 def atan2(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return the angle of the point `(x2, x1)`, in `[-pi, pi]`."""
-    return backend_for(x1, x2).atan2(x1, x2)
+    return backend_for_elementwise(x1, x2).atan2(x1, x2)
 
 
 def sinh(x: Array | complex, /) -> Array:
     """Return the hyperbolic sine."""
-    return backend_for(x).sinh(x)
+    return backend_for_elementwise(x).sinh(x)
 
 
 def cosh(x: Array | complex, /) -> Array:
     """Return the hyperbolic cosine."""
-    return backend_for(x).cosh(x)
+    return backend_for_elementwise(x).cosh(x)
 
 
 def tanh(x: Array | complex, /) -> Array:
     """Return the hyperbolic tangent."""
-    return backend_for(x).tanh(x)
+    return backend_for_elementwise(x).tanh(x)
 
 
 def asinh(x: Array | complex, /) -> Array:
     """Return the inverse hyperbolic sine."""
-    return backend_for(x).asinh(x)
+    return backend_for_elementwise(x).asinh(x)
 
 
 def acosh(x: Array | complex, /) -> Array:
     """Return the inverse hyperbolic cosine."""
-    return backend_for(x).acosh(x)
+    return backend_for_elementwise(x).acosh(x)
 
 
 def atanh(x: Array | complex, /) -> Array:
     """Return the inverse hyperbolic tangent."""
-    return backend_for(x).atanh(x)
+    return backend_for_elementwise(x).atanh(x)
 
 
 def equal(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 == x2`."""
-    return backend_for(x1, x2).equal(x1, x2)
+    return backend_for_elementwise(x1, x2).equal(x1, x2)
 
 
 def not_equal(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 != x2`."""
-    return backend_for(x1, x2).not_equal(x1, x2)
+    return backend_for_elementwise(x1, x2).not_equal(x1, x2)
 
 
 def less(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 < x2`."""
-    return backend_for(x1, x2).less(x1, x2)
+    return backend_for_elementwise(x1, x2).less(x1, x2)
 
 
 def less_equal(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 <= x2`."""
-    return backend_for(x1, x2).less_equal(x1, x2)
+    return backend_for_elementwise(x1, x2).less_equal(x1, x2)
 
 
 def greater(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 > x2`."""
-    return backend_for(x1, x2).greater(x1, x2)
+    return backend_for_elementwise(x1, x2).greater(x1, x2)
 
 
 def greater_equal(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 >= x2`."""
-    return backend_for(x1, x2).greater_equal(x1, x2)
+    return backend_for_elementwise(x1, x2).greater_equal(x1, x2)
 
 
 def logical_and(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return whether both elements are nonzero."""
-    return backend_for(x1, x2).logical_and(x1, x2)
+    return backend_for_elementwise(x1, x2).logical_and(x1, x2)
 
 
 def logical_or(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return whether either element is nonzero."""
-    return backend_for(x1, x2).logical_or(x1, x2)
+    return backend_for_elementwise(x1, x2).logical_or(x1, x2)
 
 
 def logical_xor(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return whether exactly one element is nonzero."""
-    return backend_for(x1, x2).logical_xor(x1, x2)
+    return backend_for_elementwise(x1, x2).logical_xor(x1, x2)
 
 
 def logical_not(x: Array | complex, /) -> Array:
     """Return whether each element is zero."""
-    return backend_for(x).logical_not(x)
+    return backend_for_elementwise(x).logical_not(x)
 
 
 def bitwise_and(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 & x2`."""
-    return backend_for(x1, x2).bitwise_and(x1, x2)
+    return backend_for_elementwise(x1, x2).bitwise_and(x1, x2)
 
 
 def bitwise_or(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 | x2`."""
-    return backend_for(x1, x2).bitwise_or(x1, x2)
+    return backend_for_elementwise(x1, x2).bitwise_or(x1, x2)
 
 
 def bitwise_xor(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 ^ x2`."""
-    return backend_for(x1, x2).bitwise_xor(x1, x2)
+    return backend_for_elementwise(x1, x2).bitwise_xor(x1, x2)
 
 
 def bitwise_invert(x: Array | complex, /) -> Array:
     """Return `~x`."""
-    return backend_for(x).bitwise_invert(x)
+    return backend_for_elementwise(x).bitwise_invert(x)
 
 
 def bitwise_left_shift(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 << x2`. Bits shifted past the width are lost."""
-    return backend_for(x1, x2).bitwise_left_shift(x1, x2)
+    return backend_for_elementwise(x1, x2).bitwise_left_shift(x1, x2)
 
 
 def bitwise_right_shift(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 >> x2`, keeping the sign."""
-    return backend_for(x1, x2).bitwise_right_shift(x1, x2)
+    return backend_for_elementwise(x1, x2).bitwise_right_shift(x1, x2)
 
 
 def scale_fraction(high: Array | complex, low: Array | complex, count: Array | complex, /) -> Array:
     """Return `floor(f * count)` for the binary fraction `f` in two uint64s. A count of 0 is `2**64`."""
-    return backend_for(high, low, count).scale_fraction(high, low, count)
+    return backend_for_elementwise(high, low, count).scale_fraction(high, low, count)
 
 
 def expit(x: Array | complex, /) -> Array:
     """Return `1 / (1 + exp(-x))`."""
-    return backend_for(x).expit(x)
+    return backend_for_elementwise(x).expit(x)
 
 
 def log_expit(x: Array | complex, /) -> Array:
     """Return `log(expit(x))`."""
-    return backend_for(x).log_expit(x)
+    return backend_for_elementwise(x).log_expit(x)
 
 
 def logit(x: Array | complex, /) -> Array:
     """Return `log(x / (1 - x))`."""
-    return backend_for(x).logit(x)
+    return backend_for_elementwise(x).logit(x)
 
 
 def xlogy(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 * log(x2)`, and 0 where `x1` is 0."""
-    return backend_for(x1, x2).xlogy(x1, x2)
+    return backend_for_elementwise(x1, x2).xlogy(x1, x2)
 
 
 def entr(x: Array | complex, /) -> Array:
     """Return `-x * log(x)`, 0 at 0, and minus infinity below."""
-    return backend_for(x).entr(x)
+    return backend_for_elementwise(x).entr(x)
 
 
 def rel_entr(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1 * log(x1 / x2)`, 0 where `x1` is 0, and infinity outside the domain."""
-    return backend_for(x1, x2).rel_entr(x1, x2)
+    return backend_for_elementwise(x1, x2).rel_entr(x1, x2)
 
 
 def erf(x: Array | complex, /) -> Array:
     """Return the error function."""
-    return backend_for(x).erf(x)
+    return backend_for_elementwise(x).erf(x)
 
 
 def erfc(x: Array | complex, /) -> Array:
     """Return `1 - erf(x)`."""
-    return backend_for(x).erfc(x)
+    return backend_for_elementwise(x).erfc(x)
 
 
 def erfinv(x: Array | complex, /) -> Array:
     """Return the inverse of `erf`."""
-    return backend_for(x).erfinv(x)
+    return backend_for_elementwise(x).erfinv(x)
 
 
 def ndtr(x: Array | complex, /) -> Array:
     """Return the cumulative distribution of the standard normal."""
-    return backend_for(x).ndtr(x)
+    return backend_for_elementwise(x).ndtr(x)
 
 
 def log_ndtr(x: Array | complex, /) -> Array:
     """Return `log(ndtr(x))`."""
-    return backend_for(x).log_ndtr(x)
+    return backend_for_elementwise(x).log_ndtr(x)
 
 
 def inverse_mills(x: Array | complex, /) -> Array:
     """Return the standard normal density over `ndtr(x)`."""
-    return backend_for(x).inverse_mills(x)
+    return backend_for_elementwise(x).inverse_mills(x)
 
 
 def ndtri(x: Array | complex, /) -> Array:
     """Return the inverse of `ndtr`."""
-    return backend_for(x).ndtri(x)
+    return backend_for_elementwise(x).ndtri(x)
 
 
 def gamma(x: Array | complex, /) -> Array:
     """Return the gamma function."""
-    return backend_for(x).gamma(x)
+    return backend_for_elementwise(x).gamma(x)
 
 
 def gammaln(x: Array | complex, /) -> Array:
     """Return `log(abs(gamma(x)))`."""
-    return backend_for(x).gammaln(x)
+    return backend_for_elementwise(x).gammaln(x)
 
 
 def psi(x: Array | complex, /) -> Array:
     """Return the derivative of `gammaln`."""
-    return backend_for(x).psi(x)
+    return backend_for_elementwise(x).psi(x)
 
 
 def polygamma(order: Array | complex, x: Array | complex, /) -> Array:
     """Return a derivative of `psi`."""
-    return backend_for(order, x).polygamma(order, x)
+    return backend_for_elementwise(order, x).polygamma(order, x)
 
 
 def riemann_zeta(order: Array | complex, x: Array | complex, /) -> Array:
     """Return a derivative of Riemann's zeta function, of an order from 0 to 64."""
-    return backend_for(order, x).riemann_zeta(order, x)
+    return backend_for_elementwise(order, x).riemann_zeta(order, x)
 
 
 def hurwitz_zeta(order: Array | complex, x: Array | complex, q: Array | complex, /) -> Array:
     """Return a derivative in `x` of Hurwitz's zeta function, of an order from 0 to 64."""
-    return backend_for(order, x, q).hurwitz_zeta(order, x, q)
+    return backend_for_elementwise(order, x, q).hurwitz_zeta(order, x, q)
 
 
 def bessel_i(order: Array | complex, x: Array | complex, /) -> Array:
     """Return the modified Bessel function of the first kind, of a whole order from -64 to 64."""
-    return backend_for(order, x).bessel_i(order, x)
+    return backend_for_elementwise(order, x).bessel_i(order, x)
 
 
 def bessel_ie(order: Array | complex, x: Array | complex, /) -> Array:
     """Return `bessel_i(order, x) * exp(-abs(x))`."""
-    return backend_for(order, x).bessel_ie(order, x)
+    return backend_for_elementwise(order, x).bessel_ie(order, x)
 
 
 def gammainc(a: Array | complex, x: Array | complex, /) -> Array:
     """Return the regularised lower incomplete gamma function."""
-    return backend_for(a, x).gammainc(a, x)
+    return backend_for_elementwise(a, x).gammainc(a, x)
 
 
 def gammaincc(a: Array | complex, x: Array | complex, /) -> Array:
     """Return `1 - gammainc(a, x)`."""
-    return backend_for(a, x).gammaincc(a, x)
+    return backend_for_elementwise(a, x).gammaincc(a, x)
 
 
 def gamma_density(a: Array | complex, x: Array | complex, /) -> Array:
     """Return `x**(a - 1) * exp(-x) / gamma(a)`."""
-    return backend_for(a, x).gamma_density(a, x)
+    return backend_for_elementwise(a, x).gamma_density(a, x)
 
 
 def betainc(a: Array | complex, b: Array | complex, x: Array | complex, /) -> Array:
     """Return the regularised incomplete beta function."""
-    return backend_for(a, b, x).betainc(a, b, x)
+    return backend_for_elementwise(a, b, x).betainc(a, b, x)
 
 
 def beta_density(a: Array | complex, b: Array | complex, x: Array | complex, /) -> Array:
     """Return `x**(a - 1) * (1 - x)**(b - 1) / beta(a, b)`."""
-    return backend_for(a, b, x).beta_density(a, b, x)
+    return backend_for_elementwise(a, b, x).beta_density(a, b, x)
 
 
 def empty(shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
@@ -1009,6 +1015,11 @@ def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool 
 def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
     """Return the indices that sort along an axis. NaN counts as largest, and ties keep their order."""
     return backend_for_arrays(x).argsort(x, axis, descending, stable)
+
+
+def ranked(x: Array, ranks: Array, /) -> Array:
+    """Return the real elements that `sort` would put at these places of the last axis, without sorting."""
+    return backend_for_arrays(x, ranks).ranked(x, ranks)
 
 
 def bisect(ordered: Array, values: Array, right: bool, /) -> Array:

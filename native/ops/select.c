@@ -1,0 +1,85 @@
+/* The elements at given ranks, in linear time: a quicksort that leaves alone each part that holds no wanted rank. */
+#include <string.h>
+
+#include "dense/matrix.h"
+#include "ops/key_sort.h"
+
+typedef struct {
+    const ax_array *in, *ranks, *out;
+    ax_walk walk; /* over lines */
+    int64_t n, count;
+} selecting;
+
+/* `u` holds the ranks from `first` on, and `wanted` is ascending. */
+static void select_keys(int64_t size, ax_unsorted u, int64_t first, const int64_t *wanted, int64_t count) {
+    enum { SORTED_WHOLE = 256 };
+    const ax_sort_kernels *kernels = &ax_kernels.sort[size == 8];
+    if (!count) return;
+    if (u.n <= SORTED_WHOLE || u.least == u.most) {
+        kernels->sort(u);
+        return;
+    }
+    int64_t threshold = kernels->choose_threshold(&u), below = kernels->split(u.n, u.spare, u.keys, threshold),
+            early = 0;
+    while (early < count && wanted[early] < first + below) early++;
+    select_keys(size, ax_half_of(u, size, threshold, below, false), first, wanted, early);
+    select_keys(size, ax_half_of(u, size, threshold, below, true), first + below, wanted + early, count - early);
+}
+
+/* Zeros lost their signs as keys. The one at a rank is the input's own, counting in their order. */
+static void restore_zero(ax_dtype dtype, int64_t n, ax_plane line, int64_t rank, char *zero) {
+    for (int64_t i = 0; i < n; i++) rank -= ax_read_real(dtype, line.data + i * line.col) < 0;
+    for (int64_t i = 0; i < n && rank >= 0; i++)
+        if (ax_read_real(dtype, line.data + i * line.col) == 0 && rank-- == 0)
+            memcpy(zero, line.data + i * line.col, ax_itemsize(dtype));
+}
+
+static bool select_lines(void *context, int64_t begin, int64_t end) {
+    const selecting *s = context;
+    const ax_dtype dtype = s->in->dtype;
+    const int64_t n = s->n, count = s->count, size = ax_itemsize(dtype), last = s->in->ndim - 1;
+    const ax_sort_kernels *kernels = &ax_kernels.sort[size == 8];
+    AX_SCRATCH int64_t *given = ax_alloc(3 * count * sizeof *given + 2 * n * size);
+    if (!given) return false;
+    int64_t *wanted = given + count;
+    char *keys = (char *)(given + 3 * count);
+    ax_cursor at;
+    for (ax_seek(&s->walk, begin, &at); begin < end; begin++, ax_advance(&s->walk, &at)) {
+        ax_plane line = {ax_data(s->in) + at.offsets[1], 0, s->in->strides[last]};
+        char *out = ax_data(s->out) + at.offsets[0];
+        for (int64_t j = 0; j < count; j++) {
+            given[j] = wanted[j] = *(const int64_t *)(ax_data(s->ranks) + at.offsets[2] + j * s->ranks->strides[last]);
+            if (given[j] < 0 || given[j] >= n) return ax_fail(AX_INDEX_ERROR, AX_OUT_OF_BOUNDS, given[j], (int)last, n);
+        }
+        ax_kernels.sort[1].sort(ax_all_keys(count, (char *)wanted, (char *)(wanted + count), 0, n));
+        ax_coding coding = ax_coding_for(dtype, false);
+        ax_copy_plane(size, 1, n, (ax_plane){keys, 0, size}, line);
+        kernels->encode(n, keys, &coding);
+        select_keys(size, ax_all_keys(n, keys, keys + n * size, coding.least, coding.most), 0, wanted, count);
+        for (int64_t j = 0; j < count; j++) memcpy(out + j * size, keys + given[j] * size, size);
+        kernels->decode(count, out, &coding);
+        for (int64_t j = 0; coding.is_lossy && j < count; j++)
+            if (ax_read_real(dtype, out + j * size) == 0) restore_zero(dtype, n, line, given[j], out + j * size);
+    }
+    return true;
+}
+
+ax_array *ax_ranked(const ax_array *x, const ax_array *ranks) {
+    int last = x->ndim - 1;
+    if (ax_is_complex(x->dtype) || ax_kind_of(ranks->dtype) != AX_INTEGER)
+        return ax_null(AX_TYPE_ERROR, "needs real numbers and integer ranks, not %s and %s", ax_dtype_name(x->dtype),
+                       ax_dtype_name(ranks->dtype));
+    if (last < 0 || ranks->ndim != x->ndim || memcmp(x->shape, ranks->shape, last * sizeof *x->shape))
+        return ax_null(AX_VALUE_ERROR, "ranks of shape %s must match shape %s except in the last axis", AX_SHAPE(ranks),
+                       AX_SHAPE(x));
+    AX_LOCAL ax_array *out = ax_new(x->ndim, ranks->shape, ax_keyed_as(x->dtype), x->device);
+    AX_LOCAL ax_array *in = out ? ax_converted(x, out->dtype) : NULL, *places = in ? ax_converted(ranks, AX_I64) : NULL;
+    if (!places) return NULL;
+    if (ax_has_work(out)) {
+        selecting s = {in, places, out, .n = x->shape[last], .count = ranks->shape[last]};
+        ax_plan_walk(&s.walk, last, x->shape, 3, (const int64_t *[]){out->strides, in->strides, places->strides},
+                     false);
+        if (!ax_parallel(s.walk.size, 2.0 * AX_COST_SCALAR * (s.n + s.count), select_lines, &s)) return NULL;
+    }
+    return ax_finish_as(ax_take(&out), x->dtype);
+}
