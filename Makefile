@@ -1,5 +1,6 @@
 # Every target works in .venv, and creates it if it is missing.
 PYTHON ?= python3
+WERROR ?= false
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 VENV_PYTHON := .venv/bin/python
@@ -7,7 +8,7 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(filter-out %/coefficients.h,$(shell find native -name '*.[ch]' -o -name '*.inc'))
 SOURCES := meson.build $(shell find src native tools -name __pycache__ -prune -o -print)
 
-.PHONY: build demo test lint format generate conformance downstream upstream examples bench clean
+.PHONY: build demo test lint format generate conformance downstream upstream examples bench bench-checks bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -24,8 +25,6 @@ lint: .venv/.group-build .venv/.group-downstream .venv/.group-lint
 	$(VENV_PYTHON) -m mypy
 	$(VENV_PYTHON) -m tools.codegen.wrappers --check
 	.venv/bin/clang-format --dry-run --Werror $(C_FILES)
-	.venv/bin/meson setup --reconfigure build/strict -Dwerror=true >/dev/null
-	.venv/bin/ninja -C build/strict --quiet
 
 format: .venv/.group-lint
 	$(VENV_PYTHON) -m ruff check --fix-only
@@ -52,6 +51,14 @@ examples: build .venv/.group-downstream
 bench: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs grad)
 
+bench-checks: build .venv/.group-bench
+	$(VENV_PYTHON) benchmarks/checks.py $(or $(ARGS),memory growth busy limits)
+
+bench-report: build .venv/.group-bench
+	-$(VENV_PYTHON) benchmarks/run.py small $(foreach suite,kernels linalg programs grad,$(suite) more_$(suite)) \
+		--runs 3 --save build/bench.json
+	$(VENV_PYTHON) benchmarks/report.py build/bench.json
+
 clean:
 	rm -rf .venv build dist
 
@@ -67,5 +74,5 @@ clean:
 # An ordinary install, so that the tests see what users get. The build folder is kept, so only changed C is compiled.
 .venv/.installed: .venv/.group-build $(SOURCES)
 	@echo "Building arrayx. The first time takes a minute or two."
-	$(PIP) --no-build-isolation . --config-settings=build-dir=build/release
+	$(PIP) --no-build-isolation . --config-settings=build-dir=build/release --config-settings=setup-args=-Dwerror=$(WERROR)
 	@touch $@

@@ -7,19 +7,22 @@ time over the subject's. A result that differs from the first peer's fails the r
 
 import argparse
 import json
-import os
+import re
 import runpy
-import signal
-import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
 import numpy as np
+from process import WORKLOAD_FILES, Worker
 from workload import REGISTRY
 
-HERE = Path(__file__).resolve().parent
+PEERS = ("numpy", "torch", "jax")
+
+# For one run of a suite: each workload's seconds a call in each library, and its "speed-up".
+Run = dict[str, dict[str, float]]
 
 
 class Suite(NamedTuple):
@@ -32,31 +35,17 @@ class Suite(NamedTuple):
 
 SUITES = {
     "small": Suite(("small",), ("torch",), 1.4, 0.8),
-    "kernels": Suite(("kernels",), ("numpy", "torch", "jax"), 1.3, 0.7),
-    "linalg": Suite(("linalg",), ("numpy", "torch", "jax"), 1.1, 0.6),
-    "programs": Suite(("programs",), ("numpy", "torch", "jax"), 1.3, 0.5),
+    "kernels": Suite(("kernels",), PEERS, 1.3, 0.7),
+    "linalg": Suite(("linalg",), PEERS, 1.1, 0.6),
+    "programs": Suite(("programs",), PEERS, 1.3, 0.5),
     "grad": Suite(("grad",), ("torch",), 1.3, 0.6),
     "train": Suite(("train",), ("torch",), 1.1, 0.75),
     "compiled": Suite(("programs", "grad"), ("jax",), 1.0, 0.3, compiled=True),
 }
-
-
-class Worker:
-    def __init__(self, library: str, workloads_file: Path) -> None:
-        # A forced OpenBLAS kernel would slow NumPy and flatter the comparison.
-        env = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
-        command = [sys.executable, "-B", str(HERE / "worker.py"), library, str(workloads_file)]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
-
-    def ask(self, **request: Any) -> dict[str, Any]:
-        if self.process.poll() is not None:
-            return {"error": f"process ended with status {self.process.returncode}"}
-        self.process.send_signal(signal.SIGCONT)
-        print(json.dumps(request), file=self.process.stdin, flush=True)
-        assert self.process.stdout
-        line = self.process.stdout.readline()
-        self.process.send_signal(signal.SIGSTOP)
-        return json.loads(line) if line else {"error": f"process ended with status {self.process.wait()}"}
+SUITES |= {
+    f"more_{title}": SUITES[title]._replace(groups=(f"more_{title}",))
+    for title in ("kernels", "linalg", "programs", "grad")
+}
 
 
 def agree(got: dict[str, Any], want: dict[str, Any]) -> bool:
@@ -81,60 +70,73 @@ def measure(name: str, suite: Suite, workers: dict[str, Worker], rounds: int) ->
     return row
 
 
-def run_suite(title: str, options: argparse.Namespace) -> bool:
+def run_once(title: str, names: list[str], options: argparse.Namespace) -> Run:
+    """Print a table, and return the rows that did not fail."""
     suite = SUITES[title]
-    names = [n for n, work in REGISTRY.items() if work.group in suite.groups and options.match in n]
-    if not names:
-        print(f"{title}: no workload matches {options.match!r}")
-        return False
-    shown = ("numpy",) if title == "small" else ()
-    libraries = dict.fromkeys((options.subject, *suite.peers, *shown))
-    workers = {library: Worker(library, options.workloads) for library in libraries}
-    print(f"\n{title + ' (us per call)':26}" + "".join(f"{library:>12}" for library in libraries) + "    speed-up")
-    speedups, failed = {}, []
-    try:
+    libraries = dict.fromkeys((options.subject, *suite.peers, *(("numpy",) if title == "small" else ())))
+    print(f"\n{title + ' (us per call)':30}" + "".join(f"{library:>12}" for library in libraries) + "    speed-up")
+    run: Run = {}
+    with ExitStack() as stack:
+        workers = {library: stack.enter_context(Worker(library, options.workloads)) for library in libraries}
         for name in names:
             row = measure(name, suite, workers, options.rounds)
-            line = f"{name:26}" + "".join(
+            line = f"{name:30}" + "".join(
                 f"{'-':>12}" if "error" in cell else f"{cell['seconds'] * 1e6:12.2f}" for cell in row.values()
             )
             errors = [f"{library}: {cell['error']}" for library, cell in row.items() if "error" in cell]
             if errors:
-                failed.append(name)
                 print(line, "  FAILED", "; ".join(errors), flush=True)
                 continue
-            speedups[name] = min(row[peer]["seconds"] for peer in suite.peers) / row[options.subject]["seconds"]
-            first = " / ".join(f"{cell['first'] * 1e3:.0f}" for cell in row.values())
-            print(
-                f"{line}{speedups[name]:12.2f}" + (f"   first call, ms: {first}" if suite.compiled else ""), flush=True
-            )
-    finally:
-        for worker in workers.values():
-            worker.process.kill()
-            worker.process.wait()
-    if not speedups:
-        print(f"{title}: all {len(failed)} workloads failed")
-        return False
-    mean, worst = geometric_mean(speedups.values()), min(speedups, key=speedups.__getitem__)
+            times = run[name] = {library: cell["seconds"] for library, cell in row.items()}
+            times["speed-up"] = min(times[peer] for peer in suite.peers) / times[options.subject]
+            first = "   first call, ms: " + " / ".join(f"{cell['first'] * 1e3:.0f}" for cell in row.values())
+            print(f"{line}{times['speed-up']:12.2f}" + first * suite.compiled, flush=True)
+    return run
+
+
+def run_suite(title: str, options: argparse.Namespace) -> dict[str, Any]:
+    """Return the medians over the runs, and whether they meet the targets."""
+    suite = SUITES[title]
+    names = [name for name, work in REGISTRY.items() if work.group in suite.groups and re.search(options.match, name)]
+    runs = [run_once(title, names, options) for _ in range(options.runs if names else 0)]
+    passed = [name for name in names if all(name in run for run in runs)]
+    if not passed:
+        print(
+            f"{title}: all {len(names)} workloads failed"
+            if names
+            else f"{title}: no workload matches {options.match!r}"
+        )
+        return {"met": False}
+    rows = {name: {key: median(run[name][key] for run in runs) for key in runs[0][name]} for name in passed}
+    mean = median(geometric_mean(run[name]["speed-up"] for name in passed) for run in runs)
+    least, worst = min((row["speed-up"], name) for name, row in rows.items())
     print(
         f"{title}: geometric mean {mean:.2f} (target {suite.mean_target}), "
-        f"worst {worst} {speedups[worst]:.2f} (target {suite.row_target}), {len(failed)} failed"
+        f"worst {worst} {least:.2f} (target {suite.row_target}), {len(names) - len(passed)} failed"
     )
-    return not failed and mean >= suite.mean_target and speedups[worst] >= suite.row_target
+    return {
+        "met": passed == names and mean >= suite.mean_target and least >= suite.row_target,
+        "mean": mean,
+        "rows": rows,
+    }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="+", choices=SUITES)
-    parser.add_argument("--match", default="", help="only workloads whose name contains this")
+    parser.add_argument("--match", default="", help="only workloads whose name has a match for this pattern")
     parser.add_argument("--subject", default="arrayx", help="the library to judge")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--workloads", type=Path, default=HERE / "workloads.py")
+    parser.add_argument("--rounds", type=int, default=3, help="the turns that each library takes on a row")
+    parser.add_argument("--runs", type=int, default=1, help="judge by the median of so many runs")
+    parser.add_argument("--save", type=Path, help="write the medians here, for report.py")
+    parser.add_argument("--workloads", type=Path, nargs="+", default=WORKLOAD_FILES)
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that paused workers are ended too
-    runpy.run_path(str(options.workloads))
-    met = [run_suite(title, options) for title in options.suites]
-    return 0 if all(met) else 1
+    for path in options.workloads:
+        runpy.run_path(str(path))
+    results = {title: run_suite(title, options) for title in options.suites}
+    if options.save:
+        options.save.write_text(json.dumps(results))
+    return 0 if all(result["met"] for result in results.values()) else 1
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import json
 import runpy
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -67,13 +68,11 @@ def prepare_training(xp: Any, work: Workload) -> Prepared:
     return Prepared(step, first, [loss, [np.linalg.norm(g) for g in grads.values()], descent])
 
 
-def prepare(library: str, work: Workload, compiled: bool) -> Prepared:
-    xp = load_namespace(library, work.group)
-    if work.group == "train":
-        return prepare_training(xp, work)
-    top = importlib.import_module(library)
+def binder(library: str, work: Workload, compiled: bool) -> Callable[[int], Callable[[], Any]]:
+    """Return a function from a seed to the call on that seed's inputs."""
+    xp, top = load_namespace(library, work.group), importlib.import_module(library)
     function: Callable[..., Any] = partial(work.function, xp)
-    if work.group == "grad":
+    if work.group.endswith("grad"):
         function = torch_grad(function) if library == "torch" else top.grad(function)
     if compiled:
         function = top.jit(function) if library == "jax" else top.compile(function, fullgraph=True)
@@ -82,6 +81,13 @@ def prepare(library: str, work: Workload, compiled: bool) -> Prepared:
         call = partial(function, *(xp.asarray(a, copy=True) for a in work.inputs(seed)))
         return (lambda: call().block_until_ready()) if library == "jax" else call
 
+    return bind
+
+
+def prepare(library: str, work: Workload, compiled: bool) -> Prepared:
+    if work.group == "train":
+        return prepare_training(load_namespace(library, work.group), work)
+    bind = binder(library, work, compiled)
     result, first = timed(bind(0))
     call = bind(1)
     return Prepared(call, first, [result, call()])
@@ -112,14 +118,44 @@ def seconds_per_call(call: Callable[[], Any]) -> float:
     return float(np.median(times))
 
 
-def serve(library: str, workloads_file: str) -> None:
-    runpy.run_path(workloads_file)
+def mean_seconds(call: Callable[[], Any], window: float) -> float:
+    """Unlike a median, this counts the calls that stall."""
+    start, calls = time.perf_counter(), 0
+    while (spent := time.perf_counter() - start) < window:
+        call()
+        calls += 1
+    return spent / calls
+
+
+def peak_bytes(library: str, call: Callable[[], Any]) -> int:
+    """The most that a call holds at once. For arrayx it must be the first of the process."""
+    if library == "arrayx":
+        stats = importlib.import_module(library).memory_stats
+        before = stats()["live_bytes"]
+        call()
+        return int(stats()["peak_bytes"] - before)
+    call()  # so that nothing that it imports is counted
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def serve(library: str, *workload_files: str) -> None:
+    for path in workload_files:
+        runpy.run_path(path)
     for line in sys.stdin:
         request = json.loads(line)
         try:
             if "prepare" in request:
                 call, first, results = prepare(library, REGISTRY[request["prepare"]], request["compiled"])
                 reply = {"first": first, "digests": [digest(result) for result in results]}
+            elif "peak" in request:
+                call = binder(library, REGISTRY[request["peak"]], False)(0)
+                reply = {"bytes": peak_bytes(library, call)}
+            elif "window" in request:
+                reply = {"mean": mean_seconds(call, request["window"])}
             else:
                 reply = {"seconds": seconds_per_call(call)}
         except Exception as error:
