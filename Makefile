@@ -17,7 +17,7 @@ demo: build .venv/.group-demo
 	$(VENV_PYTHON) examples/demo.py
 
 test: build .venv/.group-test
-	$(VENV_PYTHON) -m pytest -q -n auto
+	$(VENV_PYTHON) -m pytest -q -n auto --dist worksteal
 
 lint: .venv/.group-build .venv/.group-downstream .venv/.group-lint
 	$(VENV_PYTHON) -m ruff check

@@ -64,3 +64,8 @@ def test_the_most_dimensions_work_everywhere():
     assert xp.sort(xp.cumulative_sum(x, axis=0), axis=-1)[[1]].ndim == 64
     with pytest.raises(ValueError, match="64 dimensions"):
         xp.stack([x, x])
+
+
+def test_a_row_for_unsigned_integers_refuses_signed_ones():
+    with pytest.raises(TypeError, match="not defined for dtype int64"):
+        xp.ops.scale_fraction(xp.arange(5), 1, 1)

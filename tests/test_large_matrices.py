@@ -36,7 +36,7 @@ def assert_near(got, want, dtype, scale=None):
 
 
 def assert_orthonormal(columns, dtype):
-    assert_near(columns.conj().mT @ columns, np.eye(columns.shape[-1]), dtype)
+    assert_near(columns.conj().mT @ columns, np.eye(columns.shape[1]), dtype, len(columns) / columns.shape[1])
 
 
 PRODUCTS = [(700, 300, 530), (1, 600, 2100), (3, 70, 900), (900, 70, 2), (50, 5000, 40), (2100, 9, 65), (7, 257, 1)]

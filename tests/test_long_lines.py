@@ -69,3 +69,8 @@ def test_a_long_gather_checks_every_index(bad):
     for gather in (lambda i: x[i], lambda i: x[0, i], lambda i: x[:9, i], lambda i: xp.take_along_axis(x, i)):
         with pytest.raises(IndexError, match=f"index {bad} is out of bounds"):
             gather(xp.asarray(index))
+
+
+def test_the_first_bad_index_is_the_one_reported():
+    with pytest.raises(IndexError, match="index 5 is out of bounds for axis 0"):
+        xp.ones((3, 3))[xp.asarray([5, 0]), xp.asarray([0, 9])]

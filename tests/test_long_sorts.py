@@ -47,7 +47,9 @@ def test_a_long_line_sorts_stably(n, threads, dtype):
     for x in patterns(n, dtype):
         assert_sorts(x)
         ranks = np.array([n // 2, 0, n - 1, n // 2 + 1, n // 3, n // 2])
-        np.testing.assert_array_equal(xp.ops.ranked(xp.asarray(x), xp.asarray(ranks)), np.sort(x)[ranks])
+        got, want = np.asarray(xp.ops.ranked(xp.asarray(x), xp.asarray(ranks))), np.sort(x, kind="stable")[ranks]
+        np.testing.assert_array_equal(got, want)
+        np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float32, np.uint64, np.float64])

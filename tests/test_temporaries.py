@@ -3,6 +3,7 @@
 import functools
 import operator
 import sys
+import types
 import weakref
 
 import numpy as np
@@ -50,6 +51,16 @@ def test_an_array_with_one_holder_is_left_alone():
     results += map(bound, [1.0, 1.0])
     for x in (named, held.x, listed[0], keyed["x"], packed[0], bound.args[0], method.__self__):
         assert xp.all(x == 1)
+
+
+def test_an_array_behind_a_forwarded_operator_is_left_alone():
+    class Forwarding:
+        __mul__, __neg__ = ones().__mul__, ones().__neg__
+
+    forwarding, proxy = Forwarding(), types.MappingProxyType(xp.ones(N, dtype=xp.int64))
+    for _ in range(2):
+        found = (forwarding * 3)[0], (-forwarding)[0], (proxy | 2)[0], proxy[0]
+        assert found == (3, -1, 3, 1)
 
 
 def test_an_array_that_numpy_holds_is_left_alone():

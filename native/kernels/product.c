@@ -6,7 +6,8 @@
 #define TALLEST 6
 #define WIDEST (AX_VECTOR_REGISTERS / 8)
 
-enum { BAND = 48 }; /* the rows of `a` that are copied at once, if they are not dense */
+enum { DOTS = AX_VECTOR_REGISTERS / 8 }; /* the dot products that are taken at once */
+enum { BAND = 48 };                      /* the rows of `a` that are copied at once, if they are not dense */
 
 #define SUFFIX F32
 #include "kernels/product.inc"

@@ -9,30 +9,31 @@ AX_INLINE void FN(deliver)(const ax_product *p, T *to, T sum) {
 }
 
 AX_INLINE void FN(dot_rows)(int rows, const ax_product *p, int64_t row, int64_t col) {
-    V sums[4][2] = {0};
+    V sums[DOTS][4] = {0};
     const V *b = (const V *)(p->b.data + col * p->b.col);
     const char *a = p->a.data + row * p->a.row;
     int64_t l = 0, pitch = p->a.row, whole = p->k / LANES, rest = p->k % LANES * sizeof(T);
-    for (; l + 2 <= whole; l += 2) AX_UNROLL(4)
-    for (int i = 0; i < rows; i++) {
-        const V *from = (const V *)(a + i * pitch) + l;
-        for (int j = 0; j < 2; j++) sums[i][j] = FN(ax_multiply_add)(from[j], b[l + j], sums[i][j]);
+    for (; l + 4 <= whole; l += 4) {
+        AX_UNROLL(4)
+        for (int i = 0; i < rows; i++) {
+            const V *from = (const V *)(a + i * pitch) + l;
+            for (int j = 0; j < 4; j++) sums[i][j] = FN(ax_multiply_add)(from[j], b[l + j], sums[i][j]);
+        }
     }
     AX_UNROLL(4)
     for (int i = 0; i < rows; i++) {
         const V *from = (const V *)(a + i * pitch);
-        if (l < whole) sums[i][0] = FN(ax_multiply_add)(from[l], b[l], sums[i][0]);
-        if (rest)
-            sums[i][1] =
-                FN(ax_multiply_add)((V)ax_load_part(from + whole, rest), (V)ax_load_part(b + whole, rest), sums[i][1]);
-        FN(deliver)(p, (T *)ax_plane_from(p->c, row + i, col).data, FN(ax_sum_lanes)(sums[i][0] + sums[i][1]));
+        V sum = l ? (V)((sums[i][0] + sums[i][1]) + (sums[i][2] + sums[i][3])) : (V){0};
+        for (int64_t j = l; j < whole; j++) sum = FN(ax_multiply_add)(from[j], b[j], sum);
+        if (rest) sum = FN(ax_multiply_add)((V)ax_load_part(from + whole, rest), (V)ax_load_part(b + whole, rest), sum);
+        FN(deliver)(p, (T *)ax_plane_from(p->c, row + i, col).data, FN(ax_sum_lanes)(sum));
     }
 }
 
 static void FN(dots)(const ax_product *p) {
     int64_t row = 0;
-    for (; row + 4 <= p->m; row += 4)
-        for (int64_t col = 0; col < p->n; col++) FN(dot_rows)(4, p, row, col);
+    for (; row + DOTS <= p->m; row += DOTS)
+        for (int64_t col = 0; col < p->n; col++) FN(dot_rows)(DOTS, p, row, col);
     for (; row < p->m; row++)
         for (int64_t col = 0; col < p->n; col++) FN(dot_rows)(1, p, row, col);
 }

@@ -131,6 +131,8 @@ static bool plan(call *c, ax_op op, const ax_operand *const *operands) {
             ax_promote(ax_floating_to_hold(operands[0]->array->dtype), ax_floating_to_hold(operands[1]->array->dtype));
     if (!lift_dtype(r, &dtype) || !broadcast(c, r->inputs, operands)) return false;
     ax_dtype looped = ax_kernels.elementwise[op][dtype] ? dtype : ax_computed_as(dtype);
+    if (!ax_kernels.elementwise[op][looped])
+        return ax_fail(AX_TYPE_ERROR, "%s is not defined for dtype %s", r->name, ax_dtype_name(dtype));
     c->dtype = r->result == RESULT_bool ? AX_BOOL : r->result == RESULT_real ? ax_real_of(dtype) : dtype;
     c->mapping = (ax_mapping){ax_kernels.elementwise[op][looped],
                               r->inputs,

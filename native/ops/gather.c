@@ -91,7 +91,10 @@ static ax_array *select_elements(selection *s, const ax_array *x, const ax_array
         offsets = !earlier || !next ? ax_take(&next)
                                     : ax_elementwise(AX_OP_add, (const ax_operand *[]){&(ax_operand){.array = earlier},
                                                                                        &(ax_operand){.array = next}});
-        if (!offsets) return NULL;
+        if (offsets) continue;
+        if (direct >= 0 && direct < k)
+            ax_release(offsets_along(x, axis + direct, s->direct, used)); /* its error comes first */
+        return NULL;
     }
     if (!offsets && !(offsets = ax_new_zeros(0, NULL, AX_I64, x->device))) return NULL;
     int64_t strides[AX_MAX_DIMS];

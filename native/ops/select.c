@@ -26,12 +26,19 @@ static void select_keys(int64_t size, ax_unsorted u, int64_t first, const int64_
     select_keys(size, ax_half_of(u, size, threshold, below, true), first + below, wanted + early, count - early);
 }
 
-/* Zeros lost their signs as keys. The one at a rank is the input's own, counting in their order. */
-static void restore_zero(ax_dtype dtype, int64_t n, ax_plane line, int64_t rank, char *zero) {
-    for (int64_t i = 0; i < n; i++) rank -= ax_read_real(dtype, line.data + i * line.col) < 0;
-    for (int64_t i = 0; i < n && rank >= 0; i++)
-        if (ax_read_real(dtype, line.data + i * line.col) == 0 && rank-- == 0)
-            memcpy(zero, line.data + i * line.col, ax_itemsize(dtype));
+/* Zeros lost their signs as keys. Those chosen become the input's own, counting in their order. */
+static void restore_zeros(const selecting *s, ax_plane line, const int64_t *ranks, char *chosen, char *zeros) {
+    ax_dtype dtype = s->in->dtype;
+    int64_t size = ax_itemsize(dtype), negatives = 0, found = 0, j = 0;
+    while (j < s->count && ax_read_real(dtype, chosen + j * size) != 0) j++;
+    for (int64_t i = 0; j < s->count && i < s->n; i++) {
+        double element = ax_read_real(dtype, line.data + i * line.col);
+        ax_write_real(dtype, zeros + found * size, element);
+        negatives += element < 0, found += element == 0;
+    }
+    for (; j < s->count; j++)
+        if (ranks[j] >= negatives && ranks[j] < negatives + found)
+            memcpy(chosen + j * size, zeros + (ranks[j] - negatives) * size, size);
 }
 
 static bool select_lines(void *context, int64_t begin, int64_t end) {
@@ -58,8 +65,7 @@ static bool select_lines(void *context, int64_t begin, int64_t end) {
         select_keys(size, ax_all_keys(n, keys, keys + n * size, coding.least, coding.most), 0, wanted, count);
         for (int64_t j = 0; j < count; j++) memcpy(out + j * size, keys + given[j] * size, size);
         kernels->decode(count, out, &coding);
-        for (int64_t j = 0; coding.is_lossy && j < count; j++)
-            if (ax_read_real(dtype, out + j * size) == 0) restore_zero(dtype, n, line, given[j], out + j * size);
+        if (coding.is_lossy) restore_zeros(s, line, given, out, keys);
     }
     return true;
 }

@@ -38,8 +38,10 @@ PY_FUNCTION(backend_for_operator) { return choose(args, count, true, py_hooks.op
 static inline PyObject *choose_elementwise(PyObject *const *args, Py_ssize_t count, bool by_operator) {
     PyObject *dispatcher = by_operator && count > 1 ? py_hooks.operator_dispatcher : py_hooks.dispatcher;
     const py_base *top = find_top(args, count, true);
-    if (top && !top->tracker) py_mark_temporaries(args, count, by_operator);
-    return top ? receiver(top) : Py_NewRef(dispatcher);
+    if (!top || top->tracker) return top ? receiver(top) : Py_NewRef(dispatcher);
+    PyObject *backend = receiver(top);
+    if (!py_mark_temporaries(args, count, by_operator)) Py_CLEAR(backend);
+    return backend;
 }
 
 PY_FUNCTION(backend_for_elementwise) { return choose_elementwise(args, count, false); }

@@ -108,5 +108,13 @@ class _OperatorDispatcher(_Dispatcher):
         return super().run(name, args)
 
 
+def _apply_operators(x: Array) -> None:
+    """Show the core each way in which the interpreter calls an arithmetic operator, so that it knows a temporary."""
+    for a, b in ((x, x), (x, 1), (1, x)):
+        _ = a + b, a - b, a * b, a / b, a // b, a % b, a**b, a & b, a | b, a ^ b, a << b, a >> b
+    _ = -x, +x, ~x
+
+
+set_hook("apply_operators", _apply_operators)
 set_hook("dispatcher", _Dispatcher())
 set_hook("operator_dispatcher", _OperatorDispatcher())

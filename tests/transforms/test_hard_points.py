@@ -161,3 +161,9 @@ def test_small_distinct_eigenvalues_are_not_taken_as_repeated():
 
 def test_a_partial_does_not_overflow_in_half_precision():
     assert_allclose(xp.grad(lambda x: xp.mean(xp.log(x)))(xp.full(100, 1e-5, dtype=xp.float16)), 1000, rtol=0.01)
+
+
+@pytest.mark.parametrize("terms, divisor, want", [([3e38] * 20, 10, -6e37), ([1e-41] * 2, 1e-39, -2e37)])
+def test_the_gradient_of_a_broadcast_divisor_does_not_overflow_needlessly(terms, divisor, want):
+    slope = xp.grad(lambda x: xp.sum(xp.asarray(terms, dtype=xp.float32) / x))(xp.asarray(divisor, dtype=xp.float32))
+    assert float(slope) == pytest.approx(want, rel=1e-3)

@@ -95,19 +95,6 @@ def _unless_complex(real: _Product, special: Callable[[Array, Sequence[Any], boo
     return product
 
 
-def _to_subtrahend(g: Array, shape: tuple[int, ...], *_: Any) -> Array:
-    return ops.negative(fit_cotangent(g, shape, g.dtype))
-
-
-def _to_divisor(g: Array, shape: tuple[int, ...], y: Array, x1: Any, x2: Array) -> Array:
-    share = fit_cotangent(ops.chain_multiply(g, conj(y)), shape, g.dtype)
-    return ops.chain_multiply(share, -1 / conj(_promoted(x2, g.dtype, g)))
-
-
-# Where the second operand was broadcast, these sum its cotangent first, and do the rest on the smaller array.
-_SUMMED_AHEAD = {"subtract": _to_subtrahend, "divide": _to_divisor}
-
-
 def _rule(name: str) -> Derivative:
     needs = {i: places for i, (places, _) in enumerate(PARTIALS[name])}
     products = [_product(*partial) if any(partial) else _refusal(name, i) for i, partial in enumerate(PARTIALS[name])]
@@ -132,7 +119,6 @@ def _rule(name: str) -> Derivative:
         )
 
     first, second, *_ = *products, products[0]
-    ahead = _SUMMED_AHEAD.get(name)
 
     def transpose(g: Array, wanted: Sequence[Any], *values: Any) -> Sequence[Array | None]:
         dtype = g.dtype
@@ -146,8 +132,8 @@ def _rule(name: str) -> Derivative:
         to_first = first(g, values, dtype, True) if wanted[0] else None
         if len(wanted) == 1 or not wanted[1]:
             return to_first, None
-        if ahead and wanted[1].shape != g.shape and dtype is g.dtype:
-            return to_first, ahead(g, wanted[1].shape, *values)
+        if name == "subtract" and wanted[1].shape != g.shape:  # summing first leaves less to negate
+            g = fit_cotangent(g, wanted[1].shape, g.dtype)
         return to_first, second(g, values, dtype, True)
 
     return Derivative(name, needs, forward, transpose)
