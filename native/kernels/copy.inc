@@ -51,6 +51,9 @@ AX_INLINE void FN(transpose_square)(char *to, int64_t to_pitch, const char *from
     for (int i = 0; i < SIDE; i++) {
         low[i] = i / 2 + i % 2 * SIDE;
         strips[i] = *(const FN(strip) *)(from + i * from_pitch);
+        /* So many short runs at once defeat the hardware's prefetching. */
+        if (SIDE * SIZE == 64)
+            __builtin_prefetch(from + i * from_pitch + 128), __builtin_prefetch(to + i * to_pitch + 128);
     }
     AX_UNROLL(4)
     for (int round = 0; round < __builtin_ctz(SIDE); round++) {

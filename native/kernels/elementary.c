@@ -95,7 +95,8 @@ enum { AT_ONCE = AX_VECTOR_REGISTERS == 32 ? 4 : 2 };
 
 #include "generated/elementwise_vector_loops.h"
 
-/* Functions of complex numbers, by real ones of their parts. Single precision goes through double in `exp`. */
+/* Functions of complex numbers, by real ones of their parts. Single precision goes through double in `exp` and `sqrt`.
+ */
 #define DEFINE_COMPLEX(dtype, part)                                                                                    \
     AX_LOOP(magnitude_##dtype) {                                                                                       \
         ax_##part real[BLOCK], imag[BLOCK];                                                                            \
@@ -122,7 +123,27 @@ enum { AT_ONCE = AX_VECTOR_REGISTERS == 32 ? 4 : 2 };
             for (int i = 0; missed && i < length; i++)                                                                 \
                 if (!IS_TAME(real[i], imag[i])) ((ax_##dtype *)y)[i] = cexp(CMPLX(real[i], imag[i]));                  \
         }                                                                                                              \
+    }                                                                                                                  \
+    AX_LOOP(square_root_##dtype) {                                                                                     \
+        double real[BLOCK], imag[BLOCK];                                                                               \
+        for (int64_t start = 0; start < n; start += BLOCK) {                                                           \
+            const ax_##part *parts = (const ax_##part *)a + 2 * start;                                                 \
+            ax_##part *y = (ax_##part *)out + 2 * start;                                                               \
+            int length = n - start < BLOCK ? n - start : BLOCK;                                                        \
+            int64_t missed = 0;                                                                                        \
+            for (int i = 0; i < length; i++) real[i] = parts[2 * i], imag[i] = parts[2 * i + 1];                       \
+            for (int i = 0; i < length; i++) {                                                                         \
+                double larger = sqrt((fabs(real[i]) + sqrt(real[i] * real[i] + imag[i] * imag[i])) / 2);               \
+                double smaller = fabs(imag[i]) / (2 * larger);                                                         \
+                missed |= CAN_BE_SQUARED(real[i], imag[i]) ? 0 : 1;                                                    \
+                y[2 * i] = real[i] < 0 ? smaller : larger,                                                             \
+                      y[2 * i + 1] = copysign(real[i] < 0 ? larger : smaller, imag[i]);                                \
+            }                                                                                                          \
+            for (int i = 0; missed && i < length; i++)                                                                 \
+                if (!CAN_BE_SQUARED(real[i], imag[i])) ((ax_##dtype *)y)[i] = csqrt(CMPLX(real[i], imag[i]));          \
+        }                                                                                                              \
     }
+#define CAN_BE_SQUARED(real, imag) ((fabs(real) + fabs(imag) > 0x1p-400) & (fabs(real) + fabs(imag) < 0x1p400))
 #define IS_TAME(real, imag) ((fabs(real) < 700) & (fabs(imag) < INFINITY))
 
 DEFINE_COMPLEX(C64, F32)
@@ -132,6 +153,8 @@ void AX_FOR_ISA(ax_install_elementary)(ax_kernel_table *table) {
     install_loops(table);
     table->elementwise[AX_OP_abs][AX_C64] = magnitude_C64;
     table->elementwise[AX_OP_abs][AX_C128] = magnitude_C128;
+    table->elementwise[AX_OP_sqrt][AX_C64] = square_root_C64;
+    table->elementwise[AX_OP_sqrt][AX_C128] = square_root_C128;
     table->elementwise[AX_OP_exp][AX_C64] = exponential_C64;
     table->elementwise[AX_OP_exp][AX_C128] = exponential_C128;
 }

@@ -91,6 +91,11 @@ AX_INLINE V FN(extreme_of)(bool largest, int64_t n, const T *x, MASK *ordered) {
 /* A stretch is compared without branches. */
 AX_INLINE int64_t FN(first_place_of)(V value, int64_t n, const T *x) {
     enum { STRETCH = 64 };
+    if (n <= 2 * LANES) {
+        uint64_t front = FN(lanes_in)(EQUAL(FN(vector_at)(x, 0, n), value));
+        uint64_t back = FN(lanes_in)(EQUAL(FN(vector_at)(x, n, n), value));
+        return ax_min(n - 1, __builtin_ctzll(front | back << ax_max(0, n - LANES) | UINT64_C(1) << 63));
+    }
     for (int64_t start = 0; start < n; start += STRETCH) {
         int64_t first = ax_min(start, ax_max(0, n - STRETCH)), length = ax_min(n, STRETCH);
         uint64_t found = 0;

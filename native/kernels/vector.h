@@ -95,6 +95,7 @@ AX_INLINE uint64_t ax_nonzero_bytes(const uint8_t *bytes) {
 }
 
 /* a b + c, rounded once where the CPU can. */
+#define AX_UNFUSED ((a) * (b) + (c))
 #if defined(__FMA__)
 #define AX_FUSED(dtype, packed) AX_INTRINSIC(fmadd_##packed)(a, b, c)
 #elif defined(__aarch64__)
@@ -103,7 +104,7 @@ AX_INLINE uint64_t ax_nonzero_bytes(const uint8_t *bytes) {
 #define AX_NEON_F64 (ax_vector_F64) vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b)
 #define AX_FUSED(dtype, packed) AX_NEON_##dtype
 #else
-#define AX_FUSED(dtype, packed) a *b + c
+#define AX_FUSED(dtype, packed) AX_UNFUSED
 #endif
 
 #define AX_DEFINE_VECTOR_ARITHMETIC(dtype, multiply_add)                                                               \
@@ -129,5 +130,5 @@ AX_INLINE uint64_t ax_nonzero_bytes(const uint8_t *bytes) {
 
 AX_DEFINE_VECTOR_ARITHMETIC(F32, AX_FUSED(F32, ps))
 AX_DEFINE_VECTOR_ARITHMETIC(F64, AX_FUSED(F64, pd))
-AX_DEFINE_VECTOR_ARITHMETIC(I32, a *b + c)
-AX_DEFINE_VECTOR_ARITHMETIC(I64, a *b + c)
+AX_DEFINE_VECTOR_ARITHMETIC(I32, AX_UNFUSED)
+AX_DEFINE_VECTOR_ARITHMETIC(I64, AX_UNFUSED)

@@ -41,8 +41,8 @@ extern PyTypeObject py_base_type, py_handle_type, py_saved_type;
 /* The objects that the Python layer lends the bridge, each under its field's name. */
 #define PY_EACH_HOOK(X)                                                                                                \
     X(array_type)                                                                                                      \
-    X(dtypes) X(as_dtype) X(as_scalar) X(make_error) X(blas_path) X(dispatcher) X(operator_dispatcher)                 \
-        X(apply_operators)
+    X(dtypes)                                                                                                          \
+    X(as_dtype) X(as_scalar) X(make_error) X(blas_path) X(dispatcher) X(operator_dispatcher) X(apply_operators)
 
 #define PY_HOOK_FIELD(name) PyObject *name;
 extern struct py_hooks {
