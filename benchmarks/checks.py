@@ -110,7 +110,7 @@ def limits(match: str) -> bool:
             if is_product:
                 amount = 2 * result.size * (inputs[0].shape[-1] if len(inputs) > 1 else inputs[0].shape[0])
                 start = time.perf_counter()
-                done = sum(pool.map(multiply_and_add, [10**7] * arrayx.get_num_threads()))
+                done = sum(pool.map(multiply_and_add, [5 * 10**7] * arrayx.get_num_threads()))
                 limit = done / (time.perf_counter() - start) * 4 / result.dtype.itemsize
             else:
                 amount = sum(x.nbytes for x in inputs) + math.prod(result.shape) * result.dtype.itemsize

@@ -14,11 +14,14 @@ volatile float sink;
 /* Returns the number of float32 operations done. */
 double multiply_and_add(long steps) {
     vector chains[CHAINS], half = sink * 0 + 0.5f - (vector){0};
+#pragma GCC unroll 12
     for (int i = 0; i < CHAINS; i++) chains[i] = half + (float)i;
     for (long step = 0; step < steps; step++)
 #pragma GCC unroll 12
         for (int i = 0; i < CHAINS; i++) chains[i] = chains[i] * half + half;
-    for (int i = 1; i < CHAINS; i++) chains[0] += chains[i];
-    for (unsigned lane = 0; lane < sizeof(vector) / sizeof(float); lane++) sink = chains[0][lane];
+    vector total = {0};
+#pragma GCC unroll 12
+    for (int i = 0; i < CHAINS; i++) total += chains[i];
+    for (unsigned lane = 0; lane < sizeof(vector) / sizeof(float); lane++) sink = total[lane];
     return 2.0 * steps * CHAINS * sizeof(vector) / sizeof(float);
 }

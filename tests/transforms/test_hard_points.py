@@ -167,3 +167,15 @@ def test_a_partial_does_not_overflow_in_half_precision():
 def test_the_gradient_of_a_broadcast_divisor_does_not_overflow_needlessly(terms, divisor, want):
     slope = xp.grad(lambda x: xp.sum(xp.asarray(terms, dtype=xp.float32) / x))(xp.asarray(divisor, dtype=xp.float32))
     assert float(slope) == pytest.approx(want, rel=1e-3)
+
+
+def test_a_broadcast_float32_divisor_has_the_derivatives_of_a_float64_one():
+    def loss(divisor):
+        terms = xp.astype(xp.reshape(xp.arange(12) - 5, (3, 4)), divisor.dtype)
+        return xp.sum(xp.sin(terms / divisor[:, None]))
+
+    x = xp.asarray([1.5, -2.0, 0.75])
+    for derivative in (xp.grad(loss), xp.hessian(loss)):
+        got = derivative(xp.astype(x, xp.float32))
+        assert got.dtype == xp.float32
+        assert xp.allclose(got, derivative(x), rtol=1e-4)

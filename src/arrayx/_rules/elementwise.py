@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import is_array
-from arrayx._dtypes import float32
+from arrayx._dtypes import float32, float64
 from arrayx._errors import error
 from arrayx._rules.partials import PARTIALS
 from arrayx._rules.rule import RESULT, Derivative, conj, fit_cotangent, total
@@ -95,6 +95,12 @@ def _unless_complex(real: _Product, special: Callable[[Array, Sequence[Any], boo
     return product
 
 
+def _to_broadcast_divisor(g: Array, shape: tuple[int, ...], y: Array, divisor: Array) -> Array:
+    """Sum first, and divide the smaller array. That needs the range of float64, so it serves float32 alone."""
+    share = fit_cotangent(ops.chain_multiply(g, y), shape, float64, summed_as=float64)
+    return ops.chain_multiply(share, -1 / ops.cast(divisor, float64))
+
+
 def _rule(name: str) -> Derivative:
     needs = {i: places for i, (places, _) in enumerate(PARTIALS[name])}
     products = [_product(*partial) if any(partial) else _refusal(name, i) for i, partial in enumerate(PARTIALS[name])]
@@ -134,6 +140,8 @@ def _rule(name: str) -> Derivative:
             return to_first, None
         if name == "subtract" and wanted[1].shape != g.shape:  # summing first leaves less to negate
             g = fit_cotangent(g, wanted[1].shape, g.dtype)
+        elif name == "divide" and g.dtype is float32 and wanted[1].shape != g.shape:
+            return to_first, _to_broadcast_divisor(g, wanted[1].shape, values[RESULT], values[2])
         return to_first, second(g, values, dtype, True)
 
     return Derivative(name, needs, forward, transpose)

@@ -89,13 +89,13 @@ def fit_tangent(tangent: Array, y: Shaped) -> Array:
     return tangent if tangent.shape == y.shape else ops.broadcast_to(tangent, y.shape)
 
 
-def fit_cotangent(g: Array, shape: tuple[int, ...], dtype: DType) -> Array:
+def fit_cotangent(g: Array, shape: tuple[int, ...], dtype: DType, *, summed_as: DType | None = None) -> Array:
     """Undo the broadcasting and the promotion of an argument."""
     if g.shape != shape:
         added = g.ndim - len(shape)
         axes = [i for i, length in enumerate(g.shape) if length != 1 and (i < added or shape[i - added] == 1)]
         if axes:
-            g = ops.sum(g, axis=axes, keepdims=added == 0)
+            g = ops.sum(g, axis=axes, dtype=summed_as, keepdims=added == 0)
         if g.shape != shape:
             g = ops.reshape(g, shape)
     return g if g.dtype is dtype else as_dtype_of(g, dtype)
