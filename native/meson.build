@@ -60,6 +60,7 @@ sources = files(
   'ops/folding.c',
   'ops/fourier.c',
   'ops/gather.c',
+  'ops/key_counting.c',
   'ops/key_sort.c',
   'ops/lapack.c',
   'ops/lu.c',

@@ -74,3 +74,10 @@ def test_a_long_gather_checks_every_index(bad):
 def test_the_first_bad_index_is_the_one_reported():
     with pytest.raises(IndexError, match="index 5 is out of bounds for axis 0"):
         xp.ones((3, 3))[xp.asarray([5, 0]), xp.asarray([0, 9])]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint64, np.float32, np.float64])
+def test_running_extremes_keep_a_nan_and_are_exact(dtype):
+    x = np.frombuffer(np.random.default_rng(6).bytes(9000 * np.dtype(dtype).itemsize), dtype)
+    np.testing.assert_array_equal(xp.cumulative_max(xp.asarray(x)), np.maximum.accumulate(x))
+    np.testing.assert_array_equal(xp.cumulative_min(xp.asarray(x)), np.minimum.accumulate(x))

@@ -65,3 +65,28 @@ def test_lines_sort_along_any_axis(shape):
     for axis in range(x.ndim):
         assert_sorts(x, axis)
         assert_sorts(x.T[::-1], axis)
+
+
+@pytest.mark.parametrize("dtype, threads", [(np.int64, 1), (np.uint64, 3), (np.int32, 2)])
+def test_millions_of_evenly_spread_keys_sort(dtype, threads):
+    xp.set_num_threads(threads)
+    rng, info = np.random.default_rng(2), np.iinfo(dtype)
+    count = 9_000_001 // info.dtype.itemsize
+    for x in (
+        rng.integers(info.min, info.max, count, dtype, True),
+        rng.integers(5, 300_000, count, dtype) // 2000 * 2000,
+    ):
+        ordered, order = np.sort(x), np.asarray(xp.argsort(xp.asarray(x)))
+        np.testing.assert_array_equal(xp.sort(xp.asarray(x)), ordered)
+        np.testing.assert_array_equal(x[order], ordered)
+        assert (np.diff(order)[ordered[1:] == ordered[:-1]] > 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float16, np.float64])
+@pytest.mark.parametrize("mode", ["largest", "smallest"])
+def test_the_top_few_of_long_lines_are_the_start_of_their_order(mode, dtype):
+    for x in map(xp.asarray, patterns(30_003, dtype)):
+        for lines, k in ((x, 0), (x, 1), (x, 70), (xp.reshape(x, (-1, 3)), 5)):
+            order = xp.argsort(lines, axis=0, descending=mode == "largest")
+            np.testing.assert_array_equal(xp.top_k(lines, k, axis=0, mode=mode).indices, order[:k])

@@ -2,13 +2,11 @@
 
 #include <string.h>
 
-enum { THREADED_FROM = 1 << 14, MOST_PIECES = 128, MOST_PARTS = 32, COUNTED_KEYS = 1 << 16 };
+#include "ops/key_counting.h"
+
+enum { THREADED_FROM = 1 << 14, MOST_PIECES = 128, MOST_PARTS = 32 };
 
 static const ax_sort_kernels *kernels_for(int64_t size) { return &ax_kernels.sort[size == 8]; }
-
-static int64_t key_at(int64_t size, const char *keys, int64_t i) {
-    return size == 4 ? ((const int32_t *)keys)[i] : ((const int64_t *)keys)[i];
-}
 
 /* One split shared by several threads: each splits a part into the spare memory, and then moves its two sides back. */
 typedef struct {
@@ -16,12 +14,11 @@ typedef struct {
     int64_t size, threshold, parts, before[MOST_PARTS + 1]; /* the keys below the threshold in the earlier parts */
 } shared_split;
 
-static int64_t part_start(int64_t n, int64_t part, int64_t parts) { return (__int128)n * part / parts; }
-
 static bool split_parts(void *context, int64_t begin, int64_t end) {
     shared_split *s = context;
     for (; begin < end; begin++) {
-        int64_t start = part_start(s->all.n, begin, s->parts), n = part_start(s->all.n, begin + 1, s->parts) - start;
+        int64_t start = ax_part_start(s->all.n, begin, s->parts),
+                n = ax_part_start(s->all.n, begin + 1, s->parts) - start;
         s->before[begin + 1] =
             kernels_for(s->size)->split(n, s->all.spare + start * s->size, s->all.keys + start * s->size, s->threshold);
     }
@@ -31,7 +28,8 @@ static bool split_parts(void *context, int64_t begin, int64_t end) {
 static bool gather_parts(void *context, int64_t begin, int64_t end) {
     const shared_split *s = context;
     for (int64_t size = s->size; begin < end; begin++) {
-        int64_t start = part_start(s->all.n, begin, s->parts), n = part_start(s->all.n, begin + 1, s->parts) - start;
+        int64_t start = ax_part_start(s->all.n, begin, s->parts),
+                n = ax_part_start(s->all.n, begin + 1, s->parts) - start;
         int64_t below = s->before[begin + 1] - s->before[begin],
                 above_at = s->before[s->parts] + start - s->before[begin];
         memcpy(s->all.keys + s->before[begin] * size, s->all.spare + start * size, below * size);
@@ -84,62 +82,19 @@ static void sort_on_pool(int64_t size, ax_unsorted all, int64_t threads) {
     ax_parallel(t.level, 16.0 * size * all.n / t.level, sort_pieces, &t);
 }
 
-/* Keys in a narrow range are counted. Each part has a row of counts in the spare memory. */
-typedef struct {
-    int64_t size, n, least, range, parts;
-    char *keys;
-    int64_t *counts;
-} tally;
-
-static bool count_parts(void *context, int64_t begin, int64_t end) {
-    const tally t = *(tally *)context;
-    for (; begin < end; begin++) {
-        int64_t *counts = memset(t.counts + begin * t.range, 0, t.range * sizeof *counts);
-        for (int64_t i = part_start(t.n, begin, t.parts), last = part_start(t.n, begin + 1, t.parts); i < last; i++)
-            counts[key_at(t.size, t.keys, i) - t.least]++;
-    }
-    return true;
-}
-
-/* The first row of counts now holds where each run ends. */
-static bool write_runs(void *context, int64_t begin, int64_t end) {
-    const tally t = *(tally *)context;
-    for (int64_t start = begin ? t.counts[begin - 1] : 0; begin < end; start = t.counts[begin++]) {
-        for (int64_t i = start, last = t.counts[begin]; t.size == 4 && i < last; i++)
-            ((int32_t *)t.keys)[i] = t.least + begin;
-        for (int64_t i = start, last = t.counts[begin]; t.size == 8 && i < last; i++)
-            ((int64_t *)t.keys)[i] = t.least + begin;
-    }
-    return true;
-}
-
-static void sort_by_counting(tally t) {
-    ax_parallel(t.parts, 16.0 * t.n / t.parts, count_parts, &t);
-    for (int64_t key = 0, total = 0; key < t.range; t.counts[key++] = total)
-        for (int64_t part = 0; part < t.parts; part++) total += t.counts[part * t.range + key];
-    ax_parallel(t.range, 2.0 * t.size * t.n / t.range, write_runs, &t);
-}
-
 static bool is_ascending(int64_t size, int64_t n, const char *keys) {
     int64_t i = 1;
-    while (i < n && key_at(size, keys, i - 1) <= key_at(size, keys, i)) i++;
+    while (i < n && ax_key_at(size, keys, i - 1) <= ax_key_at(size, keys, i)) i++;
     return i >= n;
 }
 
 void ax_sort_keys(int64_t size, int64_t n, char *keys, char *spare, int64_t least, int64_t most) {
-    enum { LONG = 1024, KEYS_PER_COUNT = 16 };
+    enum { LONG = 1024 };
     ax_unsorted all = ax_all_keys(n, keys, spare, least, most);
-    uint64_t span = (uint64_t)most - least;
     int64_t threads = n < THREADED_FROM ? 1 : ax_free_threads();
-    if (n >= LONG && is_ascending(size, n, keys)) return;
-    if (n >= LONG && span < (uint64_t)ax_min(COUNTED_KEYS, n / KEYS_PER_COUNT)) {
-        int64_t *counts = (int64_t *)(spare + (uintptr_t)spare % sizeof *counts), range = span + 1;
-        sort_by_counting((tally){size, n, least, range, ax_min(threads, n / range / 4), keys, counts});
-    } else if (threads > 1) {
-        sort_on_pool(size, all, threads);
-    } else {
-        kernels_for(size)->sort(all);
-    }
+    if (n >= LONG && (is_ascending(size, n, keys) || ax_sort_by_counting(size, all) || ax_sort_by_buckets(size, all)))
+        return;
+    threads > 1 ? sort_on_pool(size, all, threads) : kernels_for(size)->sort(all);
 }
 
 /* An order comes from sorting words that have the leading bits of a key above its index, which also settles ties. */
@@ -152,7 +107,7 @@ typedef struct {
 } packing;
 
 static int64_t packed(const packing *p, int64_t index) {
-    return ((uint64_t)key_at(p->size, p->keys, index) - p->least) >> p->dropped << p->index_bits | index;
+    return ((uint64_t)ax_key_at(p->size, p->keys, index) - p->least) >> p->dropped << p->index_bits | index;
 }
 
 static bool pack_words(void *context, int64_t begin, int64_t end) {
@@ -182,7 +137,7 @@ static void order_words(packing p, int64_t n, char *spare, int64_t most, bool is
         packing run = {p.size, p.keys, p.words + start, INT64_MAX, 0, p.index_bits};
         int64_t run_most = INT64_MIN;
         for (int64_t i = start; i < stop; i++) {
-            int64_t key = key_at(p.size, p.keys, p.words[i] & index_mask);
+            int64_t key = ax_key_at(p.size, p.keys, p.words[i] & index_mask);
             run.least = ax_min(run.least, key), run_most = ax_max(run_most, key);
         }
         if (run.least < run_most) order_words(run, stop - start, spare, run_most, false);
@@ -191,6 +146,7 @@ static void order_words(packing p, int64_t n, char *spare, int64_t most, bool is
 
 void ax_order_keys(int64_t size, int64_t n, const char *keys, int64_t *order, char *spare, int64_t least,
                    int64_t most) {
+    if (ax_order_by_counting(size, ax_all_keys(n, (char *)keys, spare, least, most), order)) return;
     packing p = {size, keys, order, least, 0, 64 - __builtin_clzll(n)};
     order_words(p, n, spare, most, true);
     ax_parallel(n, 16, unpack_words, &p);

@@ -13,6 +13,13 @@ static inline ax_coding ax_coding_for(ax_dtype keyed, bool descending) {
     return (ax_coding){.flip = -(int64_t)descending ^ sign, .is_floating = ax_is_floating(keyed)};
 }
 
+static inline int64_t ax_key_at(int64_t size, const char *keys, int64_t i) {
+    return size == 4 ? ((const int32_t *)keys)[i] : ((const int64_t *)keys)[i];
+}
+
+/* Where one of some equal parts of `n` keys starts. */
+static inline int64_t ax_part_start(int64_t n, int64_t part, int64_t parts) { return (__int128)n * part / parts; }
+
 /* At least one key, to be sorted in place. */
 static inline ax_unsorted ax_all_keys(int64_t n, char *keys, char *spare, int64_t least, int64_t most) {
     return (ax_unsorted){n, keys, spare, least, most, 2 * (64 - __builtin_clzll(n)), false};

@@ -1,5 +1,6 @@
 /* Running sums, products and extremes. They run in order, in the widest dtype of their kind. */
 #include <complex.h>
+#include <math.h>
 #include <string.h>
 
 #include "ops/ops.h"
@@ -24,9 +25,20 @@ typedef struct {
         for (int64_t i = 1; i < count; i++) y[i] = total = total operator x[i];                                        \
     } while (0)
 
+/* A NaN stays, and a tie goes to the later element, as in `maximum` and `minimum`. */
+#define SCAN_EXTREMES(T)                                                                                               \
+    do {                                                                                                               \
+        T *y = (T *)line, best = carry ? *(const T *)carry : y[0];                                                     \
+        for (int64_t i = 0; i < count; i++)                                                                            \
+            y[i] = best = (s->op == AX_OP_maximum ? best > y[i] : best < y[i]) || isnan((double)best) ? best : y[i];   \
+        return;                                                                                                        \
+    } while (0)
+
 static void scan_line(const scan *s, int64_t count, char *line, const char *carry) {
     bool sum = s->op == AX_OP_add;
     if (!sum && s->op != AX_OP_multiply) {
+        if (s->wide == AX_I64) SCAN_EXTREMES(int64_t);
+        if (s->wide == AX_F64) SCAN_EXTREMES(double);
         ax_loop choose = ax_kernels.elementwise[s->op][s->wide];
         for (int64_t i = 0, size = ax_itemsize(s->wide); i < count; i++, carry = line, line += size)
             if (carry) choose(1, line, carry, line, NULL);
@@ -115,12 +127,13 @@ static void run_scan(ax_op op, const ax_array *in, const ax_array *out, int axis
               : ax_is_floating(out->dtype) ? AX_F64
                                            : AX_I64,
               .length = in->shape[axis]};
-    if (op == AX_OP_maximum || op == AX_OP_minimum) s.wide = ax_computed_as(out->dtype);
     ax_plan_lines(&s.walk, out, in, axis);
     ax_choose_inner(&s.walk, FEW_LINES);
     s.to = (ax_plane){ax_data(out), out->strides[axis], s.walk.strides[0][0]};
     s.from = (ax_plane){ax_data(in), in->strides[axis], s.walk.strides[0][1]};
     s.along = s.walk.shape[0] < FEW_LINES || (s.to.row < s.to.col && s.length >= FEW_LINES);
+    if ((op == AX_OP_maximum || op == AX_OP_minimum) && (!s.along || out->dtype == AX_U64))
+        s.wide = ax_computed_as(out->dtype);
     int64_t shared = ax_round_up(ax_ceil_div(s.walk.shape[0], ax_free_threads()), 16);
     s.lines = s.along ? ax_max(s.walk.size >= 4 * TOGETHER ? TOGETHER : 1, MOST_LINES / s.length)
                       : ax_min(MOST_LINES, shared);

@@ -2,22 +2,45 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._axes import along, as_int, require_choice, resolve_axis
+from arrayx._axes import as_int, require_choice, resolve_axis
 from arrayx._conversion import as_indices, as_operand, asarray, is_array, is_weak
 from arrayx._dtypes import float64, int64
 from arrayx._errors import error
+from arrayx._levels import holds_anywhere
 from arrayx._standard.indexing import indices_along_axis, take_along_axis
+from arrayx._standard.manipulation import moveaxis
 
 if TYPE_CHECKING:
     from arrayx._array import Array
+
+# Below these, `top_k` is quicker by sorting whole lines.
+_NARROWEST_BLOCK, _FEWEST_IN_BLOCKS = 6, 8192
 
 
 class TopKResult(NamedTuple):
     values: Array
     indices: Array
+
+
+def _best_places(lines: Array, k: int, largest: bool) -> Array:
+    """Return where the `k` best of each line are. They lie in the `k` blocks with the best extremes, or after all."""
+    *lead, length = lines.shape
+    width = math.isqrt(length // max(k, 1))
+    if width >= _NARROWEST_BLOCK and lines.size >= _FEWEST_IN_BLOCKS and lines.dtype.kind != "c":
+        count = length // width
+        blocks = ops.reshape(lines[..., : count * width], (*lead, count, width))
+        extremes = (ops.max if largest else ops.min)(blocks, axis=-1)
+        if largest or not holds_anywhere(ops.isnan(extremes)):  # there a NaN hides its block's least number
+            starts = ops.sort(_best_places(extremes, k, largest))[..., None] * width
+            chosen = ops.reshape(starts + ops.arange(width, device=lines.device), (*lead, k * width))
+            rest = ops.arange(count * width, length, device=lines.device)
+            places = ops.concat((chosen, ops.broadcast_to(rest, (*lead, rest.size))), axis=-1)
+            return take_along_axis(places, ops.argsort(take_along_axis(lines, places), descending=largest)[..., :k])
+    return ops.cast(ops.argsort(lines, descending=largest)[..., :k], int64)
 
 
 def top_k(x: Array, k: int, /, *, axis: int = -1, mode: str = "largest") -> TopKResult:
@@ -30,7 +53,7 @@ def top_k(x: Array, k: int, /, *, axis: int = -1, mode: str = "largest") -> TopK
     axis = resolve_axis(axis, x.ndim)
     if not 0 <= as_int(k) <= x.shape[axis]:
         raise error(ValueError, f"cannot take {k} elements along axis {axis} of shape {x.shape}")
-    indices = ops.cast(along(ops.argsort(x, axis=axis, descending=mode == "largest"), axis, slice(k)), int64)
+    indices = moveaxis(_best_places(moveaxis(x.detach(), axis, -1), as_int(k), mode == "largest"), -1, axis)
     return TopKResult(take_along_axis(x, indices, axis=axis), indices)
 
 

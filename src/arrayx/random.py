@@ -48,7 +48,7 @@ __all__ = [
 _GAMMA_ROUNDS = 40
 
 # Up to this many items, a sample without replacement is the start of a permutation.
-_MOST_SHUFFLED = 1 << 24
+_MOST_SHUFFLED = 1 << 12
 
 
 def _arrange(
@@ -255,7 +255,7 @@ class Generator:
         return ops.argsort(self._stream.draw(self._stream.reserve(), (count,), uint64, device))
 
     def _distinct(self, count: int, wanted: int, device: Device) -> Array:
-        """Return so many of the numbers below `count`. A few of very many are drawn, and any repeats drawn again."""
+        """Return so many of the numbers below `count`. A few of many are drawn, and any repeats drawn again."""
         if count <= _MOST_SHUFFLED or wanted > count // 16:
             return self._order(count, device)[:wanted]
         picks = self.integers(count, size=wanted, device=device)
