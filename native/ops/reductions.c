@@ -68,11 +68,28 @@ ax_array *ax_truth(ax_fold fold, const ax_array *x, const ax_ints *axes, bool ke
     }
 }
 
+/* The first true element of a long mask, or false one, is often near the start, so ever longer prefixes are tried. */
+static ax_array *locate_flat(ax_folding folding, const ax_array *flat, bool keepdims) {
+    enum { FIRST_PREFIX = 1024, GROWTH = 16 };
+    ax_window window;
+    ax_array *prefix = ax_open_window(&window, flat);
+    for (int64_t n = FIRST_PREFIX; flat->dtype == AX_BOOL && ax_has_data(flat) && n < flat->size / GROWTH;
+         n *= GROWTH) {
+        for (int i = 0; i < flat->ndim; i++) prefix->shape[i] = prefix->strides[i] = 1;
+        ax_resize_axis(prefix, 0, n);
+        ax_array *found = fold_over(folding, prefix, NULL, keepdims, NULL);
+        if (!found || !ax_data(flat)[*(int64_t *)ax_data(found)] == (folding.fold == AX_FOLD_ARGMIN)) return found;
+        ax_release(found);
+    }
+    return fold_over(folding, flat, NULL, keepdims, NULL);
+}
+
 ax_array *ax_locate(ax_fold fold, const ax_array *x, const int64_t *axis, bool keepdims) {
     ax_folding folding = {fold, readable(fold, x->dtype), .dtype = AX_I64};
-    if (axis) return fold_over(folding, x, &(ax_ints){1, {*axis}}, keepdims, NULL);
+    bool is_whole = !axis || (x->ndim == 1 && (*axis == 0 || *axis == -1) && ax_is_row_major(x));
+    if (!is_whole) return fold_over(folding, x, &(ax_ints){1, {*axis}}, keepdims, NULL);
     AX_LOCAL ax_array *flat = ax_is_row_major(x) ? ax_alias(x) : ax_copy(x, x->dtype, true);
-    return flat ? fold_over(folding, flat, NULL, keepdims, NULL) : NULL;
+    return flat ? locate_flat(folding, flat, keepdims) : NULL;
 }
 
 static double count_over(const ax_array *x, uint64_t set) {

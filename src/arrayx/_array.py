@@ -128,7 +128,7 @@ class Array(NumPyMethods):
     def item(self, *index: Any) -> Any:
         """Return the only element as a Python number, or the one at a flat position or a full index."""
         if len(index) == 1:
-            return (self if isinstance(index[0], tuple) else ops.reshape(self, -1))[index[0]].item()
+            return self[index[0] if isinstance(index[0], tuple) else _indexing.unravel(index[0], self.shape)].item()
         return self[index].item() if index else backend_for_arrays(self).item(self)
 
     def tolist(self) -> Any:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx._typing import DeviceLike, DTypeLike
 
+    _Converted = dict[int, tuple[object, Array]]  # by `id`, with the object to keep that its own
+
 SCALAR_TYPES = (bool, int, float, complex)
 DLPACK_CPU = (1, 0)
 DLPACK_VERSION = (1, 0)
@@ -143,14 +145,32 @@ def _check_depth(depth: int) -> None:
         raise error(ValueError, f"the lists are nested more than {lib.AX_MAX_DIMS} deep, or contain themselves")
 
 
-def _device_within(obj: object, depth: int = 0) -> Device | None:
-    _check_depth(depth)
-    if isinstance(obj, list | tuple):
-        return next(filter(None, (_device_within(item, depth + 1) for item in obj)), None)
-    return obj.device if is_array(obj) else None
+def _device_within(obj: object, depth: int = 0, searched: set[int] | None = None) -> Device | None:
+    """Return the device of the first array in nested lists. One that appears many times is searched once."""
+    if not isinstance(obj, list | tuple):
+        return obj.device if is_array(obj) else None
+    _check_depth(depth + 1)
+    searched = set() if searched is None else searched
+    if id(obj) in searched or not any(issubclass(kind, list | tuple | Handle) for kind in set(map(type, obj))):
+        return None
+    found = next(filter(None, (_device_within(item, depth + 1, searched) for item in obj)), None)
+    searched.add(id(obj))
+    return found
 
 
-def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, depth: int = 0) -> Array:
+def _stacked(items: Sequence[Any], dtype: DType | None, device: Device, depth: int, done: _Converted) -> Array:
+    """Each item is converted once, however often it appears. NumPy gathers its own, if they are all alike."""
+    is_numpys = is_numpy(items[0], "number", "bool_", "ndarray") and len(set(map(type, items))) == 1
+    if is_numpys and len(set(map(operator.attrgetter("dtype", "shape"), items))) == 1:
+        return _convert(sys.modules["numpy"].array(items), dtype, device, None, depth, done)
+    for item in items:
+        if id(item) not in done:
+            x = adapt(item, dtype, None, None) if is_array(item) else _convert(item, dtype, device, None, depth, done)
+            done[id(item)] = item, x
+    return ops.stack(tuple(done[id(item)][1] for item in items))
+
+
+def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, depth: int, done: _Converted) -> Array:
     _check_depth(depth)
     if dtype and is_numpy(obj, "ndarray", "generic") and obj.dtype.char in "gGO":
         obj = obj.astype(complex if obj.dtype.char == "G" else float) if obj.dtype.char != "O" else obj.tolist()
@@ -166,10 +186,7 @@ def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, d
     if not is_plain:
         obj = list(obj) if _is_sequence(obj) else as_scalar(obj)
     x = from_nested(obj, dtype, _host_for(device))
-    if x is not None:
-        return adapt(x, None, device, None)
-    items = (adapt(i, dtype, None, None) if is_array(i) else _convert(i, dtype, device, None, depth + 1) for i in obj)
-    return ops.stack(tuple(items))
+    return _stacked(obj, dtype, device, depth + 1, done) if x is None else adapt(x, None, device, None)
 
 
 def _as_flag(copy: bool | None) -> bool | None:
@@ -199,7 +216,8 @@ def asarray(
         x = from_nested(obj, wanted, as_device(target))
         if x is not None:
             return x
-    return adapt(_convert(obj, wanted, _device_within(obj) or as_device(target), _as_flag(copy)), None, target, None)
+    place = _device_within(obj) or as_device(target)
+    return adapt(_convert(obj, wanted, place, _as_flag(copy), 0, {}), None, target, None)
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:

@@ -166,9 +166,8 @@ def einsum(*operands: Any, out: Array | None = None, dtype: DTypeLike | None = N
     """
     arrays, inputs, output = _parse(operands)
     sizes, dtype = _sizes(arrays, inputs), result_type(*arrays) if dtype is None else dtype
-    terms = [
-        _with_distinct_labels(asarray(x, dtype=dtype), labels, sizes) for x, labels in zip(arrays, inputs, strict=True)
-    ]
+    distinct = (_with_distinct_labels(x, labels, sizes) for x, labels in zip(arrays, inputs, strict=True))
+    terms = [(asarray(x, dtype=dtype), labels) for x, labels in distinct]
 
     def evaluate(tree: Any) -> tuple[Term, set[int]]:
         if isinstance(tree, int):

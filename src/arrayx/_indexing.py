@@ -5,6 +5,7 @@ Such a key is split into a view and the integer arrays that index some axes of t
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -133,3 +134,11 @@ def write(x: Array, key: Any, value: Array | complex) -> None:
         ops.masked_fill(view, ops.reshape(mask, mask.shape + (1,) * (view.ndim - axis - mask.ndim)), value)
     else:
         ops.place(view, _integers(indices), axis, value)
+
+
+def unravel(position: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the index of the element at a position in row-major order."""
+    flat, size = operator.index(position), math.prod(shape)
+    if not -size <= flat < size:
+        raise error(IndexError, f"index {flat} is out of bounds for size {size}")
+    return tuple(flat // math.prod(shape[axis + 1 :]) % length for axis, length in enumerate(shape))

@@ -26,6 +26,7 @@ from arrayx._dtypes import (
 )
 from arrayx._errors import error
 from arrayx._levels import holds_anywhere, is_differentiated
+from arrayx._scattering import top_k
 from arrayx._standard.data_types import finfo
 from arrayx._standard.manipulation import broadcast_shapes
 from arrayx._stream import Stream
@@ -258,14 +259,18 @@ class Generator:
         """Return so many of the numbers below `count`. A few of many are drawn, and any repeats drawn again."""
         if count <= _MOST_SHUFFLED or wanted > count // 16:
             return self._order(count, device)[:wanted]
-        picks = self.integers(count, size=wanted, device=device)
+        picks, redraws = self.integers(count, size=wanted, device=device), None
+        seed = self._stream.get_state()["key"], self._stream.reserve()  # so that later draws do not depend on the luck
         while True:
             order = ops.argsort(picks)
             ordered = picks[order]
             is_repeat = ordered[1:] == ordered[:-1]
             if not holds_anywhere(is_repeat):
                 return picks
-            picks[order[1:]] = ops.where(is_repeat, self.integers(count, size=wanted - 1, device=device), ordered[1:])
+            redraws = redraws or Generator(seed)
+            picks[order[1:]] = ops.where(
+                is_repeat, redraws.integers(count, size=wanted - 1, device=device), ordered[1:]
+            )
 
     def permutation(
         self, x: Any, axis: int = 0, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
@@ -305,9 +310,8 @@ class Generator:
         else:  # the first arrivals of exponential clocks with those rates
             rates = _probabilities(p, count, place)
             _refuse(ops.count_nonzero(rates) < wanted, f"p has fewer than {wanted} nonzero entries")
-            picks = ops.argsort(ops.log(self.exponential(size=count, dtype=float64, device=place)) - ops.log(rates))[
-                :wanted
-            ]
+            arrivals = ops.log(self.exponential(size=count, dtype=float64, device=place)) - ops.log(rates)
+            picks = top_k(arrivals, wanted, mode="smallest").indices
         picks = ops.reshape(picks, shape, copy=True)
         return asarray(picks if items is None else ops.gather(items, (picks,), axis), dtype=dtype)
 

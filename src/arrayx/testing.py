@@ -11,6 +11,7 @@ from arrayx import ops
 from arrayx._conversion import adapt, asarray, is_array, is_weak
 from arrayx._dtypes import DType, bfloat16, complex64, complex128, float16, float32, float64
 from arrayx._errors import error
+from arrayx._indexing import unravel
 from arrayx._levels import is_batched
 from arrayx.devices import CPU, META
 
@@ -28,6 +29,7 @@ _TOLERANCES = {
     complex64: (1.3e-6, 1e-5),
     complex128: (1e-7, 1e-7),
 }
+_MOST_ONE_BY_ONE = 64
 _LABELS = (type(None), str, bytes, DType)  # compared with ==
 
 
@@ -61,6 +63,14 @@ def _is_sequence(value: object) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, _LABELS)
 
 
+def _are_long_vectors(*sides: Any) -> bool:
+    """Return whether sequences hold many Python numbers of one type, which an array holds exactly."""
+    kinds = {kind for side in sides for kind in set(map(type, side))} if len(sides[0]) > _MOST_ONE_BY_ONE else set()
+    if kinds == {int}:
+        return all(max(map(abs, side)) < 2**53 for side in sides)
+    return kinds in ({bool}, {float}, {complex})
+
+
 def _leaves(actual: Any, expected: Any, path: str) -> Iterator[tuple[Any, Any, str]]:
     """Yield the pairs of numeric leaves with their paths, and check the rest of the two trees."""
     pair = (actual, expected)
@@ -73,6 +83,9 @@ def _leaves(actual: Any, expected: Any, path: str) -> Iterator[tuple[Any, Any, s
     elif all(map(_is_sequence, pair)):
         if len(actual) != len(expected):
             raise _differ("lengths", path, len(actual), len(expected))
+        if _are_long_vectors(actual, expected):
+            yield actual, expected, path
+            return
         for index, items in enumerate(zip(actual, expected, strict=True)):
             yield from _leaves(items[0], items[1], f"{path}[{index}]")
     elif all(isinstance(side, _LABELS) for side in pair):
@@ -115,10 +128,6 @@ def _widen(x: Array) -> tuple[Array, Array | float]:
     return ops.cast(x - low, float64), ops.cast(low, float64)
 
 
-def _unravel(flat: int, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(flat // math.prod(shape[axis + 1 :]) % length for axis, length in enumerate(shape))
-
-
 def _compare_arrays(a: Array, b: Array, tolerances: tuple[float, float], equal_nan: bool) -> _Mismatch | None:
     rtol, atol = tolerances
     (high_a, low_a), (high_b, low_b) = _widen(a), _widen(b)
@@ -130,7 +139,7 @@ def _compare_arrays(a: Array, b: Array, tolerances: tuple[float, float], equal_n
     if not (count := int(ops.count_nonzero(~close))):
         return None
     ranks = ops.where(close, -1.0, ops.where(ops.isnan(difference), math.inf, difference))
-    at = _unravel(int(ops.argmax(ranks)), a.shape)
+    at = unravel(int(ops.argmax(ranks)), a.shape)
     return _Mismatch(count, at, a[at].item(), b[at].item(), float(difference[at]), tolerances)
 
 

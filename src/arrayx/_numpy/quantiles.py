@@ -61,17 +61,29 @@ def _axes_and_shape(x: Array, axis: Axes, keepdims: bool) -> tuple[tuple[int, ..
     return axes, [1 if i in axes else length for i, length in enumerate(x.shape) if keepdims or i not in axes]
 
 
+def _place_of_rank(lines: Array, rank: int) -> Array:
+    """Return where the element of a rank is in each complex line: by its real part, and among ties, its imaginary."""
+    ranks = ops.full((*lines.shape[:-1], 1), rank, device=lines.device)
+    real, imag = ops.real(lines), ops.imag(lines)
+    pivot = ops.ranked(real, ranks)
+    keys = ops.where(real == pivot, imag, ops.where(real < pivot, -math.inf, math.inf))
+    return ops.argmax((real == pivot) & (imag == ops.ranked(keys, ranks)), axis=-1, keepdims=True)
+
+
 def median(a: Any, axis: Axes = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False) -> Array:
     """Return the median over the given axes, or NaN if there is one. The input is never overwritten."""
     x = asarray(a)
     axes, shape = _axes_and_shape(x, axis, keepdims)
     lines = _as_lines(x, axes)
     length = lines.shape[-1]
-    places = asarray([*range((length - 1) // 2, length // 2 + 1), length - 1], device=x.device)
+    ranks = [*range((length - 1) // 2, length // 2 + 1), length - 1]
     if x.dtype.kind == "c":
-        chosen = ops.gather(ops.sort(lines), (places,), -1)
+        found = [_place_of_rank(lines.detach(), rank) for rank in ranks[:-1]]
+        chosen = take_along_axis(
+            lines, ops.concat((*found, ops.argmax(ops.isnan(lines), axis=-1, keepdims=True)), axis=-1)
+        )
     else:
-        chosen = ops.ranked(lines, ops.broadcast_to(places, (*lines.shape[:-1], places.size)))
+        chosen = ops.ranked(lines, ops.broadcast_to(asarray(ranks, device=x.device), (*lines.shape[:-1], len(ranks))))
     middle, last = ops.mean(chosen[..., :-1], axis=-1), chosen[..., -1]
     return deliver(
         ops.reshape(ops.where(ops.isnan(last), last, middle) if x.dtype.kind in "fc" else middle, shape), out

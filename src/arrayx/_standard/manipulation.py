@@ -73,10 +73,11 @@ def roll(x: Array, /, shift: int | Sequence[int], *, axis: int | Sequence[int] |
     shifts, axes = as_ints(shift), [resolve_axis(each, x.ndim) for each in as_ints(axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise error(ValueError, f"shift {shift} does not match axis {axis}")
-    rolled = x
+    rolled, totals = x, dict.fromkeys(axes, 0)
     for i in range(len(axes) if len(shifts) == 1 else len(shifts)):
-        own = axes[i % len(axes)]
-        cut = -shifts[i % len(shifts)] % max(x.shape[own], 1)
+        totals[axes[i % len(axes)]] += shifts[i % len(shifts)]
+    for own, total in totals.items():
+        cut = -total % max(x.shape[own], 1)
         rolled = ops.concat((along(rolled, own, slice(cut, None)), along(rolled, own, slice(cut))), axis=own)
     return ops.cast(x, x.dtype) if rolled is x else rolled
 

@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING
 from arrayx import ops
 from arrayx._axes import require_choice
 from arrayx._conversion import as_indices, as_operand, asarray, is_weak
-from arrayx._dtypes import integer_range, promote
+from arrayx._dtypes import HALVES, complex64, int64, integer_range, promote
+from arrayx._dtypes import bool as bool_dtype
 from arrayx._errors import error
 
 if TYPE_CHECKING:
     from arrayx._array import Array
+
+_CONVERTED = (bool_dtype, *HALVES, complex64)  # whole, before `bisect` searches them
+_PROBE_COST = 500  # a search by `_by_probes` takes about as long as a pass over so many elements
 
 
 def nonzero(x: Array, /) -> tuple[Array, ...]:
@@ -29,6 +33,17 @@ def _scalar_beside(value: complex, x: Array) -> Array:
     return asarray(value, dtype=dtype, device=x.device)
 
 
+def _by_probes(x1: Array, values: Array, right: bool, sorter: Array | None) -> Array:
+    """Search by reading just the elements that are met. A stable sort of each pair compares them as `sort` does."""
+    found = ops.zeros(values.shape, dtype=int64, device=x1.device)
+    for bit in reversed(range(x1.size.bit_length())):
+        further = ops.minimum(found + (1 << bit), x1.size)
+        met = ops.gather(x1, (further - 1 if sorter is None else ops.gather(sorter, (further - 1,), 0),), 0)
+        first = ops.argsort(ops.stack((met, values) if right else (values, met)), axis=0)[0]
+        found = ops.where(first == int(not right), further, found)
+    return found
+
+
 def searchsorted(x1: Array, x2: Array | float, /, *, side: str = "left", sorter: Array | None = None) -> Array:
     """Return where each value of `x2` would go in the ascending vector `x1`, to the given side of its equals.
 
@@ -40,5 +55,8 @@ def searchsorted(x1: Array, x2: Array | float, /, *, side: str = "left", sorter:
         sorter = as_indices(sorter, x1.device)
         if sorter.shape != x1.shape:
             raise error(ValueError, f"a sorter of shape {sorter.shape} does not match shape {x1.shape}")
-        x1 = ops.gather(x1, (sorter,), 0)
-    return ops.bisect(x1, _scalar_beside(x2, x1) if is_weak(x2) else as_operand(x2, x1.device), side == "right")
+    values = _scalar_beside(x2, x1) if is_weak(x2) else as_operand(x2, x1.device)
+    is_read_in_place = x1.dtype is promote(x1.dtype, values.dtype) and x1.dtype not in _CONVERTED
+    if (sorter is not None or not is_read_in_place) and x1.ndim == 1 and x1.size > _PROBE_COST * (values.size + 1000):
+        return _by_probes(x1, values, side == "right", sorter)
+    return ops.bisect(x1 if sorter is None else ops.gather(x1, (sorter,), 0), values, side == "right")

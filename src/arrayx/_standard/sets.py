@@ -73,16 +73,20 @@ def unique_inverse(x: Array, /) -> UniqueInverseResult:
     return UniqueInverseResult(everything.values, everything.inverse_indices)
 
 
-def _by_table(values: Array, ordered: Array) -> Array | None:
+def _by_table(values: Array, members: Array) -> Array | None:
     """Look integers up in a table, if the members' range is no larger than a few times the data."""
-    if {values.dtype.kind, ordered.dtype.kind} != {"i"} or ordered._tracker is not None or ordered.device is META:
+    if (
+        not {values.dtype.kind, members.dtype.kind} <= {"i", "u"}
+        or members._tracker is not None
+        or members.device is META
+    ):
         return None
-    low, high = int(ordered[0]) - 1, int(ordered[-1]) + 1  # the two ends stand for all that is beyond them
-    if high - low > 6 * (values.size + ordered.size) or max(-low, high) >= 2**62:
+    low, high = int(ops.min(members)) - 1, int(ops.max(members)) + 1  # the two ends stand for all that is beyond them
+    if high - low > 6 * (values.size + members.size) or max(-low, high) >= 2**62:
         return None
-    table = ops.zeros(high - low + 1, dtype=bool, device=ordered.device)
-    table[asarray(ordered, dtype=int64) - low] = True
-    return ops.gather(table, (ops.clamp(asarray(values, dtype=int64), low, high) - low,), 0)
+    table = ops.zeros(high - low + 1, dtype=bool, device=members.device)
+    table[asarray(members, dtype=int64) - low] = True
+    return ops.gather(table, (ops.clamp(saturate(values, int64), low, high) - low,), 0)
 
 
 def isin(x1: Array | complex, x2: Array | complex, /, *, invert: bool = False) -> Array:
@@ -95,9 +99,9 @@ def isin(x1: Array | complex, x2: Array | complex, /, *, invert: bool = False) -
     values, members = as_arrays(x1, x2)
     if members.size == 0:
         return ops.full(values.shape, bool(invert), device=common_device((values, members)))
-    ordered = ops.sort(ops.reshape(members, -1))
-    if (found := _by_table(values, ordered)) is not None:
+    if (found := _by_table(values, members)) is not None:
         return ~found if invert else found
+    ordered = ops.sort(ops.reshape(members, -1))
     # Promotion would take int64 and uint64 to a float, which cannot tell all their values apart.
     keys = saturate(values, ordered.dtype) if {values.dtype.kind, ordered.dtype.kind} == {"i", "u"} else values
     nearest = ops.minimum(ops.bisect(ordered, keys, False), ordered.size - 1)
