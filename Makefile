@@ -5,10 +5,10 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 VENV_PYTHON := .venv/bin/python
 PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
-C_FILES = $(filter-out %/coefficients.h,$(shell find native -name '*.[ch]' -o -name '*.inc'))
-SOURCES := meson.build $(shell find src native tools -name __pycache__ -prune -o -print)
+C_FILES = $(filter-out %/coefficients.h,$(shell find native tests/native -name '*.[ch]' -o -name '*.inc'))
+SOURCES := meson.build meson.options $(shell find src native tools -name __pycache__ -prune -o -print)
 
-.PHONY: build demo test lint format generate conformance downstream upstream examples bench bench-checks bench-report clean
+.PHONY: build demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -17,7 +17,26 @@ demo: build .venv/.group-demo
 	$(VENV_PYTHON) examples/demo.py
 
 test: build .venv/.group-test
-	$(VENV_PYTHON) -m pytest -q -n auto --dist worksteal
+	$(VENV_PYTHON) -m pytest -q -n auto --dist worksteal $(ARGS)
+
+kernels: build
+	ninja --quiet -C build/release tests/native/check
+	build/release/tests/native/check 1 2 5
+
+sanitize: build .venv/.group-test
+	tools/sanitize.sh $(ARGS)
+
+fuzz: build .venv/.group-test
+	cd tests && for kind in calls files; do ../$(VENV_PYTHON) -m fuzzing $$kind $(or $(ARGS),1000000) || exit; done
+
+accuracy: build .venv/.group-test
+	ninja --quiet -C build/release tests/native/sweep
+	$(VENV_PYTHON) tests/measure_accuracy.py build/release/tests/native/sweep build/accuracy
+
+aarch64: .venv/.group-build
+	meson setup --reconfigure build/aarch64 --cross-file tests/native/aarch64.ini -Dmodule=false -Dwerror=true >/dev/null
+	ninja --quiet -C build/aarch64 tests/native/check
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/native/check 1 3
 
 lint: .venv/.group-build .venv/.group-downstream .venv/.group-lint
 	$(VENV_PYTHON) -m ruff check
@@ -74,5 +93,5 @@ clean:
 # An ordinary install, so that the tests see what users get. The build folder is kept, so only changed C is compiled.
 .venv/.installed: .venv/.group-build $(SOURCES)
 	@echo "Building arrayx. The first time takes a minute or two."
-	$(PIP) --no-build-isolation . --config-settings=build-dir=build/release --config-settings=setup-args=-Dwerror=$(WERROR)
+	$(PIP) --no-build-isolation . -Cbuild-dir=build/release -Csetup-args=-Dwerror=$(WERROR)
 	@touch $@

@@ -8,6 +8,7 @@ project(
 python = import('python').find_installation(pure: false)
 
 subdir('native')
+subdir('tests/native')
 
 install_subdir(
   'src/arrayx',
@@ -17,4 +18,8 @@ install_subdir(
 )
 
 blas_files = run_command(python, 'tools/find_openblas.py', check: true).stdout().splitlines()
-install_data(blas_files, install_dir: python.get_install_dir() / 'arrayx/_openblas', install_tag: 'runtime')
+foreach file : blas_files
+  # Under its own name threadpoolctl would find our copy, and start its threads.
+  name = import('fs').name(file).replace('libscipy_openblas', 'libarrayx_openblas')
+  install_data(file, rename: name, install_dir: python.get_install_dir() / 'arrayx/_openblas', install_tag: 'runtime')
+endforeach

@@ -205,6 +205,13 @@ int64_t ax_memory_stat(int figure);
 void ax_empty_cache(void);
 void ax_set_cache_limit(int64_t bytes);
 
+/* Checks that so many bytes could be allocated now, by the host or another library. Fails as an allocation does. */
+ax_results ax_require_memory(int64_t bytes);
+
+/* For tests: lets `after` attempts to allocate pass, and refuses the next `count`. Returns how many were refused since
+ * the last call. */
+int64_t ax_refuse_allocations(int64_t after, int64_t count);
+
 /* The real dtype of a result that no operand determines. */
 void ax_set_default_float(const ax_dtype *dtype);
 int ax_default_float(void);

@@ -1,4 +1,6 @@
 cc = meson.get_compiler('c')
+native_folder = include_directories('.')
+system_libraries = [dependency('threads'), dependency('dl'), cc.find_library('m', required: false)]
 
 subdir('generated')
 subdir('special')
@@ -30,15 +32,25 @@ kernel_sources = files(
   'kernels/sort.c',
 )
 
+# In unrolled vector code, these checks double the time to build and to run.
+kernel_args = []
+if '@0@'.format(get_option('b_sanitize')).contains('address')
+  kernel_args = ['-fno-sanitize=null,pointer-overflow', '-fno-sanitize-address-use-after-scope']
+endif
+
 kernels = []
+built_sets = []
 foreach name, flags : instruction_sets
-  kernels += static_library(
-    'kernels_' + name,
-    [kernel_sources, generated[0], generated[1], generated[2], generated[3]],
-    c_args: c_args + flags + ['-DAX_ISA=' + name],
-    gnu_symbol_visibility: 'hidden',
-    pic: true,
-  )
+  if name in get_option('instruction_sets')
+    built_sets += '-DAX_BUILT_' + name
+    kernels += static_library(
+      'kernels_' + name,
+      [kernel_sources, generated[0], generated[1], generated[2], generated[3]],
+      c_args: c_args + kernel_args + flags + ['-DAX_ISA=' + name],
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    )
+  endif
 endforeach
 
 sources = files(
@@ -75,6 +87,29 @@ sources = files(
   'ops/sort.c',
   'ops/svd.c',
   'ops/views.c',
+  'runtime/array.c',
+  'runtime/blas.c',
+  'runtime/blas_gate.c',
+  'runtime/dtype.c',
+  'runtime/error.c',
+  'runtime/interrupt.c',
+  'runtime/isa.c',
+  'runtime/map.c',
+  'runtime/memory.c',
+  'runtime/threads.c',
+  'runtime/walk.c',
+)
+
+core = static_library(
+  'core',
+  [sources, special_sources, generated[0], generated[1]],
+  c_args: c_args + built_sets,
+  link_with: kernels,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+bridge_sources = files(
   'python/arguments.c',
   'python/base.c',
   'python/buffer.c',
@@ -86,25 +121,20 @@ sources = files(
   'python/module.c',
   'python/nested.c',
   'python/saved.c',
+  'python/scope.c',
+  'python/stack.c',
   'python/temporaries.c',
   'python/tracking.c',
-  'runtime/array.c',
-  'runtime/blas.c',
-  'runtime/dtype.c',
-  'runtime/error.c',
-  'runtime/isa.c',
-  'runtime/map.c',
-  'runtime/memory.c',
-  'runtime/threads.c',
-  'runtime/walk.c',
 )
 
-python.extension_module(
-  '_core',
-  [sources, special_sources, generated],
-  c_args: c_args + ['-D_CFFI_NO_LIMITED_API'],
-  link_with: kernels,
-  dependencies: [dependency('threads'), dependency('dl'), cc.find_library('m', required: false)],
-  install: true,
-  subdir: 'arrayx',
-)
+if get_option('module')
+  python.extension_module(
+    '_core',
+    [bridge_sources, generated],
+    c_args: c_args + ['-D_CFFI_NO_LIMITED_API'],
+    link_whole: core,
+    dependencies: system_libraries,
+    install: true,
+    subdir: 'arrayx',
+  )
+endif

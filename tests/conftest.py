@@ -5,10 +5,18 @@ import sys
 import pytest
 
 os.environ["ARRAYX_CPU_DEVICES"] = "2"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's threads would spin against the other test processes
 
 import arrayx
 
 pytest.register_assert_rewrite("records")
+
+
+def pytest_collection_modifyitems(items):
+    """Put the two longest tests in different halves, and early in them, so that neither is left for the end."""
+    longest = [item for item in items if item.path.name == "test_instruction_sets.py"]
+    others = [item for item in items if item not in longest]
+    items[:] = [*longest[:1], *others[: len(others) // 2], *longest[1:], *others[len(others) // 2 :]]
 
 
 @pytest.fixture
@@ -21,6 +29,7 @@ def _restore_settings():
     threads, dtype, device = arrayx.get_num_threads(), arrayx.get_default_dtype(), arrayx.get_default_device()
     printing = arrayx.get_printoptions()
     yield
+    arrayx.use_deterministic_algorithms(False)
     arrayx.set_num_threads(threads)
     arrayx.set_default_dtype(dtype)
     arrayx.set_default_device(device)
@@ -31,9 +40,11 @@ def _restore_settings():
 def python():
     """Run Python in a new process, with only the given arrayx settings. It must succeed unless `fails`."""
 
-    def run(*args, fails=False, **settings):
-        env = {k: v for k, v in os.environ.items() if not k.startswith(("ARRAYX_", "OMP_"))} | settings
-        done = subprocess.run([sys.executable, *args], env=env, capture_output=True, text=True, timeout=600)
+    def run(*args, fails=False, stdin=None, **settings):
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("ARRAYX_", "OMP_", "OPENBLAS_"))} | settings
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), os.path.dirname(__file__))))
+        command = [sys.executable, *args]
+        done = subprocess.run(command, input=stdin, env=env, capture_output=True, text=True, timeout=600)
         assert bool(done.returncode) == fails, done.stdout + done.stderr
         return (done.stderr if fails else done.stdout).strip()
 

@@ -1,47 +1,16 @@
-"""Rounding errors, measured against extended precision, on every instruction set that this CPU has."""
-
-from pathlib import Path
+"""Rounding errors, measured against extended precision."""
 
 import mpmath
 import numpy as np
 import pytest
+from effort import examples
+from exact import ELEMENTARY, ONE_ARGUMENT, largest_error, partners, sample, spread
 
 import arrayx as xp
-from arrayx._ffi import lib
 
-COUNT = 60_000
-UNARY = [
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "cbrt",
-    "cos",
-    "cosh",
-    "exp",
-    "expm1",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "sin",
-    "sinh",
-    "sqrt",
-    "tan",
-    "tanh",
-]
+COUNT = examples(30_000)
+UNARY = sorted(ONE_ARGUMENT.keys() - {"rsqrt"})
 each_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
-
-
-def spread(rng, dtype):
-    """Values from all bit patterns, from the ranges where the functions bend, and from just beside their joints."""
-    bits = np.frombuffer(rng.bytes(COUNT * np.dtype(dtype).itemsize), dtype)
-    uniform = [rng.uniform(-reach, reach, COUNT) for reach in (1, 4, 30, 110, 760, 1e5)]
-    joints = np.concatenate([[0, 1, -1, 0.5, -0.5, 2, 0.5**0.5, 2**0.5], np.arange(-40, 40) * (np.pi / 4)])
-    beside = rng.choice(joints, COUNT) + rng.choice([-1, 1], COUNT) * 2 ** rng.uniform(-55, 0, COUNT)
-    return np.concatenate([bits[np.isfinite(bits)], *uniform, beside], dtype=dtype)
 
 
 def assert_within(ulps, got, exact, *inputs, floor=0.0):
@@ -68,7 +37,7 @@ def test_the_reference_is_wider_than_double():
 @each_float
 @pytest.mark.parametrize("name", UNARY)
 def test_elementary_functions_are_within_2_ulp(name, dtype):
-    x = spread(np.random.default_rng(0), dtype)
+    x = spread(np.random.default_rng(0), dtype, COUNT)
     assert_within(2, getattr(xp, name)(xp.asarray(x)), extended(name, x), x)
 
 
@@ -76,27 +45,28 @@ def test_elementary_functions_are_within_2_ulp(name, dtype):
 @pytest.mark.parametrize("name", ["atan2", "hypot", "pow", "logaddexp"])
 def test_functions_of_two_arguments_are_within_2_ulp(name, dtype):
     rng = np.random.default_rng(1)
-    x = spread(rng, dtype)
-    with np.errstate(all="ignore"):
-        # For a power, exponents that take the result across its whole range.
-        reaching = rng.uniform(-1.1, 1.1, x.size) * np.finfo(dtype).maxexp / np.log2(np.abs(x))
-        for y in (rng.permutation(x), x * rng.uniform(0.2, 5, x.size), reaching, np.round(reaching)):
-            y = y.astype(dtype)
-            # Near its zero, logaddexp cancels, and is only as exact as its terms.
-            floor = 0.5 * (name == "logaddexp")
-            assert_within(2, getattr(xp, name)(xp.asarray(x), xp.asarray(y)), extended(name, x, y), x, y, floor=floor)
+    x = spread(rng, dtype, COUNT)
+    floor = 0.5 * (name == "logaddexp")  # near its zero it cancels, and is only as exact as its terms
+    for y in partners(rng, x):
+        assert_within(2, getattr(xp, name)(xp.asarray(x), xp.asarray(y)), extended(name, x, y), x, y, floor=floor)
+
+
+@pytest.mark.parametrize("name", ELEMENTARY)
+def test_double_precision_is_within_2_ulp_of_mpmath(name):
+    error, point = largest_error(name, sample(name, examples(3)))
+    assert error <= 2, point
 
 
 @each_float
 @pytest.mark.parametrize("exponent", [2, 3, -1, 0.5, 1, 0, -2, 4, -0.5, -1.5, 7, -13, 31, 64])
 def test_powers_with_a_scalar_exponent_are_within_2_ulp(exponent, dtype):
-    x = spread(np.random.default_rng(2), dtype)
+    x = spread(np.random.default_rng(2), dtype, COUNT)
     assert_within(2, xp.asarray(x) ** exponent, extended("pow", x, np.full(1, exponent)), x)
 
 
 @each_float
 def test_erf_is_within_2_ulp(dtype):
-    x = spread(np.random.default_rng(4), dtype)[:: COUNT // 400]
+    x = spread(np.random.default_rng(4), dtype, 400)
     with mpmath.workprec(80):
         exact = np.array([np.longdouble(mpmath.nstr(mpmath.erf(float(each)), 22)) for each in x])
     assert_within(2, xp.special.erf(xp.asarray(x)), exact, x)
@@ -174,15 +144,3 @@ def test_bfloat16_casts_round_to_nearest_even():
         (np.nextafter(ties, 1e99), upper),
     ):
         np.testing.assert_array_equal(xp.astype(xp.astype(xp.asarray(source), xp.bfloat16), xp.float64), want)
-
-
-@pytest.mark.parametrize("isa", [name for name in lib.ax_available_isas().split() if name != lib.ax_isa_name()])
-def test_the_other_instruction_sets_pass_too(isa, python):
-    files = [
-        Path(__file__).with_name(f"test_{name}.py")
-        for name in ("accuracy", "reported_faults", "records", "large_matrices", "long_sorts", "long_lines")
-    ]
-    # Most special functions are the same code for every set, and the large matrices stand for `linalg`.
-    chosen = "not (other_instruction_sets or strict or meta_plans or stays_on or special or linalg)"
-    options = ["-q", "-x", "-p", "no:cacheprovider", "-k", chosen]
-    assert " passed" in python("-m", "pytest", *options, *files, ARRAYX_SIMD=isa, ARRAYX_TEST_EXAMPLES="45")

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from effort import examples
 from records import RECORDS, Draw, leaves, map_arrays
 
 import arrayx as xp
@@ -85,7 +86,7 @@ def test_half_precision_is_float32_rounded_once(half):
     ]
     skipped = {*rounded_in_steps, "allclose", "empty_like", "ops.bitcast", "ops.is_contiguous", "ops.item"}
     compared = set()
-    for name, seed in itertools.product(RECORDS.keys() - skipped, range(40)):
+    for name, seed in itertools.product(RECORDS.keys() - skipped, range(examples(40))):
         record = RECORDS[name]
         given = record.draw(Draw(name, seed))
         flat = leaves([given.args, given.kwargs])
@@ -109,7 +110,7 @@ def test_half_precision_is_float32_rounded_once(half):
             want = xp.astype(xp.astype(want, got.dtype), want.dtype)
             np.testing.assert_allclose(xp.astype(got, want.dtype), want, rtol=xp.finfo(half).eps, err_msg=name)
         compared.add(name)
-    assert len(compared) > 110
+    assert len(compared) > examples(110)
 
 
 def test_half_precision_does_not_lose_rank():

@@ -19,6 +19,7 @@ def test_the_examples_in_docstrings_hold():
     assert sum(result.failed for result in results) == 0
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
 def test_the_examples_in_the_docs_hold(page, python):
     """Each page gets a process of its own, as SciPy reads its setting once."""

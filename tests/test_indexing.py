@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from effort import examples, seeds
 from records import Draw, map_arrays
 
 import arrayx as xp
@@ -34,8 +35,8 @@ def draw_key(d, shape):
     return parts[0] if len(parts) == 1 and d.flag() else tuple(parts)
 
 
-def cases(name, count=6000):
-    for seed in range(count):
+def cases(name):
+    for seed in seeds(examples(6000)):
         d = Draw(name, seed)
         shape = tuple(d.pick(1, 2, 3, 4, 4, 5, 5, d.integer(0, 1)) for _ in range(d.integer(0, 4)))
         x = d.laid_out(np.arange(np.prod(shape)).reshape(shape).astype(d.pick("int16", "float64", "complex128")))
@@ -56,7 +57,7 @@ def test_reads_match_numpy():
         np.testing.assert_array_equal(got, want, strict=True, err_msg=f"{x.shape} {key}")
         assert np.shares_memory(got, x) == np.shares_memory(want, x), (x.shape, key)
         read += 1
-    assert read > 2000
+    assert read > examples(2000)
 
 
 def test_writes_match_numpy():

@@ -1,8 +1,11 @@
 """Products and factorizations at the sizes where they are cut into blocks, tiles and bundles."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.linalg
+from effort import some
 
 import arrayx as xp
 
@@ -48,9 +51,8 @@ def test_a_product_is_right_in_every_layout(m, k, n, dtype):
     a, b = normal(dtype, m, k), normal(dtype, k, n)
     want = a.astype(complex) @ b
     layouts = (np.ascontiguousarray, np.asfortranarray, lambda x: np.repeat(x[::-1], 2, axis=1)[::-1, ::2])
-    for first in layouts:
-        for second in layouts:
-            assert_near(results(xp.matmul, first(a), second(b))[0], want, dtype)
+    for first, second in some(itertools.product(layouts, layouts)):
+        assert_near(results(xp.matmul, first(a), second(b))[0], want, dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
@@ -155,7 +157,7 @@ SHAPES = [(130, 130), (300, 70), (70, 300), (100, 75), (60, 25), (9, 40)]
 @each_dtype
 @pytest.mark.parametrize("m, n", SHAPES)
 def test_qr_rebuilds_its_matrix(m, n, dtype):
-    for a in awkward(dtype, m, n):
+    for a in some(awkward(dtype, m, n)):
         for mode in ("reduced", "complete"):
             q, r = results(xp.linalg.qr, a, mode=mode)
             assert_near(q @ r, a, dtype, m**0.5 * np.abs(a).max())  # errors follow the norm of a column
@@ -181,7 +183,7 @@ def test_eigh_rebuilds_its_matrix(n, dtype):
     beside = np.eye(n, k=-1)
     glued = np.diag(np.abs(np.arange(n) % 21 - 10.0)) + beside * np.where(np.arange(n) % 21 == 20, 1e-9, 1)
     split = np.diag(np.arange(n) % 3.0) + beside * (np.arange(n) == n // 2 - 1)
-    for lower in map(np.tril, (*awkward(dtype, n, n), *(x.astype(dtype) for x in (glued, split, beside)))):
+    for lower in some(map(np.tril, (*awkward(dtype, n, n), *(x.astype(dtype) for x in (glued, split, beside))))):
         a = lower + np.tril(lower, -1).T
         w, v = results(xp.linalg.eigh, lower + np.triu(np.full_like(a, np.nan), 1))
         assert_near((v * w) @ v.T, a, dtype, np.abs(w).max())

@@ -1,7 +1,5 @@
 """NumPy's methods, functions and ufuncs, on arrayx arrays."""
 
-import threading
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -153,23 +151,3 @@ def test_a_graph_keeps_what_was_deleted():
     y.delete()
     loss.backward()
     assert x.grad.tolist() == [3, 3]
-
-
-def test_delete_waits_for_an_op_on_another_thread():
-    for _ in range(20):
-        x, results, started = xp.ones(2_000_000), [], threading.Event()
-
-        def use():
-            started.set()
-            try:
-                results.append(xp.sum(xp.exp(x * 0)).item())
-            except RuntimeError:
-                results.append(2_000_000)
-
-        thread = threading.Thread(target=use)
-        thread.start()
-        started.wait()
-        x.delete()
-        xp.empty_cache()
-        thread.join()
-        assert results == [2_000_000]

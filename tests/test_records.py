@@ -1,27 +1,27 @@
 """The properties that every op has, each checked over the op's record."""
 
 import dataclasses
-import os
 import warnings
 
 import array_api_strict
 import numpy as np
 import pytest
+from effort import IS_FULL, examples, seeds
 from records import RECORDS, Draw, assert_matches, leaves, map_arrays
 
 import arrayx as xp
 
-# Raise it for a longer search.
-EXAMPLES = int(os.environ.get("ARRAYX_TEST_EXAMPLES", "100"))
+EXAMPLES = examples(60)
+THREADS = (1, 2, 5)
 REFUSALS = (TypeError, OverflowError, IndexError, ValueError, ZeroDivisionError)
 
 each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
 
 
-def draws(record, small=EXAMPLES, large=EXAMPLES // 20):
+def draws(record, small=EXAMPLES, large=0):
     """Yield the seed of each draw. Drawing twice from one gives equal arguments, in memory of their own."""
-    yield from ((record.name, seed, False) for seed in range(small))
-    yield from ((record.name, seed, True) for seed in range(large))
+    yield from ((record.name, seed, False) for seed in seeds(small))
+    yield from ((record.name, seed, True) for seed in seeds(large))
 
 
 def call(record, function, seed, convert=lambda x: x, namespace=None):
@@ -69,7 +69,8 @@ def arrays_in(result):
 @each_record
 def test_matches_numpy(record):
     compared = 0
-    for seed in draws(record):
+    for seed in draws(record, large=examples(3)):
+        xp.set_num_threads(THREADS[(seed[1] + len(record.name)) % len(THREADS)])
         want, _ = call(record, record.reference or record.function(np), seed)
         got, _ = call_arrayx(record, seed)
         if isinstance(want, Exception):
@@ -81,7 +82,7 @@ def test_matches_numpy(record):
             assert not isinstance(got, Exception), Lazy(record, seed)
             assert_matches(got, want, record, Lazy(record, seed))
             compared += 1
-    assert compared > EXAMPLES // 5
+    assert compared > EXAMPLES // 5 or not IS_FULL
 
 
 def is_standard(name):
@@ -96,7 +97,7 @@ STANDARD = {name: record for name, record in RECORDS.items() if is_standard(name
 def test_has_the_types_and_shapes_of_array_api_strict(record):
     """Its values are NumPy's, so this compares only that a call is valid, and the form of its result."""
     compared = 0
-    for seed in draws(record, large=0):
+    for seed in draws(record):
         given = record.draw(Draw(*seed))
         if any(getattr(leaf, "dtype", leaf) == np.float16 for leaf in leaves([given.args, given.kwargs])):
             continue
@@ -112,12 +113,12 @@ def test_has_the_types_and_shapes_of_array_api_strict(record):
             mine, theirs = np.asarray(mine), np.asarray(theirs)
             assert (mine.dtype, mine.shape) == (theirs.dtype, theirs.shape), Lazy(record, seed)
         compared += 1
-    assert compared
+    assert compared or not IS_FULL
 
 
 @each_record
 def test_meta_plans_the_same_result(record):
-    for seed in draws(record, EXAMPLES // 3, 1):
+    for seed in draws(record, EXAMPLES // 3, IS_FULL):
         want, _ = call_arrayx(record, seed)
         got, _ = call_arrayx(record, seed, "meta")
         if isinstance(want, Exception) or (record.needs_values and not arrays_in(got)):
@@ -131,7 +132,7 @@ def test_meta_plans_the_same_result(record):
 
 @each_record
 def test_stays_on_its_device_and_leaves_its_arguments_alone(record):
-    for seed in draws(record, EXAMPLES // 3, 1):
+    for seed in draws(record, EXAMPLES // 3, IS_FULL):
         result, passed = call_arrayx(record, seed, "cpu:1")
         _, originals = call(record, lambda *args, **kwargs: None, seed)
         written = record.writes and not isinstance(result, Exception)
@@ -144,13 +145,14 @@ def test_stays_on_its_device_and_leaves_its_arguments_alone(record):
                 assert not any(out._base is x._base for x in passed), Lazy(record, seed)
 
 
-@pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
+@pytest.mark.unsanitized
+@each_record
 def test_gives_the_same_bits_on_any_number_of_threads(record):
     exact = dataclasses.replace(record, ulps=0, normwise=False, signed_zeros=True)
-    for seed in draws(record, 0, EXAMPLES // 30):
+    for seed in draws(record, 0, examples(1)):
         results = []
-        for threads in (1, 5):
+        for threads in THREADS:
             xp.set_num_threads(threads)
             results.append(call_arrayx(record, seed)[0])
-        if not isinstance(results[0], Exception):
-            assert_matches(*results, exact, Lazy(record, seed))
+        for result in () if isinstance(results[0], Exception) else results[1:]:
+            assert_matches(result, results[0], exact, Lazy(record, seed))

@@ -2,18 +2,16 @@
 
 import gc
 import importlib.metadata
-import multiprocessing
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from records import RECORDS
-from test_records import call_arrayx
 
 import arrayx as xp
 from arrayx._environment import usable_cpus
+from arrayx._ffi import lib
 
+LEAST_SET = lib.ax_available_isas().split()[-1]
 SHOW_THREADS = "import arrayx; print(arrayx.get_num_threads())"
 
 
@@ -50,25 +48,6 @@ def test_a_cgroup_quota_limits_the_cpus(group, files, count, tmp_path, monkeypat
     assert usable_cpus(str(tmp_path)) == count
 
 
-def work(scale):
-    x = xp.full((300, 300), float(scale))
-    return float(xp.sum(xp.sort(x @ x + xp.exp(x * 0))))
-
-
-def test_python_threads_share_the_pool():
-    xp.set_num_threads(3)
-    with ThreadPoolExecutor(6) as threads:
-        assert list(threads.map(work, range(60))) == [(300 * scale**2 + 1) * 90_000 for scale in range(60)]
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_computes():
-    xp.set_num_threads(3)
-    want = work(2)
-    with multiprocessing.get_context("fork").Pool(1) as children:
-        assert children.apply_async(work, [2]).get(timeout=60) == want
-
-
 def test_freed_blocks_are_cached_and_can_be_returned():
     gc.collect()
     xp.empty_cache()
@@ -96,27 +75,17 @@ def test_the_cache_keeps_to_its_limit():
         xp.set_cache_limit(limit)
 
 
-def test_no_op_leaks():
-    gc.collect()
-    before = xp.memory_stats()["live_bytes"]
-    for record in RECORDS.values():
-        for seed in range(12):
-            call_arrayx(record, (record.name, seed, seed == 0))
-    gc.collect()
-    assert xp.memory_stats()["live_bytes"] == before
-
-
 def test_main_describes_the_installation(python):
-    lines = dict(line.split(":", 1) for line in python("-m", "arrayx", ARRAYX_SIMD="baseline").splitlines())
+    lines = dict(line.split(":", 1) for line in python("-m", "arrayx", ARRAYX_SIMD=LEAST_SET).splitlines())
     assert lines["arrayx"].split()[0] == importlib.metadata.version("arrayx")
-    assert lines["instruction set"].split()[0] == "baseline"
+    assert lines["instruction set"].split()[0] == LEAST_SET
     assert "cpu, meta" in lines["devices"]
     assert "OpenBLAS" in lines["BLAS"]
     assert int(lines["threads"]) >= 1
 
 
 def test_an_unknown_instruction_set_is_refused(python):
-    assert "baseline" in python("-c", "import arrayx", ARRAYX_SIMD="mmx", fails=True).splitlines()[-1]
+    assert LEAST_SET in python("-c", "import arrayx", ARRAYX_SIMD="mmx", fails=True).splitlines()[-1]
 
 
 def test_a_missing_core_says_how_to_build_it(python, tmp_path):

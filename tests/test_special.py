@@ -8,160 +8,18 @@ import mpmath as mp
 import numpy as np
 import pytest
 import scipy.special as sc
+from exact import SPECIAL
 
 import arrayx as xp
 from arrayx import special
 
 TOLERANCE = 1e-13
 TINY = np.finfo(float).tiny
-COUNT = 40  # points from each region
-
-
-def between(low, high):
-    return lambda rng: rng.uniform(low, high, COUNT)
-
-
-def decades(low, high, sign=1):
-    return lambda rng: sign * 10 ** rng.uniform(low, high, COUNT)
-
-
-def near(centre, sides=(-1, 1)):
-    return lambda rng: centre + rng.choice(sides, COUNT) * 10 ** rng.uniform(-15.5, -1, COUNT)
-
-
-def whole(low, high):
-    return lambda rng: rng.integers(low, high, COUNT).astype(float)
-
-
-def together(*regions):
-    return lambda rng: [region(rng) for region in regions]
-
-
-def gamma_bulk(low, high):
-    def region(rng):
-        a = decades(low, high)(rng)
-        return a, abs(a + rng.uniform(-1, 1, COUNT) ** 3 * 35 * np.sqrt(a))
-
-    return region
-
-
-def beta_bulk(first, second):
-    def region(rng):
-        a, b = np.ceil(decades(*first)(rng)), np.ceil(decades(*second)(rng))
-        x = (a + rng.uniform(-1, 1, COUNT) ** 3 * 30 * np.sqrt(a * b / (a + b))) / (a + b)
-        return a, b, np.where((x > 0) & (x < 1), x, a / (a + b))
-
-    return region
-
-
-def ndtri(p):
-    if p > 0.5:
-        return -ndtri(1 - p)
-    return mp.findroot(lambda x: mp.log(mp.ncdf(x) / p), sc.ndtri(float(p)))
-
-
-def log_ndtr(x):
-    return mp.log1p(-mp.ncdf(-x)) if x > 0 else mp.log(mp.ncdf(x))
-
-
-def hurwitz(s, q):
-    """mpmath's own stops at an absolute error, which small values need more digits to get past."""
-    with mp.extradps(int(min(s * mp.log10(abs(q) + 1), 330))):
-        return mp.zeta(s, q)
-
-
-def gamma_tails(a, x):
-    with mp.extradps(20 if x < a else min(330, 20 + int(x - a - a * mp.log(x / a)) // 2)):
-        lower = mp.exp(a * mp.log(x) - x - mp.loggamma(a + 1)) * mp.hyp1f1(1, a + 1, x, maxterms=10**6)
-        return lower, 1 - lower
-
-
-def betainc(a, b, x):
-    """A series of positive terms, for the tail that is away from the mean."""
-    if x * (a + b + 2) > a + 1:
-        with mp.extradps(30):
-            return 1 - betainc(b, a, 1 - x)
-    series = mp.hyper([a + b, 1], [a + 1], x, maxterms=10**6) if x < 0.8 else mp.hyp2f1(a + b, 1, a + 1, x)
-    return x**a * (1 - x) ** b / (a * mp.beta(a, b)) * series
-
-
-SMALL = [decades(-300, 0), decades(-300, 0, -1)]
-BESSEL = [*SMALL, between(-30, 30), between(20, 713)]
-GAMMA = [*SMALL, between(-170, 171), between(-5, 12), near(1), near(2), near(-3)]
-INCOMPLETE_GAMMA = [
-    together(decades(-2, 2), decades(-3, 2.7)),
-    together(decades(-15, -1), decades(-15, 1)),
-    gamma_bulk(0, 4),
-    gamma_bulk(4, 5),
-]
-ACCURACY = {
-    "erf": (mp.erf, [*SMALL, between(-6, 6)]),
-    "erfc": (mp.erfc, [*SMALL, between(-6, 26.5)]),
-    "erfinv": (mp.erfinv, [*SMALL, between(-1, 1), near(1, [-1]), near(0.5)]),
-    "ndtr": (mp.ncdf, [between(-37.5, 9), between(-2, 2)]),
-    "log_ndtr": (log_ndtr, [between(-40, 37), between(-2, 2), decades(1, 150, -1)]),
-    "ndtri": (ndtri, [decades(-323, 0), between(0, 1), near(0.5), near(1, [-1])]),
-    "expit": (lambda x: 1 / (1 + mp.exp(-x)), [between(-708, 40), between(-3, 3)]),
-    "log_expit": (lambda x: -mp.log1p(mp.exp(-x)), [between(-800, 708), between(-3, 3)]),
-    "logit": (lambda x: mp.log(x / (1 - x)), [decades(-300, 0), between(0, 1), near(0.5), near(1, [-1])]),
-    "xlogy": (lambda x, y: x * mp.log(y), [together(between(-9, 9), each) for each in (near(1), decades(-300, 300))]),
-    "entr": (lambda x: -x * mp.log(x), [decades(-300, 300), near(1)]),
-    "rel_entr": (
-        lambda x, y: x * mp.log(x / y),
-        [together(each, each) for each in (near(3), between(0, 1), decades(-300, 300))],
-    ),
-    "gamma": (mp.gamma, GAMMA),
-    "gammaln": (lambda x: mp.re(mp.loggamma(x)), [*GAMMA, decades(0, 305), near(-2.4570247382208006)]),
-    "psi": (
-        mp.digamma,
-        [*GAMMA, decades(0, 308), *map(near, (1.4616321449683622, -0.5040830082644554, -1.5734984731623904))],
-    ),
-    "polygamma": (
-        lambda n, x: (-1) ** (n + 1) * mp.factorial(n) * hurwitz(n + 1, x),
-        [
-            together(whole(1, 6), between(-20, 20)),
-            together(whole(1, 4), decades(-9, 15)),
-            together(whole(1, 60), between(0, 9)),
-        ],
-    ),
-    "multigammaln": (
-        lambda a: 5 * mp.log(mp.pi) + sum(mp.loggamma(a - j / 2) for j in range(5)),
-        [near(2, [1]), between(2, 9), decades(1, 300)],
-    ),
-    "zeta": (
-        lambda s, q=None: mp.zeta(s) if q is None else hurwitz(s, q),
-        [
-            between(-250, 60),
-            between(-3, 3),
-            *map(near, (0, 1, -1, -2, -40)),
-            together(near(1, [1]), decades(-9, 15)),
-            together(between(1, 12), decades(-3, 4)),
-            together(whole(12, 120), between(0.1, 3)),
-        ],
-    ),
-    "i0": (lambda x: mp.besseli(0, x), BESSEL),
-    "i1": (lambda x: mp.besseli(1, x), BESSEL),
-    "i0e": (lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), [*BESSEL, decades(2, 20, -1)]),
-    "i1e": (lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), [*BESSEL, decades(2, 20, -1)]),
-    "gammainc": (lambda a, x: gamma_tails(a, x)[0], INCOMPLETE_GAMMA),
-    "gammaincc": (lambda a, x: gamma_tails(a, x)[1], INCOMPLETE_GAMMA),
-    "betainc": (
-        betainc,
-        [
-            together(decades(-2, 2), decades(-2, 2), between(0, 1)),
-            together(decades(-15, 1), decades(-15, 1), between(0, 1)),
-            together(decades(-2, 1), decades(-2, 9), decades(-25, -8)),
-            beta_bulk((0, 1.5), (2, 4)),
-            beta_bulk((2, 3.5), (3, 4)),
-            beta_bulk((4.1, 4.6), (4.1, 4.6)),
-        ],
-    ),
-}
 
 
 def errors(name, seed=0):
     """Yield each point, with our relative error and SciPy's. Results outside the normal range have neither."""
-    exact, regions = ACCURACY[name]
+    exact, regions = SPECIAL[name]
     rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
     dimension = (5,) * (name == "multigammaln")
     for region in regions:
@@ -174,7 +32,7 @@ def errors(name, seed=0):
                     yield point, *(float(abs(got / want - 1)) for got in results)
 
 
-@pytest.mark.parametrize("name", ACCURACY)
+@pytest.mark.parametrize("name", SPECIAL)
 def test_is_accurate_into_the_tails(name):
     for point, ours, scipys in errors(name):
         assert ours <= TOLERANCE or ours <= 10 * scipys < np.inf, point
@@ -208,7 +66,7 @@ def test_sums_of_exponentials_keep_their_small_terms():
 
 
 EDGES = [-np.inf, -1e300, -2.5, -2, -1, -0.0, 0.0, 0.5, 1, 2, 3, np.inf, np.nan]
-ARITY = dict.fromkeys(ACCURACY.keys() - {"multigammaln"}, 1) | {"betainc": 3}
+ARITY = dict.fromkeys(SPECIAL.keys() - {"multigammaln"}, 1) | {"betainc": 3}
 ARITY |= dict.fromkeys(["xlogy", "rel_entr", "polygamma", "gammainc", "gammaincc"], 2)
 each_call = pytest.mark.parametrize("name, count", [*sorted(ARITY.items()), ("zeta", 2)])
 
@@ -268,12 +126,12 @@ def test_logsumexp_has_derivatives_at_ties_and_zero_weights():
 
 DERIVATIVES = [
     *(
-        (getattr(special, name), ACCURACY[name][0], x)
+        (getattr(special, name), SPECIAL[name][0], x)
         for name, x in [("gamma", -2.3), ("psi", -0.7), ("log_ndtr", -3.0)]
     ),
     *((special.zeta, mp.zeta, x) for x in (-7.5, -2.0, -0.5, 0.0, 0.6, 3.0, 90.0)),
-    (special.i0, ACCURACY["i0"][0], 40.0),
-    (special.i1, ACCURACY["i1"][0], 0.0),
+    (special.i0, SPECIAL["i0"][0], 40.0),
+    (special.i1, SPECIAL["i1"][0], 0.0),
     (lambda x: special.zeta(x, x - 1), lambda x: mp.zeta(x, x - 1), 2.5),
     (lambda x: special.gammainc(2.5, x), lambda x: mp.gammainc(2.5, 0, x, regularized=True), 1.2),
     (lambda x: special.betainc(2.5, 0.5, x), lambda x: mp.betainc(2.5, 0.5, 0, x, regularized=True), 0.3),

@@ -99,6 +99,7 @@ bool ax_tridiagonalize(const ax_reflectors *r, ax_plane a) {
         char *v = row_of(across, terms), *w = row_of(across, terms + 1), *tau = r->tau + i * size;
         take_rows(dtype, row_of(a, i), i, n, terms, across, ax_plane_from(down, 0, i).data, down.row);
         if (!rest) break;
+        if (!ax_carry_on()) return false;
         reflector_into(r, i, v, next);
         multiply_symmetric((symmetric_product){dtype, rest, 0, ax_plane_from(a, next, next),
                                                ax_plane_from(sums, 0, next), v + next * size},
@@ -117,7 +118,7 @@ bool ax_tridiagonalize(const ax_reflectors *r, ax_plane a) {
                                         .upper = true});
         terms = 0;
     }
-    return true;
+    return ax_carry_on();
 }
 
 /* Step `i` subtracts y v^T, for the reflector `v` along the rows, and then u x^T, for the reflector `u` down them. */
@@ -135,6 +136,7 @@ bool ax_bidiagonalize(const ax_reflectors *left, const ax_reflectors *right) {
         take_rows(dtype, row_of(a, i), i, m, terms, across, ax_plane_from(down, 0, i).data, down.row);
         reflector_into(left, i, v, i);
         if (!rest) break;
+        if (!ax_carry_on()) return false;
         ax_multiply(dtype, (ax_product){rest,
                                         1,
                                         m - i,
@@ -164,5 +166,5 @@ bool ax_bidiagonalize(const ax_reflectors *left, const ax_reflectors *right) {
                                  ax_plane_from(across, 0, next), ax_plane_from(a, next, next), .update = AX_SUBTRACT});
         terms = 0;
     }
-    return true;
+    return ax_carry_on();
 }

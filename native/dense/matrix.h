@@ -17,6 +17,9 @@ void ax_mirror_upper(int64_t size, int64_t n, ax_plane x);
 /* Zeroes a matrix with dense rows below its diagonal if `upper`, and else above it. */
 void ax_keep_triangle(int64_t rows, int64_t cols, ax_plane x, bool upper);
 
+/* Fills dense elements of a floating dtype with NaN. */
+static inline void ax_set_nan(void *elements, int64_t bytes) { memset(elements, 0xff, bytes); }
+
 /* Sets a matrix with dense rows to ones on its diagonal and zeros elsewhere. */
 void ax_set_identity(ax_dtype dtype, int64_t rows, int64_t cols, ax_plane x);
 

@@ -43,6 +43,7 @@ typedef struct {
     ax_product whole;
     ax_product_kernel kernel;
     int64_t down, across; /* the number of tiles */
+    int64_t depth;        /* the most terms that are added between two chances to stop */
 } tiling;
 
 /* Cuts fall on whole blocks of the kernels. The strips of a triangle narrow as they grow taller. */
@@ -61,13 +62,20 @@ static bool multiply_tiles(void *context, int64_t begin, int64_t end) {
         p.m = cut(p.m, i + 1, t->down, rows, false) - row, p.n = cut(p.n, j + 1, t->across, 16, p.upper) - col;
         p.a = ax_plane_from(p.a, row, 0), p.b = ax_plane_from(p.b, 0, col), p.c = ax_plane_from(p.c, row, col);
         p.diagonal += row - col;
-        if (p.m && p.n) t->kernel(&p);
+        for (int64_t left = p.k; p.m && p.n && left; left -= p.k) {
+            p.k = ax_min(left, t->depth);
+            t->kernel(&p);
+            if (left > p.k && !ax_carry_on()) return false;
+            p.a = ax_plane_from(p.a, 0, p.k), p.b = ax_plane_from(p.b, p.k, 0);
+            p.update = p.update == AX_SET ? AX_ADD : p.update;
+        }
     }
     return true;
 }
 
 void ax_multiply(ax_dtype dtype, ax_product p) {
     enum { TILE_ROWS = 1024, TILE_ROW_BYTES = 2048 }; /* beyond these, smaller tiles cost no more packing */
+    enum { DEPTH = 1 << 16 };
     if (!p.m || !p.n || !p.k) return;
     bool is_transposed;
     ax_product_kernel kernel = ax_choose_product(dtype, &p, &is_transposed);
@@ -76,13 +84,15 @@ void ax_multiply(ax_dtype dtype, ax_product p) {
         kernel(&p);
         return;
     }
-    tiling t = {p, kernel, 1, 1};
+    tiling t = {p, kernel, 1, 1, cost > AX_LONG_PRODUCT ? DEPTH : p.k};
     int64_t threads = fmin(ax_free_threads(), 2 * cost / AX_WORTH_THREADS);
-    if (threads > 1 && p.m > AX_TINY) {
+    if ((threads > 1 || cost > AX_LONG_PRODUCT) && p.m > AX_TINY) {
         t.down = p.upper ? 1 : ax_max(1, p.m / TILE_ROWS);
         t.across = ax_ceil_div(p.n * ax_itemsize(dtype), TILE_ROW_BYTES);
     }
-    while (t.down * t.across % threads && t.down * t.across < 8 * threads)
-        !p.upper &&p.m *t.across >= p.n *t.down ? t.down++ : t.across++;
-    ax_parallel(t.down * t.across, cost / (t.down * t.across), multiply_tiles, &t);
+    while (t.down * t.across % threads && t.down * t.across < 8 * threads) {
+        bool is_tall = !p.upper && p.m * t.across >= p.n * t.down;
+        t.down += is_tall, t.across += !is_tall;
+    }
+    ax_parallel_interruptibly(t.down * t.across, cost / (t.down * t.across), multiply_tiles, &t);
 }

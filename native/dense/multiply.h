@@ -10,5 +10,9 @@ ax_product_kernel ax_choose_product(ax_dtype dtype, ax_product *product, bool *i
 
 double ax_product_cost(ax_dtype dtype, const ax_product *product);
 
-/* Accepts empty matrices, and no terms unless it is to set the result. The bits are the same for any thread count. */
+/* A product that costs more is cut into tiles even for one thread, so that it can be interrupted. */
+enum { AX_LONG_PRODUCT = 1 << 30 };
+
+/* Accepts empty matrices, and no terms unless it is to set the result. The bits are the same for any thread count.
+ * Once the call is interrupted it may do nothing, so check `ax_carry_on` before a result goes to LAPACK. */
 void ax_multiply(ax_dtype dtype, ax_product product);

@@ -51,7 +51,7 @@ static bool apply_block(const ax_reflectors *r, bool adjoint, int64_t count, ax_
     ax_copy_plane(size, k, length, y, v);
     ax_substitute(dtype, k, (ax_triangle){gram, .lower = !adjoint}, length, y);
     ax_multiply(dtype, (ax_product){count, length, k, shares, y, c, .update = AX_SUBTRACT});
-    return true;
+    return ax_carry_on();
 }
 
 /* Applies one reflector, or its adjoint, to at most UNBLOCKED rows. */

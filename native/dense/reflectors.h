@@ -1,5 +1,6 @@
 /* Householder reflectors, and the reductions that they make. Matrices are transposed here: a column of the problem is
- * a dense row. Those that return false have run out of memory. The caller has reserved its thread's room. */
+ * a dense row. Those that return false have run out of memory or been interrupted. The caller has reserved its thread's
+ * room. */
 #pragma once
 
 #include "dense/multiply.h"

@@ -130,7 +130,7 @@ static int64_t factor_cholesky_block(ax_dtype dtype, int64_t n, ax_plane a) {
         eliminate(&(ax_elimination){n - i, i, diagonal, above, a.row, above, a.row, .conjugate = true});
         double square = ax_read_real(dtype, diagonal);
         if (square <= 0) return i + 1;
-        ax_write_real(dtype, diagonal, sqrt(square));
+        ax_write_real(dtype, diagonal, square < INFINITY ? sqrt(square) : NAN);
         eliminate(&(ax_elimination){n - i - 1, 0, diagonal + a.col, .divisor = diagonal});
     }
     return 0;

@@ -134,7 +134,7 @@ static bool join(const problem *p, piece own) {
     for (int i = 0; i < n; i++) ranks[i] = (ranked){d[i], i + 1};
     qsort(ranks, n, sizeof *ranks, compare_ranked);
     for (int i = 0; i < n; i++) order[i] = ranks[i].place;
-    return true;
+    return ax_carry_on();
 }
 
 static bool join_pieces(void *context, int64_t begin, int64_t end) {

@@ -72,6 +72,7 @@ static void FN(cholesky_bundle)(const ax_bundle *p, bool upper) {
                 if (i == j) {
                     failed = FN(choose)((failed == 0) & (rest <= 0), AX_SPLAT(V, (T)(j + 1)), failed);
                     for (int l = 0; l < LANES; l++) root[l] = sqrt(rest[l]);
+                    root += rest - rest; /* NaN for infinity */
                 }
                 AT(a, j * down + i * across) = (V){0};
                 AT(a, i * down + j * across) = i == j ? (V)root : (V)(rest / root);

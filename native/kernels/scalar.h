@@ -14,7 +14,10 @@
 #undef tanh
 #undef acosh
 #define tanh(x) ((double)tanhl(x))
-#define acosh(x) _Generic((x), ax_C64: cacoshf, ax_C128: cacosh, default: acoshl)(x)
+#define acosh(x) _Generic((x), ax_C64: cacoshf, ax_C128: cacosh, default: real_acosh)(x)
+
+/* Extended precision is very slow on NaN, and is not needed far from 1. */
+static inline double real_acosh(double x) { return !(x >= 1) ? NAN : x > 0x1p28 ? log(x) + M_LN2 : acoshl(x); }
 
 #define SUFFIX F32
 #define COMPLEX ax_C64

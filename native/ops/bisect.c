@@ -62,6 +62,6 @@ ax_array *ax_bisect(const ax_array *ordered, const ax_array *values, bool right)
     AX_LOCAL ax_array *table = ax_converted(ordered, dtype), *sought = ax_dense(values, dtype);
     if (!table || !sought) return NULL;
     search s = {ax_data(table), ax_data(sought), table->size, table->strides[0], (int64_t *)ax_data(out), right};
-    ax_parallel(out->size, AX_COST_SCALAR * (64 - __builtin_clzll(table->size + 1)), searches[dtype], &s);
-    return ax_take(&out);
+    double cost = AX_COST_SCALAR * (64 - __builtin_clzll(table->size + 1));
+    return ax_parallel_interruptibly(out->size, cost, searches[dtype], &s) ? ax_take(&out) : NULL;
 }

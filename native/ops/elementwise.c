@@ -153,8 +153,9 @@ static bool plan(call *c, ax_op op, const ax_operand *const *operands) {
 static ax_array *run(call *c, int inputs, unsigned expendable) {
     ax_array *out = ax_new_like(c->shape.count, c->shape.items, c->dtype, c->device, inputs, c->arrays + 1, expendable);
     c->arrays[0] = out;
-    if (out) ax_map(&c->mapping, c->arrays);
-    return out;
+    if (!out || ax_map_interruptibly(&c->mapping, c->arrays)) return out;
+    ax_release(out);
+    return NULL;
 }
 
 static void order_signed_unsigned(int64_t n, void *out, const void *a, const void *b,

@@ -38,11 +38,9 @@ static void append_root(const ax_fft_plan *plan, char **next, int64_t k, int64_t
 
 /* Tables outlive the arrays, so they are kept out of the memory statistics. */
 static char *new_table(ax_fft_plan *plan, int slot, int64_t points) {
-    int64_t bytes = ax_round_up(2 * plan->size * (points + 1), AX_ALIGNMENT);
+    int64_t bytes = 2 * plan->size * (points + 1);
     plan->bytes += bytes;
-    plan->tables[slot] = aligned_alloc(AX_ALIGNMENT, bytes);
-    return plan->tables[slot] ? plan->tables[slot]
-                              : ax_null(AX_MEMORY_ERROR, "unable to allocate %" PRId64 " bytes", bytes);
+    return plan->tables[slot] = ax_alloc_table(bytes);
 }
 
 static void destroy(ax_fft_plan *plan) {
@@ -104,9 +102,8 @@ static bool plan_direct(ax_fft_plan *plan) {
 }
 
 static ax_fft_plan *new_plan(int64_t n, int64_t size) {
-    ax_fft_plan *plan = calloc(1, sizeof *plan);
-    if (!plan) return ax_null(AX_MEMORY_ERROR, "unable to allocate a Fourier plan");
-    plan->n = n, plan->size = size, plan->kernels = &ax_kernels.fft[size == 8], plan->references = 1;
+    ax_fft_plan *plan = ax_alloc_plain(sizeof *plan);
+    if (plan) *plan = (ax_fft_plan){.n = n, .size = size, .kernels = &ax_kernels.fft[size == 8], .references = 1};
     return plan;
 }
 
@@ -179,10 +176,19 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void lock_cache(void) { pthread_mutex_lock(&lock); }
 static void unlock_cache(void) { pthread_mutex_unlock(&lock); }
 
-__attribute__((constructor)) static void guard_forks(void) { pthread_atfork(lock_cache, unlock_cache, unlock_cache); }
-
 void ax_return_fft_plan(ax_fft_plan *plan) {
     if (plan && --plan->references == 0) destroy(plan);
+}
+
+static void empty_cache(void) {
+    lock_cache();
+    for (int slot = 0; cache[slot].plan; cache[slot++].plan = NULL) ax_return_fft_plan(cache[slot].plan);
+    unlock_cache();
+}
+
+__attribute__((constructor)) static void start_cache(void) {
+    pthread_atfork(lock_cache, unlock_cache, unlock_cache);
+    ax_empty_other_cache = empty_cache;
 }
 
 static ax_fft_plan *lend(int slot) {

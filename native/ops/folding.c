@@ -82,7 +82,7 @@ static void plan_tiles(pass *p, const ax_array *x) {
 }
 
 /* Folds the last axis of `arrays[IN]`. The other arrays have its other axes, and then one for the chunks. */
-static void run_pass(pass *p) {
+static bool run_pass(pass *p) {
     static const int64_t no_strides[AX_MAX_DIMS + 1];
     const ax_array *x = p->arrays[IN];
     const int64_t *strides[AX_WALK_OPERANDS];
@@ -104,7 +104,8 @@ static void run_pass(pass *p) {
         walk->strides[chunks][k] = k == IN ? p->step * p->length : k == OPERAND ? 0 : strides[k][last];
     for (p->chunk_dim = chunks; p->chunk_dim > !p->along; p->chunk_dim--)
         ax_swap_dimensions(walk, p->chunk_dim, p->chunk_dim - 1);
-    ax_parallel(walk->size, (p->buffered ? 3.0 : 1.5) * widest * x->size / walk->size, fold_tiles, p);
+    return ax_parallel_interruptibly(walk->size, (p->buffered ? 3.0 : 1.5) * widest * x->size / walk->size, fold_tiles,
+                                     p);
 }
 
 /* `chunk` holds, for each line, which chunk won; this replaces it by the index in the whole line. */
@@ -150,7 +151,7 @@ static bool fold_trailing(ax_folding f, const ax_array *x, int kept, const ax_ar
     p.arrays[OPERAND] = f.operand ? &operand : NULL;
     p.arrays[INDEX] = final && locating ? &target : within;
     p.divisor = final ? f.divisor : NULL;
-    run_pass(&p);
+    if (!run_pass(&p)) return false;
     if (final) return true;
     if (chunks == 1) ax_drop_axis(partials, partials->ndim - 1);
     if (f.fold == AX_FOLD_DEVIATIONS || f.fold == AX_FOLD_SCALED_SQUARES) f.fold = AX_FOLD_SUM;

@@ -134,7 +134,7 @@ static bool transform(transforms *t, const ax_array *out, const ax_array *in, in
     /* With few long lines, the threads share each one. */
     bool done = plan->group == 1 && t->walk.size < 2 * ax_free_threads() && n >= 16384
                     ? transform_groups(t, 0, t->walk.size)
-                    : ax_parallel(t->walk.size, cost * plan->group, transform_groups, t);
+                    : ax_parallel_interruptibly(t->walk.size, cost * plan->group, transform_groups, t);
     ax_return_fft_plan(plan);
     return done;
 }

@@ -21,11 +21,21 @@ static ax_plane factors_of(const ax_member *member) {
     return ax_padded(member->batch->dtype, member->a, member->batch->n);
 }
 
-/* Returns whether the matrix is singular. */
+static bool is_finite(double complex z) { return isfinite(creal(z)) && isfinite(cimag(z)); }
+
+/* Returns whether the matrix is singular. NaN or infinity anywhere reaches a pivot or the rest of the last one's row,
+ * and the factors are then all NaN. */
 static bool factor(const ax_member *member, ax_plane x) {
     const ax_batch *batch = member->batch;
-    ax_copy_matrix(batch->size, batch->m, batch->n, factors_of(member), x, AX_WHOLE);
-    return ax_factor_lu(batch->dtype, batch->m, batch->n, factors_of(member), pivots_of(member), member->spare);
+    ax_plane factors = factors_of(member);
+    ax_copy_matrix(batch->size, batch->m, batch->n, factors, x, AX_WHOLE);
+    bool singular = ax_factor_lu(batch->dtype, batch->m, batch->n, factors, pivots_of(member), member->spare);
+    for (int j = 0; batch->m && j < batch->n; j++)
+        if (!is_finite(ax_read_element(batch->dtype, ax_plane_from(factors, ax_min(j, batch->m - 1), j).data))) {
+            ax_set_nan(factors.data, batch->m * factors.row);
+            return false;
+        }
+    return singular;
 }
 
 static bool refuse_singular(void) {
@@ -35,13 +45,16 @@ static bool refuse_singular(void) {
 static bool solve_bundle(const ax_member *member) {
     const ax_bundle *bundle = &member->bundle;
     ax_dtype dtype = member->batch->dtype;
+    int64_t size = ax_itemsize(dtype), elements = bundle->n * bundle->sides;
     bool singular = false;
     ax_kernels.factoring[dtype].reduce_bundle(bundle);
+    ax_write_bundle(member, elements, bundle->b);
     for (int i = 0; i < bundle->n; i++)
-        for (int64_t lane = 0; lane < bundle->count; lane++)
-            singular |=
-                ax_read_real(dtype, bundle->a + i * (bundle->n + 1) * bundle->pitch + lane * ax_itemsize(dtype)) == 0;
-    ax_write_bundle(member, bundle->n * bundle->sides, bundle->b);
+        for (int64_t lane = 0; lane < bundle->count; lane++) {
+            double pivot = ax_read_real(dtype, bundle->a + i * (bundle->n + 1) * bundle->pitch + lane * size);
+            singular |= pivot == 0;
+            if (!isfinite(pivot)) ax_set_nan(member->outputs[0] + lane * elements * size, elements * size);
+        }
     return !singular || refuse_singular();
 }
 
@@ -205,16 +218,14 @@ static void write_determinant(const ax_member *member, int64_t place, double sig
     int64_t exponent = 0;
     for (int i = 0; i < batch->n; i++) {
         double complex pivot = normalised(ax_read_element(batch->dtype, pivots + i * step), &exponent);
-        product = pivot == 0 ? 0 : normalised(is_complex ? product * pivot : creal(product) * creal(pivot), &exponent);
-        if (pivot == 0) break;
+        product = normalised(is_complex ? product * pivot : creal(product) * creal(pivot), &exponent);
+        if (!is_finite(pivot)) product = __builtin_complex((double)NAN, (double)NAN);
+        if (product == 0) product = 0; /* with no sign */
     }
     if (batch->outputs.count == 2) {
         double magnitude = cabs(product), logarithm = log(magnitude) + exponent * M_LN2;
         ax_write_real(ax_real_of(batch->dtype), member->outputs[1] + place * (batch->size >> is_complex), logarithm);
-        if (isinf(magnitude) && !is_complex)
-            product = copysign(1, creal(product));
-        else if (magnitude != 0)
-            product /= magnitude;
+        if (magnitude != 0) product /= magnitude;
     } else {
         product = __builtin_complex(scalbln(creal(product), exponent), scalbln(cimag(product), exponent));
     }

@@ -17,7 +17,7 @@ typedef struct {
     ax_dtype dtype;
     ax_walk batch;
     ax_product first;
-    ax_product_kernel kernel; /* NULL if the products take turns on the whole pool */
+    ax_product_kernel kernel; /* NULL if each product is cut into tiles */
     bool is_transposed;
     int64_t slabs, depth, slab_bytes;
 } products;
@@ -37,7 +37,7 @@ static bool multiply_members(void *context, int64_t begin, int64_t end) {
         if (p.upper) ax_mirror_upper(ax_itemsize(all->dtype), p.n, p.c);
         if (++slab == all->slabs) slab = 0, ax_advance(&all->batch, &at);
     }
-    return true;
+    return all->kernel || ax_carry_on();
 }
 
 static ax_plane matrix_of(const ax_array *x) {
@@ -113,14 +113,14 @@ static bool multiply(ax_array *given_a, ax_array *given_b, ax_array *c) {
     }
     int64_t count = all.batch.size * all.slabs;
     double cost = ax_product_cost(c->dtype, &all.first) / all.slabs;
-    if (!slabs && cost >= AX_WORTH_THREADS &&
-        (count == 1 || (count < 4 * ax_free_threads() && count % ax_free_threads()))) {
-        all.kernel = NULL, all.is_transposed = false;
-        multiply_members(&all, 0, count);
-        return true;
-    }
-    all.kernel = ax_choose_product(c->dtype, &all.first, &all.is_transposed);
-    ax_parallel(count, cost, multiply_members, &all);
+    bool is_uneven = count == 1 || (count < 4 * ax_free_threads() && count % ax_free_threads());
+    bool takes_turns = !slabs && cost >= AX_WORTH_THREADS && is_uneven;
+    all.kernel = NULL, all.is_transposed = false;
+    if (!takes_turns && cost <= AX_LONG_PRODUCT)
+        all.kernel = ax_choose_product(c->dtype, &all.first, &all.is_transposed);
+    if (!(takes_turns ? multiply_members(&all, 0, count)
+                      : ax_parallel_interruptibly(count, cost, multiply_members, &all)))
+        return false;
     if (!slabs) return true;
     AX_LOCAL ax_array *total = ax_accumulate(AX_FOLD_SUM, slabs, &(ax_ints){1, {0}}, &c->dtype, false);
     if (total) memcpy(ax_data(c), ax_data(total), c->size * ax_itemsize(c->dtype));

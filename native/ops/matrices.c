@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "runtime/blas_gate.h"
+
 static bool check_matrices(ax_batch *batch, const ax_array *x, bool square) {
     if (x->ndim < 2) return ax_fail(AX_LINALG_ERROR, "needs at least 2 dimensions, not shape %s", AX_SHAPE(x));
     int64_t m = x->shape[x->ndim - 2], n = x->shape[x->ndim - 1];
@@ -54,6 +56,7 @@ static void aim(ax_member *member, const run *r, const ax_cursor *at) {
 }
 
 static bool run_members(void *context, int64_t begin, int64_t end) {
+    enum { WORK_MATRICES = 4 };
     const run *r = context;
     const ax_batch *batch = r->batch;
     int64_t m = batch->m, n = batch->n;
@@ -62,11 +65,14 @@ static bool run_members(void *context, int64_t begin, int64_t end) {
     if (!spare) return false;
     ax_member member = {batch, .a = a, .spare = spare};
     ax_cursor at;
-    for (ax_seek(&r->walk, begin, &at); begin < end; begin++, ax_advance(&r->walk, &at)) {
+    bool done = true;
+    if (batch->blas) ax_enter_blas(WORK_MATRICES * sizeof(double _Complex) * m * n);
+    for (ax_seek(&r->walk, begin, &at); done && begin < end; begin++, ax_advance(&r->walk, &at)) {
         aim(&member, r, &at);
-        if (!r->factorize(&member)) return false;
+        done = r->factorize(&member);
     }
-    return true;
+    ax_leave_blas();
+    return done;
 }
 
 static void fill_bundle(const ax_member *member, char *to, int64_t cols, ax_plane from, int64_t step) {
@@ -117,7 +123,8 @@ static bool run_in_bundles(run *r) {
     r->group = ax_min(ax_max(vectors, 1) * lanes, AX_LARGEST_BUNDLE);
     r->steps[0] = r->walk.strides[0][0], r->steps[1] = r->walk.strides[0][1];
     r->all = ax_block_dimension(&r->walk, 0, r->group);
-    return ax_parallel(r->walk.size, (double)r->group * batch->size * elements * (4 + batch->n), run_bundles, r);
+    return ax_parallel_interruptibly(r->walk.size, (double)r->group * batch->size * elements * (4 + batch->n),
+                                     run_bundles, r);
 }
 
 static bool run_all(ax_batch *batch, ax_batching batching, bool (*factorize)(const ax_member *)) {
@@ -139,7 +146,7 @@ static bool run_all(ax_batch *batch, ax_batching batching, bool (*factorize)(con
     if (batching == AX_IN_BUNDLES) return run_in_bundles(&r);
     double area = (double)batch->m * (batch->n + batch->sides);
     double cost = 20000 + area * (AX_COST_SCALAR + batch->size * ax_min(batch->m, batch->n));
-    return ax_parallel(r.walk.size, cost, run_members, &r);
+    return ax_parallel_interruptibly(r.walk.size, cost, run_members, &r);
 }
 
 ax_results ax_run_batch(ax_batch *batch, ax_batching batching, bool (*factorize)(const ax_member *)) {

@@ -8,6 +8,11 @@ static bool qr_member(const ax_member *member) {
     ax_plane q = ax_padded(batch->dtype, member->spare, m);
     ax_reflectors r = {batch->dtype,          batch->blas, k, m, ax_load_columns(member, m, n, member->x),
                        q.data + width * q.row};
+    if (m && !ax_check_finite(batch->dtype, n, m, r.rows, false, &(bool){false})) {
+        ax_set_nan(member->outputs[0], m * width * batch->size),
+            ax_set_nan(member->outputs[1], width * n * batch->size);
+        return true;
+    }
     if (!ax_factor_qr(&r, n)) return false;
     ax_write_matrix(member, 1, width, n, ax_transposed(r.rows));
     ax_keep_triangle(width, n, ax_by_rows(batch, member->outputs[1], n), true);

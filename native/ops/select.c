@@ -85,7 +85,8 @@ ax_array *ax_ranked(const ax_array *x, const ax_array *ranks) {
         selecting s = {in, places, out, .n = x->shape[last], .count = ranks->shape[last]};
         ax_plan_walk(&s.walk, last, x->shape, 3, (const int64_t *[]){out->strides, in->strides, places->strides},
                      false);
-        if (!ax_parallel(s.walk.size, 2.0 * AX_COST_SCALAR * (s.n + s.count), select_lines, &s)) return NULL;
+        if (!ax_parallel_interruptibly(s.walk.size, 2.0 * AX_COST_SCALAR * (s.n + s.count), select_lines, &s))
+            return NULL;
     }
     return ax_finish_as(ax_take(&out), x->dtype);
 }

@@ -126,7 +126,8 @@ static ax_array *sort_real(const ax_array *x, int axis, bool descending, bool in
         double cost = 4.0 * AX_COST_SCALAR * s.lines * n;
         ax_announce_work(cost * s.walk.size);
         bool takes_turns = s.walk.size < 2 * ax_free_threads() && n >= LONG_LINE;
-        if (!(takes_turns ? sort_groups(&s, 0, s.walk.size) : ax_parallel(s.walk.size, cost, sort_groups, &s)))
+        if (!(takes_turns ? sort_groups(&s, 0, s.walk.size)
+                          : ax_parallel_interruptibly(s.walk.size, cost, sort_groups, &s)))
             return NULL;
     }
     return ax_finish_as(ax_take(&out), indices ? AX_I64 : x->dtype);

@@ -9,13 +9,9 @@ static bool wrong_type(const char *expected, PyObject *object) {
 
 static const ax_array *array_of(PyObject *handle) { return ((py_handle *)handle)->array; }
 
-static bool is_live(PyObject *handle) {
-    return !((py_handle *)handle)->deleted || py_fail(AX_RUNTIME_ERROR, "the array was deleted by its delete() method");
-}
-
 bool py_array_argument(PyObject *object, const ax_array **slot, __attribute__((unused)) void *room) {
     *slot = py_is_array(object) ? array_of(object) : NULL;
-    return *slot ? is_live(object) : wrong_type("an array", object);
+    return *slot ? py_is_live(object) : wrong_type("an array", object);
 }
 
 static void read_integer(PyObject *object, ax_scalar *scalar) {
@@ -50,7 +46,7 @@ bool py_operand_argument(PyObject *object, const ax_operand **slot, void *room) 
     ax_operand *operand = room;
     *slot = operand;
     operand->array = py_is_array(object) ? array_of(object) : NULL;
-    if (operand->array) return is_live(object);
+    if (operand->array) return py_is_live(object);
     return py_read_number(object, &operand->scalar) || wrong_type("an array or a number", object);
 }
 
@@ -166,11 +162,6 @@ bool py_text_argument(PyObject *object, const char **slot, __attribute__((unused
     return strlen(*slot) == (size_t)length || py_fail(AX_VALUE_ERROR, "the string contains a null character");
 }
 
-static PyObject *const *key_parts(PyObject *const *key, Py_ssize_t *count) {
-    *count = PyTuple_Check(*key) ? PyTuple_GET_SIZE(*key) : 1;
-    return PyTuple_Check(*key) ? ((PyTupleObject *)*key)->ob_item : key;
-}
-
 static bool is_view_part(PyObject *part) { return PySlice_Check(part) || part == Py_None || part == Py_Ellipsis; }
 
 static bool read_key_part(PyObject *object, ax_key_part *part) {
@@ -189,7 +180,7 @@ static bool read_key_part(PyObject *object, ax_key_part *part) {
 
 bool py_key_argument(PyObject *object, const ax_key **slot, void *room) {
     Py_ssize_t count;
-    PyObject *const *parts = key_parts(&object, &count);
+    PyObject *const *parts = py_items(&object, &count);
     ax_key *key = room;
     *slot = key;
     if (count > AX_MAX_KEY) return py_fail(AX_INDEX_ERROR, "too many indices: %zd", count);
@@ -203,7 +194,7 @@ PY_FUNCTION(key_kind) {
     const ax_array *x;
     Py_ssize_t length, integers = 0;
     if (!py_expect_arguments(count, 2) || !py_array_argument(args[0], &x, NULL)) return NULL;
-    PyObject *const *parts = key_parts(&args[1], &length);
+    PyObject *const *parts = py_items(&args[1], &length);
     for (Py_ssize_t i = 0; i < length; i++) {
         if (PyLong_CheckExact(parts[i]))
             integers++;

@@ -2,7 +2,7 @@
 #include "python/bridge.h"
 
 static py_base *allocate(PyObject *device, PyObject *backend) {
-    py_base *base = (py_base *)PyType_GenericAlloc(&py_base_type, 0);
+    py_base *base = (py_base *)py_allocate(&py_base_type);
     if (base) base->device = Py_NewRef(device), base->backend = Py_NewRef(backend);
     return base;
 }
@@ -61,13 +61,8 @@ bool py_set_base_tracker(py_base *base, PyObject *tracker) {
 py_base *py_own_base(py_handle *handle) {
     if (!handle->base->borrowed) return handle->base;
     py_base *base = py_new_base(handle->base);
-    if (!base) return NULL;
-    /* The allocation can start a collection, and with it another thread that views this array too. */
-    if (handle->base->borrowed)
-        Py_SETREF(handle->base, base);
-    else
-        Py_DECREF(base);
-    return handle->base;
+    if (base) Py_SETREF(handle->base, base);
+    return base;
 }
 
 ax_array *py_without_storage(const ax_array *x) {
@@ -85,8 +80,8 @@ py_base *py_base_for_view(py_handle *parent) {
 py_memory *py_memory_of(py_handle *handle) {
     py_base *base = py_own_base(handle);
     if (!base || base->memory) return base ? base->memory : NULL;
-    if (!(base->memory = calloc(1, sizeof *base->memory))) return (py_memory *)PyErr_NoMemory();
-    base->memory->references = 1;
+    if (!(base->memory = ax_alloc_plain(sizeof *base->memory))) return (py_memory *)py_raise();
+    *base->memory = (py_memory){.references = 1};
     return base->memory;
 }
 

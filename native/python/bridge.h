@@ -32,11 +32,12 @@ typedef struct {
     py_base *base;
     PyObject *shape; /* made on first use */
     PyObject *weak_references;
-    bool is_root, deleted;
-    ax_storage *dropped; /* while a deleted array is being released */
+    py_base *deleted; /* set by `delete`, to the record of its device */
+    int users;        /* the running calls of the core that were given it */
+    bool is_root;
 } py_handle;
 
-extern PyTypeObject py_base_type, py_handle_type, py_saved_type;
+extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type;
 
 /* The objects that the Python layer lends the bridge, each under its field's name. */
 #define PY_EACH_HOOK(X)                                                                                                \
@@ -58,6 +59,20 @@ static inline bool py_is_exact_scalar(PyObject *object) {
            PyComplex_CheckExact(object);
 }
 
+/* The items of a tuple, or else the object alone. */
+static inline PyObject *const *py_items(PyObject *const *object, Py_ssize_t *count) {
+    *count = PyTuple_Check(*object) ? PyTuple_GET_SIZE(*object) : 1;
+    return PyTuple_Check(*object) ? ((PyTupleObject *)*object)->ob_item : object;
+}
+
+/* Up to CPython 3.11 an allocation can start a collection, and with it any Python code. This one does not. */
+static inline PyObject *py_allocate(PyTypeObject *type) {
+    bool was_collecting = PY_VERSION_HEX < 0x030c0000 && PyGC_Disable();
+    PyObject *object = type->tp_alloc(type, 0);
+    if (was_collecting) PyGC_Enable();
+    return object;
+}
+
 /* A function of the bridge module. */
 #define PY_FUNCTION(name)                                                                                              \
     PyObject *py_##name(__attribute__((unused)) PyObject *module, PyObject *const *args, Py_ssize_t count)
@@ -69,9 +84,16 @@ py_handle *py_first_handle(PyObject *const *args, Py_ssize_t count, Py_ssize_t e
 
 /* calls.c */
 
-/* Bracket a call of the core, which may then drop the GIL if its work is long. */
-void py_enter_core(void);
-void py_leave_core(void);
+/* The arguments of one call that are arrays, or tuples of them. */
+typedef struct py_used {
+    struct py_used *next;
+    PyObject *object;
+} py_used;
+
+/* Bracket a call of the core, which may then drop the GIL if its work is long. Leaving fails if the call was
+ * interrupted, and its result must be discarded. After entering, `py_stop_using` is due. */
+bool py_enter_core(const py_used *arrays);
+bool py_leave_core(void);
 void py_install_host_hooks(void);
 
 /* Raises the error in the core's record, and returns NULL. */
@@ -135,10 +157,17 @@ PY_FUNCTION(list_saved);
 bool py_hand_over_saved(py_handle *x); /* gives the graphs that saved `x` a handle of their own */
 
 /* deletion.c */
-extern Py_ssize_t py_running_calls;   /* of the core, on all threads */
-extern PyObject *py_awaiting_release; /* a list of deleted arrays, or NULL */
-void py_release_deleted(void);
+static inline bool py_is_live(PyObject *handle) {
+    return !((py_handle *)handle)->deleted || py_fail(AX_RUNTIME_ERROR, "the array was deleted by its delete() method");
+}
+
+bool py_start_using(const py_used *arrays); /* fails if one was deleted while later arguments were read */
+void py_stop_using(const py_used *arrays);
 PY_FUNCTION(delete);
+
+/* stack.c */
+uintptr_t py_find_stack_end(void); /* of this thread; never 0 */
+bool py_check_stack(uintptr_t end);
 
 /* dispatch.c */
 PY_FUNCTION(backend_for_arrays);

@@ -54,8 +54,8 @@ PY_FUNCTION(from_buffer) {
     if (!PyObject_CheckBuffer(args[0])) return Py_NewRef(Py_None);
     int device = py_to_int_or_device(args[1]);
     if (PyErr_Occurred()) return NULL;
-    Py_buffer *view = malloc(sizeof *view);
-    if (!view) return PyErr_NoMemory();
+    Py_buffer *view = ax_alloc_plain(sizeof *view);
+    if (!view) return py_raise();
     if (PyObject_GetBuffer(args[0], view, PyBUF_RECORDS_RO) < 0) {
         free(view);
         return NULL;

@@ -1,11 +1,22 @@
 /* What surrounds a call of the core: the GIL, the host's hooks, and errors. */
 #include "python/bridge.h"
 
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtime/blas_gate.h"
 #include "runtime/host.h"
+#include "runtime/threads.h"
+
+enum { SIGNAL_NANOSECONDS = 50000000 }; /* ten times as long as a busy Python thread keeps the GIL */
 
 static _Thread_local struct {
     bool inside;
     PyThreadState *saved; /* set while the GIL is dropped */
+    int64_t dropped_at;
+    bool is_stopped; /* by an exception, which is set */
+    uintptr_t stack_end;
 } call;
 
 static void take_gil(void) {
@@ -15,23 +26,44 @@ static void take_gil(void) {
     if (saved) PyEval_RestoreThread(saved);
 }
 
-void py_enter_core(void) {
-    call.inside = true;
-    py_running_calls++;
+bool py_enter_core(const py_used *arrays) {
+    if (!call.stack_end) call.stack_end = py_find_stack_end();
+    return call.inside = py_check_stack(call.stack_end) && py_start_using(arrays);
 }
 
-void py_leave_core(void) {
+bool py_leave_core(void) {
     take_gil();
-    if (--py_running_calls == 0 && py_awaiting_release) {
-        ax_error error = *ax_last_error(); /* the release can run Python code, and that other ops */
-        py_release_deleted();
-        *ax_last_error() = error;
-    }
+    if (!call.is_stopped) return true;
+    return call.is_stopped = *ax_interruption() = false;
 }
 
 /* The caller's references keep the operands alive meanwhile. */
 static void drop_gil(void) {
-    if (call.inside && !call.saved) call.saved = PyEval_SaveThread();
+    if (call.inside && !call.saved) call.saved = PyEval_SaveThread(), call.dropped_at = ax_nanoseconds();
+}
+
+/* Python handles signals on this thread alone. */
+static bool is_main_thread(void) {
+#if defined(__APPLE__)
+    return pthread_main_np();
+#else
+    return syscall(SYS_gettid) == getpid();
+#endif
+}
+
+static bool handle_signals(void) {
+    if (!call.saved || ax_nanoseconds() < call.dropped_at + SIGNAL_NANOSECONDS) return false;
+    call.dropped_at = ax_nanoseconds();
+    if (!is_main_thread()) return false;
+    bool was_in_blas = ax_leave_blas(); /* a thread that holds the GIL may be waiting to fork */
+    pid_t process = getpid();
+    take_gil();
+    if (PyErr_CheckSignals() == 0 && getpid() != process)
+        (void)py_fail(AX_RUNTIME_ERROR, "a signal's handler forked during this call, which cannot go on in the child");
+    call.is_stopped = PyErr_Occurred(), call.inside = true;
+    drop_gil();
+    if (was_in_blas) ax_enter_blas(0);
+    return call.is_stopped;
 }
 
 static const char *blas_path(void) {
@@ -42,7 +74,7 @@ static const char *blas_path(void) {
     return path ? PyBytes_AsString(path) : ax_null(AX_IMPORT_ERROR, "cannot find the bundled OpenBLAS");
 }
 
-void py_install_host_hooks(void) { ax_host = (ax_host_hooks){drop_gil, blas_path}; }
+void py_install_host_hooks(void) { ax_host = (ax_host_hooks){drop_gil, handle_signals, blas_path}; }
 
 PyObject *py_raise(void) {
     if (PyErr_Occurred()) return NULL; /* a hook raised, and knows the cause better */

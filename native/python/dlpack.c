@@ -118,8 +118,8 @@ PY_FUNCTION(to_capsule) {
     if (!py_expect_arguments(count, 3) || !py_array_argument(args[0], &given, NULL)) return NULL;
     if (!ax_require_data(given)) return py_raise();
     AX_LOCAL ax_array *x = ax_alias(given);
-    export *e = x ? malloc(sizeof *e + x->ndim * sizeof *e->strides) : NULL;
-    if (!e) return PyErr_NoMemory();
+    export *e = x ? ax_alloc_plain(sizeof *e + x->ndim * sizeof *e->strides) : NULL;
+    if (!e) return py_raise();
     for (int i = 0; i < x->ndim; i++) e->strides[i] = x->strides[i] / ax_itemsize(x->dtype);
     dl_tensor tensor = {ax_data(x), DL_CPU,   0,          x->ndim, code_of(x->dtype), 8 * ax_itemsize(x->dtype),
                         1,          x->shape, e->strides, 0};

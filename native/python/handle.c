@@ -42,7 +42,7 @@ GETTER(base) { return Py_XNewRef(py_own_base(self)); }
 GETTER(tracker) { return Py_NewRef(self->base->tracker ? self->base->tracker : Py_None); }
 GETTER(strides) { return tuple_of(self->array->ndim, self->array->strides); }
 GETTER(offset) { return PyLong_FromLongLong(self->array->offset); }
-GETTER(deleted) { return PyBool_FromLong(self->deleted); }
+GETTER(deleted) { return PyBool_FromLong(self->deleted != NULL); }
 GETTER(is_root) { return PyBool_FromLong(self->is_root); }
 GETTER(version) { return PyLong_FromLongLong(self->base->memory ? self->base->memory->version : 0); }
 GETTER(read_only) { return PyBool_FromLong(self->array->read_only); }
@@ -80,8 +80,7 @@ PyTypeObject py_handle_type = {
 /* Results */
 
 PyObject *py_new_handle(ax_array *x, py_base *base, bool is_root) {
-    PyTypeObject *type = (PyTypeObject *)py_hooks.array_type;
-    py_handle *handle = x && base ? (py_handle *)type->tp_alloc(type, 0) : NULL;
+    py_handle *handle = x && base ? (py_handle *)py_allocate((PyTypeObject *)py_hooks.array_type) : NULL;
     if (!handle) {
         ax_release(x);
         Py_XDECREF(base);

@@ -3,6 +3,9 @@
 
 struct py_hooks py_hooks;
 
+/* threadpoolctl tells this library from others named `_core` by this symbol. */
+__attribute__((visibility("default"))) const bool arrayx_has_thread_pool = true;
+
 /* set_hook(name, object) */
 static PY_FUNCTION(set_hook) {
     const char *given;
@@ -55,7 +58,7 @@ PyObject *py_new_bridge(void) {
     py_install_host_hooks();
     PyObject *module = PyType_Ready(&py_exporter_type) < 0 ? NULL : PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &py_base_type) < 0 || PyModule_AddType(module, &py_handle_type) < 0 ||
-                   PyModule_AddType(module, &py_saved_type) < 0))
+                   PyModule_AddType(module, &py_saved_type) < 0 || PyModule_AddType(module, &py_scope_type) < 0))
         Py_CLEAR(module);
     return module;
 }

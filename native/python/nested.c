@@ -7,6 +7,7 @@ typedef struct {
     bool empty, foreign; /* foreign: it holds something other than lists, tuples and numbers */
     ax_kind kind;
     bool any_negative, any_top_bit;
+    PyObject *surveyed; /* a set, for lists that appear more than once; NULL if there is only one list */
     ax_dtype dtype;
     char *next;
 } nest;
@@ -21,10 +22,21 @@ static bool measure(nest *n, PyObject *object) {
         n->empty = (n->shape.items[n->shape.count] = PySequence_Fast_GET_SIZE(object)) == 0;
         if (!n->empty) object = PySequence_Fast_GET_ITEM(object, 0);
     }
-    /* Repeated references can describe far more elements than would fit, and the survey would visit them all. */
+    /* Repeated references can describe far more elements than would fit, and converting foreign items would take long
+     * to find that out. */
     AX_LOCAL ax_array *probe = n->shape.count > 1 ? ax_new(n->shape.count, n->shape.items, AX_BOOL, 0) : NULL;
     n->foreign = !n->empty && !PyLong_Check(object) && !PyFloat_Check(object) && !PyComplex_Check(object);
     return probe || n->shape.count < 2;
+}
+
+/* Returns 1 if a list has been met at this depth, 0 if not, and -1 on failure. */
+static int note_visit(nest *n, PyObject *list, int depth) {
+    if (!n->surveyed || Py_REFCNT(list) == 1) return 0;
+    Py_ssize_t before = PySet_GET_SIZE(n->surveyed);
+    PyObject *key = PyLong_FromSize_t((uintptr_t)list / sizeof(void *) * AX_MAX_DIMS + depth);
+    int status = key ? PySet_Add(n->surveyed, key) : -1;
+    Py_XDECREF(key);
+    return status < 0 ? -1 : PySet_GET_SIZE(n->surveyed) == before;
 }
 
 static bool survey(nest *n, PyObject *object, int depth) {
@@ -42,6 +54,8 @@ static bool survey(nest *n, PyObject *object, int depth) {
         n->any_top_bit |= scalar.kind == AX_INTEGER && !scalar.huge && !scalar.negative && scalar.bits > INT64_MAX;
         return true;
     }
+    int visit = note_visit(n, object, depth);
+    if (visit) return visit > 0;
     PyObject **items = PySequence_Fast_ITEMS(object);
     for (int64_t i = 0; !n->foreign && i < n->shape.items[depth]; i++)
         if ((i == 0 || items[i] != items[i - 1]) && !survey(n, items[i], depth + 1)) return false;
@@ -72,7 +86,10 @@ PY_FUNCTION(from_nested) {
     int device = py_to_int_or_device(args[2]);
     if (PyErr_Occurred()) return NULL;
     nest n = {0};
-    if (!measure(&n, args[0]) || (!n.foreign && !survey(&n, args[0], 0))) return py_raise();
+    if (!measure(&n, args[0]) || (n.shape.count > 1 && !(n.surveyed = PySet_New(NULL)))) return py_raise();
+    bool is_regular = n.foreign || survey(&n, args[0], 0);
+    Py_XDECREF(n.surveyed);
+    if (!is_regular) return py_raise();
     if (n.foreign) return Py_NewRef(Py_None);
     n.dtype = dtype ? *dtype : inferred_dtype(&n);
     AX_LOCAL ax_array *out = ax_new(n.shape.count, n.shape.items, n.dtype, device);
@@ -85,7 +102,7 @@ PY_FUNCTION(from_nested) {
 
 static PyObject *list_from(const ax_array *x, int axis, int64_t offset) {
     if (axis == x->ndim) return py_from_scalar(ax_load_scalar(ax_data(x) + offset, x->dtype));
-    PyObject *list = PyList_New(x->shape[axis]);
+    PyObject *list = PyErr_CheckSignals() < 0 ? NULL : PyList_New(x->shape[axis]);
     for (int64_t i = 0; list && i < x->shape[axis]; i++) {
         PyObject *item = list_from(x, axis + 1, offset + i * x->strides[axis]);
         PyList_SET_ITEM(list, i, item);

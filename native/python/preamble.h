@@ -4,10 +4,30 @@
  * This leans on the text that cffi emits, so pyproject.toml pins the version that builds the core. */
 #include "python/bridge.h"
 
+/* cffi gives each wrapper that takes pointers a list, for its copies of large arguments. Here it lists the arrays. */
+#define _cffi_freeme_s py_used
+#define _cffi_free_array_arguments py_stop_using
+
+/* These stand in for the variables in a wrapper that lacks them. */
+static py_used *const large_args_free;
+static const int result;
+
+static inline void discard_array(ax_array *const *x) { ax_release(*x); }
+static inline void discard_results(const ax_results *results) {
+    for (int i = 0; i < results->count; i++) ax_release(results->items[i]);
+}
+static inline void discard_nothing(__attribute__((unused)) const void *value) {}
+
 #undef Py_BEGIN_ALLOW_THREADS
 #undef Py_END_ALLOW_THREADS
-#define Py_BEGIN_ALLOW_THREADS py_enter_core();
-#define Py_END_ALLOW_THREADS py_leave_core();
+#define Py_BEGIN_ALLOW_THREADS                                                                                         \
+    if (!py_enter_core(large_args_free)) return NULL;
+#define Py_END_ALLOW_THREADS                                                                                           \
+    if (!py_leave_core()) {                                                                                            \
+        _Generic(result, ax_array *: discard_array, ax_results: discard_results, default: discard_nothing)(&result);   \
+        py_stop_using(large_args_free);                                                                                \
+        return NULL;                                                                                                   \
+    }
 
 #undef _cffi_restore_errno
 #undef _cffi_save_errno
@@ -29,12 +49,24 @@
         const char *: py_text_argument,                                                                                \
         const ax_key *: py_key_argument)(object, slot, room)
 
+#define HOLDS_ARRAYS(slot)                                                                                             \
+    _Generic(*(slot),                                                                                                  \
+        const ax_array *: true,                                                                                        \
+        const ax_arrays *: true,                                                                                       \
+        const ax_operand *: ((ax_operand *)room)->array != NULL,                                                       \
+        default: false)
+
 #undef _cffi_prepare_pointer_call_argument
 #undef _cffi_convert_array_argument
 #define _cffi_prepare_pointer_call_argument(type, object, cast_slot)                                                   \
     ({                                                                                                                 \
         void *room = alloca(sizeof **(DROP_CAST cast_slot));                                                           \
-        CONVERT(object, DROP_CAST cast_slot) ? 0 : -1;                                                                 \
+        bool converted = CONVERT(object, DROP_CAST cast_slot);                                                         \
+        if (converted && HOLDS_ARRAYS(DROP_CAST cast_slot)) {                                                          \
+            py_used *used = alloca(sizeof *used);                                                                      \
+            *used = (py_used){large_args_free, object}, large_args_free = used;                                        \
+        }                                                                                                              \
+        converted ? 0 : -1;                                                                                            \
     })
 #define _cffi_convert_array_argument(...) (-1)
 

@@ -49,7 +49,7 @@ PyTypeObject py_saved_type = {
 PY_FUNCTION(save) {
     py_handle *x = py_first_handle(args, count, 1);
     py_memory *memory = x ? py_memory_of(x) : NULL;
-    py_saved *saved = memory ? (py_saved *)PyType_GenericAlloc(&py_saved_type, 0) : NULL;
+    py_saved *saved = memory ? (py_saved *)py_allocate(&py_saved_type) : NULL;
     if (!saved) return NULL;
     saved->value = Py_NewRef(x);
     saved->link = &memory->saved;

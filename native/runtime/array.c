@@ -8,11 +8,28 @@ enum { INLINE_BYTES = 4096 };
 
 _Static_assert(sizeof(ax_storage) <= AX_ALIGNMENT, "inline bytes start one alignment unit after the record");
 
+/* An import may be of an export of an import, and so on without limit. Such a chain is released in a loop. */
+static void release_foreign(ax_storage *storage) {
+    static _Thread_local ax_storage *waiting;
+    static _Thread_local bool is_releasing;
+    storage->next = waiting, waiting = storage;
+    if (is_releasing) return;
+    for (is_releasing = true; (storage = waiting); ax_free(storage)) {
+        waiting = storage->next;
+        storage->release(storage->owner);
+    }
+    is_releasing = false;
+}
+
 void ax_release_storage(ax_storage *storage) {
     if (!storage) return;
     /* A sole owner need not pay for an atomic update. */
     if (atomic_load_explicit(&storage->references, memory_order_acquire) > 1 && --storage->references > 0) return;
-    if (storage->release) storage->release(storage->owner);
+    if (storage->release && storage->release != ax_free) {
+        release_foreign(storage);
+        return;
+    }
+    ax_free(storage->owner);
     ax_free(storage);
 }
 
@@ -54,8 +71,8 @@ void ax_row_major_strides(int ndim, const int64_t *shape, int64_t itemsize, int6
 }
 
 static ax_array *new_descriptor(int ndim, const int64_t *shape, const int64_t *strides, ax_dtype dtype, int device) {
-    ax_array *x = malloc(sizeof *x + 2 * ndim * sizeof(int64_t));
-    if (!x) return ax_null(AX_MEMORY_ERROR, "unable to allocate an array descriptor");
+    ax_array *x = ax_alloc_plain(sizeof *x + 2 * ndim * sizeof(int64_t));
+    if (!x) return NULL;
     int64_t *dims = (int64_t *)(x + 1);
     *x = (ax_array){.size = 1, .shape = dims, .strides = dims + ndim, .ndim = ndim, .dtype = dtype, .device = device};
     for (int i = 0; i < ndim; i++) {
@@ -69,7 +86,7 @@ static ax_array *new_descriptor(int ndim, const int64_t *shape, const int64_t *s
 static ax_storage *foreign_storage(void *bytes, void (*release)(void *), void *owner) {
     ax_storage *storage = ax_alloc(sizeof *storage);
     if (storage)
-        *storage = (ax_storage){1, bytes, release, owner};
+        *storage = (ax_storage){1, bytes, release, owner, NULL};
     else
         release(owner);
     return storage;
@@ -81,7 +98,7 @@ static ax_storage *new_storage(int64_t bytes, void *(*allocate)(int64_t)) {
         return block ? foreign_storage(block, ax_free, block) : NULL;
     }
     ax_storage *storage = allocate(AX_ALIGNMENT + bytes);
-    if (storage) *storage = (ax_storage){1, (char *)storage + AX_ALIGNMENT, NULL, NULL};
+    if (storage) *storage = (ax_storage){1, (char *)storage + AX_ALIGNMENT, NULL, NULL, NULL};
     return storage;
 }
 

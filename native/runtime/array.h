@@ -10,11 +10,12 @@
 #include "runtime/error.h"
 #include "runtime/memory.h"
 
-typedef struct {
+typedef struct ax_storage {
     atomic_int_fast64_t references;
     char *bytes;
     void (*release)(void *owner); /* for memory that belongs to another library */
     void *owner;
+    struct ax_storage *next; /* while it waits to be released */
 } ax_storage;
 
 struct ax_array {

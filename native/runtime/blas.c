@@ -5,15 +5,15 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "runtime/blas_gate.h"
 #include "runtime/error.h"
 #include "runtime/host.h"
+#include "runtime/memory.h"
 
 static struct {
     atomic_bool ready;
     pthread_mutex_t lock;
     ax_blas routines[4]; /* float32, float64, complex64, complex128 */
-    int (*get_threads)(void);
-    void (*set_threads)(int);
     char *(*describe)(void);
 } blas = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -27,9 +27,28 @@ static void *find(void *library, const char *prefix, const char *name, const cha
     return address;
 }
 
-static bool load(const char *path) {
+/* OpenBLAS starts a thread and maps a buffer for each CPU as it loads, unless the environment says otherwise. Other
+ * threads may be reading that, so it is replaced whole for a moment, by a copy that is never freed. */
+static void *open_without_threads(const char *path) {
+    extern char **environ;
+    static char **altered;
+    char **given = environ;
+    size_t count = 0;
+    while (given && given[count]) count++;
+    if (!(altered = ax_alloc_plain((count + 2) * sizeof *altered))) return NULL;
+    altered[0] = "OPENBLAS_NUM_THREADS=1", altered[count + 1] = NULL;
+    for (size_t i = 0; i < count; i++) altered[i + 1] = given[i];
+    environ = altered;
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library) return ax_fail(AX_IMPORT_ERROR, "cannot load the bundled OpenBLAS (%s); reinstall arrayx", dlerror());
+    environ = given;
+    return library ? library
+                   : ax_null(AX_IMPORT_ERROR, "cannot load the bundled OpenBLAS (%s); reinstall arrayx", dlerror());
+}
+
+static bool load(const char *path) {
+    enum { LOADED_BYTES = 100 << 20 }; /* the library and its first buffers take 87 MiB on x86-64 */
+    void *library = ax_require_memory(LOADED_BYTES).count == 0 ? open_without_threads(path) : NULL;
+    if (!library) return false;
     bool complete = true;
     for (int i = 0; i < 4; i++) {
         const char *letter = (const char *[]){"s", "d", "c", "z"}[i];
@@ -42,10 +61,15 @@ static bool load(const char *path) {
     }
 #define FIND_DOUBLE(name) (ax_tridiagonal_blas.name = find(library, "d", #name, "_", &complete))
     FIND_DOUBLE(sterf), FIND_DOUBLE(steqr), FIND_DOUBLE(laed2), FIND_DOUBLE(laed4);
-    blas.get_threads = find(library, "openblas_", "get_num_threads", "", &complete);
-    blas.set_threads = find(library, "openblas_", "set_num_threads", "", &complete);
     blas.describe = find(library, "openblas_", "get_config", "", &complete);
-    return complete;
+    void (*factor)(int *m, int *n, double *a, int *lda, int *pivots, int *info) =
+        find(library, "d", "getrf", "_", &complete);
+    if (!complete) return false;
+    /* This makes it map its first buffer now, while there is memory for one. */
+    int order = 2, pivots[2], info;
+    factor(&order, &order, (double[]){1, 0, 0, 1}, &order, pivots, &info);
+    ax_guard_blas();
+    return true;
 }
 
 const ax_blas *ax_open_blas(ax_dtype dtype) {
@@ -57,8 +81,6 @@ const ax_blas *ax_open_blas(ax_dtype dtype) {
         pthread_mutex_unlock(&blas.lock);
         if (!blas.ready) return NULL;
     }
-    /* Tools such as threadpoolctl find this copy too, and may have raised its count. */
-    if (blas.get_threads() != 1) blas.set_threads(1);
     return &blas.routines[dtype - AX_F32];
 }
 

@@ -47,6 +47,6 @@ static inline bool ax_converged(int info) {
     return info == 0 || ax_fail(AX_LINALG_ERROR, "the iteration did not converge");
 }
 
-/* Call before each region that uses BLAS, on the host's thread and before announcing long work. `dtype` is float32 or
- * wider. Returns NULL after recording an error. */
+/* Call on the host's thread, before announcing long work. The routines may then be used within `ax_enter_blas`. `dtype`
+ * is float32 or wider. Returns NULL after recording an error. */
 const ax_blas *ax_open_blas(ax_dtype dtype);

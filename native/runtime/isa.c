@@ -11,29 +11,32 @@ typedef struct {
     void (*install)(ax_kernel_table *);
 } isa;
 
-static bool always(void) { return true; }
-void ax_install_baseline(ax_kernel_table *);
+void ax_install_baseline(ax_kernel_table *), ax_install_avx2(ax_kernel_table *), ax_install_avx512(ax_kernel_table *);
+
+__attribute__((unused)) static bool always(void) { return true; }
 
 #if defined(__x86_64__)
 static bool has_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2") &&
            __builtin_cpu_supports("f16c");
 }
-static bool has_avx512(void) {
+__attribute__((unused)) static bool has_avx512(void) {
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 }
-void ax_install_avx2(ax_kernel_table *);
-void ax_install_avx512(ax_kernel_table *);
 #endif
 
 /* Best first. On Arm the baseline is NEON. */
 static const isa isas[] = {
-#if defined(__x86_64__)
+#if defined(AX_BUILT_avx512)
     {"avx512", has_avx512, ax_install_avx512},
+#endif
+#if defined(AX_BUILT_avx2)
     {"avx2", has_avx2, ax_install_avx2},
 #endif
+#if defined(AX_BUILT_baseline)
     {"baseline", always, ax_install_baseline},
+#endif
 };
 
 enum { ISA_COUNT = sizeof isas / sizeof *isas };

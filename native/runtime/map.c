@@ -133,7 +133,7 @@ static bool map_tiles(void *context, int64_t begin, int64_t end) {
     return true;
 }
 
-static void run_tiled(const ax_mapping *mapping, int operands, const ax_array *const *arrays) {
+static bool run_tiled(const ax_mapping *mapping, int operands, const ax_array *const *arrays, bool interruptibly) {
     tiling t;
     t.mapping = mapping;
     t.arrays = arrays;
@@ -150,7 +150,8 @@ static void run_tiled(const ax_mapping *mapping, int operands, const ax_array *c
     if (mapping && !choose_buffers(&t)) choose_tile(&t, widest, UNBUFFERED_BYTES), choose_buffers(&t);
     t.all_cols = ax_block_dimension(&t.walk, 0, t.cols);
     t.all_rows = ax_block_dimension(&t.walk, t.row_dim, t.rows);
-    ax_parallel(t.walk.size, (double)cost * arrays[0]->size / t.walk.size, mapping ? map_tiles : copy_tiles, &t);
+    return (interruptibly ? ax_parallel_interruptibly : ax_parallel)(
+        t.walk.size, (double)cost * arrays[0]->size / t.walk.size, mapping ? map_tiles : copy_tiles, &t);
 }
 
 /* Small dense operands and scalars need no plan. Returns false if the operands are not all such. */
@@ -180,7 +181,12 @@ static bool run_small(const ax_mapping *mapping, const ax_array *const *arrays) 
 }
 
 void ax_map(const ax_mapping *mapping, const ax_array *const *arrays) {
-    if (ax_has_work(arrays[0]) && !run_small(mapping, arrays)) run_tiled(mapping, mapping->inputs + 1, arrays);
+    if (ax_has_work(arrays[0]) && !run_small(mapping, arrays)) run_tiled(mapping, mapping->inputs + 1, arrays, false);
+}
+
+bool ax_map_interruptibly(const ax_mapping *mapping, const ax_array *const *arrays) {
+    return !ax_has_work(arrays[0]) || run_small(mapping, arrays) ||
+           run_tiled(mapping, mapping->inputs + 1, arrays, true);
 }
 
 void ax_copy_into(const ax_array *to, const ax_array *from) {
@@ -195,7 +201,7 @@ void ax_copy_into(const ax_array *to, const ax_array *from) {
         ax_copy_plane(size, 1, to->size, (ax_plane){ax_data(to), 0, size},
                       (ax_plane){ax_data(from), 0, from->size == 1 ? 0 : size});
     } else {
-        run_tiled(NULL, 2, arrays);
+        run_tiled(NULL, 2, arrays, false);
     }
 }
 

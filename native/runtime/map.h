@@ -16,6 +16,9 @@ typedef struct {
 void ax_map(const ax_mapping *mapping, const ax_array *const *arrays);
 void ax_copy_into(const ax_array *to, const ax_array *from);
 
+/* For a new output. Fails only if the call is interrupted. */
+bool ax_map_interruptibly(const ax_mapping *mapping, const ax_array *const *arrays);
+
 /* Whether `input` can be read element by element while `output` is being written. */
 bool ax_safe_to_read(const ax_array *input, const ax_array *output);
 

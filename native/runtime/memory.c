@@ -11,6 +11,14 @@
 #include "arrayx.h"
 #include "runtime/error.h"
 
+/* AddressSanitizer is told which bytes of a block are in use. */
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) (void)0
+#endif
+
 enum {
     MAPPED_FROM = 64 << 10, /* smaller blocks come from malloc, which recycles them well */
     HUGE_PAGE = 2 << 20,
@@ -42,6 +50,40 @@ static atomic_int_fast64_t cache_limit;
 static int64_t page_size, core_cache_bytes;
 static pthread_key_t room_key;
 
+void (*ax_empty_other_cache)(void);
+
+/* The attempts to let pass, the number to refuse after those, and how many have been. */
+static struct {
+    atomic_int_fast64_t passing, refusing, refused;
+} trial;
+
+int64_t ax_refuse_allocations(int64_t after, int64_t count) {
+    trial.passing = after;
+    trial.refusing = count;
+    return atomic_exchange(&trial.refused, 0);
+}
+
+static inline bool is_refused(void) {
+    return __builtin_expect(atomic_load_explicit(&trial.refusing, memory_order_relaxed) > 0, 0) &&
+           trial.passing-- <= 0 && trial.refusing-- > 0 && ++trial.refused;
+}
+
+/* Every allocation of the core passes here. */
+static inline void *obtain(void *(*attempt)(int64_t bytes), int64_t bytes) {
+    if (bytes >= 0 && bytes < INT64_MAX / 2) {
+        void *block = is_refused() ? NULL : attempt(bytes);
+        if (block) return block;
+        ax_empty_cache();
+        if (!is_refused() && (block = attempt(bytes))) return block;
+    }
+    return ax_null(AX_MEMORY_ERROR, "unable to allocate %" PRId64 " bytes (%.3g GiB)", bytes, bytes / 0x1p30);
+}
+
+static void unmap(mapping block) {
+    ASAN_UNPOISON_MEMORY_REGION(block.start, block.length);
+    munmap(block.start, block.length);
+}
+
 static void free_room(void *room) { munmap(room, AX_ROOM_BYTES); }
 
 static void lock_cache(void) { pthread_mutex_lock(&cache.lock); }
@@ -71,15 +113,13 @@ static mapping remove_slot(int slot) {
     return removed;
 }
 
-static void evict_oldest(void) {
-    mapping oldest = remove_slot(0);
-    munmap(oldest.start, oldest.length);
-}
+static void evict_oldest(void) { unmap(remove_slot(0)); }
 
 void ax_empty_cache(void) {
     lock_cache();
     while (cache.count) evict_oldest();
     unlock_cache();
+    if (ax_empty_other_cache) ax_empty_other_cache();
 }
 
 void ax_set_cache_limit(int64_t bytes) {
@@ -100,10 +140,11 @@ static void *take_cached(int64_t length) {
 }
 
 static void keep_or_unmap(mapping block) {
+    ASAN_POISON_MEMORY_REGION(block.start, block.length);
     lock_cache();
     if (block.length > cache_limit) {
         unlock_cache();
-        munmap(block.start, block.length);
+        unmap(block);
         return;
     }
     while (cache.count == CACHE_SLOTS || cache.bytes + block.length > cache_limit) evict_oldest();
@@ -112,11 +153,15 @@ static void keep_or_unmap(mapping block) {
     unlock_cache();
 }
 
+static void *map_as_given(int64_t length) {
+    void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return start == MAP_FAILED ? NULL : start;
+}
+
 static void *map_pages(int64_t length) {
     int64_t slack = length >= HUGE_PAGE ? HUGE_PAGE : 0;
-    char *start = mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED) return NULL;
-    if (!slack) return start;
+    char *start = map_as_given(length + slack);
+    if (!start || !slack) return start;
     int64_t skipped = -(uintptr_t)start % HUGE_PAGE;
     if (skipped) munmap(start, skipped);
     munmap(start + skipped + length, slack - skipped);
@@ -142,33 +187,29 @@ static void *try_alloc(int64_t bytes, bool zeroed) {
     if (!found.start) return NULL;
     char *block = (char *)found.start + sizeof(header);
     block += -(uintptr_t)block % AX_ALIGNMENT;
+    ASAN_POISON_MEMORY_REGION(found.start, found.mapped ? found.mapped : padded);
+    ASAN_UNPOISON_MEMORY_REGION((header *)block - 1, sizeof(header) + bytes);
     ((header *)block)[-1] = found;
-    return zeroed ? memset(block, 0, bytes) : block;
-}
-
-static void *alloc(int64_t bytes, bool zeroed) {
-    void *block = NULL;
-    if (bytes >= 0 && bytes < INT64_MAX / 2) {
-        block = try_alloc(bytes, zeroed);
-        if (!block) {
-            ax_empty_cache();
-            block = try_alloc(bytes, zeroed);
-        }
-    }
-    if (!block)
-        return ax_null(AX_MEMORY_ERROR, "unable to allocate %" PRId64 " bytes (%.3g GiB)", bytes, bytes / 0x1p30);
+    ASAN_POISON_MEMORY_REGION((header *)block - 1, sizeof(header));
     int64_t live = atomic_fetch_add_explicit(&live_bytes, bytes, memory_order_relaxed) + bytes;
     int_fast64_t peak = atomic_load_explicit(&peak_bytes, memory_order_relaxed);
     while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live)) continue;
-    return block;
+    return zeroed ? memset(block, 0, bytes) : block;
 }
 
-void *ax_alloc(int64_t bytes) { return alloc(bytes, false); }
+static void *try_unset(int64_t bytes) { return try_alloc(bytes, false); }
+static void *try_zeroed(int64_t bytes) { return try_alloc(bytes, true); }
+static void *try_plain(int64_t bytes) { return malloc(bytes); }
+static void *try_aligned(int64_t bytes) { return aligned_alloc(AX_ALIGNMENT, ax_round_up(bytes, AX_ALIGNMENT)); }
 
-void *ax_alloc_zeros(int64_t bytes) { return alloc(bytes, true); }
+void *ax_alloc(int64_t bytes) { return obtain(try_unset, bytes); }
+void *ax_alloc_zeros(int64_t bytes) { return obtain(try_zeroed, bytes); }
+void *ax_alloc_plain(int64_t bytes) { return obtain(try_plain, bytes); }
+void *ax_alloc_table(int64_t bytes) { return obtain(try_aligned, bytes); }
 
 void ax_free(void *block) {
     if (!block) return;
+    ASAN_UNPOISON_MEMORY_REGION((header *)block - 1, sizeof(header));
     header found = ((header *)block)[-1];
     atomic_fetch_sub_explicit(&live_bytes, found.bytes, memory_order_relaxed);
     if (found.mapped)
@@ -179,14 +220,24 @@ void ax_free(void *block) {
 
 bool ax_reserve_room(void) {
     if (ax_thread_room()) return true;
-    void *room = map_pages(AX_ROOM_BYTES);
-    if (!room) ax_empty_cache(), room = map_pages(AX_ROOM_BYTES);
-    if (room && pthread_setspecific(room_key, room) == 0) return true;
-    if (room) free_room(room);
+    void *room = obtain(map_pages, AX_ROOM_BYTES);
+    if (!room || pthread_setspecific(room_key, room) == 0) return room != NULL;
+    free_room(room);
     return ax_fail(AX_MEMORY_ERROR, "unable to allocate %d bytes for a thread to work in", AX_ROOM_BYTES);
 }
 
 char *ax_thread_room(void) { return pthread_getspecific(room_key); }
+
+ax_results ax_require_memory(int64_t bytes) {
+    void *start = obtain(map_as_given, bytes = ax_max(bytes, 1));
+    if (start) munmap(start, bytes);
+    return (ax_results){.count = start ? 0 : -1};
+}
+
+bool ax_can_map(int64_t bytes) {
+    void *start = map_as_given(bytes);
+    return start && munmap(start, bytes) == 0;
+}
 
 int64_t ax_cache_bytes(void) { return core_cache_bytes; }
 

@@ -6,9 +6,20 @@
 
 enum { AX_ALIGNMENT = 64 };
 
-/* Both return NULL after recording a MemoryError. */
+/* If memory runs out, the allocators empty the caches and try again. They then return NULL, and record a MemoryError.
+ */
 void *ax_alloc(int64_t bytes);
 void *ax_alloc_zeros(int64_t bytes);
+
+/* These blocks are not counted in the statistics, and go to `free`. A table is aligned. */
+void *ax_alloc_plain(int64_t bytes);
+void *ax_alloc_table(int64_t bytes);
+
+/* Whether another library could map so much now. */
+bool ax_can_map(int64_t bytes);
+
+/* If set, `ax_empty_cache` calls it. */
+extern void (*ax_empty_other_cache)(void);
 
 /* Accepts NULL. */
 void ax_free(void *block);

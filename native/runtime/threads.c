@@ -14,6 +14,7 @@
 enum {
     CHUNK_COST = 128 << 10,
     LONG_WORK = 2 << 20,
+    STEP_COST = 128 << 20, /* between two chances to stop */
     CHUNKS_PER_SHARE = 16,
     SPIN_NANOSECONDS = 200000, /* covers the Python code between two ops */
     SPINS_PER_YIELD = 256,
@@ -34,6 +35,7 @@ static struct {
     atomic_bool taken; /* one job at a time; its owner alone writes the fields down to `workers` */
     ax_task task;
     void *context;
+    atomic_bool *interruption;
     int64_t chunk;
     bool backwards;
     int threads;
@@ -78,7 +80,7 @@ static void relax(unsigned spins) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
+int64_t ax_nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
@@ -99,10 +101,10 @@ static void work_through_shares(int own) {
 }
 
 static unsigned await_change(unsigned seen, bool spin) {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    int64_t deadline = ax_nanoseconds() + SPIN_NANOSECONDS;
     for (unsigned spins = 1; spin && pool.epoch == seen; spins++) {
         relax(spins);
-        if (spins % SPINS_PER_YIELD == 0) spin = nanoseconds() < deadline;
+        if (spins % SPINS_PER_YIELD == 0) spin = ax_nanoseconds() < deadline;
     }
     if (pool.epoch == seen) {
         pthread_mutex_lock(&pool.lock);
@@ -120,7 +122,10 @@ static void *serve(void *argument) {
         seen = await_change(seen, own < thread_count);
         if (seen % 2 == 0 || !ax_reserve_room()) continue;
         pool.inside++;
-        if (pool.epoch == seen && own < pool.threads) work_through_shares(own);
+        if (pool.epoch == seen && own < pool.threads) {
+            ax_follow_interruption(pool.interruption);
+            work_through_shares(own);
+        }
         pool.inside--;
     }
     return NULL;
@@ -142,10 +147,35 @@ static void start_workers(int wanted) {
     pthread_attr_destroy(&attributes);
 }
 
+/* A task that is given its items some at a time. */
+typedef struct {
+    int64_t step;
+    ax_task task;
+    void *context;
+} stepping;
+
+static bool run_steps(void *context, int64_t begin, int64_t end) {
+    const stepping *s = context;
+    for (; begin < end; begin += s->step)
+        if (!ax_carry_on() || !s->task(s->context, begin, begin + ax_min(s->step, end - begin))) return false;
+    return true;
+}
+
+/* A worker's last chunk can be a whole factorization, so a long wait sleeps. */
+static void await_workers(bool is_interruptible) {
+    enum { PATIENT_SPINS = 1 << 16 };
+    for (unsigned spins = 1; pool.inside && spins < PATIENT_SPINS; spins++) relax(spins);
+    while (pool.inside) {
+        if (is_interruptible) ax_carry_on();
+        nanosleep(&(struct timespec){0, 50000}, NULL);
+    }
+}
+
 static bool run_on_pool(int threads, int64_t count, int64_t chunk, ax_task task, void *context) {
     if (pool.workers < threads - 1) start_workers(threads - 1);
     pool.task = task;
     pool.context = context;
+    pool.interruption = ax_interruption();
     pool.chunk = chunk;
     pool.threads = threads;
     pool.backwards = !pool.backwards;
@@ -162,8 +192,8 @@ static bool run_on_pool(int threads, int64_t count, int64_t chunk, ax_task task,
         pthread_mutex_unlock(&pool.lock);
     }
     work_through_shares(0);
-    pool.epoch++;
-    for (unsigned spins = 1; pool.inside; spins++) relax(spins);
+    pool.epoch += pool.epoch % 2; /* a signal's handler may have forked, which closed the job */
+    await_workers(task == run_steps);
     bool failed = pool.failed;
     if (failed) *ax_last_error() = pool.error;
     pool.taken = false;
@@ -184,6 +214,11 @@ bool ax_parallel(int64_t count, double cost_each, ax_task task, void *context) {
     if (threads < 2 || pool.taken || atomic_exchange(&pool.taken, true)) return task(context, 0, count);
     int64_t chunk = ax_max((int64_t)(CHUNK_COST / cost_each), ax_ceil_div(count, threads * CHUNKS_PER_SHARE));
     return run_on_pool(threads, count, chunk, task, context);
+}
+
+bool ax_parallel_interruptibly(int64_t count, double cost_each, ax_task task, void *context) {
+    if (count * cost_each < LONG_WORK) return ax_parallel(count, cost_each, task, context);
+    return ax_parallel(count, cost_each, run_steps, &(stepping){1 + STEP_COST / cost_each, task, context});
 }
 
 typedef struct {

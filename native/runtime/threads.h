@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "runtime/interrupt.h"
+
 /* Does the items from `begin` up to `end`. Returns false after recording an error. */
 typedef bool (*ax_task)(void *context, int64_t begin, int64_t end);
 
@@ -20,7 +22,10 @@ enum {
  * task's error in this thread's record, if any failed. */
 bool ax_parallel(int64_t count, double cost_each, ax_task task, void *context);
 
-/* The same with one call for each thread, for a task that has a large cost for each call. */
+/* The same, but it also fails if the call is interrupted, and may then have left items undone. See interrupt.h. */
+bool ax_parallel_interruptibly(int64_t count, double cost_each, ax_task task, void *context);
+
+/* As `ax_parallel`, with one call for each thread, for a task that has a large cost for each call. */
 bool ax_parallel_in_shares(int64_t count, double cost_each, ax_task task, void *context);
 
 /* Lets the host run other threads if the work about to be done on this one is long. */
@@ -28,3 +33,5 @@ void ax_announce_work(double cost);
 
 /* How many threads an `ax_parallel` from here could use: 1 inside a task that is on the pool. */
 int ax_free_threads(void);
+
+int64_t ax_nanoseconds(void);

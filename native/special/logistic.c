@@ -9,7 +9,10 @@ double ax_expit(double x) {
 double ax_log_expit(double x) { return x < 0 ? x - log1p(exp(x)) : -log1p(exp(-x)); }
 
 /* Around the zero, 2x - 1 is exact and the odds are not. */
-double ax_logit(double x) { return x > 0.25 && x < 0.75 ? 2 * atanh(2 * x - 1) : log(x / (1 - x)); }
+double ax_logit(double x) {
+    if (!(x >= 0 && x <= 1)) return NAN;
+    return x > 0.25 && x < 0.75 ? 2 * atanh(2 * x - 1) : log(x / (1 - x));
+}
 
 double ax_xlogy(double x, double y) { return x == 0 && !isnan(y) ? 0 : x * log(y); }
 

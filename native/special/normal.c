@@ -49,7 +49,7 @@ static wide far_ratio(wide x) {
     return -x / sum;
 }
 
-double ax_ndtr(double x) { return cumulative(x); }
+double ax_ndtr(double x) { return x > 9 ? 1 : x < -39 ? 0 : cumulative(x); }
 
 double ax_log_ndtr(double x) {
     if (x < FAR_TAIL) return log_density(x) - logl(far_ratio(x));

@@ -9,7 +9,7 @@ import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from arrayx import _dispatch, autograd, fft, linalg, ops  # noqa: F401 (importing _dispatch installs the slow path)
+from arrayx import _dispatch, _thread_limits, autograd, fft, linalg, ops  # noqa: F401 (the first two install hooks)
 from arrayx._array import Array
 from arrayx._conversion import asarray, from_dlpack
 from arrayx._dtypes import (
@@ -41,7 +41,15 @@ from arrayx._numpy.padding import pad
 from arrayx._numpy.quantiles import median, nanquantile, quantile
 from arrayx._numpy.reductions import cumprod, cumsum, nanmax, nanmean, nanmin, nanstd, nansum, nanvar
 from arrayx._printing import get_printoptions, set_printoptions
-from arrayx._runtime import empty_cache, get_num_threads, memory_stats, set_cache_limit, set_num_threads
+from arrayx._runtime import (
+    are_deterministic_algorithms_enabled,
+    empty_cache,
+    get_num_threads,
+    memory_stats,
+    set_cache_limit,
+    set_num_threads,
+    use_deterministic_algorithms,
+)
 from arrayx._scattering import bincount, put, put_along_axis, scatter, scatter_add, top_k
 from arrayx._standard.creation import empty_like, full, full_like, linspace, meshgrid, ones_like, tril, triu, zeros_like
 from arrayx._standard.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
@@ -233,6 +241,7 @@ __all__ = [
     "arctan",
     "arctan2",
     "arctanh",
+    "are_deterministic_algorithms_enabled",
     "argmax",
     "argmin",
     "argsort",
@@ -453,6 +462,7 @@ __all__ = [
     "unique_inverse",
     "unique_values",
     "unstack",
+    "use_deterministic_algorithms",
     "value_and_grad",
     "var",
     "vecdot",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from arrayx import _export, _indexing, _pickling, _printing, ops
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
-from arrayx._errors import error
+from arrayx._errors import error, shown
 from arrayx._ffi import Handle, backend_for_arrays, backend_for_write, delete, key_kind, set_hook, to_nested
 from arrayx._indexing import ELEMENT, VIEW
 from arrayx._levels import concrete, detach, is_batched
@@ -44,13 +44,15 @@ class Array(NumPyMethods):
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         """Return the `arrayx` module, which serves every version of the standard."""
         if api_version is not None and api_version not in API_VERSIONS:
-            raise error(ValueError, f"version {api_version!r} is not supported; use one of {', '.join(API_VERSIONS)}")
+            raise error(
+                ValueError, f"version {shown(api_version)} is not supported; use one of {', '.join(API_VERSIONS)}"
+            )
         return sys.modules["arrayx"]
 
     def to_device(self, device: DeviceLike, /, *, stream: Any = None) -> Array:
         """Return a copy on `device`, or this array if it is there already."""
         if stream is not None:
-            raise error(ValueError, f"stream must be None, not {stream!r}")
+            raise error(ValueError, f"stream must be None, not {shown(stream)}")
         return adapt(self, None, Device(device), None)
 
     def delete(self) -> None:

@@ -6,10 +6,19 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._errors import AxisError, error
+from arrayx._errors import AxisError, error, shown
+from arrayx._ffi import lib
 
 if TYPE_CHECKING:
     from arrayx._array import Array
+
+_MANY_OBJECTS, _OBJECT_BYTES = 1 << 16, 64
+
+
+def require_objects(count: int) -> None:
+    """Raise `MemoryError` now if so many Python objects could not be made, rather than after making most of them."""
+    if count > _MANY_OBJECTS:
+        lib.ax_require_memory(count * _OBJECT_BYTES)
 
 
 def as_int(value: Any) -> int:
@@ -18,10 +27,17 @@ def as_int(value: Any) -> int:
     return operator.index(value)
 
 
+def as_tuple(items: Any) -> tuple[Any, ...]:
+    """Return the items of a sequence. One that only claims a huge length, as a range can, fails at once."""
+    if not isinstance(items, tuple | list):
+        require_objects(len(items))
+    return tuple(items)
+
+
 def as_ints(values: Any) -> tuple[int, ...]:
     """Return one integer, or a sequence of them, as a tuple."""
     is_sequence = hasattr(values, "__len__") and getattr(values, "ndim", 1) != 0
-    return tuple(map(as_int, values)) if is_sequence else (as_int(values),)
+    return tuple(map(as_int, as_tuple(values))) if is_sequence else (as_int(values),)
 
 
 def resolve_axis(axis: Any, ndim: int) -> int:
@@ -55,4 +71,4 @@ def require_matrices(x: Array) -> None:
 
 def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if not isinstance(value, str | int | float | None) or value not in choices:
-        raise error(ValueError, f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        raise error(ValueError, f"{name} must be one of {', '.join(map(repr, choices))}, not {shown(value)}")

@@ -6,7 +6,7 @@ import builtins
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from arrayx._errors import error, suggestion
+from arrayx._errors import error, shown, suggestion
 from arrayx._ffi import lib, set_hook
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def as_dtype(given: DTypeLike) -> DType:
         return given
     name = _name_of(given)
     if name is None:
-        raise error(TypeError, f"expected a dtype such as arrayx.float32, not {type(given).__name__} {given!r:.60}")
+        raise error(TypeError, f"expected a dtype such as arrayx.float32, not {type(given).__name__} {shown(given)}")
     if name not in _BY_NAME:
         raise error(TypeError, f"arrayx has no dtype {name!r}.{suggestion(name, _BY_NAME)}")
     return _BY_NAME[name]

@@ -8,9 +8,9 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import as_int
+from arrayx._axes import as_int, as_tuple
 from arrayx._conversion import as_arrays, asarray
-from arrayx._errors import error
+from arrayx._errors import error, shown
 from arrayx._numpy.results import deliver
 from arrayx._standard.data_types import result_type
 from arrayx._standard.manipulation import moveaxis
@@ -37,10 +37,10 @@ def _read_labels(text: str) -> list[Any]:
 
 
 def _read_list(labels: Any) -> list[Any]:
-    read = [label if label is ... else as_int(label) for label in labels]
+    read = [label if label is ... else as_int(label) for label in as_tuple(labels)]
     if read.count(...) > 1 or any(label is not ... and label < 0 for label in read):
         raise error(
-            ValueError, f"subscripts are numbers from 0 up and at most one '...' for each operand, not {labels}"
+            ValueError, f"subscripts are numbers from 0 up and at most one '...' for each operand, not {shown(labels)}"
         )
     return read
 

@@ -1,5 +1,6 @@
 """The exceptions of arrayx, with messages that name the function that the user called."""
 
+import reprlib
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -87,3 +88,10 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
     nearest = get_close_matches(name.lower(), list(known), n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def shown(value: object) -> str:
+    """Return a short `repr` of an argument, which may be huge or endlessly nested."""
+    limits = reprlib.Repr()
+    limits.maxlevel, limits.maxstring, limits.maxother = 3, 60, 60
+    return limits.repr(value)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._conversion import DLPACK_CPU, DLPACK_VERSION
 from arrayx._dtypes import bfloat16, uint16
-from arrayx._errors import error
+from arrayx._errors import error, shown
 from arrayx._ffi import to_buffer, to_capsule
 from arrayx._levels import is_batched
 
@@ -45,9 +45,9 @@ def to_dlpack(
     require_untracked(x)
     device = dlpack_device(x)
     if stream is not None:
-        raise error(ValueError, f"stream must be None on the CPU, not {stream!r}")
+        raise error(ValueError, f"stream must be None on the CPU, not {shown(stream)}")
     if dl_device is not None and tuple(dl_device) != device:
-        raise error(BufferError, f"cannot export to DLPack device {tuple(dl_device)}, only to the CPU, {device}")
+        raise error(BufferError, f"cannot export to DLPack device {shown(dl_device)}, only to the CPU, {device}")
     versioned = max_version is not None and bool(max_version[0] >= DLPACK_VERSION[0])
     obstacle = _obstacle(x, versioned)
     if obstacle and copy is not None and not copy:

@@ -22,6 +22,7 @@ __all__ = [
     "Base",
     "Handle",
     "Saved",
+    "Scope",
     "backend_among",
     "backend_for_arithmetic",
     "backend_for_arrays",
@@ -57,13 +58,20 @@ if TYPE_CHECKING:
     from arrayx._dtypes import DType
     from arrayx._levels import Tracker
     from arrayx._primitives import Primitives
-    from arrayx._typing import DTypeLike
+    from arrayx._typing import Changes, DTypeLike
     from arrayx.devices import Device
 
     class Base: ...
 
     class Saved:
         value: Array
+
+    class Scope:
+        _entries: list[tuple[int, Changes]]
+
+        def _changes(self) -> Changes | None: ...
+        def __enter__(self) -> None: ...
+        def __exit__(self, *exception: object) -> None: ...
 
     class Handle:
         @property
@@ -125,12 +133,20 @@ else:
     globals().update((name, value) for name, value in vars(lib.bridge()).items() if name in __all__)
 
 
-def _blas_path() -> bytes:
-    from importlib.resources import files  # slow to import; unlike `__file__`, it works in an editable install
+def _blas_files() -> list[str]:
+    """Import nothing if possible, as a child forked during an import would wait for it for ever."""
+    folder = os.path.join(os.path.dirname(__file__), "_openblas")
+    if os.path.isdir(folder):
+        return [os.path.join(folder, name) for name in os.listdir(folder)]
+    from importlib.resources import files  # for an editable install
 
-    for file in (files("arrayx") / "_openblas").iterdir():
-        if file.name.startswith("libscipy_openblas"):
-            return os.fsencode(str(file))
+    return [str(file) for file in (files("arrayx") / "_openblas").iterdir()]
+
+
+def _blas_path() -> bytes:
+    for path in _blas_files():
+        if os.path.basename(path).startswith(("libarrayx_openblas", "libscipy_openblas")):
+            return os.fsencode(path)
     raise ImportError("The OpenBLAS library that arrayx bundles is missing. Reinstall arrayx.")
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx import ops
 from arrayx._conversion import as_indices, is_array, is_numpy, is_weak
 from arrayx._dtypes import int64
-from arrayx._errors import error
+from arrayx._errors import error, shown
 from arrayx._ffi import key_kind
 from arrayx.devices import common_device
 
@@ -45,7 +45,7 @@ def _read_part(part: Any, x: Array) -> Any:
         try:
             part = as_indices(part, x.device)
         except (TypeError, OverflowError):
-            raise error(IndexError, f"{_VALID}, not {part!r:.60}") from None
+            raise error(IndexError, f"{_VALID}, not {shown(part)}") from None
     if part.dtype.kind not in "biu":
         raise error(IndexError, f"{_VALID}, not {part.dtype} values")
     return part

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from arrayx import ops
 from arrayx._errors import error
-from arrayx._ffi import Handle, backend_among, hollow, list_saved, separate, set_tracker
+from arrayx._ffi import Handle, Scope, backend_among, hollow, list_saved, separate, set_tracker
 from arrayx._primitives import Primitives
 from arrayx._table import ROWS
 from arrayx._table.rows import Rule
@@ -96,7 +96,7 @@ class Tracker:
         raise NotImplementedError
 
 
-class Level(Primitives):
+class Level(Primitives, Scope):
     """Receives the ops on the arrays that it tracks. It is entered while its transform's function runs."""
 
     batches: ClassVar[bool] = False
@@ -104,13 +104,7 @@ class Level(Primitives):
     def __init__(self, transform: str, rank: int | None = None) -> None:
         self.transform = transform
         self.rank = new_rank() if rank is None else rank
-        self.alive = True
-
-    def __enter__(self) -> None:
-        self.alive = True
-
-    def __exit__(self, *exception: object) -> None:
-        self.alive = False
+        self.alive, self._entries = True, []
 
     def detach(self, x: Array) -> Array:
         """Return an array that this level tracks as a constant for it and for those below."""
@@ -119,10 +113,10 @@ class Level(Primitives):
     def owns(self, x: object) -> bool:
         return isinstance(x, Handle) and x._tracker is not None and x._tracker.level is self
 
-    def unwrap(self, arg: Any) -> Any:
+    def unwrap(self, arg: Any, depth: int = 2) -> Any:
         """Return an argument, or a tuple of arrays, as the levels below see it."""
-        if type(arg) is tuple:
-            return tuple(map(self.unwrap, arg))
+        if type(arg) is tuple and depth:
+            return tuple([self.unwrap(item, depth - 1) for item in arg])
         return arg._tracker.inner(arg) if self.owns(arg) else arg
 
     def escaped(self) -> Exception:

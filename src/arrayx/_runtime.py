@@ -1,4 +1,4 @@
-"""The core's thread pool and block cache."""
+"""The core's thread pool and block cache, and the setting for repeatable results."""
 
 import os
 
@@ -6,6 +6,8 @@ from arrayx._axes import as_int
 from arrayx._environment import count_from, usable_cpus
 from arrayx._errors import error
 from arrayx._ffi import lib
+
+_is_deterministic = False
 
 
 def set_num_threads(count: int, /) -> None:
@@ -20,6 +22,22 @@ def get_num_threads() -> int:
     """Return how many threads a large op may use."""
     count: int = lib.ax_thread_count()
     return count
+
+
+def use_deterministic_algorithms(mode: bool, /) -> None:
+    """Ask that every op give the same bits in each run and for any thread count. It applies to all threads.
+
+    Every op on the CPU does so in either mode, LAPACK's included, so this costs nothing there.
+    """
+    global _is_deterministic
+    if not isinstance(mode, bool):
+        raise error(TypeError, f"mode must be True or False, not {type(mode).__name__}")
+    _is_deterministic = mode
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """Return the mode that `use_deterministic_algorithms` set, which is False at first."""
+    return _is_deterministic
 
 
 def memory_stats() -> dict[str, int]:
@@ -37,7 +55,7 @@ def memory_stats() -> dict[str, int]:
 
 
 def empty_cache() -> None:
-    """Return the cached blocks to the operating system."""
+    """Return the cached blocks and FFT plans to the operating system."""
     lib.ax_empty_cache()
 
 

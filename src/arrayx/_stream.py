@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._axes import as_ints
-from arrayx._errors import error
+from arrayx._errors import error, shown
 from arrayx._levels import local
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Stream:
         """The seed is hashed to 128 bits, so near seeds give unrelated streams."""
         numbers = (int.from_bytes(os.urandom(16)),) if seed is None else as_ints(seed)
         if any(number < 0 for number in numbers):
-            raise error(ValueError, f"a seed must not be negative, and is {seed}")
+            raise error(ValueError, f"a seed must not be negative, and is {shown(seed)}")
         digest = hashlib.sha256(",".join(map(hex, numbers)).encode()).digest()
         self._key, self._draw, self._children = int.from_bytes(digest[:8]), int.from_bytes(digest[8:16]), 0
 
@@ -45,7 +45,7 @@ class Stream:
     def set_state(self, state: dict[str, Any]) -> None:
         is_known = isinstance(state, dict) and state.get("algorithm") == _ALGORITHM
         if not is_known or not all(type(state.get(name)) is int and 0 <= state[name] < 2**64 for name in _FIELDS):
-            raise error(ValueError, f"expected a state from get_state(), not {state!r:.100}")
+            raise error(ValueError, f"expected a state from get_state(), not {shown(state)}")
         with _lock:
             self._key, self._draw, self._children = (state[name] for name in _FIELDS)
 

@@ -16,3 +16,6 @@ DTypeLike: TypeAlias = DType | str | type | _NumPyDType
 DeviceLike: TypeAlias = Device | str
 ViewPart: TypeAlias = SupportsIndex | slice | EllipsisType | None
 ViewKey: TypeAlias = ViewPart | tuple[ViewPart, ...]
+
+# For a `Scope`: an object, the name of its attribute, and the values to give that on entry and on exit.
+Changes: TypeAlias = "tuple[tuple[object, str, object, object], ...]"

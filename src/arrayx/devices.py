@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from arrayx._environment import count_from
-from arrayx._errors import error, suggestion
+from arrayx._errors import error, shown, suggestion
 from arrayx._ffi import lib, register_device
 from arrayx.backend import BACKENDS
 
@@ -138,7 +138,7 @@ def device_available(device: DeviceLike, /) -> bool:
 def device_count(type: str = "cpu", /) -> int:
     """Return the number of available devices of a kind, such as `"cpu"`."""
     if not isinstance(type, str):
-        raise error(TypeError, f"expected a kind of device such as 'cpu', not {type!r}")
+        raise error(TypeError, f"expected a kind of device such as 'cpu', not {shown(type)}")
     return len({device for device in _devices.values() if device.type == type})
 
 

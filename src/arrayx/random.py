@@ -10,7 +10,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import as_int, as_ints, resolve_axis
+from arrayx._axes import as_int, as_ints, require_objects, resolve_axis
 from arrayx._conversion import as_operand, asarray, is_array, is_weak
 from arrayx._dtypes import (
     FLOAT_FORMATS,
@@ -111,6 +111,7 @@ class Generator:
     def spawn(self, n_children: int) -> list[Generator]:
         """Return new generators, independent of this one and of each other."""
         _refuse(as_int(n_children) < 0, "n_children must not be negative")
+        require_objects(n_children)
         return [Generator(self._stream.child_seed()) for _ in range(n_children)]
 
     def random(

@@ -158,7 +158,7 @@ def multigammaln(a: Array | float, d: Array | int) -> Array:
     def of_array(x: Array) -> Array:
         if x.device.type != "meta" and ops.any(concrete(x) <= (count - 1) / 2):
             raise error(ValueError, f"condition a > 0.5 * (d - 1) ({(count - 1) / 2}) not met")
-        halves = asarray([j / 2 for j in range(int(count))], dtype=float64, device=x.device)
+        halves = ops.arange(int(count), dtype=float64, device=x.device) / 2
         return ops.sum(ops.gammaln(x[..., None] - halves), axis=-1) + count * (count - 1) / 4 * math.log(math.pi)
 
     return apply(of_array, a, dtype_for=lambda _: float64)

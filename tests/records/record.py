@@ -181,8 +181,9 @@ class Draw:
 
 def _assert_values(got, want, record, what):
     wrong = (got != want) & ~((got != got) & (want != want))
-    if record.ulps and want.dtype.kind in "fc":
-        info, exact = np.finfo(want.dtype), want.astype(np.clongdouble)
+    if record.ulps and want.dtype.kind in "fc" and wrong.any():
+        wider = np.result_type(want, np.longdouble if np.finfo(want.dtype).bits == 64 else np.float64)
+        info, exact = np.finfo(want.dtype), want.astype(wider)
         sizes = np.abs(exact)
         scale = np.max(sizes, initial=1, where=np.isfinite(sizes)) if record.normwise else sizes
         wrong &= ~(np.abs(got - exact) <= record.ulps * (info.eps * scale + info.smallest_subnormal)) | np.isinf(sizes)

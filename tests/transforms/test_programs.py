@@ -1,14 +1,13 @@
 """Random programs of views, writes and arithmetic, against finite differences and against NumPy."""
 
-import os
-
 import numpy as np
 import pytest
+from effort import examples, seeds
 from records import Draw
 
 import arrayx as xp
 
-PROGRAMS = 2 * int(os.environ.get("ARRAYX_TEST_EXAMPLES", "150"))
+PROGRAMS = examples(80)
 SHAPE = (3, 4)
 
 
@@ -93,7 +92,7 @@ def run(seed, ns, x, block=lambda step: step):
     return sum(ns.sum(ns.real(y * y * ns.asarray(d.rng.standard_normal(y.shape)))) for y in pool)
 
 
-@pytest.mark.parametrize("seed", range(PROGRAMS))
+@pytest.mark.parametrize("seed", seeds(PROGRAMS))
 def test_a_random_program(seed):
     rng = np.random.default_rng(seed)
     points, direction = rng.standard_normal((3, *SHAPE)), rng.standard_normal(SHAPE)

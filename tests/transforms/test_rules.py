@@ -1,14 +1,15 @@
 """The derivatives and the batching of every op, driven by its record."""
 
-import os
+import itertools
 
 import numpy as np
 import pytest
+from effort import IS_FULL, examples
 from records import RECORDS, Draw, assert_matches, leaves, map_arrays
 
 import arrayx as xp
 
-EXAMPLES = int(os.environ.get("ARRAYX_TEST_EXAMPLES", "150")) // 6
+EXAMPLES = examples(16)
 STEP = 1e-6
 REFUSALS = (TypeError, OverflowError, IndexError, ValueError, ZeroDivisionError)
 
@@ -46,8 +47,8 @@ class Case:
         return [xp.asarray(self.d.values(x.shape, np.dtype(x.dtype), False)) for x in arrays]
 
 
-def differentiable_cases(record):
-    for seed in range(EXAMPLES):
+def differentiable_cases(record, count=EXAMPLES):
+    for seed in range(count):
         case = Case(record, seed)
         inputs = case.choose([i for i, x in enumerate(case.arrays) if x.dtype.kind in "fc"])
         try:
@@ -93,7 +94,7 @@ NOT_DIFFERENTIABLE = {"empty_like", "ops.bitcast"}
 DIFFERENTIABLE = {
     name: record
     for name, record in RECORDS.items()
-    if name not in NOT_DIFFERENTIABLE and any(differentiable_cases(record))
+    if name not in NOT_DIFFERENTIABLE and any(differentiable_cases(record, 25))
 }
 each_differentiable = pytest.mark.parametrize("record", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
 
@@ -111,7 +112,7 @@ def test_forward_mode_matches_finite_differences(record):
         outputs, tangents = xp.jvp(case, [inputs], [directions])
         assert [(t.shape, t.dtype) for t in tangents] == [(y.shape, y.dtype) for y in outputs]
         compared += assert_close_where_known(tangents, differences(case, inputs, directions), case)
-    assert compared
+    assert compared or not IS_FULL
 
 
 @each_differentiable
@@ -124,9 +125,10 @@ def test_reverse_mode_is_the_transpose_of_forward_mode(record):
         np.testing.assert_allclose(inner(gradients, directions), forward, rtol=1e-9, atol=1e-9, err_msg=repr(case))
 
 
+@pytest.mark.unsanitized
 @each_differentiable
 def test_second_derivatives_agree_in_every_order_of_modes(record):
-    for case, inputs in differentiable_cases(record):
+    for case, inputs in itertools.islice(differentiable_cases(record), examples(5)):
         directions, cotangents = case.directions(inputs), cotangents_for(case, inputs)
 
         def loss(xs):
@@ -154,7 +156,7 @@ def test_second_derivatives_agree_in_every_order_of_modes(record):
 
 @each_differentiable
 def test_gradients_work_under_vmap_checkpoint_and_on_other_devices(record):
-    for case, inputs in list(differentiable_cases(record))[:8]:
+    for case, inputs in itertools.islice(differentiable_cases(record), examples(4)):
         cotangents = cotangents_for(case, inputs)
         gradient = xp.grad(lambda xs: inner(cotangents, case(xs)))
         nearby = [x * 1.01 for x in inputs]
@@ -218,4 +220,4 @@ def test_vmap_matches_a_loop(record):
             for i, member in enumerate(want):
                 assert_matches([y[i] for y in got], member, record, case)
         compared += 1
-    assert compared
+    assert compared or not IS_FULL

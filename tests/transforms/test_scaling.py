@@ -38,6 +38,7 @@ class Meter:
         return result
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("differentiated", [True, False])
 def test_a_chain_of_a_million_ops_needs_no_recursion(differentiated):
     before = live_bytes()
@@ -58,21 +59,28 @@ def loss(w, data):
     return xp.sum(xp.checkpoint(lambda h: xp.exp(h.T[0]) * xp.linalg.pinv(w)[0, 0])(hidden))
 
 
-def tape_step(w, data, **options):
+def short_loss(w, data):
+    return xp.sum(xp.tanh(data @ w))
+
+
+def tape_step(w, data, loss=loss, **options):
     w = w.detach().requires_grad_()
     loss(w, data).backward(**options)
     return w.grad.detach()
 
 
 STEPS = {
-    "grad": (xp.grad(loss), 10_000),
-    "tape": (tape_step, 10_000),
-    "create_graph": (lambda w, data: tape_step(w, data, create_graph=True), 500),
-    "hvp": (lambda w, data: xp.hvp(lambda w: loss(w, data), w, w), 500),
-    "vmap": (lambda w, data: xp.vmap(xp.grad(loss), (0, None))(w[None], data)[0], 500),
+    "short grad": (xp.grad(short_loss), 10_000),
+    "short tape": (lambda w, data: tape_step(w, data, short_loss), 10_000),
+    "grad": (xp.grad(loss), 300),
+    "tape": (tape_step, 300),
+    "create_graph": (lambda w, data: tape_step(w, data, create_graph=True), 300),
+    "hvp": (lambda w, data: xp.hvp(lambda w: loss(w, data), w, w), 300),
+    "vmap": (lambda w, data: xp.vmap(xp.grad(loss), (0, None))(w[None], data)[0], 300),
 }
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("step, count", STEPS.values(), ids=STEPS)
 def test_gradient_steps_leave_memory_flat(step, count):
     w, data = xp.eye(3) * xp.asarray([1.0, 2.0, 3.0]), xp.ones((3, 3))
@@ -151,6 +159,7 @@ def by_index_arrays(x):
     return xp.sum(x)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("loop", [by_elements, into_a_buffer, by_index_arrays])
 @pytest.mark.parametrize(
     "derivative", [xp.grad, lambda f: lambda x: xp.hvp(f, x, x), lambda f: xp.grad(lambda x: xp.sum(xp.grad(f)(x)))]

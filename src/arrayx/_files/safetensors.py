@@ -12,6 +12,7 @@ import safetensors
 from arrayx import ops
 from arrayx._dtypes import ALL, bfloat16, complex128
 from arrayx._errors import error
+from arrayx._ffi import lib
 from arrayx._files import states
 from arrayx._files.elements import bytes_left, check_shape, read_array, read_exactly, to_bytes, truncated, write_all
 
@@ -45,10 +46,16 @@ def _spec(x: Array, memory: memoryview) -> safetensors.TensorSpec:
     return safetensors.TensorSpec(dtype=dtype, shape=shape, data_ptr=address, data_len=x.size * x.dtype.itemsize)
 
 
+def _require_memory(data_bytes: int, header_bytes: int) -> None:
+    """The library ends the process, or panics, when it cannot allocate."""
+    lib.ax_require_memory(data_bytes + 16 * header_bytes + (1 << 20))
+
+
 def write(stream: IO[bytes], value: object) -> None:
     description, arrays = states.split(value)
     metadata = {_VERSION_KEY: str(VERSION), _STATE_KEY: json.dumps(description, separators=(",", ":"))}
     memory = {name: _writable_bytes(x) for name, x in arrays.items()}  # must outlive `serialize`, which gets addresses
+    _require_memory(2 * sum(x.size * x.dtype.itemsize for x in arrays.values()), len(metadata[_STATE_KEY]))
     try:
         data = safetensors.serialize({name: _spec(x, memory[name]) for name, x in arrays.items()}, metadata)
     except safetensors.SafetensorError as cause:
@@ -71,8 +78,9 @@ def _read_header(stream: IO[bytes]) -> dict[str, Any]:
     return header
 
 
-def _read_tensors(stream: IO[bytes]) -> dict[str, Any]:
+def _read_tensors(stream: IO[bytes], header_bytes: int) -> dict[str, Any]:
     """The library checks every shape and offset against the data before it copies any."""
+    _require_memory(2 * bytes_left(stream), header_bytes)
     try:
         return dict(safetensors.deserialize(bytes(stream.read())))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as cause:
@@ -100,8 +108,9 @@ def _check_version(version: str | None) -> None:
 def read(stream: IO[bytes], device: Device) -> Any:
     start = stream.tell()
     header = _read_header(stream)
+    header_bytes = stream.tell() - start
     stream.seek(start)
-    tensors = _read_tensors(stream)
+    tensors = _read_tensors(stream, header_bytes)
     metadata = header.pop(states.METADATA, None) or {}
 
     @cache  # which ties the arrays that were tied

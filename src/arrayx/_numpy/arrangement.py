@@ -6,7 +6,7 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import along, as_int, as_ints, resolve_axis
+from arrayx._axes import along, as_int, as_ints, require_objects, resolve_axis
 from arrayx._conversion import asarray, is_weak
 from arrayx._dtypes import as_dtype, float64
 from arrayx._errors import error
@@ -93,5 +93,6 @@ def split(ary: Any, indices_or_sections: int | Sequence[int], axis: int = 0) -> 
         (count,) = cuts
         if count < 1 or x.shape[axis] % count:
             raise error(ValueError, f"axis {axis} of shape {x.shape} does not split into {count} equal parts")
+        require_objects(count)
         cuts = [i * x.shape[axis] // count for i in range(1, count)]
     return [along(x, axis, slice(*ends)) for ends in itertools.pairwise([0, *cuts, None])]

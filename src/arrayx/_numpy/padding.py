@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import along, as_int, require_choice, resolve_axis, with_length
+from arrayx._axes import along, as_int, as_tuple, require_choice, resolve_axis, with_length
 from arrayx._conversion import as_operand, asarray, is_array
-from arrayx._errors import error
+from arrayx._errors import error, shown
 from arrayx._numpy.quantiles import median
 from arrayx._standard.creation import linspace
 from arrayx._standard.manipulation import moveaxis
@@ -34,9 +34,9 @@ _OPTIONS: dict[str, tuple[str | None, Any]] = {
 
 
 def _spread(given: Any, count: int) -> list[Any]:
-    items = list(given) if hasattr(given, "__len__") and getattr(given, "ndim", 1) > 0 else [given]
+    items = list(as_tuple(given)) if hasattr(given, "__len__") and getattr(given, "ndim", 1) > 0 else [given]
     if len(items) not in (1, count):
-        raise error(ValueError, f"expected one value, one pair, or a pair for each axis, not {given}")
+        raise error(ValueError, f"expected one value, one pair, or a pair for each axis, not {shown(given)}")
     return items * count if len(items) == 1 else items
 
 
@@ -45,7 +45,7 @@ def _pairs(given: Any, ndim: int) -> list[list[Any]]:
     is_nested = (
         hasattr(given, "__len__")
         and getattr(given, "ndim", 2) > 1
-        and all(hasattr(item, "__len__") and getattr(item, "ndim", 1) for item in given)
+        and all(hasattr(item, "__len__") and getattr(item, "ndim", 1) for item in as_tuple(given))
     )
     return [_spread(pair, 2) for pair in (_spread(given, ndim) if is_nested else [given] * ndim)]
 
@@ -105,10 +105,14 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Ar
     if keyword == "reflect_type":
         require_choice(keyword, option, ("even", "odd"))
     options = _pairs(None if keyword == "reflect_type" else option, x.ndim)
-    for axis, (widths, (first, second)) in enumerate(zip(_pairs(pad_width, x.ndim), options, strict=True)):
-        before, after = map(as_int, widths)
-        if min(before, after) < 0:
-            raise error(ValueError, f"pad_width must not be negative, and is {pad_width}")
+    widths = [(as_int(before), as_int(after)) for before, after in _pairs(pad_width, x.ndim)]
+    if any(min(pair) < 0 for pair in widths):
+        raise error(ValueError, f"pad_width must not be negative, and is {shown(pad_width)}")
+    # A result that is too large is refused before the first axis is padded.
+    ops.empty(
+        [length + sum(pair) for length, pair in zip(x.shape, widths, strict=True)], dtype=x.dtype, device=x.device
+    )
+    for axis, ((before, after), (first, second)) in enumerate(zip(widths, options, strict=True)):
         if before == after == 0:
             continue
         if x.shape[axis] == 0 and mode not in ("constant", "empty"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from arrayx import ops
 from arrayx._axes import as_int, resolve_axes
 from arrayx._conversion import as_arrays
-from arrayx._errors import error
+from arrayx._errors import error, shown
 from arrayx._standard.manipulation import moveaxis
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Seque
     x1, x2 = as_arrays(x1, x2)
     if isinstance(axes, tuple | list):
         if len(axes) != 2:
-            raise error(ValueError, f"axes must be a count, or one sequence for each array, not {axes}")
+            raise error(ValueError, f"axes must be a count, or one sequence for each array, not {shown(axes)}")
         first, second = resolve_axes(axes[0], x1.ndim), resolve_axes(axes[1], x2.ndim)
     else:
         count = as_int(axes)

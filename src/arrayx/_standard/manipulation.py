@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import along, as_ints, resolve_axes, resolve_axis, with_length
+from arrayx._axes import along, as_ints, require_objects, resolve_axes, resolve_axis, with_length
 from arrayx._conversion import as_arrays, as_indices, asarray
 from arrayx._errors import error
 from arrayx.devices import META, common_device
@@ -99,4 +99,5 @@ def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
     """Return a view for each position along an axis."""
     x = asarray(x)
     axis = resolve_axis(axis, x.ndim)
+    require_objects(x.shape[axis])
     return tuple(along(x, axis, i) for i in range(x.shape[axis]))

@@ -14,6 +14,7 @@ from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
 
 if TYPE_CHECKING:
     from arrayx._array import Array
+    from arrayx._typing import Changes
 
 
 class BatchTracker(Tracker):
@@ -54,13 +55,14 @@ class Batch(Level):
         super().__init__("vmap")
         self.size, self._draws_apart = size, draws_apart
 
-    def __enter__(self) -> None:
-        self.alive = True
-        local.state.batches += (self,) * self._draws_apart
-
-    def __exit__(self, *exception: object) -> None:
-        self.alive = False
-        local.state.batches = local.state.batches[: -1 if self._draws_apart else None]
+    def _changes(self) -> Changes:
+        state = local.state
+        return (self, "alive", True, False), (
+            state,
+            "batches",
+            state.batches + (self,) * self._draws_apart,
+            state.batches,
+        )
 
     def track(self, members: Array, *, owned: bool) -> Array:
         """Unless they are `owned`, the members are copied before a write."""

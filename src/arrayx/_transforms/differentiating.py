@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from arrayx._array import Array
+    from arrayx._typing import Changes
 
 
 class ValueTracker(Tracker):
@@ -41,15 +42,9 @@ def is_floating(result: Any) -> bool:
 
 
 class Differentiating(Level):
-    _outer = 0
-
-    def __enter__(self) -> None:
+    def _changes(self) -> Changes:
         state = local.state
-        self._outer, state.innermost = state.innermost, self.rank
-
-    def __exit__(self, *exception: object) -> None:
-        self.alive = False
-        local.state.innermost = self._outer
+        return (self, "alive", self.alive, False), (state, "innermost", self.rank, state.innermost)
 
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         if not self.alive:

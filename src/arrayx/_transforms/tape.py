@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import weakref
 from functools import wraps
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from arrayx import ops
 from arrayx._conversion import is_array
 from arrayx._errors import error
-from arrayx._ffi import make_root, separate, set_tracker
+from arrayx._ffi import Scope, make_root, separate, set_tracker
 from arrayx._layouts import frame_of, locate, structure
 from arrayx._levels import Level, copy_of, local, new_rank, protect_saved, trackers
 from arrayx._transforms.arguments import as_directions
@@ -23,12 +24,14 @@ if TYPE_CHECKING:
 
     from arrayx._array import Array
     from arrayx._transforms.graph import Hooks
+    from arrayx._typing import Changes
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 TAPE = Reverse("the tape", rank=0)
 _accumulating = threading.RLock()
+os.register_at_fork(after_in_child=lambda: globals().update(_accumulating=threading.RLock()))
 
 
 def is_grad_enabled() -> bool:
@@ -37,24 +40,17 @@ def is_grad_enabled() -> bool:
     return state.innermost >= state.cutoff
 
 
-class _GradMode:
+class _GradMode(Scope):
     """A context manager and a decorator."""
 
     _enabled: bool
 
     def __init__(self) -> None:
-        self._before: dict[int, list[int]] = {}  # by thread
+        self._entries = []
 
-    def __enter__(self) -> None:
+    def _changes(self) -> Changes | None:
         state = local.state
-        self._before.setdefault(threading.get_ident(), []).append(state.cutoff)
-        state.cutoff = 0 if self._enabled else new_rank()
-
-    def __exit__(self, *exception: object) -> None:
-        before = self._before[threading.get_ident()]
-        local.state.cutoff = before.pop()
-        if not before:
-            del self._before[threading.get_ident()]
+        return ((state, "cutoff", 0 if self._enabled else new_rank(), state.cutoff),)
 
     def __call__(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
         from inspect import isgeneratorfunction  # slow to import
@@ -108,11 +104,10 @@ class set_grad_enabled(_GradMode):
     def __init__(self, mode: bool) -> None:
         super().__init__()
         self._enabled = bool(mode)
-        super().__enter__()
+        self.__enter__()
 
-    def __enter__(self) -> None:
-        if threading.get_ident() not in self._before:
-            super().__enter__()
+    def _changes(self) -> Changes | None:
+        return None if any(thread == threading.get_ident() for thread, _ in self._entries) else super()._changes()
 
     def __call__(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
         self.__exit__()
@@ -181,7 +176,7 @@ def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: b
         raise error(RuntimeError, f"{y.dtype} of shape {y.shape} is not a real scalar; sum it, or give a gradient")
     _refuse_in_transform(seed)
     retain = create_graph if retain_graph is None else retain_graph
-    with set_grad_enabled(create_graph):
+    with enable_grad() if create_graph else no_grad():
         rewrap = TAPE.rewrap if create_graph else None
         found = backpropagate(
             [(TAPE.node_of(y), seed)], retain=retain, has_view_hooks=TAPE.has_view_hooks, rewrap=rewrap

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
 _LEAF = object()
+_DEEPEST = 256
 
 
 def _keys(tree: Any) -> list[Any] | None:
@@ -49,11 +50,15 @@ def _rebuilt(tree: Any, keys: list[Any], children: list[Any]) -> Any:
     return rebuilt
 
 
-def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+def tree_map(function: Callable[[Any], Any], tree: Any, depth: int = 0) -> Any:
     if tree is None:
         return None
     keys = _keys(tree)
-    return function(tree) if keys is None else _rebuilt(tree, keys, [tree_map(function, _child(tree, k)) for k in keys])
+    if keys is None:
+        return function(tree)
+    if depth == _DEEPEST:
+        raise error(ValueError, f"the containers are nested more than {_DEEPEST} deep, or contain themselves")
+    return _rebuilt(tree, keys, [tree_map(function, _child(tree, key), depth + 1) for key in keys])
 
 
 def flatten(tree: Any) -> tuple[list[Any], Any]:

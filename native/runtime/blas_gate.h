@@ -1,0 +1,16 @@
+/* Admits threads to OpenBLAS, which must be kept from three things. Its lock stays held in a forked child, and its
+ * memory is unmapped at exit, so both wait until no thread is inside. And it ends the process if it cannot map a buffer
+ * for each caller, so a thread joins others only if there is ample memory, and otherwise waits its turn. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Call once, just after loading, so that its handlers run before those of OpenBLAS and of the caches. */
+void ax_guard_blas(void);
+
+/* `workspace` bounds the bytes that the caller will allocate while inside. */
+void ax_enter_blas(int64_t workspace);
+
+/* Returns whether this thread was inside. */
+bool ax_leave_blas(void);
