@@ -9,6 +9,11 @@ subdir('special')
 # floating-point flags are never read, which lets loops with square roots and selections vectorise.
 c_args = ['-fwrapv', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fno-strict-aliasing', '-D_GNU_SOURCE']
 
+# A loop that is marked as safe to vectorise need not be, and conditions are joined bitwise so that they do not branch.
+if cc.get_id() == 'clang'
+  c_args += ['-Wno-pass-failed', '-Wno-bitwise-conditional-parentheses'] + cc.get_supported_arguments('-Wno-bitwise-instead-of-logical')
+endif
+
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma', '-mbmi2', '-mf16c']

@@ -34,7 +34,9 @@ bool py_enter_core(const py_used *arrays) {
 bool py_leave_core(void) {
     take_gil();
     if (!call.is_stopped) return true;
-    return call.is_stopped = *ax_interruption() = false;
+    call.is_stopped = false;
+    *ax_interruption() = false;
+    return false;
 }
 
 /* The caller's references keep the operands alive meanwhile. */

@@ -16,9 +16,17 @@ void ax_install_baseline(ax_kernel_table *), ax_install_avx2(ax_kernel_table *),
 __attribute__((unused)) static bool always(void) { return true; }
 
 #if defined(__x86_64__)
+#include <cpuid.h>
+
+/* Clang 14's builtin does not know this feature. */
+static bool has_f16c(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
+}
+
 static bool has_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2") &&
-           __builtin_cpu_supports("f16c");
+           has_f16c();
 }
 __attribute__((unused)) static bool has_avx512(void) {
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&

@@ -63,7 +63,9 @@ int ax_free_threads(void) { return pool.taken ? 1 : thread_count; }
 /* A forked child has no workers, and may have inherited a job or the lock from a thread that it lacks. */
 static void reset_in_child(void) {
     pool.taken = false;
-    pool.workers = pool.inside = pool.sleepers = 0;
+    pool.workers = 0;
+    pool.inside = 0;
+    pool.sleepers = 0;
     pool.epoch = 0;
     pthread_mutex_init(&pool.lock, NULL);
     pthread_cond_init(&pool.wake, NULL);
