@@ -127,8 +127,8 @@ bridge_sources = files(
   'python/nested.c',
   'python/saved.c',
   'python/scope.c',
-  'python/stack.c',
   'python/temporaries.c',
+  'python/thread_checks.c',
   'python/tracking.c',
 )
 

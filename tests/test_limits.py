@@ -46,6 +46,9 @@ CASES = {
     "empty.tolist()": MemoryError,
     "xp.unstack(empty)": MemoryError,
     "xp.split(wide, 2**40)": MemoryError,
+    "repr(xp.broadcast_to(xp.asarray(1), (2,) * 40))": MemoryError,
+    "xp.asarray(range(2**40))": MemoryError,
+    "xp.asarray([range(2**16) for _ in range(2**16)])": MemoryError,
     "xp.asarray(doubled(65, 1))": ValueError,
     "xp.asarray(doubled(40, 1))": MemoryError,
     "xp.asarray(doubled(40, 1, tuple))": MemoryError,
@@ -152,3 +155,11 @@ def test_a_factorization_of_nan_or_infinity_says_so_silently(name, capfd):
                     parts = result if isinstance(result, tuple) else [result]
                     assert any(xp.any(xp.isnan(part)) for part in parts), (n, dtype, poison, place, result)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("n", [2, 20])
+def test_a_determinant_that_overflows_is_infinite_and_spares_its_neighbours(n):
+    a = xp.stack([xp.eye(n)] * 3)
+    a[1, -2:, -2:], a[2, 0, 0] = xp.asarray([[1e308, 1e308], [-1e308, 1e308]]), xp.inf
+    np.testing.assert_array_equal(xp.linalg.det(a), [1, np.inf, np.nan])
+    assert xp.any(xp.isnan(xp.linalg.inv(a[::2])), axis=(1, 2)).tolist() == [False, True]

@@ -170,3 +170,35 @@ for room in [*range(0, 24 << 20, 1 << 19), *range(24 << 20, 330 << 20, 9 << 20)]
     done = [int(line) for line in python("-c", code).split()]
     assert set(done) <= {0, 1, 2, 3, 4}
     assert (done[0], done[-1]) == (0, 4)
+
+
+@pytest.mark.unsanitized
+def test_a_new_thread_survives_a_cap_that_leaves_almost_nothing(python):
+    """The C library and OpenBLAS allocate on a thread's first call, and do not check."""
+    code = """
+import os, threading, arrayx as xp
+from pressure import cap_memory
+xp.set_num_threads(1)
+x, long = xp.random.normal(size=(100, 100)), xp.ones(1 << 19)
+xp.linalg.eig(x), xp.empty_cache()
+def attempt(step, pages):
+    cap_memory(pages << 12)
+    try:
+        step()
+    except MemoryError:
+        pass
+    os._exit(0)
+def lapack(pages):
+    x @ x
+    attempt(lambda: xp.linalg.eig(x), pages)
+def worker(pages):
+    xp.set_num_threads(2)
+    attempt(lambda: long.__iadd__(1), 2048 + pages // 40)
+for case in (lapack, worker):
+    for pages in range(0, 480, 8 if case is lapack else 40):
+        if not os.fork():
+            threading.Thread(target=case, args=[pages]).start()
+            threading.Event().wait()
+        print(os.wait()[1])
+"""
+    assert set(python("-c", code).split()) == {"0"}

@@ -18,6 +18,7 @@ bool ax_next_call(ax_workspace *w, ax_dtype dtype) {
         double wanted = ax_load_scalar(w->answer, dtype).real;
         wanted = wanted < 0 ? INFINITY : wanted * (1 + 0x1p-22) + 1;
         w->failed = !ax_fits_lapack(wanted) || !(w->data = ax_alloc((w->length = (int)wanted) * ax_itemsize(dtype)));
+        if (!w->failed && (w->failed = !ax_has_room_for_blas(w->length * ax_itemsize(dtype)))) ax_free(w->data);
         return !w->failed;
     }
     ax_free(w->data);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/matrices.h"
+#include "runtime/blas_gate.h"
 
 /* A routine is called twice: with a length of -1, to which it answers with the length that it wants, and then with
  * that much. Use as `while (ax_next_call(&w, dtype)) routine(..., w.data, &w.length)`. */

@@ -23,8 +23,18 @@ static ax_plane factors_of(const ax_member *member) {
 
 static bool is_finite(double complex z) { return isfinite(creal(z)) && isfinite(cimag(z)); }
 
-/* Returns whether the matrix is singular. NaN or infinity anywhere reaches a pivot or the rest of the last one's row,
- * and the factors are then all NaN. */
+/* NaN or infinity anywhere in a matrix reaches a pivot, or the rest of the last one's row. So does an overflow, and
+ * this tells the two apart. `lane` is the matrix's place in a bundle. */
+static bool has_finite_input(const ax_member *member, int64_t lane) {
+    const ax_batch *batch = member->batch;
+    for (int i = 0; i < batch->m; i++)
+        for (int j = 0; j < batch->n; j++)
+            if (!is_finite(ax_read_element(batch->dtype, ax_plane_from(member->x, i, j).data + lane * member->step)))
+                return false;
+    return true;
+}
+
+/* Returns whether the matrix is singular. The factors of one that is not finite are all NaN. */
 static bool factor(const ax_member *member, ax_plane x) {
     const ax_batch *batch = member->batch;
     ax_plane factors = factors_of(member);
@@ -32,6 +42,7 @@ static bool factor(const ax_member *member, ax_plane x) {
     bool singular = ax_factor_lu(batch->dtype, batch->m, batch->n, factors, pivots_of(member), member->spare);
     for (int j = 0; batch->m && j < batch->n; j++)
         if (!is_finite(ax_read_element(batch->dtype, ax_plane_from(factors, ax_min(j, batch->m - 1), j).data))) {
+            if (has_finite_input(member, 0)) break;
             ax_set_nan(factors.data, batch->m * factors.row);
             return false;
         }
@@ -53,7 +64,8 @@ static bool solve_bundle(const ax_member *member) {
         for (int64_t lane = 0; lane < bundle->count; lane++) {
             double pivot = ax_read_real(dtype, bundle->a + i * (bundle->n + 1) * bundle->pitch + lane * size);
             singular |= pivot == 0;
-            if (!isfinite(pivot)) ax_set_nan(member->outputs[0] + lane * elements * size, elements * size);
+            if (!isfinite(pivot) && !has_finite_input(member, lane))
+                ax_set_nan(member->outputs[0] + lane * elements * size, elements * size);
         }
     return !singular || refuse_singular();
 }
@@ -213,19 +225,24 @@ static double complex normalised(double complex z, int64_t *exponent) {
  * apart, so that only a result out of range overflows. */
 static void write_determinant(const ax_member *member, int64_t place, double sign, const char *pivots, int64_t step) {
     const ax_batch *batch = member->batch;
-    bool is_complex = ax_is_complex(batch->dtype);
+    bool is_complex = ax_is_complex(batch->dtype), is_sound = true;
     double complex product = sign;
     int64_t exponent = 0;
     for (int i = 0; i < batch->n; i++) {
         double complex pivot = normalised(ax_read_element(batch->dtype, pivots + i * step), &exponent);
-        product = normalised(is_complex ? product * pivot : creal(product) * creal(pivot), &exponent);
-        if (!is_finite(pivot)) product = __builtin_complex((double)NAN, (double)NAN);
-        if (product == 0) product = 0; /* with no sign */
+        product = pivot == 0 || product == 0
+                      ? 0
+                      : normalised(is_complex ? product * pivot : creal(product) * creal(pivot), &exponent);
+        is_sound &= is_finite(pivot);
     }
+    if (!is_sound && !has_finite_input(member, place)) product = __builtin_complex((double)NAN, (double)NAN);
     if (batch->outputs.count == 2) {
         double magnitude = cabs(product), logarithm = log(magnitude) + exponent * M_LN2;
         ax_write_real(ax_real_of(batch->dtype), member->outputs[1] + place * (batch->size >> is_complex), logarithm);
-        if (magnitude != 0) product /= magnitude;
+        if (isinf(magnitude) && !is_complex)
+            product = copysign(1, creal(product));
+        else if (magnitude != 0)
+            product /= magnitude;
     } else {
         product = __builtin_complex(scalbln(creal(product), exponent), scalbln(cimag(product), exponent));
     }

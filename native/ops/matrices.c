@@ -62,7 +62,7 @@ static bool run_members(void *context, int64_t begin, int64_t end) {
     int64_t m = batch->m, n = batch->n;
     AX_SCRATCH char *a = ax_alloc(ax_max(m * ax_padded_pitch(batch->dtype, n), n * ax_padded_pitch(batch->dtype, m)));
     AX_SCRATCH char *spare = a ? ax_alloc(batch->spare_bytes) : NULL;
-    if (!spare) return false;
+    if (!spare || (batch->blas && !ax_has_room_for_blas(0))) return false;
     ax_member member = {batch, .a = a, .spare = spare};
     ax_cursor at;
     bool done = true;
@@ -95,7 +95,7 @@ static bool run_bundles(void *context, int64_t begin, int64_t end) {
     const ax_batch *batch = r->batch;
     int64_t n = batch->n, sides = batch->sides, size = batch->size, pitch = r->group * size;
     char *a = ax_thread_room(), *b = a + n * n * pitch;
-    ax_member member = {batch, .bundle = {n, sides, 0, pitch, a, b, b + n * sides * pitch}};
+    ax_member member = {batch, .bundle = {n, sides, 0, pitch, a, b, b + n * sides * pitch}, .step = r->steps[0]};
     ax_cursor at;
     for (ax_seek(&r->walk, begin, &at); begin < end; begin++, ax_advance(&r->walk, &at)) {
         aim(&member, r, &at);

@@ -15,7 +15,8 @@ typedef struct {
     ax_plane x, other; /* this member's part of the batch's operands */
     char *a;           /* room for a matrix of the batch's shape, with padded rows or dense columns */
     char *spare;       /* `spare_bytes` more */
-    ax_bundle bundle;  /* in place of the four above: copies of the operands, or for `other`, the identity */
+    ax_bundle bundle;  /* in place of the two above: copies of the operands, or for `other`, the identity */
+    int64_t step;      /* in a bundle, the bytes from one member of `x` to the next */
     char *outputs[3];
 } ax_member;
 

@@ -52,7 +52,7 @@ static bool by_bidiagonal(const decomposition *d) {
     char *taus = memory + n * pitch, *beside = taus + 2 * n * size, *work = beside + n * size;
     ax_reflectors left = {batch->dtype, batch->blas, n, d->m, d->a, taus};
     ax_reflectors right = {batch->dtype, batch->blas, n - 1, n - 1, {memory, pitch, size}, taus + n * size};
-    if (!ax_bidiagonalize(&left, &right)) return false;
+    if (!ax_bidiagonalize(&left, &right) || !ax_has_room_for_blas(n * pitch)) return false;
     ax_copy_plane(size, 1, n, (ax_plane){d->values, 0, size}, (ax_plane){d->a.data, 0, d->a.row + size});
     ax_copy_plane(size, 1, n - 1, (ax_plane){beside, 0, size}, (ax_plane){memory, 0, pitch + size});
     ax_set_identity(batch->dtype, d->u_cols, d->m, d->u);

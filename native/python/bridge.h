@@ -165,9 +165,8 @@ bool py_start_using(const py_used *arrays); /* fails if one was deleted while la
 void py_stop_using(const py_used *arrays);
 PY_FUNCTION(delete);
 
-/* stack.c */
-uintptr_t py_find_stack_end(void); /* of this thread; never 0 */
-bool py_check_stack(uintptr_t end);
+/* thread_checks.c */
+bool py_check_thread(void);
 
 /* dispatch.c */
 PY_FUNCTION(backend_for_arrays);

@@ -16,7 +16,6 @@ static _Thread_local struct {
     PyThreadState *saved; /* set while the GIL is dropped */
     int64_t dropped_at;
     bool is_stopped; /* by an exception, which is set */
-    uintptr_t stack_end;
 } call;
 
 static void take_gil(void) {
@@ -26,9 +25,13 @@ static void take_gil(void) {
     if (saved) PyEval_RestoreThread(saved);
 }
 
+/* Kept apart, so that the thread's local data is first touched after its check. */
+__attribute__((noinline)) static void mark_inside(void) { call.inside = true; }
+
 bool py_enter_core(const py_used *arrays) {
-    if (!call.stack_end) call.stack_end = py_find_stack_end();
-    return call.inside = py_check_stack(call.stack_end) && py_start_using(arrays);
+    if (!py_check_thread() || !py_start_using(arrays)) return false;
+    mark_inside();
+    return true;
 }
 
 bool py_leave_core(void) {

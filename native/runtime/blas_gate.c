@@ -27,6 +27,14 @@ static bool admits(int64_t workspace) {
     return !gate.inside || ax_can_map(MARGIN_BYTES + (BUFFER_BYTES + workspace) * (gate.inside + 1));
 }
 
+bool ax_has_room_for_blas(int64_t workspace) {
+    enum { LEAST_BYTES = 1 << 20, MOST_BYTES = 16 << 20 };
+    void *block = ax_alloc_plain(ax_min(LEAST_BYTES + workspace, MOST_BYTES));
+    if (!block) return false;
+    free(block);
+    return true;
+}
+
 void ax_enter_blas(int64_t workspace) {
     pthread_mutex_lock(&gate.lock);
     while (!admits(workspace)) {

@@ -9,6 +9,10 @@
 /* Call once, just after loading, so that its handlers run before those of OpenBLAS and of the caches. */
 void ax_guard_blas(void);
 
+/* It also takes its thread-local data and small blocks from `malloc`, unchecked. Call this after allocating, and before
+ * a routine that has so much workspace. Fails as an allocation does. */
+bool ax_has_room_for_blas(int64_t workspace);
+
 /* `workspace` bounds the bytes that the caller will allocate while inside. */
 void ax_enter_blas(int64_t workspace);
 

@@ -40,7 +40,7 @@ static struct {
     bool backwards;
     int threads;
     int workers; /* started so far */
-    atomic_bool failed;
+    atomic_bool is_starting, failed;
     ax_error error;
     /* Odd while a job is open. A worker counts itself in `inside` and then checks that the job is still open;
      * the owner closes the job and then waits for `inside` to empty. */
@@ -120,6 +120,8 @@ static unsigned await_change(unsigned seen, bool spin) {
 
 static void *serve(void *argument) {
     int own = (int)(intptr_t)argument;
+    ax_follow_interruption(NULL);
+    pool.is_starting = false;
     for (unsigned seen = 0;;) {
         seen = await_change(seen, own < thread_count);
         if (seen % 2 == 0 || !ax_reserve_room()) continue;
@@ -133,7 +135,9 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-/* Workers block signals, which belong to the host's threads. If one cannot start, the others take its share. */
+/* Workers block signals, which belong to the host's threads. If one cannot start, the others take its share.
+ * The C library aborts if it cannot allocate a thread's local data, so each takes that while there is known to be room.
+ */
 static void start_workers(int wanted) {
     sigset_t all, previous;
     pthread_attr_t attributes;
@@ -142,8 +146,12 @@ static void start_workers(int wanted) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     for (pthread_t thread; pool.workers < wanted; pool.workers++) {
-        if (pthread_create(&thread, &attributes, serve, (void *)(intptr_t)(pool.workers + 1))) break;
+        pool.is_starting = true;
+        if (!ax_can_map(STACK_BYTES + 2 * (int64_t)AX_ROOM_BYTES * (pool.workers + 1)) ||
+            pthread_create(&thread, &attributes, serve, (void *)(intptr_t)(pool.workers + 1)))
+            break;
         pthread_detach(thread);
+        while (pool.is_starting) sched_yield();
     }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pthread_attr_destroy(&attributes);

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from arrayx import ops
+from arrayx._axes import as_tuple
 from arrayx._dtypes import DType, as_dtype, bfloat16, int64
 from arrayx._errors import error
 from arrayx._ffi import Handle, from_buffer, from_capsule, from_nested, lib, set_hook
@@ -167,6 +168,8 @@ def _stacked(items: Sequence[Any], dtype: DType | None, device: Device, depth: i
         if id(item) not in done:
             x = adapt(item, dtype, None, None) if is_array(item) else _convert(item, dtype, device, None, depth, done)
             done[id(item)] = item, x
+            if item is items[0]:  # a result that is too large is refused before the others are converted
+                ops.empty((len(items), *x.shape), dtype=x.dtype, device=x.device)
     return ops.stack(tuple(done[id(item)][1] for item in items))
 
 
@@ -184,7 +187,7 @@ def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, d
     if copy is False:
         raise _refuse_copy(f"making an array from {type(obj).__name__}")
     if not is_plain:
-        obj = list(obj) if _is_sequence(obj) else as_scalar(obj)
+        obj = as_tuple(obj) if _is_sequence(obj) else as_scalar(obj)
     x = from_nested(obj, dtype, _host_for(device))
     return _stacked(obj, dtype, device, depth + 1, done) if x is None else adapt(x, None, device, None)
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import TYPE_CHECKING, Any
 
+from arrayx._axes import require_objects
 from arrayx._dtypes import bool as bool_dtype
 from arrayx._dtypes import get_default_dtype, int64, promote, real_of
 from arrayx._errors import error
@@ -92,6 +94,7 @@ def _is_summarised(x: Array) -> bool:
 def _elements(x: Array, indent: int, room: int, comma: str) -> str:
     if x.size == 0:
         return "[]"
+    require_objects(math.prod(min(n, 2 * _options["edgeitems"]) for n in x.shape) if _is_summarised(x) else x.size)
     nested = _edges(x) if _is_summarised(x) else to_nested(x)
     text = common_format([*_leaves(nested)] or [0], x.dtype, _options["precision"], _options["suppress"])
     return _lay_out(nested, x.ndim, text, indent, room, comma).strip()

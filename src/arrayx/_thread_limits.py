@@ -58,7 +58,7 @@ class _Watcher:
         if name != _NAME:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            if (spec := finder.find_spec(name, path, target)) is not None:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)) is not None:
                 spec.loader = spec.loader and _RegisteringLoader(spec.loader)  # type: ignore[assignment]
                 return spec
         return None
