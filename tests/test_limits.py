@@ -163,3 +163,8 @@ def test_a_determinant_that_overflows_is_infinite_and_spares_its_neighbours(n):
     a[1, -2:, -2:], a[2, 0, 0] = xp.asarray([[1e308, 1e308], [-1e308, 1e308]]), xp.inf
     np.testing.assert_array_equal(xp.linalg.det(a), [1, np.inf, np.nan])
     assert xp.any(xp.isnan(xp.linalg.inv(a[::2])), axis=(1, 2)).tolist() == [False, True]
+
+
+def test_an_empty_array_is_differenced_any_number_of_times_at_once():
+    assert xp.diff(xp.empty((0, 2**40)), n=2**39).shape == (0, 2**39)
+    assert xp.diff(xp.ones(3), n=2**62).shape == (0,)

@@ -48,7 +48,8 @@ def to_dlpack(
         raise error(ValueError, f"stream must be None on the CPU, not {shown(stream)}")
     if dl_device is not None and tuple(dl_device) != device:
         raise error(BufferError, f"cannot export to DLPack device {shown(dl_device)}, only to the CPU, {device}")
-    versioned = max_version is not None and bool(max_version[0] >= DLPACK_VERSION[0])
+    major, _ = (0, 0) if max_version is None else max_version
+    versioned = bool(major >= DLPACK_VERSION[0])
     obstacle = _obstacle(x, versioned)
     if obstacle and copy is not None and not copy:
         raise error(BufferError, f"the array cannot be exported without a copy, as {obstacle}")

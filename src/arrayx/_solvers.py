@@ -71,13 +71,14 @@ def lu_solve(
     lu_and_piv: tuple[Any, Any], b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
     """Return `x` with `a @ x == b`, given `lu_factor(a)`. `trans` 1 transposes `a`, and 2 conjugates it too."""
-    both, sides = as_arrays(lu_and_piv[0], b)
+    packed, pivots = lu_and_piv
+    both, sides = as_arrays(packed, b)
     _checked(check_finite, sides)
     require_matrices(both)
     columns = ops.expand_dims(sides, -1) if sides.ndim == 1 else sides
     if sides.ndim == 0 or columns.shape[-2] != both.shape[-1]:
         raise error(ValueError, f"right-hand sides of shape {sides.shape} do not fit factors of shape {both.shape}")
-    order, factors = ops.row_order(as_indices(lu_and_piv[1], both.device), both.shape[-1]), _transposed(both, trans)
+    order, factors = ops.row_order(as_indices(pivots, both.device), both.shape[-1]), _transposed(both, trans)
     if _TRANSPOSITIONS[trans]:
         x = ops.triangular_solve(factors, ops.triangular_solve(factors, columns, True, False), False, True)
         x = _rows_in_order(x, ops.argsort(order))

@@ -19,7 +19,8 @@ from pressure import cap_memory, resident_bytes
 
 import arrayx as xp
 
-HUNG_AFTER = 30  # seconds of CPU time
+HUNG_AFTER = 10  # seconds of CPU time
+RESIDENT_SLACK = 100 << 20  # for what the allocators keep of a large call, and a sanitizer's quarantine
 
 
 class OutOfTime(BaseException):
@@ -51,7 +52,7 @@ def in_use():
 
 
 def main(kind, count, first=0):
-    module, outcomes, faults = importlib.import_module(f"fuzzing.{kind}"), collections.Counter(), {}
+    module, outcomes, faults = importlib.import_module(f"fuzzing.{kind}"), collections.Counter(), set()
     warnings.simplefilter("ignore")
     faulthandler.enable()
     signal.signal(signal.SIGPROF, run_out_of_time)
@@ -63,17 +64,17 @@ def main(kind, count, first=0):
         case = module.Case(random.Random(seed))
         outcome, report = outcome_of(case)
         outcomes[outcome] += 1
-        if report:
-            faults.setdefault((outcome, report.splitlines()[1]), f"case {seed}: {case}\n{report}")
+        if report and (place := (outcome, report.splitlines()[1])) not in faults:
+            faults.add(place)
+            print(f"case {seed}: {case}\n{report}", flush=True)
         del case
         if done % max(count // 5, 1) == 0:
             marks.append(in_use())
     faulthandler.cancel_dump_traceback_later()
-    print(*faults.values(), sep="\n")
     print(f"{count} cases: {dict(outcomes.most_common())}")
     print("live bytes, at the start and after each fifth:", *(live for live, _ in marks))
     print("resident MiB:", *(f"{resident / 2**20:.1f}" for _, resident in marks))
-    return bool(faults) or marks[-1][0] != marks[0][0]
+    return bool(faults) or marks[-1][0] != marks[0][0] or marks[-1][1] > marks[1][1] + RESIDENT_SLACK
 
 
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -133,6 +133,8 @@ class Case:
         self.level = draw.choice((None,) * 8 + ("tape", "vmap"))
         self.later = [odd_values.choose(draw) for _ in range(draw.randint(1, 2))]
         texts = " ".join(value for value in (*self.args, *self.kwargs.values(), *self.later) if isinstance(value, str))
+        self.is_for_numpy = self.name.startswith("np.") or self.name == "Array.__array__"
+        self.is_huge = "2**" in texts or "nested(" in texts
         self.walks_trees = self.name.startswith(WALKING)
         self.is_endless = any(
             each in texts for each in (*odd_values.ENDLESS, *["nested(50", "range(2**"] * self.walks_trees)
@@ -178,6 +180,8 @@ class Case:
         return ()
 
     def run(self):
+        if self.is_for_numpy and self.is_huge:
+            return  # it may fall to NumPy's own loops, which heed no signal
         with _settings_restored() if "set_" in self.name else contextlib.nullcontext():
             try:
                 if self.level == "vmap":

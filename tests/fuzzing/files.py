@@ -1,14 +1,19 @@
-"""Saved files and pickles, damaged at random."""
+"""Saved files and pickles, damaged at random.
+
+CPython 3.11 prints a SystemError of its own when a pickle claims a huge bytearray.
+"""
 
 import io
 import pickle
 import re
+import sys
 import zipfile
 from pathlib import Path
 
 from records import leaves
 
 import arrayx as xp
+import arrayx.random
 
 NUMBERS = [b"0", b"1", b"-1", b"65", b"1e9", b"4294967296", b"9223372036854775807", b"9" * 25, b"null", b"[]", b"True"]
 WORDS = [b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x80", bytes(4), b"\xff" * 7 + b"\x7f"]
@@ -28,7 +33,9 @@ class _Unpickler(pickle.Unpickler):
     """A damaged name must not come to mean some other function."""
 
     def find_class(self, module, name):
-        if module.partition(".")[0] != "arrayx" and (module, name) != ("_codecs", "encode"):
+        if (module, name) == ("_codecs", "encode"):  # which would remember each unknown codec
+            return lambda text, _: text.encode("latin1")
+        if module.partition(".")[0] != "arrayx" or module not in sys.modules:
             raise pickle.UnpicklingError(f"{module}.{name} is not allowed")
         return super().find_class(module, name)
 

@@ -11,7 +11,7 @@ import io
 import os
 from typing import IO, TYPE_CHECKING, Any, Literal
 
-from arrayx._errors import error
+from arrayx._errors import error, shown
 from arrayx._files.atomic import write_atomically
 from arrayx._files.signatures import FORMATS, NPY_MAGIC, format_of_content, format_of_name
 from arrayx.devices import Device, as_device
@@ -29,7 +29,7 @@ _PATHS = (str, bytes, os.PathLike)
 
 def _check_format(format: object) -> None:
     if format is not None and format not in FORMATS:
-        raise error(ValueError, f"format must be 'safetensors', 'npy', 'npz' or None, not {format!r}")
+        raise error(ValueError, f"format must be 'safetensors', 'npy', 'npz' or None, not {shown(format)}")
 
 
 def _check_stream(file: object, method: str) -> None:

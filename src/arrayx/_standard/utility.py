@@ -29,6 +29,9 @@ def diff(
         edge = with_length(x.shape, axis, 1)
         x = ops.concat([part if part.ndim else ops.broadcast_to(part, edge) for part in parts], axis=axis)
     difference = ops.not_equal if x.dtype.kind == "b" else ops.subtract
-    for _ in range(min(n, x.shape[axis] + 1)):
+    if n and (x.size == 0 or n >= x.shape[axis]):
+        x = along(x, axis, slice(n, None))
+        return difference(x, x)
+    for _ in range(n):
         x = difference(along(x, axis, slice(1, None)), along(x, axis, slice(-1)))
     return x
