@@ -20,7 +20,7 @@ test: build .venv/.group-test
 	$(VENV_PYTHON) -m pytest -q -n auto --dist worksteal $(ARGS)
 
 kernels: build
-	ninja --quiet -C build/release tests/native/check
+	ninja --quiet -C build/release tests/native/check tests/native/sweep
 	build/release/tests/native/check 1 2 5
 
 sanitize: build .venv/.group-test

@@ -18,7 +18,8 @@ from arrayx._ffi import lib
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 SETS = lib.ax_available_isas().split()
 SWEPT = {row.name: row.formula.vectorised for row in xp.ops.table() if row.formula and len(row.params) == 1}
-ROUNDS = dict.fromkeys(ELEMENTARY, 300) | dict.fromkeys(SPECIAL, 10)
+SLOW = ("betainc", "gammainc", "gammaincc", "ndtri", "polygamma", "zeta")  # in mpmath
+ROUNDS = dict.fromkeys(ELEMENTARY, 200) | dict.fromkeys(SPECIAL, 50) | dict.fromkeys(SLOW, 5)
 
 
 def in_single(name):
