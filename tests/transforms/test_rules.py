@@ -154,6 +154,7 @@ def test_second_derivatives_agree_in_every_order_of_modes(record):
                 np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-7, err_msg=repr(case))
 
 
+@pytest.mark.unsanitized
 @each_differentiable
 def test_gradients_work_under_vmap_checkpoint_and_on_other_devices(record):
     for case, inputs in itertools.islice(differentiable_cases(record), examples(4)):

@@ -54,6 +54,6 @@ def _(primals: tuple[Array, Any], tangents: tuple[Array, Any]) -> tuple[Array, A
 def pinv(x: Array, /, *, rtol: float | Array | None = None) -> Array:
     """Return the pseudo-inverse, with singular values as small as `matrix_rank` ignores taken as zero."""
     x = asarray(x)
-    rtol = rtol if rtol is None or is_weak(rtol) else as_operand(rtol, x.device)
-    inverse = _differentiable_pseudo_inverse(asarray(x, dtype=computed_as(x.dtype)), rtol)
+    given = rtol if rtol is None or is_weak(rtol) else as_operand(rtol, x.device)
+    inverse = _differentiable_pseudo_inverse(asarray(x, dtype=computed_as(x.dtype)), given)
     return asarray(inverse, dtype=floating_or_default(x.dtype))
