@@ -129,7 +129,11 @@ PyObject *py_from_scalar(ax_scalar scalar);
 PyObject *py_from_text(const char *text);
 
 /* Takes over `x`, which may be NULL after an error in the core, and a reference to `base`, which may be NULL too. */
-PyObject *py_new_handle(ax_array *x, py_base *base, bool is_root);
+PyObject *py_new_instance(PyTypeObject *type, ax_array *x, py_base *base, bool is_root);
+
+static inline PyObject *py_new_handle(ax_array *x, py_base *base, bool is_root) {
+    return py_new_instance((PyTypeObject *)py_hooks.array_type, x, base, is_root);
+}
 
 /* base.c. The records returned are borrowed, except the new ones. */
 py_base *py_device_base(int device); /* the record that a device's arrays start with */
@@ -150,6 +154,8 @@ PY_FUNCTION(view_within);
 PY_FUNCTION(separate);
 PY_FUNCTION(make_root);
 PY_FUNCTION(hollow);
+PY_FUNCTION(instance_over);
+PY_FUNCTION(exchange);
 
 /* saved.c */
 PY_FUNCTION(save);

@@ -15,7 +15,7 @@ static inline PyObject *receiver(const py_base *top) { return Py_NewRef(top->tra
 static inline const py_base *find_top(PyObject *const *args, Py_ssize_t count, bool scalars) {
     const py_base *top = NULL;
     for (Py_ssize_t i = 0; i < count; i++) {
-        if (Py_TYPE(args[i]) == (PyTypeObject *)py_hooks.array_type) {
+        if (py_is_array(args[i])) {
             const py_base *base = ((py_handle *)args[i])->base;
             if (top && top->device != base->device) return NULL;
             top = higher(top, base);

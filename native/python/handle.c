@@ -79,8 +79,8 @@ PyTypeObject py_handle_type = {
 
 /* Results */
 
-PyObject *py_new_handle(ax_array *x, py_base *base, bool is_root) {
-    py_handle *handle = x && base ? (py_handle *)py_allocate((PyTypeObject *)py_hooks.array_type) : NULL;
+PyObject *py_new_instance(PyTypeObject *type, ax_array *x, py_base *base, bool is_root) {
+    py_handle *handle = x && base ? (py_handle *)py_allocate(type) : NULL;
     if (!handle) {
         ax_release(x);
         Py_XDECREF(base);

@@ -38,6 +38,8 @@ static PyMethodDef methods[] = {
     METHOD(separate),
     METHOD(make_root),
     METHOD(hollow),
+    METHOD(instance_over),
+    METHOD(exchange),
     METHOD(save),
     METHOD(delete),
     METHOD(list_saved),

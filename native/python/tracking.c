@@ -63,3 +63,43 @@ PY_FUNCTION(hollow) {
     py_handle *x = py_first_handle(args, count, 1);
     return x ? py_from_array(py_without_storage(x->array)) : NULL;
 }
+
+/* instance_over(x, subclass): an untracked root of a subclass of `Array`, over the elements of `x`. */
+PY_FUNCTION(instance_over) {
+    py_handle *x = py_first_handle(args, count, 2);
+    if (!x) return NULL;
+    if (!PyType_Check(args[1]) || !PyType_IsSubtype((PyTypeObject *)args[1], &py_handle_type))
+        return PyErr_Format(PyExc_TypeError, "expected a subclass of Array");
+    return py_new_instance((PyTypeObject *)args[1], ax_alias(x->array), py_new_base_over(x), true);
+}
+
+#define EXCHANGE(a, b)                                                                                                 \
+    do {                                                                                                               \
+        __auto_type held = a;                                                                                          \
+        a = b, b = held;                                                                                               \
+    } while (0)
+
+/* exchange(x, y): each handle takes the other's elements and base record. The descriptors stay where they are, as a
+ * call that is still reading its arguments may point to one. */
+PY_FUNCTION(exchange) {
+    py_handle *x = py_first_handle(args, count, 2), *y = x ? py_first_handle(args + 1, 1, 1) : NULL;
+    if (!y || !py_hand_over_saved(x) || !py_hand_over_saved(y)) return NULL;
+    ax_array *a = x->array, *b = y->array;
+    if (a->ndim != b->ndim)
+        ax_set_error(AX_VALUE_ERROR, "shapes %s and %s differ in their number of axes", AX_SHAPE(a), AX_SHAPE(b));
+    else if (x->users || y->users)
+        ax_set_error(AX_RUNTIME_ERROR, "another thread is computing with the array");
+    if (a->ndim != b->ndim || x->users || y->users) return py_raise();
+    for (int i = 0; i < a->ndim; i++) {
+        EXCHANGE(a->shape[i], b->shape[i]);
+        EXCHANGE(a->strides[i], b->strides[i]);
+    }
+    EXCHANGE(*a, *b);
+    EXCHANGE(a->shape, b->shape);
+    EXCHANGE(a->strides, b->strides);
+    EXCHANGE(a->tag, b->tag);
+    EXCHANGE(x->base, y->base);
+    EXCHANGE(x->shape, y->shape);
+    EXCHANGE(x->is_root, y->is_root);
+    return Py_NewRef(Py_None);
+}

@@ -206,10 +206,10 @@ right_shift = bitwise_right_shift
 true_divide = divide
 
 # These load on first use, which keeps `import arrayx` quick.
-_SUBPACKAGES = ("lib", "random", "special", "testing")
+_SUBPACKAGES = ("data", "lib", "nn", "optim", "random", "special", "testing")
 
 if TYPE_CHECKING:
-    from arrayx import lib, random, special, testing  # noqa: F401
+    from arrayx import data, lib, nn, optim, random, special, testing  # noqa: F401
 else:
 
     def __getattr__(name: str) -> object:

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from arrayx._errors import core_error
 
@@ -32,10 +32,12 @@ __all__ = [
     "backend_on",
     "count_interpreters",
     "delete",
+    "exchange",
     "from_buffer",
     "from_capsule",
     "from_nested",
     "hollow",
+    "instance_over",
     "key_kind",
     "lib",
     "list_saved",
@@ -60,6 +62,8 @@ if TYPE_CHECKING:
     from arrayx._primitives import Primitives
     from arrayx._typing import Changes, DTypeLike
     from arrayx.devices import Device
+
+    _Instance = TypeVar("_Instance")
 
     class Base: ...
 
@@ -117,6 +121,8 @@ if TYPE_CHECKING:
     def make_root(x: Handle, /) -> None: ...
     def delete(x: Handle, /) -> None: ...
     def hollow(x: Handle, /) -> Array: ...
+    def instance_over(x: Handle, subclass: type[_Instance], /) -> _Instance: ...
+    def exchange(x: Handle, y: Handle, /) -> None: ...
     def save(x: Handle, /) -> Saved: ...
     def list_saved(x: Handle, /) -> list[Saved]: ...
     def backend_on(device: Device, /) -> Primitives: ...
