@@ -1,0 +1,3 @@
+"""Tools for training."""
+
+__all__: list[str] = []
