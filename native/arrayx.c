@@ -1,6 +1,7 @@
 /* The entry points: the mirror of the op table. Each checks that its arrays share a device and calls its family. */
 #include "arrayx.h"
 
+#include "layers/operands.h"
 #include "ops/ops.h"
 
 static bool together(const ax_array *a, const ax_array *b) {
@@ -13,6 +14,15 @@ static bool all_with(const ax_array *x, const ax_arrays *list) {
         if (!together(x ? x : ax_at(list, 0), ax_at(list, i))) return false;
     return true;
 }
+
+/* All but the first may be NULL. */
+static bool all_together(int count, const ax_array *const *arrays) {
+    for (int i = 1; i < count; i++)
+        if (!together(arrays[0], arrays[i])) return false;
+    return true;
+}
+
+#define TOGETHER(...) all_together(AX_LIST(const ax_array *, __VA_ARGS__))
 
 /* For a parameter whose type admits None although its row does not. */
 #define GIVEN(parameter) ((parameter) || ax_fail(AX_TYPE_ERROR, #parameter " must not be None"))
@@ -282,6 +292,138 @@ ax_array *arrayx_fft_r2c(const ax_array *x, int64_t n, int64_t axis, bool invers
 
 ax_array *arrayx_fft_c2r(const ax_array *x, int64_t n, int64_t axis, bool inverse, double scale) {
     return ax_fourier(AX_COMPLEX_TO_REAL, x, n, axis, inverse, scale);
+}
+
+/* Layers */
+
+static const ax_operand zero = {.scalar.kind = AX_INTEGER};
+
+static ax_array *convolve(const ax_array *x, const ax_array *weight, const ax_operand *bias, ax_windows windows,
+                          int64_t groups, bool transposed) {
+    const ax_ints *size = windows.size;
+    return TOGETHER(x, weight, bias->array) && GIVEN(size) ? ax_convolve(x, weight, bias, windows, groups, transposed)
+                                                           : NULL;
+}
+
+ax_array *arrayx_linear(const ax_array *x, const ax_array *weight, const ax_operand *bias) {
+    return TOGETHER(x, weight, bias->array) ? ax_linear(x, weight, bias) : NULL;
+}
+
+ax_array *arrayx_embedding(const ax_array *weight, const ax_array *indices) {
+    return together(weight, indices) ? ax_embedding(weight, indices) : NULL;
+}
+
+ax_array *arrayx_softmax(const ax_array *x, int64_t axis, bool log) { return ax_softmax(NULL, x, axis, log); }
+
+ax_array *arrayx_softmax_backward(const ax_array *g, const ax_array *y, int64_t axis, bool log) {
+    return together(g, y) ? ax_softmax(g, y, axis, log) : NULL;
+}
+
+ax_array *arrayx_cross_entropy(const ax_array *x, const ax_array *targets, int64_t ignored) {
+    return together(x, targets) ? ax_cross_entropy(NULL, x, targets, ignored) : NULL;
+}
+
+ax_array *arrayx_cross_entropy_backward(const ax_array *g, const ax_array *x, const ax_array *targets,
+                                        int64_t ignored) {
+    return TOGETHER(g, x, targets) ? ax_cross_entropy(g, x, targets, ignored) : NULL;
+}
+
+ax_array *arrayx_layer_norm(const ax_array *x, const ax_operand *weight, const ax_operand *bias, double eps,
+                            bool centred) {
+    return TOGETHER(x, weight->array, bias->array) ? only(ax_layer_norm(NULL, x, weight, bias, eps, centred)) : NULL;
+}
+
+ax_results arrayx_layer_norm_backward(const ax_array *g, const ax_array *x, const ax_operand *weight, double eps,
+                                      bool centred) {
+    return TOGETHER(g, x, weight->array) ? ax_layer_norm(g, x, weight, &zero, eps, centred) : AX_FAILED;
+}
+
+ax_results arrayx_channel_norm(const ax_array *x, const ax_operand *weight, const ax_operand *bias, int64_t groups,
+                               double eps) {
+    return TOGETHER(x, weight->array, bias->array) ? ax_channel_norm(NULL, x, weight, bias, groups, eps) : AX_FAILED;
+}
+
+ax_results arrayx_channel_norm_backward(const ax_array *g, const ax_array *x, const ax_operand *weight, int64_t groups,
+                                        double eps) {
+    return TOGETHER(g, x, weight->array) ? ax_channel_norm(g, x, weight, &zero, groups, eps) : AX_FAILED;
+}
+
+ax_array *arrayx_attention(const ax_array *query, const ax_array *key, const ax_array *value, const ax_operand *mask,
+                           double scale, bool causal) {
+    return TOGETHER(query, key, value, mask->array) ? only(ax_attention(NULL, query, key, value, mask, scale, causal))
+                                                    : NULL;
+}
+
+ax_results arrayx_attention_backward(const ax_array *g, const ax_array *query, const ax_array *key,
+                                     const ax_array *value, const ax_operand *mask, double scale, bool causal) {
+    return TOGETHER(g, query, key, value, mask->array) ? ax_attention(g, query, key, value, mask, scale, causal)
+                                                       : AX_FAILED;
+}
+
+ax_results arrayx_lstm(const ax_array *inputs, const ax_array *hidden, const ax_array *cell, const ax_array *weight) {
+    return TOGETHER(inputs, hidden, cell, weight) ? ax_lstm(inputs, hidden, cell, weight) : AX_FAILED;
+}
+
+ax_results arrayx_lstm_backward(const ax_array *g_hidden, const ax_array *g_cells, const ax_array *gates,
+                                const ax_array *cells, const ax_array *cell, const ax_array *weight) {
+    return TOGETHER(g_hidden, g_cells, gates, cells, cell, weight)
+               ? ax_lstm_backward(g_hidden, g_cells, gates, cells, cell, weight)
+               : AX_FAILED;
+}
+
+ax_results arrayx_gru(const ax_array *inputs, const ax_array *hidden, const ax_array *weight, const ax_operand *bias) {
+    return TOGETHER(inputs, hidden, weight, bias->array) ? ax_gru(inputs, hidden, weight, bias) : AX_FAILED;
+}
+
+ax_results arrayx_gru_backward(const ax_array *g, const ax_array *gates, const ax_array *before,
+                               const ax_array *weight) {
+    return TOGETHER(g, gates, before, weight) ? ax_gru_backward(g, gates, before, weight) : AX_FAILED;
+}
+
+ax_array *arrayx_convolve(const ax_array *x, const ax_array *weight, const ax_operand *bias, const ax_ints *size,
+                          const ax_ints *stride, const ax_ints *padding, const ax_ints *dilation, int64_t groups) {
+    return convolve(x, weight, bias, (ax_windows){size, NULL, stride, padding, dilation}, groups, false);
+}
+
+ax_array *arrayx_convolve_transposed(const ax_array *x, const ax_array *weight, const ax_operand *bias,
+                                     const ax_ints *size, const ax_ints *stride, const ax_ints *padding,
+                                     const ax_ints *dilation, int64_t groups) {
+    return convolve(x, weight, bias, (ax_windows){size, NULL, stride, padding, dilation}, groups, true);
+}
+
+ax_array *arrayx_convolve_weights(const ax_array *x, const ax_array *g, const ax_ints *window, const ax_ints *stride,
+                                  const ax_ints *padding, const ax_ints *dilation, int64_t groups) {
+    return together(x, g) && GIVEN(window)
+               ? ax_convolve_weights(x, g, (ax_windows){NULL, window, stride, padding, dilation}, groups)
+               : NULL;
+}
+
+ax_results arrayx_max_pool(const ax_array *x, const ax_ints *size, const ax_ints *window, const ax_ints *stride,
+                           const ax_ints *padding, const ax_ints *dilation) {
+    return GIVEN(size) ? ax_pool(AX_MAX_POOL, x, (ax_windows){size, window, stride, padding, window ? dilation : NULL})
+                       : AX_FAILED;
+}
+
+ax_array *arrayx_unpool(const ax_array *x, const ax_array *places, const ax_ints *size) {
+    return together(x, places) && GIVEN(size) ? ax_unpool(x, places, size) : NULL;
+}
+
+ax_array *arrayx_sum_pool(const ax_array *x, const ax_ints *size, const ax_ints *window, const ax_ints *stride,
+                          const ax_ints *padding) {
+    return GIVEN(size) ? only(ax_pool(AX_SUM_POOL, x, (ax_windows){size, window, stride, padding, NULL})) : NULL;
+}
+
+ax_array *arrayx_sum_unpool(const ax_array *x, const ax_ints *size, const ax_ints *window, const ax_ints *stride,
+                            const ax_ints *padding) {
+    return GIVEN(size) ? only(ax_pool(AX_SUM_UNPOOL, x, (ax_windows){size, window, stride, padding, NULL})) : NULL;
+}
+
+ax_results arrayx_adam_step(const ax_array *param, const ax_array *exp_avg, const ax_array *exp_avg_sq,
+                            const ax_operand *peak, const ax_array *grad, double beta1, double beta2, double step_size,
+                            double root_correction, double eps, double l2, double shrink, bool maximize) {
+    return written(TOGETHER(param, exp_avg, exp_avg_sq, peak->array, grad) &&
+                   ax_adam_step((const ax_array *[]){param, exp_avg, exp_avg_sq, peak->array, grad},
+                                &(ax_adam){beta1, beta2, step_size, root_correction, eps, l2, shrink, maximize}));
 }
 
 /* Values */

@@ -182,6 +182,48 @@ ax_array *arrayx_fft_c2c(const ax_array *x, int64_t n, int64_t axis, bool invers
 ax_array *arrayx_fft_r2c(const ax_array *x, int64_t n, int64_t axis, bool inverse, double scale);
 ax_array *arrayx_fft_c2r(const ax_array *x, int64_t n, int64_t axis, bool inverse, double scale);
 
+ax_array *arrayx_linear(const ax_array *x, const ax_array *weight, const ax_operand *bias);
+ax_array *arrayx_embedding(const ax_array *weight, const ax_array *indices);
+ax_array *arrayx_softmax(const ax_array *x, int64_t axis, bool log);
+ax_array *arrayx_softmax_backward(const ax_array *g, const ax_array *y, int64_t axis, bool log);
+ax_array *arrayx_cross_entropy(const ax_array *x, const ax_array *targets, int64_t ignored);
+ax_array *arrayx_cross_entropy_backward(const ax_array *g, const ax_array *x, const ax_array *targets, int64_t ignored);
+ax_array *arrayx_layer_norm(const ax_array *x, const ax_operand *weight, const ax_operand *bias, double eps,
+                            bool centred);
+ax_results arrayx_layer_norm_backward(const ax_array *g, const ax_array *x, const ax_operand *weight, double eps,
+                                      bool centred);
+ax_results arrayx_channel_norm(const ax_array *x, const ax_operand *weight, const ax_operand *bias, int64_t groups,
+                               double eps);
+ax_results arrayx_channel_norm_backward(const ax_array *g, const ax_array *x, const ax_operand *weight, int64_t groups,
+                                        double eps);
+ax_array *arrayx_attention(const ax_array *query, const ax_array *key, const ax_array *value, const ax_operand *mask,
+                           double scale, bool causal);
+ax_results arrayx_attention_backward(const ax_array *g, const ax_array *query, const ax_array *key,
+                                     const ax_array *value, const ax_operand *mask, double scale, bool causal);
+ax_results arrayx_lstm(const ax_array *inputs, const ax_array *hidden, const ax_array *cell, const ax_array *weight);
+ax_results arrayx_lstm_backward(const ax_array *g_hidden, const ax_array *g_cells, const ax_array *gates,
+                                const ax_array *cells, const ax_array *cell, const ax_array *weight);
+ax_results arrayx_gru(const ax_array *inputs, const ax_array *hidden, const ax_array *weight, const ax_operand *bias);
+ax_results arrayx_gru_backward(const ax_array *g, const ax_array *gates, const ax_array *before,
+                               const ax_array *weight);
+ax_array *arrayx_convolve(const ax_array *x, const ax_array *weight, const ax_operand *bias, const ax_ints *size,
+                          const ax_ints *stride, const ax_ints *padding, const ax_ints *dilation, int64_t groups);
+ax_array *arrayx_convolve_transposed(const ax_array *x, const ax_array *weight, const ax_operand *bias,
+                                     const ax_ints *size, const ax_ints *stride, const ax_ints *padding,
+                                     const ax_ints *dilation, int64_t groups);
+ax_array *arrayx_convolve_weights(const ax_array *x, const ax_array *g, const ax_ints *window, const ax_ints *stride,
+                                  const ax_ints *padding, const ax_ints *dilation, int64_t groups);
+ax_results arrayx_max_pool(const ax_array *x, const ax_ints *size, const ax_ints *window, const ax_ints *stride,
+                           const ax_ints *padding, const ax_ints *dilation);
+ax_array *arrayx_unpool(const ax_array *x, const ax_array *places, const ax_ints *size);
+ax_array *arrayx_sum_pool(const ax_array *x, const ax_ints *size, const ax_ints *window, const ax_ints *stride,
+                          const ax_ints *padding);
+ax_array *arrayx_sum_unpool(const ax_array *x, const ax_ints *size, const ax_ints *window, const ax_ints *stride,
+                            const ax_ints *padding);
+ax_results arrayx_adam_step(const ax_array *param, const ax_array *exp_avg, const ax_array *exp_avg_sq,
+                            const ax_operand *peak, const ax_array *grad, double beta1, double beta2, double step_size,
+                            double root_correction, double eps, double l2, double shrink, bool maximize);
+
 ax_scalar arrayx_item(const ax_array *x);
 ax_scalar arrayx_is_contiguous(const ax_array *x);
 

@@ -31,15 +31,16 @@ def as_bytes(result):
     return [np.asarray(x.detach() if isinstance(x, xp.Array) else x).tobytes() for x in leaves(result)]
 
 
-def fail_each_allocation(function, target=None, compare=True):
+def fail_each_allocation(function, targets=(), compare=True):
     """Refuse each allocation and its retry in turn, until `function` has made them all. Returns how many there were."""
-    original = None if target is None else xp.asarray(target, copy=True)
+    targets = [x for x in targets if isinstance(x, xp.Array)]
+    originals = [xp.asarray(x, copy=True) for x in targets]
 
     def restore():
-        if target is not None:
-            target[...] = original
+        for x, original in zip(targets, originals, strict=True):
+            x[...] = original
 
-    want = as_bytes(function() if target is None else (function(), target)[1])
+    want = as_bytes((function(), targets)[bool(targets)])
     restore()
     live, after = xp.memory_stats()["live_bytes"], 0
     while True:
@@ -49,9 +50,9 @@ def fail_each_allocation(function, target=None, compare=True):
                 result = function()
         except MemoryError as refusal:
             assert " bytes" in str(refusal)
-            assert target is None or as_bytes(target) == as_bytes(original), after
+            assert as_bytes(targets) == as_bytes(originals), after
         else:
-            assert not compare or as_bytes(result if target is None else target) == want, after
+            assert not compare or as_bytes(targets or result) == want, after
             del result
             restore()
         if xp.memory_stats()["live_bytes"] > live:
@@ -69,7 +70,7 @@ def test_each_allocation_of_an_op_can_fail(record):
         args, kwargs = map_arrays(xp.asarray, (given.args, given.kwargs))
         with contextlib.suppress(TypeError, ValueError, IndexError, ArithmeticError):
             call = lambda: record.function(xp)(*args, **kwargs)  # noqa: E731
-            fail_each_allocation(call, args[0] if record.writes else None, compare=not record.name.startswith("empty"))
+            fail_each_allocation(call, args[: record.writes], compare=not record.name.startswith("empty"))
 
 
 def saved_and_loaded(x, format):

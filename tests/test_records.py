@@ -40,7 +40,7 @@ def call(record, function, seed, convert=lambda x: x, namespace=None):
             result = function(*args, **kwargs)
     except REFUSALS as refusal:
         return refusal, passed
-    return (args[0] if record.writes else result), passed
+    return (args[: record.writes] or result), passed
 
 
 def call_arrayx(record, seed, device="cpu"):
@@ -135,7 +135,7 @@ def test_stays_on_its_device_and_leaves_its_arguments_alone(record):
     for seed in draws(record, EXAMPLES // 3, IS_FULL):
         result, passed = call_arrayx(record, seed, "cpu:1")
         _, originals = call(record, lambda *args, **kwargs: None, seed)
-        written = record.writes and not isinstance(result, Exception)
+        written = len(arrays_in(result)) if record.writes else 0
         for x, original in list(zip(passed, originals, strict=True))[written:]:
             assert np.asarray(x).tobytes() == original.tobytes(), Lazy(record, seed)
         for out in arrays_in(result):

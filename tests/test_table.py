@@ -10,6 +10,7 @@ from records import RECORDS
 import arrayx as xp
 from arrayx._ffi import lib
 from arrayx._rules import RULES
+from arrayx._rules.compositions import COMPOSITIONS
 from arrayx._rules.writes import TRANSPOSES
 from arrayx._table.rows import Rule
 from arrayx._transforms.batch_rules import RULES as BATCH_RULES
@@ -85,10 +86,12 @@ def test_every_row_states_its_derivative_rule():
 
 def test_every_row_has_the_rules_that_it_states():
     writes = {row.name for row in TABLE if row.returns == "none"}
-    assert {row.name for row in TABLE if row.rule not in (Rule.NONE, Rule.VIEW)} == RULES.keys() | writes
-    assert writes == TRANSPOSES.keys() | {"update"}
+    fused = {row.name for row in TABLE if row.rule is Rule.FUSED}
+    assert fused == COMPOSITIONS.keys()
+    assert {row.name for row in TABLE if row.rule not in (Rule.NONE, Rule.VIEW)} == RULES.keys() | writes | fused
+    assert writes - fused == TRANSPOSES.keys() | {"update"}
     batched = {row.name for row in TABLE if row.kind != "defdevice" and row.rule is not Rule.VIEW}
-    assert batched == BATCH_RULES.keys() | {"is_contiguous"}
+    assert batched - fused == BATCH_RULES.keys() | {"is_contiguous"}
 
 
 def test_a_misspelt_op_gets_the_nearest_name():

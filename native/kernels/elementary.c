@@ -18,6 +18,8 @@ enum { BLOCK = 512 };
 #define PICK(single, double_) single
 #include "kernels/lanes.inc"
 #include "kernels/vector_math.inc"
+
+#include "kernels/vector_activations.inc"
 #undef PICK
 #undef SUFFIX
 
@@ -25,6 +27,8 @@ enum { BLOCK = 512 };
 #define PICK(single, double_) double_
 #include "kernels/lanes.inc"
 #include "kernels/vector_math.inc"
+
+#include "kernels/vector_activations.inc"
 #include "kernels/vector_special.inc"
 
 enum { AT_ONCE = AX_VECTOR_REGISTERS == 32 ? 4 : 2 };

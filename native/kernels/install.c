@@ -11,4 +11,5 @@ void AX_FOR_ISA(ax_install)(ax_kernel_table *table) {
     AX_FOR_ISA(ax_install_factoring)(table);
     AX_FOR_ISA(ax_install_sorts)(table);
     AX_FOR_ISA(ax_install_fft)(table);
+    AX_FOR_ISA(ax_install_layers)(table);
 }

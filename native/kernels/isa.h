@@ -74,3 +74,4 @@ void AX_FOR_ISA(ax_install_products)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_factoring)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_sorts)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_fft)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_layers)(ax_kernel_table *table);

@@ -3,6 +3,7 @@
 
 #include "arrayx.h"
 #include "generated/elementwise_ops.h"
+#include "kernels/layer_kernels.h"
 
 /* Computes `n` dense, aligned elements from up to three inputs. `out` may be one of the inputs. */
 typedef void (*ax_loop)(int64_t n, void *out, const void *a, const void *b, const void *c);
@@ -79,6 +80,9 @@ typedef struct {
     /* Adds to the dense vector `c` the share of `m` rows of a real symmetric matrix of order `k`, given by its upper
      * triangle, in its product with the dense vector `b`. */
     void (*symmetric)(const ax_product *product);
+    /* Dense rows of a real `a` by one panel of `b`, as in dense/panels.h. `upcoming` is memory to fetch, or NULL. */
+    void (*panel)(const ax_product *product, const char *upcoming);
+    int lanes, panel_columns;
 } ax_product_kernels;
 
 /* Factorizations */
@@ -197,6 +201,7 @@ typedef struct {
     ax_product_kernels product[AX_DTYPE_COUNT];
     ax_fft_kernels fft[2]; /* single and double precision */
     ax_factoring_kernels factoring[AX_DTYPE_COUNT];
+    ax_layer_kernels layers[AX_DTYPE_COUNT];
     ax_sort_kernels sort[2]; /* keys of 4 and of 8 bytes */
     /* Writes `first + i` for each nonzero byte `i`; there are `selected` of them among `n`. */
     void (*list_places)(int64_t n, int64_t selected, int64_t *out, int64_t first, const uint8_t *mask);

@@ -40,7 +40,9 @@ enum { BAND = 48 };                      /* the rows of `a` that are copied at o
 void AX_FOR_ISA(ax_install_products)(ax_kernel_table *table) {
 #define INSTALL(dtype, ...)                                                                                            \
     table->product[AX_##dtype] = (ax_product_kernels){product_##dtype, dots_##dtype, blend_##dtype, __VA_ARGS__}
-#define INSTALL_REAL(dtype) INSTALL(dtype, tiny_##dtype, symmetric_##dtype)
+#define INSTALL_REAL(dtype)                                                                                            \
+    INSTALL(dtype, tiny_##dtype, symmetric_##dtype, packed_panel_##dtype, AX_LANES(ax_##dtype),                        \
+            WIDEST *AX_LANES(ax_##dtype))
     INSTALL_REAL(I32), INSTALL_REAL(I64), INSTALL_REAL(F32), INSTALL_REAL(F64);
-    INSTALL(C64, NULL, NULL), INSTALL(C128, NULL, NULL);
+    INSTALL(C64, .tiny = NULL), INSTALL(C128, .tiny = NULL);
 }

@@ -180,6 +180,7 @@ PY_FUNCTION(backend_for_operator);
 PY_FUNCTION(backend_for_elementwise);
 PY_FUNCTION(backend_for_arithmetic);
 PY_FUNCTION(backend_for_write);
+PY_FUNCTION(backend_for_writes);
 PY_FUNCTION(backend_among);
 PY_FUNCTION(backend_on);
 PY_FUNCTION(count_interpreters);

@@ -47,12 +47,23 @@ static inline PyObject *choose_elementwise(PyObject *const *args, Py_ssize_t cou
 PY_FUNCTION(backend_for_elementwise) { return choose_elementwise(args, count, false); }
 PY_FUNCTION(backend_for_arithmetic) { return choose_elementwise(args, count, true); }
 
+static inline PyObject *choose_for_write(Py_ssize_t targets, PyObject *const *args, Py_ssize_t count) {
+    bool is_plain = count > 0 && py_is_array(args[0]);
+    for (Py_ssize_t i = 0; i < targets && i < count; i++) {
+        py_memory *memory = py_is_array(args[i]) ? ((py_handle *)args[i])->base->memory : NULL;
+        if (memory) memory->version++, is_plain &= !memory->saved;
+    }
+    return is_plain ? choose(args, count, true, py_hooks.dispatcher) : Py_NewRef(py_hooks.dispatcher);
+}
+
 /* backend_for_write(target, *operands) */
-PY_FUNCTION(backend_for_write) {
-    if (count == 0 || !py_is_array(args[0])) return Py_NewRef(py_hooks.dispatcher);
-    py_memory *memory = ((py_handle *)args[0])->base->memory;
-    if (memory) memory->version++;
-    return memory && memory->saved ? Py_NewRef(py_hooks.dispatcher) : choose(args, count, true, py_hooks.dispatcher);
+PY_FUNCTION(backend_for_write) { return choose_for_write(1, args, count); }
+
+/* backend_for_writes(targets, *operands): the first so many operands are written. */
+PY_FUNCTION(backend_for_writes) {
+    if (!count) return Py_NewRef(py_hooks.dispatcher);
+    int64_t targets = py_to_integer(args[0]);
+    return PyErr_Occurred() ? NULL : choose_for_write(targets, args + 1, count - 1);
 }
 
 static const py_base *highest_in(PyObject *tuple, const py_base *top, bool descend) {

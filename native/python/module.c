@@ -29,6 +29,7 @@ static PyMethodDef methods[] = {
     METHOD(backend_for_elementwise),
     METHOD(backend_for_arithmetic),
     METHOD(backend_for_write),
+    METHOD(backend_for_writes),
     METHOD(backend_among),
     METHOD(backend_on),
     METHOD(set_tracker),

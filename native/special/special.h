@@ -10,6 +10,17 @@ double ax_xlogy(double x, double y);
 double ax_entr(double x);
 double ax_rel_entr(double x, double y);
 
+/* activations.c. The approximate GELU is x expit(LINEAR x + CUBIC x^3). */
+#define AX_NORMAL_PEAK 0.3989422804014327
+#define AX_GELU_LINEAR (4 * AX_NORMAL_PEAK)
+#define AX_GELU_CUBIC (0.044715 * AX_GELU_LINEAR)
+double ax_silu(double x);
+double ax_gelu(double x);
+double ax_gelu_tanh(double x);
+double ax_silu_slope(double x);
+double ax_gelu_slope(double x);
+double ax_gelu_tanh_slope(double x);
+
 /* normal.c */
 double ax_erfinv(double x);
 double ax_ndtr(double x);

@@ -82,12 +82,13 @@ def run_below(row: Row, args: tuple[Any, ...]) -> Any:
 class _Dispatcher(Primitives):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         row = ROWS[name]
-        if row.returns == "none" and not is_array(args[0]):
-            raise error(TypeError, f"the target of a write must be an arrayx array, not {type(args[0]).__name__}")
+        for param, target in zip(row.params, args[: row.targets], strict=False):
+            if not (is_array(target) or (param.role == "operand" and is_weak(target))):
+                raise error(TypeError, f"the target of a write must be an arrayx array, not {type(target).__name__}")
         args = tuple(_converted(row, args))
         common_device(_arrays(row, args))
-        if row.returns == "none":
-            protect_saved(args[0])
+        for target in filter(is_array, args[: row.targets]):
+            protect_saved(target)
         if _stack.interpreters:
             top = _stack.interpreters.pop()
             try:

@@ -731,3 +731,258 @@ class Primitives(ABC):
     def is_contiguous(self, x: Handle, /) -> bool:
         result: bool = self.run("is_contiguous", (x,))
         return result
+
+    def relu(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("relu", (x,))
+        return result
+
+    def where_positive(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("where_positive", (x1, x2))
+        return result
+
+    def leaky_relu(self, x: Handle | complex, slope: Handle | complex, /) -> Array:
+        result: Array = self.run("leaky_relu", (x, slope))
+        return result
+
+    def leaky_relu_backward(self, g: Handle | complex, x: Handle | complex, slope: Handle | complex, /) -> Array:
+        result: Array = self.run("leaky_relu_backward", (g, x, slope))
+        return result
+
+    def sigmoid(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("sigmoid", (x,))
+        return result
+
+    def silu(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("silu", (x,))
+        return result
+
+    def silu_backward(self, g: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("silu_backward", (g, x))
+        return result
+
+    def gelu(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("gelu", (x,))
+        return result
+
+    def gelu_backward(self, g: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("gelu_backward", (g, x))
+        return result
+
+    def gelu_tanh(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("gelu_tanh", (x,))
+        return result
+
+    def gelu_tanh_backward(self, g: Handle | complex, x: Handle | complex, /) -> Array:
+        result: Array = self.run("gelu_tanh_backward", (g, x))
+        return result
+
+    def multiply_add(self, x1: Handle | complex, x2: Handle | complex, x3: Handle | complex, /) -> Array:
+        result: Array = self.run("multiply_add", (x1, x2, x3))
+        return result
+
+    def linear(self, x: Handle, weight: Handle, bias: Handle | complex, /) -> Array:
+        result: Array = self.run("linear", (x, weight, bias))
+        return result
+
+    def embedding(self, weight: Handle, indices: Handle, /) -> Array:
+        result: Array = self.run("embedding", (weight, indices))
+        return result
+
+    def softmax(self, x: Handle, axis: int, log: bool, /) -> Array:
+        result: Array = self.run("softmax", (x, axis, log))
+        return result
+
+    def softmax_backward(self, g: Handle, y: Handle, axis: int, log: bool, /) -> Array:
+        result: Array = self.run("softmax_backward", (g, y, axis, log))
+        return result
+
+    def cross_entropy(self, x: Handle, targets: Handle, ignored: int, /) -> Array:
+        result: Array = self.run("cross_entropy", (x, targets, ignored))
+        return result
+
+    def cross_entropy_backward(self, g: Handle, x: Handle, targets: Handle, ignored: int, /) -> Array:
+        result: Array = self.run("cross_entropy_backward", (g, x, targets, ignored))
+        return result
+
+    def layer_norm(
+        self, x: Handle, weight: Handle | complex, bias: Handle | complex, eps: float, centred: bool, /
+    ) -> Array:
+        result: Array = self.run("layer_norm", (x, weight, bias, eps, centred))
+        return result
+
+    def layer_norm_backward(
+        self, g: Handle, x: Handle, weight: Handle | complex, eps: float, centred: bool, /
+    ) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("layer_norm_backward", (g, x, weight, eps, centred))
+        return result
+
+    def channel_norm(
+        self, x: Handle, weight: Handle | complex, bias: Handle | complex, groups: int, eps: float, /
+    ) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("channel_norm", (x, weight, bias, groups, eps))
+        return result
+
+    def channel_norm_backward(
+        self, g: Handle, x: Handle, weight: Handle | complex, groups: int, eps: float, /
+    ) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("channel_norm_backward", (g, x, weight, groups, eps))
+        return result
+
+    def attention(
+        self, query: Handle, key: Handle, value: Handle, mask: Handle | complex, scale: float, causal: bool, /
+    ) -> Array:
+        result: Array = self.run("attention", (query, key, value, mask, scale, causal))
+        return result
+
+    def attention_backward(
+        self,
+        g: Handle,
+        query: Handle,
+        key: Handle,
+        value: Handle,
+        mask: Handle | complex,
+        scale: float,
+        causal: bool,
+        /,
+    ) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("attention_backward", (g, query, key, value, mask, scale, causal))
+        return result
+
+    def lstm(self, inputs: Handle, hidden: Handle, cell: Handle, weight: Handle, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("lstm", (inputs, hidden, cell, weight))
+        return result
+
+    def lstm_backward(
+        self, g_hidden: Handle, g_cells: Handle, gates: Handle, cells: Handle, cell: Handle, weight: Handle, /
+    ) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("lstm_backward", (g_hidden, g_cells, gates, cells, cell, weight))
+        return result
+
+    def gru(self, inputs: Handle, hidden: Handle, weight: Handle, bias: Handle | complex, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("gru", (inputs, hidden, weight, bias))
+        return result
+
+    def gru_backward(self, g: Handle, gates: Handle, before: Handle, weight: Handle, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("gru_backward", (g, gates, before, weight))
+        return result
+
+    def convolve(
+        self,
+        x: Handle,
+        weight: Handle,
+        bias: Handle | complex,
+        size: int | Sequence[int],
+        stride: int | Sequence[int],
+        padding: int | Sequence[int],
+        dilation: int | Sequence[int],
+        groups: int,
+        /,
+    ) -> Array:
+        result: Array = self.run("convolve", (x, weight, bias, size, stride, padding, dilation, groups))
+        return result
+
+    def convolve_transposed(
+        self,
+        x: Handle,
+        weight: Handle,
+        bias: Handle | complex,
+        size: int | Sequence[int],
+        stride: int | Sequence[int],
+        padding: int | Sequence[int],
+        dilation: int | Sequence[int],
+        groups: int,
+        /,
+    ) -> Array:
+        result: Array = self.run("convolve_transposed", (x, weight, bias, size, stride, padding, dilation, groups))
+        return result
+
+    def convolve_weights(
+        self,
+        x: Handle,
+        g: Handle,
+        window: int | Sequence[int],
+        stride: int | Sequence[int],
+        padding: int | Sequence[int],
+        dilation: int | Sequence[int],
+        groups: int,
+        /,
+    ) -> Array:
+        result: Array = self.run("convolve_weights", (x, g, window, stride, padding, dilation, groups))
+        return result
+
+    def max_pool(
+        self,
+        x: Handle,
+        size: int | Sequence[int],
+        window: int | Sequence[int] | None,
+        stride: int | Sequence[int] | None,
+        padding: int | Sequence[int] | None,
+        dilation: int | Sequence[int] | None,
+        /,
+    ) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("max_pool", (x, size, window, stride, padding, dilation))
+        return result
+
+    def unpool(self, x: Handle, places: Handle, size: int | Sequence[int], /) -> Array:
+        result: Array = self.run("unpool", (x, places, size))
+        return result
+
+    def sum_pool(
+        self,
+        x: Handle,
+        size: int | Sequence[int],
+        window: int | Sequence[int] | None,
+        stride: int | Sequence[int] | None,
+        padding: int | Sequence[int] | None,
+        /,
+    ) -> Array:
+        result: Array = self.run("sum_pool", (x, size, window, stride, padding))
+        return result
+
+    def sum_unpool(
+        self,
+        x: Handle,
+        size: int | Sequence[int],
+        window: int | Sequence[int] | None,
+        stride: int | Sequence[int] | None,
+        padding: int | Sequence[int] | None,
+        /,
+    ) -> Array:
+        result: Array = self.run("sum_unpool", (x, size, window, stride, padding))
+        return result
+
+    def adam_step(
+        self,
+        param: Handle,
+        exp_avg: Handle,
+        exp_avg_sq: Handle,
+        peak: Handle | complex,
+        grad: Handle,
+        beta1: float,
+        beta2: float,
+        step_size: float,
+        root_correction: float,
+        eps: float,
+        l2: float,
+        shrink: float,
+        maximize: bool,
+        /,
+    ) -> None:
+        self.run(
+            "adam_step",
+            (
+                param,
+                exp_avg,
+                exp_avg_sq,
+                peak,
+                grad,
+                beta1,
+                beta2,
+                step_size,
+                root_correction,
+                eps,
+                l2,
+                shrink,
+                maximize,
+            ),
+        )

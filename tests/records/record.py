@@ -43,7 +43,7 @@ class Record:
     canonical: Callable | None = None  # takes a result to one that is free of arbitrary choices
     phases: Callable | None = None  # like `canonical`, but smooth and in arrayx ops, for derivatives
     view: bool = False  # the result may share memory with an argument
-    writes: bool = False  # the first argument is the result
+    writes: int = 0  # so many of the first arguments are the result
     needs_values: bool = False  # so it may raise on `meta`
 
     def function(self, namespace):

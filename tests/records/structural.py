@@ -288,16 +288,16 @@ INDEXING = [
         lambda counts: np.repeat(np.arange(counts.size), counts),
         needs_values=True,
     ),
-    Record("ops.accumulate", draw_accumulate, accumulate, writes=True),
-    Record("ops.place", draw_place, place, writes=True),
+    Record("ops.accumulate", draw_accumulate, accumulate, writes=1),
+    Record("ops.place", draw_place, place, writes=1),
     Record(
         "ops.assign",
         with_array(lambda d, x: Call(x, value_for(d, x, x.shape))),
         lambda x, value: np.copyto(x, value, "unsafe"),
-        writes=True,
+        writes=1,
     ),
-    Record("ops.update", with_array(draw_update), lambda x, op, value: getattr(np, op)(x, value, out=x), writes=True),
-    Record("ops.masked_fill", with_array(draw_masked_fill), masked_fill, writes=True),
+    Record("ops.update", with_array(draw_update), lambda x, op, value: getattr(np, op)(x, value, out=x), writes=1),
+    Record("ops.masked_fill", with_array(draw_masked_fill), masked_fill, writes=1),
 ]
 
 # Reductions

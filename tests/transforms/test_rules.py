@@ -28,12 +28,12 @@ class Case:
 
     def call(self, inputs):
         arrays = [inputs[self.places.index(i)] if i in self.places else x for i, x in enumerate(self.arrays)]
-        if self.record.writes:
-            arrays[0] = xp.asarray(arrays[0], copy=True)
+        for i in range(self.record.writes):
+            arrays[i] = xp.asarray(arrays[i], copy=True)
         remaining = iter(arrays)
         args, kwargs = map_arrays(lambda _: next(remaining), (self.given.args, self.given.kwargs))
         result = self.record.function(xp)(*args, **kwargs)
-        return [y for y in leaves(args[0] if self.record.writes else result) if isinstance(y, xp.Array)]
+        return [y for y in leaves(args[: self.record.writes] or result) if isinstance(y, xp.Array)]
 
     def __call__(self, inputs):
         results = self.call(inputs)

@@ -25,7 +25,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arrayx import ops
 from arrayx._ffi import Handle, backend_for_arithmetic, backend_for_arrays, backend_for_elementwise
-from arrayx._ffi import backend_for_operator, backend_for_write, backend_on
+from arrayx._ffi import backend_for_operator, backend_for_write, backend_for_writes, backend_on
 from arrayx.devices import as_device
 
 if TYPE_CHECKING:
@@ -51,8 +51,8 @@ def _backend(row: Row) -> str:
         return "backend_on(device)"
     stars = {"array": "", "operand": "", "arrays": "*"}
     arrays = ", ".join(stars[param.role] + param.name for param in row.params if param.role in stars)
-    if row.returns == "none":
-        return f"backend_for_write({arrays})"
+    if row.targets:
+        return f"backend_for_write({arrays})" if row.targets == 1 else f"backend_for_writes({row.targets}, {arrays})"
     return f"backend_for_elementwise({arrays})" if row.formula else f"backend_for_arrays({arrays})"
 
 
@@ -127,18 +127,20 @@ def _partial(row: Row, formula: str) -> str:
     tree = ast.parse(formula, mode="eval")
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     values = ["y", *(param.name for param in row.params)]
-    used = [value for value in values if any(name.id == value for name in names)]
+    places = {"t": -1} | {value: place for place, value in enumerate(values)}
+    used = [value for value in places if any(name.id == value for name in names)]
     if formula in values:
         return f"({(values.index(formula),)}, None)"
     for name in names:
-        name.id = name.id if name.id in values else f"ops.{name.id}"
-    return f"({tuple(map(values.index, used))}, lambda {', '.join(used)}: {ast.unparse(tree)})"
+        name.id = name.id if name.id in places else f"ops.{name.id}"
+    return f"({tuple(map(places.get, used))}, lambda {', '.join(used)}: {ast.unparse(tree)})"
 
 
 def _partials() -> Iterator[str]:
     yield _HEADER.format(doc="The partial derivatives that the elementwise rows state.")
     yield "# For each operand: the places, in `(result, *operands)`, of the values that its formula takes;"
     yield "# and that formula, or None if it is just the one value. An operand with neither has no rule."
+    yield "# A formula whose first place is -1 takes the tangent there, and gives its whole product with the partial."
     yield "PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...]] = {"
     for row in ROWS.values():
         if row.formula and row.formula.partials:

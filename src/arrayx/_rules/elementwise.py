@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     # Multiplies a tangent by a partial derivative, or a cotangent by its conjugate.
     _Product = Callable[[Array, Sequence[Any], DType, bool], Array]
 
+_TANGENT = -1  # its place among the values of a formula
+
 
 def _computed_as(dtype: DType) -> DType:
     """A partial can overflow half precision where its product does not."""
@@ -37,6 +39,8 @@ def _product(places: tuple[int, ...], formula: Callable[..., Any] | None) -> _Pr
     """Return the product for a formula. The commonest formulas need no arithmetic of their own."""
     if formula and not places and formula() in (1, -1):
         return (lambda t, *_: t) if formula() == 1 else (lambda t, *_: ops.negative(t))
+    if formula and places[:1] == (_TANGENT,):
+        return lambda t, values, *_: formula(t, *[values[i] for i in places[1:]])
 
     def product(t: Array, values: Sequence[Any], dtype: DType, conjugate: bool) -> Array:
         if formula is None:
@@ -102,7 +106,7 @@ def _to_broadcast_divisor(g: Array, shape: tuple[int, ...], y: Array, divisor: A
 
 
 def _rule(name: str) -> Derivative:
-    needs = {i: places for i, (places, _) in enumerate(PARTIALS[name])}
+    needs = {i: tuple(p for p in places if p != _TANGENT) for i, (places, _) in enumerate(PARTIALS[name])}
     products = [_product(*partial) if any(partial) else _refusal(name, i) for i, partial in enumerate(PARTIALS[name])]
     if name == "pow":
         products[0] = _power_by_base(products[0])

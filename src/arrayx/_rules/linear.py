@@ -28,7 +28,7 @@ class Scatter(NamedTuple):
     values: Array
 
 
-def _linear(name: str, transpose: Callable[..., Any], needs: tuple[int, ...] = ()) -> Derivative:
+def linear_rule(name: str, transpose: Callable[..., Any], needs: tuple[int, ...] = ()) -> Derivative:
     """Return the rule of a row that is linear in its first argument."""
     return Derivative(
         name,
@@ -117,7 +117,7 @@ def _matmul_forward(tangents: Sequence[Array | None], y: Array, x1: Array, x2: A
     return total(None if t1 is None else t1 @ x2, None if t2 is None else x1 @ t2)
 
 
-def _as_rows(x: Array) -> Array:
+def as_rows(x: Array) -> Array:
     return ops.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
@@ -132,7 +132,7 @@ def _matmul_transpose(g: Array, wanted: Sequence[object], y: Form, x1: Array, x2
     if wanted[1]:
         left = ops.expand_dims(x1, 0) if x1.ndim == 1 else x1
         # One matrix that met a whole batch takes one tall product, and no sum over the batch.
-        second = adjoint(_as_rows(left)) @ _as_rows(g) if x2.ndim <= 2 else adjoint(left) @ g
+        second = adjoint(as_rows(left)) @ as_rows(g) if x2.ndim <= 2 else adjoint(left) @ g
         if x2.ndim == 1:
             second = ops.squeeze(second, -1)
     return [first, second]
@@ -169,15 +169,15 @@ def _solver(name: str) -> Derivative:
 
 RULES = [
     Derivative("cast", {0: ()}, lambda tangents, *_: tangents[0], lambda g, *_: (g,)),
-    _linear("transfer", lambda g, x, device: ops.transfer(g, x.device)),
-    _linear("gather", lambda g, x, indices, axis: Scatter(indices, axis, g), needs=(2,)),
-    _linear("compress", _compress, needs=(2,)),
-    _linear("sum", _sum),
-    _linear("mean", _mean),
-    _linear("cumulative_sum", _cumulative_sum),
-    _linear("fft_c2c", _from_complex_points),
-    _linear("fft_r2c", _from_complex_points),
-    _linear("fft_c2r", _from_real_points),
+    linear_rule("transfer", lambda g, x, device: ops.transfer(g, x.device)),
+    linear_rule("gather", lambda g, x, indices, axis: Scatter(indices, axis, g), needs=(2,)),
+    linear_rule("compress", _compress, needs=(2,)),
+    linear_rule("sum", _sum),
+    linear_rule("mean", _mean),
+    linear_rule("cumulative_sum", _cumulative_sum),
+    linear_rule("fft_c2c", _from_complex_points),
+    linear_rule("fft_r2c", _from_complex_points),
+    linear_rule("fft_c2r", _from_real_points),
     Derivative("concat", {}, _join_tangents("concat"), _split),
     Derivative("stack", {}, _join_tangents("stack"), _unstack),
     Derivative("matmul", {0: (2,), 1: (1,)}, _matmul_forward, _matmul_transpose),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # For each operand: the places, in `(result, *operands)`, of the values that its formula takes;
 # and that formula, or None if it is just the one value. An operand with neither has no rule.
+# A formula whose first place is -1 takes the tangent there, and gives its whole product with the partial.
 PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...]] = {
     "add": (
         ((), lambda: 1),
@@ -209,5 +210,66 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
             (0, 1, 2, 3),
             lambda y, a, b, x: y * (ops.chain_multiply(a - 1, 1 / x) - ops.chain_multiply(b - 1, 1 / (1 - x))),
         ),
+    ),
+    "relu": (((-1, 0), lambda t, y: ops.where_positive(t, y)),),
+    "where_positive": (
+        ((-1, 2), lambda t, x2: ops.where_positive(t, x2)),
+        ((), lambda: 0),
+    ),
+    "leaky_relu": (
+        ((-1, 1, 2), lambda t, x, slope: ops.leaky_relu_backward(t, x, slope)),
+        ((1,), lambda x: ops.minimum(x, 0)),
+    ),
+    "leaky_relu_backward": (
+        ((-1, 2, 3), lambda t, x, slope: ops.leaky_relu_backward(t, x, slope)),
+        ((), lambda: 0),
+        ((1, 2), lambda g, x: ops.where(x > 0, 0, g)),
+    ),
+    "sigmoid": (((-1, 0), lambda t, y: ops.chain_multiply_scaled(t, y, 1 - y)),),
+    "silu": (((-1, 1), lambda t, x: ops.silu_backward(t, x)),),
+    "silu_backward": (
+        ((-1, 2), lambda t, x: ops.silu_backward(t, x)),
+        (
+            (1, 2),
+            lambda g, x: ops.chain_multiply(
+                g, ops.chain_multiply(ops.sigmoid(x) * ops.sigmoid(-x), 2 - x * ops.tanh(x / 2))
+            ),
+        ),
+    ),
+    "gelu": (((-1, 1), lambda t, x: ops.gelu_backward(t, x)),),
+    "gelu_backward": (
+        ((-1, 2), lambda t, x: ops.gelu_backward(t, x)),
+        (
+            (1, 2),
+            lambda g, x: ops.chain_multiply(
+                g, ops.chain_multiply(0.3989422804014327 * ops.exp(-0.5 * x * x), 2 - x * x)
+            ),
+        ),
+    ),
+    "gelu_tanh": (((-1, 1), lambda t, x: ops.gelu_tanh_backward(t, x)),),
+    "gelu_tanh_backward": (
+        ((-1, 2), lambda t, x: ops.gelu_tanh_backward(t, x)),
+        (
+            (1, 2),
+            lambda g, x: ops.chain_multiply(
+                g,
+                ops.chain_multiply(
+                    ops.sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * x * x))
+                    * ops.sigmoid(-x * (1.5957691216057308 + 0.07135481627260025 * x * x)),
+                    2 * (1.5957691216057308 + 0.21406444881780073 * x * x)
+                    + x
+                    * (
+                        0.42812889763560147 * x
+                        - (1.5957691216057308 + 0.21406444881780073 * x * x) ** 2
+                        * ops.tanh(x * (1.5957691216057308 + 0.07135481627260025 * x * x) / 2)
+                    ),
+                ),
+            ),
+        ),
+    ),
+    "multiply_add": (
+        ((2,), None),
+        ((1,), None),
+        ((), lambda: 1),
     ),
 }

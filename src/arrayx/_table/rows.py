@@ -13,6 +13,7 @@ class Rule(Enum):
     VIEW = "none is needed: a view is found from its strides"
     LINEAR = "linear or bilinear: the op is its own forward rule"
     NONLINEAR = "a forward rule and its transpose"
+    FUSED = "a composition of other rows, which levels run in its place; it may also state its transpose"
     NONE = "not differentiable"
 
 
@@ -56,6 +57,7 @@ class Row(NamedTuple):
     doc: str
     formula: Formula | None = None
     operator: str | None = None  # the `Array` special method, without underscores
+    targets: int = 0  # how many of its first arguments it writes to
 
 
 def _parse(signature: str) -> tuple[Param, ...]:
@@ -83,10 +85,18 @@ def defdevice(name: str, signature: str, doc: str) -> Row:
 
 
 def deftensor(
-    name: str, signature: str, rule: Rule, doc: str, *, returns: str = "array", operator: str | None = None
+    name: str,
+    signature: str,
+    rule: Rule,
+    doc: str,
+    *,
+    returns: str = "array",
+    operator: str | None = None,
+    targets: int = 1,
 ) -> Row:
-    """Declare an op that takes arrays on one device, and returns arrays there or writes to its first."""
-    return Row(name, "deftensor", _parse(signature), returns, rule, doc, operator=operator)
+    """Declare an op that takes arrays on one device, and returns arrays there or writes to its first `targets`."""
+    written = targets if returns == "none" else 0
+    return Row(name, "deftensor", _parse(signature), returns, rule, doc, operator=operator, targets=written)
 
 
 def defvalue(name: str, signature: str, doc: str, *, returns: str) -> Row:
@@ -109,7 +119,8 @@ def elementwise(
     """Declare a broadcasting `deftensor` row from its call form, such as `"add(x1, x2)"`.
 
     `partials` are separated by semicolons, and are None where the row is not differentiable. A partial written as
-    `None` makes it an error to differentiate in that one operand.
+    `None` makes it an error to differentiate in that one operand. One that names the tangent `t` gives the whole
+    product with it, which a real row can then compute in one pass.
     """
     name, _, names = call.removesuffix(")").partition("(")
     params = tuple(Param(each, "operand", None, "position") for each in names.split(", "))

@@ -9,6 +9,7 @@ from arrayx._errors import error
 from arrayx._ffi import Handle, separate, set_tracker, wrap_batch
 from arrayx._layouts import Frame, Layout, Mirror, frame_of, locate
 from arrayx._levels import VIEWS, WRITES, Level, Tracker, detach, differentiably, local, plan_row, reclaim
+from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._table import ROWS
 from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
 
@@ -98,6 +99,8 @@ class Batch(Level):
             return self.run_view(name, args)
         if name == "is_contiguous":
             return plan_row(name, args)
+        if name in COMPOSITIONS:
+            return run_composed(name, args)
         if name not in RULES:
             raise error(NotImplementedError, f"the op {name} has no batching rule")
         # The plan checks the arguments as the user gave them, so the rules need not; it also shapes their results.

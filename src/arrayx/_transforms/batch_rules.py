@@ -9,7 +9,7 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._axes import resolve_axes, resolve_axis
+from arrayx._axes import resolve_axes, resolve_axis, with_length
 from arrayx._dtypes import int64
 from arrayx._errors import error
 from arrayx._levels import run_row
@@ -157,6 +157,38 @@ def _bisect(name: str, plan: Array, ordered: Lanes, values: Lanes, right: bool) 
     return found
 
 
+def _folded(x: Lanes, axis: int) -> Array:
+    """Return the members joined along an axis."""
+    return ops.reshape(moveaxis(x.all(), 0, axis), with_length(x.shape, axis, x.size * x.shape[axis]))
+
+
+def _unfolded(y: Array, plan: Array, size: int, axis: int) -> Array:
+    return moveaxis(ops.reshape(y, (*plan.shape[:axis], size, *plan.shape[axis:])), axis, 0)
+
+
+def _on_images(name: str, plan: Any, x: Lanes, *rest: Any) -> Any:
+    results = run_row(name, [_folded(arg, 0) if isinstance(arg, Lanes) else arg for arg in (x, *rest)])
+    if type(results) is tuple:
+        return tuple(_unfolded(y, each, x.size, 0) for y, each in zip(results, plan, strict=True))
+    return _unfolded(results, plan, x.size, 0)
+
+
+def _convolution(name: str, plan: Array, x: Lanes, weight: Lanes, bias: Lanes, *options: Any) -> Array:
+    """Members with weights of their own become groups."""
+    if not (weight.is_batched or bias.is_batched):
+        return _unfolded(run_row(name, (_folded(x, 0), weight.value, bias.value, *options)), plan, x.size, 0)
+    if not x.size:
+        return ops.zeros((0, *plan.shape), dtype=plan.dtype, device=x.value.device)
+    offsets = _folded(bias, 0) if bias.ndim else bias.value
+    joined = run_row(name, (_folded(x, 1), _folded(weight, 0), offsets, *options[:-1], options[-1] * x.size))
+    return _unfolded(joined, plan, x.size, 1)
+
+
+def _convolution_weights(name: str, plan: Array, x: Lanes, g: Lanes, *options: Any) -> Array:
+    joined = run_row(name, (_folded(x, 1), _folded(g, 1), *options[:-1], max(options[-1] * x.size, 1)))
+    return _unfolded(joined, plan, x.size, 0)
+
+
 def _varying_shape(name: str, *_: Any) -> Any:
     raise error(
         ValueError,
@@ -193,6 +225,9 @@ _GROUPS: dict[Callable[..., Any], str] = {
     _ranked: "ranked",
     _bisect: "bisect",
     _compress: "compress",
+    _on_images: "max_pool unpool sum_pool sum_unpool",
+    _convolution: "convolve convolve_transposed",
+    _convolution_weights: "convolve_weights",
     _varying_shape: "coordinates repeat_indices",
     _item: "item",
 }

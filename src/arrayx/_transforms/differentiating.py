@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
 from arrayx._errors import error
@@ -11,6 +11,7 @@ from arrayx._ffi import separate, view_within
 from arrayx._layouts import frame_of
 from arrayx._levels import VIEWS, WRITES, Level, Tracker, copy_of, local, plan_row, run_row
 from arrayx._rules import RULES, Derivative
+from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._rules.linear import JOINS
 from arrayx._table import ROWS
 from arrayx._table.rows import Rule
@@ -42,6 +43,8 @@ def is_floating(result: Any) -> bool:
 
 
 class Differentiating(Level):
+    transposes: ClassVar[bool] = False  # so it can use the rule of a fused row
+
     def _changes(self) -> Changes:
         state = local.state
         return (self, "alive", self.alive, False), (state, "innermost", self.rank, state.innermost)
@@ -52,6 +55,8 @@ class Differentiating(Level):
         if self.rank < local.state.cutoff:
             return self.run_untracked(name, args)
         rule = RULES.get(name)
+        if name in COMPOSITIONS and (rule is None or not self.transposes):
+            return run_composed(name, args)
         if rule is not None:
             return self.differentiate(rule, (*args[0], args[1]) if name in JOINS else args)
         if name in VIEWS:

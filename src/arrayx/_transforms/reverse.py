@@ -191,6 +191,7 @@ def lineage_of(view: Array) -> Lineage:
 
 
 class Reverse(Differentiating):
+    transposes = True
     has_view_hooks = False
 
     def track(self, value: Array, node: Node) -> Array:

@@ -9,6 +9,7 @@ from arrayx._ffi import (
     backend_for_arrays,
     backend_for_elementwise,
     backend_for_write,
+    backend_for_writes,
     backend_on,
 )
 from arrayx.devices import as_device
@@ -24,6 +25,7 @@ __all__ = [
     "accumulate",
     "acos",
     "acosh",
+    "adam_step",
     "add",
     "all",
     "any",
@@ -37,6 +39,8 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "attention",
+    "attention_backward",
     "bessel_i",
     "bessel_ie",
     "beta_density",
@@ -55,16 +59,23 @@ __all__ = [
     "ceil",
     "chain_multiply",
     "chain_multiply_scaled",
+    "channel_norm",
+    "channel_norm_backward",
     "cholesky",
     "clamp",
     "compress",
     "concat",
     "conj",
+    "convolve",
+    "convolve_transposed",
+    "convolve_weights",
     "coordinates",
     "copysign",
     "cos",
     "cosh",
     "count_nonzero",
+    "cross_entropy",
+    "cross_entropy_backward",
     "cumulative_max",
     "cumulative_min",
     "cumulative_prod",
@@ -76,6 +87,7 @@ __all__ = [
     "eigh",
     "eigvals",
     "eigvalsh",
+    "embedding",
     "empty",
     "entr",
     "equal",
@@ -102,8 +114,14 @@ __all__ = [
     "gammaincc",
     "gammaln",
     "gather",
+    "gelu",
+    "gelu_backward",
+    "gelu_tanh",
+    "gelu_tanh_backward",
     "greater",
     "greater_equal",
+    "gru",
+    "gru_backward",
     "hurwitz_zeta",
     "hypot",
     "imag",
@@ -114,8 +132,13 @@ __all__ = [
     "isinf",
     "isnan",
     "item",
+    "layer_norm",
+    "layer_norm_backward",
+    "leaky_relu",
+    "leaky_relu_backward",
     "less",
     "less_equal",
+    "linear",
     "linspace",
     "log",
     "log1p",
@@ -129,15 +152,19 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logit",
+    "lstm",
+    "lstm_backward",
     "masked_fill",
     "matmul",
     "matrix_transpose",
     "max",
+    "max_pool",
     "maximum",
     "mean",
     "min",
     "minimum",
     "multiply",
+    "multiply_add",
     "ndtr",
     "ndtri",
     "negative",
@@ -158,6 +185,7 @@ __all__ = [
     "real",
     "reciprocal",
     "rel_entr",
+    "relu",
     "remainder",
     "repeat_indices",
     "reshape",
@@ -166,11 +194,16 @@ __all__ = [
     "row_order",
     "rsqrt",
     "scale_fraction",
+    "sigmoid",
     "sign",
     "signbit",
+    "silu",
+    "silu_backward",
     "sin",
     "sinh",
     "slogdet",
+    "softmax",
+    "softmax_backward",
     "solve",
     "sort",
     "sqrt",
@@ -182,6 +215,8 @@ __all__ = [
     "subtract",
     "subview",
     "sum",
+    "sum_pool",
+    "sum_unpool",
     "svd",
     "svdvals",
     "tan",
@@ -190,10 +225,12 @@ __all__ = [
     "triangular_solve",
     "trunc",
     "trunc_divide",
+    "unpool",
     "update",
     "var",
     "view_as_real",
     "where",
+    "where_positive",
     "xlogy",
     "zeros",
 ]
@@ -1130,3 +1167,261 @@ def item(x: Array, /) -> Any:
 def is_contiguous(x: Array, /) -> bool:
     """Return whether the elements lie densely in row-major order."""
     return backend_for_arrays(x).is_contiguous(x)
+
+
+def relu(x: Array | complex, /) -> Array:
+    """Return `maximum(x, 0)`, with the derivative 0 at 0."""
+    return backend_for_elementwise(x).relu(x)
+
+
+def where_positive(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return `x1` where `x2` is positive or NaN, and 0 elsewhere."""
+    return backend_for_elementwise(x1, x2).where_positive(x1, x2)
+
+
+def leaky_relu(x: Array | complex, slope: Array | complex, /) -> Array:
+    """Return `x` where it is positive, and `x * slope` elsewhere."""
+    return backend_for_elementwise(x, slope).leaky_relu(x, slope)
+
+
+def leaky_relu_backward(g: Array | complex, x: Array | complex, slope: Array | complex, /) -> Array:
+    """Return `g` times the derivative of `leaky_relu`."""
+    return backend_for_elementwise(g, x, slope).leaky_relu_backward(g, x, slope)
+
+
+def sigmoid(x: Array | complex, /) -> Array:
+    """Return `expit(x)`, computed in its own precision."""
+    return backend_for_elementwise(x).sigmoid(x)
+
+
+def silu(x: Array | complex, /) -> Array:
+    """Return `x * sigmoid(x)`."""
+    return backend_for_elementwise(x).silu(x)
+
+
+def silu_backward(g: Array | complex, x: Array | complex, /) -> Array:
+    """Return `g` times the derivative of `silu`."""
+    return backend_for_elementwise(g, x).silu_backward(g, x)
+
+
+def gelu(x: Array | complex, /) -> Array:
+    """Return `x * ndtr(x)`."""
+    return backend_for_elementwise(x).gelu(x)
+
+
+def gelu_backward(g: Array | complex, x: Array | complex, /) -> Array:
+    """Return `g` times the derivative of `gelu`."""
+    return backend_for_elementwise(g, x).gelu_backward(g, x)
+
+
+def gelu_tanh(x: Array | complex, /) -> Array:
+    """Return the usual approximation of `gelu` by `tanh`."""
+    return backend_for_elementwise(x).gelu_tanh(x)
+
+
+def gelu_tanh_backward(g: Array | complex, x: Array | complex, /) -> Array:
+    """Return `g` times the derivative of `gelu_tanh`."""
+    return backend_for_elementwise(g, x).gelu_tanh_backward(g, x)
+
+
+def multiply_add(x1: Array | complex, x2: Array | complex, x3: Array | complex, /) -> Array:
+    """Return `x1 * x2 + x3`, in one pass."""
+    return backend_for_elementwise(x1, x2, x3).multiply_add(x1, x2, x3)
+
+
+def linear(x: Array, weight: Array, bias: Array | complex, /) -> Array:
+    """Return `x @ weight.T + bias`."""
+    return backend_for_arrays(x, weight, bias).linear(x, weight, bias)
+
+
+def embedding(weight: Array, indices: Array, /) -> Array:
+    """Return the rows of a matrix at indices that are not negative."""
+    return backend_for_arrays(weight, indices).embedding(weight, indices)
+
+
+def softmax(x: Array, axis: int, log: bool, /) -> Array:
+    """Return the softmax along an axis, or its logarithm."""
+    return backend_for_arrays(x).softmax(x, axis, log)
+
+
+def softmax_backward(g: Array, y: Array, axis: int, log: bool, /) -> Array:
+    """Return the cotangent of the input of `softmax`, given its result `y`."""
+    return backend_for_arrays(g, y).softmax_backward(g, y, axis, log)
+
+
+def cross_entropy(x: Array, targets: Array, ignored: int, /) -> Array:
+    """Return minus the log-softmax along the last axis at each target, and 0 where that is `ignored`."""
+    return backend_for_arrays(x, targets).cross_entropy(x, targets, ignored)
+
+
+def cross_entropy_backward(g: Array, x: Array, targets: Array, ignored: int, /) -> Array:
+    """Return the cotangent of the input of `cross_entropy`."""
+    return backend_for_arrays(g, x, targets).cross_entropy_backward(g, x, targets, ignored)
+
+
+def layer_norm(x: Array, weight: Array | complex, bias: Array | complex, eps: float, centred: bool, /) -> Array:
+    """Scale the last axis to a mean square of 1, after taking away its mean if `centred`."""
+    return backend_for_arrays(x, weight, bias).layer_norm(x, weight, bias, eps, centred)
+
+
+def layer_norm_backward(g: Array, x: Array, weight: Array | complex, eps: float, centred: bool, /) -> tuple[Array, ...]:
+    """Return the cotangents of the input, the weight and the bias of `layer_norm`."""
+    return backend_for_arrays(g, x, weight).layer_norm_backward(g, x, weight, eps, centred)
+
+
+def channel_norm(
+    x: Array, weight: Array | complex, bias: Array | complex, groups: int, eps: float, /
+) -> tuple[Array, ...]:
+    """Standardise groups of each sample's channels, or if 0, each channel. Also return the means and variances."""
+    return backend_for_arrays(x, weight, bias).channel_norm(x, weight, bias, groups, eps)
+
+
+def channel_norm_backward(g: Array, x: Array, weight: Array | complex, groups: int, eps: float, /) -> tuple[Array, ...]:
+    """Return the cotangents of the input, the weight and the bias of `channel_norm`."""
+    return backend_for_arrays(g, x, weight).channel_norm_backward(g, x, weight, groups, eps)
+
+
+def attention(query: Array, key: Array, value: Array, mask: Array | complex, scale: float, causal: bool, /) -> Array:
+    """Return `softmax(query @ key.mT * scale + mask) @ value`, and zeros for a query that sees no key."""
+    return backend_for_arrays(query, key, value, mask).attention(query, key, value, mask, scale, causal)
+
+
+def attention_backward(
+    g: Array, query: Array, key: Array, value: Array, mask: Array | complex, scale: float, causal: bool, /
+) -> tuple[Array, ...]:
+    """Return the cotangents of the query, the key and the value of `attention`."""
+    return backend_for_arrays(g, query, key, value, mask).attention_backward(g, query, key, value, mask, scale, causal)
+
+
+def lstm(inputs: Array, hidden: Array, cell: Array, weight: Array, /) -> tuple[Array, ...]:
+    """Return each step's hidden state, cell and gates, given projected inputs of shape `(steps, batch, 4 * n)`."""
+    return backend_for_arrays(inputs, hidden, cell, weight).lstm(inputs, hidden, cell, weight)
+
+
+def lstm_backward(
+    g_hidden: Array, g_cells: Array, gates: Array, cells: Array, cell: Array, weight: Array, /
+) -> tuple[Array, ...]:
+    """Return the cotangents of the inputs, the hidden state and the cell of `lstm`."""
+    return backend_for_arrays(g_hidden, g_cells, gates, cells, cell, weight).lstm_backward(
+        g_hidden, g_cells, gates, cells, cell, weight
+    )
+
+
+def gru(inputs: Array, hidden: Array, weight: Array, bias: Array | complex, /) -> tuple[Array, ...]:
+    """Return each step's hidden state and gates, given projected inputs of shape `(steps, batch, 3 * n)`."""
+    return backend_for_arrays(inputs, hidden, weight, bias).gru(inputs, hidden, weight, bias)
+
+
+def gru_backward(g: Array, gates: Array, before: Array, weight: Array, /) -> tuple[Array, ...]:
+    """Return the cotangents of the inputs, the hidden state and the products with the weight of `gru`."""
+    return backend_for_arrays(g, gates, before, weight).gru_backward(g, gates, before, weight)
+
+
+def convolve(
+    x: Array,
+    weight: Array,
+    bias: Array | complex,
+    size: int | Sequence[int],
+    stride: int | Sequence[int],
+    padding: int | Sequence[int],
+    dilation: int | Sequence[int],
+    groups: int,
+    /,
+) -> Array:
+    """Return the correlation of images with a weight of shape `(outputs, channels / groups, *window)`."""
+    return backend_for_arrays(x, weight, bias).convolve(x, weight, bias, size, stride, padding, dilation, groups)
+
+
+def convolve_transposed(
+    x: Array,
+    weight: Array,
+    bias: Array | complex,
+    size: int | Sequence[int],
+    stride: int | Sequence[int],
+    padding: int | Sequence[int],
+    dilation: int | Sequence[int],
+    groups: int,
+    /,
+) -> Array:
+    """Return the transpose of `convolve` in its images, plus a bias."""
+    return backend_for_arrays(x, weight, bias).convolve_transposed(
+        x, weight, bias, size, stride, padding, dilation, groups
+    )
+
+
+def convolve_weights(
+    x: Array,
+    g: Array,
+    window: int | Sequence[int],
+    stride: int | Sequence[int],
+    padding: int | Sequence[int],
+    dilation: int | Sequence[int],
+    groups: int,
+    /,
+) -> Array:
+    """Return the transpose of `convolve` in its weight."""
+    return backend_for_arrays(x, g).convolve_weights(x, g, window, stride, padding, dilation, groups)
+
+
+def max_pool(
+    x: Array,
+    size: int | Sequence[int],
+    window: int | Sequence[int] | None = None,
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] | None = None,
+    dilation: int | Sequence[int] | None = None,
+    /,
+) -> tuple[Array, ...]:
+    """Return the maximum of each window, and its place in the flattened space."""
+    return backend_for_arrays(x).max_pool(x, size, window, stride, padding, dilation)
+
+
+def unpool(x: Array, places: Array, size: int | Sequence[int], /) -> Array:
+    """Return images of zeros, with each element of `x` added at its place."""
+    return backend_for_arrays(x, places).unpool(x, places, size)
+
+
+def sum_pool(
+    x: Array,
+    size: int | Sequence[int],
+    window: int | Sequence[int] | None = None,
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] | None = None,
+    /,
+) -> Array:
+    """Return the sum of each window."""
+    return backend_for_arrays(x).sum_pool(x, size, window, stride, padding)
+
+
+def sum_unpool(
+    x: Array,
+    size: int | Sequence[int],
+    window: int | Sequence[int] | None = None,
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] | None = None,
+    /,
+) -> Array:
+    """Return the transpose of `sum_pool`."""
+    return backend_for_arrays(x).sum_unpool(x, size, window, stride, padding)
+
+
+def adam_step(
+    param: Array,
+    exp_avg: Array,
+    exp_avg_sq: Array,
+    peak: Array | complex,
+    grad: Array,
+    beta1: float,
+    beta2: float,
+    step_size: float,
+    root_correction: float,
+    eps: float,
+    l2: float,
+    shrink: float,
+    maximize: bool,
+    /,
+) -> None:
+    """Update a parameter and its two averages, and for AMSGrad their `peak`, unless that is a number."""
+    backend_for_writes(4, param, exp_avg, exp_avg_sq, peak, grad).adam_step(
+        param, exp_avg, exp_avg_sq, peak, grad, beta1, beta2, step_size, root_correction, eps, l2, shrink, maximize
+    )

@@ -1,0 +1,144 @@
+/* A template: the layers that work on images of the real dtype SUFFIX, with one channel in each lane. */
+
+static void FN(sum_channels)(int64_t rows, int64_t n, void *sums, const void *in, const void *cotangent) {
+    T *shift = (T *)sums + AX_SHIFT * n, *d = (T *)sums + AX_SUM_D * n, *dd = (T *)sums + AX_SUM_DD * n;
+    T *gs = (T *)sums + AX_SUM_G * n, *gd = (T *)sums + AX_SUM_GD * n;
+    const T *x = in, *g = cotangent;
+    memset(sums, 0, AX_CHANNEL_SUMS * n * sizeof(T));
+    for (int64_t r = 0; r < rows; r++) EACH_VECTOR(n, PUT(shift, GET(shift) + GET(x + r * n)));
+    EACH_VECTOR(n, PUT(shift, GET(shift) / (T)rows));
+    for (int64_t r = 0; r < rows; r++)
+        EACH_VECTOR(n, {
+            V deviation = GET(x + r * n) - GET(shift);
+            PUT(d, GET(d) + deviation), PUT(dd, FMA(deviation, deviation, GET(dd)));
+            if (g) PUT(gs, GET(gs) + GET(g + r * n)), PUT(gd, FMA(GET(g + r * n), deviation, GET(gd)));
+        });
+}
+
+static void FN(scale_channels)(int64_t rows, int64_t n, void *out, const void *x, const void *g, const void *all) {
+    const T *terms = all;
+    for (int64_t row = 0; row < rows * n; row += n)
+        EACH_VECTOR(n, {
+            V centred = GET((const T *)x + row) - GET(terms + AX_CENTRE * n);
+            V y = FMA(centred, GET(terms + AX_SLOPE * n), GET(terms + AX_OFFSET * n));
+            PUT((T *)out + row, g ? FMA(GET((const T *)g + row), GET(terms + AX_GAIN * n), y) : y);
+        });
+}
+
+/* Of equal elements the first is the maximum, and of NaNs the last. */
+AX_INLINE void FN(pool)(const ax_pooling *pooling, int64_t first, int64_t count, bool maximum) {
+    const ax_pooling pool = *pooling;
+    const ax_lattice *lattice = &pool.lattice;
+    const int64_t n = pool.channels, width = lattice->axes[2].length, area = lattice->axes[1].length * width;
+    const int64_t steps[] = {pool.dilation[0] * area, pool.dilation[1] * width, pool.dilation[2]};
+    point p = point_at(lattice, first);
+    for (int64_t row = first * n; count > 0; count--, row += n, advance(lattice, &p)) {
+        const T *image = (const T *)(lattice->data + p.image * lattice->image_pitch);
+        ax_span deep = pool.spans[0][p.index[0]], high = pool.spans[1][p.index[1]], wide = pool.spans[2][p.index[2]];
+        int64_t corner = deep.start * area + high.start * width + wide.start;
+        EACH_VECTOR(n, {
+            V result = SPLAT(maximum ? -INFINITY : 0);
+            INTEGERS places = (INTEGERS){0} + (INTEGER)corner;
+            for (int64_t a = 0; a < deep.count; a++)
+                for (int64_t b = 0; b < high.count; b++)
+                    for (int64_t c = 0, at = corner + a * steps[0] + b * steps[1]; c < wide.count;
+                         c++, at += steps[2]) {
+                        V next = GET(image + at * n);
+                        INTEGERS wins = (next > result) | (next != next);
+                        if (maximum)
+                            result = (V)CHOOSE(wins, next, result);
+                        else
+                            result += next;
+                        places = CHOOSE(wins, (INTEGERS){0} + (INTEGER)at, places);
+                    }
+            PUT((T *)pool.out + row, result);
+            if (maximum) PUT((T *)pool.places + row, places);
+        });
+    }
+}
+
+static void FN(max_pool)(const ax_pooling *pooling, int64_t first, int64_t count) {
+    FN(pool)(pooling, first, count, true);
+}
+
+static void FN(sum_pool)(const ax_pooling *pooling, int64_t first, int64_t count) {
+    FN(pool)(pooling, first, count, false);
+}
+
+static bool FN(unpool)(int64_t rows, int64_t n, int64_t pitch, void *out, const void *g, const void *places,
+                       int64_t limit) {
+    for (int64_t row = 0; row < rows * pitch; row += pitch)
+        for (int64_t i = 0; i < n; i++) {
+            int64_t place = ((const INTEGER *)places)[row + i];
+            if ((uint64_t)place >= (uint64_t)limit) return false;
+            ((T *)out)[place * pitch + i] += ((const T *)g)[row + i];
+        }
+    return true;
+}
+
+/* Runs a statement for each point `p` of some patches, whose offset is `at` and whose row of the tile is `row`. */
+#define EACH_POINT(...)                                                                                                \
+    const ax_lattice lattice = patches->lattice;                                                                       \
+    const int64_t n = patches->channels;                                                                               \
+    point p = point_at(&lattice, patches->first);                                                                      \
+    __auto_type row = tile;                                                                                            \
+    for (int64_t left = patches->points; left > 0; left--, row += pitch, advance(&lattice, &p)) {                      \
+        const int64_t at = offset_of(&lattice, &p);                                                                    \
+        __VA_ARGS__;                                                                                                   \
+    }
+
+/* Whole vectors are stored, and the next tap overwrites the excess. */
+static void FN(unroll)(const ax_patches *patches, char *tile, int64_t pitch) {
+    const ax_tap *taps = patches->taps;
+    const int64_t tap_count = patches->tap_count;
+    EACH_POINT({
+        bool inner = is_inner(&lattice, &p);
+        for (int64_t t = 0, run; t < tap_count; t += run) {
+            T *to = (T *)row + t * n;
+            run = inner ? ax_min(taps[t].run, tap_count - t) : 1;
+            if (inner || is_inside(&lattice, &p, taps + t)) {
+                const char *from = lattice.data + (at + taps[t].offset);
+                EACH_VECTOR(run * n, *(V *)(to + i) = GET(from));
+            } else {
+                for (int64_t i = 0; i < n; i += LANES) *(V *)(to + i) = (V){0};
+            }
+        }
+    })
+}
+
+static void FN(roll)(const ax_patches *patches, const char *tile, int64_t pitch, const void *bias) {
+    EACH_POINT(EACH_VECTOR(n, PUT(lattice.data + at, GET(row) + GET(bias))))
+}
+
+static void FN(depthwise)(const ax_patches *patches, char *tile, int64_t pitch, const char *weights,
+                          int64_t weight_pitch) {
+    const ax_tap *taps = patches->taps;
+    const int64_t tap_count = patches->tap_count;
+    EACH_POINT({
+        bool inner = is_inner(&lattice, &p);
+        EACH_VECTOR(n, {
+            V sum = {0};
+            for (int64_t t = 0; t < tap_count; t++)
+                if (inner || is_inside(&lattice, &p, taps + t))
+                    sum = FMA(GET(lattice.data + (at + taps[t].offset)), GET(weights + t * weight_pitch), sum);
+            PUT(row, sum);
+        });
+    })
+}
+
+static void FN(depthwise_weights)(const ax_patches *patches, const char *tile, int64_t pitch, char *sums,
+                                  int64_t sum_pitch) {
+    const ax_tap *taps = patches->taps;
+    const int64_t tap_count = patches->tap_count;
+    EACH_POINT({
+        bool inner = is_inner(&lattice, &p);
+        for (int64_t t = 0; t < tap_count; t++) {
+            if (!inner && !is_inside(&lattice, &p, taps + t)) continue;
+            const char *from = lattice.data + (at + taps[t].offset);
+            char *sum = sums + t * sum_pitch;
+            EACH_VECTOR(n, PUT(sum, FMA(GET(from), GET(row), GET(sum))));
+        }
+    })
+}
+
+#undef EACH_POINT

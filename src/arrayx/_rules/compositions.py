@@ -1,0 +1,259 @@
+"""What each fused row is in terms of other rows. Forward mode, `vmap` and higher derivatives run these.
+
+The arguments are checked already, and the arrays that hold values have the dtype that the row computes in.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._conversion import is_array
+from arrayx._dtypes import computed_as, int64
+from arrayx._levels import detach, plan_row
+from arrayx._rules.rule import as_dtype_of, fit_cotangent
+from arrayx._standard.indexing import take_along_axis
+from arrayx._table import ROWS
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from arrayx._array import Array
+
+_Arrays = tuple["Array", ...]
+_POSITIONS = ("indices", "targets")
+
+
+def _refusing_negatives(indices: Array, count: int) -> Array:
+    """Move negative indices out of the range in which `gather` counts them from the end."""
+    indices = as_dtype_of(indices, int64)
+    return ops.where(indices < 0, indices - count, indices)
+
+
+def _softmax(x: Array, axis: int, log: bool) -> Array:
+    shifted = x - ops.max(detach(x), axis=axis, keepdims=True) if x.size else x
+    terms = ops.exp(shifted)
+    total = ops.sum(terms, axis=axis, keepdims=True)
+    return shifted - ops.log(total) if log else terms / total
+
+
+def _softmax_backward(g: Array, y: Array, axis: int, log: bool) -> Array:
+    if log:
+        return g - ops.exp(y) * ops.sum(g, axis=axis, keepdims=True)
+    return ops.chain_multiply(y, g - ops.sum(ops.chain_multiply(g, y), axis=axis, keepdims=True))
+
+
+def _classes(x: Array, targets: Array, ignored: int) -> tuple[Array, Array]:
+    """Return whether each target counts, and its class, with a last axis of length 1."""
+    targets = ops.expand_dims(as_dtype_of(targets, int64), -1)
+    counts = targets != ignored
+    return counts, _refusing_negatives(ops.where(counts, targets, 0), x.shape[-1])
+
+
+def _cross_entropy(x: Array, targets: Array, ignored: int) -> Array:
+    counts, classes = _classes(x, targets, ignored)
+    return ops.where(counts, -take_along_axis(ops.softmax(x, -1, True), classes), 0)[..., 0]
+
+
+def _cross_entropy_backward(g: Array, x: Array, targets: Array, ignored: int) -> Array:
+    counts, classes = _classes(x, targets, ignored)
+    every = ops.arange(x.shape[-1], device=x.device)
+    excess = ops.softmax(x, -1, False) - (every == ops.gather(every, (classes,), 0))
+    return ops.where(counts, excess * g[..., None], 0)
+
+
+def _standardised(x: Array, axes: tuple[int, ...], eps: float, centred: bool) -> tuple[Array, Array, Any, Array]:
+    """Also return the factor by which it was scaled, the mean and the variance."""
+    mean = ops.mean(x, axis=axes, keepdims=True) if centred else 0
+    deviations = x - mean
+    variance = ops.mean(ops.square(deviations), axis=axes, keepdims=True)
+    scale = ops.rsqrt(variance + eps)
+    return deviations * scale, scale, mean, variance
+
+
+def _norm_backward(
+    g: Array, x: Array, weight: Any, shape: tuple[int, ...], axes: tuple[int, ...], eps: float, centred: bool
+) -> _Arrays:
+    """`shape` is the weight's."""
+    unit, scale, *_ = _standardised(x, axes, eps, centred)
+    change = g * weight
+    level = ops.mean(change, axis=axes, keepdims=True) if centred else 0
+    to_x = (change - level - unit * ops.mean(change * unit, axis=axes, keepdims=True)) * scale
+    return to_x, fit_cotangent(g * unit, shape, g.dtype), fit_cotangent(g, shape, g.dtype)
+
+
+def grouping(shape: tuple[int, ...], groups: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the shape `(batch, groups, channels, positions)` for `channel_norm`, and the axes of its statistics."""
+    split = (groups, shape[1] // groups) if groups else (shape[1], 1)
+    return (shape[0], *split, math.prod(shape[2:])), (2, 3) if groups else (0, 2, 3)
+
+
+def _by_channel(vector: Any, shape: tuple[int, ...]) -> Any:
+    return ops.reshape(vector, (*shape[1:3], 1)) if is_array(vector) else vector
+
+
+def _channel_norm(x: Array, weight: Any, bias: Any, groups: int, eps: float) -> _Arrays:
+    shape, axes = grouping(x.shape, groups)
+    unit, _, mean, variance = _standardised(ops.reshape(x, shape), axes, eps, True)
+    return unit * _by_channel(weight, shape) + _by_channel(bias, shape), mean, variance
+
+
+def _channel_norm_backward(g: Array, x: Array, weight: Any, groups: int, eps: float) -> _Arrays:
+    shape, axes = grouping(x.shape, groups)
+    g, x = ops.reshape(g, shape), ops.reshape(x, shape)
+    return _norm_backward(g, x, _by_channel(weight, shape), (*shape[1:3], 1), axes, eps, True)
+
+
+def attention_weights(query: Array, key: Array, mask: Any, scale: float, causal: bool) -> Array:
+    """Return the softmax of the scores, with zeros for a query that sees no key."""
+    scores = (query * scale) @ key.mT
+    if is_array(mask):
+        scores = scores + mask
+    if causal:
+        rows, cols = (ops.arange(length, device=query.device) for length in scores.shape[-2:])
+        scores = ops.where(cols <= rows[:, None], scores, -math.inf)
+    if not (is_array(mask) and scores.size):
+        return ops.softmax(scores, -1, False)
+    is_blind = ops.max(detach(scores), axis=-1, keepdims=True) == -math.inf
+    return ops.where(is_blind, 0, ops.softmax(ops.where(is_blind, 0, scores), -1, False))
+
+
+def score_cotangents(g: Array, weights: Array, value: Array) -> Array:
+    return ops.softmax_backward(g @ value.mT, weights, -1, False)
+
+
+def _attention_backward(
+    g: Array, query: Array, key: Array, value: Array, mask: Any, scale: float, causal: bool
+) -> _Arrays:
+    weights = attention_weights(query, key, mask, scale, causal)
+    scores = score_cotangents(g, weights, value) * scale
+    return scores @ key, scores.mT @ query, weights.mT @ g
+
+
+def _parts(x: Array, count: int) -> list[Array]:
+    width = x.shape[-1] // count
+    return [x[..., i * width : (i + 1) * width] for i in range(count)]
+
+
+def _over_time(steps: list[_Arrays], like: Array, *widths: int) -> _Arrays:
+    """Stack each of the results of some steps. With no steps, their last axes are so many times that of `like`."""
+    if steps:
+        return tuple(map(ops.stack, zip(*steps, strict=True)))
+    return tuple(ops.zeros((0, len(like), n * like.shape[1]), dtype=like.dtype, device=like.device) for n in widths)
+
+
+def _lstm(inputs: Array, hidden: Array, cell: Array, weight: Array) -> _Arrays:
+    steps: list[_Arrays] = []
+    for given in inputs:
+        admit, keep, fresh, emit = _parts(given + hidden @ weight.mT, 4)
+        admit, keep, fresh, emit = ops.sigmoid(admit), ops.sigmoid(keep), ops.tanh(fresh), ops.sigmoid(emit)
+        cell = keep * cell + admit * fresh
+        hidden = emit * ops.tanh(cell)
+        steps.append((hidden, cell, ops.concat((admit, keep, fresh, emit), axis=1)))
+    return _over_time(steps, hidden, 1, 1, 4)
+
+
+def lstm_backward(
+    g_hidden: Array, g_cells: Array, gates: Array, cells: Array, first: Array, weight: Array, g_gates: Any = None
+) -> _Arrays:
+    """Only a second derivative gives the gates a cotangent of their own."""
+    to_hidden = to_cell = ops.zeros(first.shape, dtype=first.dtype, device=first.device)
+    steps: list[_Arrays] = []
+    for t in reversed(range(len(gates))):
+        admit, keep, fresh, emit = _parts(gates[t], 4)
+        squashed, to_hidden = ops.tanh(cells[t]), to_hidden + g_hidden[t]
+        to_cell = to_cell + g_cells[t] + to_hidden * emit * (1 - squashed * squashed)
+        old = cells[t - 1] if t else first
+        change = ops.concat((to_cell * fresh, to_cell * old, to_cell * admit, to_hidden * squashed), axis=1)
+        slopes = ops.concat((admit * (1 - admit), keep * (1 - keep), 1 - fresh * fresh, emit * (1 - emit)), axis=1)
+        change = (change if g_gates is None else change + g_gates[t]) * slopes
+        to_hidden, to_cell = change @ weight, to_cell * keep
+        steps.append((change,))
+    return *_over_time(steps[::-1], first, 4), to_hidden, to_cell
+
+
+def _gru(inputs: Array, hidden: Array, weight: Array, bias: Any) -> _Arrays:
+    steps: list[_Arrays] = []
+    for given in inputs:
+        own, (reset, keep, recalled) = _parts(given, 3), _parts(hidden @ weight.mT + bias, 3)
+        reset, keep = ops.sigmoid(own[0] + reset), ops.sigmoid(own[1] + keep)
+        fresh = ops.tanh(own[2] + reset * recalled)
+        hidden = fresh + keep * (hidden - fresh)
+        steps.append((hidden, ops.concat((reset, keep, recalled, fresh), axis=1)))
+    return _over_time(steps, hidden, 1, 4)
+
+
+def gru_backward(g: Array, gates: Array, before: Array, weight: Array, g_gates: Any = None) -> _Arrays:
+    """Only a second derivative gives the gates a cotangent of their own."""
+    to_hidden = ops.zeros(before.shape[1:], dtype=before.dtype, device=before.device)
+    steps: list[_Arrays] = []
+    for t in reversed(range(len(gates))):
+        reset, keep, recalled, fresh = _parts(gates[t], 4)
+        own: Any = (0, 0, 0, 0) if g_gates is None else _parts(g_gates[t], 4)
+        to_hidden = to_hidden + g[t]
+        to_fresh = (to_hidden * (1 - keep) + own[3]) * (1 - fresh * fresh)
+        to_reset = (to_fresh * recalled + own[0]) * (reset * (1 - reset))
+        to_keep = (to_hidden * (before[t] - fresh) + own[1]) * (keep * (1 - keep))
+        change = ops.concat((to_reset, to_keep, to_fresh * reset + own[2]), axis=1)
+        to_hidden = to_hidden * keep + change @ weight
+        steps.append((ops.concat((to_reset, to_keep, to_fresh), axis=1), change))
+    to_inputs, changes = _over_time(steps[::-1], to_hidden, 3, 3)
+    return to_inputs, to_hidden, changes
+
+
+def _adam_step(param: Array, exp_avg: Array, exp_avg_sq: Array, peak: Any, grad: Array, *options: Any) -> _Arrays:
+    beta1, beta2, step_size, root_correction, eps, l2, shrink, maximize = options
+    g = (-grad if maximize else grad) + ops.chain_multiply(param, l2)
+    first, second = exp_avg + (1 - beta1) * (g - exp_avg), beta2 * exp_avg_sq + (1 - beta2) * g * g
+    peak = ops.maximum(peak, second) if is_array(peak) else second
+    return param * shrink - step_size * first / (ops.sqrt(peak) / root_correction + eps), first, second, peak
+
+
+COMPOSITIONS: dict[str, Callable[..., Any]] = {
+    "linear": lambda x, weight, bias: x @ weight.mT + bias,
+    "embedding": lambda weight, indices: ops.gather(weight, (_refusing_negatives(indices, len(weight)),), 0),
+    "softmax": _softmax,
+    "softmax_backward": _softmax_backward,
+    "cross_entropy": _cross_entropy,
+    "cross_entropy_backward": _cross_entropy_backward,
+    "layer_norm": lambda x, weight, bias, *options: _standardised(x, (-1,), *options)[0] * weight + bias,
+    "layer_norm_backward": lambda g, x, weight, *options: _norm_backward(g, x, weight, x.shape[-1:], (-1,), *options),
+    "channel_norm": _channel_norm,
+    "channel_norm_backward": _channel_norm_backward,
+    "attention": lambda query, key, value, *options: attention_weights(query, key, *options) @ value,
+    "attention_backward": _attention_backward,
+    "lstm": _lstm,
+    "lstm_backward": lstm_backward,
+    "gru": _gru,
+    "gru_backward": gru_backward,
+    "adam_step": _adam_step,
+}
+
+
+def run_composed(name: str, args: tuple[Any, ...]) -> Any:
+    """Run a fused row as its composition. That of a write returns the new values of its targets."""
+    row, plan = ROWS[name], plan_row(name, args)
+    plans = args[: row.targets] or (plan if type(plan) is tuple else (plan,))
+    dtype = computed_as(plans[0].dtype)
+    results = COMPOSITIONS[name](
+        *[
+            as_dtype_of(arg, dtype) if is_array(arg) and param.name not in _POSITIONS else arg
+            for param, arg in zip(row.params, args, strict=True)
+        ]
+    )
+    pairs = list(zip(results if type(results) is tuple else (results,), plans, strict=True))
+    if row.targets:
+        for values, target in pairs:
+            if is_array(target):
+                ops.assign(target, values)
+        return None
+    fitted = tuple(_fitted(y, form, args) for y, form in pairs)
+    return fitted if type(plan) is tuple else fitted[0]
+
+
+def _fitted(y: Array, plan: Array, args: tuple[Any, ...]) -> Array:
+    """Give a result its planned shape and dtype, in memory that is not an argument's."""
+    y = y if y.shape == plan.shape else ops.reshape(y, plan.shape)
+    is_shared = any(is_array(arg) and arg._base is y._base for arg in args)
+    return ops.cast(y, plan.dtype) if is_shared or y.dtype is not plan.dtype else y
