@@ -1,0 +1,193 @@
+"""Adam and its relatives, which keep running moments of the gradient and correct their bias towards zero."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from arrayx import ops
+from arrayx.optim._elementwise import ElementwiseOptimizer, average_square, descent_gradient, move_towards, scalar
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+    from arrayx.optim._optimizer import Group, Parameters
+    from arrayx.optim._states import State
+
+    Betas = tuple[float | Array, float | Array]
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+def _step_in_one_pass(
+    settings: Group, x: Array, grad: Array, buffers: tuple[Array, ...], step_size: float, root_correction: float
+) -> None:
+    """Update the moments, and subtract `step_size * mean / (sqrt(square) / root_correction + eps)` from `x`."""
+    decay = settings["weight_decay"]
+    l2, shrink = (0.0, 1 - settings["lr"] * decay) if settings["decoupled_weight_decay"] else (decay, 1.0)
+    beta1, beta2 = settings["betas"]
+    ops.adam_step(
+        x, buffers[0], buffers[1], buffers[2] if len(buffers) > 2 else 0, grad, beta1, beta2, step_size,
+        root_correction, settings["eps"], l2, shrink, bool(settings["maximize"]),
+    )  # fmt: skip
+
+
+def _update_moments(settings: Group, x: Array, grad: Array, mean: Array, square: Array) -> Array:
+    """Update the moments, and return the gradient that entered them."""
+    grad = descent_gradient(settings, x, grad)
+    move_towards(mean, grad, settings["betas"][0])
+    average_square(square, grad, settings["betas"][1])
+    return grad
+
+
+class Adam(ElementwiseOptimizer):
+    """Step by the running mean of the gradient over its running root mean square, or with `amsgrad` over the largest.
+
+    `weight_decay` joins the gradient, unless it is decoupled as in `AdamW`.
+    """
+
+    __module__ = "arrayx.optim"
+    _numbers = ("lr", "eps", "weight_decay")
+    _takes_halves = True
+
+    def __init__(
+        self, params: Parameters, lr: float | Array = 1e-3, betas: Betas = (0.9, 0.999), eps: float = 1e-8,
+        weight_decay: float = 0, amsgrad: bool = False, *, foreach: bool | None = None, maximize: bool = False,
+        capturable: bool = False, differentiable: bool = False, fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:  # fmt: skip
+        defaults = {
+            "lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad,
+            "maximize": maximize, "foreach": foreach, "capturable": capturable, "differentiable": differentiable,
+            "fused": fused, "decoupled_weight_decay": decoupled_weight_decay,
+        }  # fmt: skip
+        super().__init__(params, defaults)
+
+    def _buffers(self, settings: Group) -> tuple[str, ...]:
+        return (*_MOMENTS, "max_exp_avg_sq") if settings["amsgrad"] else _MOMENTS
+
+    def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
+        beta1, beta2 = settings["betas"]
+        _step_in_one_pass(settings, x, grad, buffers, settings["lr"] / (1 - beta1**step), math.sqrt(1 - beta2**step))
+
+
+class AdamW(Adam):
+    """`Adam`, with a weight decay that multiplies the parameters by `1 - lr * weight_decay` and skips the moments."""
+
+    __module__ = "arrayx.optim"
+
+    def __init__(
+        self, params: Parameters, lr: float | Array = 1e-3, betas: Betas = (0.9, 0.999), eps: float = 1e-8,
+        weight_decay: float = 1e-2, amsgrad: bool = False, *, maximize: bool = False, foreach: bool | None = None,
+        capturable: bool = False, differentiable: bool = False, fused: bool | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(
+            params, lr, betas, eps, weight_decay, amsgrad, foreach=foreach, maximize=maximize, capturable=capturable,
+            differentiable=differentiable, fused=fused, decoupled_weight_decay=True,
+        )  # fmt: skip
+
+    def _loaded_group(self, group: Group) -> Group:
+        return super()._loaded_group(group | {"decoupled_weight_decay": True})
+
+
+class Adamax(ElementwiseOptimizer):
+    """`Adam`, with a decaying maximum of the gradient's size in place of its root mean square."""
+
+    __module__ = "arrayx.optim"
+    _numbers = ("lr", "eps", "weight_decay")
+
+    def __init__(
+        self, params: Parameters, lr: float | Array = 2e-3, betas: Betas = (0.9, 0.999), eps: float = 1e-8,
+        weight_decay: float = 0, foreach: bool | None = None, *, maximize: bool = False, differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:  # fmt: skip
+        defaults = {
+            "lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "foreach": foreach,
+            "maximize": maximize, "differentiable": differentiable, "capturable": capturable,
+        }  # fmt: skip
+        super().__init__(params, defaults)
+
+    def _buffers(self, settings: Group) -> tuple[str, ...]:
+        return "exp_avg", "exp_inf"
+
+    def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
+        grad, (mean, peak), (beta1, beta2) = descent_gradient(settings, x, grad), buffers, settings["betas"]
+        move_towards(mean, grad, beta1)
+        peak *= beta2
+        ops.update(peak, "maximum", ops.abs(grad) + settings["eps"])
+        x -= mean / peak * (settings["lr"] / (1 - beta1**step))
+
+
+class NAdam(ElementwiseOptimizer):
+    """`Adam` with Nesterov's momentum, which rises from half of `betas[0]` at a pace set by `momentum_decay`."""
+
+    __module__ = "arrayx.optim"
+    _numbers = ("lr", "eps", "weight_decay", "momentum_decay")
+    _scalars = ("step", "mu_product")
+
+    def __init__(
+        self, params: Parameters, lr: float | Array = 2e-3, betas: Betas = (0.9, 0.999), eps: float = 1e-8,
+        weight_decay: float = 0, momentum_decay: float = 4e-3, decoupled_weight_decay: bool = False, *,
+        foreach: bool | None = None, maximize: bool = False, capturable: bool = False, differentiable: bool = False,
+    ) -> None:  # fmt: skip
+        defaults = {
+            "lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "momentum_decay": momentum_decay,
+            "decoupled_weight_decay": decoupled_weight_decay, "maximize": maximize, "foreach": foreach,
+            "capturable": capturable, "differentiable": differentiable,
+        }  # fmt: skip
+        super().__init__(params, defaults)
+
+    def _buffers(self, settings: Group) -> tuple[str, ...]:
+        return _MOMENTS
+
+    def _advance(self, settings: Group, state: State) -> tuple[float, float, float]:
+        """Return the step's number, and the weights of the gradient and of its mean."""
+        step = super()._advance(settings, state)
+        now, ahead = (
+            settings["betas"][0] * (1 - 0.96 ** (t * settings["momentum_decay"]) / 2) for t in (step, step + 1)
+        )
+        if "mu_product" not in state:
+            state["mu_product"] = scalar(1)
+        state["mu_product"] *= now
+        product = ops.item(state["mu_product"])
+        return step, (1 - now) / (1 - product), ahead / (1 - product * ahead)
+
+    def _update(self, settings: Group, progress: tuple[float, ...], x: Array, grad: Array, /, *buffers: Array) -> None:
+        (step, of_grad, of_mean), (mean, square), lr = progress, buffers, settings["lr"]
+        grad = _update_moments(settings, x, grad, mean, square)
+        scale = ops.sqrt(square / (1 - settings["betas"][1] ** step)) + settings["eps"]
+        x -= (grad * (lr * of_grad) + mean * (lr * of_mean)) / scale
+
+
+class RAdam(ElementwiseOptimizer):
+    """`Adam` that needs no warm-up: it starts as plain momentum, and adapts as the second moment becomes reliable."""
+
+    __module__ = "arrayx.optim"
+    _numbers = ("lr", "eps", "weight_decay")
+
+    def __init__(
+        self, params: Parameters, lr: float | Array = 1e-3, betas: Betas = (0.9, 0.999), eps: float = 1e-8,
+        weight_decay: float = 0, decoupled_weight_decay: bool = False, *, foreach: bool | None = None,
+        maximize: bool = False, capturable: bool = False, differentiable: bool = False,
+    ) -> None:  # fmt: skip
+        defaults = {
+            "lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "maximize": maximize,
+            "foreach": foreach, "capturable": capturable, "decoupled_weight_decay": decoupled_weight_decay,
+            "differentiable": differentiable,
+        }  # fmt: skip
+        super().__init__(params, defaults)
+
+    def _buffers(self, settings: Group) -> tuple[str, ...]:
+        return _MOMENTS
+
+    def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
+        beta1, beta2 = settings["betas"]
+        step_size, correction = settings["lr"] / (1 - beta1**step), 1 - beta2**step
+        # The number of samples that the second moment is worth: in the end, and now.
+        limit = 2 / (1 - beta2) - 1
+        samples = limit - 2 * step * beta2**step / correction
+        if samples > 5:
+            trust = (samples - 4) * (samples - 2) * limit / ((limit - 4) * (limit - 2) * samples)
+            _step_in_one_pass(settings, x, grad, buffers, step_size * math.sqrt(trust * correction), 1.0)
+        else:
+            _update_moments(settings, x, grad, *buffers)
+            x -= buffers[0] * step_size

@@ -1,0 +1,156 @@
+"""What the optimisers that update each element by itself have in common."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from arrayx import ops
+from arrayx._array import Array
+from arrayx._dtypes import HALVES, float32
+from arrayx._errors import error, shown
+from arrayx._levels import detach
+from arrayx._standard.creation import zeros_like
+from arrayx._transforms.tape import enable_grad
+from arrayx.optim._optimizer import Group, Optimizer, Parameters
+from arrayx.optim._settings import as_number, require
+from arrayx.optim._states import State, copy_for
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def scalar(value: float) -> Array:
+    """Return a number in the form that PyTorch keeps it in a state. It is read at each step, so it is on the CPU."""
+    return ops.full((), value, dtype=float32, device="cpu")
+
+
+def move_towards(average: Array, value: Array, decay: float) -> None:
+    average += (value - average) * (1 - decay)
+
+
+def average_square(average: Array, value: Array, decay: float) -> None:
+    average *= decay
+    average += value * (1 - decay) * value
+
+
+def descent_gradient(settings: Group, x: Array, grad: Array) -> Array:
+    """Apply `maximize` and weight decay, which shrinks `x` if it is decoupled. The result may be `grad` itself."""
+    if settings["maximize"]:
+        grad = -grad
+    if not (decay := settings["weight_decay"]):
+        return grad
+    if settings.get("decoupled_weight_decay"):
+        x *= 1 - settings["lr"] * decay
+        return grad
+    return ops.multiply(x, decay) + grad
+
+
+class ElementwiseOptimizer(Optimizer):
+    """A subclass names its buffers, and states its rule on real, untracked arrays."""
+
+    _numbers: ClassVar[tuple[str, ...]]  # the settings that are numbers, other than `betas`
+    _scalars: ClassVar[tuple[str, ...]] = ("step",)  # the entries of a state that are not buffers
+    _takes_halves: ClassVar[bool] = False  # otherwise `_update` gets float32 copies, to round only once
+
+    def __init__(self, params: Parameters, defaults: Group) -> None:
+        for name in self._numbers:
+            require(name == "dampening" or as_number(name, defaults[name]) >= 0, name, defaults[name], "at least 0")
+        if "betas" in defaults:
+            betas = defaults["betas"] = tuple(defaults["betas"])
+            is_valid = len(betas) == 2 and all(0 <= as_number("betas", beta) < 1 for beta in betas)
+            require(is_valid, "betas", betas, "two numbers in [0, 1)")
+        if defaults.get("fused") and defaults["foreach"]:
+            raise error(RuntimeError, "fused and foreach exclude each other; neither is needed")
+        super().__init__(params, defaults)
+
+    def _buffers(self, settings: Group) -> tuple[str, ...]:
+        """Return the entries of a state that are shaped like the parameter, in the order that `_update` takes them."""
+        raise NotImplementedError
+
+    def _update(self, settings: Group, progress: Any, x: Array, grad: Array, /, *buffers: Array) -> None:
+        """Update `x` and the buffers in place. `progress` comes from `_advance`."""
+        raise NotImplementedError
+
+    def _advance(self, settings: Group, state: State) -> Any:
+        """Move the scalars of a state on by a step, and return what `_update` needs of them: the step's number."""
+        if (count := state.get("step")) is None:
+            count = state["step"] = scalar(0)
+        step = ops.item(count) + 1
+        ops.assign(count, step)
+        return step
+
+    def _new_buffer(self, settings: Group, x: Array) -> Array:
+        return zeros_like(x)
+
+    def _settings(self, group: Group) -> Group:
+        settings = group.copy()
+        for name in self._numbers:
+            settings[name] = as_number(name, group[name])
+        if "betas" in self.defaults:
+            first, second = group["betas"]
+            settings["betas"] = as_number("betas", first), as_number("betas", second)
+        return settings
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. A `closure` is called first, and its result is returned."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        states = self.state
+        for settings in [self._settings(group) for group in self.param_groups]:
+            names = self._buffers(settings)
+            for parameter in settings["params"]:
+                if (grad := parameter.grad) is not None:
+                    self._step_one(settings, names, states[parameter] if names else {}, detach(parameter), grad)
+        return loss
+
+    def _step_one(self, settings: Group, names: tuple[str, ...], state: State, x: Array, grad: Array) -> None:
+        progress = self._advance(settings, state)
+        dtype, device = x.dtype, x.device
+        arrays = [x, grad if grad._tracker is None else detach(grad)]
+        for name in names:
+            if (buffer := state.get(name)) is None:
+                buffer = state[name] = self._new_buffer(settings, x)
+            elif buffer.dtype is not dtype or buffer.device is not device:  # the model has been converted
+                buffer = state[name] = copy_for(x, buffer)
+            arrays.append(buffer)
+        if dtype.kind == "c":
+            self._update(settings, progress, *map(ops.view_as_real, arrays))
+        elif self._takes_halves or dtype not in HALVES:
+            self._update(settings, progress, *arrays)
+        else:
+            wide = [ops.cast(array, float32) for array in arrays]
+            self._update(settings, progress, *wide)
+            del arrays[1], wide[1]  # the gradient
+            for array, updated in zip(arrays, wide, strict=True):
+                ops.assign(array, updated)
+
+    def _check_group(self, group: Group) -> None:
+        if group["differentiable"]:
+            raise error(
+                NotImplementedError,
+                "a step cannot be differentiable, as it writes to leaves; write the update with arrayx.grad instead",
+            )
+        self._settings(group)
+
+    def _loaded_group(self, group: Group) -> Group:
+        if missing := [key for key in self.defaults if key in (*self._numbers, "betas") and key not in group]:
+            raise error(ValueError, f"a saved group lacks {missing}; is it from {type(self).__name__}?")
+        # States from earlier releases of PyTorch lack some of the flags.
+        return super()._loaded_group(group | {key: value for key, value in self.defaults.items() if key not in group})
+
+    def _loaded_state(self, parameter: Array, saved: State) -> State:
+        # The buffers that every setting needs, and then all that there can be.
+        needed, possible = (self._buffers(dict.fromkeys(self.defaults, flag)) for flag in (False, True))
+        if saved and (missing := [key for key in (*self._scalars, *needed) if saved.get(key) is None]):
+            raise error(ValueError, f"a saved state lacks {missing}; is it from {type(self).__name__}?")
+        for name in possible:
+            buffer = saved.get(name)
+            if buffer is not None and not isinstance(buffer, Array):
+                raise error(TypeError, f"the saved {name} must be an arrayx array, not {shown(type(buffer))}")
+            if buffer is not None and (buffer.shape, buffer.dtype.kind) != (parameter.shape, parameter.dtype.kind):
+                given, wanted = (f"{x.dtype} of shape {x.shape}" for x in (buffer, parameter))
+                raise error(ValueError, f"a saved {name} is {given}, and its parameter is {wanted}")
+        scalars = {name: scalar(as_number(name, saved[name])) for name in self._scalars if name in saved}
+        return super()._loaded_state(parameter, saved) | scalars

@@ -1,0 +1,191 @@
+"""Schedulers that multiply the rates by a factor that depends on the epoch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+from arrayx._errors import error, shown
+from arrayx.optim._scheduler import LRScheduler, Rates, for_each_group
+from arrayx.optim._settings import require
+from arrayx.optim._states import copied
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Sequence
+
+    from arrayx.optim._optimizer import Optimizer
+
+
+class _FactorScheduler(LRScheduler):
+    """A step scales the current rates and not the initial ones, so that the effects of schedulers multiply."""
+
+    def _factor(self, epoch: float) -> float:
+        """Return the rate at an epoch over the initial rate."""
+        raise NotImplementedError
+
+    def _ratio(self, epoch: float) -> float:
+        """Return the rate at an epoch over the one before."""
+        raise NotImplementedError
+
+    def get_lr(self) -> Rates:
+        ratio = self._ratio(self.last_epoch)
+        return [rate * ratio for rate in self._rates()]
+
+    def _get_closed_form_lr(self) -> Rates:
+        factor = self._factor(self.last_epoch)
+        return [rate * factor for rate in self.base_lrs]
+
+
+class StepLR(_FactorScheduler):
+    """Multiply the rates by `gamma` every `step_size` epochs."""
+
+    __module__ = "arrayx.optim.lr_scheduler"
+
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
+        require(step_size > 0, "step_size", step_size, "positive")
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: float) -> float:
+        return self.gamma ** int(epoch // self.step_size)
+
+    def _ratio(self, epoch: float) -> float:
+        return self.gamma if epoch and epoch % self.step_size == 0 else 1
+
+
+class MultiStepLR(_FactorScheduler):
+    """Multiply the rates by `gamma` at each of the epochs in `milestones`."""
+
+    __module__ = "arrayx.optim.lr_scheduler"
+
+    def __init__(
+        self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        epochs = list(milestones)
+        require(all(epoch % 1 == 0 for epoch in epochs), "milestones", epochs, "whole numbers")
+        self.milestones, self.gamma = Counter(map(int, epochs)), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: float) -> float:
+        return self.gamma ** sum(count for milestone, count in self.milestones.items() if milestone <= epoch)
+
+    def _ratio(self, epoch: float) -> float:
+        return self.gamma ** self.milestones[int(epoch)]
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"milestones": dict(self.milestones)}
+
+    def _load(self, state: dict[str, Any]) -> None:
+        super()._load(state | {"milestones": Counter(state.get("milestones", self.milestones))})
+
+
+class ExponentialLR(_FactorScheduler):
+    """Multiply the rates by `gamma` every epoch."""
+
+    __module__ = "arrayx.optim.lr_scheduler"
+
+    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: float) -> float:
+        return float(self.gamma**epoch)
+
+    def _ratio(self, epoch: float) -> float:
+        return 1 if self._is_initial else self.gamma
+
+
+class LinearLR(_FactorScheduler):
+    """Scale the rates by a factor that goes linearly from `start_factor` to `end_factor` in `total_iters` epochs."""
+
+    __module__ = "arrayx.optim.lr_scheduler"
+
+    def __init__(
+        self, optimizer: Optimizer, start_factor: float = 1 / 3, end_factor: float = 1.0, total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:  # fmt: skip
+        require(0 < start_factor <= 1, "start_factor", start_factor, "in (0, 1]")
+        require(0 <= end_factor <= 1, "end_factor", end_factor, "in [0, 1]")
+        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: float) -> float:
+        done = epoch / self.total_iters if epoch < self.total_iters else 1
+        return self.start_factor * (1 - done) + self.end_factor * done
+
+    def _ratio(self, epoch: float) -> float:
+        if epoch == 0:
+            return self.start_factor
+        return 1 if self._is_initial or epoch > self.total_iters else self._factor(epoch) / self._factor(epoch - 1)
+
+
+class ConstantLR(_FactorScheduler):
+    """Scale the rates by `factor` for the first `total_iters` epochs."""
+
+    __module__ = "arrayx.optim.lr_scheduler"
+
+    def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
+        require(0 <= factor <= 1, "factor", factor, "in [0, 1]")
+        self.factor, self.total_iters = factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: float) -> float:
+        return self.factor if epoch < self.total_iters else 1
+
+    def _ratio(self, epoch: float) -> float:
+        return self.factor if epoch == 0 else 1 / self.factor if epoch == self.total_iters else 1
+
+    def get_lr(self) -> Rates:
+        return super().get_lr() if self.factor else self._get_closed_form_lr()  # nothing undoes a factor of 0
+
+
+class _FunctionScheduler(LRScheduler):
+    """Its state has no functions, but has the attributes of callable objects."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+        last_epoch: int = -1,
+    ) -> None:
+        self.lr_lambdas = for_each_group(optimizer, "lr_lambda", lr_lambda)
+        if not all(map(callable, self.lr_lambdas)):
+            raise error(TypeError, f"lr_lambda must be a function, or one for each group, not {shown(lr_lambda)}")
+        super().__init__(optimizer, last_epoch)
+
+    def _scaled(self, rates: Rates) -> Rates:
+        return [rate * function(self.last_epoch) for rate, function in zip(rates, self.lr_lambdas, strict=False)]
+
+    def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict()
+        del state["lr_lambdas"]  # to put it last, as in PyTorch
+        state["lr_lambdas"] = [
+            None if isinstance(function, FunctionType | MethodType) else copied(getattr(function, "__dict__", None))
+            for function in self.lr_lambdas
+        ]
+        return state
+
+    def _load(self, state: dict[str, Any]) -> None:
+        for function, attributes in zip(self.lr_lambdas, state.pop("lr_lambdas", ()), strict=False):
+            if attributes:
+                vars(function).update(attributes)
+        super()._load(state)
+
+
+class LambdaLR(_FunctionScheduler):
+    """Set each rate to its initial value times `lr_lambda(epoch)`. That is one function, or one for each group."""
+
+    __module__ = "arrayx.optim.lr_scheduler"
+
+    def get_lr(self) -> Rates:
+        return self._scaled(self.base_lrs)
+
+
+class MultiplicativeLR(_FunctionScheduler):
+    """Multiply each rate by `lr_lambda(epoch)` every epoch. That is one function, or one for each group."""
+
+    __module__ = "arrayx.optim.lr_scheduler"
+
+    def get_lr(self) -> Rates:
+        return self._rates() if self._is_initial else self._scaled(self._rates())
