@@ -19,6 +19,7 @@ An input, by position or by keyword, is one of:
 """
 
 import copy
+import functools
 import inspect
 import pickle
 from dataclasses import dataclass
@@ -254,3 +255,32 @@ def check(case):
     if case.is_layer:
         check_initial_values(case)
         check_trajectory(case)
+
+
+def check_transforms(case):
+    """`vmap`, `jvp` and second derivatives in the first input agree with plain calls and with finite differences."""
+    (x, *others), keywords, _ = make_inputs(case, arrayx, "float64")
+    call = case.build(nn).double().eval() if case.is_layer else functools.partial(case.build, nn.functional)
+
+    def f(x):
+        return leaves(call(x, *others, **keywords))[0]
+
+    x = x.detach()
+    assert_close(arrayx.vmap(f)(arrayx.stack([x, x / 2])), arrayx.stack([f(x), f(x / 2)]), 1e-12, "vmap")
+    direction, step = arrayx.cos(x * 7), 1e-6
+    for g in f, arrayx.grad(lambda x: arrayx.sum(arrayx.sin(f(x)))):
+        expected = (g(x + step * direction) - g(x - step * direction)) / (2 * step)
+        assert_close(arrayx.jvp(g, (x,), (direction,))[1], expected, 1e-5, "jvp")
+
+
+def check_halves(case):
+    """The outputs keep a half dtype, and are those of float32 on the same values, rounded."""
+    for dtype, tolerance in (arrayx.float16, 2e-3), (arrayx.bfloat16, 2e-2):
+        args, keywords, _ = make_inputs(case, arrayx, "float32")
+        module, results = case.build(nn).eval() if case.is_layer else None, []
+        for precision in dtype, arrayx.float32:
+            args = [x.astype(precision) if isinstance(x, arrayx.Array) and x.dtype.kind == "f" else x for x in args]
+            call = module.to(precision) if case.is_layer else functools.partial(case.build, nn.functional)
+            results.append(leaves(call(*args, **keywords))[0])
+        assert results[0].dtype == dtype
+        assert_close(results[0].astype(arrayx.float32), results[1], tolerance * case.slack, str(dtype))

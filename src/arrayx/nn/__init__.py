@@ -1,29 +1,113 @@
 """Layers, losses and containers, with PyTorch's names, arguments, defaults and `state_dict` keys."""
 
 from arrayx.nn import functional, init, utils
-from arrayx.nn._activations import GELU, ReLU
+from arrayx.nn._activations import (
+    CELU,
+    ELU,
+    GELU,
+    GLU,
+    SELU,
+    Hardshrink,
+    Hardsigmoid,
+    Hardswish,
+    Hardtanh,
+    LeakyReLU,
+    LogSigmoid,
+    LogSoftmax,
+    Mish,
+    PReLU,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softmin,
+    Softplus,
+    Softshrink,
+    Softsign,
+    Tanh,
+    Tanhshrink,
+    Threshold,
+)
 from arrayx.nn._containers import ModuleDict, ModuleList, Sequential
 from arrayx.nn._dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
-from arrayx.nn._linear import Linear
+from arrayx.nn._embedding import Embedding
+from arrayx.nn._linear import Bilinear, Linear
+from arrayx.nn._losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
 from arrayx.nn._members import Buffer
 from arrayx.nn._module import Module
 from arrayx.nn._parameter import Parameter
+from arrayx.nn._parameter_containers import ParameterDict, ParameterList
+from arrayx.nn._shapes import Flatten, Identity, Unflatten, ZeroPad2d
+from arrayx.nn._stateless import functional_call
 
 __all__ = [
+    "CELU",
+    "ELU",
     "GELU",
+    "GLU",
+    "SELU",
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "Bilinear",
     "Buffer",
+    "CrossEntropyLoss",
     "Dropout",
     "Dropout1d",
     "Dropout2d",
     "Dropout3d",
+    "Embedding",
+    "Flatten",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "HuberLoss",
+    "Identity",
+    "KLDivLoss",
+    "L1Loss",
+    "LeakyReLU",
     "Linear",
+    "LogSigmoid",
+    "LogSoftmax",
+    "MSELoss",
+    "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "NLLLoss",
+    "PReLU",
     "Parameter",
+    "ParameterDict",
+    "ParameterList",
     "ReLU",
+    "ReLU6",
     "Sequential",
+    "SiLU",
+    "Sigmoid",
+    "SmoothL1Loss",
+    "Softmax",
+    "Softmin",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "Tanh",
+    "Tanhshrink",
+    "Threshold",
+    "Unflatten",
+    "ZeroPad2d",
     "functional",
+    "functional_call",
     "init",
     "utils",
 ]

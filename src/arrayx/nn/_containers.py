@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
@@ -19,18 +20,6 @@ def position(index: Any, length: int) -> int:
     if not -length <= as_int(index) < length:
         raise error(IndexError, f"index {index} is out of range for {length} items")
     return as_int(index) % length
-
-
-def pairs_of(items: Any) -> list[tuple[str, Any]]:
-    """Return the items of a mapping, or those given as pairs."""
-    if not isinstance(items, Iterable):
-        raise error(TypeError, f"expected a mapping or pairs of a name and a value, not {type(items).__name__}")
-    pairs = list(items.items() if hasattr(items, "items") else items)
-    for pair in pairs:
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            kind = ValueError if isinstance(pair, Iterable) else TypeError
-            raise error(kind, f"expected a pair of a name and a value, not {shown(pair)}")
-    return pairs
 
 
 def _checked(modules: Iterable[Any]) -> list[Any]:
@@ -113,8 +102,8 @@ class Sequential(_Series):
     def __init__(self, *args: Any) -> None:
         super().__init__()
         is_named = len(args) == 1 and isinstance(args[0], Mapping)
-        for name, module in args[0].items() if is_named else enumerate(args):
-            self.add_module(name if is_named else str(name), module)
+        for name, module in args[0].items() if is_named else ((str(i), each) for i, each in enumerate(args)):
+            self.add_module(name, module)
 
     def forward(self, input: Any) -> Any:
         attributes = self.__dict__
@@ -160,54 +149,76 @@ class ModuleList(_Series):
         return lines
 
 
-class ModuleDict(Module):
+class _Keyed(Module):
+    """Attributes by name, with the methods of a dict."""
+
+    @property
+    def _entries(self) -> Mapping[str, Any]:
+        return self._modules
+
+    def __getitem__(self, key: str) -> Any:
+        return self._entries[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.add_module(key, value)
+
+    def __delitem__(self, key: str) -> None:
+        del self._modules[key]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(list(self))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries
+
+    def keys(self) -> KeysView[str]:
+        """Return a view of the names."""
+        return self._entries.keys()
+
+    def values(self) -> ValuesView[Any]:
+        """Return a view of the values."""
+        return self._entries.values()
+
+    def items(self) -> ItemsView[str, Any]:
+        """Return a view of the pairs of a name and a value."""
+        return self._entries.items()
+
+    def pop(self, key: str) -> Any:
+        """Remove and return a value."""
+        value = self[key]
+        del self[key]
+        return value
+
+    def clear(self) -> None:
+        """Remove every value."""
+        for key in list(self):
+            del self[key]
+
+    def _update(self, items: Any) -> None:
+        if not isinstance(items, Iterable):
+            raise error(TypeError, f"expected a mapping or pairs of a name and a value, not {type(items).__name__}")
+        pairs = list(items.items() if hasattr(items, "items") else items)
+        for target in (copy.copy(self), self):  # a bad item fails on the copy
+            for pair in pairs:
+                if not isinstance(pair, tuple | list) or len(pair) != 2:
+                    kind = ValueError if isinstance(pair, Iterable) else TypeError
+                    raise error(kind, f"expected a pair of a name and a value, not {shown(pair)}")
+                target[pair[0]] = pair[1]
+
+
+class ModuleDict(_Keyed):
     """A dict whose modules are registered as children, in the order of insertion."""
 
     def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
         super().__init__()
         self.update(() if modules is None else modules)
 
-    def __getitem__(self, key: str) -> Any:
-        return self._modules[key]
-
-    def __setitem__(self, key: str, module: Module) -> None:
-        self.add_module(key, module)
-
-    def __delitem__(self, key: str) -> None:
-        del self._modules[key]
-
-    def __len__(self) -> int:
-        return len(self._modules)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._modules)
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._modules
-
-    def keys(self) -> KeysView[str]:
-        """Return a view of the names."""
-        return self._modules.keys()
-
-    def values(self) -> ValuesView[Module]:
-        """Return a view of the modules."""
-        return self._modules.values()
-
-    def items(self) -> ItemsView[str, Module]:
-        """Return a view of the pairs of a name and a module."""
-        return self._modules.items()
-
-    def pop(self, key: str) -> Any:
-        """Remove and return a module."""
-        return self._modules.pop(key)
-
-    def clear(self) -> None:
-        """Remove every module."""
-        self._modules.clear()
-
     def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
         """Add or replace modules, from a mapping or from pairs."""
-        pairs, trial = pairs_of(modules), self.__copy__()  # a bad item fails on the copy
-        for target in (trial, self):
-            for name, module in pairs:
-                target[name] = module
+        self._update(modules)

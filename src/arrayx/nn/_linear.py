@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from arrayx.nn import init
 from arrayx.nn._module import Module, new_parameter
-from arrayx.nn.functional._linear import linear
+from arrayx.nn.functional._linear import bilinear, linear
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -50,3 +50,25 @@ class Linear(_Affine):
 
     def forward(self, input: Array) -> Array:
         return linear(input, self.weight, self.bias)
+
+
+class Bilinear(_Affine):
+    """Computes `input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`."""
+
+    _shown = ("in1_features", "in2_features", "out_features", "bias")
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__((out_features, in1_features, in2_features), bias, device, dtype)
+        self.in1_features, self.in2_features, self.out_features = in1_features, in2_features, out_features
+        self.reset_parameters()
+
+    def forward(self, input1: Array, input2: Array) -> Array:
+        return bilinear(input1, input2, self.weight, self.bias)

@@ -12,7 +12,7 @@ from arrayx import _dtypes, ops
 from arrayx._conversion import adapt, is_array
 from arrayx._errors import error, reporting_as, shown
 from arrayx._levels import detach
-from arrayx._transforms.tape import RemovableHandle, no_grad
+from arrayx._transforms.tape import RemovableHandle
 from arrayx.devices import CPU, Device
 from arrayx.nn._loading import IncompatibleKeys, load, own_state
 from arrayx.nn._members import Members
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
     from arrayx._array import Array
     from arrayx._typing import DeviceLike, DTypeLike
+
+Shown = tuple[str | tuple[str, object], ...]
 
 
 def new_parameter(
@@ -58,7 +60,7 @@ class Module(Members):
 
     # What `extra_repr` shows. "p" gives `p=0.5`, or for a parameter whether it is there, as in `bias=True`.
     # ("inplace", False) does so unless the value is that default. Text with braces is formatted from the attributes.
-    _shown: ClassVar[tuple[str | tuple[str, object], ...]] = ()
+    _shown: ClassVar[Shown] = ()
     # The names that `load_state_dict` does not report when they are missing.
     _optional_state: ClassVar[tuple[str, ...]] = ()
 
@@ -208,8 +210,7 @@ class Module(Members):
         modules = self.modules() if recurse else [self]
         slots = [(m, name, x) for m in modules for kind in ("parameter", "buffer") for name, x in m._own(kind)]
         arrays = {id(x): x for _, _, x in slots}
-        with no_grad():
-            converted = {key: (convert(x), None if x.grad is None else convert(x.grad)) for key, x in arrays.items()}
+        converted = {key: (convert(x), None if x.grad is None else convert(x.grad)) for key, x in arrays.items()}
         for key, (values, gradient) in converted.items():
             if isinstance(x := arrays[key], Parameter) and values is not x:
                 x.data = values

@@ -138,7 +138,8 @@ def trunc_normal_(
     low, high = sorted(math.erfc((mean - end) / scale / math.sqrt(2)) / 2 for end in (a, b))
 
     def values(rng: Generator, layout: dict[str, Any]) -> Array:
-        return ops.clamp(mean + scale * ops.ndtri(rng.uniform(low, high, **layout | {"dtype": float64})), a, b)
+        layout["dtype"] = float64
+        return ops.clamp(mean + scale * ops.ndtri(rng.uniform(low, high, **layout)), a, b)
 
     return _draw(tensor, generator, values)
 
@@ -190,7 +191,8 @@ def orthogonal_(tensor: _A, gain: float = 1, generator: Generator | None = None)
     columns = math.prod(rest)
 
     def values(rng: Generator, layout: dict[str, Any]) -> Array:
-        q, r = ops.qr(rng.standard_normal(**layout | {"size": (max(rows, columns), min(rows, columns))}))
+        layout["size"] = max(rows, columns), min(rows, columns)
+        q, r = ops.qr(rng.standard_normal(**layout))
         q = q * (gain * ops.copysign(1, linalg.diagonal(r)))  # without these signs, some matrices would be likelier
         return ops.reshape(q.T if rows < columns else q, tensor.shape)
 

@@ -1,3 +1,11 @@
 """Tools for training."""
 
-__all__: list[str] = []
+from arrayx.nn.utils._clipping import clip_grad_norm_, clip_grad_value_
+from arrayx.nn.utils._vectors import parameters_to_vector, vector_to_parameters
+
+__all__ = [
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "parameters_to_vector",
+    "vector_to_parameters",
+]

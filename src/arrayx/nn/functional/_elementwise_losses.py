@@ -1,0 +1,166 @@
+"""Losses that compare each element of the input with one of the target."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+from arrayx import ops
+from arrayx._axes import require_choice
+from arrayx._errors import error
+from arrayx._levels import detach, holds_anywhere, is_differentiated
+from arrayx._standard.manipulation import broadcast_shapes
+from arrayx.nn.functional._precision import narrowed, widened
+from arrayx.nn.functional._reduction import chosen, reduced
+
+if TYPE_CHECKING:
+    from arrayx._array import Array
+
+# PyTorch's floors, which keep the binary cross-entropy and its gradient finite at probabilities of 0 and 1.
+_LEAST_LOG, _LEAST_VARIANCE = -100.0, 1e-12
+
+
+def _operands(input: Array, target: Array) -> tuple[Array, Array]:
+    """A target of integers or booleans takes the input's dtype, where promotion would give float64."""
+    x = widened(input)
+    return x, widened(target) if target.dtype.kind in "fc" else ops.cast(target, x.dtype)
+
+
+def _difference(input: Array, target: Array, weight: Array | None = None) -> Array:
+    if weight is not None and weight.shape != input.shape:
+        raise error(ValueError, f"weight must have the input's shape {input.shape}, not {weight.shape}")
+    difference = ops.subtract(*_operands(input, target))
+    if input.shape != target.shape:
+        shapes = f"an input of shape {input.shape} and a target of shape {target.shape}"
+        warnings.warn(f"{shapes} are broadcast to {difference.shape}, which is seldom meant", stacklevel=3)
+    return difference
+
+
+def _weighted(losses: Array, weight: Array | None) -> Array:
+    if weight is None:
+        return losses
+    if broadcast_shapes(losses.shape, weight.shape) != losses.shape:
+        raise error(ValueError, f"a weight of shape {weight.shape} does not broadcast to shape {losses.shape}")
+    return ops.multiply(*_operands(losses, weight))
+
+
+def mse_loss(
+    input: Array,
+    target: Array,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Array | None = None,
+) -> Array:
+    """Return the squared error. With a `weight` for each element, the mean is a weighted one."""
+    losses = _weighted(ops.square(_difference(input, target, weight)), weight)
+    return reduced(losses, input, chosen(size_average, reduce, reduction), weight)
+
+
+def l1_loss(
+    input: Array,
+    target: Array,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Array | None = None,
+) -> Array:
+    """Return the absolute error. With a `weight` for each element, the mean is a weighted one."""
+    losses = _weighted(ops.abs(_difference(input, target, weight)), weight)
+    return reduced(losses, input, chosen(size_average, reduce, reduction), weight)
+
+
+def _huber(difference: Array, delta: float) -> Array:
+    slope = ops.clamp(difference, -delta, delta)
+    return slope * (difference - 0.5 * slope)
+
+
+def huber_loss(
+    input: Array, target: Array, reduction: str = "mean", delta: float = 1.0, weight: Array | None = None
+) -> Array:
+    """Return half the squared error up to an error of `delta`, and its tangent line beyond, times `weight`."""
+    if not delta > 0:
+        raise error(ValueError, f"delta must be positive, not {delta}")
+    return reduced(_weighted(_huber(_difference(input, target, weight), float(delta)), weight), input, reduction)
+
+
+def smooth_l1_loss(
+    input: Array,
+    target: Array,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Array:
+    """Return `huber_loss` with a `delta` of `beta`, divided by `beta`. For 0 that is `l1_loss`."""
+    if not beta >= 0:
+        raise error(ValueError, f"beta must not be negative, and is {beta}")
+    difference = _difference(input, target)
+    losses = _huber(difference, float(beta)) / float(beta) if beta else ops.abs(difference)
+    return reduced(losses, input, chosen(size_average, reduce, reduction))
+
+
+def _alike(input: Array, target: Array) -> tuple[Array, Array]:
+    if input.shape != target.shape:
+        raise error(ValueError, f"the target must have the input's shape {input.shape}, not {target.shape}")
+    return _operands(input, target)
+
+
+def binary_cross_entropy(
+    input: Array,
+    target: Array,
+    weight: Array | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Array:
+    """Return `-target * log(input) - (1 - target) * log(1 - input)`, times `weight`. A log is at least -100."""
+    x, t = _alike(input, target)
+    fixed = detach(x)
+    for name, values in (("input", fixed), ("target", detach(t))):
+        if holds_anywhere(ops.clamp(values, 0, 1) != values):
+            raise error(
+                ValueError, f"the {name} must be from 0 to 1; for logits use binary_cross_entropy_with_logits()"
+            )
+    edge: Array | float = 0.0
+    if is_differentiated(x) and holds_anywhere(is_edge := fixed * (1 - fixed) < _LEAST_VARIANCE):
+        edge = ops.where(is_edge, (x - fixed) * (fixed - t) / _LEAST_VARIANCE, 0)  # zero, with the floored gradient
+        x = ops.where(is_edge, fixed, x)
+    losses = (t - 1) * ops.maximum(ops.log1p(-x), _LEAST_LOG) - t * ops.maximum(ops.log(x), _LEAST_LOG) + edge
+    return reduced(_weighted(losses, weight), input, chosen(size_average, reduce, reduction))
+
+
+def binary_cross_entropy_with_logits(
+    input: Array,
+    target: Array,
+    weight: Array | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Array | None = None,
+) -> Array:
+    """Return `binary_cross_entropy` of `sigmoid(input)`, accurately. `pos_weight` scales the term of positives."""
+    x, t = _alike(input, target)
+    losses = (1 - t) * ops.logaddexp(x, 0) + _weighted(t, pos_weight) * ops.logaddexp(-x, 0)
+    return reduced(_weighted(losses, weight), input, chosen(size_average, reduce, reduction))
+
+
+def kl_div(
+    input: Array,
+    target: Array,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Array:
+    """Return `target * (log(target) - input)`, for log-probabilities in `input`, and with `log_target` in both.
+
+    The reduction "batchmean" divides the sum by the length of the first axis, and so gives the mean divergence.
+    """
+    reduction = chosen(size_average, reduce, reduction)
+    require_choice("reduction", reduction, ("none", "batchmean", "mean", "sum"))
+    x, t = _operands(input, target)
+    losses = ops.exp(t) * (t - x) if log_target else ops.chain_multiply(t, ops.log(t)) - t * x
+    if reduction == "batchmean":
+        return narrowed(ops.sum(losses) / (x.shape[0] if x.ndim else 1), input)
+    return reduced(losses, input, reduction)
