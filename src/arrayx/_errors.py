@@ -61,11 +61,18 @@ def reporting_as(name: str) -> Callable[[_Function], _Function]:
 
 
 def _called_function() -> str | None:
-    """Return the name of the outermost function in the unbroken run of arrayx frames that leads here."""
+    """Return the name of the outermost function in the unbroken run of arrayx frames that leads here.
+
+    A constructor goes by its class, and so does a layer, of which the innermost says the most.
+    """
     name = None
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "arrayx":
-        name, frame = frame.f_code.co_name, frame.f_back
+    while frame and (module := frame.f_globals.get("__name__", "")).partition(".")[0] == "arrayx":
+        name = frame.f_code.co_name
+        is_layer = name == "forward" and module.startswith("arrayx.nn.")
+        if (is_layer or name == "__init__") and "self" in frame.f_locals:
+            name = type(frame.f_locals["self"]).__name__
+        frame = None if is_layer else frame.f_back
     if name is None or name in ("<module>", "core_error"):
         return None
     return _OPERATORS.get(name, name)

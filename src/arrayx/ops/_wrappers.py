@@ -1272,7 +1272,7 @@ def layer_norm_backward(g: Array, x: Array, weight: Array | complex, eps: float,
 def channel_norm(
     x: Array, weight: Array | complex, bias: Array | complex, groups: int, eps: float, /
 ) -> tuple[Array, ...]:
-    """Standardise groups of each sample's channels, or if 0, each channel. Also return the means and variances."""
+    """Standardise each sample's groups of channels, or if 0, each channel. Return means and variances too."""
     return backend_for_arrays(x, weight, bias).channel_norm(x, weight, bias, groups, eps)
 
 
@@ -1294,7 +1294,7 @@ def attention_backward(
 
 
 def lstm(inputs: Array, hidden: Array, cell: Array, weight: Array, /) -> tuple[Array, ...]:
-    """Return each step's hidden state, cell and gates, given projected inputs of shape `(steps, batch, 4 * n)`."""
+    """Return each step's hidden state, cell and gates, from projected inputs of `(steps, batch, 4 * n)`."""
     return backend_for_arrays(inputs, hidden, cell, weight).lstm(inputs, hidden, cell, weight)
 
 
@@ -1308,7 +1308,7 @@ def lstm_backward(
 
 
 def gru(inputs: Array, hidden: Array, weight: Array, bias: Array | complex, /) -> tuple[Array, ...]:
-    """Return each step's hidden state and gates, given projected inputs of shape `(steps, batch, 3 * n)`."""
+    """Return each step's hidden state and gates, from projected inputs of `(steps, batch, 3 * n)`."""
     return backend_for_arrays(inputs, hidden, weight, bias).gru(inputs, hidden, weight, bias)
 
 
