@@ -75,6 +75,7 @@ def test_matches_pytorch(case):
         layer(lambda nn: nn.GELU("tanh"), KINKS[1:-1]),
         function(lambda F, x: F.softmax(x, 0), KINKS),
         function(lambda F, x: F.log_softmax(x, 0), KINKS[1:-1]),
+        function(lambda F, x: F.threshold(F.hardtanh(x, np.float64(-2)), 0, np.float64(3)), (4,)),
         function(lambda F, x: F.relu(x), np.array([-1, 2])),
         function(lambda F, x: F.relu6(x), np.array([-1, 2, 9])),
     ]

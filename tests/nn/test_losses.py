@@ -113,6 +113,10 @@ def test_an_unbatched_target_may_have_one_axis():
     assert F.nll_loss(xp.arange(3.0), xp.asarray([2]), reduction="none").tolist() == -2
 
 
+def test_a_wider_target_promotes_a_half_input():
+    assert F.mse_loss(xp.full(2, 300, dtype=xp.float16), xp.zeros(2, dtype=xp.float32)) == 90000
+
+
 def test_a_broadcast_target_warns():
     with pytest.warns(UserWarning, match=r"broadcast to \(2, 2\)"):
         assert F.mse_loss(xp.ones((2, 1)), xp.zeros(2)) == 1

@@ -219,6 +219,7 @@ def test_a_module_is_freed_without_the_cycle_collector():
     [
         (lambda m: m.double(), "float64", "cpu"),
         (lambda m: m.half(), "float16", "cpu"),
+        (lambda m: m.to("float16"), "float16", "cpu"),
         (lambda m: m.bfloat16(), "bfloat16", "cpu"),
         (lambda m: m.to("cpu:1").double().float().cpu(), "float32", "cpu"),
         (lambda m: m.to("cpu:1", xp.float64), "float64", "cpu:1"),

@@ -237,7 +237,7 @@ class Module(Members):
         """
         if is_array(like := device if tensor is None else tensor):
             device, dtype = like.device, like.dtype
-        elif not isinstance(device, str | Device | None):
+        elif not isinstance(device, str | Device | None) or device in [each.name for each in _dtypes.ALL]:
             device, dtype = None, device
         place, wanted = None if device is None else Device(device), None if dtype is None else _dtypes.as_dtype(dtype)
         if wanted is not None and wanted.kind not in "fc":

@@ -30,6 +30,11 @@ def _finished(input: Array, result: Array, inplace: bool) -> Array:
     return written(input, result) if inplace else narrowed(result, input)
 
 
+def _like(x: Array, number: float) -> float:
+    """Return a Python number that leaves the dtype of `x` as it is."""
+    return int(number) if x.dtype.kind in "iu" else float(number)
+
+
 def relu(input: Array, inplace: bool = False) -> Array:
     """Return `max(input, 0)`."""
     result = ops.maximum(input, 0) if input.dtype.kind in "iu" else ops.relu(input)
@@ -51,17 +56,17 @@ def prelu(input: Array, weight: Array) -> Array:
 
 def threshold(input: Array, threshold: float, value: float, inplace: bool = False) -> Array:
     """Return `input` where it exceeds `threshold`, and `value` elsewhere."""
-    return _finished(input, ops.where(input <= threshold, value, input), inplace)
+    return _finished(input, ops.where(input <= float(threshold), _like(input, value), input), inplace)
 
 
 def hardtanh(input: Array, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Array:
     """Return `input` clipped to a range. Unlike that of `clip`, its gradient is 0 at the ends."""
     if min_val > max_val:
         raise error(ValueError, f"min_val must not exceed max_val, and they are {min_val} and {max_val}")
-    x = detach(input)
-    result = ops.clamp(x, *((int(min_val), int(max_val)) if x.dtype.kind in "iu" else (min_val, max_val)))
+    x, low, high = detach(input), _like(input, min_val), _like(input, max_val)
+    result = ops.clamp(x, low, high)
     if is_differentiated(input):
-        result = ops.where((x <= min_val) | (x >= max_val), result, input)
+        result = ops.where((x <= low) | (x >= high), result, input)
     return _finished(input, result, inplace)
 
 

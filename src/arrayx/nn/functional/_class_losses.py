@@ -61,7 +61,7 @@ def nll_loss(
     losses = ops.where(is_counted, -widened(picked), 0)
     if weight is not None:
         losses = losses * (weights := _weights_of(target, is_counted, weight))
-    return reduced(losses, input, chosen(size_average, reduce, reduction), weights)
+    return reduced(losses, (input, target), chosen(size_average, reduce, reduction), weights)
 
 
 def cross_entropy(
@@ -94,7 +94,7 @@ def cross_entropy(
         if smoothing:
             shares = shares * (1 - smoothing) + smoothing / scores.shape[-1]
         terms = ops.softmax(scores, -1, True) * (shares if weight is None else shares * weight)
-        return reduced(-ops.sum(terms, axis=-1), input, reduction)
+        return reduced(-ops.sum(terms, axis=-1), (input, target), reduction)
     target = _indices(target, scores, input)
     losses = ops.cross_entropy(scores, target, ignore_index)
     weights = is_counted = ops.not_equal(target, ignore_index)
@@ -104,4 +104,4 @@ def cross_entropy(
         logs = ops.softmax(scores, -1, True)
         spread = ops.mean(logs if weight is None else logs * weight, axis=-1)
         losses = losses * (1 - smoothing) - ops.where(is_counted, spread, 0) * smoothing
-    return reduced(losses, input, reduction, weights)
+    return reduced(losses, (input, target), reduction, weights)

@@ -24,7 +24,7 @@ def normalize(
     """Return `input` divided by its `p`-norm along `dim`, or by `eps` where that is larger."""
     x = widened(input)
     norms = linalg.vector_norm(x, axis=None if dim is None else as_ints(dim), keepdims=True, ord=p)
-    result = narrowed(x / ops.clamp(norms, eps, math.inf), input)
+    result = narrowed(x / ops.clamp(norms, float(eps), math.inf), input)
     if out is None:
         return result
     if (out.shape, out.dtype.kind) != (result.shape, result.dtype.kind):
@@ -38,8 +38,9 @@ def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float = 1e-8) -> 
 
     def unit(x: Array) -> Array:
         norms = ops.euclidean_norm(x, axis=dim, keepdims=True)
-        return x / (norms + ops.maximum(eps - detach(norms), 0))  # as in PyTorch, the floor does not stop the gradient
+        return x / (
+            norms + ops.maximum(float(eps) - detach(norms), 0)
+        )  # as in PyTorch, the floor does not stop the gradient
 
     first, second = map(unit, broadcast_arrays(widened(x1), widened(x2)))
-    result = ops.sum(first * second, axis=dim)
-    return narrowed(result, x1) if x1.dtype is x2.dtype else result
+    return narrowed(ops.sum(first * second, axis=dim), x1, x2)

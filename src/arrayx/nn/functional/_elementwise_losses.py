@@ -54,7 +54,7 @@ def mse_loss(
 ) -> Array:
     """Return the squared error. With a `weight` for each element, the mean is a weighted one."""
     losses = _weighted(ops.square(_difference(input, target, weight)), weight)
-    return reduced(losses, input, chosen(size_average, reduce, reduction), weight)
+    return reduced(losses, (input, target), chosen(size_average, reduce, reduction), weight)
 
 
 def l1_loss(
@@ -67,7 +67,7 @@ def l1_loss(
 ) -> Array:
     """Return the absolute error. With a `weight` for each element, the mean is a weighted one."""
     losses = _weighted(ops.abs(_difference(input, target, weight)), weight)
-    return reduced(losses, input, chosen(size_average, reduce, reduction), weight)
+    return reduced(losses, (input, target), chosen(size_average, reduce, reduction), weight)
 
 
 def _huber(difference: Array, delta: float) -> Array:
@@ -81,7 +81,9 @@ def huber_loss(
     """Return half the squared error up to an error of `delta`, and its tangent line beyond, times `weight`."""
     if not delta > 0:
         raise error(ValueError, f"delta must be positive, not {delta}")
-    return reduced(_weighted(_huber(_difference(input, target, weight), float(delta)), weight), input, reduction)
+    return reduced(
+        _weighted(_huber(_difference(input, target, weight), float(delta)), weight), (input, target), reduction
+    )
 
 
 def smooth_l1_loss(
@@ -97,7 +99,7 @@ def smooth_l1_loss(
         raise error(ValueError, f"beta must not be negative, and is {beta}")
     difference = _difference(input, target)
     losses = _huber(difference, float(beta)) / float(beta) if beta else ops.abs(difference)
-    return reduced(losses, input, chosen(size_average, reduce, reduction))
+    return reduced(losses, (input, target), chosen(size_average, reduce, reduction))
 
 
 def _alike(input: Array, target: Array) -> tuple[Array, Array]:
@@ -127,7 +129,7 @@ def binary_cross_entropy(
         edge = ops.where(is_edge, (x - fixed) * (fixed - t) / _LEAST_VARIANCE, 0)  # zero, with the floored gradient
         x = ops.where(is_edge, fixed, x)
     losses = (t - 1) * ops.maximum(ops.log1p(-x), _LEAST_LOG) - t * ops.maximum(ops.log(x), _LEAST_LOG) + edge
-    return reduced(_weighted(losses, weight), input, chosen(size_average, reduce, reduction))
+    return reduced(_weighted(losses, weight), (input, target), chosen(size_average, reduce, reduction))
 
 
 def binary_cross_entropy_with_logits(
@@ -142,7 +144,7 @@ def binary_cross_entropy_with_logits(
     """Return `binary_cross_entropy` of `sigmoid(input)`, accurately. `pos_weight` scales the term of positives."""
     x, t = _alike(input, target)
     losses = (1 - t) * ops.logaddexp(x, 0) + _weighted(t, pos_weight) * ops.logaddexp(-x, 0)
-    return reduced(_weighted(losses, weight), input, chosen(size_average, reduce, reduction))
+    return reduced(_weighted(losses, weight), (input, target), chosen(size_average, reduce, reduction))
 
 
 def kl_div(
@@ -162,5 +164,5 @@ def kl_div(
     x, t = _operands(input, target)
     losses = ops.exp(t) * (t - x) if log_target else ops.chain_multiply(t, ops.log(t)) - t * x
     if reduction == "batchmean":
-        return narrowed(ops.sum(losses) / (x.shape[0] if x.ndim else 1), input)
-    return reduced(losses, input, reduction)
+        return narrowed(ops.sum(losses) / (x.shape[0] if x.ndim else 1), input, target)
+    return reduced(losses, (input, target), reduction)

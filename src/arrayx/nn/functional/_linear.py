@@ -34,4 +34,4 @@ def bilinear(input1: Array, input2: Array, weight: Array, bias: Array | None = N
     outputs, first, second = weight.shape
     rows = linear(widened(input2), ops.reshape(weight, (outputs * first, second)))
     result = ops.sum(ops.reshape(rows, (*batch, outputs, first)) * input1[..., None, :], axis=-1)
-    return narrowed(result if bias is None else result + bias, input1)
+    return narrowed(result if bias is None else result + bias, input1, input2, weight, bias)

@@ -16,6 +16,10 @@ def widened(x: Array) -> Array:
     return x if dtype is x.dtype else ops.cast(x, dtype)
 
 
-def narrowed(result: Array, input: Array) -> Array:
-    """Undo `widened(input)`, unless another operand was wider still."""
-    return ops.cast(result, input.dtype) if input.dtype in HALVES and result.dtype is float32 else result
+def narrowed(result: Array, input: Array, *others: Array | None) -> Array:
+    """Undo `widened(input)`, unless another floating operand promotes it."""
+    dtype = input.dtype
+    if dtype not in HALVES or result.dtype is not float32:
+        return result
+    is_promoted = any(x is not None and x.dtype.kind == "f" and x.dtype is not dtype for x in others)
+    return result if is_promoted else ops.cast(result, dtype)

@@ -19,12 +19,12 @@ def chosen(size_average: bool | None, reduce: bool | None, reduction: str) -> st
     return "none" if reduce not in (None, True) else "sum" if size_average not in (None, True) else "mean"
 
 
-def reduced(losses: Array, input: Array, reduction: str, weights: Array | None = None) -> Array:
-    """Reduce, and round to the precision of `input`. With `weights`, the mean divides by their sum."""
+def reduced(losses: Array, operands: tuple[Array, Array], reduction: str, weights: Array | None = None) -> Array:
+    """Reduce, and round to the precision of the operands. With `weights`, the mean divides by their sum."""
     if reduction == "mean":
         losses = ops.mean(losses) if weights is None else ops.sum(losses) / ops.sum(weights, dtype=losses.dtype)
     elif reduction == "sum":
         losses = ops.sum(losses)
     else:
         require_choice("reduction", reduction, ("none", "mean", "sum"))
-    return narrowed(losses, input)
+    return narrowed(losses, *operands)
