@@ -8,7 +8,7 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(filter-out %/coefficients.h,$(shell find native tests/native -name '*.[ch]' -o -name '*.inc'))
 SOURCES := meson.build meson.options $(shell find src native tools -name __pycache__ -prune -o -print)
 
-.PHONY: build demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-report clean
+.PHONY: build demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -63,18 +63,23 @@ downstream: build .venv/.group-downstream
 upstream: build .venv/.group-downstream
 	$(VENV_PYTHON) conformance/upstream.py $(ARGS)
 
-examples: build .venv/.group-downstream
+examples: build .venv/.group-examples
 	$(VENV_PYTHON) examples/fit_with_scipy.py --plot build/fit.png
 	$(VENV_PYTHON) examples/digits_with_sklearn.py
+	$(VENV_PYTHON) examples/train_digits.py --plot build/loss.png
+	$(VENV_PYTHON) examples/generate_text.py
 
 bench: build .venv/.group-bench
-	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs grad)
+	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs grad train)
 
 bench-checks: build .venv/.group-bench
-	$(VENV_PYTHON) benchmarks/checks.py $(or $(ARGS),memory growth busy limits)
+	$(VENV_PYTHON) benchmarks/checks.py $(or $(ARGS),memory training growth busy limits)
+
+bench-text: build .venv/.group-bench .venv/.group-examples
+	$(VENV_PYTHON) benchmarks/generation.py $(ARGS)
 
 bench-report: build .venv/.group-bench
-	-$(VENV_PYTHON) benchmarks/run.py small $(foreach suite,kernels linalg programs grad,$(suite) more_$(suite)) \
+	-$(VENV_PYTHON) benchmarks/run.py small $(foreach suite,kernels linalg programs grad train,$(suite) more_$(suite)) \
 		--runs 3 --save build/bench.json
 	$(VENV_PYTHON) benchmarks/report.py build/bench.json
 

@@ -22,7 +22,7 @@ from workload import REGISTRY
 
 import arrayx
 
-FILES = (HERE / "growth.py", HERE / "variety.py")  # the first imports workloads.py
+FILES = (HERE / "growth.py", HERE / "variety.py", HERE / "models.py")  # the first imports workloads.py
 MEGABYTE = 1 << 20
 
 
@@ -44,6 +44,19 @@ def memory(match: str) -> bool:
         ratios.append(ours / theirs)
         print(f"{name:24}{ours / MEGABYTE:10.2f}{theirs / MEGABYTE:10.2f}{ratios[-1]:10.2f}", flush=True)
     return max(ratios, default=0) <= 1.25
+
+
+def training(match: str) -> bool:
+    """The peak resident memory of a process that trains each model, and the part that the model adds."""
+    print(f"{'peak MiB':24}{'arrayx':>10}{'torch':>10}{'added':>10}{'by torch':>10}")
+    met = True
+    for name in names_in("train", "more_train", match=match):
+        with Worker("arrayx", FILES) as ours, Worker("torch", FILES) as theirs:
+            replies = [worker.ask(train=name) for worker in (ours, theirs)]
+        sizes = [reply[key] / MEGABYTE for key in ("resident", "added") for reply in replies]
+        met &= sizes[0] <= sizes[1]
+        print(f"{name:24}" + "".join(f"{size:10.1f}" for size in sizes), flush=True)
+    return met
 
 
 def growth(match: str) -> bool:
@@ -121,7 +134,7 @@ def limits(match: str) -> bool:
     return True
 
 
-CHECKS = {check.__name__: check for check in (memory, growth, busy, limits)}
+CHECKS = {check.__name__: check for check in (memory, training, growth, busy, limits)}
 
 
 def main() -> int:
@@ -129,7 +142,8 @@ def main() -> int:
     parser.add_argument("checks", nargs="+", choices=CHECKS)
     parser.add_argument("--match", default="", help="only workloads whose name has a match for this pattern")
     options = parser.parse_args()
-    runpy.run_path(str(FILES[1]))
+    for path in FILES[1:]:
+        runpy.run_path(str(path))
     missed = [name for name in options.checks if not CHECKS[name](options.match)]
     print(f"over the bound: {', '.join(missed)}" if missed else "within the bounds")
     return bool(missed)

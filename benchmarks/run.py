@@ -44,7 +44,7 @@ SUITES = {
 }
 SUITES |= {
     f"more_{title}": SUITES[title]._replace(groups=(f"more_{title}",))
-    for title in ("kernels", "linalg", "programs", "grad")
+    for title in ("kernels", "linalg", "programs", "grad", "train")
 }
 
 

@@ -8,6 +8,7 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ def load_namespace(library: str, group: str) -> Any:
     if library == "jax":
         importlib.import_module("jax").config.update("jax_enable_x64", True)
         return importlib.import_module("jax.numpy")
-    if library == "torch" and group not in ("small", "train"):
+    if library == "torch" and not group.endswith(("small", "train")):
         return importlib.import_module("array_api_compat.torch")
     return importlib.import_module(library)
 
@@ -42,7 +43,8 @@ def torch_grad(function: Callable[..., Any]) -> Callable[..., Any]:
     return gradient
 
 
-def prepare_training(xp: Any, work: Workload) -> Prepared:
+def training_step(xp: Any, work: Workload) -> tuple[Callable[[], Any], Any, dict[str, Any]]:
+    """Return the step, the model, and its first weights."""
     nn = importlib.import_module(f"{xp.__name__}.nn")
     optim = importlib.import_module(f"{xp.__name__}.optim")
     model = work.function(nn)
@@ -60,6 +62,11 @@ def prepare_training(xp: Any, work: Workload) -> Prepared:
         optimizer.step()
         return loss.detach()
 
+    return step, model, before
+
+
+def prepare_training(xp: Any, work: Workload) -> Prepared:
+    step, model, before = training_step(xp, work)
     loss, first = timed(step)
     after = dict(model.named_parameters())
     grads = {name: np.asarray(after[name].grad) for name in before}
@@ -85,7 +92,7 @@ def binder(library: str, work: Workload, compiled: bool) -> Callable[[int], Call
 
 
 def prepare(library: str, work: Workload, compiled: bool) -> Prepared:
-    if work.group == "train":
+    if work.group.endswith("train"):
         return prepare_training(load_namespace(library, work.group), work)
     bind = binder(library, work, compiled)
     result, first = timed(bind(0))
@@ -142,6 +149,20 @@ def peak_bytes(library: str, call: Callable[[], Any]) -> int:
     return peak
 
 
+def resident_bytes(field: str) -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
+
+
+def training_memory(library: str, work: Workload) -> dict[str, float]:
+    """The process's peak over ten steps, and how far that is above what the library holds once it has trained at all."""
+    xp = load_namespace(library, work.group)
+    training_step(xp, REGISTRY["tiny_mlp"])[0]()
+    before, step = resident_bytes("VmRSS"), training_step(xp, work)[0]
+    for _ in range(10):
+        step()
+    return {"resident": resident_bytes("VmHWM"), "added": resident_bytes("VmHWM") - before}
+
+
 def serve(library: str, *workload_files: str) -> None:
     for path in workload_files:
         runpy.run_path(path)
@@ -154,6 +175,8 @@ def serve(library: str, *workload_files: str) -> None:
             elif "peak" in request:
                 call = binder(library, REGISTRY[request["peak"]], False)(0)
                 reply = {"bytes": peak_bytes(library, call)}
+            elif "train" in request:
+                reply = training_memory(library, REGISTRY[request["train"]])
             elif "window" in request:
                 reply = {"mean": mean_seconds(call, request["window"])}
             else:

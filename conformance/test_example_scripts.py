@@ -3,10 +3,13 @@ import sys
 from pathlib import Path
 
 
-def run(name, *args):
+def output_of(name, *args):
     script = Path(__file__).parents[1] / "examples" / name
-    output = subprocess.run([sys.executable, script, *args], stdout=subprocess.PIPE, text=True, check=True).stdout
-    return dict(line.split(": ", 1) for line in output.splitlines() if ": " in line)
+    return subprocess.run([sys.executable, script, *args], stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def run(name, *args):
+    return dict(line.split(": ", 1) for line in output_of(name, *args).splitlines() if ": " in line)
 
 
 def test_the_fit_through_scipy_finds_the_truth(tmp_path):
@@ -18,3 +21,13 @@ def test_the_digits_pipeline_stays_in_arrayx_and_learns():
     report = run("digits_with_sklearn.py")
     assert report["predictions"].startswith("Array(")
     assert float(report["accuracy"]) > 0.94
+
+
+def test_the_digits_network_learns_and_resumes_with_the_same_bits(tmp_path):
+    common = "train_digits.py", "--plot", tmp_path / "loss.png"
+    whole = run(*common)
+    assert float(whole["held-out accuracy"]) >= 0.97
+    assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+    saving = *common, "--checkpoint", tmp_path / "run.safetensors"
+    assert run(*saving, "--stop-after", "5")["weights"] != whole["weights"]
+    assert run(*saving) == whole
