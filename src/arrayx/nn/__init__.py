@@ -29,6 +29,7 @@ from arrayx.nn._activations import (
     Tanhshrink,
     Threshold,
 )
+from arrayx.nn._attention import MultiheadAttention
 from arrayx.nn._containers import ModuleDict, ModuleList, Sequential
 from arrayx.nn._dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from arrayx.nn._embedding import Embedding
@@ -48,6 +49,8 @@ from arrayx.nn._members import Buffer
 from arrayx.nn._module import Module
 from arrayx.nn._parameter import Parameter
 from arrayx.nn._parameter_containers import ParameterDict, ParameterList
+from arrayx.nn._recurrent import GRU, LSTM, RNN, RNNBase
+from arrayx.nn._recurrent_cells import GRUCell, LSTMCell, RNNCell, RNNCellBase
 from arrayx.nn._shapes import Flatten, Identity, Unflatten, ZeroPad2d
 from arrayx.nn._stateless import functional_call
 
@@ -56,6 +59,9 @@ __all__ = [
     "ELU",
     "GELU",
     "GLU",
+    "GRU",
+    "LSTM",
+    "RNN",
     "SELU",
     "BCELoss",
     "BCEWithLogitsLoss",
@@ -68,6 +74,7 @@ __all__ = [
     "Dropout3d",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "Hardshrink",
     "Hardsigmoid",
     "Hardswish",
@@ -76,6 +83,7 @@ __all__ = [
     "Identity",
     "KLDivLoss",
     "L1Loss",
+    "LSTMCell",
     "LeakyReLU",
     "Linear",
     "LogSigmoid",
@@ -85,11 +93,15 @@ __all__ = [
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
     "NLLLoss",
     "PReLU",
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "RNNBase",
+    "RNNCell",
+    "RNNCellBase",
     "ReLU",
     "ReLU6",
     "Sequential",

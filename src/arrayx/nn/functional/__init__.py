@@ -28,6 +28,7 @@ from arrayx.nn.functional._activations import (
     tanhshrink,
     threshold,
 )
+from arrayx.nn.functional._attention import scaled_dot_product_attention
 from arrayx.nn.functional._class_losses import cross_entropy, nll_loss
 from arrayx.nn.functional._directions import cosine_similarity, normalize
 from arrayx.nn.functional._dropout import dropout, dropout1d, dropout2d, dropout3d
@@ -42,6 +43,7 @@ from arrayx.nn.functional._elementwise_losses import (
 )
 from arrayx.nn.functional._embedding import embedding, one_hot
 from arrayx.nn.functional._linear import bilinear, linear
+from arrayx.nn.functional._multi_head import multi_head_attention_forward
 from arrayx.nn.functional._padding import pad
 
 __all__ = [
@@ -72,6 +74,7 @@ __all__ = [
     "logsigmoid",
     "mish",
     "mse_loss",
+    "multi_head_attention_forward",
     "nll_loss",
     "normalize",
     "one_hot",
@@ -79,6 +82,7 @@ __all__ = [
     "prelu",
     "relu",
     "relu6",
+    "scaled_dot_product_attention",
     "selu",
     "sigmoid",
     "silu",
