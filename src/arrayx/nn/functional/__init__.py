@@ -30,6 +30,14 @@ from arrayx.nn.functional._activations import (
 )
 from arrayx.nn.functional._attention import scaled_dot_product_attention
 from arrayx.nn.functional._class_losses import cross_entropy, nll_loss
+from arrayx.nn.functional._convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 from arrayx.nn.functional._directions import cosine_similarity, normalize
 from arrayx.nn.functional._dropout import dropout, dropout1d, dropout2d, dropout3d
 from arrayx.nn.functional._elementwise_losses import (
@@ -42,15 +50,48 @@ from arrayx.nn.functional._elementwise_losses import (
     smooth_l1_loss,
 )
 from arrayx.nn.functional._embedding import embedding, one_hot
+from arrayx.nn.functional._interpolation import interpolate
 from arrayx.nn.functional._linear import bilinear, linear
 from arrayx.nn.functional._multi_head import multi_head_attention_forward
+from arrayx.nn.functional._normalization import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
 from arrayx.nn.functional._padding import pad
+from arrayx.nn.functional._pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
+from arrayx.nn.functional._shuffling import pixel_shuffle, pixel_unshuffle
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "batch_norm",
     "bilinear",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "celu",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
     "cosine_similarity",
     "cross_entropy",
     "dropout",
@@ -61,17 +102,24 @@ __all__ = [
     "embedding",
     "gelu",
     "glu",
+    "group_norm",
     "hardshrink",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
     "huber_loss",
+    "instance_norm",
+    "interpolate",
     "kl_div",
     "l1_loss",
+    "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
     "logsigmoid",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
     "mish",
     "mse_loss",
     "multi_head_attention_forward",
@@ -79,9 +127,12 @@ __all__ = [
     "normalize",
     "one_hot",
     "pad",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "prelu",
     "relu",
     "relu6",
+    "rms_norm",
     "scaled_dot_product_attention",
     "selu",
     "sigmoid",
