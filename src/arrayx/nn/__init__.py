@@ -80,6 +80,8 @@ from arrayx.nn._recurrent_cells import GRUCell, LSTMCell, RNNCell, RNNCellBase
 from arrayx.nn._resizing import PixelShuffle, PixelUnshuffle, Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
 from arrayx.nn._shapes import Flatten, Identity, Unflatten, ZeroPad2d
 from arrayx.nn._stateless import functional_call
+from arrayx.nn._transformer import Transformer, TransformerDecoder, TransformerEncoder
+from arrayx.nn._transformer_layers import TransformerDecoderLayer, TransformerEncoderLayer
 
 __all__ = [
     "CELU",
@@ -172,6 +174,11 @@ __all__ = [
     "Tanh",
     "Tanhshrink",
     "Threshold",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "Unflatten",
     "Upsample",
     "UpsamplingBilinear2d",
