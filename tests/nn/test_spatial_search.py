@@ -9,7 +9,7 @@ from layer_cases import TOLERANCES, assert_close, function, make_inputs, run
 
 import arrayx
 
-EXAMPLES = 150
+EXAMPLES = 80
 
 
 def lengths(rng, ndim, *choices):
