@@ -2,6 +2,8 @@
 PYTHON ?= python3
 WERROR ?= false
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Python compiles the modules that it imports, which are few of those that the tools' packages hold.
+unexport PYTHONDONTWRITEBYTECODE
 
 VENV_PYTHON := .venv/bin/python
 PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
@@ -92,7 +94,7 @@ clean:
 	@touch $@
 
 .venv/.group-%: .venv/.created pyproject.toml
-	$(PIP) --group $*
+	$(PIP) --no-compile --group $*
 	@touch $@
 
 # An ordinary install, so that the tests see what users get. The build folder is kept, so only changed C is compiled.

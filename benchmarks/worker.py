@@ -154,7 +154,7 @@ def resident_bytes(field: str) -> int:
 
 
 def training_memory(library: str, work: Workload) -> dict[str, float]:
-    """The process's peak over ten steps, and how far that is above what the library holds once it has trained at all."""
+    """The peak over ten steps, and how far that is above what the library holds once it has trained at all."""
     xp = load_namespace(library, work.group)
     training_step(xp, REGISTRY["tiny_mlp"])[0]()
     before, step = resident_bytes("VmRSS"), training_step(xp, work)[0]

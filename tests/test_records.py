@@ -1,6 +1,7 @@
 """The properties that every op has, each checked over the op's record."""
 
 import dataclasses
+import functools
 import warnings
 
 import array_api_strict
@@ -24,9 +25,16 @@ def draws(record, small=EXAMPLES, large=0):
     yield from ((record.name, seed, True) for seed in seeds(large))
 
 
-def call(record, function, seed, convert=lambda x: x, namespace=None):
+def drawn(record, seed):
+    return record.draw(Draw(*seed))
+
+
+drawn_once = functools.lru_cache(1)(drawn)
+
+
+def call(record, function, seed, convert=lambda x: x, namespace=None, is_fresh=False):
     """Return the result and the arrays that were passed. A refusal is a result too."""
-    given = record.draw(Draw(*seed))
+    given = (drawn if is_fresh or record.writes else drawn_once)(record, seed)
     dtype_of = (lambda dtype: getattr(namespace, dtype.name)) if namespace else (lambda dtype: dtype)
     passed = []
 
@@ -49,7 +57,7 @@ def call_arrayx(record, seed, device="cpu"):
 
 
 def describe(record, seed):
-    return f"{seed}: {record.draw(Draw(*seed))}"
+    return f"{seed}: {drawn(record, seed)}"
 
 
 class Lazy:
@@ -98,7 +106,7 @@ def test_has_the_types_and_shapes_of_array_api_strict(record):
     """Its values are NumPy's, so this compares only that a call is valid, and the form of its result."""
     compared = 0
     for seed in draws(record):
-        given = record.draw(Draw(*seed))
+        given = drawn_once(record, seed)
         if any(getattr(leaf, "dtype", leaf) == np.float16 for leaf in leaves([given.args, given.kwargs])):
             continue
         if given.kwargs.get("copy") is False:  # it refuses with an AttributeError
@@ -134,7 +142,7 @@ def test_meta_plans_the_same_result(record):
 def test_stays_on_its_device_and_leaves_its_arguments_alone(record):
     for seed in draws(record, EXAMPLES // 3, IS_FULL):
         result, passed = call_arrayx(record, seed, "cpu:1")
-        _, originals = call(record, lambda *args, **kwargs: None, seed)
+        _, originals = call(record, lambda *args, **kwargs: None, seed, is_fresh=True)
         written = len(arrays_in(result)) if record.writes else 0
         for x, original in list(zip(passed, originals, strict=True))[written:]:
             assert np.asarray(x).tobytes() == original.tobytes(), Lazy(record, seed)

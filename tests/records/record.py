@@ -1,6 +1,7 @@
 """What a record is, the seeded source of its arguments, and the comparison of results."""
 
 import math
+import random
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -76,16 +77,17 @@ class Draw:
 
     def __init__(self, name, seed, large=False, smooth=False):
         self.rng = np.random.default_rng([zlib.crc32(name.encode()), seed, large])
+        self.choices = random.Random(int(self.rng.integers(2**63)))  # which is quicker for one number at a time
         self.large, self.smooth = large, smooth
 
     def pick(self, *choices):
-        return choices[self.rng.integers(len(choices))]
+        return self.choices.choice(choices)
 
     def flag(self):
         return self.pick(False, True)
 
     def integer(self, low, high):
-        return int(self.rng.integers(low, high + 1))
+        return self.choices.randint(low, high)
 
     def dtype(self, kinds=EVERY):
         if self.smooth and (doubles := [DTYPES[kind][-1] for kind in kinds if kind in "fc"]):
@@ -129,21 +131,28 @@ class Draw:
         if dtype.kind == "c":
             return np.asarray(rng.uniform(-3, 3, shape).round(self.pick(0, 9)) + 1j * rng.uniform(0.1, 3, shape), dtype)
         if dtype.kind == "f":
-            info = np.finfo(dtype)
             plain = rng.uniform(-4, 4, shape) * self.pick(0.25, 1)
             plain = np.where(rng.random(shape) < 0.2, np.round(plain), plain)
+        else:
+            plain = rng.integers(-9 * (dtype.kind == "i"), 10, shape, dtype)
+        values = np.array(plain, dtype)
+        if special and not self.smooth and (share := self.pick(0, 0.05, 0.5)):
+            is_rare = rng.random(shape) < share
+            values[is_rare] = self._rare_values(np.count_nonzero(is_rare), dtype)
+        return values
+
+    def _rare_values(self, count, dtype):
+        rng = self.rng
+        if dtype.kind == "f":
+            info = np.finfo(dtype)
             edges = [0.0, np.inf, np.nan, 1.0, 0.5, info.max, info.tiny, info.smallest_subnormal, info.eps]
-            wide = 2.0 ** rng.uniform(info.minexp, info.maxexp - 1, shape)
-            rare = np.where(rng.random(shape) < 0.5, rng.choice(edges, shape), wide) * rng.choice([-1, 1], shape)
+            wide = np.exp2(rng.uniform(info.minexp, info.maxexp - 1, count))
         else:
             info = np.iinfo(dtype)
-            plain = rng.integers(max(info.min, -9), 10, shape, dtype)
-            edges = np.array([info.min, info.max, info.max - 1, info.bits, info.bits - 1], dtype)
-            wide = rng.integers(info.min, info.max, shape, dtype, endpoint=True)
-            rare = np.where(rng.random(shape) < 0.5, rng.choice(edges, shape), wide)
-        return np.where(
-            rng.random(shape) < (special and not self.smooth) * self.pick(0, 0.05, 0.5), rare, plain
-        ).astype(dtype)
+            edges = [info.min, info.max, info.max - 1, info.bits, info.bits - 1]
+            wide = rng.integers(info.min, info.max, count, dtype, endpoint=True)
+        rare = np.where(rng.random(count) < 0.5, np.array(edges, dtype)[rng.integers(len(edges), size=count)], wide)
+        return np.where(rng.random(count) < 0.5, rare, -rare) if dtype.kind == "f" else rare
 
     def laid_out(self, values):
         """Return the same values, perhaps transposed, stepped, reversed or unaligned in memory."""

@@ -72,11 +72,18 @@ def differences(function, inputs, directions):
         return [np.where(abs(fine - coarse) <= 1e-6 * (1 + abs(fine)), fine, np.nan) for fine, coarse in pairs]
 
 
+def assert_close(got, want, tolerance, case):
+    """Describes the case only on failure, as that takes longer than the check."""
+    got, want = np.asarray(got), np.asarray(want)
+    if got.shape != want.shape or not np.allclose(got, want, tolerance, tolerance, equal_nan=True):
+        np.testing.assert_allclose(got, want, tolerance, tolerance, err_msg=repr(case))
+
+
 def assert_close_where_known(got, want, case):
     """Return how many elements were compared."""
     known = [~np.isnan(x) for x in want]
     for x, y, mask in zip(got, want, known, strict=True):
-        np.testing.assert_allclose(np.asarray(x)[mask], y[mask], rtol=2e-5, atol=2e-5, err_msg=repr(case))
+        assert_close(np.asarray(x)[mask], y[mask], 2e-5, case)
     return sum(mask.sum() for mask in known)
 
 
@@ -122,7 +129,7 @@ def test_reverse_mode_is_the_transpose_of_forward_mode(record):
         (gradients,) = xp.vjp(case, inputs)[1](cotangents)
         assert [(g.shape, g.dtype) for g in gradients] == [(x.shape, x.dtype) for x in inputs]
         forward = inner(cotangents, xp.jvp(case, [inputs], [directions])[1])
-        np.testing.assert_allclose(inner(gradients, directions), forward, rtol=1e-9, atol=1e-9, err_msg=repr(case))
+        assert_close(inner(gradients, directions), forward, 1e-9, case)
 
 
 @pytest.mark.unsanitized
@@ -151,7 +158,7 @@ def test_second_derivatives_agree_in_every_order_of_modes(record):
             [xp.zeros_like(x) if x.grad is None else x.grad for x in leaves_],
         ):
             for got, want in zip(other, product, strict=True):
-                np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-7, err_msg=repr(case))
+                assert_close(got, want, 1e-7, case)
 
 
 @pytest.mark.unsanitized
@@ -170,7 +177,7 @@ def test_gradients_work_under_vmap_checkpoint_and_on_other_devices(record):
             results.append(xp.grad(lambda xs: xp.sum(xp.vmap(lambda ys: inner(cotangents, case(ys)))(xs)))(batch))
         for result in results:
             for got, each in zip(result, want, strict=True):
-                np.testing.assert_allclose(got, each, rtol=1e-9, atol=1e-9, err_msg=repr(case))
+                assert_close(got, each, 1e-9, case)
         for device in ["cpu:1"] + ["meta"] * (not record.needs_values) if record.name != "ops.transfer" else ():
             case.arrays = [x.to_device(device) for x in case.arrays]
             cotangents = [g.to_device(device) for g in cotangents]
