@@ -153,7 +153,7 @@ def resident_bytes(field: str) -> int:
     return 1024 * int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
 
 
-def training_memory(library: str, work: Workload) -> dict[str, float]:
+def training_memory(library: str, work: Workload) -> dict[str, object]:
     """The peak over ten steps, and how far that is above what the library holds once it has trained at all."""
     xp = load_namespace(library, work.group)
     training_step(xp, REGISTRY["tiny_mlp"])[0]()

@@ -6,6 +6,7 @@ With --checkpoint, each epoch is saved. Stop the run at any time and start it ag
 import argparse
 import hashlib
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
@@ -26,7 +27,7 @@ def build_model() -> nn.Module:
     return nn.Sequential(*block(1, 32), *block(32, 64), *head)
 
 
-def load_data(batch_size: int = 64) -> tuple[DataLoader, DataLoader]:
+def load_data(batch_size: int = 64) -> tuple[DataLoader[Any], DataLoader[Any]]:
     """Return loaders of three quarters of the images, shuffled, and of the rest."""
     pixels, labels = load_digits(return_X_y=True)
     images = xp.asarray(pixels / 16, dtype=xp.float32).reshape(-1, 1, 8, 8)
@@ -34,10 +35,11 @@ def load_data(batch_size: int = 64) -> tuple[DataLoader, DataLoader]:
     return DataLoader(train, batch_size, shuffle=True), DataLoader(test, batch_size)
 
 
-@xp.no_grad()
-def accuracy(model: nn.Module, batches: DataLoader) -> float:
+def accuracy(model: nn.Module, batches: DataLoader[Any]) -> float:
     model.eval()
-    return float(xp.mean(xp.concat([xp.argmax(model(images), axis=1) == labels for images, labels in batches])))
+    with xp.no_grad():
+        hits = [xp.argmax(model(images), axis=1) == labels for images, labels in batches]
+    return float(xp.mean(xp.concat(hits)))
 
 
 def plot(losses: list[float], path: Path) -> None:
@@ -61,7 +63,7 @@ def main() -> None:
     model = build_model()
     optimizer = AdamW(model.parameters(), weight_decay=0.05)
     scheduler = OneCycleLR(optimizer, max_lr=0.01, epochs=options.epochs, steps_per_epoch=len(train))
-    parts = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
+    parts: dict[str, Any] = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
     losses: list[float] = []
 
     if options.checkpoint and options.checkpoint.exists():
@@ -69,7 +71,7 @@ def main() -> None:
         if saved["epochs"] != options.epochs:
             parser.error(f"{options.checkpoint} is from a run with --epochs {saved['epochs']}")
         for name, part in parts.items():
-            part.load_state_dict(saved[name])  # type: ignore[attr-defined]
+            part.load_state_dict(saved[name])
         xp.random.set_state(saved["generator"])
         losses = saved["losses"]
 
@@ -86,7 +88,7 @@ def main() -> None:
                 progress.set_postfix(loss=f"{losses[-1]:.4f}", refresh=False)
                 progress.update()
             if options.checkpoint:
-                state = {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
+                state = {name: part.state_dict() for name, part in parts.items()}
                 rest = {"generator": xp.random.get_state(), "losses": losses, "epochs": options.epochs}
                 xp.save(options.checkpoint, state | rest)
 

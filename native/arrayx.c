@@ -360,6 +360,14 @@ ax_results arrayx_attention_backward(const ax_array *g, const ax_array *query, c
                                                        : AX_FAILED;
 }
 
+ax_array *arrayx_rnn(const ax_array *inputs, const ax_array *hidden, const ax_array *weight, bool rectified) {
+    return TOGETHER(inputs, hidden, weight) ? only(ax_rnn(inputs, hidden, weight, rectified)) : NULL;
+}
+
+ax_results arrayx_rnn_backward(const ax_array *g, const ax_array *states, const ax_array *weight, bool rectified) {
+    return TOGETHER(g, states, weight) ? ax_rnn_backward(g, states, weight, rectified) : AX_FAILED;
+}
+
 ax_results arrayx_lstm(const ax_array *inputs, const ax_array *hidden, const ax_array *cell, const ax_array *weight) {
     return TOGETHER(inputs, hidden, cell, weight) ? ax_lstm(inputs, hidden, cell, weight) : AX_FAILED;
 }

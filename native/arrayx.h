@@ -200,6 +200,8 @@ ax_array *arrayx_attention(const ax_array *query, const ax_array *key, const ax_
                            double scale, bool causal);
 ax_results arrayx_attention_backward(const ax_array *g, const ax_array *query, const ax_array *key,
                                      const ax_array *value, const ax_operand *mask, double scale, bool causal);
+ax_array *arrayx_rnn(const ax_array *inputs, const ax_array *hidden, const ax_array *weight, bool rectified);
+ax_results arrayx_rnn_backward(const ax_array *g, const ax_array *states, const ax_array *weight, bool rectified);
 ax_results arrayx_lstm(const ax_array *inputs, const ax_array *hidden, const ax_array *cell, const ax_array *weight);
 ax_results arrayx_lstm_backward(const ax_array *g_hidden, const ax_array *g_cells, const ax_array *gates,
                                 const ax_array *cells, const ax_array *cell, const ax_array *weight);

@@ -10,6 +10,7 @@ KERNEL_TESTS = [
     "accuracy.py",
     "determinism.py",
     "large_matrices.py",
+    "layer_rows.py",
     "long_lines.py",
     "long_sorts.py",
     "reported_faults.py",

@@ -215,3 +215,9 @@ def test_multigammaln_checks_its_domain():
         special.multigammaln([3, 1], 3)
     with pytest.raises(ValueError, match="positive integer"):
         special.multigammaln(3, 1.5)
+
+
+def test_a_python_integer_beside_booleans_gives_double_precision():
+    truth = xp.asarray([True])
+    assert xp.special.betainc(3, truth, truth).dtype == xp.float64
+    assert xp.special.betainc(truth, truth, truth).dtype == xp.float32

@@ -1,6 +1,31 @@
 /* A template: one step of a recurrent cell of the real dtype SUFFIX, for one sequence. On entry to a forward step, the
  * gates hold the product of the last hidden state with the weights. */
 
+static T *FN(with_input)(int64_t n, void *const *rows) {
+    T *hidden = rows[AX_RNN_HIDDEN], *input = rows[AX_RNN_INPUT];
+    EACH_VECTOR(n, PUT(hidden, GET(hidden) + GET(input)));
+    return hidden;
+}
+
+static void FN(tanh_rnn)(int64_t n, void *const *rows) { APPLY(tanh, n, rows[AX_RNN_HIDDEN], FN(with_input)(n, rows)); }
+static void FN(relu_rnn)(int64_t n, void *const *rows) { APPLY(relu, n, rows[AX_RNN_HIDDEN], FN(with_input)(n, rows)); }
+
+AX_INLINE void FN(rnn_backward)(int64_t n, void *const *rows, bool rectified) {
+    T *change = rows[AX_BACK_CHANGE], *carry = rows[AX_BACK_CARRY];
+    const T *g_hidden = rows[AX_BACK_HIDDEN], *state = rows[AX_BACK_GATES];
+    EACH_VECTOR(n, {
+        V hidden = GET(carry) + GET(g_hidden), y = GET(state);
+        if (rectified)
+            PUT(change, (INTEGERS)hidden & ~(y <= 0));
+        else
+            PUT(change, hidden * (1 - y * y));
+        PUT(carry, (V){0});
+    });
+}
+
+static void FN(tanh_rnn_backward)(int64_t n, void *const *rows) { FN(rnn_backward)(n, rows, false); }
+static void FN(relu_rnn_backward)(int64_t n, void *const *rows) { FN(rnn_backward)(n, rows, true); }
+
 static void FN(lstm)(int64_t n, void *const *rows) {
     T *admit = rows[AX_LSTM_GATES], *keep = admit + n, *fresh = keep + n, *emit = fresh + n;
     T *input = rows[AX_LSTM_INPUT], *old = rows[AX_LSTM_OLD_CELL], *cell = rows[AX_LSTM_CELL];

@@ -87,23 +87,48 @@ static bool FN(unpool)(int64_t rows, int64_t n, int64_t pitch, void *out, const 
         __VA_ARGS__;                                                                                                   \
     }
 
-/* Whole vectors are stored, and the next tap overwrites the excess. */
+/* Whole vectors are stored, and the next run overwrites the excess. Without a source, this stores zeros. */
+AX_INLINE void FN(copy_runs)(int64_t count, int64_t n, char *to, int64_t pitch, const char *from, int64_t step) {
+    if (n > LANES)
+        for (int64_t r = 0; r < count; r++)
+            EACH_VECTOR(n, *(V *)((T *)(to + r * pitch) + i) = from ? GET(from + r * step) : (V){0});
+    else
+        for (int64_t r = 0; r < count; r++)
+            *(V *)(to + r * pitch) = from ? (V)ax_load_part(from + r * step, n * sizeof(T)) : (V){0};
+}
+
+/* Takes the points a line at a time, so that only those at its ends have their taps checked. */
 static void FN(unroll)(const ax_patches *patches, char *tile, int64_t pitch) {
-    const ax_tap *taps = patches->taps;
-    const int64_t tap_count = patches->tap_count;
-    EACH_POINT({
-        bool inner = is_inner(&lattice, &p);
-        for (int64_t t = 0, run; t < tap_count; t += run) {
-            T *to = (T *)row + t * n;
-            run = inner ? ax_min(taps[t].run, tap_count - t) : 1;
-            if (inner || is_inside(&lattice, &p, taps + t)) {
-                const char *from = lattice.data + (at + taps[t].offset);
-                EACH_VECTOR(run * n, *(V *)(to + i) = GET(from));
-            } else {
-                for (int64_t i = 0; i < n; i += LANES) *(V *)(to + i) = (V){0};
+    const ax_lattice *lattice = &patches->lattice;
+    const __auto_type along = lattice->axes[AX_SPACE - 1];
+    const int64_t n = patches->channels, bytes = n * sizeof(T), step = along.step * along.pitch;
+    point p = point_at(lattice, patches->first);
+    for (int64_t left = patches->points, count; left > 0; left -= count, tile += count * pitch) {
+        const int64_t start = p.index[AX_SPACE - 1], at = offset_of(lattice, &p);
+        count = ax_min(left, along.count - start);
+        const int64_t from = ax_min(ax_max(along.inner_from - start, 0), count);
+        const int64_t to = ax_max(ax_min(along.inner_to - start, count), from);
+        for (int64_t t = 0, run; t < patches->tap_count; t += run) {
+            const ax_tap *tap = patches->taps + t;
+            char *column = tile + t * bytes;
+            run = ax_min(tap->run, patches->tap_count - t);
+            if (!is_inside(lattice, &p, tap, AX_SPACE - 1)) {
+                FN(copy_runs)(count, run * n, column, pitch, NULL, 0);
+                continue;
             }
+            if (to > from)
+                FN(copy_runs)(to - from, run * n, column + from * pitch, pitch,
+                              lattice->data + (at + tap->offset + from * step), step);
+            for (int64_t r = from ? 0 : to; r < count; r = r + 1 == from ? to : r + 1)
+                for (int64_t k = 0; k < run; k++) {
+                    bool is_in =
+                        (uint64_t)((start + r) * along.step + tap[k].shift[AX_SPACE - 1]) < (uint64_t)along.length;
+                    FN(copy_runs)(1, n, column + r * pitch + k * bytes, 0,
+                                  is_in ? lattice->data + (at + tap[k].offset + r * step) : NULL, 0);
+                }
         }
-    })
+        p.index[AX_SPACE - 1] += count - 1, advance(lattice, &p);
+    }
 }
 
 static void FN(roll)(const ax_patches *patches, const char *tile, int64_t pitch, const void *bias) {
@@ -119,7 +144,7 @@ static void FN(depthwise)(const ax_patches *patches, char *tile, int64_t pitch, 
         EACH_VECTOR(n, {
             V sum = {0};
             for (int64_t t = 0; t < tap_count; t++)
-                if (inner || is_inside(&lattice, &p, taps + t))
+                if (inner || is_inside(&lattice, &p, taps + t, AX_SPACE))
                     sum = FMA(GET(lattice.data + (at + taps[t].offset)), GET(weights + t * weight_pitch), sum);
             PUT(row, sum);
         });
@@ -133,7 +158,7 @@ static void FN(depthwise_weights)(const ax_patches *patches, const char *tile, i
     EACH_POINT({
         bool inner = is_inner(&lattice, &p);
         for (int64_t t = 0; t < tap_count; t++) {
-            if (!inner && !is_inside(&lattice, &p, taps + t)) continue;
+            if (!inner && !is_inside(&lattice, &p, taps + t, AX_SPACE)) continue;
             const char *from = lattice.data + (at + taps[t].offset);
             char *sum = sums + t * sum_pitch;
             EACH_VECTOR(n, PUT(sum, FMA(GET(from), GET(row), GET(sum))));

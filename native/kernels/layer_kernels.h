@@ -50,7 +50,7 @@ typedef struct {
 /* A position relative to a point. */
 typedef struct {
     int64_t shift[AX_SPACE], offset; /* in positions, and in bytes */
-    int64_t run;                     /* how many taps, from this one on, are adjacent in memory */
+    int64_t run;                     /* how many taps, from this one on, are adjacent along the last axis */
 } ax_tap;
 
 /* `channels` elements at each tap of `points` points, from `first` on. Outside the image they are zeros. */
@@ -75,13 +75,14 @@ typedef struct {
 
 /* Recurrent cells. A step takes one row of each of these, in this order. */
 
+enum { AX_RNN_BEFORE, AX_RNN_HIDDEN, AX_RNN_INPUT };
 enum { AX_LSTM_BEFORE, AX_LSTM_GATES, AX_LSTM_INPUT, AX_LSTM_OLD_CELL, AX_LSTM_CELL, AX_LSTM_HIDDEN };
 enum { AX_GRU_BEFORE, AX_GRU_GATES, AX_GRU_INPUT, AX_GRU_BIAS, AX_GRU_HIDDEN };
 enum {
     AX_BACK_CHANGE, /* the cotangent of the product with the hidden state */
     AX_BACK_CARRY,  /* that of the hidden state, from the later steps */
     AX_BACK_HIDDEN, /* and from outside */
-    AX_BACK_GATES,
+    AX_BACK_GATES,  /* for a plain RNN, its hidden state */
     AX_BACK_BEFORE, /* the last cell of an LSTM, or the last hidden state of a GRU */
     AX_BACK_OTHER,  /* the carried cotangent of an LSTM's cell, or that of a GRU's input */
     AX_BACK_CELL,
@@ -120,5 +121,6 @@ typedef struct {
     void (*depthwise_weights)(const ax_patches *patches, const char *tile, int64_t pitch, char *sums,
                               int64_t sum_pitch);
 
+    ax_cell_step tanh_rnn, tanh_rnn_backward, relu_rnn, relu_rnn_backward;
     ax_cell_step lstm, lstm_backward, gru, gru_backward;
 } ax_layer_kernels;

@@ -85,9 +85,10 @@ AX_INLINE bool is_inner(const ax_lattice *lattice, const point *p) {
     return inner;
 }
 
-AX_INLINE bool is_inside(const ax_lattice *lattice, const point *p, const ax_tap *tap) {
+/* Whether a tap is inside the image along so many of the leading axes. */
+AX_INLINE bool is_inside(const ax_lattice *lattice, const point *p, const ax_tap *tap, int axes) {
     bool inside = true;
-    for (int d = 0; d < AX_SPACE; d++)
+    for (int d = 0; d < axes; d++)
         inside &= (uint64_t)(p->index[d] * lattice->axes[d].step + tap->shift[d]) < (uint64_t)lattice->axes[d].length;
     return inside;
 }
@@ -112,5 +113,6 @@ void AX_FOR_ISA(ax_install_layers)(ax_kernel_table *table) {
     INSTALL(normalize), INSTALL(normalize_backward), INSTALL(adam);
     INSTALL(sum_channels), INSTALL(scale_channels), INSTALL(max_pool), INSTALL(sum_pool), INSTALL(unpool);
     INSTALL(unroll), INSTALL(roll), INSTALL(depthwise), INSTALL(depthwise_weights);
+    INSTALL(tanh_rnn), INSTALL(tanh_rnn_backward), INSTALL(relu_rnn), INSTALL(relu_rnn_backward);
     INSTALL(lstm), INSTALL(lstm_backward), INSTALL(gru), INSTALL(gru_backward);
 }

@@ -21,6 +21,7 @@ typedef struct {
     const char *bias;
     int64_t groups, channels; /* of the input, in one group */
     bool is_depthwise;        /* then all the groups count as one, whose panels have a row for each tap */
+    int64_t dense_window;     /* the taps of a row-major weight that has several, and else 0 */
     ax_panels panels;         /* of the first group */
     /* The rest is set for each phase. */
     ax_sampling sampling[AX_SPACE];
@@ -35,23 +36,43 @@ static ax_panels panels_of(const job *j, int64_t group) {
     return panels;
 }
 
+/* Copies a block of a row-major weight to the thread's room with its first axis innermost, and returns its strides
+ * there. Each tap of it is then dense along one axis, and is packed by whole vectors. */
+static weight_strides turned(const job *j, weight_strides w, int64_t channels, int64_t columns) {
+    int64_t size = j->precision.size, window = j->patches.tap_count;
+    bool by_columns = w.column > w.channel;
+    int64_t outer = by_columns ? columns : channels, inner = (by_columns ? channels : columns) * window;
+    int64_t before = 0, pitch = ax_round_up(outer * size, AX_ALIGNMENT);
+    if (inner * pitch > AX_ROOM_BYTES) return w;
+    for (int d = 0; d < AX_SPACE; d++)
+        before += ax_max(-w.taps[d], 0) * (j->sampling[d].taps - 1), w.taps[d] *= pitch / size;
+    ax_copy_plane(size, inner, outer, (ax_plane){ax_thread_room(), pitch, size},
+                  (ax_plane){(char *)w.data - before, size, by_columns ? w.column : w.channel});
+    w.data = ax_thread_room() + before / size * pitch;
+    w.column = by_columns ? size : window * pitch, w.channel = by_columns ? window * pitch : size;
+    return w;
+}
+
 /* A few channels at a time, so that what one tap brings into the cache serves the others. */
 static void pack_panel(const job *j, int64_t group, int64_t column) {
     enum { CHANNELS_AT_ONCE = 16 };
-    const weight_strides *w = &j->weights;
     ax_panels panels = panels_of(j, group);
     ax_plane panel = ax_panel_at(&panels, column);
     int64_t columns = ax_min(ax_panel_width(panels.dtype), panels.columns - column);
     int64_t step = j->patches.tap_count > 1 ? CHANNELS_AT_ONCE : j->channels;
     ax_clear_panel(&panels, column);
     for (int64_t first = 0; first < j->channels; first += step) {
-        char *corner = (char *)w->data + group * w->group + column * w->column + first * w->channel;
+        int64_t channels = ax_min(step, j->channels - first);
+        weight_strides w = j->weights;
+        w.data += group * w.group + column * w.column + first * w.channel;
+        if (j->patches.tap_count == j->dense_window && ax_min(channels, columns) >= 8)
+            w = turned(j, w, channels, columns);
         for (int64_t a = 0, row = first; a < j->sampling[0].taps; a++)
             for (int64_t b = 0; b < j->sampling[1].taps; b++)
                 for (int64_t c = 0; c < j->sampling[2].taps; c++, row += j->channels)
-                    ax_copy_plane(
-                        panel.col, ax_min(step, j->channels - first), columns, ax_plane_from(panel, row, 0),
-                        (ax_plane){corner + a * w->taps[0] + b * w->taps[1] + c * w->taps[2], w->channel, w->column});
+                    ax_copy_plane(panel.col, channels, columns, ax_plane_from(panel, row, 0),
+                                  (ax_plane){(char *)w.data + a * w.taps[0] + b * w.taps[1] + c * w.taps[2], w.channel,
+                                             w.column});
     }
 }
 
@@ -156,6 +177,8 @@ static bool run(job *j, const ax_array *weight, const ax_geometry *geometry, boo
         j->weights.taps[AX_SPACE - weight->ndim + axis] = weight->strides[axis];
     if ((j->is_depthwise = j->channels == 1 && j->panels.columns == 1))
         j->panels.columns = j->groups, j->groups = 1, j->weights.column = j->weights.group;
+    int64_t window = geometry->window[0] * geometry->window[1] * geometry->window[2];
+    j->dense_window = window > 1 && ax_is_row_major(weight) ? window : 0;
     if (!ax_reserve_room()) return false;
     if (transposed) return run_transposed(j, geometry);
     ax_sampling written[AX_SPACE];

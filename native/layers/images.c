@@ -65,8 +65,8 @@ ax_tap *ax_plan_patches(ax_patches *patches, const ax_array *images, const ax_sa
             taps[t].shift[d] = sampling[d].first + rest % sampling[d].taps * sampling[d].spacing;
             taps[t].offset += taps[t].shift[d] * patches->lattice.axes[d].pitch;
         }
-        bool joins =
-            t + 1 < patches->tap_count && taps[t + 1].offset - taps[t].offset == channels * ax_itemsize(images->dtype);
+        bool joins = (t + 1) % sampling[AX_SPACE - 1].taps &&
+                     taps[t + 1].offset - taps[t].offset == channels * ax_itemsize(images->dtype);
         taps[t].run = joins ? 1 + taps[t + 1].run : 1;
     }
     patches->taps = taps;

@@ -38,6 +38,8 @@ ax_results ax_pool(ax_pool_kind kind, const ax_array *x, ax_windows windows);
 ax_array *ax_unpool(const ax_array *x, const ax_array *places, const ax_ints *size);
 
 /* recurrence.c */
+ax_results ax_rnn(const ax_array *inputs, const ax_array *hidden, const ax_array *weight, bool rectified);
+ax_results ax_rnn_backward(const ax_array *g, const ax_array *states, const ax_array *weight, bool rectified);
 ax_results ax_lstm(const ax_array *inputs, const ax_array *hidden, const ax_array *cell, const ax_array *weight);
 ax_results ax_lstm_backward(const ax_array *g_hidden, const ax_array *g_cells, const ax_array *gates,
                             const ax_array *cells, const ax_array *cell, const ax_array *weight);

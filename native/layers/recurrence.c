@@ -1,5 +1,5 @@
-/* LSTM and GRU over whole sequences. The weights are packed once, and each thread takes some of the sequences through
- * all their steps, so that threads never wait for one another. */
+/* Recurrent layers over whole sequences. The weights are packed once, and each thread takes some of the sequences
+ * through all their steps, so that threads never wait for one another. */
 #include "dense/panels.h"
 #include "layers/operands.h"
 
@@ -107,6 +107,27 @@ static ax_results results_of(job *j, const ax_array *weight, int count) {
 }
 
 #define JOB __attribute__((cleanup(release_arrays))) job
+
+ax_results ax_rnn(const ax_array *inputs, const ax_array *hidden, const ax_array *weight, bool rectified) {
+    JOB j = {0};
+    if (!AX_PRECISION_OF(&j.precision, inputs, hidden, weight) || !begin(&j, inputs, weight, 1)) return AX_FAILED;
+    j.step = rectified ? j.precision.kernels->relu_rnn : j.precision.kernels->tanh_rnn;
+    j.tracks[AX_RNN_HIDDEN].rows = j.tracks[AX_RNN_BEFORE].rows = made(&j, 3, 1);
+    j.tracks[AX_RNN_INPUT].rows = given(&j, inputs, "the inputs", 3, 1);
+    j.tracks[AX_RNN_BEFORE].start = given(&j, hidden, "the hidden state", 2, 1);
+    return results_of(&j, weight, 1);
+}
+
+ax_results ax_rnn_backward(const ax_array *g, const ax_array *states, const ax_array *weight, bool rectified) {
+    JOB j = {.is_backward = true};
+    if (!AX_PRECISION_OF(&j.precision, g, states, weight) || !begin(&j, states, weight, 1)) return AX_FAILED;
+    j.step = rectified ? j.precision.kernels->relu_rnn_backward : j.precision.kernels->tanh_rnn_backward;
+    j.tracks[AX_BACK_CHANGE].rows = made(&j, 3, 1);
+    j.tracks[AX_BACK_CARRY].rows = made(&j, 2, 1);
+    j.tracks[AX_BACK_HIDDEN].rows = given(&j, g, "the cotangent", 3, 1);
+    j.tracks[AX_BACK_GATES].rows = given(&j, states, "the hidden states", 3, 1);
+    return results_of(&j, weight, 2);
+}
 
 ax_results ax_lstm(const ax_array *inputs, const ax_array *hidden, const ax_array *cell, const ax_array *weight) {
     JOB j = {0};

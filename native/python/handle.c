@@ -45,6 +45,10 @@ GETTER(offset) { return PyLong_FromLongLong(self->array->offset); }
 GETTER(deleted) { return PyBool_FromLong(self->deleted != NULL); }
 GETTER(is_root) { return PyBool_FromLong(self->is_root); }
 GETTER(version) { return PyLong_FromLongLong(self->base->memory ? self->base->memory->version : 0); }
+GETTER(sharers) {
+    const ax_storage *storage = self->array->storage;
+    return PyLong_FromLongLong(storage && (!storage->release || storage->release == ax_free) ? storage->references : 0);
+}
 GETTER(read_only) { return PyBool_FromLong(self->array->read_only); }
 
 #define ATTRIBUTE(name, getter_name, doc) {name, (getter)get_##getter_name, NULL, doc, NULL}
@@ -62,6 +66,7 @@ static PyGetSetDef attributes[] = {
     ATTRIBUTE("_deleted", deleted, "Whether delete() was called."),
     ATTRIBUTE("_is_root", is_root, "Whether the other arrays on the base record are views of this one."),
     ATTRIBUTE("_version", version, "The number of writes to the storage since it was first wrapped or saved."),
+    ATTRIBUTE("_sharers", sharers, "How many descriptors hold the storage, or 0 if the core did not allocate it."),
     ATTRIBUTE("_read_only", read_only, "Whether writes are refused."),
     {0},
 };

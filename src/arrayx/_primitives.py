@@ -848,6 +848,14 @@ class Primitives(ABC):
         result: tuple[Array, ...] = self.run("attention_backward", (g, query, key, value, mask, scale, causal))
         return result
 
+    def rnn(self, inputs: Handle, hidden: Handle, weight: Handle, rectified: bool, /) -> Array:
+        result: Array = self.run("rnn", (inputs, hidden, weight, rectified))
+        return result
+
+    def rnn_backward(self, g: Handle, states: Handle, weight: Handle, rectified: bool, /) -> tuple[Array, ...]:
+        result: tuple[Array, ...] = self.run("rnn_backward", (g, states, weight, rectified))
+        return result
+
     def lstm(self, inputs: Handle, hidden: Handle, cell: Handle, weight: Handle, /) -> tuple[Array, ...]:
         result: tuple[Array, ...] = self.run("lstm", (inputs, hidden, cell, weight))
         return result

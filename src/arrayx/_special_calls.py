@@ -36,9 +36,11 @@ def double_first(operands: Sequence[Operand]) -> DType:
 
 
 def single_first(operands: Sequence[Operand]) -> DType:
-    """Return float32 wherever it holds every array, unless a Python float stands beside integers alone."""
+    """Return float32 wherever it holds every array, unless a Python number is of a wider kind than all of them."""
     dtypes = [x.dtype for x in operands if is_array(x)]
     if any(isinstance(x, float) for x in operands) and all(dtype.kind != "f" for dtype in dtypes):
+        return float64
+    if any(type(x) is int for x in operands) and all(dtype.kind == "b" for dtype in dtypes):
         return float64
     return float32 if all(dtype is float32 or dtype.itemsize <= 2 for dtype in dtypes) else float64
 

@@ -80,15 +80,22 @@ def draw_clamp(d):
     return Call(x, *(d.array(x.dtype, d.narrower(x.shape)) for _ in range(2)))
 
 
-EXACT_UNARY = """bitwise_invert ceil conj floor isfinite isinf isnan logical_not negative positive round signbit
+def truths(count):
+    """Often booleans alone, which is all that the standard allows."""
+    return lambda d: operands(count, d.pick("b", EVERY, EVERY))(d)
+
+
+EXACT_UNARY = """bitwise_invert ceil conj floor isfinite isinf isnan negative positive round signbit
     trunc"""
 EXACT_BINARY = """add subtract bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift copysign equal
-    not_equal greater greater_equal less less_equal logical_and logical_or logical_xor remainder"""
+    not_equal greater greater_equal less less_equal remainder"""
 ELEMENTARY = "acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 log1p log2 sin sinh sqrt tan tanh"
 
 RECORDS = [
     *(Record(name, operands(1)) for name in EXACT_UNARY.split()),
     *(Record(name, operands(2)) for name in EXACT_BINARY.split()),
+    Record("logical_not", truths(1)),
+    *(Record(f"logical_{name}", truths(2)) for name in ("and", "or", "xor")),
     *(Record(name, operands(1), widened(getattr(np, name)), ulps=4) for name in ELEMENTARY.split()),
     *(Record(name, operands(1), ulps=2) for name in ("abs", "sign", "square")),
     *(Record(name, operands(2), ulps=3) for name in ("multiply", "divide")),

@@ -78,7 +78,7 @@ ACTIVATIONS = [
     layer("leaky_relu", finite(2), lambda x, slope: np.where(x > 0, x, x * slope), ulps=1),
     layer("leaky_relu_backward", finite(3), lambda g, x, slope: np.where(x > 0, g, g * slope), ulps=1),
     layer("multiply_add", finite(3), lambda x1, x2, x3: x1 * x2 + x3, ulps=4),
-    Record("ops.sigmoid", operands(1, "hf"), in_double(expit), ulps=3),
+    Record("ops.sigmoid", operands(1, "hf"), in_double(lambda x: 1 / (1 + np.exp(-x.astype(np.longdouble)))), ulps=3),
     layer("silu", finite(1), lambda x: x * expit(x), ulps=3),
     layer("gelu", finite(1), lambda x: x * ndtr(x), ulps=3),
     layer("gelu_tanh", finite(1), lambda x: x * (1 + np.tanh(cubic(x))) / 2, ulps=3),
@@ -229,16 +229,36 @@ def attention_backward(g, query, key, value, mask, scale, causal):
     return scores @ key, scores.mT @ query, weights.mT @ g
 
 
-def draw_recurrence(*widths, gates, has_bias=False):
+def draw_recurrence(*widths, gates, has_bias=False, flags=0):
     """Each width is that of a sequence, or if None, of one state."""
 
     def draw(d):
         reals = Reals(d)
         steps, batch, n = d.pick(0, 1, 2, 2, 3, 3), reals.length(40, 0), reals.width(140)
         arrays = [reals(batch, n, scale=0.25) if k is None else reals(steps, batch, k * n, scale=0.25) for k in widths]
-        return Call(*arrays, reals(gates * n, n, scale=0.5 / (1 + n) ** 0.5), *[reals.vector(gates * n, 0)] * has_bias)
+        return Call(
+            *arrays,
+            reals(gates * n, n, scale=0.5 / (1 + n) ** 0.5),
+            *[reals.vector(gates * n, 0)] * has_bias,
+            *[d.flag()] * flags,
+        )
 
     return draw
+
+
+def rnn(inputs, hidden, weight, rectified):
+    states = inputs.copy()
+    for t in range(len(inputs)):
+        states[t] = hidden = (relu if rectified else np.tanh)(inputs[t] + hidden @ weight.T)
+    return states
+
+
+def rnn_backward(g, states, weight, rectified):
+    changes, dh = g.copy(), np.zeros(g.shape[1:])
+    for t in reversed(range(len(g))):
+        changes[t] = (dh + g[t]) * (states[t] > 0 if rectified else 1 - states[t] ** 2)
+        dh = changes[t] @ weight
+    return changes, dh
 
 
 def lstm(inputs, hidden, cell, weight):
@@ -293,6 +313,8 @@ def gru_backward(g, gates, before, weight):
 SEQUENCES = [
     layer("attention", draw_attention(False), lambda q, k, v, *rest: attention_weights(q, k, *rest) @ v, kept=(3,)),
     layer("attention_backward", draw_attention(True), attention_backward, ulps=64, kept=(4,)),
+    layer("rnn", draw_recurrence(1, None, gates=1, flags=1), rnn),
+    layer("rnn_backward", draw_recurrence(1, 1, gates=1, flags=1), rnn_backward),
     layer("lstm", draw_recurrence(4, None, None, gates=4), lstm),
     layer("lstm_backward", draw_recurrence(1, 1, 4, 1, None, gates=4), lstm_backward),
     layer("gru", draw_recurrence(3, None, gates=3, has_bias=True), gru),

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._rules import compositions
+from arrayx._rules import compositions, recurrences
 from arrayx._rules.linear import Scatter, as_rows, linear_rule
 from arrayx._rules.rule import RESULT, Derivative, Form, as_dtype_of, conj, form_of, total, zeros_for
 from arrayx._standard.indexing import take_along_axis
@@ -69,12 +69,19 @@ def _states_before(first: Array, states: Array) -> Array:
     return ops.concat((first[None], states[:-1])) if len(states) else states
 
 
+def _rnn(
+    g: Array, wanted: Sequence[object], y: Array, inputs: Form, hidden: Array, weight: Array, rectified: bool
+) -> _Parts:
+    parts = ops.rnn_backward(g, y, weight, rectified)
+    return *parts, as_rows(parts[0]).mT @ as_rows(_states_before(hidden, y)) if wanted[2] else None
+
+
 def _lstm(
     g: _Parts, wanted: Sequence[object], y: Any, inputs: Form, hidden: Array, cell: Array, weight: Array
 ) -> _Parts:
     states, cells, gates = y
     args = _zeros_unless(g[0], states), _zeros_unless(g[1], cells), gates, cells, cell, weight
-    parts = ops.lstm_backward(*args) if g[2] is None else compositions.lstm_backward(*args, g[2])
+    parts = ops.lstm_backward(*args) if g[2] is None else recurrences.lstm_backward(*args, g[2])
     return *parts, as_rows(parts[0]).mT @ as_rows(_states_before(hidden, states)) if wanted[3] else None
 
 
@@ -82,7 +89,7 @@ def _gru(g: _Parts, wanted: Sequence[object], y: Any, inputs: Form, hidden: Arra
     states, gates = y
     before = _states_before(hidden, states)
     args = _zeros_unless(g[0], states), gates, before, weight
-    to_inputs, to_hidden, changes = ops.gru_backward(*args) if g[1] is None else compositions.gru_backward(*args, g[1])
+    to_inputs, to_hidden, changes = ops.gru_backward(*args) if g[1] is None else recurrences.gru_backward(*args, g[1])
     return to_inputs, to_hidden, *_linear(changes, (None, *wanted[2:]), form_of(changes), before, weight, bias)[1:]
 
 
@@ -147,6 +154,7 @@ RULES = [
     ),
     _fused("channel_norm", dict.fromkeys(range(3), (1, 2)), _channel_norm),
     _fused("attention", dict.fromkeys(range(4), (1, 2, 3, 4)), _attention),
+    _fused("rnn", dict.fromkeys(range(3), (RESULT, 2, 3)), _rnn),
     _fused("lstm", dict.fromkeys(range(4), (RESULT, 2, 3, 4)), _lstm),
     _fused("gru", dict.fromkeys(range(4), (RESULT, 2, 3)), _gru),
     _convolution("convolve", "convolve_transposed"),

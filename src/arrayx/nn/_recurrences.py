@@ -53,32 +53,30 @@ class Recurrence(NamedTuple):
             ops.zeros((projected.shape[-2], n), dtype=projected.dtype, device=projected.device) for n in widths
         )
 
-    def _has_row(self) -> bool:
-        return self.mode in ("GRU", "LSTM") and self.weight_hr is None
-
     def run(self, projected: Array, state: State | None) -> tuple[Array, State]:
         """Return the hidden state after each step of `(steps, batch, gates)`, and the whole state after the last."""
         state = state or self._at_rest(projected)
-        if not self._has_row():
+        if self.weight_hr is not None:
             steps = []
             for given in projected:
                 state = self.step(given, state)
                 steps.append(state[0])
             return ops.stack(steps), state
+        if self.mode == "LSTM":
+            outputs, cells, _ = ops.lstm(projected, state[0], state[1], self.weight_hh)
+            return outputs, (outputs[-1], cells[-1])
         if self.mode == "GRU":
             outputs, _ = ops.gru(projected, state[0], self.weight_hh, 0 if self.bias_hh is None else self.bias_hh)
-            return outputs, (outputs[-1],)
-        outputs, cells, _ = ops.lstm(projected, state[0], state[1], self.weight_hh)
-        return outputs, (outputs[-1], cells[-1])
+        else:
+            outputs = ops.rnn(projected, state[0], self.weight_hh, self.mode == "RNN_RELU")
+        return outputs, (outputs[-1],)
 
     def step(self, projected: Array, state: State | None) -> State:
         """Return the state after one step, of `(batch, gates)`."""
-        if self._has_row():
+        if self.weight_hr is None:
             return self.run(projected[None], state)[1]
         state = state or self._at_rest(projected)
         total = ops.add(projected, ops.linear(state[0], self.weight_hh, 0))
-        if self.weight_hr is None:
-            return (ops.tanh(total) if self.mode == "RNN_TANH" else ops.relu(total),)
         n, gates = state[1].shape[1], ops.sigmoid(total)  # a quarter is wasted, which costs less than two more ops
         admitted = ops.multiply(gates[:, :n], ops.tanh(total[:, 2 * n : 3 * n]))
         cell = ops.multiply_add(gates[:, n : 2 * n], state[1], admitted)

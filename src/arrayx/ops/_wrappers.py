@@ -190,6 +190,8 @@ __all__ = [
     "repeat_indices",
     "reshape",
     "riemann_zeta",
+    "rnn",
+    "rnn_backward",
     "round",
     "row_order",
     "rsqrt",
@@ -1291,6 +1293,16 @@ def attention_backward(
 ) -> tuple[Array, ...]:
     """Return the cotangents of the query, the key and the value of `attention`."""
     return backend_for_arrays(g, query, key, value, mask).attention_backward(g, query, key, value, mask, scale, causal)
+
+
+def rnn(inputs: Array, hidden: Array, weight: Array, rectified: bool, /) -> Array:
+    """Return each step's hidden state, by `relu` or `tanh`, from projected inputs of `(steps, batch, n)`."""
+    return backend_for_arrays(inputs, hidden, weight).rnn(inputs, hidden, weight, rectified)
+
+
+def rnn_backward(g: Array, states: Array, weight: Array, rectified: bool, /) -> tuple[Array, ...]:
+    """Return the cotangents of the inputs and the hidden state of `rnn`."""
+    return backend_for_arrays(g, states, weight).rnn_backward(g, states, weight, rectified)
 
 
 def lstm(inputs: Array, hidden: Array, cell: Array, weight: Array, /) -> tuple[Array, ...]:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from arrayx import ops
 from arrayx._axes import along, require_choice, resolve_axis
 from arrayx._errors import error
+from arrayx._ffi import exchange
 from arrayx._levels import detach, is_differentiated
+from arrayx._transforms.tape import TAPE, leaf_of
 from arrayx.nn.functional._precision import narrowed, widened
 
 if TYPE_CHECKING:
@@ -18,11 +20,19 @@ if TYPE_CHECKING:
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
+def _is_alone_on_the_tape(x: Array) -> bool:
+    """Return whether `x` is a result that nothing but the tape's own inner array shares memory with."""
+    return TAPE.owns(x) and leaf_of(x) is None and x._is_root and x._sharers == 2 and not x._read_only
+
+
 def written(input: Array, result: Array) -> Array:
     """Store the result of a function that was called with `inplace`."""
     if result.dtype.kind != input.dtype.kind:
         raise error(TypeError, f"inplace=True cannot store the {result.dtype} result in an array of {input.dtype}")
-    ops.assign(input, result)
+    if _is_alone_on_the_tape(input) and TAPE.owns(result) and result._is_root and result.dtype is input.dtype:
+        exchange(input, result)  # no one can tell it from a write, which would leave the tape holding two copies
+    else:
+        ops.assign(input, result)
     return input
 
 
@@ -37,7 +47,7 @@ def _like(x: Array, number: float) -> float:
 
 def relu(input: Array, inplace: bool = False) -> Array:
     """Return `max(input, 0)`."""
-    result = ops.maximum(input, 0) if input.dtype.kind in "iu" else ops.relu(input)
+    result = ops.relu(input)
     return written(input, result) if inplace else result
 
 
