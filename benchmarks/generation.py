@@ -50,13 +50,14 @@ def main() -> int:
             tokens = peer.generate(given, attention_mask=torch.ones_like(given), **settings)[0, len(prompt) :]
             return [token for token in tokens.tolist() if token != model.end_token]
 
+        # The text comes first, as PyTorch's first `tanh` in a process is now and then off by 5e-5.
         added, cache = ours(), model.new_cache()
+        is_same = added == theirs()
         # Ours come as they do while generating: the prompt's at once, and then one at a time from the cache.
         steps = [(prompt, 0), *(([token], len(prompt) + i) for i, token in enumerate(added))]
         logits = arrayx.concat([model.logits(model(arrayx.asarray(tokens), cache, start)) for tokens, start in steps])
         with torch.no_grad():
             gap = np.abs(np.asarray(logits) - peer(torch.tensor([prompt + added])).logits[0].numpy()).max()
-        is_same = added == theirs()
         own, other = map(median, zip(*[(rate(ours), rate(theirs)) for _ in range(options.runs)], strict=True))
         print(f"{len(prompt):14}{gap:15.1e}{is_same!s:>11}{own:9.1f}{other:14.1f}", flush=True)
         met &= bool(gap <= 1e-3) and is_same and own >= other

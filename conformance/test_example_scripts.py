@@ -31,3 +31,9 @@ def test_the_digits_network_learns_and_resumes_with_the_same_bits(tmp_path):
     saving = *common, "--checkpoint", tmp_path / "run.safetensors"
     assert run(*saving, "--stop-after", "5")["weights"] != whole["weights"]
     assert run(*saving) == whole
+
+
+def test_distilgpt2_gives_the_greedy_text_that_transformers_does():
+    """This downloads 350 MB. `make bench-text` compares the logits too."""
+    text = output_of("generate_text.py", "Hello, my name is", "--tokens", "14")
+    assert text.startswith("Hello, my name is J.J.K. Rowling. I am a fan of the\n")

@@ -26,7 +26,7 @@ def in_single(name):
     if not SWEPT.get(name):
         return None
     result = Path(sys.argv[2], name)
-    if not result.exists():
+    if not result.exists() or result.stat().st_mtime < Path(sys.argv[1]).stat().st_mtime:
         # A row that goes through double precision would be compared with itself.
         reference = "baseline" if SWEPT[name] == "double" else SETS[0]
         result.write_bytes(subprocess.check_output([sys.argv[1], name, SETS[0], reference]))

@@ -218,6 +218,7 @@ def test_ctrl_c_stops_an_op_that_would_take_days(threads, python):
 import os, signal, threading
 signal.signal(signal.SIGINT, signal.default_int_handler)
 xp.set_num_threads({threads})
+import arrayx.nn
 want, live = results(), xp.memory_stats()["live_bytes"]
 for op in (
     lambda: xp.sum(xp.broadcast_to(x[0, :3], (2**36, 3))),
@@ -225,6 +226,8 @@ for op in (
     lambda: xp.broadcast_to(x[0, 0], (24, 2**28)) @ xp.broadcast_to(x[0, 0], (2**28, 90_000)),
     lambda: xp.linalg.det(xp.broadcast_to(x, (2**27, 90, 90))),
     lambda: xp.linalg.eigvalsh(xp.broadcast_to(x, (2**22, 90, 90))),
+    lambda: xp.nn.functional.conv1d(xp.ones((1, 2**22)), xp.ones((1, 1, 2**17))),
+    lambda: xp.nn.functional.scaled_dot_product_attention(*[xp.broadcast_to(x[0, :4], (2**20, 4))] * 3),
 ):
     threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
     try:
@@ -233,7 +236,7 @@ for op in (
         print("stopped")
 print(xp.memory_stats()["live_bytes"] == live, results() == want)
 """
-    assert python("-c", code).split() == ["stopped"] * 5 + ["True"] * 2
+    assert python("-c", code).split() == ["stopped"] * 7 + ["True"] * 2
 
 
 def test_an_interrupt_at_any_moment_leaves_the_library_usable(python):

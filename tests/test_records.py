@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import warnings
 
 import array_api_strict
@@ -68,6 +69,10 @@ class Lazy:
 
     def __repr__(self):
         return self.text()
+
+
+def live_bytes():
+    return xp.memory_stats()["live_bytes"]
 
 
 def arrays_in(result):
@@ -155,12 +160,16 @@ def test_stays_on_its_device_and_leaves_its_arguments_alone(record):
 
 @pytest.mark.unsanitized
 @each_record
-def test_gives_the_same_bits_on_any_number_of_threads(record):
-    exact = dataclasses.replace(record, ulps=0, normwise=False, signed_zeros=True)
+def test_gives_the_same_bits_on_any_number_of_threads_and_leaks_nothing(record):
+    exact, live = dataclasses.replace(record, ulps=0, normwise=False, signed_zeros=True), live_bytes()
     for seed in draws(record, 0, examples(1)):
         results = []
         for threads in THREADS:
             xp.set_num_threads(threads)
             results.append(call_arrayx(record, seed)[0])
-        for result in () if isinstance(results[0], Exception) else results[1:]:
-            assert_matches(result, results[0], exact, Lazy(record, seed))
+        for i in range(1, 0 if isinstance(results[0], Exception) else len(THREADS)):
+            assert_matches(results[i], results[0], exact, Lazy(record, seed))
+        del results
+    if live_bytes() > live:  # a refusal's traceback is a cycle
+        gc.collect()
+    assert live_bytes() <= live

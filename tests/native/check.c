@@ -72,7 +72,7 @@ int main(int argc, char **argv) {
         ax_select_isa(name);
         for (int i = 1; i < argc; i++) {
             ax_set_thread_count(atoi(argv[i]));
-            check_elementwise(), check_structural();
+            check_elementwise(), check_structural(), check_layers();
         }
     }
     check_concurrency();

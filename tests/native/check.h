@@ -31,4 +31,5 @@ static inline double epsilon_of(ax_dtype dtype) { return ax_real_of(dtype) == AX
 
 void check_elementwise(void);
 void check_structural(void);
+void check_layers(void);
 void check_concurrency(void);

@@ -1,5 +1,5 @@
 # Programs that test the core without Python. They are built on request.
-programs = {'check': files('check.c', 'concurrency.c', 'elementwise.c', 'structural.c'), 'sweep': files('sweep.c')}
+programs = {'check': files('check.c', 'concurrency.c', 'elementwise.c', 'layers.c', 'structural.c'), 'sweep': files('sweep.c')}
 
 foreach name, sources : programs
   executable(

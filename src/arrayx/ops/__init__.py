@@ -1,7 +1,7 @@
 """The wrappers generated from the op table: one for each primitive operation of the core.
 
-A row that is named after a public function of arrayx is stable. The other rows are provisional, as are the fields of
-a row other than `name`, `kind` and `doc`.
+A row that is named after a public function of arrayx is stable. The other rows are provisional, as are all those behind
+`nn` and `optim`, and the fields of a row other than `name`, `kind` and `doc`.
 """
 
 from typing import TYPE_CHECKING
