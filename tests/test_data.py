@@ -103,6 +103,7 @@ RESULTS = [
     lambda d, a: [d.ConcatDataset([[], FIVE, [], "ab"])[index] for index in range(-7, 7)],
     lambda d, a: d.ConcatDataset(iter([FIVE, [], FIVE])).cumulative_sizes,
     lambda d, a: [len(part) for split in ([0.5, 0.3, 0.2], [4, 0, 13]) for part in d.random_split(range(17), split)],
+    lambda d, a: [list(d.BatchSampler(d.SequentialSampler(FIVE), 2, drop)) for drop in (False, True)],
     lambda d, a: list(d.WeightedRandomSampler([0, 1e-30, 1], 3, replacement=False)),
 ]
 

@@ -32,6 +32,7 @@ SIMPLE = {
     "linear": lambda s, o, **k: s.LinearLR(o, **k),
     "linear to 0": lambda s, o, **k: s.LinearLR(o, 0.8, 0, 12, **k),
     "constant": lambda s, o, **k: s.ConstantLR(o, 0.3, 9, **k),
+    "polynomial": lambda s, o, **k: s.PolynomialLR(o, 14, 1.5, **k),
     "lambda": lambda s, o, **k: s.LambdaLR(o, [lambda e: e / 10, Decay()], **k),
     "multiplicative": lambda s, o, **k: s.MultiplicativeLR(o, lambda e: 1 - e / 50, **k),
     "cosine": lambda s, o, **k: s.CosineAnnealingLR(o, 6, 0.01, **k),
@@ -206,3 +207,20 @@ def test_a_refused_step_or_state_changes_nothing():
         with pytest.raises(ValueError, match="load_state_dict"):
             scheduler.load_state_dict(state)
     assert scheduler.state_dict() == before
+
+
+def test_subclasses_are_free_to_use_plain_private_names():
+    class Descent(xp.optim.SGD):
+        _hooks = _parameters = _register = _state = "mine"
+
+    class Table(lr_scheduler.LRScheduler):
+        _load = _rates = (0.5, 0.25)
+
+        def get_lr(self):
+            return [self._rates[self.last_epoch]]
+
+    scheduler = Table(optimizer := Descent([xp.ones(1)]))
+    for part in optimizer, scheduler:
+        part.step()
+        part.load_state_dict(part.state_dict())
+    assert (scheduler.get_last_lr(), optimizer._state) == ([0.25], "mine")

@@ -164,7 +164,7 @@ def state_of(kind, order=range(5)):
         (Adamax, lambda: state_of(RMSprop), ValueError, "betas"),
         (Adamax, lambda: state_of(xp.optim.NAdam), ValueError, "exp_inf"),
         (LBFGS, lambda: state_of(SGD), ValueError, "max_iter"),
-        (SGD, lambda: state_of(SGD) | {"state": {0: {"momentum_buffer": torch.ones(3, 4)}}}, TypeError, "Tensor"),
+        (SGD, lambda: state_of(SGD) | {"state": {0: {"momentum_buffer": [1.0, 2.0]}}}, TypeError, "list"),
     ],
 )
 def test_a_refused_state_changes_nothing(kind, state, error, message):

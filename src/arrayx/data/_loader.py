@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _FIXED = frozenset(("batch_sampler", "batch_size", "dataset", "drop_last", "persistent_workers", "sampler"))
 
 
+# A pickled loader names this class in this module, and has `_is_built`, so those names must stay.
 class _Endless(Sampler[Any]):
     """The sampler of a stream, which has no indices."""
 

@@ -22,7 +22,7 @@ class NonDynamicallyQuantizableLinear(Linear):
     """A `Linear` that prints as PyTorch's `out_proj` does."""
 
 
-NonDynamicallyQuantizableLinear.__module__ = __name__  # it is not public, so pickles find it here
+NonDynamicallyQuantizableLinear.__module__ = __name__  # it is not public, so pickles name it here, and it must stay
 
 
 class MultiheadAttention(Module):

@@ -35,13 +35,13 @@ class _Series(Module):
     """Children in an order, with the methods of a list. Inserting or deleting one numbers them all afresh."""
 
     def __len__(self) -> int:
-        return len(self._names["module"])
+        return len(self._member_names["module"])
 
     def __iter__(self) -> Iterator[Module]:
-        return map(vars(self).__getitem__, self._names["module"])
+        return map(vars(self).__getitem__, self._member_names["module"])
 
     def _name_at(self, index: Any) -> str:
-        return list(self._names["module"])[position(index, len(self))]
+        return list(self._member_names["module"])[position(index, len(self))]
 
     def _part(self, part: slice) -> Self:
         return type(self)().extend(list(self)[part])
@@ -107,7 +107,7 @@ class Sequential(_Series):
 
     def forward(self, input: Any) -> Any:
         attributes = self.__dict__
-        for name in self._names["module"]:
+        for name in self._member_names["module"]:
             input = attributes[name](input)
         return input
 

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx.nn._module import Module
 
+EXTRA_STATE = "_extra_state"
 
-class IncompatibleKeys(NamedTuple):
+
+class IncompatibleKeys(NamedTuple):  # pickles name it here, so it must stay
     """The keys that only the module has, and those that only the `state_dict` has."""
 
     missing_keys: list[str]
@@ -35,7 +37,12 @@ class IncompatibleKeys(NamedTuple):
 def own_state(module: Module) -> Iterator[tuple[str, Array]]:
     """Yield what a module itself puts in a `state_dict`."""
     for kind in ("parameter", "buffer"):
-        yield from ((name, value) for name, value in module._own(kind) if module._names[kind][name])
+        yield from ((name, value) for name, value in module._own_members(kind) if module._member_names[kind][name])
+
+
+def overrides(module: Module, method: str) -> bool:
+    """Return whether a subclass has replaced a method of `Module`."""
+    return sum(method in vars(kind) for kind in type(module).__mro__) > 1
 
 
 def _prepared(given: Any, current: Array, assign: bool) -> Array:
@@ -64,11 +71,9 @@ def _prepared(given: Any, current: Array, assign: bool) -> Array:
 def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise error(TypeError, f"expected a mapping from names to arrays, not {type(state).__name__}")
-    slots = {
-        f"{path}.{name}" if path else name: (module, name, current)
-        for path, module in root.named_modules(remove_duplicate=False)
-        for name, current in own_state(module)
-    }
+    modules = {f"{path}." if path else "": module for path, module in root.named_modules(remove_duplicate=False)}
+    slots = {prefix + name: (m, name, current) for prefix, m in modules.items() for name, current in own_state(m)}
+    extras = {prefix + EXTRA_STATE: m for prefix, m in modules.items() if overrides(m, "set_extra_state")}
     values, missing, faults = {}, [], []
     for key, (module, name, current) in slots.items():
         if key in state:
@@ -80,7 +85,8 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
             missing.append(key)
         elif assign and current.device is META:
             values[key] = ops.zeros(current.shape, dtype=current.dtype, device=CPU)
-    unexpected = [key for key in state if key not in slots]
+    missing += [key for key in extras if key not in state]
+    unexpected = [key for key in state if key not in slots and key not in extras]
     lists = {"Missing": missing, "Unexpected": unexpected} if strict else {}
     faults[:0] = [f"{title} key(s): {', '.join(map(repr, keys))}" for title, keys in lists.items() if keys]
     if faults:
@@ -98,4 +104,7 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
                     value.requires_grad_(current.requires_grad)
             else:
                 ops.assign(current, adapt(value, current.dtype, current.device, None))
+    for key, module in extras.items():
+        if key in state:
+            module.set_extra_state(state[key])
     return IncompatibleKeys(missing, unexpected)

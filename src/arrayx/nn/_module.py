@@ -9,14 +9,15 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from arrayx import _dtypes, ops
-from arrayx._conversion import adapt, is_array
+from arrayx._conversion import adapt
 from arrayx._errors import error, reporting_as, shown
 from arrayx._levels import detach
 from arrayx._transforms.tape import RemovableHandle
-from arrayx.devices import CPU, Device
-from arrayx.nn._loading import IncompatibleKeys, load, own_state
+from arrayx.devices import CPU
+from arrayx.nn._loading import EXTRA_STATE, IncompatibleKeys, load, overrides, own_state
 from arrayx.nn._members import Members
 from arrayx.nn._parameter import Parameter
+from arrayx.nn._targets import device_and_dtype
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -65,6 +66,7 @@ class Module(Members):
     _optional_state: ClassVar[tuple[str, ...]] = ()
 
     training: bool
+    # Pickles hold these, so their names must stay.
     _forward_pre_hooks: OrderedDict[object, tuple[Callable[..., Any], bool]]
     _forward_hooks: OrderedDict[object, tuple[Callable[..., Any], bool, bool]]
 
@@ -78,10 +80,17 @@ class Module(Members):
         if cls.__module__.startswith("arrayx.nn._") and not cls.__name__.startswith("_"):
             cls.__module__ = "arrayx.nn"
 
+    def __setstate__(self, state: Any) -> None:
+        """Subclasses extend this. It also keeps a copy, while still empty, from reaching their `__getattr__`."""
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes)
+        for name, value in slots.items():
+            object.__setattr__(self, name, value)
+
     def __copy__(self) -> Self:
         duplicate = object.__new__(type(self))
         hooks = {name: vars(self)[name].copy() for name in ("_forward_pre_hooks", "_forward_hooks")}
-        vars(duplicate).update(vars(self), _names=copy.deepcopy(self._names), **hooks)
+        vars(duplicate).update(vars(self), _member_names=copy.deepcopy(self._member_names), **hooks)
         return duplicate
 
     # Calling
@@ -154,7 +163,9 @@ class Module(Members):
         state = OrderedDict() if destination is None else destination
         for name, value in own_state(self):
             state[prefix + name] = value if keep_vars else detach(value)
-        for name, child in self._own("module"):
+        if overrides(self, "get_extra_state"):
+            state[prefix + EXTRA_STATE] = self.get_extra_state()
+        for name, child in self._own_members("module"):
             child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         return state
 
@@ -167,6 +178,14 @@ class Module(Members):
         the module takes the arrays themselves, with their dtypes and devices, as new parameters.
         """
         return load(self, state_dict, strict, assign)
+
+    def get_extra_state(self) -> Any:
+        """Define this to add a value of any kind to `state_dict`, under "_extra_state"."""
+        raise error(RuntimeError, f"{type(self).__name__} does not define get_extra_state()")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Define this to be given that value by `load_state_dict`, once the arrays are loaded."""
+        raise error(RuntimeError, f"{type(self).__name__} does not define set_extra_state()")
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and below. Dropout and batch normalisation read it."""
@@ -208,7 +227,7 @@ class Module(Members):
     def _apply(self, convert: Callable[[Array], Array], recurse: bool = True) -> Self:
         """Convert every array before replacing any, so that a failure changes nothing."""
         modules = self.modules() if recurse else [self]
-        slots = [(m, name, x) for m in modules for kind in ("parameter", "buffer") for name, x in m._own(kind)]
+        slots = [(m, name, x) for m in modules for kind in ("parameter", "buffer") for name, x in m._own_members(kind)]
         arrays = {id(x): x for _, _, x in slots}
         converted = {key: (convert(x), None if x.grad is None else convert(x.grad)) for key, x in arrays.items()}
         for key, (values, gradient) in converted.items():
@@ -235,11 +254,9 @@ class Module(Members):
         >>> arrayx.nn.Linear(2, 3).to(arrayx.float64).weight.dtype == arrayx.float64
         True
         """
-        if is_array(like := device if tensor is None else tensor):
-            device, dtype = like.device, like.dtype
-        elif not isinstance(device, str | Device | None) or device in [each.name for each in _dtypes.ALL]:
-            device, dtype = None, device
-        place, wanted = None if device is None else Device(device), None if dtype is None else _dtypes.as_dtype(dtype)
+        if tensor is not None and device is not None:
+            raise error(TypeError, f"`tensor` already gives the device; leave out {shown(device)}")
+        place, wanted = device_and_dtype(device if tensor is None else tensor, dtype)
         if wanted is not None and wanted.kind not in "fc":
             raise error(TypeError, f"a module converts only to a floating dtype, not {wanted}")
         kinds = "" if wanted is None else f"f{wanted.kind}"
@@ -248,6 +265,13 @@ class Module(Members):
     def to_empty(self, *, device: DeviceLike | None, recurse: bool = True) -> Self:
         """Give every array uninitialised memory on a device. This is the way off `meta`."""
         return self._apply(lambda x: ops.empty(x.shape, dtype=x.dtype, device=device or x.device), recurse)
+
+    def type(self, dst_type: DTypeLike) -> Self:
+        """Convert every parameter and buffer to a dtype. Unlike `to`, this includes those of integers."""
+        wanted = _dtypes.as_dtype(dst_type)
+        if wanted.kind not in "fc" and any(x.requires_grad or x.grad is not None for x in self.parameters()):
+            raise error(RuntimeError, f"parameters of {wanted} cannot have gradients; freeze them and call zero_grad()")
+        return self._apply(lambda x: adapt(x, wanted, None, None))
 
     def cpu(self) -> Self:
         """The same as `to("cpu")`."""
@@ -280,7 +304,7 @@ class Module(Members):
                 parts.append(name.format_map(vars(self)))
                 continue
             value = getattr(self, name)
-            value = value is not None if name in self._names["parameter"] else value
+            value = value is not None if name in self._member_names["parameter"] else value
             if value not in default:
                 parts.append(f"{name}={value}")
         return ", ".join(parts)

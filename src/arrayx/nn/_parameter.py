@@ -33,6 +33,7 @@ class Parameter(Array):
     """
 
     __module__ = "arrayx.nn"
+    __hash__ = object.__hash__  # type: ignore[assignment]  # by identity, for the sets and dicts that build groups
 
     def __new__(cls, data: Any = None, requires_grad: bool = True) -> Self:
         values = ops.empty(0, dtype=float32) if data is None else _values(data)
@@ -63,6 +64,11 @@ class Parameter(Array):
 
     def __reduce_ex__(self, protocol: Any, /) -> tuple[Any, ...]:
         return restore_v1, (type(self), detach(self), self.requires_grad), self.__dict__ or None
+
+    def __copy__(self) -> Self:
+        duplicate: Self = restore_v1(type(self), detach(self), self.requires_grad)
+        duplicate.__dict__.update(self.__dict__)
+        return duplicate
 
     def __deepcopy__(self, memo: dict[int, Any], /) -> Self:
         duplicate = memo[id(self)] = restore_v1(type(self), copy_of(detach(self)), self.requires_grad)

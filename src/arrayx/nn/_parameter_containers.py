@@ -103,7 +103,7 @@ class ParameterDict(_Keyed):
     def __setitem__(self, key: str, value: Any) -> None:
         if not isinstance(key, str):
             raise error(TypeError, f"a key must be a string, not {type(key).__name__}")
-        if key not in self and self._kind_of(key) is None and hasattr(self, key):
+        if key not in self and self._member_kind(key) is None and hasattr(self, key):
             raise error(KeyError, f"{type(self).__name__} already has an attribute {key!r}; choose another key")
         setattr(self, key, _wrapped(value))
         self._keys[key] = True

@@ -28,7 +28,7 @@ class _Combination(LRScheduler):
             self.optimizer = optimizer = member.optimizer if optimizer is None else optimizer
             if member.optimizer is not optimizer:
                 raise error(ValueError, f"schedulers[{i}] belongs to another optimiser; all must share one")
-        self._last_lr = self._rates()
+        self._last_lr = self._rates_of_groups()
 
     def _rewind(self) -> None:
         for member in self._schedulers:
@@ -51,10 +51,10 @@ class _Combination(LRScheduler):
         for member, member_state in zip(self._schedulers, saved, strict=True):
             member._check_state(member_state)
 
-    def _load(self, state: dict[str, Any]) -> None:
+    def _adopt_state(self, state: dict[str, Any]) -> None:
         for member, member_state in zip(self._schedulers, state.pop("_schedulers"), strict=True):
             member.load_state_dict(member_state)
-        super()._load(state)
+        super()._adopt_state(state)
 
 
 class SequentialLR(_Combination):
@@ -89,7 +89,7 @@ class SequentialLR(_Combination):
 
     def _initial_step(self) -> None:
         self._schedulers[0]._initial_step()
-        self._last_lr = self._rates()
+        self._last_lr = self._rates_of_groups()
 
     def step(self) -> None:  # type: ignore[override]
         """Step the scheduler whose turn it is."""
@@ -99,7 +99,7 @@ class SequentialLR(_Combination):
             member._take_over()
         else:
             member.step()
-        self.last_epoch, self._last_lr = epoch, self._rates()
+        self.last_epoch, self._last_lr = epoch, self._rates_of_groups()
 
 
 class ChainedScheduler(_Combination):
@@ -113,10 +113,10 @@ class ChainedScheduler(_Combination):
     def _initial_step(self) -> None:
         for member in self._schedulers:
             member._initial_step()
-        self._last_lr = self._rates()
+        self._last_lr = self._rates_of_groups()
 
     def step(self) -> None:  # type: ignore[override]
         """Step each scheduler, in order."""
         for member in self._schedulers:
             member.step()
-        self._last_lr = self._rates()
+        self._last_lr = self._rates_of_groups()

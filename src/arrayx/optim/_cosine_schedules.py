@@ -33,11 +33,14 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> Rates:
         if self._is_initial:
-            return self._rates()
+            return self._rates_of_groups()
         before, now = (_height(epoch / self.T_max) for epoch in (self.last_epoch - 1, self.last_epoch))
         if before:
-            return [self.eta_min + (rate - self.eta_min) * (now / before) for rate in self._rates()]
-        return [rate + (base - self.eta_min) * now for rate, base in zip(self._rates(), self.base_lrs, strict=False)]
+            return [self.eta_min + (rate - self.eta_min) * (now / before) for rate in self._rates_of_groups()]
+        return [
+            rate + (base - self.eta_min) * now
+            for rate, base in zip(self._rates_of_groups(), self.base_lrs, strict=False)
+        ]
 
     def _get_closed_form_lr(self) -> Rates:
         return [self.eta_min + (base - self.eta_min) * _height(self.last_epoch / self.T_max) for base in self.base_lrs]

@@ -13,7 +13,7 @@ from arrayx._standard.creation import zeros_like
 from arrayx._transforms.tape import enable_grad
 from arrayx.optim._optimizer import Group, Optimizer, Parameters
 from arrayx.optim._settings import as_number, require
-from arrayx.optim._states import State, copy_for
+from arrayx.optim._states import State, copy_for, imported
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -145,10 +145,11 @@ class ElementwiseOptimizer(Optimizer):
         needed, possible = (self._buffers(dict.fromkeys(self.defaults, flag)) for flag in (False, True))
         if saved and (missing := [key for key in (*self._scalars, *needed) if saved.get(key) is None]):
             raise error(ValueError, f"a saved state lacks {missing}; is it from {type(self).__name__}?")
+        saved = imported(saved)
         for name in possible:
             buffer = saved.get(name)
             if buffer is not None and not isinstance(buffer, Array):
-                raise error(TypeError, f"the saved {name} must be an arrayx array, not {shown(type(buffer))}")
+                raise error(TypeError, f"the saved {name} must be an array, not {shown(type(buffer))}")
             if buffer is not None and (buffer.shape, buffer.dtype.kind) != (parameter.shape, parameter.dtype.kind):
                 given, wanted = (f"{x.dtype} of shape {x.shape}" for x in (buffer, parameter))
                 raise error(ValueError, f"a saved {name} is {given}, and its parameter is {wanted}")

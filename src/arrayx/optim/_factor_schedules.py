@@ -30,7 +30,7 @@ class _FactorScheduler(LRScheduler):
 
     def get_lr(self) -> Rates:
         ratio = self._ratio(self.last_epoch)
-        return [rate * ratio for rate in self._rates()]
+        return [rate * ratio for rate in self._rates_of_groups()]
 
     def _get_closed_form_lr(self) -> Rates:
         factor = self._factor(self.last_epoch)
@@ -76,8 +76,8 @@ class MultiStepLR(_FactorScheduler):
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"milestones": dict(self.milestones)}
 
-    def _load(self, state: dict[str, Any]) -> None:
-        super()._load(state | {"milestones": Counter(state.get("milestones", self.milestones))})
+    def _adopt_state(self, state: dict[str, Any]) -> None:
+        super()._adopt_state(state | {"milestones": Counter(state.get("milestones", self.milestones))})
 
 
 class ExponentialLR(_FactorScheduler):
@@ -140,6 +140,26 @@ class ConstantLR(_FactorScheduler):
         return super().get_lr() if self.factor else self._get_closed_form_lr()  # nothing undoes a factor of 0
 
 
+class PolynomialLR(_FactorScheduler):
+    """Scale the rates by `(1 - epoch / total_iters) ** power`, which reaches 0 and stays there."""
+
+    __module__ = "arrayx.optim.lr_scheduler"
+
+    def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
+        require(total_iters > 0, "total_iters", total_iters, "positive")
+        self.total_iters, self.power = total_iters, power
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: float) -> float:
+        return float(max(1 - epoch / self.total_iters, 0) ** self.power)
+
+    def _ratio(self, epoch: float) -> float:
+        if self._is_initial or not 0 < epoch <= self.total_iters:
+            return 1
+        left = self.total_iters - epoch
+        return float((left / (left + 1)) ** self.power)
+
+
 class _FunctionScheduler(LRScheduler):
     """Its state has no functions, but has the attributes of callable objects."""
 
@@ -166,11 +186,11 @@ class _FunctionScheduler(LRScheduler):
         ]
         return state
 
-    def _load(self, state: dict[str, Any]) -> None:
+    def _adopt_state(self, state: dict[str, Any]) -> None:
         for function, attributes in zip(self.lr_lambdas, state.pop("lr_lambdas", ()), strict=False):
             if attributes:
                 vars(function).update(attributes)
-        super()._load(state)
+        super()._adopt_state(state)
 
 
 class LambdaLR(_FunctionScheduler):
@@ -188,4 +208,4 @@ class MultiplicativeLR(_FunctionScheduler):
     __module__ = "arrayx.optim.lr_scheduler"
 
     def get_lr(self) -> Rates:
-        return self._rates() if self._is_initial else self._scaled(self._rates())
+        return self._rates_of_groups() if self._is_initial else self._scaled(self._rates_of_groups())

@@ -12,7 +12,7 @@ from arrayx._transforms.tape import enable_grad
 from arrayx.optim._line_search import Point, strong_wolfe
 from arrayx.optim._optimizer import Group, Optimizer, Parameters
 from arrayx.optim._settings import as_number, require, require_count
-from arrayx.optim._states import State, copied, copy_for
+from arrayx.optim._states import State, copied, copy_for, imported
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -163,7 +163,7 @@ class LBFGS(Optimizer):
 
     def _probe(self, evaluate: Callable[[], tuple[Any, float, Array]], direction: Array) -> Callable[[float], Point]:
         """Return a function that evaluates at a distance along `direction`, and puts the parameters back."""
-        parameters = self._parameters()
+        parameters = self._grouped_parameters()
         origins = [copy_of(detach(parameter)) for parameter in parameters]
 
         def probe(t: float) -> Point:
@@ -178,8 +178,8 @@ class LBFGS(Optimizer):
         return probe
 
     def _loaded_state(self, parameter: Array, saved: State) -> State:
-        vector = _flat_gradient(self._parameters())
-        state: State = copied(saved, lambda x: copy_for(vector, x) if x.ndim else x.item())
+        vector = _flat_gradient(self._grouped_parameters())
+        state: State = copied(imported(saved), lambda x: copy_for(vector, x) if x.ndim else x.item())
         needed = ["func_evals", "n_iter"] if state else []
         if state.get("n_iter"):
             needed += ["d", "t", "old_dirs", "old_stps", "ro", "H_diag", "prev_flat_grad"]

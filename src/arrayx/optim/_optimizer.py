@@ -32,7 +32,7 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(step)
     @reporting_as("step")
     def hooked(self: Optimizer, /, *args: Any, **kwargs: Any) -> Any:
-        if not self._hooks or self._is_stepping:  # `super().step()` does not run the hooks again
+        if not self._optimizer_hooks or self._is_stepping:  # `super().step()` does not run the hooks again
             return step(self, *args, **kwargs)
         args = (self, *args)
         for hook in self._hooks_for("before step"):
@@ -77,9 +77,10 @@ class Optimizer:
 
     __module__ = "arrayx.optim"
 
-    _hooks: dict[str, OrderedDict[object, Hook]] | None = None
+    _optimizer_hooks: dict[str, OrderedDict[object, Hook]] | None = None
     _is_stepping = False
     # Building a scheduler overwrites the rates. If they were just loaded they wait here, for when it is loaded too.
+    # Pickles hold these two, so their names must stay.
     _is_just_loaded = False
     _displaced: list[Group] | None = None
 
@@ -103,13 +104,13 @@ class Optimizer:
     @property
     def state(self) -> StateByParameter:
         """What is remembered between steps, as a dict for each parameter. Assigning an empty mapping forgets it."""
-        return self._state
+        return self._parameter_states
 
     @state.setter
     def state(self, state: Mapping[Any, Any]) -> None:
-        self._state = state if isinstance(state, StateByParameter) else StateByParameter()
-        if self._state is not state:
-            self._state.update(state)
+        self._parameter_states = state if isinstance(state, StateByParameter) else StateByParameter()
+        if self._parameter_states is not state:
+            self._parameter_states.update(state)
 
     def add_param_group(self, param_group: Group) -> None:
         """Add a dict of parameters, under "params", and their settings. Those that it lacks come from `defaults`."""
@@ -145,7 +146,7 @@ class Optimizer:
                     ValueError, "a computed array is not a leaf and gets no gradient; use detach().requires_grad_()"
                 )
         distinct = set(map(id, parameters))
-        if not distinct.isdisjoint(map(id, self._parameters())):
+        if not distinct.isdisjoint(map(id, self._grouped_parameters())):
             raise error(ValueError, "a parameter can be in one group only")
         if len(distinct) < len(parameters):
             warnings.warn("a group has duplicate parameters, which each step will update repeatedly", stacklevel=3)
@@ -153,12 +154,12 @@ class Optimizer:
     def _check_group(self, group: Group) -> None:
         """Refuse a new or loaded group that `step` could not use."""
 
-    def _parameters(self) -> list[Array]:
+    def _grouped_parameters(self) -> list[Array]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, so that a step skips each parameter until it has a new one. Or else fill them with 0."""
-        for parameter in self._parameters():
+        for parameter in self._grouped_parameters():
             if set_to_none:
                 parameter._grad = None
             elif (grad := parameter.grad) is not None:
@@ -174,7 +175,7 @@ class Optimizer:
         """Return the state and the groups, with parameters replaced by their positions. The arrays are not copies."""
         for hook in self._hooks_for("before saving"):
             hook(self)
-        positions = {id(parameter): i for i, parameter in enumerate(self._parameters())}
+        positions = {id(parameter): i for i, parameter in enumerate(self._grouped_parameters())}
         states = {}
         for key, state in self.state.items():
             if isinstance(key, Array) and id(key) not in positions:
@@ -217,39 +218,43 @@ class Optimizer:
 
     def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(optimizer, args, kwargs)` before each step. It may return new `(args, kwargs)`."""
-        return self._register("before step", hook)
+        return self._add_optimizer_hook("before step", hook)
 
     def register_step_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(optimizer, args, kwargs)` after each step."""
-        return self._register("after step", hook)
+        return self._add_optimizer_hook("after step", hook)
 
     def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer)` before `state_dict`."""
-        return self._register("before saving", hook, prepend)
+        return self._add_optimizer_hook("before saving", hook, prepend)
 
     def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer, state_dict)` after `state_dict`. It may return another in its place."""
-        return self._register("after saving", hook, prepend)
+        return self._add_optimizer_hook("after saving", hook, prepend)
 
     def register_load_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer, state_dict)` before `load_state_dict`. It may return another to load."""
-        return self._register("before loading", hook, prepend)
+        return self._add_optimizer_hook("before loading", hook, prepend)
 
     def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer)` after `load_state_dict`."""
-        return self._register("after loading", hook, prepend)
+        return self._add_optimizer_hook("after loading", hook, prepend)
 
-    def _register(self, event: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
+    def _add_optimizer_hook(self, event: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
         if not callable(hook):
             raise error(TypeError, f"a hook must be a function, not {type(hook).__name__}")
-        self._hooks = self._hooks or {}
-        hooks = self._hooks.setdefault(event, OrderedDict())
+        self._optimizer_hooks = self._optimizer_hooks or {}
+        hooks = self._optimizer_hooks.setdefault(event, OrderedDict())
         handle = RemovableHandle(hooks, hook)
         hooks.move_to_end(next(reversed(hooks)), last=not prepend)
         return handle
 
     def _hooks_for(self, event: str) -> list[Hook]:
-        return list(self._hooks[event].values()) if self._hooks and event in self._hooks else []
+        return (
+            list(self._optimizer_hooks[event].values())
+            if self._optimizer_hooks and event in self._optimizer_hooks
+            else []
+        )
 
     def _filtered(self, event: str, state_dict: dict[str, Any]) -> dict[str, Any]:
         for hook in self._hooks_for(event):
@@ -259,7 +264,11 @@ class Optimizer:
 
     def __getstate__(self) -> dict[str, Any]:
         """Copies and pickles have no hooks."""
-        kept = {key: value for key, value in vars(self).items() if key not in ("_hooks", "_is_stepping", "_state")}
+        kept = {
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("_optimizer_hooks", "_is_stepping", "_parameter_states")
+        }
         return kept | {"state": self.state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -35,7 +35,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
         self.min_lrs = for_each_group(optimizer, "min_lr", min_lr)
         self.patience, self.cooldown, self.eps = patience, cooldown, eps
-        self.last_epoch, self._last_lr = 0, self._rates()
+        self.last_epoch, self._last_lr = 0, self._rates_of_groups()
         self.mode_worse = math.inf if mode == "min" else -math.inf
         self.mode, self.threshold, self.threshold_mode = mode, threshold, threshold_mode
         self.best, self.cooldown_counter, self.num_bad_epochs = self.mode_worse, 0, 0
@@ -52,7 +52,7 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
         """Record an epoch's metric, a number or an array of one element, and reduce the rates if it is time."""
-        value, rates = as_number("metrics", metrics), self._rates()
+        value, rates = as_number("metrics", metrics), self._rates_of_groups()
         if len(self.min_lrs) != len(rates):
             if self.default_min_lr is None:
                 raise error(RuntimeError, f"there are now {len(rates)} parameter groups; give min_lrs as many entries")

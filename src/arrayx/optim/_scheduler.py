@@ -57,6 +57,8 @@ class LRScheduler:
 
     __module__ = "arrayx.optim.lr_scheduler"
 
+    # Pickles and saved states hold these, so their names must stay.
+    _last_lr: Rates
     _step_count: int
     _is_initial = False
     _get_lr_called_within_step = False  # subclasses written for PyTorch read this
@@ -123,7 +125,7 @@ class LRScheduler:
         """Start from epoch 0 and the initial rates, at a milestone of a `SequentialLR`."""
         self._go_to(0)
 
-    def _rates(self) -> Rates:
+    def _rates_of_groups(self) -> Rates:
         return [copied(group["lr"]) for group in self.optimizer.param_groups]
 
     def _set_rates(self, rates: Iterable[Any]) -> None:
@@ -137,7 +139,7 @@ class LRScheduler:
                 ops.assign(detach(group["lr"]), copied(rate) if isinstance(rate, Array) else float(rate))
             else:
                 group["lr"] = copied(rate)
-        self._last_lr = self._rates()
+        self._last_lr = self._rates_of_groups()
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of every attribute but the optimiser."""
@@ -146,7 +148,7 @@ class LRScheduler:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Copy in a `state_dict`. The current rates are part of the optimiser's state, so load that too."""
         self._check_state(state_dict)
-        self._load(copied(dict(state_dict)))
+        self._adopt_state(copied(dict(state_dict)))
         if self.optimizer._displaced is not None:
             displaced, self.optimizer._displaced = self.optimizer._displaced, None
             for group, settings in zip(self.optimizer.param_groups, displaced, strict=False):
@@ -161,5 +163,5 @@ class LRScheduler:
             saved, count = len(state["_last_lr"]), len(self.optimizer.param_groups)
             raise error(ValueError, f"the state is for {saved} parameter groups, and the optimiser has {count}")
 
-    def _load(self, state: dict[str, Any]) -> None:
+    def _adopt_state(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

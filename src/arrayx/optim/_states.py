@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._array import Array
+from arrayx._conversion import asarray
 from arrayx._levels import copy_of, detach
 
 if TYPE_CHECKING:
@@ -19,8 +20,9 @@ def _slot(key: Any) -> Hashable:
     return id(key) if isinstance(key, Array) else (key,)
 
 
+# Pickles of optimisers name this class in this module, so both names must stay.
 class StateByParameter(MutableMapping[Any, Any]):
-    """A `defaultdict(dict)` that finds arrays, which are unhashable, by identity. Other keys work as usual."""
+    """A `defaultdict(dict)` that finds arrays, which need not be hashable, by identity. Other keys work as usual."""
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, tuple[Any, Any]] = {}  # holding each key stops its id from being reused
@@ -83,6 +85,15 @@ def copied(value: Any, copy_array: Callable[[Array], Array] = copy_of) -> Any:
     if type(value) in (list, tuple):
         return type(value)(copied(item, copy_array) for item in value)
     return value
+
+
+def imported(value: Any) -> Any:
+    """Return a saved state with other libraries' arrays as ours, over the same memory."""
+    if isinstance(value, Mapping):
+        return {key: imported(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(imported, value))
+    return asarray(value, device="cpu") if hasattr(value, "__dlpack__") and not isinstance(value, Array) else value
 
 
 def copy_for(parameter: Array, x: Array) -> Array:

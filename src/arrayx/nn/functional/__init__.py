@@ -147,3 +147,8 @@ __all__ = [
     "tanhshrink",
     "threshold",
 ]
+
+# A pickled layer may hold one of these as its activation. It then names this module, and not a private one.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+del _name

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from arrayx import linalg, ops
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
 
 def _gradients(parameters: Array | Iterable[Array]) -> list[Array]:
-    gradients = (parameter.grad for parameter in ([parameters] if is_array(parameters) else parameters))
+    gradients = [parameter.grad for parameter in ([parameters] if is_array(parameters) else parameters)]
+    if not gradients and isinstance(parameters, Iterator):
+        warnings.warn("there are no parameters to clip; was their iterator already used?", stacklevel=3)
     return [g if g._tracker is None else detach(g) for g in gradients if g is not None]
 
 

@@ -8,8 +8,9 @@ from arrayx import _dtypes, ops
 from arrayx._axes import along
 from arrayx._conversion import adapt, asarray, is_array
 from arrayx._errors import error, shown
-from arrayx.devices import CPU, META, Device
+from arrayx.devices import CPU, META
 from arrayx.nn._packing import places, staircase
+from arrayx.nn._targets import device_and_dtype
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -53,13 +54,9 @@ class PackedSequence(_Fields):
 
     def to(self, device: Any = None, dtype: DTypeLike | None = None, non_blocking: bool = False) -> Self:
         """Return the sequences on a device, with a dtype, both, or with those of an array."""
-        if is_array(device):
-            device, dtype = device.device, device.dtype
-        elif not isinstance(device, str | Device | None) or device in [each.name for each in _dtypes.ALL]:
-            device, dtype = None, device
-        place = None if device is None else Device(device)
+        place, wanted = device_and_dtype(device, dtype)
         indices = (None if x is None else adapt(x, None, place, None) for x in self[2:])
-        return type(self)(asarray(self.data, dtype=dtype, device=place), self.batch_sizes, *indices)
+        return type(self)(asarray(self.data, dtype=wanted, device=place), self.batch_sizes, *indices)
 
     def cpu(self) -> Self:
         """The same as `to("cpu")`."""
