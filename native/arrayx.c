@@ -408,8 +408,7 @@ ax_array *arrayx_convolve_weights(const ax_array *x, const ax_array *g, const ax
 
 ax_results arrayx_max_pool(const ax_array *x, const ax_ints *size, const ax_ints *window, const ax_ints *stride,
                            const ax_ints *padding, const ax_ints *dilation) {
-    return GIVEN(size) ? ax_pool(AX_MAX_POOL, x, (ax_windows){size, window, stride, padding, window ? dilation : NULL})
-                       : AX_FAILED;
+    return GIVEN(size) ? ax_pool(AX_MAX_POOL, x, (ax_windows){size, window, stride, padding, dilation}) : AX_FAILED;
 }
 
 ax_array *arrayx_unpool(const ax_array *x, const ax_array *places, const ax_ints *size) {

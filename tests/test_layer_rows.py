@@ -108,6 +108,37 @@ def test_activations_have_their_limits(name, dtype):
     assert xp.isnan(function(xp.asarray(math.nan, dtype=dtype)))
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        *(ops.silu, ops.gelu, ops.gelu_tanh, ops.sigmoid),
+        lambda x: ops.softmax(x, 1, False),
+        lambda x: ops.softmax(x, 1, True),
+        lambda x: ops.cross_entropy(x, xp.zeros(2, dtype=xp.int64), -1),
+        lambda x: ops.layer_norm(x, 1, 0, 0.0, True),
+    ],
+)
+def test_an_unused_line_has_no_gradient_whatever_it_holds(layer):
+    x, gradient = xp.asarray([[0, 1, 3], [math.nan, -math.inf, 0]]), xp.grad(lambda x: xp.sum(layer(x)[0] ** 2))
+    for g in (gradient(x), xp.vmap(gradient)(x[None])[0]):
+        assert xp.all(xp.isfinite(g[0])) and g[1].tolist() == [0, 0, 0]
+
+
+def test_the_gradient_of_a_mask_is_computed_in_single_precision():
+    x, mask = xp.asarray(normal(3, 64) / 9 + 40).astype(xp.float16), xp.asarray(normal(3, 3)).astype(xp.float16)
+
+    def total(mask):
+        return ops.attention(x, x, x - 40, mask, 0.01, False)[0, 0]
+
+    np.testing.assert_allclose(xp.grad(total)(mask), xp.jacfwd(total)(mask), atol=1e-4)
+
+
+def test_large_windows_do_not_drift():
+    np.testing.assert_allclose(
+        ops.sum_pool(xp.full((1, 1, 1024, 1024), 0.1, dtype=xp.float32), (1, 1)), 2**20 / 10, 2e-6
+    )
+
+
 def test_max_pool_takes_the_first_of_equals_and_any_nan():
     x = xp.asarray([[[1, 1, 0, math.nan, -math.inf, -math.inf]]])
     values, places = ops.max_pool(x, 3, 2, 2, 0, 1)

@@ -228,6 +228,7 @@ for op in (
     lambda: xp.linalg.eigvalsh(xp.broadcast_to(x, (2**22, 90, 90))),
     lambda: xp.nn.functional.conv1d(xp.ones((1, 2**22)), xp.ones((1, 1, 2**17))),
     lambda: xp.nn.functional.scaled_dot_product_attention(*[xp.broadcast_to(x[0, :4], (2**20, 4))] * 3),
+    lambda: xp.nn.functional.conv_transpose1d(xp.ones((1, 1)), xp.ones((1, 1, 10**6)), stride=10**6),
 ):
     threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
     try:
@@ -236,7 +237,7 @@ for op in (
         print("stopped")
 print(xp.memory_stats()["live_bytes"] == live, results() == want)
 """
-    assert python("-c", code).split() == ["stopped"] * 7 + ["True"] * 2
+    assert python("-c", code).split() == ["stopped"] * 8 + ["True"] * 2
 
 
 def test_an_interrupt_at_any_moment_leaves_the_library_usable(python):

@@ -6,6 +6,7 @@ generated = custom_target(
   depend_files: files(
     root / 'native/arrayx.h',
     root / 'src/arrayx/_table/elementwise.py',
+    root / 'src/arrayx/_table/layers.py',
     root / 'src/arrayx/_table/rows.py',
     root / 'src/arrayx/_table/special.py',
     root / 'tools/codegen/loops.py',

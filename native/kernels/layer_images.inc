@@ -27,6 +27,8 @@ static void FN(scale_channels)(int64_t rows, int64_t n, void *out, const void *x
 
 /* Of equal elements the first is the maximum, and of NaNs the last. */
 AX_INLINE void FN(pool)(const ax_pooling *pooling, int64_t first, int64_t count, bool maximum) {
+    typedef double doubles __attribute__((vector_size(LANES * sizeof(double))));
+    enum { PIECE = 64 }; /* of a long sum, whose pieces are gathered in double precision */
     const ax_pooling pool = *pooling;
     const ax_lattice *lattice = &pool.lattice;
     const int64_t n = pool.channels, width = lattice->axes[2].length, area = lattice->axes[1].length * width;
@@ -39,6 +41,8 @@ AX_INLINE void FN(pool)(const ax_pooling *pooling, int64_t first, int64_t count,
         EACH_VECTOR(n, {
             V result = SPLAT(maximum ? -INFINITY : 0);
             INTEGERS places = (INTEGERS){0} + (INTEGER)corner;
+            doubles total = {0};
+            int64_t terms = 0;
             for (int64_t a = 0; a < deep.count; a++)
                 for (int64_t b = 0; b < high.count; b++)
                     for (int64_t c = 0, at = corner + a * steps[0] + b * steps[1]; c < wide.count;
@@ -49,8 +53,11 @@ AX_INLINE void FN(pool)(const ax_pooling *pooling, int64_t first, int64_t count,
                             result = (V)CHOOSE(wins, next, result);
                         else
                             result += next;
+                        if (!maximum && ++terms % PIECE == 0)
+                            total += __builtin_convertvector(result, doubles), result = (V){0};
                         places = CHOOSE(wins, (INTEGERS){0} + (INTEGER)at, places);
                     }
+            if (terms >= PIECE) result += __builtin_convertvector(total, V);
             PUT((T *)pool.out + row, result);
             if (maximum) PUT((T *)pool.places + row, places);
         });

@@ -39,8 +39,8 @@ static void FN(softmax)(int64_t rows, int64_t n, void *out, const void *in, ax_s
     }
 }
 
-/* An element with no probability passes on nothing, even if its cotangent is not finite. */
-AX_INLINE V FN(weighed)(V g, V y) { return (V)((INTEGERS)(g * y) & (y != 0)); }
+/* A product in which zero times anything is zero. */
+AX_INLINE V FN(weighed)(V g, V y) { return (V)((INTEGERS)(g * y) & (g != 0) & (y != 0)); }
 
 static void FN(softmax_backward)(int64_t rows, int64_t n, void *result, const void *cotangent, const void *output,
                                  bool log, double scale) {
@@ -49,7 +49,7 @@ static void FN(softmax_backward)(int64_t rows, int64_t n, void *result, const vo
         if (log) {
             T sum = SUM_OVER(n, GET(g));
             APPLY(exp, n, out, y);
-            EACH_VECTOR(n, PUT(out, GET(g) - GET(out) * sum));
+            EACH_VECTOR(n, PUT(out, GET(g) - FN(weighed)(SPLAT(sum), GET(out))));
         } else {
             T mean = SUM_OVER(n, FN(weighed)(GET(g), GET(y)));
             EACH_VECTOR(n, PUT(out, FN(weighed)((GET(g) - mean) * (T)scale, GET(y))));
@@ -95,6 +95,10 @@ static void FN(normalize_backward)(const ax_line_norm *norm) {
         FN(scaling) s = FN(scaling_of)(norm, x);
         T mean = norm->centred ? SUM_OVER(n, GET(g) * GET(weight)) / n : 0;
         T along = SUM_OVER(n, GET(g) * GET(weight) * NORMALIZED) / n;
+        if (along != along && SUM_OVER(n, (V)((INTEGERS)SPLAT(1) & (GET(g) != 0))) == 0) { /* an unused line */
+            memset(out, 0, n * sizeof(T));
+            continue;
+        }
         EACH_VECTOR(n, V change = GET(g), unit = NORMALIZED; PUT(weight_sum, FMA(change, unit, GET(weight_sum)));
                     PUT(bias_sum, change + GET(bias_sum));
                     PUT(out, (change * GET(weight) - mean - unit * along) * s.slope));

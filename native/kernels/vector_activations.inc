@@ -10,6 +10,8 @@
 #define WITHIN(x) MAX(-1000, MIN(1000, x))
 #endif
 
+AX_INLINE V FN(chain_product)(V a, V b) { return IF(EQUAL(a, 0) | EQUAL(b, 0), 0, a * b); }
+
 /* sigmoid(x), and its derivative. */
 AX_INLINE PAIR FN(logistic)(V x) {
     V small = FN(vec_exp)(-ABS(x)), large = 1 / (1 + small), rest = small * large;
@@ -25,7 +27,7 @@ AX_INLINE V FN(vec_silu)(V x) { return MAX(-1000, x) * FN(vec_sigmoid)(x); }
 COVERS_PAIRS(silu_backward)
 AX_INLINE V FN(vec_silu_backward)(V g, V x) {
     PAIR gate = FN(logistic)(x);
-    return g * FMA(WITHIN(x), gate.low, gate.high);
+    return FN(chain_product)(g, FMA(WITHIN(x), gate.low, gate.high));
 }
 
 AX_INLINE V FN(normal_below)(V x) {
@@ -40,7 +42,7 @@ AX_INLINE V FN(vec_gelu)(V x) { return MAX(-1000, x) * FN(normal_below)(x); }
 COVERS_PAIRS(gelu_backward)
 AX_INLINE V FN(vec_gelu_backward)(V g, V x) {
     V near = WITHIN(x);
-    return g * FMA(near * (T)AX_NORMAL_PEAK, FN(vec_exp)(near * near * (T)-0.5), FN(normal_below)(x));
+    return FN(chain_product)(g, FMA(near * (T)AX_NORMAL_PEAK, FN(vec_exp)(near * near * (T)-0.5), FN(normal_below)(x)));
 }
 
 AX_INLINE PAIR FN(cubic_gate)(V x) { return FN(logistic)(x * FMA(x * x, (T)AX_GELU_CUBIC, (T)AX_GELU_LINEAR)); }
@@ -52,5 +54,6 @@ COVERS_PAIRS(gelu_tanh_backward)
 AX_INLINE V FN(vec_gelu_tanh_backward)(V g, V x) {
     V near = WITHIN(x);
     PAIR gate = FN(cubic_gate)(near);
-    return g * FMA(near * FMA(near * near, (T)(3 * AX_GELU_CUBIC), (T)AX_GELU_LINEAR), gate.low, gate.high);
+    return FN(chain_product)(
+        g, FMA(near * FMA(near * near, (T)(3 * AX_GELU_CUBIC), (T)AX_GELU_LINEAR), gate.low, gate.high));
 }

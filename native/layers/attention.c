@@ -68,7 +68,7 @@ static void attend(const job *j, int64_t head, int64_t first, char *scratch) {
 static bool attend_items(void *context, int64_t begin, int64_t end) {
     const job *j = context;
     int64_t each = j->arrays[CHANGE] ? j->blocks : 1;
-    AX_SCRATCH char *scratch = ax_alloc(2 * j->block * j->keys * j->precision.size);
+    AX_SCRATCH char *scratch = ax_alloc((j->arrays[CHANGE] ? 2 : 1) * j->block * j->keys * j->precision.size);
     for (int64_t block = begin * each; scratch && block < end * each; block++) {
         int64_t head = block / j->blocks, first = block % j->blocks * j->block;
         for (int which = TO_KEY; j->arrays[CHANGE] && !first && which <= TO_VALUE; which++) {

@@ -149,6 +149,8 @@ static bool run_transposed(job *j, const ax_geometry *g) {
     const weight_strides whole = j->weights;
     int64_t phases[AX_SPACE], count = 1;
     for (int d = 0; d < AX_SPACE; d++) count *= phases[d] = ax_min(g->stride[d], g->size[d]);
+    ax_announce_work((double)count * AX_COST_SCALAR * (ENOUGH_ITEMS + g->window[0] + g->window[1] + g->window[2]) +
+                     (double)j->out->size * j->precision.size * (1 + j->channels));
     for (int64_t number = 0; number < count; number++) {
         ax_sampling written[AX_SPACE];
         int64_t shift = 0, pitch = j->out->shape[1] * j->precision.size;

@@ -12,22 +12,24 @@ static bool pool_points(void *context, int64_t begin, int64_t end) {
     return true;
 }
 
-/* The positions, of so many, that window `i` of `count` covers. */
+/* The positions, of so many, that window `i` of `count` covers. Without dilation, their ends never fall as `i` rises.
+ */
 static ax_span span_of(const ax_geometry *g, int d, bool is_adaptive, int64_t length, int64_t count, int64_t i) {
     if (is_adaptive) return (ax_span){i * length / count, ax_ceil_div((i + 1) * length, count) - i * length / count};
     int64_t start = i * g->stride[d] - g->padding[d], step = g->dilation[d];
     int64_t from = ax_ceil_div(ax_max(-start, 0), step);
     int64_t to = ax_min(g->window[d], ax_ceil_div(ax_max(length - start, 0), step));
-    return to > from ? (ax_span){start + from * step, to - from} : (ax_span){0};
+    return to > from ? (ax_span){start + from * step, to - from} : (ax_span){start < 0 ? 0 : length, 0};
 }
 
 /* The windows that cover a position follow one another, so the transpose of a sum is a sum over spans too. */
 static void transpose_spans(const ax_geometry *g, int d, bool is_adaptive, ax_span *spans) {
-    memset(spans, 0, g->size[d] * sizeof *spans);
-    for (int64_t i = 0; i < g->lengths[d]; i++) {
-        ax_span span = span_of(g, d, is_adaptive, g->size[d], g->lengths[d], i);
-        for (ax_span *covered = spans + span.start; covered < spans + span.start + span.count; covered++)
-            if (!covered->count++) covered->start = i;
+    for (int64_t at = 0, from = 0, to = 0; at < g->size[d]; at++) {
+        for (ax_span span; to < g->lengths[d]; to++)
+            if ((span = span_of(g, d, is_adaptive, g->size[d], g->lengths[d], to)).start > at) break;
+        for (ax_span span; from < to; from++)
+            if (span = span_of(g, d, is_adaptive, g->size[d], g->lengths[d], from), span.start + span.count > at) break;
+        spans[at] = (ax_span){from, to - from};
     }
 }
 
@@ -60,6 +62,10 @@ ax_results ax_pool(ax_pool_kind kind, const ax_array *x, ax_windows windows) {
     ax_precision precision;
     ax_geometry g;
     if (!AX_PRECISION_OF(&precision, x) || !ax_read_geometry(&g, x, windows)) return AX_FAILED;
+    if (!windows.window && (windows.stride || windows.padding || windows.dilation)) {
+        ax_set_error(AX_VALUE_ERROR, "a stride, padding or dilation needs a window");
+        return AX_FAILED;
+    }
     if (kind == AX_MAX_POOL && (double)g.lengths[0] * g.lengths[1] * g.lengths[2] > INT32_MAX) {
         ax_set_error(AX_VALUE_ERROR, "an image of shape %s has over 2**31 - 1 positions", AX_SHAPE(x));
         return AX_FAILED;
@@ -70,7 +76,9 @@ ax_results ax_pool(ax_pool_kind kind, const ax_array *x, ax_windows windows) {
     if (!out ||
         (kind == AX_MAX_POOL && !(places = ax_new_images(x, x->shape[1], windows.size, place_dtype(&precision)))))
         return AX_FAILED;
-    if (ax_has_work(out)) {
+    if (!x->size && !places) {
+        ax_fill(out, ax_real_scalar(0));
+    } else if (ax_has_work(out)) {
         pool_job j = {{.channels = x->shape[1], ax_data(out), places ? ax_data(places) : NULL},
                       places ? precision.kernels->max_pool : precision.kernels->sum_pool};
         if (!run_pool(kind, &j, &g, !windows.window, images, out->size / x->shape[1])) return AX_FAILED;

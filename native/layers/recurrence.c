@@ -36,8 +36,7 @@ static ax_plane rows_at(track t, int64_t step, int64_t first) {
     return (ax_plane){ax_data(x) + row * pitch, pitch, ax_itemsize(x->dtype)};
 }
 
-static bool run_sequences(void *context, int64_t begin, int64_t end) {
-    const job *j = context;
+static bool run_block(const job *j, int64_t begin, int64_t end) {
     for (int64_t turn = 0; turn < j->steps; turn++) {
         ax_plane planes[AX_MOST_TRACKS];
         int count = 0;
@@ -57,12 +56,20 @@ static bool run_sequences(void *context, int64_t begin, int64_t end) {
     return true;
 }
 
+/* A block's step is short enough to wait for, and its states stay in the cache. */
+static bool run_sequences(void *context, int64_t begin, int64_t end) {
+    enum { BLOCK = 96 };
+    for (; begin < end; begin += BLOCK)
+        if (!run_block(context, begin, ax_min(begin + BLOCK, end))) return false;
+    return true;
+}
+
 static bool begin(job *j, const ax_array *sequences, const ax_array *weight, int gates) {
     if (!ax_require_axes(sequences, "the sequences", 3, 3) || !ax_require_axes(weight, "the weight", 2, 2))
         return false;
     j->steps = sequences->shape[0], j->batch = sequences->shape[1], j->width = weight->shape[1];
     j->device = weight->device;
-    return ax_check_shape(2, (int64_t[]){4, j->width}, AX_F64) &&
+    return ax_check_shape(3, (int64_t[]){8, j->width, j->width}, AX_F64) &&
            ax_require_shape(weight, "the weight", 2, (int64_t[]){gates * j->width, j->width});
 }
 

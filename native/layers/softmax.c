@@ -74,12 +74,13 @@ static bool loss_backward_lines(void *context, int64_t begin, int64_t end) {
                                     AX_PROBABILITIES, job->g + begin * size);
     for (; begin < end; begin++) {
         char *line = job->out + begin * pitch;
-        if (job->targets[begin] == job->ignored) {
+        double change = ax_read_real(dtype, job->g + begin * size);
+        if (job->targets[begin] == job->ignored || change == 0) {
             memset(line, 0, pitch);
             continue;
         }
         char *target = line + job->targets[begin] * size;
-        ax_write_real(dtype, target, ax_read_real(dtype, target) - ax_read_real(dtype, job->g + begin * size));
+        ax_write_real(dtype, target, ax_read_real(dtype, target) - change);
     }
     return true;
 }
@@ -100,8 +101,9 @@ ax_array *ax_cross_entropy(const ax_array *g, const ax_array *x, const ax_array 
         in && classes && (changes || !g) ? ax_new(g ? x->ndim : ndim, x->shape, dtype, x->device) : NULL;
     if (out && ax_has_work(classes)) {
         job.targets = (const int64_t *)ax_data(classes);
+        bool can_ignore = ignored >= 0 || ax_is_signed(targets->dtype);
         for (int64_t i = 0; i < classes->size; i++)
-            if ((uint64_t)job.targets[i] >= (uint64_t)job.n && job.targets[i] != ignored)
+            if ((uint64_t)job.targets[i] >= (uint64_t)job.n && !(can_ignore && job.targets[i] == ignored))
                 return ax_null(AX_INDEX_ERROR, "target %" PRId64 " is out of bounds for %" PRId64 " classes",
                                job.targets[i], job.n);
         job.out = ax_data(out), job.x = ax_data(in), job.g = g ? ax_data(changes) : NULL;

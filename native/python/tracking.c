@@ -86,10 +86,11 @@ PY_FUNCTION(exchange) {
     if (!y || !py_hand_over_saved(x) || !py_hand_over_saved(y)) return NULL;
     ax_array *a = x->array, *b = y->array;
     if (a->ndim != b->ndim)
-        ax_set_error(AX_VALUE_ERROR, "shapes %s and %s differ in their number of axes", AX_SHAPE(a), AX_SHAPE(b));
-    else if (x->users || y->users)
-        ax_set_error(AX_RUNTIME_ERROR, "another thread is computing with the array");
-    if (a->ndim != b->ndim || x->users || y->users) return py_raise();
+        return (void)py_fail(AX_VALUE_ERROR, "shapes %s and %s differ in their number of axes", AX_SHAPE(a),
+                             AX_SHAPE(b)),
+               NULL;
+    if (x->users || y->users)
+        return (void)py_fail(AX_RUNTIME_ERROR, "another thread is computing with the array"), NULL;
     for (int i = 0; i < a->ndim; i++) {
         EXCHANGE(a->shape[i], b->shape[i]);
         EXCHANGE(a->strides[i], b->strides[i]);

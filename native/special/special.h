@@ -14,6 +14,7 @@ double ax_rel_entr(double x, double y);
 #define AX_NORMAL_PEAK 0.3989422804014327
 #define AX_GELU_LINEAR (4 * AX_NORMAL_PEAK)
 #define AX_GELU_CUBIC (0.044715 * AX_GELU_LINEAR)
+static inline double ax_chain_product(double a, double b) { return a == 0 || b == 0 ? 0 : a * b; }
 double ax_silu(double x);
 double ax_gelu(double x);
 double ax_gelu_tanh(double x);

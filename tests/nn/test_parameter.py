@@ -41,6 +41,14 @@ def test_assigning_data_keeps_the_parameter_and_its_graphs():
     assert p.requires_grad and p.tolist() == [1] * 3
 
 
+def test_a_gradient_follows_a_parameter_that_changed_its_dtype():
+    layer = nn.Linear(2, 1)
+    loss = xp.sum(layer(xp.ones(2, dtype=xp.float32)))
+    layer.double()
+    loss.backward()
+    assert (layer.weight.grad.dtype, layer.weight.grad.tolist()) == (xp.float64, [[1, 1]])
+
+
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda p: pickle.loads(pickle.dumps(p))])
 @pytest.mark.parametrize("requires_grad", [False, True])
 def test_a_copy_is_a_parameter_of_its_own(duplicate, requires_grad):

@@ -41,7 +41,7 @@ def _softmax(x: Array, axis: int, log: bool) -> Array:
 
 def _softmax_backward(g: Array, y: Array, axis: int, log: bool) -> Array:
     if log:
-        return g - ops.exp(y) * ops.sum(g, axis=axis, keepdims=True)
+        return g - ops.chain_multiply(ops.exp(y), ops.sum(g, axis=axis, keepdims=True))
     return ops.chain_multiply(y, g - ops.sum(ops.chain_multiply(g, y), axis=axis, keepdims=True))
 
 
@@ -61,7 +61,7 @@ def _cross_entropy_backward(g: Array, x: Array, targets: Array, ignored: int) ->
     counts, classes = _classes(x, targets, ignored)
     every = ops.arange(x.shape[-1], device=x.device)
     excess = ops.softmax(x, -1, False) - (every == ops.gather(every, (classes,), 0))
-    return ops.where(counts, excess * g[..., None], 0)
+    return ops.where(counts, ops.chain_multiply(excess, g[..., None]), 0)
 
 
 def _standardised(x: Array, axes: tuple[int, ...], eps: float, centred: bool) -> tuple[Array, Array, Any, Array]:
@@ -80,8 +80,9 @@ def _norm_backward(
     unit, scale, *_ = _standardised(x, axes, eps, centred)
     change = g * weight
     level = ops.mean(change, axis=axes, keepdims=True) if centred else 0
-    to_x = (change - level - unit * ops.mean(change * unit, axis=axes, keepdims=True)) * scale
-    return to_x, fit_cotangent(g * unit, shape, g.dtype), fit_cotangent(g, shape, g.dtype)
+    times = ops.chain_multiply
+    to_x = times(change - level - times(unit, ops.mean(times(change, unit), axis=axes, keepdims=True)), scale)
+    return to_x, fit_cotangent(times(g, unit), shape, g.dtype), fit_cotangent(g, shape, g.dtype)
 
 
 def grouping(shape: tuple[int, ...], groups: int) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._dtypes import computed_as
 from arrayx._rules import compositions, recurrences
 from arrayx._rules.linear import Scatter, as_rows, linear_rule
 from arrayx._rules.rule import RESULT, Derivative, Form, as_dtype_of, conj, form_of, total, zeros_for
@@ -20,10 +21,7 @@ if TYPE_CHECKING:
 
 
 def _fused(name: str, needs: dict[int, tuple[int, ...]], transpose: Callable[..., Sequence[Any]]) -> Derivative:
-    def forward(*_: Any) -> Any:
-        raise AssertionError(f"forward mode runs the composition of {name}")
-
-    return Derivative(name, needs, forward, transpose)
+    return Derivative(name, needs, lambda *_: NotImplemented, transpose)
 
 
 def _linear(g: Array, wanted: Sequence[object], y: Form, x: Array, weight: Array, bias: Any) -> _Parts:
@@ -57,7 +55,9 @@ def _attention(
     parts = ops.attention_backward(g, query, key, value, *options)
     if not wanted[3]:
         return parts
-    weights = compositions.attention_weights(as_dtype_of(query, g.dtype), key, *options)
+    dtype = computed_as(g.dtype)
+    g, query, key, value, mask = (as_dtype_of(x, dtype) for x in (g, query, key, value, options[0]))
+    weights = compositions.attention_weights(query, key, mask, *options[1:])
     return *parts, compositions.score_cotangents(g, weights, value)
 
 
@@ -93,7 +93,7 @@ def _gru(g: _Parts, wanted: Sequence[object], y: Any, inputs: Form, hidden: Arra
     return to_inputs, to_hidden, *_linear(changes, (None, *wanted[2:]), form_of(changes), before, weight, bias)[1:]
 
 
-def _by_channel(bias: Array | None, y: Array) -> Array | None:
+def _over_space(bias: Array | None, y: Array) -> Array | None:
     return None if bias is None else ops.reshape(bias, (len(bias), *[1] * (y.ndim - 2)))
 
 
@@ -105,7 +105,7 @@ def _convolution(name: str, other: str) -> Derivative:
         return total(
             None if t_x is None else row(t_x, weight, 0, *options),
             None if t_weight is None else row(x, t_weight, 0, *options),
-            _by_channel(t_bias, y),
+            _over_space(t_bias, y),
         )
 
     def transpose(g: Array, wanted: Sequence[object], y: Form, x: Array, weight: Array, *options: Any) -> _Parts:

@@ -28,7 +28,7 @@ def _gated(name: str, curvature: str, doc: str) -> tuple[Row, Row]:
         elementwise(
             f"{backward}(g, x)",
             REAL_FLOATING,
-            f"g * ax_{name}_slope(x)",
+            f"ax_chain_product(g, ax_{name}_slope(x))",
             f"{backward}(t, x); chain_multiply(g, {curvature})",
             f"Return `g` times the derivative of `{name}`.",
             vectorised=True,
@@ -46,7 +46,8 @@ ROWS = (
     elementwise("leaky_relu(x, slope)", REAL_FLOATING, "x > 0 ? x : x * slope",
                 "leaky_relu_backward(t, x, slope); minimum(x, 0)",
                 "Return `x` where it is positive, and `x * slope` elsewhere."),
-    elementwise("leaky_relu_backward(g, x, slope)", REAL_FLOATING, "x > 0 ? g : g * slope",
+    elementwise("leaky_relu_backward(g, x, slope)", REAL_FLOATING,
+                "x > 0 ? g : (g == 0) | (slope == 0) ? 0 : g * slope",
                 "leaky_relu_backward(t, x, slope); 0; where(x > 0, 0, g)",
                 "Return `g` times the derivative of `leaky_relu`."),
     elementwise("sigmoid(x)", REAL_FLOATING, "ax_expit(x)", "chain_multiply_scaled(t, y, 1 - y)",

@@ -9,7 +9,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from arrayx import ops
-from arrayx._conversion import is_array
+from arrayx._conversion import adapt, is_array
 from arrayx._errors import error
 from arrayx._ffi import Scope, make_root, separate, set_tracker
 from arrayx._layouts import frame_of, locate, structure
@@ -183,7 +183,9 @@ def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: b
         )
         with _accumulating:
             for leaf, g in found.items():
-                if (x := leaf.owner()) is not None and leaf_of(x) is leaf:
+                if (x := leaf.owner()) is not None and (now := leaf_of(x)) is not None:
+                    if now is not leaf:  # a parameter was given new contents after the forward pass
+                        g = adapt(g, x.dtype, x.device, None)
                     x.grad = g if x.grad is None else x.grad + g
 
 
@@ -198,6 +200,8 @@ def deep_copy(x: Array) -> Array:
 
 class RemovableHandle:
     """Undoes `register_hook`, by `remove()` or at the end of a `with` block."""
+
+    # Pickles of modules that keep a handle name this class, so it stays here in every release.
 
     def __init__(self, hooks: Hooks, hook: Callable[[Array], Array | None]) -> None:
         self._hooks, self._key = hooks, object()

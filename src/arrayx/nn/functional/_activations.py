@@ -29,7 +29,8 @@ def written(input: Array, result: Array) -> Array:
     """Store the result of a function that was called with `inplace`."""
     if result.dtype.kind != input.dtype.kind:
         raise error(TypeError, f"inplace=True cannot store the {result.dtype} result in an array of {input.dtype}")
-    if _is_alone_on_the_tape(input) and TAPE.owns(result) and result._is_root and result.dtype is input.dtype:
+    is_alike = result.dtype is input.dtype and result._strides == input._strides
+    if _is_alone_on_the_tape(input) and TAPE.owns(result) and result._is_root and is_alike:
         exchange(input, result)  # no one can tell it from a write, which would leave the tape holding two copies
     else:
         ops.assign(input, result)
