@@ -74,7 +74,8 @@ def test_signatures_are_the_standards(ours, strict):
 def test_all_lists_what_is_public():
     modules = {name for name, value in vars(xp).items() if inspect.ismodule(value)}
     public = {name for name in vars(xp) if not name.startswith("_")}
-    assert public - modules - {"TYPE_CHECKING"} <= set(xp.__all__) <= set(vars(xp))
+    assert public - modules - {"TYPE_CHECKING"} <= set(xp.__all__)
+    assert all(hasattr(xp, name) for name in xp.__all__)
 
 
 def test_every_row_states_its_derivative_rule():

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from cffi import FFI
-from codegen import loops
+from codegen import calls, loops
 from codegen.table import ROOT
 
 
@@ -18,6 +18,7 @@ def main(folder: Path) -> None:
     }
     for name, lines in headers.items():
         (folder / f"elementwise_{name}.h").write_text("\n".join(lines) + "\n")
+    (folder / "row_calls.h").write_text("\n".join(calls.switch()) + "\n")
     interface = re.sub(r"^#.*$", "", (ROOT / "native" / "arrayx.h").read_text(), flags=re.MULTILINE)
     ffi = FFI()
     ffi.cdef("\n".join([interface, *loops.entries(), "void *bridge(void);"]))

@@ -26,7 +26,7 @@ typedef struct {
     const ax_array *arrays[AX_WALK_OPERANDS];
     ax_constant constants[AX_WALK_OPERANDS - 1];
     ax_ints shape;
-    ax_dtype dtype; /* of the result */
+    ax_dtype dtype, common; /* of the result, and of the operands once they are promoted */
     int device;
 } call;
 
@@ -133,6 +133,7 @@ static bool plan(call *c, ax_op op, const ax_operand *const *operands) {
     ax_dtype looped = ax_kernels.elementwise[op][dtype] ? dtype : ax_computed_as(dtype);
     if (!ax_kernels.elementwise[op][looped])
         return ax_fail(AX_TYPE_ERROR, "%s is not defined for dtype %s", r->name, ax_dtype_name(dtype));
+    c->common = dtype;
     c->dtype = r->result == RESULT_bool ? AX_BOOL : r->result == RESULT_real ? ax_real_of(dtype) : dtype;
     c->mapping = (ax_mapping){ax_kernels.elementwise[op][looped],
                               r->inputs,
@@ -210,9 +211,26 @@ static bool stays_in_kind(ax_dtype from, ax_dtype to) {
     return ax_kind_of(from) <= ax_kind_of(to) && !(ax_is_signed(from) && ax_is_unsigned(to));
 }
 
-bool ax_update(const ax_array *x, const char *name, const ax_operand *value) {
+static ax_op op_named(const char *name) {
     ax_op op = 0;
     while (op < AX_OP_COUNT && strcmp(rows[op].name, name) != 0) op++;
+    return op;
+}
+
+bool ax_plan_loop(const char *name, int count, const ax_operand *const *operands, ax_mapping *mapping, ax_dtype *dtype,
+                  ax_dtype *common) {
+    ax_op op = op_named(name);
+    call c;
+    ax_array *compared = NULL;
+    if (op == AX_OP_COUNT || rows[op].inputs != count) return false;
+    if (is_comparison(op) && compare_beyond_range(op, operands, &compared)) return ax_release(compared), false;
+    if (!plan(&c, op, operands) || (op == AX_OP_pow && operands[1]->array && !ax_is_floating(c.dtype))) return false;
+    *mapping = c.mapping, *dtype = c.dtype, *common = c.common;
+    return true;
+}
+
+bool ax_update(const ax_array *x, const char *name, const ax_operand *value) {
+    ax_op op = op_named(name);
     if (op == AX_OP_COUNT || rows[op].inputs != 2)
         return ax_fail(AX_VALUE_ERROR, "'%s' is not an elementwise op of two operands", name);
     call c;

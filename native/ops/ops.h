@@ -9,6 +9,11 @@
 ax_array *ax_elementwise(ax_op op, const ax_operand *const *operands);
 bool ax_update(const ax_array *x, const char *op, const ax_operand *value);
 
+/* The loop that computes a row on operands without data. Returns false if it takes more, such as a look at the values.
+ */
+bool ax_plan_loop(const char *name, int count, const ax_operand *const *operands, ax_mapping *mapping, ax_dtype *dtype,
+                  ax_dtype *common);
+
 /* creation.c */
 ax_array *ax_full(const ax_ints *shape, ax_scalar value, ax_dtype dtype, int device);
 ax_array *ax_eye(int64_t rows, int64_t cols, int64_t k, ax_dtype dtype, int device);

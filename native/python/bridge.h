@@ -37,13 +37,15 @@ typedef struct {
     bool is_root;
 } py_handle;
 
-extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type;
+extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type, py_active_type;
 
 /* The objects that the Python layer lends the bridge, each under its field's name. */
 #define PY_EACH_HOOK(X)                                                                                                \
     X(array_type)                                                                                                      \
     X(dtypes)                                                                                                          \
-    X(as_dtype) X(as_scalar) X(make_error) X(blas_path) X(dispatcher) X(operator_dispatcher) X(apply_operators)
+    X(as_dtype)                                                                                                        \
+    X(as_scalar) X(make_error) X(blas_path) X(dispatcher) X(operator_dispatcher) X(apply_operators) X(mode_backend)    \
+        X(tell_modes)
 
 #define PY_HOOK_FIELD(name) PyObject *name;
 extern struct py_hooks {
@@ -183,7 +185,21 @@ PY_FUNCTION(backend_for_write);
 PY_FUNCTION(backend_for_writes);
 PY_FUNCTION(backend_among);
 PY_FUNCTION(backend_on);
-PY_FUNCTION(count_interpreters);
+
+/* modes.c. The count spares a program without modes the look at its thread's data. */
+extern Py_ssize_t py_threads_with_modes;
+extern _Thread_local PyObject *py_modes; /* a tuple that is not empty, or NULL */
+
+static inline bool py_has_modes(void) { return py_threads_with_modes && py_modes; }
+
+bool py_tell_modes(const char *event, PyObject *array);
+
+/* compiling.c */
+PY_FUNCTION(twin);
+PY_FUNCTION(placeholder);
+PY_FUNCTION(may_overlap);
+PY_FUNCTION(plan_loop);
+PY_FUNCTION(run_program);
 
 /* temporaries.c */
 bool py_mark_temporaries(PyObject *const *args, Py_ssize_t count, bool by_operator);

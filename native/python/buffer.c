@@ -131,7 +131,8 @@ PyTypeObject py_exporter_type = {
 /* to_buffer(x): a memoryview. */
 PY_FUNCTION(to_buffer) {
     const ax_array *x;
-    if (!py_expect_arguments(count, 1) || !py_array_argument(args[0], &x, NULL)) return NULL;
+    if (!py_expect_arguments(count, 1) || !py_tell_modes("export", args[0]) || !py_array_argument(args[0], &x, NULL))
+        return NULL;
     if (!ax_require_data(x)) return py_raise();
     exporter *holder = PyObject_New(exporter, &py_exporter_type);
     if (!holder) return NULL;

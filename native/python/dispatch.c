@@ -1,15 +1,15 @@
-/* The check that starts every op. Arrays on one device go to the highest level that tracks one of them, or else
- * straight to the device's backend. All else goes to the dispatcher in Python, which converts operands, reports
- * mixed devices, protects saved values and runs interpreters. */
+/* The check that starts every op. Arrays on one device go to the highest level that tracks one of them, or else to the
+ * thread's modes, or else straight to the device's backend. All else goes to the dispatcher in Python, which converts
+ * operands, reports mixed devices and protects saved values. */
 #include "python/bridge.h"
-
-static Py_ssize_t interpreters; /* active on any thread */
 
 static inline const py_base *higher(const py_base *top, const py_base *base) {
     return !top || (base->tracker && (!top->tracker || base->rank > top->rank)) ? base : top;
 }
 
-static inline PyObject *receiver(const py_base *top) { return Py_NewRef(top->tracker ? top->level : top->backend); }
+static inline PyObject *receiver(const py_base *top) {
+    return Py_NewRef(top->tracker ? top->level : py_has_modes() ? py_hooks.mode_backend : top->backend);
+}
 
 /* Returns NULL where the dispatcher is needed. */
 static inline const py_base *find_top(PyObject *const *args, Py_ssize_t count, bool scalars) {
@@ -23,7 +23,7 @@ static inline const py_base *find_top(PyObject *const *args, Py_ssize_t count, b
             return NULL;
         }
     }
-    return interpreters ? NULL : top;
+    return top;
 }
 
 static inline PyObject *choose(PyObject *const *args, Py_ssize_t count, bool scalars, PyObject *dispatcher) {
@@ -38,7 +38,7 @@ PY_FUNCTION(backend_for_operator) { return choose(args, count, true, py_hooks.op
 static inline PyObject *choose_elementwise(PyObject *const *args, Py_ssize_t count, bool by_operator) {
     PyObject *dispatcher = by_operator && count > 1 ? py_hooks.operator_dispatcher : py_hooks.dispatcher;
     const py_base *top = find_top(args, count, true);
-    if (!top || top->tracker) return top ? receiver(top) : Py_NewRef(dispatcher);
+    if (!top || top->tracker || py_has_modes()) return top ? receiver(top) : Py_NewRef(dispatcher);
     PyObject *backend = receiver(top);
     if (!py_mark_temporaries(args, count, by_operator)) Py_CLEAR(backend);
     return backend;
@@ -86,12 +86,5 @@ PY_FUNCTION(backend_on) {
     if (!py_expect_arguments(count, 1)) return NULL;
     int device = py_to_int_or_device(args[0]);
     const py_base *base = PyErr_Occurred() ? NULL : py_device_base(device);
-    return base ? Py_NewRef(interpreters ? py_hooks.dispatcher : base->backend) : NULL;
-}
-
-/* count_interpreters(change) */
-PY_FUNCTION(count_interpreters) {
-    if (!py_expect_arguments(count, 1)) return NULL;
-    int64_t change = py_to_integer(args[0]);
-    return PyErr_Occurred() ? NULL : PyLong_FromSsize_t(interpreters += change);
+    return base ? receiver(base) : NULL;
 }

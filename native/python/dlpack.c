@@ -115,7 +115,9 @@ static void free_if_unused(PyObject *capsule) {
 /* to_capsule(x, versioned, copied). The strides of `x` are whole numbers of elements. */
 PY_FUNCTION(to_capsule) {
     const ax_array *given;
-    if (!py_expect_arguments(count, 3) || !py_array_argument(args[0], &given, NULL)) return NULL;
+    if (!py_expect_arguments(count, 3) || !py_tell_modes("export", args[0]) ||
+        !py_array_argument(args[0], &given, NULL))
+        return NULL;
     if (!ax_require_data(given)) return py_raise();
     AX_LOCAL ax_array *x = ax_alias(given);
     export *e = x ? ax_alloc_plain(sizeof *e + x->ndim * sizeof *e->strides) : NULL;

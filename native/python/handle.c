@@ -45,9 +45,11 @@ GETTER(offset) { return PyLong_FromLongLong(self->array->offset); }
 GETTER(deleted) { return PyBool_FromLong(self->deleted != NULL); }
 GETTER(is_root) { return PyBool_FromLong(self->is_root); }
 GETTER(version) { return PyLong_FromLongLong(self->base->memory ? self->base->memory->version : 0); }
-GETTER(sharers) {
+GETTER(storage) { return PyLong_FromVoidPtr(self->array->storage); }
+GETTER(sharers) { return PyLong_FromLongLong(self->array->storage ? self->array->storage->references : 0); }
+GETTER(is_foreign) {
     const ax_storage *storage = self->array->storage;
-    return PyLong_FromLongLong(storage && (!storage->release || storage->release == ax_free) ? storage->references : 0);
+    return PyBool_FromLong(storage && storage->release && storage->release != ax_free);
 }
 GETTER(read_only) { return PyBool_FromLong(self->array->read_only); }
 
@@ -66,7 +68,9 @@ static PyGetSetDef attributes[] = {
     ATTRIBUTE("_deleted", deleted, "Whether delete() was called."),
     ATTRIBUTE("_is_root", is_root, "Whether the other arrays on the base record are views of this one."),
     ATTRIBUTE("_version", version, "The number of writes to the storage since it was first wrapped or saved."),
-    ATTRIBUTE("_sharers", sharers, "How many descriptors hold the storage, or 0 if the core did not allocate it."),
+    ATTRIBUTE("_storage", storage, "A number that identifies the storage while it lives."),
+    ATTRIBUTE("_sharers", sharers, "How many descriptors hold the storage."),
+    ATTRIBUTE("_is_foreign", is_foreign, "Whether something other than the core allocated the bytes."),
     ATTRIBUTE("_read_only", read_only, "Whether writes are refused."),
     {0},
 };

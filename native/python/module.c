@@ -44,7 +44,11 @@ static PyMethodDef methods[] = {
     METHOD(save),
     METHOD(delete),
     METHOD(list_saved),
-    METHOD(count_interpreters),
+    METHOD(twin),
+    METHOD(placeholder),
+    METHOD(may_overlap),
+    METHOD(plan_loop),
+    METHOD(run_program),
     METHOD(key_kind),
     METHOD(from_nested),
     METHOD(to_nested),
@@ -61,7 +65,8 @@ PyObject *py_new_bridge(void) {
     py_install_host_hooks();
     PyObject *module = PyType_Ready(&py_exporter_type) < 0 ? NULL : PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &py_base_type) < 0 || PyModule_AddType(module, &py_handle_type) < 0 ||
-                   PyModule_AddType(module, &py_saved_type) < 0 || PyModule_AddType(module, &py_scope_type) < 0))
+                   PyModule_AddType(module, &py_saved_type) < 0 || PyModule_AddType(module, &py_scope_type) < 0 ||
+                   PyModule_AddType(module, &py_active_type) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -97,7 +97,9 @@ PY_FUNCTION(from_nested) {
         n.next = ax_data(out);
         if (!fill(&n, args[0], 0)) return py_raise();
     }
-    return py_from_array(ax_take(&out));
+    PyObject *made = py_from_array(ax_take(&out));
+    if (made && !py_tell_modes("literal", made)) Py_CLEAR(made);
+    return made;
 }
 
 static PyObject *list_from(const ax_array *x, int axis, int64_t offset) {
@@ -114,7 +116,8 @@ static PyObject *list_from(const ax_array *x, int axis, int64_t offset) {
 /* to_nested(x) */
 PY_FUNCTION(to_nested) {
     const ax_array *x;
-    if (!py_expect_arguments(count, 1) || !py_array_argument(args[0], &x, NULL)) return NULL;
+    if (!py_expect_arguments(count, 1) || !py_tell_modes("read", args[0]) || !py_array_argument(args[0], &x, NULL))
+        return NULL;
     AX_LOCAL ax_array *held = ax_require_data(x) ? ax_alias(x) : NULL; /* making lists can run other threads */
     return held ? list_from(held, 0, 0) : py_raise();
 }

@@ -206,13 +206,19 @@ right_shift = bitwise_right_shift
 true_divide = divide
 
 # These load on first use, which keeps `import arrayx` quick.
-_SUBPACKAGES = ("data", "lib", "nn", "optim", "random", "special", "testing")
+_SUBPACKAGES = ("data", "lib", "modes", "nn", "optim", "random", "special", "testing")
+_COMPILING = {"compile": "compiled", "make_graph": "graph", "Graph": "graph", "Node": "nodes"}
 
 if TYPE_CHECKING:
-    from arrayx import data, lib, nn, optim, random, special, testing  # noqa: F401
+    from arrayx import data, lib, modes, nn, optim, random, special, testing  # noqa: F401
+    from arrayx._compiler.compiled import compile
+    from arrayx._compiler.graph import Graph, make_graph
+    from arrayx._compiler.nodes import Node
 else:
 
     def __getattr__(name: str) -> object:
+        if name in _COMPILING:
+            return getattr(importlib.import_module(f"arrayx._compiler.{_COMPILING[name]}"), name)
         if name not in _SUBPACKAGES:
             raise AttributeError(f"module 'arrayx' has no attribute {name!r}")
         return importlib.import_module(f"arrayx.{name}")
@@ -223,6 +229,8 @@ __all__ = [
     "AxisError",
     "DType",
     "Device",
+    "Graph",
+    "Node",
     "__array_api_version__",
     "__array_namespace_info__",
     "abs",
@@ -272,6 +280,7 @@ __all__ = [
     "ceil",
     "checkpoint",
     "clip",
+    "compile",
     "complex64",
     "complex128",
     "concat",
@@ -364,6 +373,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logspace",
+    "make_graph",
     "matmul",
     "matrix_transpose",
     "max",

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from arrayx import _export, _indexing, _pickling, _printing, ops
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
 from arrayx._errors import error, shown
-from arrayx._ffi import Handle, backend_for_arrays, backend_for_write, delete, key_kind, set_hook, to_nested
+from arrayx._ffi import Handle, active, backend_for_arrays, backend_for_write, delete, key_kind, set_hook, to_nested
 from arrayx._indexing import ELEMENT, VIEW
 from arrayx._levels import concrete, detach, is_batched
+from arrayx._modes import tell
 from arrayx._numpy.methods import NumPyMethods
 from arrayx._transforms import tape
 from arrayx.devices import Device
@@ -149,6 +150,8 @@ class Array(NumPyMethods):
     def __bool__(self) -> bool:
         if self.size != 1:
             raise error(ValueError, f"the truth of an array of shape {self.shape} is ambiguous; use any() or all()")
+        if active.modes:
+            tell("truth", self)
         return bool(backend_for_arrays(self).item(self))
 
     def __int__(self) -> int:
@@ -194,11 +197,16 @@ class Array(NumPyMethods):
     @property
     def grad(self) -> Array | None:
         """The sum of this leaf's gradients from `backward` so far, or None. Set it to None to start again."""
-        return getattr(self, "_grad", None)
+        return getattr(self._gradient_holder() if active.modes else self, "_grad", None)
 
     @grad.setter
     def grad(self, gradient: Array | None) -> None:
-        self._grad = tape.checked_gradient(self, gradient)
+        (self._gradient_holder() if active.modes else self)._grad = tape.checked_gradient(self, gradient)
+
+    def _gradient_holder(self) -> Array:
+        """In a trace that was given up, an argument's stand-in has the argument's gradient."""
+        original: Array | None = tell("gradient", self)
+        return self if original is None else original
 
     def backward(
         self, gradient: Array | None = None, retain_graph: bool | None = None, create_graph: bool = False

@@ -1,14 +1,12 @@
-"""The slow path of every op: foreign operands, mixed devices, writes over saved values, and interpreters."""
+"""The slow path of every op: foreign operands, mixed devices, and writes over saved values."""
 
 from __future__ import annotations
 
-import threading
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from arrayx._conversion import as_operand, is_array, is_numpy, is_weak
 from arrayx._errors import error
-from arrayx._ffi import backend_among, count_interpreters, set_hook
+from arrayx._ffi import backend_among, set_hook
 from arrayx._levels import protect_saved
 from arrayx._primitives import Primitives
 from arrayx._table import ROWS, Row
@@ -19,33 +17,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from arrayx._array import Array
-
-
-class Interpreter(Protocol):
-    """Sees all of a thread's ops while it is active, before any level or backend does."""
-
-    def process(self, row: Row, args: tuple[Any, ...]) -> Any:
-        """Return the result of a row, given checked arguments."""
-
-
-class _Stack(threading.local):
-    def __init__(self) -> None:
-        self.interpreters: list[Interpreter] = []
-
-
-_stack = _Stack()
-
-
-@contextmanager
-def interpreting(interpreter: Interpreter) -> Iterator[None]:
-    """Send this thread's ops to an interpreter. The ops that it makes in turn go to the one below it."""
-    _stack.interpreters.append(interpreter)
-    count_interpreters(1)
-    try:
-        yield
-    finally:
-        count_interpreters(-1)
-        _stack.interpreters.pop()
 
 
 def _operands(row: Row, args: tuple[Any, ...]) -> Iterator[Any]:
@@ -72,13 +43,6 @@ def _converted(row: Row, args: tuple[Any, ...]) -> Iterator[Any]:
             yield arg
 
 
-def run_below(row: Row, args: tuple[Any, ...]) -> Any:
-    """Run a row past the interpreters: on the highest level that tracks an operand, or else on the backend."""
-    if row.kind == "defdevice":
-        return BACKENDS[args[-1].type].run(row.name, args)
-    return getattr(backend_among(tuple(_arrays(row, args))) or BACKENDS["cpu"], row.name)(*args)
-
-
 class _Dispatcher(Primitives):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         row = ROWS[name]
@@ -89,13 +53,8 @@ class _Dispatcher(Primitives):
         common_device(_arrays(row, args))
         for target in filter(is_array, args[: row.targets]):
             protect_saved(target)
-        if _stack.interpreters:
-            top = _stack.interpreters.pop()
-            try:
-                return top.process(row, args)
-            finally:
-                _stack.interpreters.append(top)
-        return run_below(row, args)
+        arrays = tuple(_arrays(row, args))
+        return getattr(backend_among(arrays) or BACKENDS["cpu"], name)(*args)
 
 
 class _OperatorDispatcher(_Dispatcher):

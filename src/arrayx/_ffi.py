@@ -23,6 +23,7 @@ __all__ = [
     "Handle",
     "Saved",
     "Scope",
+    "active",
     "backend_among",
     "backend_for_arithmetic",
     "backend_for_arrays",
@@ -31,7 +32,6 @@ __all__ = [
     "backend_for_write",
     "backend_for_writes",
     "backend_on",
-    "count_interpreters",
     "delete",
     "exchange",
     "from_buffer",
@@ -43,7 +43,11 @@ __all__ = [
     "lib",
     "list_saved",
     "make_root",
+    "may_overlap",
+    "placeholder",
+    "plan_loop",
     "register_device",
+    "run_program",
     "save",
     "separate",
     "set_hook",
@@ -51,6 +55,7 @@ __all__ = [
     "to_buffer",
     "to_capsule",
     "to_nested",
+    "twin",
     "view_within",
     "wrap",
     "wrap_batch",
@@ -60,6 +65,7 @@ if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx._dtypes import DType
     from arrayx._levels import Tracker
+    from arrayx._modes import Mode
     from arrayx._primitives import Primitives
     from arrayx._typing import Changes, DTypeLike
     from arrayx.devices import Device
@@ -67,6 +73,11 @@ if TYPE_CHECKING:
     _Instance = TypeVar("_Instance")
 
     class Base: ...
+
+    class Active:
+        modes: tuple[Mode, ...]
+
+    active = Active()
 
     class Saved:
         value: Array
@@ -104,6 +115,10 @@ if TYPE_CHECKING:
         @property
         def _strides(self) -> tuple[int, ...]: ...
         @property
+        def _storage(self) -> int: ...
+        @property
+        def _is_foreign(self) -> bool: ...
+        @property
         def _sharers(self) -> int: ...
         @property
         def _read_only(self) -> bool: ...
@@ -130,7 +145,11 @@ if TYPE_CHECKING:
     def save(x: Handle, /) -> Saved: ...
     def list_saved(x: Handle, /) -> list[Saved]: ...
     def backend_on(device: Device, /) -> Primitives: ...
-    def count_interpreters(change: int, /) -> int: ...
+    def twin(x: Handle, /) -> Array: ...
+    def placeholder(plan: Handle, device: Device, /) -> Array: ...
+    def may_overlap(x: Handle, y: Handle, /) -> bool: ...
+    def plan_loop(name: str, /, *operands: object) -> tuple[Any, ...] | None: ...
+    def run_program(code: bytes, arrays: tuple[Array, ...], numbers: bytes, /) -> tuple[Array, ...] | int: ...
     def key_kind(x: Handle, key: object, /) -> int: ...
     def from_nested(obj: object, dtype: DTypeLike | None, device: Device, /) -> Array | None: ...
     def to_nested(x: Handle, /) -> Any: ...
@@ -140,7 +159,10 @@ if TYPE_CHECKING:
     def to_capsule(x: Handle, versioned: bool, copied: bool, /) -> Any: ...
 
 else:
-    globals().update((name, value) for name, value in vars(lib.bridge()).items() if name in __all__)
+    _bridge = lib.bridge()
+    globals().update(
+        ((name, value) for name, value in vars(_bridge).items() if name in __all__), active=_bridge.Active()
+    )
 
 
 def _blas_files() -> list[str]:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from arrayx import ops
 from arrayx._errors import error
-from arrayx._ffi import Handle, Scope, backend_among, hollow, list_saved, separate, set_tracker
+from arrayx._ffi import Handle, Scope, active, backend_among, hollow, list_saved, separate, set_tracker
+from arrayx._modes import tell
 from arrayx._primitives import Primitives
 from arrayx._table import ROWS
 from arrayx._table.rows import Rule
@@ -132,14 +133,14 @@ class Level(Primitives, Scope):
         core = BACKENDS[x.device.type]
         if name == "imag" and x.dtype.kind != "c":
             return ops.broadcast_to(ops.zeros((), dtype=x.dtype, device=x.device), x.shape)
-        if name == "reshape":
-            if args[2] is not None and not args[2]:
-                return core.reshape(*args)
+        if name == "reshape" and (args[2] is None or args[2]):
             planned = core.reshape(hollow(x), *args[1:])
             if args[2] or planned._is_root:
-                x = ops.cast(x, x.dtype, row_major=True)
-            return core.reshape(x, planned.shape, False)
+                return ops.reshape(ops.cast(x, x.dtype, row_major=True), planned.shape, copy=False)
+            args = x, planned.shape, False
         view: Array = getattr(core, name)(*args)
+        if active.modes and not self.batches:  # modes see the same view of the inner array
+            run_row(name, (self.unwrap(x), *args[1:]))
         return view
 
     def run_after_end(self, name: str, args: tuple[Any, ...]) -> Any:
@@ -189,7 +190,11 @@ def concrete(x: Array) -> Array:
 
 def holds_anywhere(condition: Array) -> bool:
     """Return whether some element is true, in any member of a batch. On `meta` none is."""
-    return condition.device.type != "meta" and bool(ops.any(concrete(condition)))
+    if condition.device.type == "meta":
+        return False
+    found = ops.any(concrete(condition))
+    assumed: bool | None = tell("branch", found) if active.modes else None
+    return bool(found) if assumed is None else assumed
 
 
 def is_batched(x: Array) -> bool:

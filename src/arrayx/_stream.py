@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._axes import as_ints
 from arrayx._errors import error, shown
+from arrayx._ffi import active
 from arrayx._levels import local
+from arrayx._modes import tell
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -37,12 +39,20 @@ class Stream:
             raise error(ValueError, f"a seed must not be negative, and is {shown(seed)}")
         digest = hashlib.sha256(",".join(map(hex, numbers)).encode()).digest()
         self._key, self._draw, self._children = int.from_bytes(digest[:8]), int.from_bytes(digest[8:16]), 0
+        if seed is not None:
+            tell("seed", self)
+
+    @property
+    def key(self) -> int:
+        return self._key
 
     def get_state(self) -> dict[str, Any]:
+        tell("generator_state", self)
         with _lock:
             return {"algorithm": _ALGORITHM, "key": self._key, "draw": self._draw, "children": self._children}
 
     def set_state(self, state: dict[str, Any]) -> None:
+        tell("generator_state", self)
         is_known = isinstance(state, dict) and state.get("algorithm") == _ALGORITHM
         if not is_known or not all(type(state.get(name)) is int and 0 <= state[name] < 2**64 for name in _FIELDS):
             raise error(ValueError, f"expected a state from get_state(), not {shown(state)}")
@@ -53,9 +63,17 @@ class Stream:
         """Return the first of some draw numbers that no other call will get."""
         with _lock:
             first, self._draw = self._draw, (self._draw + count) % 2**64
+        if active.modes:
+            tell("reserve", self, first, count)
         return first
 
+    def give_back(self, first: int, count: int) -> None:
+        """Undo `reserve`, unless another has followed it."""
+        with _lock:
+            self._draw = first if self._draw == (first + count) % 2**64 else self._draw
+
     def child_seed(self) -> tuple[int, ...]:
+        tell("generator_state", self)
         with _lock:
             self._children += 1
             return self._key, self._children, 2**64

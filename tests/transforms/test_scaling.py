@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import arrayx as xp
-from arrayx._dispatch import interpreting, run_below
+from arrayx._table import ROWS
 
 
 @pytest.fixture(autouse=True)
@@ -21,15 +21,15 @@ def live_bytes():
     return xp.memory_stats()["live_bytes"]
 
 
-class Meter:
+class Meter(xp.modes.Mode):
     """Follows the memory in use, and the number of elements that ops make or write."""
 
     def __init__(self):
         self.start = self.peak = live_bytes()
         self.elements = 0
 
-    def process(self, row, args):
-        result = run_below(row, args)
+    def dispatch(self, op, args, kwargs):
+        row, result = ROWS[op.__name__], op(*args, **kwargs)
         self.peak = max(self.peak, live_bytes())
         if row.name in ("place", "accumulate"):
             self.elements += args[1][0].size
@@ -131,7 +131,7 @@ def test_checkpoint_lowers_peak_memory(on_tape):
             return xp.sum(y)
 
         w = xp.asarray(1.1).requires_grad_(on_tape)
-        with interpreting(meter := Meter()):
+        with Meter() as meter:
             result = f(w).backward() or w.grad if on_tape else xp.grad(f)(w)
         return result.item(), meter.peak - meter.start
 
@@ -166,7 +166,7 @@ def by_index_arrays(x):
 )
 def test_a_loop_over_single_elements_takes_linear_work(derivative, loop):
     def work(n):
-        with interpreting(meter := Meter()):
+        with Meter() as meter:
             derivative(loop)(xp.full(n, 0.5))
         return meter.elements
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
 from arrayx._errors import error
-from arrayx._ffi import separate, view_within
+from arrayx._ffi import active, separate, view_within
 from arrayx._layouts import frame_of
 from arrayx._levels import VIEWS, WRITES, Level, Tracker, copy_of, local, plan_row, run_row
+from arrayx._modes import tell
 from arrayx._rules import RULES, Derivative
 from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._rules.linear import JOINS
@@ -81,6 +82,8 @@ class Differentiating(Level):
         elif target.dtype.kind not in "fc" or not (self.owns(target) or self.owns(args[-1])):
             self.run_untracked(name, args)
         else:
+            if active.modes:
+                tell("tracked_write", target)
             if target._tracker is None or target._tracker.level is not self:
                 frame_of(separate(target, True))  # fails now if the buffer cannot be tracked
             self.write(name, target, self.unwrap(args[1:-1]), args[-1])

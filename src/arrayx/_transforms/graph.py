@@ -19,7 +19,7 @@ from arrayx._transforms.anomaly import caller, check_finite
 from arrayx._transforms.cotangents import Patch, Slot, add, as_array, as_buffer
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Container, Iterable, Sequence
 
     from arrayx._array import Array
     from arrayx._dtypes import DType
@@ -162,9 +162,14 @@ class _Walk:
 
 
 def backpropagate(
-    seeds: Iterable[tuple[Node, Array]], *, retain: bool, has_view_hooks: bool, rewrap: Rewrap = None
-) -> dict[Leaf, Array]:
-    """Return the cotangent of each leaf that the seeds reach, in memory of its own."""
+    seeds: Iterable[tuple[Node, Array]],
+    *,
+    retain: bool,
+    has_view_hooks: bool,
+    rewrap: Rewrap = None,
+    ends: Container[Node] = (),
+) -> dict[Any, Array]:
+    """Return the cotangent of each leaf that the seeds reach, in memory of its own. `ends` count as bare leaves."""
     walk, anomaly = _Walk(has_view_hooks), local.state.anomaly
     taken = {}  # arrays that are someone else's, by identity
     for node, seed in seeds:
@@ -175,9 +180,9 @@ def backpropagate(
     while heap:
         node = heappop(heap)[2]
         total = sums.pop(node)
-        if node.hooks:
+        if node.hooks and node not in ends:
             total = run_hooks(node.hooks, as_array(total))
-        if type(node) is Leaf:
+        if type(node) is Leaf or node in ends:
             if anomaly:
                 check_finite(as_array(total), "a sum of gradients", caller())
             is_own = total.owned if type(total) is Mirror else total._is_root and id(total) not in taken

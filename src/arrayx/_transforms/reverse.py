@@ -193,13 +193,14 @@ def lineage_of(view: Array) -> Lineage:
 class Reverse(Differentiating):
     transposes = True
     has_view_hooks = False
+    rebindings = 0  # on the tape, how many times a parameter was given other memory
 
     def track(self, value: Array, node: Node) -> Array:
         return wrap(value, ReverseTracker(self, value, node))
 
     def rewrap(self, value: Array, node: Node) -> Array:
         if type(node) is View:  # a root's node must be one at which cotangents can wait
-            node = _op(RULES["cast"], value, [node], [None] * 4, [])
+            node = op_node(RULES["cast"], value, [node], [None] * 4, [])
         return self.track(value if can_be_root(value) else copy_of(value), node)
 
     def node_of(self, x: Array) -> Node:
@@ -278,7 +279,7 @@ class Reverse(Differentiating):
             elif type(value) is list:  # the caller may change it
                 values[place] = tuple(value)
 
-        node = _op(rule, y[0] if type(y) is tuple else y, parents, values, kept)
+        node = op_node(rule, y[0] if type(y) is tuple else y, parents, values, kept)
         if state.anomaly:
             node.origin = caller()
         if type(y) is not tuple:
@@ -351,7 +352,9 @@ class Reverse(Differentiating):
         return [found[leaf] if leaf in found else zeros_for(leaf) for leaf in leaves]
 
 
-def _op(rule: Derivative, y: Array, parents: list[Node | None], values: list[Any], kept: list[tuple[int, Any]]) -> _Op:
+def op_node(
+    rule: Derivative, y: Array, parents: list[Node | None], values: list[Any], kept: list[tuple[int, Any]]
+) -> _Op:
     node = _Op(y, parents)
     node.rule, node.values, node.kept = rule, values, kept
     return node

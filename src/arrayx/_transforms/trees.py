@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
 _LEAF = object()
-_DEEPEST = 256
+DEEPEST = 256
 
 
-def _keys(tree: Any) -> list[Any] | None:
+def keys_of(tree: Any) -> list[Any] | None:
     """Return how to get each child, or None for a leaf."""
     if isinstance(tree, tuple | list):
         return list(range(len(tree)))
@@ -31,10 +31,10 @@ def _keys(tree: Any) -> list[Any] | None:
 
 def _is_label(value: Any) -> bool:
     """Return whether a dataclass's field is part of its structure, though it is not marked as static."""
-    return isinstance(value, str) or (callable(value) and _keys(value) is None)
+    return isinstance(value, str) or (callable(value) and keys_of(value) is None)
 
 
-def _child(tree: Any, key: Any) -> Any:
+def child_of(tree: Any, key: Any) -> Any:
     return tree[key] if isinstance(tree, tuple | list | dict) else getattr(tree, key)
 
 
@@ -53,12 +53,12 @@ def _rebuilt(tree: Any, keys: list[Any], children: list[Any]) -> Any:
 def tree_map(function: Callable[[Any], Any], tree: Any, depth: int = 0) -> Any:
     if tree is None:
         return None
-    keys = _keys(tree)
+    keys = keys_of(tree)
     if keys is None:
         return function(tree)
-    if depth == _DEEPEST:
-        raise error(ValueError, f"the containers are nested more than {_DEEPEST} deep, or contain themselves")
-    return _rebuilt(tree, keys, [tree_map(function, _child(tree, key), depth + 1) for key in keys])
+    if depth == DEEPEST:
+        raise error(ValueError, f"the containers are nested more than {DEEPEST} deep, or contain themselves")
+    return _rebuilt(tree, keys, [tree_map(function, child_of(tree, key), depth + 1) for key in keys])
 
 
 def flatten(tree: Any) -> tuple[list[Any], Any]:
@@ -78,7 +78,7 @@ def unflatten(skeleton: Any, leaves: Iterable[Any]) -> Any:
 
 
 def _describe(tree: Any) -> str:
-    keys = _keys(tree)
+    keys = keys_of(tree)
     if keys is None:
         return "None" if tree is None else "a single value"
     return f"a {type(tree).__name__} of {len(keys) if isinstance(tree, tuple | list) else keys}"
@@ -89,11 +89,13 @@ def flatten_like(skeleton: Any, tree: Any, what: str, *, spread: bool = False) -
 
     None may stand for a whole branch, and so may any leaf if `spread`. Tuples and lists match each other.
     """
-    own, other = _keys(skeleton), _keys(tree)
+    own, other = keys_of(skeleton), keys_of(tree)
     if skeleton is None:
         return []
     if other is None and (own is None or tree is None or spread):
         return [tree] * len(flatten(skeleton)[0])
     if own is None or other is None or set(own) != set(other):
         raise error(ValueError, f"{what} has {_describe(tree)} where {_describe(skeleton)} is needed")
-    return [leaf for key in own for leaf in flatten_like(_child(skeleton, key), _child(tree, key), what, spread=spread)]
+    return [
+        leaf for key in own for leaf in flatten_like(child_of(skeleton, key), child_of(tree, key), what, spread=spread)
+    ]

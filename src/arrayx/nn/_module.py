@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from arrayx import _dtypes, ops
 from arrayx._conversion import adapt
 from arrayx._errors import error, reporting_as, shown
+from arrayx._ffi import active
 from arrayx._levels import detach
+from arrayx._modes import tell
 from arrayx._transforms.tape import RemovableHandle
 from arrayx.devices import CPU
 from arrayx.nn._loading import EXTRA_STATE, IncompatibleKeys, load, overrides, own_state
 from arrayx.nn._members import Members
 from arrayx.nn._parameter import Parameter
+from arrayx.nn._snapshots import Snapshot
 from arrayx.nn._targets import device_and_dtype
 
 if TYPE_CHECKING:
@@ -101,9 +104,14 @@ class Module(Members):
 
     @reporting_as("forward")
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if active.modes:
+            tell("module", self)
         if self._forward_hooks or self._forward_pre_hooks:
             return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs)
+
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self)
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         output, pending = None, None

@@ -13,7 +13,8 @@ from arrayx._errors import error
 from arrayx._ffi import exchange, instance_over
 from arrayx._layouts import can_be_root
 from arrayx._levels import copy_of, detach
-from arrayx._transforms.tape import leaf_of
+from arrayx._modes import tell
+from arrayx._transforms.tape import TAPE, leaf_of
 
 
 def _values(data: Any) -> Array:
@@ -50,7 +51,11 @@ class Parameter(Array):
         if leaf is not None and values.dtype.kind not in "fc":
             raise error(TypeError, f"a parameter that requires a gradient cannot hold {values.dtype}")
         is_alike = (values.shape, values.dtype, values.device) == (self.shape, self.dtype, self.device)
+        if is_alike and all(getattr(values, n) == getattr(self, n) for n in ("_storage", "_offset", "_strides")):
+            return  # as after `p.data -= step`
+        tell("rebinding")
         exchange(self, instance_over(values, Array))
+        TAPE.rebindings += 1
         if leaf is not None:
             self.requires_grad_()
             if is_alike:  # graphs that were recorded earlier still lead here

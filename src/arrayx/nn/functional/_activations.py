@@ -22,7 +22,8 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 def _is_alone_on_the_tape(x: Array) -> bool:
     """Return whether `x` is a result that nothing but the tape's own inner array shares memory with."""
-    return TAPE.owns(x) and leaf_of(x) is None and x._is_root and x._sharers == 2 and not x._read_only
+    is_alone = x._is_root and x._sharers == 2 and not (x._is_foreign or x._read_only)
+    return is_alone and TAPE.owns(x) and leaf_of(x) is None
 
 
 def written(input: Array, result: Array) -> Array:

@@ -1,0 +1,84 @@
+/* The arrays that a trace hands out, and the calls that plan and run a compiled program. */
+#include "python/bridge.h"
+
+#include "programs/program.h"
+
+static void release_array(void *x) { ax_release(x); }
+
+/* twin(x): an untracked root over the bytes of `x`, with a storage record of its own, by which a trace tells it apart.
+ */
+PY_FUNCTION(twin) {
+    py_handle *x = py_first_handle(args, count, 1);
+    ax_array *held = x && ax_require_data(x->array) ? ax_alias(x->array) : NULL;
+    if (!held) return py_raise();
+    ax_array *twin = ax_wrap(ax_data(held), held->ndim, held->shape, held->strides, held->dtype, held->device,
+                             held->read_only, release_array, held);
+    return py_new_handle(twin, py_new_base_over(x), true);
+}
+
+/* placeholder(plan, device): an array with the dense layout of `plan`, over memory that is neither touched nor counted
+ * until it is filled. Its bytes are real, so that code that a trace does not see can at worst read nonsense. */
+PY_FUNCTION(placeholder) {
+    py_handle *plan = py_first_handle(args, count, 2);
+    int device = plan ? py_to_int_or_device(args[1]) : -1;
+    if (PyErr_Occurred()) return NULL;
+    const ax_array *form = plan->array;
+    int64_t below, bytes = ax_span_of(form, &below);
+    char *memory = ax_alloc_plain(bytes);
+    return py_from_array(memory ? ax_wrap(memory + below, form->ndim, form->shape, form->strides, form->dtype, device,
+                                          false, free, memory)
+                                : NULL);
+}
+
+/* may_overlap(x, y) */
+PY_FUNCTION(may_overlap) {
+    py_handle *x = py_first_handle(args, count, 2), *y = x ? py_first_handle(args + 1, 1, 1) : NULL;
+    return y ? PyBool_FromLong(ax_may_overlap(x->array, y->array)) : NULL;
+}
+
+static PyObject *tuple_of_loop(const ax_mapping *m, ax_dtype dtype, int constant_dtype) {
+    return Py_BuildValue("(nnn)i(iiii)iii", (Py_ssize_t)m->loop, m->holding ? (Py_ssize_t)m->holding[0] : 0,
+                         m->holding ? (Py_ssize_t)m->holding[1] : 0, m->inputs, m->dtypes[0], m->dtypes[1],
+                         m->dtypes[2], m->dtypes[3], m->cost, dtype, constant_dtype);
+}
+
+/* plan_loop(name, *operands): the fields of `_compiler.fusion.Loop`, or None if no one loop computes the row. */
+PY_FUNCTION(plan_loop) {
+    const char *name;
+    ax_operand rooms[AX_WALK_OPERANDS - 1];
+    const ax_operand *operands[AX_WALK_OPERANDS - 1];
+    if (!py_expect_arguments(count, ax_max(2, ax_min(count, AX_WALK_OPERANDS))) ||
+        !py_text_argument(args[0], &name, NULL))
+        return NULL;
+    for (int k = 0; k < count - 1; k++)
+        if (!py_operand_argument(args[k + 1], &operands[k], &rooms[k])) return NULL;
+    ax_mapping mapping;
+    ax_dtype dtype, common;
+    return ax_plan_loop(name, count - 1, operands, &mapping, &dtype, &common) ? tuple_of_loop(&mapping, dtype, common)
+                                                                              : Py_NewRef(Py_None);
+}
+
+/* run_program(code, arrays, numbers): the results, or the number of the guard that failed. */
+PY_FUNCTION(run_program) {
+    ax_arrays room;
+    const ax_arrays *inputs;
+    if (!py_expect_arguments(count, 3) || !py_arrays_argument(args[1], &inputs, &room)) return NULL;
+    if (!PyBytes_Check(args[0]) || !PyBytes_Check(args[2])) return PyErr_Format(PyExc_TypeError, "expected bytes");
+    const int64_t *code = (const int64_t *)PyBytes_AS_STRING(args[0]);
+    int64_t wanted = ax_program_results(code), failed_guard = -1;
+    ax_array **results = ax_alloc_plain((wanted + 1) * sizeof *results);
+    py_used used = {NULL, args[1]};
+    if (!results || !py_enter_core(&used)) return free(results), py_raise();
+    bool is_done = ax_run_program(code, inputs, (const int64_t *)PyBytes_AS_STRING(args[2]), results, &failed_guard);
+    PyObject *tuple = py_leave_core() && is_done ? PyTuple_New(wanted) : NULL;
+    for (int64_t i = 0; is_done && i < wanted; i++) {
+        PyObject *item = tuple ? py_from_array(results[i]) : (ax_release(results[i]), NULL);
+        if (item)
+            PyTuple_SET_ITEM(tuple, i, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    free(results);
+    py_stop_using(&used);
+    return tuple ? tuple : failed_guard >= 0 && !PyErr_Occurred() ? PyLong_FromLongLong(failed_guard) : py_raise();
+}

@@ -1,0 +1,250 @@
+"""`compile`: finding a trace that is still right for a call, making one, or calling the function as it is."""
+
+from __future__ import annotations
+
+import warnings
+from collections import OrderedDict
+from contextlib import suppress
+from functools import partial, update_wrapper
+from types import MethodType
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+from arrayx._array import Array
+from arrayx._compiler.backward import Backward, Untraceable
+from arrayx._compiler.replays import Assumptions, Replay, Unreplayable
+from arrayx._compiler.signatures import signature
+from arrayx._compiler.traces import Run
+from arrayx._compiler.tracing import NeedsValue, Tracer
+from arrayx._conversion import is_array
+from arrayx._dtypes import get_default_dtype
+from arrayx._errors import error, reporting_as
+from arrayx._ffi import active
+from arrayx._layouts import can_be_root
+from arrayx._levels import local
+from arrayx._transforms.anomaly import caller
+from arrayx._transforms.arguments import require_callable
+from arrayx._transforms.graph import next_order
+from arrayx._transforms.reverse import Reverse
+from arrayx._transforms.tape import TAPE
+from arrayx._transforms.trees import flatten
+from arrayx.devices import get_default_device
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Hashable
+
+    from arrayx._transforms.anomaly import Origin
+
+_MOST_SIGNATURES, _MOST_VARIANTS = 64, 16
+
+
+class _Variant(NamedTuple):
+    assumptions: Assumptions
+    replay: Replay | None  # None if such calls are made eagerly
+
+
+class _Eagerly(Exception):
+    """No trace can stand for a call with these arguments."""
+
+
+def _layout(x: Array) -> Hashable:
+    tracker = x._tracker
+    if x.device.type != "cpu" or x._deleted or (type(x) is not Array and hasattr(x, "__arrayx_dispatch__")):
+        raise _Eagerly
+    if tracker is None:
+        return x.shape, x._strides, x.dtype, x.device, x._read_only
+    level = tracker.level
+    if type(level) is not Reverse or not level.alive or tracker.value._tracker is not None or not can_be_root(x):
+        raise _Eagerly
+    return x.shape, x._strides, x.dtype, x.device, x._read_only, level is TAPE, level.rank < local.state.cutoff
+
+
+def _modules_near(fun: Any, leaves: list[Any], depth: int = 3) -> list[Any]:
+    """Return the modules that a function is given, or closes over or names, as it may use one without calling it."""
+    near = [fun, *leaves, getattr(fun, "__self__", None)]
+    for cell in getattr(fun, "__closure__", None) or ():
+        with suppress(ValueError):
+            near.append(cell.cell_contents)
+    if hasattr(fun, "__code__") and hasattr(fun, "__globals__"):
+        near += [fun.__globals__.get(name) for name in fun.__code__.co_names]
+    if isinstance(fun, partial):
+        near += [*fun.args, *fun.keywords.values()]
+    inner = fun.func if isinstance(fun, partial) else vars(fun).get("__wrapped__") if hasattr(fun, "__dict__") else None
+    found = [each for each in near if hasattr(type(each), "_snapshot")]
+    return found + (_modules_near(inner, [], depth - 1) if inner and depth else [])
+
+
+class _Compiled:
+    def __init__(self, fun: Callable[..., Any], fullgraph: bool) -> None:
+        update_wrapper(self, fun, updated=())
+        self._fun, self._fullgraph = fun, fullgraph
+        self._name = f"compiled {getattr(fun, '__name__', type(fun).__name__)}"
+        self._cache: OrderedDict[Hashable, list[_Variant]] = OrderedDict()
+        self._warned: set[tuple[str, Origin]] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        """A compiled module has the module's methods."""
+        return getattr(object.__getattribute__(self, "_fun"), name)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None or not hasattr(self._fun, "__get__") else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        name = vars(self).get("__qualname__", "")
+        is_decorator = getattr(self._fun, "__globals__", {}).get(name) is self
+        return name if is_decorator else (partial(compile, fullgraph=self._fullgraph), (self._fun,))
+
+    def __repr__(self) -> str:
+        return f"compile({self._fun!r})"
+
+    @reporting_as("compile")
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        state, arrays, modes = local.state, list[Array](), active.modes
+        if state.batches or state.checkpoint or state.anomaly or (modes and not all(m._sees_programs for m in modes)):
+            return self._fun(*args, **kwargs)
+        try:
+            key = signature(args, _layout, arrays), (kwargs and signature(kwargs, _layout, arrays)) or None
+            if len({x._tracker.level for x in arrays if x._tracker is not None}) > 1:
+                raise _Eagerly
+        except _Eagerly:
+            return self._fun(*args, **kwargs)
+        key += (state.cutoff > 0, get_default_dtype(), get_default_device())  # type: ignore[assignment]
+        try:
+            variants = self._cache.get(key)
+        except TypeError as unhashable:
+            self._fall_back(
+                NeedsValue(f"is given an argument that is neither an array nor hashable ({unhashable})", caller())
+            )
+            return self._fun(*args, **kwargs)
+        if variants is None:
+            variants = self._cache[key] = []
+            if len(self._cache) > _MOST_SIGNATURES:
+                self._cache.popitem(last=False)
+        else:
+            with suppress(KeyError):  # another thread may have dropped it
+                self._cache.move_to_end(key)
+        outcome = self._through(variants, arrays, args, kwargs)
+        return self._fun(*args, **kwargs) if outcome is None else outcome[0]
+
+    def _through(self, variants: list[_Variant], arrays: list[Array], args: Any, kwargs: Any) -> tuple[Any] | None:
+        """Return the result in a tuple, or None if the function is yet to be called. A failed guard leads to the trace
+        that takes the other branch there."""
+        known: tuple[bool, ...] = ()
+        for _ in range(_MOST_VARIANTS):
+            for variant in variants:
+                assumptions, replay = variant
+                if (
+                    assumptions.outcomes[: len(known)] == known
+                    and assumptions.hold()
+                    and (not replay or replay.is_current())
+                ):
+                    outcome = replay and replay(arrays)
+                    break
+            else:
+                made, outcome = self._trace(arrays, args, kwargs, known)
+                if made is None:
+                    return outcome  # type: ignore[no-any-return]
+                variant = made
+            if type(outcome) is not int:
+                if variants[:1] != [variant]:
+                    variants[:] = [variant, *[other for other in variants if other is not variant]][:_MOST_VARIANTS]
+                return outcome  # type: ignore[no-any-return]
+            variants[:] = [*[other for other in variants if other is not variant][: _MOST_VARIANTS - 1], variant]
+            known = (*variant.assumptions.outcomes[:outcome], not variant.assumptions.outcomes[outcome])
+        return None
+
+    def _fall_back(self, need: NeedsValue) -> None:
+        if self._fullgraph:
+            raise error(TypeError, f"the function {need}; change that, or drop fullgraph=True")
+        if (need.reason, need.origin) not in self._warned:
+            self._warned.add((need.reason, need.origin))
+            warnings.warn_explicit(f"{self._name} runs eagerly, as it {need}", UserWarning, *need.origin)
+
+    def _trace(
+        self, arrays: list[Array], args: Any, kwargs: Any, known: tuple[bool, ...]
+    ) -> tuple[_Variant | None, Any]:
+        tracer, start = Tracer(may_give_up=not self._fullgraph, outcomes=known), next_order()
+        for module in _modules_near(self._fun, flatten((args, kwargs))[0]):
+            tracer.note_module(module)
+        run = Run(tracer, arrays)
+        try:
+            run.call(self._fun, args, kwargs)
+            made = None if tracer.gave_up else self._finish(run, start)
+        except Untraceable:
+            tracer.may_give_up = True
+            tracer.give_up("")
+            made = None
+        except Exception as raised:
+            if tracer.gave_up not in (None, raised):
+                run.finish_eagerly()
+                raise
+            if tracer.gave_up is None:
+                need = raised if isinstance(raised, NeedsValue) else None
+                raised.__traceback__ = None if need or tracer.outcomes or not self._fullgraph else raised.__traceback__
+                run.abandon()
+                return self._after_failure(tracer, raised, args, kwargs)
+            made = None
+        except BaseException:
+            run.abandon()
+            raise
+        if made is not None:
+            return _Variant(Assumptions(tracer), made), made(arrays, list(tracer.reserved.values()))
+        if tracer.gave_up is None:  # a branch was not as it had assumed
+            run.abandon()
+            return None, None
+        result = run.finish_eagerly()
+        if tracer.gave_up.reason:
+            self._fall_back(tracer.gave_up)
+        return _Variant(Assumptions(tracer), None), (result,)
+
+    def _after_failure(self, tracer: Tracer, raised: Exception, args: Any, kwargs: Any) -> tuple[_Variant | None, Any]:
+        """Call the function as it is. If it raises again, the fault was its own."""
+        if isinstance(raised, NeedsValue):
+            self._fall_back(raised)
+        elif self._fullgraph and not tracer.outcomes:
+            raise raised
+        result = self._fun(*args, **kwargs)
+        if not isinstance(raised, NeedsValue):
+            if tracer.outcomes:
+                return None, (result,)
+            self._fall_back(NeedsValue(f"raised {raised!r} only while it was traced, when called", caller()))
+        return _Variant(Assumptions(tracer), None), (result,)
+
+    def _finish(self, run: Run, start: float) -> Replay:
+        tracer = run.tracer
+        if run.has_changed_tracking():
+            raise tracer.give_up("makes an argument require a gradient, when called")
+        if not all(snapshot.holds() for snapshot in tracer.modules.values()):
+            raise tracer.give_up("assigns to an attribute of a module, when called")
+        outputs = [y for y in flatten(run.result)[0] if is_array(y)]
+        if any(y.device.type != "cpu" or (y._tracker and type(y._tracker.level) is not Reverse) for y in outputs):
+            raise Untraceable
+        leaves, skeleton = run.results()
+        backward = Backward(self._name, run, start) if any(y._tracker for y in outputs) else None
+        del outputs
+        run.close()
+        try:
+            return Replay(self._name, run, leaves, skeleton, backward)
+        except Unreplayable as reason:
+            raise NeedsValue(f"{reason}, when called", caller()) from None
+
+
+@overload
+def compile(fun: Callable[..., Any], /, *, fullgraph: bool = False) -> Any: ...
+@overload
+def compile(*, fullgraph: bool = False) -> Callable[[Callable[..., Any]], Any]: ...
+def compile(fun: Callable[..., Any] | None = None, /, *, fullgraph: bool = False) -> Any:
+    """Return a form of `fun` that traces it once for each kind of arguments, and from then on runs fused loops.
+
+    Where `fun` needs the value of an array it runs eagerly, with one warning, or with `fullgraph` raises `TypeError`.
+    Python side effects, and the Python values that `fun` captures, are fixed when it is traced.
+
+    >>> @arrayx.compile
+    ... def softplus(x):
+    ...     return arrayx.log(1 + arrayx.exp(x))
+    >>> softplus(arrayx.zeros(2))
+    Array([0.69314718, 0.69314718])
+    """
+    if fun is None:
+        return partial(compile, fullgraph=fullgraph)
+    require_callable(fun)
+    return _Compiled(fun, bool(fullgraph))

@@ -1,0 +1,299 @@
+"""From nodes to steps on memory: views become strides, repeated and dead work goes, and steps say if they fuse."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from arrayx import ops
+from arrayx._compiler import nodes
+from arrayx._compiler.nodes import Node
+from arrayx._compiler.tracing import FILLS
+from arrayx._dtypes import ALL, float32, float64
+from arrayx._ffi import hollow, plan_loop
+from arrayx._table import ROWS
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._array import Array
+    from arrayx._dtypes import DType
+    from arrayx.devices import Device
+
+Shape = tuple[int, ...]
+LONGEST_ROW = 8192  # that a tile holds whole
+_LEAST_BLOCK = 256  # of elements, for a sum that is taken a tile at a time
+
+
+class Value:
+    """Some memory, with the layout of `form`."""
+
+    __slots__ = ("device", "fill", "form", "is_kept", "slot", "step", "uses")
+
+    def __init__(self, form: Array, device: Device, step: Step | None = None) -> None:
+        self.form, self.device, self.step = form, device, step
+        self.uses: list[tuple[Step, Ref]] = []
+        self.is_kept, self.slot = False, -1  # whether it is a result
+        self.fill: Value | None = None  # one element that all of it equals
+
+    @property
+    def whole(self) -> Ref:
+        return Ref(self, 0, self.form.shape, self.form._strides, self.form.dtype)
+
+
+class Ref(NamedTuple):
+    value: Value
+    offset: int
+    shape: Shape
+    strides: Shape
+    dtype: DType
+
+    def steps_over(self, domain: Shape) -> Shape:
+        """Return the stride along each axis of a broadcast shape whose length is not 1."""
+        added = len(domain) - len(self.shape)
+        return tuple(
+            [
+                self.strides[i - added] if i >= added and self.shape[i - added] != 1 else 0
+                for i, length in enumerate(domain)
+                if length != 1
+            ]
+        )
+
+    def is_like(self, other: Ref) -> bool:
+        """Return whether it has the same elements as a view of the same memory, where that is iterated over."""
+        alike = (self.offset, self.dtype, lengths(self.shape)) == (other.offset, other.dtype, lengths(other.shape))
+        return alike and self.steps_over(other.shape) == other.steps_over(other.shape)
+
+
+def lengths(shape: Shape) -> Shape:
+    return tuple([length for length in shape if length != 1])
+
+
+class Loop(NamedTuple):
+    addresses: tuple[int, int, int]  # of the loop, and of those that take one element of the first or second input
+    inputs: int
+    dtypes: tuple[int, ...]  # as the loop sees its output and its inputs
+    cost: int
+    result: int
+    common: int
+
+
+class Step:
+    """One op. Its `kind` is one of these, of which the first four can fuse:
+
+    - "map": elementwise, by `loop`, or without one a cast of its argument;
+    - "fold": a reduction along the last axis; "total": one over the axes after the first `kept`, a tile at a time;
+    - "assign": its result is `base` with its argument stored in `view`; "commit": the same, into an input;
+    - "mutate": the same, by another writing row; "call": any other row; "guard": a check of its argument.
+    """
+
+    __slots__ = (
+        "args",
+        "base",
+        "by_row",
+        "domain",
+        "group",
+        "kept",
+        "kind",
+        "loop",
+        "name",
+        "results",
+        "row_args",
+        "view",
+    )
+
+    def __init__(self, kind: str, name: str, args: Sequence[Any], domain: Shape = ()) -> None:
+        self.kind, self.name, self.args, self.domain = kind, name, args, domain
+        self.row_args = args  # for calling the row when it fuses with nothing
+        self.results: list[Value] = []
+        self.loop: Loop | None = None
+        self.base: Value | None = None
+        self.view: Ref | None = None
+        self.group: Any = None
+        self.by_row, self.kept = False, 0
+
+    def refs(self) -> list[Ref]:
+        return [ref for arg in self.args for ref in (arg if type(arg) is list else [arg]) if type(ref) is Ref]
+
+
+class Number(NamedTuple):
+    """An integer that is known only when the program runs."""
+
+    place: int
+    added: int
+
+
+def _hashable(arg: Any) -> Any:
+    """Tell apart numbers that are equal, as 0.0, -0.0 and False are."""
+    if type(arg) in (tuple, list):
+        return tuple(map(_hashable, arg))
+    return (type(arg), repr(arg)) if isinstance(arg, int | float | complex) else arg
+
+
+class Lowering:
+    def __init__(self, graph: Sequence[Node], inputs: Sequence[Node], reservations: Sequence[Node]) -> None:
+        self.steps: list[Step] = []
+        self.inputs = [Value(node._form, node.device) for node in inputs if node.device]
+        self.constants: dict[Value, Array] = {}
+        self.refs: dict[Node, Any] = {node: value.whole for node, value in zip(inputs, self.inputs, strict=True)}
+        self.refs |= {node: 2 * i for i, node in enumerate(reservations)}
+        self._seen: dict[Any, Any] = {}
+        self._guards = 0
+        for node in graph:
+            self.refs[node] = self._lower(node)
+
+    def _resolved(self, arg: Any) -> Any:
+        if type(arg) is tuple and arg and type(arg[0]) is Node:
+            return [self.refs[node] for node in arg]
+        return self.refs[arg] if type(arg) is Node else arg
+
+    def _constant(self, x: Array, form: Array | None = None) -> Ref:
+        self.constants[value := Value(hollow(x) if form is None else form, x.device)] = x
+        return value.whole
+
+    def _number(self, number: Any, dtype: DType, held_as: DType, device: Device) -> Ref:
+        key = _hashable(number), dtype, held_as, device
+        if key not in self._seen:
+            self._seen[key] = self._constant(ops.cast(ops.full((), number, dtype=dtype, device=device), held_as))
+        ref: Ref = self._seen[key]
+        return ref
+
+    def _add(self, step: Step, node: Node) -> Any:
+        assert node.device is not None
+        forms = node._form if type(node._form) is tuple else (node._form,)
+        step.results = [Value(form, node.device, step) for form in forms]
+        self.steps.append(step)
+        return [value.whole for value in step.results] if type(node._form) is tuple else step.results[0].whole
+
+    def _lower(self, node: Node) -> Any:
+        op, name, form = node.op, node.name, node._form
+        if op is nodes.constant:
+            return self._constant(node.args[0], form)
+        args = [self._resolved(arg) for arg in (*node.args, *node.kwargs.values())]
+        if op is operator.getitem:
+            return args[0][args[1]]
+        if nodes.is_view(node):
+            offset = args[0].offset + form._offset - node.args[0]._form._offset
+            return Ref(args[0].value, offset, form.shape, form._strides, form.dtype)
+        if op is nodes.written:
+            return self._written(node, args[0], args[3].__name__, args[4:])
+        if op is nodes.assume:
+            self.steps.append(Step("guard", name, (*args, self._guards)))
+            self._guards += 1
+            return None
+        if op is nodes.draw:
+            numbers = Number(args[1], 0), Number(args[1] + 1, args[2])
+            return self._add(Step("call", "philox", (args[0], *numbers, *args[3:])), node)
+        key = name, _hashable(args), getattr(form, "_strides", None)
+        if key not in self._seen:
+            self._seen[key] = self._row(node, args)
+        return self._seen[key]
+
+    def _row(self, node: Node, args: list[Any]) -> Any:
+        name, form, device = node.name, node._form, node.device
+        assert device is not None
+        if type(form) is not tuple and form.size and all(math.prod(a.shape) for a in args if type(a) is Ref):
+            if name == "cast":
+                return self._copy(node, args[0])
+            if name in FILLS:
+                number = args[1] if name == "full" else int(name == "ones")
+                ref = self._copy(node, element := self._number(number, form.dtype, form.dtype, device))
+                ref.value.fill = element.value
+                return ref
+            step = self._map(node, args) if ROWS[name].formula else self._reduction(node, args)
+            if step is not None:
+                step.row_args = args
+                return self._add(step, node)
+        return self._add(Step("call", name, args), node)
+
+    def _copy(self, node: Node, source: Ref) -> Ref:
+        """Values never change, so a copy with the same layout is the value itself."""
+        form, value = node._form, source.value
+        own = Ref(value, 0, form.shape, form._strides, form.dtype)
+        if source == value.whole == own:
+            return source
+        ref: Ref = self._add(Step("map", "cast", (_unfilled(source),), form.shape), node)
+        return ref
+
+    def _map(self, node: Node, args: list[Any]) -> Step | None:
+        planned = plan_loop(node.name, *[arg._form if type(arg) is Node else arg for arg in node.args])
+        if planned is None or node.device is None:
+            return None
+        loop, operands = Loop(*planned), []
+        for arg, code in zip(args[: loop.inputs], loop.dtypes[1:], strict=False):
+            given = ALL[code if node.name == "where" and not operands else loop.common]
+            operands.append(_unfilled(arg) if type(arg) is Ref else self._number(arg, given, ALL[code], node.device))
+        step = Step("map", node.name, operands, node._form.shape)
+        step.loop = loop
+        return step
+
+    def _reduction(self, node: Node, args: list[Any]) -> Step | None:
+        if node.name not in ("sum", "mean", "max", "min"):
+            return None
+        x, axis = args[:2]
+        axes = {
+            i % len(x.shape) for i in (range(len(x.shape)) if axis is None else axis if type(axis) is tuple else [axis])
+        }
+        folded = [i in axes for i, length in enumerate(x.shape) if length != 1]
+        kept, steps = folded.count(False), [abs(step) for step in x.steps_over(x.shape)]
+        if (
+            x.dtype not in (float32, float64)
+            or node._form.dtype is not x.dtype
+            or kept == len(folded)
+            or any(folded[:kept])
+        ):
+            return None
+        if kept and any(0 < step < steps[-1] for step in steps):  # its rows are not where the memory runs
+            return None
+        block = math.prod(lengths(x.shape)[kept:])
+        is_row = kept == len(folded) - 1 and block <= LONGEST_ROW
+        if not is_row and kept and block < _LEAST_BLOCK:
+            return None
+        step = Step("fold" if is_row else "total", node.name, (_unfilled(x),), x.shape)
+        step.kept = kept
+        return step
+
+    def _written(self, node: Node, base: Ref, name: str, args: list[Any]) -> Ref:
+        form = node._form
+        target = nodes.viewed(form, node.args[2])
+        if not target.size:
+            return base
+        view = Ref(base.value, target._offset - form._offset, target.shape, target._strides, target.dtype)
+        if name == "assign" and view.is_like(base) and view.shape == base.shape:
+            return self._copy(node, args[0])
+        step = (
+            Step("assign", name, (_unfilled(args[0]),), view.shape) if name == "assign" else Step("mutate", name, args)
+        )
+        step.base, step.view = base.value, view
+        ref: Ref = self._add(step, node)
+        return ref
+
+    def finish(self, results: Sequence[Node], writes: Sequence[tuple[Node, Node]]) -> list[Step]:
+        """Return the steps that are needed, with each value's uses listed."""
+        for target, source in writes:
+            value, ref = self.refs[target].value, self.refs[source]
+            if value.form.size:
+                step = Step("commit", "assign", (ref,), value.form.shape)
+                step.base, step.view = value, value.whole
+                self.steps.append(step)
+        for node in results:
+            self.refs[node].value.is_kept = True
+        live = []
+        for step in reversed(self.steps):
+            if step.kind in ("guard", "commit") or any(value.uses or value.is_kept for value in step.results):
+                live.append(step)
+                for ref in step.refs():
+                    ref.value.uses.append((step, ref))
+                if step.base is not None and step.kind != "commit":
+                    step.base.uses.append((step, step.base.whole._replace(offset=-1)))  # which no step can fuse into
+        return live[::-1]
+
+
+def _unfilled(ref: Ref) -> Ref:
+    fill = ref.value.fill
+    return (
+        ref
+        if fill is None or ref.dtype is not fill.form.dtype
+        else Ref(fill, 0, ref.shape, (0,) * len(ref.shape), ref.dtype)
+    )

@@ -1,0 +1,155 @@
+"""The nodes of a graph, the ops that only graphs have, and running nodes one at a time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._conversion import is_array
+from arrayx._errors import error
+from arrayx._ffi import active, twin
+from arrayx._levels import VIEWS, holds_anywhere
+from arrayx._modes import tell
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Sequence
+
+    from arrayx._array import Array
+    from arrayx._dtypes import DType
+    from arrayx._stream import Stream
+    from arrayx.devices import Device
+
+    # Each is a view op and its arguments after the array.
+    Views = tuple[tuple[Callable[..., Array], tuple[Any, ...], dict[str, Any]], ...]
+
+
+class Node:
+    """One value of a graph: `op(*args, **kwargs)`, where an argument may be an earlier node or a tuple of them."""
+
+    __module__ = "arrayx"
+    __slots__ = ("_form", "args", "device", "kwargs", "op")
+
+    def __init__(
+        self, op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], form: Any, device: Device | None
+    ) -> None:
+        self.op, self.args, self.kwargs, self.device = op, args, kwargs, device
+        self._form = form  # the result on `meta`, with its layout, if it is one array
+
+    @property
+    def name(self) -> str:
+        """The name of the op."""
+        return self.op.__name__
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """The shape of the value, or None if it is not one array."""
+        return self._form.shape if is_array(self._form) else None
+
+    @property
+    def dtype(self) -> DType | None:
+        """The dtype of the value, or None if it is not one array."""
+        return self._form.dtype if is_array(self._form) else None
+
+    @property
+    def operands(self) -> list[Node]:
+        """The nodes among the arguments."""
+        return list(_nodes_in(self.args))
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name}{'' if self.shape is None else f' {self.dtype}{list(self.shape)}'}>"
+
+
+def _nodes_in(args: Iterable[Any]) -> Iterator[Node]:
+    for arg in args:
+        if type(arg) is Node:
+            yield arg
+        elif type(arg) is tuple:
+            yield from _nodes_in(arg)
+
+
+def argument(place: int) -> Array:
+    """Stand for one of the arrays that the graph is called with."""
+    raise error(RuntimeError, f"argument {place} has no value outside a call of its graph")
+
+
+def constant(values: Array) -> Array:
+    """Return values that were known while tracing."""
+    if active.modes:
+        tell("literal", values := twin(values))
+    return values
+
+
+def captured(x: Array) -> Array:
+    """Return an array that the function reached without being given it. It is read afresh in each call."""
+    return x
+
+
+def is_view(node: Node) -> bool:
+    """A `reshape` that has to copy says so."""
+    return (node.name in VIEWS and node.kwargs.get("copy") is not True) or node.name == "bitcast"
+
+
+def viewed(x: Array, views: Views) -> Array:
+    for op, args, kwargs in views:
+        x = op(x, *args, **kwargs)
+    return x
+
+
+def written(x: Array, order: tuple[int, ...], views: Views, write: Callable[..., None], *args: Any) -> Array:
+    """Return a copy of `x`, with its axes in this order in memory, after a write to a view of that copy."""
+    copy = ops.cast(ops.permute_dims(x, order), x.dtype, row_major=True)
+    copy = ops.permute_dims(copy, sorted(range(x.ndim), key=order.__getitem__))
+    write(viewed(copy, views), *args)
+    return copy
+
+
+def reserve(stream: Stream, count: int) -> tuple[int, int]:
+    """Return a generator's key, and the first of some draws that are now this call's."""
+    first = stream.reserve(count)
+    return stream.key, first
+
+
+def draw(shape: tuple[int, ...], reserved: tuple[int, int], number: int, dtype: DType, device: Device) -> Array:
+    """Return one of the reserved draws."""
+    key, first = ((each + 2**63) % 2**64 - 2**63 for each in (reserved[0], reserved[1] + number))
+    return ops.philox(shape, key, first, dtype=dtype, device=device)
+
+
+class OtherBranch(RuntimeError):
+    """The values would have led the traced function another way."""
+
+
+def assume(condition: Array, outcome: bool) -> None:
+    """Check that one of arrayx's own functions would take the branch that it took while it was traced."""
+    if holds_anywhere(~condition if outcome else condition):
+        raise OtherBranch(
+            "these values need another branch of an arrayx function than the graph holds; call the function"
+        )
+
+
+def needed_for(nodes: Sequence[Node], wanted: Iterable[Node], given: Iterable[Node] = ()) -> list[Node]:
+    """Return those of the nodes that the wanted ones are or depend on, in their order, short of the given ones."""
+    needed, known = set(wanted), set(given)
+    for node in reversed(nodes):
+        if node in needed and node not in known:
+            needed.update(_nodes_in(node.args))
+    return [node for node in nodes if node in needed and node not in known]
+
+
+def evaluate(
+    nodes: Sequence[Node], values: dict[Node, Any], wanted: Sequence[Node], run: Callable[..., Any] | None = None
+) -> list[Any]:
+    """Run the nodes that have no value yet, by `run(node, args)` or else by their ops. Each dies at its last use."""
+    last_users = {operand: node for node in nodes for operand in _nodes_in(node.args)}
+    kept = set(wanted)
+
+    def filled(arg: Any) -> Any:
+        return values[arg] if type(arg) is Node else tuple(map(filled, arg)) if type(arg) is tuple else arg
+
+    for node in nodes:
+        if node not in values:
+            values[node] = node.op(*filled(node.args), **node.kwargs) if run is None else run(node, filled(node.args))
+        for operand in _nodes_in(node.args):
+            if last_users[operand] is node and operand not in kept:
+                values.pop(operand, None)
+    return [values[node] for node in wanted]

@@ -1,0 +1,95 @@
+"""Modes: what stands between the levels and the backend while it is active on a thread."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from arrayx import ops
+from arrayx._ffi import Scope, active, set_hook
+from arrayx._primitives import Primitives
+from arrayx._table import ROWS
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from arrayx._typing import Changes
+
+# For each row, the names of its keyword-only parameters, which come last.
+_KEYWORDS = {name: [p.name for p in row.params if p.passed == "keyword"] for name, row in ROWS.items()}
+
+
+def as_call(name: str, args: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
+    """Return a row's wrapper, and its arguments as that takes them."""
+    count = len(args) - len(_KEYWORDS[name])
+    return getattr(ops, name), args[:count], dict(zip(_KEYWORDS[name], args[count:], strict=True))
+
+
+class Mode(Scope):
+    """A context manager whose `dispatch` gets every op of the table that this thread runs within it.
+
+    >>> class Halving(arrayx.modes.Mode):
+    ...     def dispatch(self, op, args, kwargs):
+    ...         result = op(*args, **kwargs)
+    ...         return result / 2 if op is arrayx.ops.sum else result
+    >>> with Halving():
+    ...     arrayx.sum(arrayx.ones(4))
+    Array(2.)
+    """
+
+    __module__ = "arrayx.modes"
+    # Whether a compiled program may reach it as one op. If not, compiled functions run eagerly within it.
+    _sees_programs: ClassVar[bool] = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        mode = super().__new__(cls)
+        mode._entries = []  # here, so that a subclass need not call `__init__`
+        return mode
+
+    def dispatch(self, op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Return the result of `op(*args, **kwargs)`, where `op` is a function of `arrayx.ops`.
+
+        The ops that this makes go to the mode that was entered before, and at last to the backend.
+        """
+        return op(*args, **kwargs)
+
+    def __enter__(self) -> Self:  # type: ignore[override]
+        super().__enter__()
+        return self
+
+    def _changes(self) -> Changes:
+        return ((active, "modes", (*active.modes, self), active.modes),)
+
+    def _run_row(self, name: str, args: tuple[Any, ...]) -> Any:
+        return self.dispatch(*as_call(name, args))
+
+    def _hear(self, event: str, *details: Any) -> Any:
+        """Learn of something that is not an op, and perhaps answer. `_compiler/tracing.py` lists the events."""
+
+
+def tell(event: str, *details: Any) -> Any:
+    """Return the answer of the innermost mode that has one, or None."""
+    modes = active.modes
+    try:
+        for place in reversed(range(len(modes))):
+            active.modes = modes[:place]
+            if (answer := modes[place]._hear(event, *details)) is not None:
+                return answer
+        return None
+    finally:
+        active.modes = modes
+
+
+class _ModeBackend(Primitives):
+    """Takes the backend's place while there are modes."""
+
+    def run(self, name: str, args: tuple[Any, ...]) -> Any:
+        modes = active.modes
+        try:
+            active.modes = modes[:-1]
+            return modes[-1]._run_row(name, args)
+        finally:
+            active.modes = modes
+
+
+set_hook("mode_backend", _ModeBackend())
+set_hook("tell_modes", tell)
