@@ -58,3 +58,23 @@ def test_works_but_refuses_to_lose_a_gradient(call):
     eval(call, SCOPE | {"x": X})
     with pytest.raises(BufferError, match="detach"):
         xp.vjp(lambda x: eval(call, SCOPE | {"x": x}), X)
+
+
+@pytest.mark.filterwarnings("ignore:compiled .* runs eagerly")
+@pytest.mark.parametrize("call", calls(DIFFERENTIABLE))
+def test_has_the_same_value_and_gradient_when_compiled(call):
+    def f(x):
+        return xp.sum(xp.abs(eval(call, SCOPE | {"x": x})) ** 2)
+
+    for function in (xp.compile(xp.value_and_grad(f)), xp.value_and_grad(xp.compile(f))):
+        for x in (X, xp.sqrt(X)):
+            for got, want in zip(function(x), xp.value_and_grad(f)(x), strict=True):
+                np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("function", [special.softmax, special.logsumexp, stats.zscore])
+@pytest.mark.parametrize("axis", [0, -1, None])
+def test_compiles_whole(function, axis):
+    compiled = xp.compile(function, fullgraph=True)
+    for x in (xp.reshape(X, (3, 4)), xp.reshape(X**2, (3, 4))):
+        np.testing.assert_allclose(compiled(x, axis=axis), function(x, axis=axis), rtol=1e-12)

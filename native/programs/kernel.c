@@ -103,7 +103,8 @@ static void fold(const instruction *in, const tile *from, char *out, int64_t row
     if (is_across || (in->extent == WHOLE_TILE && !from->is_dense)) t.in = spare;
     if (in->extent == WHOLE_TILE) t.lines = 1, t.length = rows * cols;
     (is_across ? folding->across : folding->along)(&t);
-    for (int64_t i = 0; in->detail == AX_FOLD_SUM && i < t.lines; i++) results[i] += 0; /* so that it is never -0 */
+    bool is_real_sum = in->detail == AX_FOLD_SUM && folding->result == AX_F64;
+    for (int64_t i = 0; is_real_sum && i < t.lines; i++) results[i] += 0; /* so that it is never -0 */
     for (int64_t i = 0; in->c > 1 && i < t.lines; i++) results[i] /= in->c;
     if (folding->result == in->dtype)
         memcpy(out, results, t.lines * ax_itemsize(in->dtype));

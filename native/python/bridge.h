@@ -44,8 +44,8 @@ extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type, 
     X(array_type)                                                                                                      \
     X(dtypes)                                                                                                          \
     X(as_dtype)                                                                                                        \
-    X(as_scalar) X(make_error) X(blas_path) X(dispatcher) X(operator_dispatcher) X(apply_operators) X(mode_backend)    \
-        X(tell_modes)
+    X(as_scalar)                                                                                                       \
+    X(make_error) X(blas_path) X(dispatcher) X(operator_dispatcher) X(apply_operators) X(mode_backend) X(tell_modes)
 
 #define PY_HOOK_FIELD(name) PyObject *name;
 extern struct py_hooks {

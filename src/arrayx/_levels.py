@@ -216,5 +216,6 @@ def protect_saved(x: Array) -> None:
     for saved, value in listed:
         if id(value) not in copies:
             usable = all(tracker.level.alive for tracker in trackers(value))
-            copies[id(value)] = differentiably(copy_of, value) if usable else separate(value, False)
+            made = tell("protection", value) if usable else separate(value, False)
+            copies[id(value)] = differentiably(copy_of, value) if made is None else made
         saved.value = copies[id(value)]

@@ -18,7 +18,7 @@ from arrayx._axes import as_ints
 from arrayx._conversion import as_scalar, asarray, is_array
 from arrayx._dtypes import DType, computed_as, float16, float64, promote, real_of
 from arrayx._errors import error
-from arrayx._levels import concrete
+from arrayx._levels import holds_anywhere
 from arrayx._special_calls import apply, as_operands, single_first
 from arrayx._standard.data_types import result_type
 from arrayx._standard.manipulation import broadcast_arrays
@@ -156,7 +156,7 @@ def multigammaln(a: Array | float, d: Array | int) -> Array:
         raise error(ValueError, f"d should be a positive integer (dimension), not {count}")
 
     def of_array(x: Array) -> Array:
-        if x.device.type != "meta" and ops.any(concrete(x) <= (count - 1) / 2):
+        if holds_anywhere(x <= (count - 1) / 2):
             raise error(ValueError, f"condition a > 0.5 * (d - 1) ({(count - 1) / 2}) not met")
         halves = ops.arange(int(count), dtype=float64, device=x.device) / 2
         return ops.sum(ops.gammaln(x[..., None] - halves), axis=-1) + count * (count - 1) / 4 * math.log(math.pi)

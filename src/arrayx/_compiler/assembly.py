@@ -13,6 +13,7 @@ from arrayx._compiler.fusion import Group, fuse
 from arrayx._compiler.kernels import CODES, Kernel, partial_dtype
 from arrayx._compiler.lowering import Lowering, Number, Ref, Step, Value
 from arrayx._compiler.nodes import Node, evaluate, needed_for
+from arrayx._compiler.slicing import push_slices
 from arrayx._ffi import active, run_program
 from arrayx._table import ROWS
 from arrayx.devices import META
@@ -193,7 +194,7 @@ class _Assembler:
     def _finish_total(self, step: Step, partials: Value, result: Value) -> None:
         form = ops.empty(result.form.size, dtype=partials.form.dtype, device=META)
         stages = [partials, Value(form, result.device)]
-        is_sum = step.name in ("sum", "mean")
+        is_sum = step.name in ("sum", "mean", "count_nonzero")
         self._call("sum" if is_sum else step.name, (partials.whole, 0, *[None] * is_sum, False), stages[1:])
         if step.name == "mean":
             stages.append(Value(form, result.device))
@@ -219,7 +220,7 @@ class Program:
         self.name, self._inputs, self._results = name, inputs, results
         reservations = [node for node in graph if node.op is nodes.reserve]
         wanted = [*results, *[source for _, source in writes], *[node for node in graph if node.op is nodes.assume]]
-        self._nodes = needed_for(graph, wanted, [*inputs, *reservations])
+        self._nodes = push_slices(needed_for(graph, wanted, [*inputs, *reservations]), wanted)
         lowering = Lowering(self._nodes, inputs, reservations)
         self.groups = fuse(lowering.finish(results, writes))
         constants = {value: x for value, x in lowering.constants.items() if value.uses or value.is_kept}

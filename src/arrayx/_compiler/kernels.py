@@ -15,7 +15,7 @@ EACH_ELEMENT, EACH_ROW, WHOLE_TILE = range(3)
 LOAD, TARGET, STORE, LOOP, CAST, SPREAD, FOLD = range(7)
 _OPCODE, _EXTENT, _DTYPE, _OUT, _A, _B, _C, _DETAIL, _HELD = range(9)
 CODES = {dtype: code for code, dtype in enumerate(ALL)}
-_FOLDS = {"sum": 0, "mean": 0, "max": 2, "min": 3}
+_FOLDS = {"sum": 0, "mean": 0, "count_nonzero": 0, "max": 2, "any": 2, "min": 3, "all": 3}
 
 _TILE_BYTES, _MOST_ROWS, _SHORT_ROW, _SMALL_TILE, _CACHE_LINE = 4096, 1024, 48, 256, 64
 

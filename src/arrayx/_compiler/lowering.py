@@ -11,6 +11,7 @@ from arrayx._compiler import nodes
 from arrayx._compiler.nodes import Node
 from arrayx._compiler.tracing import FILLS
 from arrayx._dtypes import ALL, float32, float64
+from arrayx._dtypes import bool as bool_
 from arrayx._ffi import hollow, plan_loop
 from arrayx._table import ROWS
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 LONGEST_ROW = 8192  # that a tile holds whole
 _LEAST_BLOCK = 256  # of elements, for a sum that is taken a tile at a time
+_FOLDED: dict[str, tuple[DType, ...]] = dict.fromkeys(("sum", "mean", "max", "min"), (float32, float64))
+_FOLDED |= dict.fromkeys(("count_nonzero", "any", "all"), (bool_,))
 
 
 class Value:
@@ -229,7 +232,7 @@ class Lowering:
         return step
 
     def _reduction(self, node: Node, args: list[Any]) -> Step | None:
-        if node.name not in ("sum", "mean", "max", "min"):
+        if node.name not in _FOLDED or args[0].dtype not in _FOLDED[node.name]:
             return None
         x, axis = args[:2]
         axes = {
@@ -237,12 +240,7 @@ class Lowering:
         }
         folded = [i in axes for i, length in enumerate(x.shape) if length != 1]
         kept, steps = folded.count(False), [abs(step) for step in x.steps_over(x.shape)]
-        if (
-            x.dtype not in (float32, float64)
-            or node._form.dtype is not x.dtype
-            or kept == len(folded)
-            or any(folded[:kept])
-        ):
+        if (node.name == "sum" and node._form.dtype is not x.dtype) or kept == len(folded) or any(folded[:kept]):
             return None
         if kept and any(0 < step < steps[-1] for step in steps):  # its rows are not where the memory runs
             return None
@@ -260,6 +258,8 @@ class Lowering:
         if not target.size:
             return base
         view = Ref(base.value, target._offset - form._offset, target.shape, target._strides, target.dtype)
+        if name == "assign" and args[0] == view:  # as at the end of `x[key] += y`
+            return base
         if name == "assign" and view.is_like(base) and view.shape == base.shape:
             return self._copy(node, args[0])
         step = (

@@ -22,7 +22,7 @@ from arrayx._conversion import as_scalar, is_array
 from arrayx._dtypes import as_dtype
 from arrayx._ffi import active, hollow, may_overlap, placeholder, separate
 from arrayx._layouts import structure
-from arrayx._levels import VIEWS, concrete, is_batched, plan_row
+from arrayx._levels import VIEWS, concrete, copy_of, differentiably, is_batched, plan_row
 from arrayx._modes import Mode, as_call
 from arrayx._rules.compositions import run_composed
 from arrayx._table import ROWS
@@ -219,7 +219,7 @@ class Tracer(Mode):
         if row.targets:
             return self._write(name, tuple(args), places, is_known)
         if name in _VALUE_NEEDS:
-            if not is_known:
+            if not is_known and all(x.size for x in arrays):
                 raise self.give_up(_VALUE_NEEDS[name])
             return self._known(op(*positional, **keywords))
         if row.kind == "defdevice":
@@ -353,6 +353,20 @@ class Tracer(Mode):
 
     def _on_rebinding(self) -> None:
         raise self.give_up("gives a parameter other memory")
+
+    def _on_hooked(self, x: object) -> None:
+        raise self.give_up("uses an array with its own `__arrayx_dispatch__`")
+
+    def _on_protection(self, saved: Array) -> Array | None:
+        """What an earlier graph saved is copied at once, unless the trace has met it."""
+        values = concrete(saved)
+        return (
+            None
+            if _key(values) in self._places or values._storage in self._storages
+            else differentiably(copy_of, saved)
+        )
+
+    _on_is_traced = _is_dynamic
 
     def _on_seed(self, stream: Stream) -> None:
         self._seeded[id(stream)] = stream
