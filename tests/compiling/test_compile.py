@@ -205,7 +205,26 @@ def test_it_composes_with_the_transforms_in_either_order():
         close(transform(inner)(x), transform(f)(x))
     inner.runs = 0
     xp.grad(inner)(X * 3)
+    close(xp.vmap(inner)(batch + 1), xp.stack([f(x + 1) for x in batch]))
     assert inner.runs == 0
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, w: x.__iadd__(w)[1:],
+        lambda x, w: w.__iadd__(x),
+        lambda x, w: xp.random.random(3)[1:] + x[0],
+        lambda x, w: w * 2,
+    ],
+)
+def test_it_writes_and_draws_under_vmap_as_the_function_does(f):
+    results = []
+    for function in (f, xp.compile(f)):
+        xp.random.seed(0)
+        mapped = xp.vmap(lambda x: (function(y := x * 1, w := xp.ones(3)), y, w))
+        results.append([[y.tolist() for y in mapped(xp.stack([X, X * scale]))] for scale in (2, 3)])
+    assert results[0] == results[1]
 
 
 def test_a_captured_array_keeps_its_gradient():

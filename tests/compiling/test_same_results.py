@@ -147,6 +147,10 @@ def test_a_random_program_compiles(seed):
         for function in (compiled, graph):
             assert_same((function(*(inputs := inputs_for(seed, turn))), inputs), want, (function, turn))
     assert len(calls) == 2
+    if seed % 3 == 0:
+        batch = [xp.stack(pair) for pair in zip(inputs_for(seed, 0), inputs_for(seed, 1), strict=True)]
+        for mapped in (xp.vmap(compiled), xp.compile(xp.vmap(f), fullgraph=True)):
+            assert_same(mapped(*batch), xp.vmap(f)(*batch), mapped)
 
 
 @pytest.mark.parametrize("seed", seeds(examples(50)))

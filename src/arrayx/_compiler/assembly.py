@@ -93,14 +93,15 @@ class _Assembler:
         for group in groups:
             self._may_write_inputs = group.position > last_guard
             self._run(group)
-            used = {ref.value for step in group.steps for ref in step.refs()} | {group.steps[0].base}
-            for value in used | {value for step in group.steps for value in step.results}:
-                is_spent = (
-                    value and self._occupants.get(value.slot) is value and not self._is_needed_after(value, group)
-                )
-                if value and is_spent and value.slot >= self.inputs:
-                    self.code += [FREE, value.slot]
-                    del self._occupants[value.slot]
+            self._free_after(group)
+
+    def _free_after(self, group: Group) -> None:
+        used = [ref.value for step in group.steps for ref in step.refs()]
+        for value in [*used, group.steps[0].base, *[value for step in group.steps for value in step.results]]:
+            is_held = value is not None and value.slot >= self.inputs and self._occupants.get(value.slot) is value
+            if value is not None and is_held and not self._is_needed_after(value, group):
+                self.code += [FREE, value.slot]
+                del self._occupants[value.slot]
 
     @staticmethod
     def _is_needed_after(value: Value, group: Group) -> bool:

@@ -33,7 +33,7 @@ class Untraceable(Exception):
 
 def _ends(run: Run, outputs: Sequence[Array], start: float) -> list[records.Node]:
     """Return where the graph of the outputs leaves the trace: at arguments, and at leaves of the tape."""
-    ends, pending = {}, [y._tracker.node for y in outputs]
+    ends, pending = dict[records.Node, None](), [y._tracker.node for y in outputs]
     seen = set(pending)
     while pending:
         node = pending.pop()
@@ -66,9 +66,11 @@ class Backward:
             if buffer.first is None and roots.setdefault(buffer, separate(y, True))._tracker is not y._tracker:
                 raise Untraceable
         self.buffers, ends = list(roots), _ends(run, list(roots.values()), start)
-        self.parents = [run.entries.get(end, end) for end in ends]  # each the place of an argument, or a leaf
+        self.parents: list[Any] = [
+            run.entries.get(end, end) for end in ends
+        ]  # each the place of an argument, or a leaf
         self.forward_nodes = list(tracer.nodes)
-        seeds, outcomes = [], len(tracer.outcomes)
+        seeds, outcomes = list[Node](), len(tracer.outcomes)
         for root in roots.values():
             form = ops.empty(root.shape, dtype=root.dtype, device=META)
             seeds.append(tracer.add(nodes.argument, (len(seeds),), {}, form, root.device))

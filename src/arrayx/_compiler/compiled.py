@@ -20,9 +20,10 @@ from arrayx._dtypes import get_default_dtype
 from arrayx._errors import error, reporting_as
 from arrayx._ffi import active
 from arrayx._layouts import can_be_root
-from arrayx._levels import local
+from arrayx._levels import is_batched, local
 from arrayx._transforms.anomaly import caller
 from arrayx._transforms.arguments import require_callable
+from arrayx._transforms.batch import Batch
 from arrayx._transforms.graph import next_order
 from arrayx._transforms.reverse import Reverse
 from arrayx._transforms.tape import TAPE
@@ -53,9 +54,11 @@ def _layout(x: Array) -> Hashable:
     if tracker is None:
         return x.shape, x._strides, x.dtype, x.device, x._read_only
     level = tracker.level
-    if type(level) is not Reverse or not level.alive or tracker.value._tracker is not None or not can_be_root(x):
+    if not level.alive or type(level) not in (Reverse, Batch) or (inner := tracker.inner(x))._tracker is not None:
         raise _Eagerly
-    return x.shape, x._strides, x.dtype, x.device, x._read_only, level is TAPE, level.rank < local.state.cutoff
+    if not (level.batches or can_be_root(x)):
+        raise _Eagerly
+    return _layout(inner), level.batches, x._read_only, level is TAPE, level.rank < local.state.cutoff
 
 
 def _modules_near(fun: Any, leaves: list[Any], depth: int = 3) -> list[Any]:
@@ -99,15 +102,16 @@ class _Compiled:
     @reporting_as("compile")
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         state, arrays, modes = local.state, list[Array](), active.modes
-        if state.batches or state.checkpoint or state.anomaly or (modes and not all(m._sees_programs for m in modes)):
+        if state.checkpoint or state.anomaly or (modes and not all(m._sees_programs for m in modes)):
             return self._fun(*args, **kwargs)
         try:
             key = signature(args, _layout, arrays), (kwargs and signature(kwargs, _layout, arrays)) or None
-            if len({x._tracker.level for x in arrays if x._tracker is not None}) > 1:
+            levels = {x._tracker.level for x in arrays if x._tracker is not None}
+            if len(levels) > 1 or not levels.issuperset(state.batches):
                 raise _Eagerly
         except _Eagerly:
             return self._fun(*args, **kwargs)
-        key += (state.cutoff > 0, get_default_dtype(), get_default_device())  # type: ignore[assignment]
+        key += (state.cutoff > 0, len(state.batches), get_default_dtype(), get_default_device())  # type: ignore[assignment]
         try:
             variants = self._cache.get(key)
         except TypeError as unhashable:
@@ -137,7 +141,7 @@ class _Compiled:
                     and assumptions.hold()
                     and (not replay or replay.is_current())
                 ):
-                    outcome = replay and replay(arrays)
+                    outcome: Any = None if replay is None else replay(arrays)
                     break
             else:
                 made, outcome = self._trace(arrays, args, kwargs, known)
@@ -210,16 +214,21 @@ class _Compiled:
         return _Variant(Assumptions(tracer), None), (result,)
 
     def _finish(self, run: Run, start: float) -> Replay:
-        tracer = run.tracer
+        tracer, is_batch = run.tracer, any(map(is_batched, run.arrays))
         if run.has_changed_tracking():
-            raise tracer.give_up("makes an argument require a gradient, when called")
+            if is_batch:
+                raise Untraceable
+            raise tracer.give_up("changes how an argument is tracked, when called")
         if not all(snapshot.holds() for snapshot in tracer.modules.values()):
             raise tracer.give_up("assigns to an attribute of a module, when called")
         outputs = [y for y in flatten(run.result)[0] if is_array(y)]
-        if any(y.device.type != "cpu" or (y._tracker and type(y._tracker.level) is not Reverse) for y in outputs):
+        levels = {type(y._tracker.level) for y in outputs if y._tracker is not None}
+        if any(y.device.type != "cpu" for y in outputs) or not (
+            run.has_plain_batches(outputs) if is_batch else levels <= {Reverse}
+        ):
             raise Untraceable
         leaves, skeleton = run.results()
-        backward = Backward(self._name, run, start) if any(y._tracker for y in outputs) else None
+        backward = Backward(self._name, run, start) if Reverse in levels else None
         del outputs
         run.close()
         try:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._compiler import nodes
 from arrayx._compiler.nodes import Node, evaluate
-from arrayx._compiler.signatures import signature
+from arrayx._compiler.signatures import as_array_if_numpys, signature
 from arrayx._compiler.traces import Result, Run
 from arrayx._compiler.tracing import Tracer
 from arrayx._conversion import is_array
@@ -16,7 +16,7 @@ from arrayx._ffi import placeholder
 from arrayx._levels import concrete, detach, is_batched
 from arrayx._transforms.arguments import require_callable
 from arrayx._transforms.tape import no_grad
-from arrayx._transforms.trees import flatten, tree_map, unflatten
+from arrayx._transforms.trees import tree_map, unflatten
 from arrayx.devices import META
 
 if TYPE_CHECKING:
@@ -89,7 +89,9 @@ class Graph:
         def run(node: Node, args: tuple[Any, ...]) -> Any:
             return node.op(*args, **node.kwargs) if (replaced := rule(node, args)) is None else replaced
 
-        args, kwargs = tree_map(lambda x: placeholder(x._form, x.device) if type(x) is Node else x, self._arguments)
+        args, kwargs = tree_map(
+            lambda x: placeholder(x._form, x.device) if type(x) is Node and x.device else x, self._arguments
+        )
         return make_graph(lambda *args, **kwargs: self._run(args, kwargs, run), *args, **kwargs)
 
     def __repr__(self) -> str:
@@ -165,11 +167,8 @@ def make_graph(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     graph.nodes = [node for node in tracer.nodes if node.op is not nodes.argument]
     graph.writes = [(b.first, b.node) for b in tracer.outside if b.is_written_outside and b.first and b.node]
     graph._result = unflatten(skeleton, [next(remaining) if type(leaf) is Result else leaf for leaf in leaves])
-    given, tree = flatten((args, kwargs))
     remaining = iter(graph.inputs)
-    graph._arguments = unflatten(
-        tree, [next(remaining) if signature(x, _form, found := []) and found else x for x in given]
-    )
+    graph._arguments = tree_map(lambda x: next(remaining) if is_array(as_array_if_numpys(x)) else x, (args, kwargs))
     return graph
 
 

@@ -223,7 +223,7 @@ class Lowering:
         planned = plan_loop(node.name, *[arg._form if type(arg) is Node else arg for arg in node.args])
         if planned is None or node.device is None:
             return None
-        loop, operands = Loop(*planned), []
+        loop, operands = Loop(*planned), list[Ref]()
         for arg, code in zip(args[: loop.inputs], loop.dtypes[1:], strict=False):
             given = ALL[code if node.name == "where" and not operands else loop.common]
             operands.append(_unfilled(arg) if type(arg) is Ref else self._number(arg, given, ALL[code], node.device))
@@ -258,8 +258,6 @@ class Lowering:
         if not target.size:
             return base
         view = Ref(base.value, target._offset - form._offset, target.shape, target._strides, target.dtype)
-        if name == "assign" and args[0] == view:  # as at the end of `x[key] += y`
-            return base
         if name == "assign" and view.is_like(base) and view.shape == base.shape:
             return self._copy(node, args[0])
         step = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler import nodes
 from arrayx._compiler.assembly import Program
@@ -16,7 +16,10 @@ from arrayx._transforms.tape import TAPE
 from arrayx._transforms.trees import unflatten
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from arrayx._array import Array
+    from arrayx._compiler.nodes import Views
     from arrayx._compiler.tracing import Tracer
 
 
@@ -36,6 +39,14 @@ class Assumptions:
             if (x := ref()) is not None and (x._base is not base or x._tracker is not None):
                 return False
         return all(snapshot.holds() for snapshot in self._modules)
+
+
+class _Placed(NamedTuple):
+    """A `Result`, whose buffer is at this place among a run's inputs and results."""
+
+    place: int
+    views: Views
+    is_tracked: bool
 
 
 class Unreplayable(Exception):
@@ -71,10 +82,8 @@ class Replay:
         kept = [node for node in (backward.residuals if backward else ()) if node not in inputs and node not in results]
         writes = [(b.first, b.node) for b in outside if b.is_written_outside and b.first and b.node]
         self.program = Program(name, graph, inputs, results + kept, writes)
-        # A run's values are its inputs and then its results.
         places = {b: i for i, b in enumerate(outside)} | {b: len(outside) + i for i, b in enumerate(made)}
-        self._leaves = [leaf._replace(buffer=places[leaf.buffer]) if type(leaf) is Result else leaf for leaf in leaves]
-        self._arguments = len(run.arguments)
+        self._leaves = [_Placed(places[leaf.buffer], *leaf[1:]) if type(leaf) is Result else leaf for leaf in leaves]
         if backward:
             self._residuals = [[*inputs, *results, *kept].index(node) for node in backward.residuals]
             self._tracked = [places[b] for b in backward.buffers]
@@ -103,27 +112,20 @@ class Replay:
             for (stream, count), (_, first) in zip(self._reservations[::-1], reserved[::-1], strict=True):
                 stream.give_back(first, count)
             return results
-        values = inputs + results
-        tracked = dict(enumerate(arrays))
+        return (unflatten(self._skeleton, self._results(arrays, inputs + results, len(inputs))),)
+
+    def _results(self, arrays: list[Array], values: tuple[Array, ...], inputs: int) -> Iterator[Any]:
+        level: Any = next((x._tracker.level for x in arrays if x._tracker is not None), TAPE)
+        tracked = {place: x for place, x in enumerate(arrays) if x._tracker is not None}
         if self._backward is not None:
-            level = next((x._tracker.level for x in arrays if x._tracker is not None), TAPE)
             roots, residuals = ([values[i] for i in places] for places in (self._tracked, self._residuals))
             tracked |= zip(self._tracked, self._backward.track(level, arrays, roots, residuals), strict=True)
-
-        def given(leaf: Any) -> Any:
-            if type(leaf) is not Result:
-                return leaf
-            place: Any = leaf.buffer
-            x = tracked[place] if leaf.is_tracked else values[place]
-            is_private = not leaf.is_tracked and (
-                place in self._tracked_places
-                or self._arguments <= place < len(inputs)
-                or (place < self._arguments and x is not arrays[place])
-            )
-            return viewed(separate(x, False) if is_private else x, leaf.views)
-
-        return (unflatten(self._skeleton, map(given, self._leaves)),)
-
-    @property
-    def _tracked_places(self) -> list[int]:
-        return self._tracked if self._backward else []
+        for leaf in self._leaves:
+            if type(leaf) is not _Placed:
+                yield leaf
+            elif leaf.is_tracked and not level.batches:
+                yield viewed(tracked[leaf.place], leaf.views)
+            else:  # tracking this result later must not reach an array that a level or the trace holds
+                is_held = leaf.place in tracked or len(arrays) <= leaf.place < inputs
+                y = viewed(separate(values[leaf.place], False) if is_held else values[leaf.place], leaf.views)
+                yield level.track(y, owned=False) if leaf.is_tracked else y

@@ -18,7 +18,7 @@ def as_array_if_numpys(leaf: Any) -> Any:
     return asarray(leaf) if is_numpy(leaf, "ndarray") else leaf
 
 
-def signature(tree: Any, describe: Callable[[Array], Hashable], arrays: list[Array], depth: int = 0) -> Hashable:
+def signature(tree: Any, describe: Callable[[Array], Hashable], arrays: list[Array], depth: int = 0) -> Any:
     """Return a key for a tree, and list its arrays in the order of `tree_map`. The key may turn out not to hash."""
     if is_array(tree := as_array_if_numpys(tree)):
         arrays.append(tree)

@@ -12,7 +12,7 @@ from arrayx._compiler.signatures import as_array_if_numpys
 from arrayx._compiler.tracing import NeedsValue, Tracer
 from arrayx._conversion import is_array
 from arrayx._ffi import hollow, twin
-from arrayx._levels import concrete, differentiably
+from arrayx._levels import concrete, differentiably, is_batched
 from arrayx._rules import RULES
 from arrayx._transforms.reverse import Reverse, op_node
 from arrayx._transforms.tape import leaf_of
@@ -36,7 +36,7 @@ class Result(NamedTuple):
 
 
 class Run:
-    """Calls a function on stand-ins for its arrays, each of which is untracked or tracked by one reverse-mode level."""
+    """Calls a function on stand-ins for its arrays, each untracked or tracked by one level: reverse mode, or `vmap`."""
 
     def __init__(self, tracer: Tracer, arrays: list[Array]) -> None:
         self.tracer, self.arrays = tracer, arrays
@@ -50,7 +50,9 @@ class Run:
         inner = twin(concrete(x))
         self.arguments.append(node := self.tracer.add(nodes.argument, (place,), {}, hollow(inner), x.device))
         self.tracer.adopt(inner, node, is_outside=True)
-        if x._tracker is not None:
+        if is_batched(x):
+            inner = x._tracker.level.track(inner, owned=False)
+        elif x._tracker is not None:
             level: Reverse = x._tracker.level
             entry = op_node(RULES["cast"], inner, [level.node_of(x)], [None] * 4, [])
             self.entries[entry], inner = place, level.track(inner, entry)
@@ -59,7 +61,11 @@ class Run:
 
     @staticmethod
     def _state_of(x: Array) -> object:
-        return x._tracker and getattr(x._tracker, "node", x._tracker)
+        """Return something that changes if a level records a write to `x`, or starts to track it."""
+        tracker = x._tracker
+        return tracker and (
+            tracker.members.owned or tracker if tracker.level.batches else getattr(tracker, "node", tracker)
+        )
 
     def call(self, fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         remaining = iter(self._stand_ins)
@@ -69,6 +75,13 @@ class Run:
 
     def has_changed_tracking(self) -> bool:
         return any(self._state_of(x) is not state for x, state in zip(self._stand_ins, self._states, strict=True))
+
+    def has_plain_batches(self, outputs: list[Array]) -> bool:
+        """Return whether each output that is tracked is a batch of the arguments' level, and shares it with nothing."""
+        levels = {x._tracker.level for x in self.arrays if is_batched(x)}
+        trackers = [x._tracker for x in (*outputs, *self._stand_ins) if x._tracker is not None]
+        is_plain = all(t.level in levels and t.members.value._tracker is None for t in trackers)
+        return is_plain and len(set(map(id, trackers))) == len(trackers)
 
     def finish_eagerly(self) -> Any:
         """Return the result of a run that the tracer gave up on, and pass on what the levels know of the stand-ins."""
@@ -85,7 +98,9 @@ class Run:
         leaves, skeleton = flatten(self.result)
         for i, y in enumerate(leaves):
             if is_array(y):
-                place = self.tracer.place_of(concrete(y))
+                with self.tracer:  # the members of a view are found by ops
+                    values = concrete(y)
+                place = self.tracer.place_of(values)
                 self.tracer.node_at(self.tracer.root_of(place.buffer))
                 leaves[i] = Result(place.buffer, place.views, y._tracker is not None)
         return leaves, skeleton

@@ -98,8 +98,8 @@ def _key(x: Array) -> tuple[Any, ...]:
 class Tracer(Mode):
     def __init__(self, *, may_give_up: bool, outcomes: tuple[bool, ...] = ()) -> None:
         """`outcomes` are those of the first branches; the later ones are taken to be false."""
-        self.may_give_up, self.gave_up = may_give_up, None
-        self.gave_up: NeedsValue | None
+        self.may_give_up = may_give_up
+        self.gave_up: NeedsValue | None = None
         self.nodes: list[Node] = []
         self.buffers: list[Buffer] = []
         self.outside: list[Buffer] = []
@@ -194,13 +194,13 @@ class Tracer(Mode):
             raise self.give_up(_VALUE_NEEDS["item"])
         if type(arg) is slice:
             return slice(*[self._plain(part, "int") for part in (arg.start, arg.stop, arg.step)])
-        if role in ("ints", "key") and hasattr(arg, "__len__") and getattr(arg, "ndim", 1) and len(arg) <= 200:
+        if role in ("ints", "key") and hasattr(arg, "__len__") and getattr(arg, "ndim", None) != 0 and len(arg) <= 200:
             return tuple([self._plain(item, role if role == "key" else "int") for item in arg])
         convert = {"dtype": as_dtype, "scalar": as_scalar, "float": float, "bool": bool}.get(role, operator.index)
         return convert(arg)
 
     def _record(self, name: str, given: tuple[Any, ...]) -> Any:
-        row, args, arrays = ROWS[name], [], []
+        row, args, arrays = ROWS[name], list[Any](), list["Array"]()
         for param, arg in zip(row.params, given, strict=True):
             if param.role in ("array", "operand", "arrays"):
                 arrays += arg if param.role == "arrays" else [arg] * is_array(arg)
@@ -258,6 +258,8 @@ class Tracer(Mode):
                 place.buffer.node, place.buffer.views = None, {}
             return
         plan_row(name, args)
+        if name == "assign" and is_array(args[1]) and _key(args[1]) == _key(target):  # the end of `x[key] += y`
+            return
         if buffer.is_exported or (
             buffer.first and any(other is not buffer and may_overlap(buffer.root, other.root) for other in self.outside)
         ):
