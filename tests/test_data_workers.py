@@ -285,6 +285,7 @@ ENDINGS = """
 import os, signal, sys, time
 from arrayx.data import DataLoader
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 loader = DataLoader([0, 0, 0, 60], None, num_workers=2, collate_fn=time.sleep, persistent_workers=True)
 batches = iter(loader)
 try:
