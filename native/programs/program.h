@@ -39,7 +39,7 @@ typedef enum {
 
 static inline int64_t ax_program_results(const int64_t *code) { return code[1]; }
 
-/* Fails with an error, or with none, after setting `failed_guard`. Inputs are written only after the last guard. */
+/* Fails with an error, or with none, after setting `failed_guard`. */
 bool ax_run_program(const int64_t *code, const ax_arrays *inputs, const int64_t *numbers, ax_array **results,
                     int64_t *failed_guard);
 

@@ -197,7 +197,7 @@ bool py_tell_modes(const char *event, PyObject *array);
 /* compiling.c */
 PY_FUNCTION(twin);
 PY_FUNCTION(placeholder);
-PY_FUNCTION(may_overlap);
+PY_FUNCTION(extent);
 PY_FUNCTION(plan_loop);
 PY_FUNCTION(run_program);
 

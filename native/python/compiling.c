@@ -30,10 +30,13 @@ PY_FUNCTION(placeholder) {
                                 : NULL);
 }
 
-/* may_overlap(x, y) */
-PY_FUNCTION(may_overlap) {
-    py_handle *x = py_first_handle(args, count, 2), *y = x ? py_first_handle(args + 1, 1, 1) : NULL;
-    return y ? PyBool_FromLong(ax_may_overlap(x->array, y->array)) : NULL;
+/* extent(x): the address of its lowest byte, and that after its highest. */
+PY_FUNCTION(extent) {
+    py_handle *x = py_first_handle(args, count, 1);
+    if (!x || !ax_require_data(x->array)) return py_raise();
+    int64_t below, bytes = ax_span_of(x->array, &below);
+    unsigned long long low = (uintptr_t)ax_data(x->array) - below;
+    return Py_BuildValue("KK", low, low + bytes);
 }
 
 static PyObject *tuple_of_loop(const ax_mapping *m, ax_dtype dtype, int constant_dtype) {

@@ -46,7 +46,7 @@ static PyMethodDef methods[] = {
     METHOD(list_saved),
     METHOD(twin),
     METHOD(placeholder),
-    METHOD(may_overlap),
+    METHOD(extent),
     METHOD(plan_loop),
     METHOD(run_program),
     METHOD(key_kind),

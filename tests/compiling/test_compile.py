@@ -1,7 +1,10 @@
 """When `compile` traces again, when it runs eagerly, and how it meets the other transforms."""
 
+import copy
+import gc
 import pickle
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -311,6 +314,97 @@ def test_state_outside_arrays_makes_it_run_eagerly():
     with pytest.warns(UserWarning, match="grad"):
         f, p = xp.compile(step), X.copy().requires_grad_()
         assert [f(p)[0].item() for _ in range(3)] == [2, 4, 6]
+
+
+def with_a_cache(state, x):
+    if "total" not in state.cache:
+        state.cache["total"] = xp.zeros(3)
+    state.cache["total"] += x
+    return state.cache["total"] * 1
+
+
+def rebinding(state, x):
+    state.weight = state.weight + x
+    return state.weight
+
+
+def through_a_reshape(state, x):
+    xp.reshape(state.matrix[::-1], -1)[0] += 9
+    return x * float(xp.sum(state.matrix))
+
+
+def stopping_halfway(state, x):
+    state.weight += x
+    try:
+        return x[state.weight.astype(int)]
+    except IndexError:
+        return -state.weight
+
+
+class State:
+    def __init__(self):
+        self.cache, self.weight, self.matrix = {}, xp.zeros(3), xp.zeros((2, 2))[::-1]
+
+
+@pytest.mark.filterwarnings("ignore:compiled .* runs eagerly")
+@pytest.mark.parametrize(
+    "f", [with_a_cache, rebinding, through_a_reshape, stopping_halfway, lambda state, x: types.SimpleNamespace(y=x * 2)]
+)
+def test_successive_calls_give_what_eager_ones_do(f):
+    results = []
+    for function in (f, xp.compile(f)):
+        state = State()
+        results.append([repr(function(state, xp.full(3, float(i)))) for i in (1, 1, 2, 3)] + [repr(vars(state))])
+    assert results[0] == results[1]
+
+
+def test_a_change_to_a_container_reaches_the_caller():
+    def f(state):
+        state["total"] = state["total"] + 1
+        state["log"].append(state["same"])
+
+    f, state = xp.compile(f), {"total": xp.zeros(()), "log": (log := []), "same": X}
+    with pytest.warns(UserWarning, match="container"):
+        f(state), f(state), f(state)
+    assert (float(state["total"]), len(log), log[0] is X, state["log"] is log) == (3, 3, True, True)
+
+
+def test_a_compiled_module_is_a_module():
+    inner = nn.Sequential(nn.Linear(3, 3, dtype="float64"), nn.Dropout(1.0))
+    model = nn.Sequential(xp.compile(inner))
+    assert list(model.state_dict()) == ["0.0.weight", "0.0.bias"]
+    assert not xp.any(model(X)) and xp.all(model.eval()(X)) and not inner.training
+    close(copy.deepcopy(model)(X), inner(X))
+    close(pickle.loads(pickle.dumps(model))(X), inner(X))
+
+
+def test_a_result_that_is_not_used_sends_no_gradient():
+    a, b = X.copy().requires_grad_(), xp.full((3, 3), xp.nan).requires_grad_()
+    f = xp.compile(lambda x: (x * a, x @ b))
+    first, second = f(x := X.copy().requires_grad_())
+    xp.sum(first).backward()
+    assert (x.grad.tolist(), a.grad.tolist(), b.grad) == (X.tolist(), X.tolist(), None)
+    xp.sum(second).backward()
+    sum(map(xp.sum, f(x))).backward()
+    assert (a.grad.tolist(), b.grad[:, 0].tolist()) == ([2, -4, 6], [2, -4, 6])
+
+
+def test_a_detached_result_is_an_array_of_its_own():
+    weight = X.copy()
+    f = xp.compile(lambda x: (x.detach(), x * weight.detach() + weight))
+    f(x := X.copy())[0].requires_grad_()
+    weight.requires_grad_()
+    assert not x.requires_grad and f(x)[1].requires_grad
+
+
+def test_a_call_keeps_nothing_alive():
+    f, before = xp.compile(lambda x: xp.sum(x * 2)), xp.memory_stats()["live_bytes"]
+    gc.disable()
+    try:
+        f(xp.ones(100_000))
+        assert xp.memory_stats()["live_bytes"] < before + 10_000
+    finally:
+        gc.enable()
 
 
 @xp.compile(fullgraph=True)

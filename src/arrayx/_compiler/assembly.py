@@ -26,6 +26,28 @@ if TYPE_CHECKING:
 
 END, CONFORM, ALLOCATE, FREE, COPY, GUARD, CALL, KERNEL = range(8)
 NULL, WORD, NUMBER, WORDS, FLAG, DTYPE, INTS, SCALAR, ARRAY, ARRAYS, SCALAR_OPERAND, ARRAY_OPERAND = range(12)
+_CHECKING = frozenset(
+    [
+        "gather",
+        "embedding",
+        "cross_entropy",
+        "cross_entropy_backward",
+        "unpool",
+        "ranked",
+        "row_order",
+        "pow",
+        "cholesky",
+        "solve",
+        "triangular_solve",
+        "inv",
+        "svd",
+        "svdvals",
+        "eigh",
+        "eigvalsh",
+        "eig",
+        "eigvals",
+    ]
+)
 _PLACES = {name: place for place, name in enumerate(ROWS)}
 
 
@@ -79,19 +101,24 @@ def _argument(param: Param, arg: Any) -> list[int]:
     return [WORDS, 1, _saturated(arg)] if is_optional else [WORD, _saturated(arg)]
 
 
+def _can_fail(step: Step) -> bool:
+    """Return whether the values can stop a program here. Until the last such step, no input is written."""
+    return step.kind in ("guard", "mutate") or (step.kind == "call" and step.name in _CHECKING)
+
+
 class _Assembler:
     def __init__(self, inputs: list[Value], groups: list[Group]) -> None:
         self.code: list[int] = []
         self.slots = self.inputs = len(inputs)
         self._occupants = dict(enumerate(inputs))
-        last_guard = max((group.position for group in groups if group.steps[0].kind == "guard"), default=-1)
+        last_risk = max((group.position for group in groups if _can_fail(group.steps[0])), default=-1)
         committed = {step.base for group in groups if (step := group.steps[0]).kind == "commit"}
         self._homes = {value: slot for slot, value in enumerate(inputs) if value in committed}
         for slot, value in enumerate(inputs):
             value.slot = slot
             self.code += [CONFORM, *_view(value.whole)]
         for group in groups:
-            self._may_write_inputs = group.position > last_guard
+            self._may_write_inputs = group.position >= last_risk
             self._run(group)
             self._free_after(group)
 

@@ -10,8 +10,9 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from arrayx._array import Array
+from arrayx._compiler.assumptions import Assumptions, is_module
 from arrayx._compiler.backward import Backward, Untraceable
-from arrayx._compiler.replays import Assumptions, Replay, Unreplayable
+from arrayx._compiler.replays import Replay, Unreplayable
 from arrayx._compiler.signatures import signature
 from arrayx._compiler.traces import Run
 from arrayx._compiler.tracing import NeedsValue, Tracer
@@ -43,6 +44,11 @@ class _Variant(NamedTuple):
     replay: Replay | None  # None if such calls are made eagerly
 
 
+def _variant(tracer: Tracer, replay: Replay | None) -> _Variant:
+    tracer.assumptions.settle()
+    return _Variant(tracer.assumptions, replay)
+
+
 class _Eagerly(Exception):
     """No trace can stand for a call with these arguments."""
 
@@ -61,9 +67,9 @@ def _layout(x: Array) -> Hashable:
     return _layout(inner), level.batches, x._read_only, level is TAPE, level.rank < local.state.cutoff
 
 
-def _modules_near(fun: Any, leaves: list[Any], depth: int = 3) -> list[Any]:
-    """Return the modules that a function is given, or closes over or names, as it may use one without calling it."""
-    near = [fun, *leaves, getattr(fun, "__self__", None)]
+def _modules_near(fun: Any, depth: int = 3) -> list[Any]:
+    """Return the modules that a function closes over or names, as it may use one without calling it."""
+    near = [fun, getattr(fun, "__self__", None)]
     for cell in getattr(fun, "__closure__", None) or ():
         with suppress(ValueError):
             near.append(cell.cell_contents)
@@ -72,8 +78,7 @@ def _modules_near(fun: Any, leaves: list[Any], depth: int = 3) -> list[Any]:
     if isinstance(fun, partial):
         near += [*fun.args, *fun.keywords.values()]
     inner = fun.func if isinstance(fun, partial) else vars(fun).get("__wrapped__") if hasattr(fun, "__dict__") else None
-    found = [each for each in near if hasattr(type(each), "_snapshot")]
-    return found + (_modules_near(inner, [], depth - 1) if inner and depth else [])
+    return [*filter(is_module, near), *(_modules_near(inner, depth - 1) if inner and depth else ())]
 
 
 class _Compiled:
@@ -82,11 +87,8 @@ class _Compiled:
         self._fun, self._fullgraph = fun, fullgraph
         self._name = f"compiled {getattr(fun, '__name__', type(fun).__name__)}"
         self._cache: OrderedDict[Hashable, list[_Variant]] = OrderedDict()
+        self._first_uses = 0
         self._warned: set[tuple[str, Origin]] = set()
-
-    def __getattr__(self, name: str) -> Any:
-        """A compiled module has the module's methods."""
-        return getattr(object.__getattribute__(self, "_fun"), name)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None or not hasattr(self._fun, "__get__") else MethodType(self, instance)
@@ -132,7 +134,7 @@ class _Compiled:
     def _through(self, variants: list[_Variant], arrays: list[Array], args: Any, kwargs: Any) -> tuple[Any] | None:
         """Return the result in a tuple, or None if the function is yet to be called. A failed guard leads to the trace
         that takes the other branch there."""
-        known: tuple[bool, ...] = ()
+        known: list[bool] = []
         for _ in range(_MOST_VARIANTS):
             for variant in variants:
                 assumptions, replay = variant
@@ -144,6 +146,7 @@ class _Compiled:
                     outcome: Any = None if replay is None else replay(arrays)
                     break
             else:
+                variants[:] = [variant for variant in variants if variant.assumptions.can_hold()]
                 made, outcome = self._trace(arrays, args, kwargs, known)
                 if made is None:
                     return outcome  # type: ignore[no-any-return]
@@ -153,7 +156,7 @@ class _Compiled:
                     variants[:] = [variant, *[other for other in variants if other is not variant]][:_MOST_VARIANTS]
                 return outcome  # type: ignore[no-any-return]
             variants[:] = [*[other for other in variants if other is not variant][: _MOST_VARIANTS - 1], variant]
-            known = (*variant.assumptions.outcomes[:outcome], not variant.assumptions.outcomes[outcome])
+            known = [*variant.assumptions.outcomes[:outcome], not variant.assumptions.outcomes[outcome]]
         return None
 
     def _fall_back(self, need: NeedsValue) -> None:
@@ -163,12 +166,14 @@ class _Compiled:
             self._warned.add((need.reason, need.origin))
             warnings.warn_explicit(f"{self._name} runs eagerly, as it {need}", UserWarning, *need.origin)
 
-    def _trace(
-        self, arrays: list[Array], args: Any, kwargs: Any, known: tuple[bool, ...]
-    ) -> tuple[_Variant | None, Any]:
-        tracer, start = Tracer(may_give_up=not self._fullgraph, outcomes=known), next_order()
-        for module in _modules_near(self._fun, flatten((args, kwargs))[0]):
-            tracer.note_module(module)
+    def _trace(self, arrays: list[Array], args: Any, kwargs: Any, known: list[bool]) -> tuple[_Variant | None, Any]:
+        tracer, start = Tracer(may_give_up=not self._fullgraph, outcomes=tuple(known)), next_order()
+        for thing in (
+            *_modules_near(self._fun),
+            *flatten((args, kwargs))[0],
+            getattr(self._fun, "__self__", self._fun),
+        ):
+            tracer.assumptions.watch(thing)
         run = Run(tracer, arrays)
         try:
             run.call(self._fun, args, kwargs)
@@ -183,7 +188,9 @@ class _Compiled:
                 raise
             if tracer.gave_up is None:
                 need = raised if isinstance(raised, NeedsValue) else None
-                raised.__traceback__ = None if need or tracer.outcomes or not self._fullgraph else raised.__traceback__
+                raised.__traceback__ = (
+                    None if need or tracer.assumptions.outcomes or not self._fullgraph else raised.__traceback__
+                )
                 run.abandon()
                 return self._after_failure(tracer, raised, args, kwargs)
             made = None
@@ -191,27 +198,32 @@ class _Compiled:
             run.abandon()
             raise
         if made is not None:
-            return _Variant(Assumptions(tracer), made), made(arrays, list(tracer.reserved.values()))
+            is_first_use = tracer.has_made_state() and self._first_uses < _MOST_VARIANTS
+            outcome = made(arrays, list(tracer.reserved.values()))
+            if is_first_use and type(outcome) is tuple:  # the next call will find that state, and so go another way
+                self._first_uses += 1
+                return None, outcome
+            return _variant(tracer, made), outcome
         if tracer.gave_up is None:  # a branch was not as it had assumed
             run.abandon()
             return None, None
         result = run.finish_eagerly()
         if tracer.gave_up.reason:
             self._fall_back(tracer.gave_up)
-        return _Variant(Assumptions(tracer), None), (result,)
+        return _variant(tracer, None), (result,)
 
     def _after_failure(self, tracer: Tracer, raised: Exception, args: Any, kwargs: Any) -> tuple[_Variant | None, Any]:
         """Call the function as it is. If it raises again, the fault was its own."""
         if isinstance(raised, NeedsValue):
             self._fall_back(raised)
-        elif self._fullgraph and not tracer.outcomes:
+        elif self._fullgraph and not tracer.assumptions.outcomes:
             raise raised
         result = self._fun(*args, **kwargs)
         if not isinstance(raised, NeedsValue):
-            if tracer.outcomes:
+            if tracer.assumptions.outcomes:
                 return None, (result,)
             self._fall_back(NeedsValue(f"raised {raised!r} only while it was traced, when called", caller()))
-        return _Variant(Assumptions(tracer), None), (result,)
+        return _variant(tracer, None), (result,)
 
     def _finish(self, run: Run, start: float) -> Replay:
         tracer, is_batch = run.tracer, any(map(is_batched, run.arrays))
@@ -219,8 +231,12 @@ class _Compiled:
             if is_batch:
                 raise Untraceable
             raise tracer.give_up("changes how an argument is tracked, when called")
-        if not all(snapshot.holds() for snapshot in tracer.modules.values()):
-            raise tracer.give_up("assigns to an attribute of a module, when called")
+        if not tracer.assumptions.have_their_state():
+            raise tracer.give_up("assigns an array to an attribute, when called")
+        if run.changed_containers():
+            raise tracer.give_up("changes a container that it was given, when called")
+        if (part := run.opaque_part(run.result)) is not None:
+            raise tracer.give_up(f"returns a {type(part).__name__}, when called")
         outputs = [y for y in flatten(run.result)[0] if is_array(y)]
         levels = {type(y._tracker.level) for y in outputs if y._tracker is not None}
         if any(y.device.type != "cpu" for y in outputs) or not (
@@ -256,4 +272,5 @@ def compile(fun: Callable[..., Any] | None = None, /, *, fullgraph: bool = False
     if fun is None:
         return partial(compile, fullgraph=fullgraph)
     require_callable(fun)
-    return _Compiled(fun, bool(fullgraph))
+    compiled = _Compiled(fun, bool(fullgraph))
+    return fun._with_call(compiled) if is_module(fun) else compiled  # type: ignore[attr-defined]

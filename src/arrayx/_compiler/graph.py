@@ -64,6 +64,9 @@ class Graph:
                 f"the arguments must have the structure, plain values, shapes, dtypes and devices that were traced; "
                 f"the graph takes arrays ({traced}), and was given ({given})",
             )
+        written = {place for place, node in enumerate(self.inputs) if any(node is to for to, _ in self.writes)}
+        if written and not any(map(is_batched, arrays)) and nodes.overlap(list(map(concrete, arrays)), written):
+            raise error(ValueError, "an argument that the graph writes to shares memory with another; pass a copy")
         wanted = [*self.outputs, *[node for pair in self.writes for node in pair]]
         values = evaluate(self.nodes, dict(zip(self.inputs, arrays, strict=True)), wanted, run)
         results, targets, sources = values[: len(self.outputs)], *[values[len(self.outputs) + i :: 2] for i in (0, 1)]
@@ -159,6 +162,12 @@ def make_graph(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     try:
         with no_grad():
             run.call(fun, args, kwargs)
+        if (part := run.opaque_part(run.result)) is not None or run.changed_containers():
+            what = "changes a container that it was given" if part is None else f"returns a {type(part).__name__}"
+            raise error(
+                TypeError,
+                f"the function {what}; return arrays and plain values, in tuples, lists, dicts or dataclasses",
+            )
         leaves, skeleton = run.results()
         graph.outputs = [_output(tracer, leaf) for leaf in leaves if type(leaf) is Result]
     finally:

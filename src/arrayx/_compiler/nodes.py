@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._conversion import is_array
 from arrayx._errors import error
-from arrayx._ffi import active, twin
+from arrayx._ffi import active, extent, twin
 from arrayx._levels import VIEWS, holds_anywhere
 from arrayx._modes import tell
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Sequence
+    from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
     from arrayx._array import Array
     from arrayx._dtypes import DType
     from arrayx._stream import Stream
     from arrayx.devices import Device
 
+    Axes = tuple[int, ...]
     # Each is a view op and its arguments after the array.
     Views = tuple[tuple[Callable[..., Array], tuple[Any, ...], dict[str, Any]], ...]
 
@@ -95,12 +96,26 @@ def viewed(x: Array, views: Views) -> Array:
     return x
 
 
-def written(x: Array, order: tuple[int, ...], views: Views, write: Callable[..., None], *args: Any) -> Array:
-    """Return a copy of `x`, with its axes in this order in memory, after a write to a view of that copy."""
-    copy = ops.cast(ops.permute_dims(x, order), x.dtype, row_major=True)
-    copy = ops.permute_dims(copy, sorted(range(x.ndim), key=order.__getitem__))
+def written(x: Array, layout: tuple[Axes, Axes], views: Views, write: Callable[..., None], *args: Any) -> Array:
+    """Return a copy of `x` after a write to a view of that copy.
+
+    `layout` is the order of the copy's axes in memory, and those that run backwards, on which a `reshape` may depend.
+    """
+    order, backward = layout
+    copy = ops.cast(ops.permute_dims(ops.flip(x, axis=backward), order), x.dtype, row_major=True)
+    copy = ops.flip(ops.permute_dims(copy, sorted(range(x.ndim), key=order.__getitem__)), axis=backward)
     write(viewed(copy, views), *args)
     return copy
+
+
+def overlap(arrays: Sequence[Array], targets: Container[int]) -> bool:
+    """Return whether an array at one of these places may share memory with another."""
+    ends = [0, 0]  # of all the arrays so far, and of the targets
+    for (low, high), is_target in sorted((extent(x), i in targets) for i, x in enumerate(arrays) if x.size):
+        if low < ends[not is_target]:
+            return True
+        ends = [max(ends[0], high), max(ends[1], high * is_target)]
+    return False
 
 
 def reserve(stream: Stream, count: int) -> tuple[int, int]:
@@ -136,6 +151,12 @@ def needed_for(nodes: Sequence[Node], wanted: Iterable[Node], given: Iterable[No
     return [node for node in nodes if node in needed and node not in known]
 
 
+def _filled(arg: Any, values: dict[Node, Any]) -> Any:
+    if type(arg) is tuple:
+        return tuple([_filled(item, values) for item in arg])
+    return values[arg] if type(arg) is Node else arg
+
+
 def evaluate(
     nodes: Sequence[Node], values: dict[Node, Any], wanted: Sequence[Node], run: Callable[..., Any] | None = None
 ) -> list[Any]:
@@ -143,12 +164,11 @@ def evaluate(
     last_users = {operand: node for node in nodes for operand in _nodes_in(node.args)}
     kept = set(wanted)
 
-    def filled(arg: Any) -> Any:
-        return values[arg] if type(arg) is Node else tuple(map(filled, arg)) if type(arg) is tuple else arg
-
     for node in nodes:
         if node not in values:
-            values[node] = node.op(*filled(node.args), **node.kwargs) if run is None else run(node, filled(node.args))
+            args = _filled(node.args, values)
+            values[node] = node.op(*args, **node.kwargs) if run is None else run(node, args)
+            del args
         for operand in _nodes_in(node.args):
             if last_users[operand] is node and operand not in kept:
                 values.pop(operand, None)

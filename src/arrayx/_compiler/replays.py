@@ -1,8 +1,10 @@
-"""A finished trace: its program, what it assumed, and how one run of it stands in for a call of the function."""
+"""A finished trace: its program, and how one run of it stands in for a call of the function."""
 
 from __future__ import annotations
 
+import itertools
 from array import array
+from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler import nodes
@@ -10,7 +12,7 @@ from arrayx._compiler.assembly import Program
 from arrayx._compiler.backward import Backward
 from arrayx._compiler.nodes import viewed
 from arrayx._compiler.traces import Result, Run
-from arrayx._ffi import backend_for_write, may_overlap, separate
+from arrayx._ffi import backend_for_write, separate
 from arrayx._levels import concrete, protect_saved
 from arrayx._transforms.tape import TAPE
 from arrayx._transforms.trees import unflatten
@@ -20,25 +22,6 @@ if TYPE_CHECKING:
 
     from arrayx._array import Array
     from arrayx._compiler.nodes import Views
-    from arrayx._compiler.tracing import Tracer
-
-
-class Assumptions:
-    """What a trace took for granted beyond its arguments."""
-
-    def __init__(self, tracer: Tracer) -> None:
-        self.outcomes = tuple(tracer.outcomes)
-        self._modules = list(tracer.modules.values())
-        self._handles = [(ref, x._base) for ref in tracer.handles if (x := ref()) is not None]
-        self._rebindings = TAPE.rebindings if tracer.handles else None
-
-    def hold(self) -> bool:
-        if self._rebindings not in (None, TAPE.rebindings):
-            return False
-        for ref, base in self._handles:
-            if (x := ref()) is not None and (x._base is not base or x._tracker is not None):
-                return False
-        return all(snapshot.holds() for snapshot in self._modules)
 
 
 class _Placed(NamedTuple):
@@ -47,6 +30,7 @@ class _Placed(NamedTuple):
     place: int
     views: Views
     is_tracked: bool
+    is_apart: bool
 
 
 class Unreplayable(Exception):
@@ -60,16 +44,13 @@ class Replay:
         graph = backward.forward_nodes if backward else tracer.nodes
         outside = [b for b in tracer.outside if b.first]
         captured = outside[len(run.arguments) :]
-        shared = {
-            b.root._storage
-            for b in captured
-            if b.root._sharers > sum(b.root._storage == c.root._storage for c in captured)
-        }
-        own = {b for b in captured if b.root._storage not in shared}  # made by the function, from data that no op gave
+        holds = Counter(b.root._storage for b in captured)
+        # These were made by the function, from data that no op gave.
+        own = {b for b in captured if b.root._sharers <= holds[b.root._storage]}
         if any(b.is_written_outside for b in own):
             raise Unreplayable("writes to an array that it imported")
         self._captured = tuple(b.root for b in captured)
-        self._written = [place for place, b in enumerate(outside) if b.is_written_outside]
+        self._written = {place for place, b in enumerate(outside) if b.is_written_outside}
         self._reservations = [node.args for node in graph if node.op is nodes.reserve]
         made = list(
             {
@@ -87,7 +68,7 @@ class Replay:
         if backward:
             self._residuals = [[*inputs, *results, *kept].index(node) for node in backward.residuals]
             self._tracked = [places[b] for b in backward.buffers]
-            if set(self._residuals) & set(self._written):
+            if set(self._residuals) & self._written:
                 raise Unreplayable("overwrites a value that its gradient needs")
             backward.buffers, backward.forward_nodes = [], []
 
@@ -95,20 +76,20 @@ class Replay:
         return self._backward is None or self._backward.is_current()
 
     def __call__(self, arrays: list[Array], reserved: list[tuple[int, int]] | None = None) -> Any:
-        """Return the function's result in a tuple, or the number of a guard that failed, or None if inputs overlap."""
+        """Return the function's result in a tuple, the number of a guard that failed, or None if it must be called."""
         inputs = (*[x if x._tracker is None else concrete(x) for x in arrays], *self._captured)
+        if self._written and nodes.overlap(inputs, self._written):
+            return None
         for place in self._written:
-            x = inputs[place]
-            if any(may_overlap(x, other) for i, other in enumerate(inputs) if i != place):
-                return None
-            backend_for_write(x)  # which counts the write
-            protect_saved(x)
+            backend_for_write(inputs[place])  # which counts the write
+            protect_saved(inputs[place])
         if reserved is None:
             reserved = [nodes.reserve(*args) for args in self._reservations]
-        results = self.program.run(
-            inputs, array("Q", [n for pair in reserved for n in pair]).tobytes() if reserved else b""
-        )
-        if type(results) is int:
+        try:
+            results = self.program.run(inputs, array("Q", itertools.chain(*reserved)).tobytes() if reserved else b"")
+        except (IndexError, ValueError):  # nothing is written yet, and the function may handle this or stop halfway
+            results = None
+        if type(results) is not tuple:
             for (stream, count), (_, first) in zip(self._reservations[::-1], reserved[::-1], strict=True):
                 stream.give_back(first, count)
             return results
@@ -126,6 +107,6 @@ class Replay:
             elif leaf.is_tracked and not level.batches:
                 yield viewed(tracked[leaf.place], leaf.views)
             else:  # tracking this result later must not reach an array that a level or the trace holds
-                is_held = leaf.place in tracked or len(arrays) <= leaf.place < inputs
+                is_held = leaf.is_apart or leaf.place in tracked or len(arrays) <= leaf.place < inputs
                 y = viewed(separate(values[leaf.place], False) if is_held else values[leaf.place], leaf.views)
                 yield level.track(y, owned=False) if leaf.is_tracked else y

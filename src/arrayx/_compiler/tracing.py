@@ -11,16 +11,16 @@ the rest of the call run eagerly.
 from __future__ import annotations
 
 import operator
-import weakref
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler import nodes
-from arrayx._compiler.nodes import Node, OtherBranch, evaluate, needed_for
+from arrayx._compiler.assumptions import Assumptions
+from arrayx._compiler.nodes import Node, OtherBranch, evaluate, needed_for, overlap
 from arrayx._conversion import as_scalar, is_array
 from arrayx._dtypes import as_dtype
-from arrayx._ffi import active, hollow, may_overlap, placeholder, separate
+from arrayx._ffi import active, hollow, placeholder, separate
 from arrayx._layouts import structure
 from arrayx._levels import VIEWS, concrete, copy_of, differentiably, is_batched, plan_row
 from arrayx._modes import Mode, as_call
@@ -103,11 +103,9 @@ class Tracer(Mode):
         self.nodes: list[Node] = []
         self.buffers: list[Buffer] = []
         self.outside: list[Buffer] = []
-        self.handles: list[weakref.ref[Array]] = []  # of the captured arrays
+        self.assumptions = Assumptions()
         self.originals: dict[int, Array] = {}  # the arguments, by the `id` of what stands in for them
-        self.modules: dict[int, Any] = {}
         self.reserved: dict[Node, tuple[int, int]] = {}
-        self.outcomes: list[bool] = []
         self._forced, self._seeded = outcomes, dict[int, object]()
         self._places: dict[tuple[Any, ...], Place] = {}
         self._storages: set[int] = set()  # all but the captured ones
@@ -128,13 +126,14 @@ class Tracer(Mode):
 
     def place_of(self, x: Array) -> Place:
         place = self._places.get(_key(x))
+        if x._storage not in self._storages:
+            self.assumptions.watch_array(x)
         if place is not None:
             return place
         if x._storage in self._storages:
             raise self.give_up("takes a view behind the trace's back")
-        if any(other.is_written_outside and may_overlap(x, other.root) for other in self.outside):
+        if any(other.is_written_outside and overlap([x, other.root], [0]) for other in self.outside):
             raise self.give_up("reads memory that it wrote through another array")
-        self.handles.append(weakref.ref(x))
         place = self.adopt(x, node := self.add(nodes.captured, (), {}, hollow(x), x.device), is_outside=True)
         node.args = (place.buffer.root,)
         return place
@@ -261,7 +260,8 @@ class Tracer(Mode):
         if name == "assign" and is_array(args[1]) and _key(args[1]) == _key(target):  # the end of `x[key] += y`
             return
         if buffer.is_exported or (
-            buffer.first and any(other is not buffer and may_overlap(buffer.root, other.root) for other in self.outside)
+            buffer.first
+            and any(other is not buffer and overlap([buffer.root, other.root], [0]) for other in self.outside)
         ):
             raise self.give_up("writes to memory that another array shares")
         if name in ("assign", "place", "accumulate"):
@@ -272,7 +272,7 @@ class Tracer(Mode):
             )
             rest, form = self._as_nodes((*args[1:-1], value)), hollow(buffer.root)
             before = self.node_at(self.root_of(buffer))
-            how = structure(form.shape, form._strides).order, places[0].views, getattr(ops, name)
+            how = structure(form.shape, form._strides)[:2], places[0].views, getattr(ops, name)
             buffer.node = self.add(nodes.written, (before, *how, *rest), {}, form, target.device)
             buffer.is_known, buffer.views = False, {}
             return
@@ -334,8 +334,8 @@ class Tracer(Mode):
     def _on_branch(self, condition: Array) -> bool | None:
         if not self._is_dynamic(condition):
             return None
-        outcome = self._forced[len(self.outcomes) :][:1] == (True,)
-        self.outcomes.append(outcome)
+        outcome = self._forced[len(self.assumptions.outcomes) :][:1] == (True,)
+        self.assumptions.outcomes.append(outcome)
         self.add(nodes.assume, (self._as_nodes(condition), outcome), {}, None, None)
         return outcome
 
@@ -347,11 +347,8 @@ class Tracer(Mode):
         if x.device is not META and not is_batched(x) and self.place_of(concrete(x)).buffer.first is not None:
             raise self.give_up("writes to an array from outside while that is recorded for a gradient")
 
-    def note_module(self, module: Any) -> None:
-        if id(module) not in self.modules:
-            self.modules |= {id(each): each._snapshot() for each in module.modules() if id(each) not in self.modules}
-
-    _on_module = note_module
+    def _on_module(self, module: object) -> None:
+        self.assumptions.watch(module)
 
     def _on_rebinding(self) -> None:
         raise self.give_up("gives a parameter other memory")
@@ -397,6 +394,11 @@ class Tracer(Mode):
     @staticmethod
     def _has_escaped(buffer: Buffer) -> bool:
         return buffer.first is None and not buffer.is_known and buffer.root._sharers > 1
+
+    def has_made_state(self) -> bool:
+        """Return whether the function kept a constant or a written array, which a later call would find there."""
+        own = [buffer for buffer in self.buffers if buffer.first is None and buffer.root._sharers > 1]
+        return any(b.is_known or (b.node and (b.node.op is nodes.written or b.node.name in FILLS)) for b in own)
 
     def _fill(self, buffers: list[Buffer], checks: Iterable[Node] = ()) -> None:
         wanted = [buffer.node for buffer in buffers if buffer.node]

@@ -19,7 +19,6 @@ from arrayx.devices import CPU
 from arrayx.nn._loading import EXTRA_STATE, IncompatibleKeys, load, overrides, own_state
 from arrayx.nn._members import Members
 from arrayx.nn._parameter import Parameter
-from arrayx.nn._snapshots import Snapshot
 from arrayx.nn._targets import device_and_dtype
 
 if TYPE_CHECKING:
@@ -110,8 +109,12 @@ class Module(Members):
             return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs)
 
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(self)
+    def _with_call(self, call: Any) -> Self:
+        """Return this module as `compile` gives it: one with the very same attributes, which `call` runs."""
+        methods = {"__call__": staticmethod(call), "__reduce_ex__": lambda _, protocol: call.__reduce__()}
+        twin: Self = object.__new__(type(type(self).__name__, (type(self),), methods))
+        object.__setattr__(twin, "__dict__", vars(self))
+        return twin
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         output, pending = None, None
