@@ -79,7 +79,8 @@ class GPT2(nn.Module):
         return F.linear(features, self.wte.weight)
 
 
-def load(name: str) -> tuple[GPT2, Tokenizer]:
+def load(name: str) -> tuple[GPT2, Any]:
+    """Return the model, and what encodes and decodes its text."""
     folder = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=FILES))
     with xp.default_device("meta"):  # so that no weights are drawn only to be replaced
         model = GPT2(json.loads((folder / "config.json").read_text()))
@@ -90,7 +91,8 @@ def load(name: str) -> tuple[GPT2, Tokenizer]:
             state[key.removeprefix("transformer.")] = values.T if ".c_" in key and values.ndim == 2 else values
     model.load_state_dict(state, assign=True)
     model.requires_grad_(False).eval()
-    return model, Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return model, tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from tokenizers 1.0
 
 
 def generate(model: GPT2, prompt: list[int], temperature: float = 0.0, seed: int | None = None) -> Iterator[int]:
