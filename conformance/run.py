@@ -31,6 +31,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog=NEEDED, allow_abbrev=False)
     parser.add_argument("--device", default="cpu", help="the default device during the run (default: cpu)")
     parser.add_argument("--max-examples", type=int, default=200, help="for each test (default: 200)")
+    parser.add_argument("--in-mode", action="store_true", help="run inside a mode that passes every op on")
     options, rest = parser.parse_known_args()
     suite = find_suite()
     env = os.environ | {
@@ -47,6 +48,9 @@ def main() -> int:
     print(probe.stdout, flush=True)
     chosen = [] if any(arg.startswith("array_api_tests") for arg in rest) else ["array_api_tests"]
     settings = ["--max-examples", str(options.max_examples), "--disable-deadline", "--disable-warnings", "-q"]
+    if options.in_mode:  # as a plugin, which xdist's workers load too
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), str(Path(__file__).parent.resolve()))))
+        settings += ["-p", "in_mode"]
     return subprocess.run([sys.executable, "-m", "pytest", *chosen, *settings, *rest], cwd=suite, env=env).returncode
 
 

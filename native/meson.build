@@ -120,6 +120,7 @@ sources = files(
   'runtime/memory.c',
   'runtime/threads.c',
   'runtime/walk.c',
+  'runtime/watches.c',
 )
 
 core = static_library(
@@ -144,8 +145,10 @@ bridge_sources = files(
   'python/modes.c',
   'python/module.c',
   'python/nested.c',
+  'python/profiling.c',
   'python/saved.c',
   'python/scope.c',
+  'python/subclasses.c',
   'python/temporaries.c',
   'python/thread_checks.c',
   'python/tracking.c',

@@ -12,6 +12,7 @@ py_base *py_new_base(py_base *like) { return allocate(like->device, like->backen
 static int visit_base(py_base *self, visitproc visit, void *arg) {
     Py_VISIT(self->tracker);
     Py_VISIT(self->level);
+    Py_VISIT(self->root_like);
     return 0;
 }
 
@@ -21,6 +22,7 @@ static void free_base(py_base *self) {
     PyObject_GC_UnTrack(self);
     clear_base(self);
     ax_release(self->root);
+    Py_XDECREF(self->root_like);
     if (self->memory && --self->memory->references == 0) free(self->memory);
     Py_DECREF(self->device);
     Py_DECREF(self->backend);
@@ -74,7 +76,11 @@ ax_array *py_without_storage(const ax_array *x) {
 /* The first view of a base is always taken from its root. */
 py_base *py_base_for_view(py_handle *parent) {
     py_base *base = py_own_base(parent);
-    return base && (base->root || (base->root = py_without_storage(parent->array))) ? base : (py_base *)py_raise();
+    if (!base || base->root) return base;
+    if (parent->is_hooked && !base->root_like &&
+        !(base->root_like = py_new_hooked(parent, py_without_storage(parent->array), py_new_base(base), true)))
+        return NULL;
+    return (base->root = py_without_storage(parent->array)) ? base : (py_base *)py_raise();
 }
 
 py_memory *py_memory_of(py_handle *handle) {

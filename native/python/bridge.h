@@ -17,11 +17,12 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *device, *backend;
-    PyObject *tracker; /* NULL unless a level follows these arrays */
-    PyObject *level;   /* the tracker's, which receives their ops */
-    int64_t rank;      /* the level's: of several, the highest goes first */
-    ax_array *root;    /* the root's layout, without storage; NULL until there is a view */
-    py_memory *memory; /* NULL until it is needed */
+    PyObject *tracker;   /* NULL unless a level follows these arrays */
+    PyObject *level;     /* the tracker's, which receives their ops */
+    int64_t rank;        /* the level's: of several, the highest goes first */
+    ax_array *root;      /* the root's layout, without storage; NULL until there is a view */
+    PyObject *root_like; /* from then on too, a handle with the root's class and attributes, if it has a hook */
+    py_memory *memory;   /* NULL until it is needed */
     bool borrowed;
 } py_base;
 
@@ -35,6 +36,8 @@ typedef struct {
     py_base *deleted; /* set by `delete`, to the record of its device */
     int users;        /* the running calls of the core that were given it */
     bool is_root;
+    bool is_hooked;  /* its class had `__arrayx_dispatch__` when it was made */
+    bool is_wrapper; /* its hook alone knows its elements */
 } py_handle;
 
 extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type, py_active_type;
@@ -44,8 +47,9 @@ extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type, 
     X(array_type)                                                                                                      \
     X(dtypes)                                                                                                          \
     X(as_dtype)                                                                                                        \
-    X(as_scalar) X(make_error) X(blas_path) X(dispatcher) X(operator_dispatcher) X(apply_operators) X(mode_backend)    \
-        X(tell_modes)
+    X(as_scalar)                                                                                                       \
+    X(make_error)                                                                                                      \
+    X(blas_path) X(dispatcher) X(operator_dispatcher) X(apply_operators) X(mode_backend) X(tell_modes) X(hook_backend)
 
 #define PY_HOOK_FIELD(name) PyObject *name;
 extern struct py_hooks {
@@ -156,8 +160,26 @@ PY_FUNCTION(view_within);
 PY_FUNCTION(separate);
 PY_FUNCTION(make_root);
 PY_FUNCTION(hollow);
-PY_FUNCTION(instance_over);
 PY_FUNCTION(exchange);
+
+/* subclasses.c */
+PyObject *py_new_hooked(py_handle *like, ax_array *x, py_base *base, bool is_root);
+
+/* A new handle that stands in for `like`, which may be NULL. It keeps the class and attributes of one with a hook. */
+static inline PyObject *py_new_like(py_handle *like, ax_array *x, py_base *base, bool is_root) {
+    return like && like->is_hooked ? py_new_hooked(like, x, base, is_root) : py_new_handle(x, base, is_root);
+}
+
+bool py_has_memory(PyObject *x); /* fails for a wrapper */
+PY_FUNCTION(instance_over);
+PY_FUNCTION(view_as);
+PY_FUNCTION(new_wrapper);
+PY_FUNCTION(dressed_as);
+
+/* profiling.c */
+PY_FUNCTION(open_watch);
+PY_FUNCTION(read_watch);
+PY_FUNCTION(close_watch);
 
 /* saved.c */
 PY_FUNCTION(save);

@@ -133,7 +133,7 @@ PY_FUNCTION(to_buffer) {
     const ax_array *x;
     if (!py_expect_arguments(count, 1) || !py_tell_modes("export", args[0]) || !py_array_argument(args[0], &x, NULL))
         return NULL;
-    if (!ax_require_data(x)) return py_raise();
+    if (!py_has_memory(args[0]) || !ax_require_data(x)) return py_raise();
     exporter *holder = PyObject_New(exporter, &py_exporter_type);
     if (!holder) return NULL;
     holder->array = ax_alias(x);

@@ -1,6 +1,6 @@
 /* The check that starts every op. Arrays on one device go to the highest level that tracks one of them, or else to the
- * thread's modes, or else straight to the device's backend. All else goes to the dispatcher in Python, which converts
- * operands, reports mixed devices and protects saved values. */
+ * hooks of their classes, or else to the thread's modes, or else straight to the device's backend. All else goes to the
+ * dispatcher in Python, which converts operands, reports mixed devices and protects saved values. */
 #include "python/bridge.h"
 
 static inline const py_base *higher(const py_base *top, const py_base *base) {
@@ -17,7 +17,7 @@ static inline const py_base *find_top(PyObject *const *args, Py_ssize_t count, b
     for (Py_ssize_t i = 0; i < count; i++) {
         if (py_is_array(args[i])) {
             const py_base *base = ((py_handle *)args[i])->base;
-            if (top && top->device != base->device) return NULL;
+            if (((py_handle *)args[i])->is_hooked || (top && top->device != base->device)) return NULL;
             top = higher(top, base);
         } else if (!scalars || !py_is_exact_scalar(args[i])) {
             return NULL;
@@ -66,10 +66,13 @@ PY_FUNCTION(backend_for_writes) {
     return PyErr_Occurred() ? NULL : choose_for_write(targets, args + 1, count - 1);
 }
 
-static const py_base *highest_in(PyObject *tuple, const py_base *top, bool descend) {
+static const py_base *highest_in(PyObject *tuple, const py_base *top, bool descend, bool *has_hook) {
     for (Py_ssize_t i = 0; PyTuple_Check(tuple) && i < PyTuple_GET_SIZE(tuple); i++) {
         PyObject *item = PyTuple_GET_ITEM(tuple, i);
-        top = py_is_array(item) ? higher(top, ((py_handle *)item)->base) : descend ? highest_in(item, top, false) : top;
+        if (py_is_array(item))
+            top = higher(top, ((py_handle *)item)->base), *has_hook |= ((py_handle *)item)->is_hooked;
+        else if (descend)
+            top = highest_in(item, top, false, has_hook);
     }
     return top;
 }
@@ -77,7 +80,9 @@ static const py_base *highest_in(PyObject *tuple, const py_base *top, bool desce
 /* backend_among(args): the level or backend for a row's checked arguments, or None if they hold no array. */
 PY_FUNCTION(backend_among) {
     if (!py_expect_arguments(count, 1)) return NULL;
-    const py_base *top = highest_in(args[0], NULL, true);
+    bool has_hook = false;
+    const py_base *top = highest_in(args[0], NULL, true, &has_hook);
+    if (has_hook) return Py_NewRef(py_hooks.hook_backend); /* which lets a level go first where that is due */
     return top ? receiver(top) : Py_NewRef(Py_None);
 }
 

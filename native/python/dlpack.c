@@ -118,7 +118,7 @@ PY_FUNCTION(to_capsule) {
     if (!py_expect_arguments(count, 3) || !py_tell_modes("export", args[0]) ||
         !py_array_argument(args[0], &given, NULL))
         return NULL;
-    if (!ax_require_data(given)) return py_raise();
+    if (!py_has_memory(args[0]) || !ax_require_data(given)) return py_raise();
     AX_LOCAL ax_array *x = ax_alias(given);
     export *e = x ? ax_alloc_plain(sizeof *e + x->ndim * sizeof *e->strides) : NULL;
     if (!e) return py_raise();

@@ -44,6 +44,8 @@ GETTER(strides) { return tuple_of(self->array->ndim, self->array->strides); }
 GETTER(offset) { return PyLong_FromLongLong(self->array->offset); }
 GETTER(deleted) { return PyBool_FromLong(self->deleted != NULL); }
 GETTER(is_root) { return PyBool_FromLong(self->is_root); }
+GETTER(is_hooked) { return PyBool_FromLong(self->is_hooked); }
+GETTER(is_wrapper) { return PyBool_FromLong(self->is_wrapper); }
 GETTER(version) { return PyLong_FromLongLong(self->base->memory ? self->base->memory->version : 0); }
 GETTER(storage) { return PyLong_FromVoidPtr(self->array->storage); }
 GETTER(sharers) { return PyLong_FromLongLong(self->array->storage ? self->array->storage->references : 0); }
@@ -67,6 +69,8 @@ static PyGetSetDef attributes[] = {
     ATTRIBUTE("_offset", offset, "The place of the first element in the storage, in bytes."),
     ATTRIBUTE("_deleted", deleted, "Whether delete() was called."),
     ATTRIBUTE("_is_root", is_root, "Whether the other arrays on the base record are views of this one."),
+    ATTRIBUTE("_is_hooked", is_hooked, "Whether its ops go to `__arrayx_dispatch__`."),
+    ATTRIBUTE("_is_wrapper", is_wrapper, "Whether it has no memory of its own."),
     ATTRIBUTE("_version", version, "The number of writes to the storage since it was first wrapped or saved."),
     ATTRIBUTE("_storage", storage, "A number that identifies the storage while it lives."),
     ATTRIBUTE("_sharers", sharers, "How many descriptors hold the storage."),

@@ -17,13 +17,48 @@ static int set_modes(__attribute__((unused)) PyObject *self, PyObject *modes, __
     return 0;
 }
 
+static int enter_mode(PyObject *self, PyObject *mode, __attribute__((unused)) void *closure) {
+    PyObject *modes = get_modes(self, NULL), *last = modes ? PyTuple_Pack(1, mode) : NULL;
+    PyObject *joined = last ? PySequence_Concat(modes, last) : NULL;
+    int status = set_modes(self, joined, NULL);
+    Py_XDECREF(joined);
+    Py_XDECREF(last);
+    Py_XDECREF(modes);
+    return status;
+}
+
+/* A mode that is left out of turn takes no other with it. */
+static int leave_mode(PyObject *self, PyObject *mode, __attribute__((unused)) void *closure) {
+    Py_ssize_t count = py_has_modes() ? PyTuple_GET_SIZE(py_modes) : 0, place = count - 1;
+    while (place >= 0 && PyTuple_GET_ITEM(py_modes, place) != mode) place--;
+    if (place < 0) return 0;
+    PyObject *modes = Py_NewRef(py_modes), *rest = PyTuple_New(count - 1);
+    for (Py_ssize_t i = 0; rest && i < count - 1; i++)
+        PyTuple_SET_ITEM(rest, i, Py_NewRef(PyTuple_GET_ITEM(modes, i + (i >= place))));
+    int status = set_modes(self, rest, NULL);
+    Py_XDECREF(rest);
+    Py_DECREF(modes);
+    return status;
+}
+
+/* A setter, so that a `Scope` can apply it. */
+static int set_membership(PyObject *self, PyObject *change, void *closure) {
+    PyObject *mode;
+    int is_entering;
+    if (!PyArg_Parse(change ? change : Py_None, "(Op)", &mode, &is_entering)) return -1;
+    return (is_entering ? enter_mode : leave_mode)(self, mode, closure);
+}
+
 PyTypeObject py_active_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "arrayx._ffi.Active",
     .tp_doc = "What is active on the calling thread.",
     .tp_basicsize = sizeof(PyObject),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = PyType_GenericNew,
-    .tp_getset = (PyGetSetDef[]){{"modes", get_modes, set_modes, "From the outermost to the innermost.", NULL}, {0}},
+    .tp_getset = (PyGetSetDef[]){{"modes", get_modes, set_modes, "From the outermost to the innermost.", NULL},
+                                 {"membership", NULL, set_membership,
+                                  "Set it to a mode and whether that is entered or left.", NULL},
+                                 {0}},
 };
 
 bool py_tell_modes(const char *event, PyObject *array) {

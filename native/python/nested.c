@@ -118,6 +118,7 @@ PY_FUNCTION(to_nested) {
     const ax_array *x;
     if (!py_expect_arguments(count, 1) || !py_tell_modes("read", args[0]) || !py_array_argument(args[0], &x, NULL))
         return NULL;
-    AX_LOCAL ax_array *held = ax_require_data(x) ? ax_alias(x) : NULL; /* making lists can run other threads */
+    AX_LOCAL ax_array *held =
+        py_has_memory(args[0]) && ax_require_data(x) ? ax_alias(x) : NULL; /* making lists can run other threads */
     return held ? list_from(held, 0, 0) : py_raise();
 }

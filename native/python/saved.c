@@ -68,7 +68,7 @@ PY_FUNCTION(list_saved) {
 
 bool py_hand_over_saved(py_handle *x) {
     if (!x->base->memory || !x->base->memory->saved) return true;
-    PyObject *twin = py_new_handle(ax_alias(x->array), (py_base *)Py_NewRef(x->base), x->is_root);
+    PyObject *twin = py_new_like(x, ax_alias(x->array), (py_base *)Py_NewRef(x->base), x->is_root);
     if (!twin) return false;
     for (py_saved *saved = x->base->memory->saved; saved; saved = saved->next)
         if (saved->value == (PyObject *)x) Py_SETREF(saved->value, Py_NewRef(twin));

@@ -16,7 +16,7 @@ PY_FUNCTION(set_tracker) {
 /* wrap(x, tracker): a tracked root over the elements of `x`. */
 PY_FUNCTION(wrap) {
     py_handle *x = py_first_handle(args, count, 2);
-    return x ? py_new_handle(ax_alias(x->array), tracked(py_new_base_over(x), args[1]), true) : NULL;
+    return x ? py_new_like(x, ax_alias(x->array), tracked(py_new_base_over(x), args[1]), true) : NULL;
 }
 
 /* wrap_batch(x, tracker): a tracked root that stands for each `x[i]`, and so has no bytes of its own. */
@@ -31,7 +31,8 @@ PY_FUNCTION(wrap_batch) {
 /* view_within(view, inner): the same view of the array that its root was wrapped around. */
 PY_FUNCTION(view_within) {
     py_handle *view = py_first_handle(args, count, 2), *inner = view ? py_first_handle(args + 1, 1, 1) : NULL;
-    return inner ? py_new_handle(ax_alias(view->array), (py_base *)Py_XNewRef(py_base_for_view(inner)), false) : NULL;
+    return inner ? py_new_like(view, ax_alias(view->array), (py_base *)Py_XNewRef(py_base_for_view(inner)), false)
+                 : NULL;
 }
 
 /* separate(x, whole): `x`, or its root if `whole`, on a copy of its base record. Tracking one leaves the other alone.
@@ -40,12 +41,13 @@ PY_FUNCTION(separate) {
     py_handle *x = py_first_handle(args, count, 2);
     py_base *base = x ? py_new_base_over(x) : NULL;
     if (!(base = base ? tracked(base, x->base->tracker) : NULL)) return NULL;
-    if (x->is_root) return py_new_handle(ax_alias(x->array), base, true);
+    if (x->is_root) return py_new_like(x, ax_alias(x->array), base, true);
     ax_array root = *x->base->root;
     root.storage = x->array->storage, root.device = x->array->device;
-    if (args[1] == Py_True) return py_new_handle(ax_alias(&root), base, true);
+    if (args[1] == Py_True) return py_new_like((py_handle *)x->base->root_like, ax_alias(&root), base, true);
     base->root = py_without_storage(&root);
-    return py_new_handle(base->root ? ax_alias(x->array) : NULL, base, false);
+    base->root_like = Py_XNewRef(x->base->root_like);
+    return py_new_like(x, base->root ? ax_alias(x->array) : NULL, base, false);
 }
 
 /* make_root(x): moves a view to an untracked base record of its own. */
@@ -62,15 +64,6 @@ PY_FUNCTION(make_root) {
 PY_FUNCTION(hollow) {
     py_handle *x = py_first_handle(args, count, 1);
     return x ? py_from_array(py_without_storage(x->array)) : NULL;
-}
-
-/* instance_over(x, subclass): an untracked root of a subclass of `Array`, over the elements of `x`. */
-PY_FUNCTION(instance_over) {
-    py_handle *x = py_first_handle(args, count, 2);
-    if (!x) return NULL;
-    if (!PyType_Check(args[1]) || !PyType_IsSubtype((PyTypeObject *)args[1], &py_handle_type))
-        return PyErr_Format(PyExc_TypeError, "expected a subclass of Array");
-    return py_new_instance((PyTypeObject *)args[1], ax_alias(x->array), py_new_base_over(x), true);
 }
 
 #define EXCHANGE(a, b)                                                                                                 \

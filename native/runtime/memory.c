@@ -10,6 +10,7 @@
 
 #include "arrayx.h"
 #include "runtime/error.h"
+#include "runtime/watches.h"
 
 /* AddressSanitizer is told which bytes of a block are in use. */
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -194,6 +195,7 @@ static void *try_alloc(int64_t bytes, bool zeroed) {
     int64_t live = atomic_fetch_add_explicit(&live_bytes, bytes, memory_order_relaxed) + bytes;
     int_fast64_t peak = atomic_load_explicit(&peak_bytes, memory_order_relaxed);
     while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live)) continue;
+    if (atomic_load_explicit(&ax_open_watches, memory_order_relaxed)) ax_note_allocation(bytes, live);
     return zeroed ? memset(block, 0, bytes) : block;
 }
 

@@ -206,11 +206,11 @@ right_shift = bitwise_right_shift
 true_divide = divide
 
 # These load on first use, which keeps `import arrayx` quick.
-_SUBPACKAGES = ("data", "lib", "modes", "nn", "optim", "random", "special", "testing")
+_SUBPACKAGES = ("data", "lib", "modes", "nn", "optim", "profiler", "random", "special", "testing")
 _COMPILING = {"compile": "compiled", "make_graph": "graph", "Graph": "graph", "Node": "nodes"}
 
 if TYPE_CHECKING:
-    from arrayx import data, lib, modes, nn, optim, random, special, testing  # noqa: F401
+    from arrayx import data, lib, modes, nn, optim, profiler, random, special, testing  # noqa: F401
     from arrayx._compiler.compiled import compile
     from arrayx._compiler.graph import Graph, make_graph
     from arrayx._compiler.nodes import Node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from arrayx import _export, _indexing, _pickling, _printing, ops
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
@@ -14,6 +14,7 @@ from arrayx._indexing import ELEMENT, VIEW
 from arrayx._levels import concrete, detach, is_batched
 from arrayx._modes import tell
 from arrayx._numpy.methods import NumPyMethods
+from arrayx._subclasses import as_subclass, with_memory
 from arrayx._transforms import tape
 from arrayx.devices import Device
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
     from arrayx._transforms.graph import Lineage
     from arrayx._typing import DeviceLike
+
+_Instance = TypeVar("_Instance", bound="Array")
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -55,6 +58,13 @@ class Array(NumPyMethods):
         if stream is not None:
             raise error(ValueError, f"stream must be None, not {shown(stream)}")
         return adapt(self, None, Device(device), None)
+
+    def as_subclass(self, cls: type[_Instance], /) -> _Instance:
+        """Return a view of the whole array as an instance of `cls`, which is `Array` or a subclass of it.
+
+        Neither `__new__` nor `__init__` is called. If `cls` has `__arrayx_dispatch__`, that gets the view's ops.
+        """
+        return as_subclass(self, cls)
 
     def delete(self) -> None:
         """Drop this array's hold on its memory now. Using it later raises; its views and exports stay valid."""
@@ -138,7 +148,7 @@ class Array(NumPyMethods):
         """Return the elements as nested lists of Python numbers."""
         if is_batched(self):
             raise error(ValueError, "under vmap an array has values for each member, and so no single list")
-        return to_nested(concrete(self))
+        return to_nested(with_memory(concrete(self)))
 
     def _scalar(self, kinds: str, target: str) -> Any:
         if self.ndim:

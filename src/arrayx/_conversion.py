@@ -6,7 +6,7 @@ import numbers
 import operator
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from arrayx import ops
 from arrayx._axes import as_tuple
@@ -239,6 +239,8 @@ def as_operand(obj: Any, device: Device | None, dtype: DType | None = None) -> A
     """Return an argument as an array. Python data goes to `device`, as `dtype`; other arrays stay as they are."""
     if is_array(obj):
         return obj
+    if hasattr(type(obj), "__arrayx_dispatch__"):  # it stands for an array, and will answer the op itself
+        return cast("Array", obj)
     if is_numpy(obj, "generic") or not (hasattr(obj, "__array__") or hasattr(obj, "__dlpack__")):
         return asarray(obj, dtype=dtype, device=_device_within(obj) or device)
     return asarray(obj, device=CPU if device else None)

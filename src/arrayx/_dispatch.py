@@ -1,4 +1,4 @@
-"""The slow path of every op: foreign operands, mixed devices, and writes over saved values."""
+"""The slow path of every op: foreign operands, hooks, mixed devices, and writes over saved values."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from arrayx._errors import error
 from arrayx._ffi import backend_among, set_hook
 from arrayx._levels import protect_saved
 from arrayx._primitives import Primitives
+from arrayx._subclasses import HOOKS, has_hook
 from arrayx._table import ROWS, Row
 from arrayx.backend import BACKENDS
 from arrayx.devices import common_device
@@ -47,14 +48,15 @@ class _Dispatcher(Primitives):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         row = ROWS[name]
         for param, target in zip(row.params, args[: row.targets], strict=False):
-            if not (is_array(target) or (param.role == "operand" and is_weak(target))):
+            if not (is_array(target) or has_hook(target) or (param.role == "operand" and is_weak(target))):
                 raise error(TypeError, f"the target of a write must be an arrayx array, not {type(target).__name__}")
         args = tuple(_converted(row, args))
         common_device(_arrays(row, args))
         for target in filter(is_array, args[: row.targets]):
             protect_saved(target)
-        arrays = tuple(_arrays(row, args))
-        return getattr(backend_among(arrays) or BACKENDS["cpu"], name)(*args)
+        operands = tuple(_operands(row, args))
+        backend = HOOKS if any(map(has_hook, operands)) else backend_among(operands) or BACKENDS["cpu"]
+        return getattr(backend, name)(*args)
 
 
 class _OperatorDispatcher(_Dispatcher):
@@ -63,7 +65,7 @@ class _OperatorDispatcher(_Dispatcher):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         for arg in args:
             known = is_array(arg) or is_weak(arg) or isinstance(arg, list | tuple | range)
-            if not (known or is_numpy(arg, "ndarray", "generic")):
+            if not (known or is_numpy(arg, "ndarray", "generic") or has_hook(arg)):
                 return NotImplemented
         return super().run(name, args)
 

@@ -11,6 +11,7 @@ from arrayx._dtypes import bfloat16, uint16
 from arrayx._errors import error, shown
 from arrayx._ffi import to_buffer, to_capsule
 from arrayx._levels import is_batched
+from arrayx._subclasses import with_memory
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -32,6 +33,8 @@ def dlpack_device(x: Array) -> tuple[int, int]:
 
 def _obstacle(x: Array, versioned: bool) -> str | None:
     """Return why a capsule cannot describe `x` as it is."""
+    if x._is_wrapper:
+        return "it has no memory of its own"
     if any(stride % x.dtype.itemsize for stride, length in zip(x._strides, x.shape, strict=True) if length > 1):
         return "its strides are not whole numbers of elements"
     if x._read_only and not versioned:
@@ -54,6 +57,8 @@ def to_dlpack(
     if obstacle and copy is not None and not copy:
         raise error(BufferError, f"the array cannot be exported without a copy, as {obstacle}")
     copied = bool(copy or obstacle)
+    if x._is_wrapper:
+        return to_capsule(with_memory(x), versioned, copied)
     return to_capsule(ops.cast(x, x.dtype) if copied else x, versioned, copied)
 
 
@@ -63,6 +68,9 @@ def to_numpy(x: Array, dtype: Any, copy: bool | None) -> Any:
     require_untracked(x)
     if x.device.type != "cpu":
         raise error(ValueError, f"an array on '{x.device}' has no data to give NumPy; use a device that holds data")
+    if x._is_wrapper and copy is False:
+        raise error(ValueError, f"this {type(x).__name__} has no memory of its own to share; use copy=None")
+    x = with_memory(x)
     if x.dtype is not bfloat16:
         shared = numpy.asarray(to_buffer(x))
     elif ml_dtypes := sys.modules.get("ml_dtypes"):

@@ -32,7 +32,9 @@ __all__ = [
     "backend_for_write",
     "backend_for_writes",
     "backend_on",
+    "close_watch",
     "delete",
+    "dressed_as",
     "exchange",
     "from_buffer",
     "from_capsule",
@@ -44,8 +46,11 @@ __all__ = [
     "list_saved",
     "make_root",
     "may_overlap",
+    "new_wrapper",
+    "open_watch",
     "placeholder",
     "plan_loop",
+    "read_watch",
     "register_device",
     "run_program",
     "save",
@@ -56,6 +61,7 @@ __all__ = [
     "to_capsule",
     "to_nested",
     "twin",
+    "view_as",
     "view_within",
     "wrap",
     "wrap_batch",
@@ -76,6 +82,7 @@ if TYPE_CHECKING:
 
     class Active:
         modes: tuple[Mode, ...]
+        membership: tuple[Mode, bool]
 
     active = Active()
 
@@ -106,6 +113,10 @@ if TYPE_CHECKING:
         def _tracker(self) -> Any: ...
         @property
         def _is_root(self) -> bool: ...
+        @property
+        def _is_hooked(self) -> bool: ...
+        @property
+        def _is_wrapper(self) -> bool: ...
         @property
         def _deleted(self) -> bool: ...
         @property
@@ -141,6 +152,12 @@ if TYPE_CHECKING:
     def delete(x: Handle, /) -> None: ...
     def hollow(x: Handle, /) -> Array: ...
     def instance_over(x: Handle, subclass: type[_Instance], /) -> _Instance: ...
+    def view_as(x: Handle, subclass: type[_Instance], /) -> _Instance: ...
+    def new_wrapper(plan: Handle, subclass: type[_Instance], device: Device, /) -> _Instance: ...
+    def dressed_as(x: Handle, like: Handle, /) -> Array: ...
+    def open_watch() -> int: ...
+    def read_watch(watch: int, /) -> tuple[int, int, int]: ...
+    def close_watch(watch: int, /) -> None: ...
     def exchange(x: Handle, y: Handle, /) -> None: ...
     def save(x: Handle, /) -> Saved: ...
     def list_saved(x: Handle, /) -> list[Saved]: ...

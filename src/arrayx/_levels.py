@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from arrayx import ops
 from arrayx._errors import error
-from arrayx._ffi import Handle, Scope, active, backend_among, hollow, list_saved, separate, set_tracker
+from arrayx._ffi import Handle, Scope, active, backend_among, dressed_as, hollow, list_saved, separate, set_tracker
 from arrayx._modes import tell
 from arrayx._primitives import Primitives
 from arrayx._table import ROWS
@@ -129,7 +129,7 @@ class Level(Primitives, Scope):
 
     def run_view(self, name: str, args: tuple[Any, ...]) -> Array:
         """A view shares its parent's base record, and so needs no rule."""
-        x = args[0]
+        x, given = args[0], args
         core = BACKENDS[x.device.type]
         if name == "imag" and x.dtype.kind != "c":
             return ops.broadcast_to(ops.zeros((), dtype=x.dtype, device=x.device), x.shape)
@@ -139,9 +139,25 @@ class Level(Primitives, Scope):
                 return ops.reshape(ops.cast(x, x.dtype, row_major=True), planned.shape, copy=False)
             args = x, planned.shape, False
         view: Array = getattr(core, name)(*args)
+        if x._is_hooked:
+            return self._hooked_view(name, given, view)
         if active.modes and not self.batches:  # modes see the same view of the inner array
             run_row(name, (self.unwrap(x), *args[1:]))
         return view
+
+    def _hooked_view(self, name: str, args: tuple[Any, ...], view: Array) -> Array:
+        """Give a view the class and the attributes that the hook gives the same view of the inner array."""
+        x = args[0]
+        if self.batches:  # the class of a batch says nothing of its members
+            return view
+        inner = run_row(name, (self.unwrap(x), *args[1:]))
+        if inner._is_wrapper or (not x._is_wrapper and inner._storage == x._storage):
+            return dressed_as(view, inner)
+        values = copy_of(x)  # the hook answers with plain values, so the derivative passes through a copy of them
+        if values._is_hooked:
+            raise error(TypeError, f"for a tracked {type(x).__name__}, the hook must answer {name} with a wrapper")
+        copied: Array = run_row(name, (values, *args[1:]))
+        return copied
 
     def run_after_end(self, name: str, args: tuple[Any, ...]) -> Any:
         """Refuse an op, but let a buffer that the transform wrote to be written again."""

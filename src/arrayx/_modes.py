@@ -57,7 +57,7 @@ class Mode(Scope):
         return self
 
     def _changes(self) -> Changes:
-        return ((active, "modes", (*active.modes, self), active.modes),)
+        return ((active, "membership", (self, True), (self, False)),)
 
     def _run_row(self, name: str, args: tuple[Any, ...]) -> Any:
         return self.dispatch(*as_call(name, args))

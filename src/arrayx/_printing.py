@@ -103,7 +103,8 @@ def _elements(x: Array, indent: int, room: int, comma: str) -> str:
 def represent(x: Array) -> str:
     if x._deleted:
         return f"Array(<deleted>, shape={x.shape}, dtype={x.dtype})"
-    opening, linewidth, is_opaque = "Array(", _options["linewidth"], x.device is META or is_batched(x)
+    opening, linewidth = f"{type(x).__name__ if x._is_hooked else 'Array'}(", _options["linewidth"]
+    is_opaque = x.device is META or is_batched(x) or x._is_wrapper  # a hook may well print its arguments
     body = opening + ("..." if is_opaque else _elements(concrete(x), len(opening), linewidth - 1, ","))
     extras = []
     if is_opaque or _is_summarised(x) or (x.size == 0 and x.ndim > 1):
@@ -122,7 +123,7 @@ def represent(x: Array) -> str:
 
 
 def as_text(x: Array) -> str:
-    if x.device is META or x._deleted or is_batched(x):
+    if x.device is META or x._deleted or is_batched(x) or x._is_wrapper:
         return represent(x)
     x = concrete(x)
     if x.ndim:

@@ -1,0 +1,41 @@
+"""The bytes that an op must read and write, judged by its arguments and its result."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from arrayx._conversion import is_array
+from arrayx._levels import VIEWS
+from arrayx._table import ROWS
+
+
+def _size(value: Any) -> int:
+    """An element that is broadcast counts once."""
+    if type(value) is tuple:
+        return sum(map(_size, value))
+    if not (is_array(value) and value.size):
+        return 0
+    return math.prod(n for n, stride in zip(value.shape, value._strides, strict=True) if stride) * value.dtype.itemsize
+
+
+def selected(x: Any, indices: tuple[Any, ...], axis: int) -> int:
+    """Return how many elements the indices of `gather`, `place` or `accumulate` select."""
+    ndim, axis = max((index.ndim for index in indices), default=0), axis % max(x.ndim, 1)
+    axes = zip(*[(1,) * (ndim - index.ndim) + index.shape for index in indices], strict=True)
+    count: int = math.prod(min(lengths) and max(lengths) for lengths in axes)
+    return count * int(math.prod(x.shape[:axis] + x.shape[axis + len(indices) :]))
+
+
+def traffic(name: str, args: tuple[Any, ...], result: Any) -> tuple[int, int]:
+    """Return the bytes read, and the bytes written."""
+    is_copy = name == "reshape" and is_array(result) and result._is_root
+    if (name in VIEWS and not is_copy) or name in ("empty", "bitcast", "is_contiguous"):
+        return 0, 0
+    if name in ("gather", "embedding"):
+        return _size((args[1], result)), _size(result)
+    if name in ("place", "accumulate"):
+        written = selected(*args[:3]) * args[0].dtype.itemsize
+        return _size(args[1:]) + written * (name == "accumulate"), written
+    targets = ROWS[name].targets if name in ROWS else 0
+    return _size(args[name in ("assign", "masked_fill") :]), _size(args[:targets] or result)
