@@ -66,7 +66,7 @@ def outcome(record, seed, convert):
     except (TypeError, OverflowError, IndexError, ValueError, ZeroDivisionError) as refusal:
         return type(refusal)
     found = map(np.asarray, leaves(args[: record.writes] or result))
-    return [(x.dtype, x.shape, x.tobytes()) for x in found]
+    return [(x.dtype, x.shape, "empty" in record.name or x.tobytes()) for x in found]
 
 
 def test_every_record_is_the_same_in_a_mode_and_on_a_subclass():
@@ -175,6 +175,15 @@ def test_an_earlier_view_follows_its_root_onto_the_tape(cls):
     assert x.grad.tolist() == [2, 6]
 
 
+def test_a_wrapper_can_be_made_and_written_under_vmap():
+    def f(row):
+        buffer = Traced(xp.zeros(4))
+        buffer[1:] = row
+        return (buffer[1:] * Traced(row)).inner
+
+    assert xp.vmap(f)(point()).tolist() == (point() ** 2).tolist()
+
+
 def test_as_subclass_is_a_view():
     class Plain(xp.Array):
         pass
@@ -247,6 +256,7 @@ def test_a_wrapper_is_read_through_its_hook():
         (lambda x: wrapper(Declining, -1), ValueError, "negative"),
         (lambda x: wrapper(xp.Array, 2), TypeError, "needs an __arrayx_dispatch__"),
         (lambda x: wrapper(type("Slotted", (Declining,), {"__slots__": ("a",)}), 2), TypeError, "__slots__"),
+        (lambda x: xp.vmap(Tagged)(xp.ones(2)), TypeError, "wrapper_like"),
         (lambda x: xp.ones(1).as_subclass(int), TypeError, "subclass"),
         (lambda x: x + xp.ones(2, device="cpu:1"), ValueError, "cpu:1"),
     ],

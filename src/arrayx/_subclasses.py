@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from arrayx import ops
 from arrayx._errors import error, shown
 from arrayx._ffi import Handle, active, dressed_as, new_wrapper, set_hook, view_as
-from arrayx._levels import VIEWS, Level
+from arrayx._levels import VIEWS, WRITES, Level, is_batched
 from arrayx._modes import as_call, tell
 from arrayx._primitives import Primitives
 from arrayx.backend import BACKENDS
@@ -39,6 +39,8 @@ def _check_class(cls: Any, *, needs_hook: bool) -> None:
 
 def as_subclass(x: Array, cls: type[_Instance]) -> _Instance:
     _check_class(cls, needs_hook=False)
+    if hasattr(cls, "__arrayx_dispatch__") and is_batched(x):
+        raise error(TypeError, "under vmap an array has no memory for a class with a hook; use modes.wrapper_like()")
     return view_as(x, cls)
 
 
@@ -89,12 +91,14 @@ def _holds(obj: Any, rank: int, depth: int = 4) -> bool:
     return depth > 0 and any(_holds(item, rank, depth - 1) for item in items)
 
 
-def _level_before(hooked: list[Any], operands: list[Any]) -> Level | None:
+def _level_before(name: str, hooked: list[Any], operands: list[Any]) -> Level | None:
     """Return the level that gets an op before the hooks. One that works inside an instance must come after them."""
     levels = [x._tracker.level for x in operands if isinstance(x, Handle) and x._tracker is not None]
     if not levels or not all(isinstance(x, Handle) for x in hooked):  # no level can follow another kind of object
         return None
     level: Level = max(levels, key=attrgetter("rank"))
+    if level.batches and name in WRITES and operands[0] is hooked[0] and hooked[0]._tracker is None:
+        return None  # the array that the target holds must become the batch
     is_inside = all(x._tracker is None for x in hooked) and any(_holds(x, level.rank) for x in hooked)
     return None if is_inside else level
 
@@ -105,7 +109,7 @@ class _HookBackend(Primitives):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         operands = [item for arg in args for item in (arg if type(arg) is tuple else (arg,))]
         hooked = list(filter(has_hook, operands))
-        if (level := _level_before(hooked, operands)) is not None:
+        if (level := _level_before(name, hooked, operands)) is not None:
             return getattr(level, name)(*args)
         op, positional, keywords = as_call(name, args)
         tried: list[type] = []

@@ -91,7 +91,7 @@ _MATRIX_FORMULAS: dict[str, _Formula] = {
 }
 
 FORMULAS: dict[str, _Formula] = {
-    **{name: lambda y, *args: y.size for name, row in ROWS.items() if row.formula},
+    **_each(" ".join(name for name, row in ROWS.items() if row.formula), lambda y, *args: y.size),
     **_each("multiply_add chain_multiply_scaled", lambda y, *args: 2 * y.size),
     **_each("update sum prod mean max min argmax argmin all any count_nonzero unpool", _per_element(1)),
     **_each("cumulative_sum cumulative_prod cumulative_max cumulative_min", _per_element(1)),
