@@ -46,6 +46,10 @@ SUITES |= {
     f"more_{title}": SUITES[title]._replace(groups=(f"more_{title}",))
     for title in ("kernels", "linalg", "programs", "grad", "train")
 }
+SUITES["more_compiled"] = SUITES["compiled"]._replace(groups=("more_programs", "more_grad"))
+# A compiled row must also be no slower than the subject's eager run, and what its first call takes beyond one such run
+# must be at most this share of JAX's first call.
+FIRST_CALL_SHARE = 0.2
 
 
 def agree(got: dict[str, Any], want: dict[str, Any]) -> bool:
@@ -56,7 +60,10 @@ def agree(got: dict[str, Any], want: dict[str, Any]) -> bool:
 
 
 def measure(name: str, suite: Suite, workers: dict[str, Worker], rounds: int) -> dict[str, dict[str, Any]]:
-    row = {library: worker.ask(prepare=name, compiled=suite.compiled) for library, worker in workers.items()}
+    row = {
+        library: worker.ask(prepare=name, compiled=suite.compiled and library != "eager")
+        for library, worker in workers.items()
+    }
     reference = row[suite.peers[0]].get("digests")
     for cell in row.values():
         if "error" not in cell and not (reference and all(map(agree, cell["digests"], reference))):
@@ -73,11 +80,12 @@ def measure(name: str, suite: Suite, workers: dict[str, Worker], rounds: int) ->
 def run_once(title: str, names: list[str], options: argparse.Namespace) -> Run:
     """Print a table, and return the rows that did not fail."""
     suite = SUITES[title]
-    libraries = dict.fromkeys((options.subject, *suite.peers, *(("numpy",) if title == "small" else ())))
+    libraries = {name: name for name in (options.subject, *suite.peers, *(("numpy",) if title == "small" else ()))}
+    libraries |= {"eager": options.subject} if suite.compiled else {}
     print(f"\n{title + ' (us per call)':30}" + "".join(f"{library:>12}" for library in libraries) + "    speed-up")
     run: Run = {}
     with ExitStack() as stack:
-        workers = {library: stack.enter_context(Worker(library, options.workloads)) for library in libraries}
+        workers = {column: stack.enter_context(Worker(each, options.workloads)) for column, each in libraries.items()}
         for name in names:
             row = measure(name, suite, workers, options.rounds)
             line = f"{name:30}" + "".join(
@@ -89,8 +97,13 @@ def run_once(title: str, names: list[str], options: argparse.Namespace) -> Run:
                 continue
             times = run[name] = {library: cell["seconds"] for library, cell in row.items()}
             times["speed-up"] = min(times[peer] for peer in suite.peers) / times[options.subject]
-            first = "   first call, ms: " + " / ".join(f"{cell['first'] * 1e3:.0f}" for cell in row.values())
-            print(f"{line}{times['speed-up']:12.2f}" + first * suite.compiled, flush=True)
+            line += f"{times['speed-up']:12.2f}"
+            if suite.compiled:
+                times |= {f"{library} first": cell["first"] for library, cell in row.items()}
+                times["over eager"] = times["eager"] / times[options.subject]
+                times["first share"] = (row[options.subject]["first"] - row["eager"]["first"]) / row["jax"]["first"]
+                line += "   first call, ms: " + " / ".join(f"{cell['first'] * 1e3:.0f}" for cell in row.values())
+            print(line, flush=True)
     return run
 
 
@@ -114,11 +127,16 @@ def run_suite(title: str, options: argparse.Namespace) -> dict[str, Any]:
         f"{title}: geometric mean {mean:.2f} (target {suite.mean_target}), "
         f"worst {worst} {least:.2f} (target {suite.row_target}), {len(names) - len(passed)} failed"
     )
-    return {
-        "met": passed == names and mean >= suite.mean_target and least >= suite.row_target,
-        "mean": mean,
-        "rows": rows,
-    }
+    is_met = passed == names and mean >= suite.mean_target and least >= suite.row_target
+    if suite.compiled:
+        gain, slowest = min((row["over eager"], name) for name, row in rows.items())
+        share, latest = max((row["first share"], name) for name, row in rows.items())
+        print(
+            f"{title}: least gain over eager {slowest} {gain:.2f} (target 1), "
+            f"longest first call {latest} {share:.2f} of JAX's (target {FIRST_CALL_SHARE})"
+        )
+        is_met &= gain >= 1 and share <= FIRST_CALL_SHARE
+    return {"met": is_met, "mean": mean, "rows": rows}
 
 
 def main() -> int:

@@ -7,14 +7,15 @@ import pytest
 from arrayx._ffi import lib
 
 KERNEL_TESTS = [
-    "accuracy.py",
-    "determinism.py",
-    "large_matrices.py",
-    "layer_rows.py",
-    "long_lines.py",
-    "long_sorts.py",
-    "reported_faults.py",
-    "records.py::test_matches_numpy",
+    "compiling/test_kernels.py",
+    "test_accuracy.py",
+    "test_determinism.py",
+    "test_large_matrices.py",
+    "test_layer_rows.py",
+    "test_long_lines.py",
+    "test_long_sorts.py",
+    "test_reported_faults.py",
+    "test_records.py::test_matches_numpy",
 ]
 OTHERS = [name for name in lib.ax_available_isas().split() if name != lib.ax_isa_name()]
 
@@ -22,6 +23,6 @@ OTHERS = [name for name in lib.ax_available_isas().split() if name != lib.ax_isa
 @pytest.mark.parametrize("name", OTHERS)
 def test_the_kernels_pass(name, python):
     """They use 1, 2 and 5 threads. Most special functions are the same code for every set."""
-    files = [f"{Path(__file__).parent}/test_{each}" for each in KERNEL_TESTS]
+    files = [f"{Path(__file__).parent}/{each}" for each in KERNEL_TESTS]
     settings = {"ARRAYX_SIMD": name, "ARRAYX_TEST_EXAMPLES": "25", "ARRAYX_TEST_ROUND": str(1 + OTHERS.index(name))}
     assert " passed" in python("-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", "not special", *files, **settings)

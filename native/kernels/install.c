@@ -6,6 +6,7 @@ void AX_FOR_ISA(ax_install)(ax_kernel_table *table) {
     AX_FOR_ISA(ax_install_elementwise)(table);
     AX_FOR_ISA(ax_install_elementary)(table);
     AX_FOR_ISA(ax_install_by_scalar)(table);
+    AX_FOR_ISA(ax_install_chains)(table);
     AX_FOR_ISA(ax_install_folds)(table);
     AX_FOR_ISA(ax_install_products)(table);
     AX_FOR_ISA(ax_install_factoring)(table);

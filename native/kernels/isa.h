@@ -69,6 +69,7 @@ void AX_FOR_ISA(ax_install_copies)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_elementwise)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_elementary)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_by_scalar)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_chains)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_folds)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_products)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_factoring)(ax_kernel_table *table);

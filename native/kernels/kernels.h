@@ -28,6 +28,31 @@ static inline ax_plane ax_plane_from(ax_plane plane, int64_t row, int64_t col) {
     return (ax_plane){plane.data + row * plane.row + col * plane.col, plane.row, plane.col};
 }
 
+/* Chains: several real arithmetic ops in one loop. Each link changes a running value x, by way of an operand y. */
+
+typedef enum {
+    AX_LINK_LOAD,
+    AX_LINK_ADD,
+    AX_LINK_SUBTRACT,
+    AX_LINK_SUBTRACT_FROM, /* y - x */
+    AX_LINK_MULTIPLY,
+    AX_LINK_DIVIDE,
+    AX_LINK_DIVIDE_INTO,  /* y / x */
+    AX_LINK_CHAIN,        /* chain_multiply(x, y) */
+    AX_LINK_CHAIN_SCALED, /* chain_multiply_scaled(x, y, z), for one z that is not zero */
+    AX_LINK_SCALED_CHAIN, /* chain_multiply_scaled(y, x, z), likewise */
+    AX_LINK_SINGLE,       /* added to any of those, if one y stands for all */
+    AX_LINK_NEGATE = 2 * AX_LINK_SINGLE,
+    AX_LINK_SQUARE,
+    AX_LINK_STORE,
+    AX_LINK_END,
+} ax_link_code;
+
+typedef struct {
+    int64_t code;
+    char *first, *second; /* y and z, which are aligned */
+} ax_link;
+
 /* Reductions */
 
 typedef enum {
@@ -197,6 +222,7 @@ typedef struct {
     void (*copy[AX_ITEMSIZE_COUNT])(int64_t rows, int64_t cols, ax_plane to, ax_plane from);
     /* Copies the elements whose mask byte is nonzero; there are `selected` of them among `n`. */
     void (*compress[AX_ITEMSIZE_COUNT])(int64_t n, int64_t selected, void *out, const void *in, const uint8_t *mask);
+    void (*chain[AX_DTYPE_COUNT])(const ax_link *links, int64_t n);
     ax_fold_kernel fold[AX_FOLD_COUNT][AX_DTYPE_COUNT];
     ax_product_kernels product[AX_DTYPE_COUNT];
     ax_fft_kernels fft[2]; /* single and double precision */

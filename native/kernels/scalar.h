@@ -89,6 +89,8 @@ AX_INLINE uint16_t ax_half_nextafter(uint16_t from, uint16_t to, uint16_t infini
 #define ax_complex_divide(a, b) FOR_COMPLEX(divide, b)(a, b)
 #define ax_complex_pow(a, b) FOR_COMPLEX(pow, b)(a, b)
 #define ax_complex_less(a, b) FOR_COMPLEX(less, b)(a, b)
+/* Unlike `?:` on whole numbers, this vectorises. */
+#define ax_complex_select(c, a, b) __builtin_complex(c ? __real__ a : __real__ b, c ? __imag__ a : __imag__ b)
 #define ax_complex_sign(z) FOR_COMPLEX(sign, z)(z)
 
 static inline ax_C128 ax_complex_expm1(ax_C128 z) {

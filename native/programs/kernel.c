@@ -1,108 +1,46 @@
-/* A fused kernel: the inner loops of several rows, run in turn on one tile at a time, so that what passes between them
- * stays in the cache. It is these words:
- *
- *     a `header`, and the length of each dimension of the grid of tiles, from the innermost outwards
- *     for each operand:  slot, offset, row stride, column stride, and a stride for each dimension
- *     the `instruction`s
- *
- * A register holds a value for each element of the tile, for each of its rows, or for all of it. */
+#include "programs/kernel.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 #include "programs/program.h"
 
+enum { MOST_ROWS = 1024 };
+
+/* What a register was last loaded from. */
 typedef struct {
-    int64_t rows, cols, tile_rows, tile_cols;
-    int64_t dimensions, row_dimension, col_dimension;
-    int64_t operands, instructions, registers, register_bytes, cost;
-} header;
-
-typedef enum { EACH_ELEMENT, EACH_ROW, WHOLE_TILE } extent;
-
-typedef enum {
-    LOAD,   /* `out` from operand `a`, in place if it can be, unless `detail` */
-    TARGET, /* points `out` at operand `a` if it can, so that the next instruction computes there */
-    STORE,  /* `out` to operand `a` */
-    LOOP,   /* `out` from `a`, `b` and `c`, or fewer. `detail` is the loop, which takes one element of input `held` */
-    CAST,   /* `out` from `a`, whose dtype is `detail` */
-    SPREAD, /* each element of `out` from its row in `a` */
-    FOLD,   /* `out` from each row of `a`, or from all of it, by fold `detail` on dtype `b`; a sum is divided by `c` */
-} opcode;
-
-typedef struct {
-    int64_t opcode, extent, dtype, out, a, b, c, detail, held;
-} instruction;
-
-typedef struct {
-    char *data, *buffer;
-    int64_t pitch; /* between rows, or for the other extents, between what two rows see */
-    bool is_dense;
-    const char *source; /* of what is in the buffer, if that was loaded */
+    const char *source;
     int64_t rows, cols;
-} tile;
+} loading;
 
+/* One thread's way through some tiles. */
 typedef struct {
-    const header *h;
-    const int64_t *grid, *operands;
-    const instruction *instructions;
-    ax_array *const *slots;
-} kernel;
+    const ax_fused *k;
+    int64_t rows, cols, grid[AX_MAX_DIMS + 2], index[AX_MAX_DIMS + 2];
+    char **at; /* the tile of each operand, and then each register */
+    loading *loaded;
+    char *spare; /* has room for a tile */
+} walk;
 
-enum { SHORT_ROW = 48, MOST_ROWS = 1024 };
-
-static ax_plane plane_of(const kernel *k, const instruction *in, const int64_t *index) {
-    const int64_t *words = k->operands + in->a * (4 + k->h->dimensions);
-    char *data = ax_data(k->slots[words[0]]) + words[1];
-    for (int d = 0; d < k->h->dimensions; d++) data += index[d] * words[4 + d];
-    return in->extent == EACH_ELEMENT ? (ax_plane){data, words[2], words[3]} : (ax_plane){data, 0, words[2]};
-}
-
-static void use_buffer(tile *t, const instruction *in, int64_t cols) {
-    t->pitch = in->extent == WHOLE_TILE ? 0 : ax_itemsize(in->dtype) * (in->extent == EACH_ELEMENT ? cols : 1);
-    t->data = t->buffer, t->is_dense = true, t->source = NULL;
-}
-
-/* Points a register at an operand, if a loop can work there. */
-static bool use_in_place(tile *t, const instruction *in, ax_plane plane, int64_t rows, int64_t cols) {
-    int64_t size = ax_itemsize(in->dtype);
-    bool is_dense = rows == 1 || plane.row == cols * size;
-    if ((plane.col != size && cols > 1) || (!is_dense && cols < SHORT_ROW) ||
-        ((uintptr_t)plane.data | plane.row) & (size - 1))
-        return false;
-    use_buffer(t, in, cols);
-    t->data = plane.data, t->is_dense = is_dense, t->pitch = is_dense ? t->pitch : plane.row;
-    return true;
-}
-
-static void run_loop(const instruction *in, ax_loop loop, tile *tiles, int64_t rows, int64_t cols) {
-    static const tile unused = {.is_dense = true};
-    const tile *out = tiles + in->out, *a = tiles + in->a;
-    const tile *b = in->b < 0 ? &unused : tiles + in->b, *c = in->c < 0 ? &unused : tiles + in->c;
-    bool varies = in->held && (in->held == 1 ? a : b)->pitch;
-    if (rows == 1 || (out->is_dense && a->is_dense && b->is_dense && c->is_dense && !varies)) {
-        loop(rows * cols, out->data, a->data, b->data, c->data);
-        return;
-    }
-    for (int64_t r = 0; r < rows; r++)
-        loop(cols, out->data + r * out->pitch, a->data + r * a->pitch, b->data ? b->data + r * b->pitch : NULL,
-             c->data ? c->data + r * c->pitch : NULL);
-}
-
-/* `spare` has room for a tile. */
-static void fold(const instruction *in, const tile *from, char *out, int64_t rows, int64_t cols, char *spare) {
+static void fold(const ax_instruction *in, char *out, ax_plane from, int64_t rows, int64_t cols, char *spare) {
     enum { SHORT_LINE = 6 };
     _Alignas(AX_ALIGNMENT) double results[MOST_ROWS];
     const ax_fold_kernel *folding = &ax_kernels.fold[in->detail][in->b];
-    int64_t size = ax_itemsize(in->b);
-    ax_fold_tile t = {rows, cols, from->pitch, from->data, .out = results};
-    ax_plane source = {from->data, from->pitch, size};
-    bool is_across = in->extent == EACH_ROW && cols < SHORT_LINE;
-    if (is_across)
-        ax_copy_plane(size, cols, rows, (ax_plane){spare, t.pitch = rows * size, size}, ax_transposed(source));
-    if (in->extent == WHOLE_TILE && !from->is_dense)
-        ax_copy_plane(size, rows, cols, (ax_plane){spare, cols * size, size}, source);
-    if (is_across || (in->extent == WHOLE_TILE && !from->is_dense)) t.in = spare;
-    if (in->extent == WHOLE_TILE) t.lines = 1, t.length = rows * cols;
+    int64_t size = from.col;
+    ax_fold_tile t = {rows, cols, from.row, from.data, .out = results, .index = (int64_t *)out};
+    bool is_across = in->extent == AX_EACH_ROW && cols < SHORT_LINE;
+    if (is_across) {
+        ax_copy_plane(size, cols, rows, (ax_plane){spare, t.pitch = rows * size, size}, ax_transposed(from));
+        t.in = spare;
+    } else if (in->extent == AX_WHOLE_TILE) {
+        if (rows > 1 && from.row != cols * size) {
+            ax_copy_plane(size, rows, cols, (ax_plane){spare, cols * size, size}, from);
+            t.in = spare;
+        }
+        t.lines = 1, t.length = rows * cols;
+    }
     (is_across ? folding->across : folding->along)(&t);
+    if (in->detail == AX_FOLD_ARGMAX || in->detail == AX_FOLD_ARGMIN) return;
     bool is_real_sum = in->detail == AX_FOLD_SUM && folding->result == AX_F64;
     for (int64_t i = 0; is_real_sum && i < t.lines; i++) results[i] += 0; /* so that it is never -0 */
     for (int64_t i = 0; in->c > 1 && i < t.lines; i++) results[i] /= in->c;
@@ -112,66 +50,145 @@ static void fold(const instruction *in, const tile *from, char *out, int64_t row
         ax_kernels.cast[folding->result][in->dtype](t.lines, out, results, NULL, NULL);
 }
 
-static void run_tile(const kernel *k, const int64_t *index, tile *tiles, char *spare) {
-    const header *h = k->h;
-    const int64_t all_rows = ax_min(h->tile_rows, h->rows - index[h->row_dimension] * h->tile_rows);
-    const int64_t all_cols = ax_min(h->tile_cols, h->cols - index[h->col_dimension] * h->tile_cols);
-    bool is_targeted = false;
-    for (const instruction *in = k->instructions; in < k->instructions + h->instructions; in++) {
-        const int64_t rows = in->extent == EACH_ELEMENT ? all_rows : 1, size = ax_itemsize(in->dtype);
-        const int64_t cols = in->extent == EACH_ELEMENT ? all_cols : in->extent == EACH_ROW ? all_rows : 1;
-        tile *out = tiles + in->out;
-        if (in->opcode >= LOOP && !is_targeted) use_buffer(out, in, cols);
-        is_targeted = false;
-        switch ((opcode)in->opcode) {
-        case LOOP: run_loop(in, (ax_loop)in->detail, tiles, rows, cols); break;
-        case CAST: run_loop(in, ax_kernels.cast[in->detail][in->dtype], tiles, rows, cols); break;
-        case FOLD: fold(in, tiles + in->a, out->data, all_rows, all_cols, spare); break;
-        case SPREAD:
-            ax_copy_plane(size, rows, cols, (ax_plane){out->data, out->pitch, size},
-                          (ax_plane){tiles[in->a].data, size, 0});
-            break;
-        case TARGET: is_targeted = use_in_place(out, in, plane_of(k, in, index), rows, cols); break;
-        case STORE: {
-            ax_plane to = plane_of(k, in, index);
-            if (to.data != out->data) ax_copy_plane(size, rows, cols, to, (ax_plane){out->data, out->pitch, size});
-            break;
-        }
-        case LOAD: {
-            /* A broadcast operand presents the same tile again and again. `held` says that its register is its own. */
-            ax_plane from = plane_of(k, in, index);
-            if (in->held && out->source == from.data && out->rows == rows && out->cols == cols) break;
-            if (!in->detail && use_in_place(out, in, from, rows, cols)) break;
-            use_buffer(out, in, cols);
-            ax_copy_plane(size, rows, cols, (ax_plane){out->data, cols * size, size}, from);
-            out->source = from.data, out->rows = rows, out->cols = cols;
-        }
-        }
+/* Any action but a loop. */
+static void move(const walk *w, const ax_action *action, int64_t all_rows, int64_t all_cols) {
+    const ax_instruction *in = action->in;
+    const bool is_whole = in->extent == AX_EACH_ELEMENT;
+    const int64_t rows = is_whole ? all_rows : 1, size = ax_itemsize(in->dtype);
+    const int64_t cols = is_whole ? all_cols : in->extent == AX_EACH_ROW ? all_rows : 1;
+    ax_plane held = {w->at[action->places[0]], action->pitches[0], size};
+    if (in->opcode == AX_DO_FOLD) {
+        ax_plane lines = {w->at[action->places[1]], action->pitches[1], ax_itemsize(in->b)};
+        fold(in, held.data, lines, all_rows, all_cols, w->spare);
+        return;
+    }
+    if (in->opcode == AX_DO_SPREAD) {
+        ax_copy_plane(size, rows, cols, held, (ax_plane){w->at[action->places[1]], size, 0});
+        return;
+    }
+    const int64_t *words = ax_kernel_operand(w->k, in->a);
+    ax_plane operand = {w->at[in->a], is_whole ? words[2] : 0, is_whole ? words[3] : words[2]};
+    loading *last = w->loaded + in->out;
+    if (in->opcode == AX_DO_STORE) {
+        if (operand.data != held.data) ax_copy_plane(size, rows, cols, operand, held);
+    } else if (!in->held || last->source != operand.data || last->rows < rows || last->cols < cols) {
+        ax_copy_plane(size, rows, cols, held, operand);
+        *last = (loading){operand.data, rows, cols};
     }
 }
 
-static bool run_tiles(void *context, int64_t begin, int64_t end) {
-    const kernel *k = context;
-    const header *h = k->h;
-    int64_t listed = ax_round_up(h->registers * sizeof(tile), AX_ALIGNMENT), index[AX_MAX_DIMS + 2];
-    AX_SCRATCH char *memory = ax_alloc(listed + (h->registers + 1) * h->register_bytes);
-    if (!memory) return false;
-    tile *tiles = (tile *)memory;
-    for (int64_t i = 0; i < h->registers; i++)
-        tiles[i] = (tile){.buffer = memory + listed + (i + 1) * h->register_bytes};
-    for (int64_t d = 0, rest = begin; d < h->dimensions; rest /= k->grid[d++]) index[d] = rest % k->grid[d];
-    for (; begin < end; begin++) {
-        run_tile(k, index, tiles, memory + listed);
-        for (int d = 0; d < h->dimensions && ++index[d] == k->grid[d]; d++) index[d] = 0;
+static void run_chain(const ax_action *action, char *const *at, int64_t rows, int64_t cols) {
+    ax_link links[AX_MOST_LINKS];
+    links[action->link_count].code = AX_LINK_END;
+    for (int64_t r = 0; r < rows; r++) {
+        for (int i = 0; i < action->link_count; i++) {
+            const ax_planned_link *link = action->links + i;
+            links[i] = (ax_link){link->code, at[link->places[0]] + r * link->pitch, at[link->places[1]]};
+        }
+        ax_kernels.chain[action->in->dtype](links, cols);
     }
+}
+
+static void run_tile(const walk *w) {
+    const ax_fused *k = w->k;
+    const ax_kernel_header *h = k->h;
+    const int64_t rows = ax_min(h->tile_rows, w->rows - w->index[h->row_dimension] * h->tile_rows);
+    const int64_t cols = ax_min(h->tile_cols, w->cols - w->index[0] * h->tile_cols);
+    const int64_t counts[] = {[AX_EACH_ELEMENT] = rows * cols, [AX_EACH_ROW] = rows, [AX_WHOLE_TILE] = 1};
+    char *const *at = w->at;
+    const char *ahead[AX_MOST_STREAMS];
+    int64_t share[AX_MOST_STREAMS]; /* of the next tile, that is fetched before each action */
+    for (int s = 0; s < k->stream_count; s++) {
+        ahead[s] = at[k->streams[s].operand] + k->streams[s].bytes;
+        share[s] = ax_round_up((uint32_t)k->streams[s].bytes / (uint32_t)k->action_count, AX_ALIGNMENT);
+    }
+    for (const ax_action *action = k->actions; action < k->actions + k->action_count; action++) {
+        const int32_t *p = action->places;
+        const int64_t extent = action->in->extent, *pitch = action->pitches;
+        const bool is_flat = rows == 1 || extent != AX_EACH_ELEMENT || (action->is_flat && cols == h->tile_cols);
+        for (int s = 0; s < k->stream_count; s++)
+            for (const char *line = ahead[s], *end = ahead[s] += share[s]; line < end; line += AX_ALIGNMENT)
+                __builtin_prefetch(line, 0, 2);
+        if (action->links)
+            run_chain(action, at, is_flat ? 1 : rows, is_flat ? rows * cols : cols);
+        else if (!action->loop)
+            move(w, action, rows, cols);
+        else if (is_flat)
+            action->loop(counts[extent], at[p[0]], at[p[1]], at[p[2]], at[p[3]]);
+        else
+            for (int64_t r = 0; r < rows; r++)
+                action->loop(cols, at[p[0]] + r * pitch[0], at[p[1]] + r * pitch[1], at[p[2]] + r * pitch[2],
+                             at[p[3]] + r * pitch[3]);
+    }
+}
+
+static int64_t listed_bytes(const ax_kernel_header *h) {
+    return ax_round_up((h->operands + h->registers) * sizeof(char *) + h->registers * sizeof(loading), AX_ALIGNMENT);
+}
+
+int64_t ax_kernel_scratch(const ax_fused *k) { return listed_bytes(k->h) + (k->buffers + 1) * k->h->register_bytes; }
+
+/* Starts at the first tile. */
+static void start(walk *w, const ax_fused *k, char *scratch) {
+    const ax_kernel_header *h = k->h;
+    w->k = k, w->rows = h->rows, w->cols = h->cols, w->at = (char **)scratch, w->spare = scratch + listed_bytes(h);
+    w->loaded = (loading *)(w->at + h->operands + h->registers);
+    for (int d = 0; d < h->dimensions; d++) w->grid[d] = k->grid[d], w->index[d] = 0;
+    for (int64_t i = 0; i < h->operands; i++)
+        w->at[i] = ax_data(k->slots[ax_kernel_operand(k, i)[0]]) + ax_kernel_operand(k, i)[1];
+    char *buffer = w->spare;
+    for (int64_t i = 0; i < h->registers; i++) {
+        w->at[h->operands + i] = buffer += k->has_buffer[h->operands + i] * h->register_bytes;
+        w->loaded[i].source = NULL;
+    }
+}
+
+/* Moves every operand by a number of times one of its strides. */
+static void shift(walk *w, int stride, int64_t times) {
+    for (int64_t i = 0; i < w->k->h->operands; i++) w->at[i] += times * ax_kernel_operand(w->k, i)[stride];
+}
+
+static void run_from_here(walk *w, int64_t tiles) {
+    for (run_tile(w); --tiles; run_tile(w)) {
+        int d = 0;
+        for (; w->index[d] + 1 == w->grid[d]; w->index[d++] = 0)
+            if (w->index[d]) shift(w, 4 + d, -w->index[d]);
+        w->index[d]++;
+        shift(w, 4 + d, 1);
+    }
+}
+
+static int64_t tiles_of(const ax_fused *k, const int64_t *grid) {
+    int64_t tiles = 1;
+    for (int d = 0; d < k->h->dimensions; d++) tiles *= grid[d];
+    return tiles;
+}
+
+void ax_run_band(const ax_fused *k, int64_t dimension, int64_t begin, int64_t end, char *scratch) {
+    walk w;
+    start(&w, k, scratch);
+    bool is_col = dimension == 0, is_row = dimension == k->h->row_dimension;
+    shift(&w, is_col ? 3 : is_row ? 2 : 4 + dimension, begin);
+    if (is_col || is_row) *(is_col ? &w.cols : &w.rows) = end - begin;
+    w.grid[dimension] = ax_ceil_div(end - begin, is_col ? k->h->tile_cols : is_row ? k->h->tile_rows : 1);
+    run_from_here(&w, tiles_of(k, w.grid));
+}
+
+static bool run_tiles(void *context, int64_t begin, int64_t end) {
+    const ax_fused *k = context;
+    AX_SCRATCH char *scratch = ax_alloc(ax_kernel_scratch(k));
+    if (!scratch) return false;
+    walk w;
+    start(&w, k, scratch);
+    for (int64_t d = 0, rest = begin; rest; rest /= k->grid[d++]) shift(&w, 4 + d, w.index[d] = rest % k->grid[d]);
+    run_from_here(&w, end - begin);
     return true;
 }
 
 bool ax_run_kernel(const int64_t *code, ax_array *const *slots) {
-    kernel k = {(const header *)code, code + sizeof(header) / sizeof *code, .slots = slots};
-    k.operands = k.grid + k.h->dimensions;
-    k.instructions = (const instruction *)(k.operands + k.h->operands * (4 + k.h->dimensions));
-    int64_t tiles = 1;
-    for (int d = 0; d < k.h->dimensions; d++) tiles *= k.grid[d];
-    return ax_parallel_interruptibly(tiles, k.h->cost, run_tiles, &k);
+    ax_fused k;
+    bool is_done =
+        ax_plan_kernel(&k, code, slots) && ax_parallel_interruptibly(tiles_of(&k, k.grid), k.h->cost, run_tiles, &k);
+    free(k.actions);
+    return is_done;
 }

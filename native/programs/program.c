@@ -37,8 +37,9 @@ static bool run_steps(const int64_t *code, ax_array **slots, const int64_t *numb
         if (step == AX_STEP_END) return true;
         if (step == AX_STEP_FREE) {
             ax_release(ax_take(&slots[*code++]));
-        } else if (step == AX_STEP_KERNEL) {
-            if (!ax_run_kernel(code + 1, slots) || !ax_carry_on()) return false;
+        } else if (step == AX_STEP_KERNEL || step == AX_STEP_BANDED) {
+            if (!(step == AX_STEP_KERNEL ? ax_run_kernel : ax_run_banded)(code + 1, slots) || !ax_carry_on())
+                return false;
             code += 1 + *code;
         } else if (step == AX_STEP_CALL) {
             ax_results results = ax_call_row(&code, slots, numbers);

@@ -3,8 +3,8 @@
  * A program is its number of slots, its number of results, their slots, and then steps, up to AX_STEP_END. A slot holds
  * one array. The inputs fill the first slots. Within a step:
  *
- *     a view is   slot, device, dtype, offset, ndim, shape..., strides...    with the offset from the slot's first
- * element a form is   a view of offset 0, which says how its slot is laid out
+ * - a view is slot, device, dtype, offset, ndim, shape..., strides..., with the offset from the slot's first element;
+ * - a form is a view of offset 0, which says how its slot is laid out.
  */
 #pragma once
 
@@ -18,7 +18,8 @@ typedef enum {
     AX_STEP_COPY,     /* view to, view from */
     AX_STEP_GUARD,    /* view of one boolean, its expected value, the guard's number */
     AX_STEP_CALL,     /* the row's place in the table, count, arguments..., count, the results' slots... */
-    AX_STEP_KERNEL,   /* length, and the words that kernel.c describes */
+    AX_STEP_KERNEL,   /* length, and the words that kernel.h describes */
+    AX_STEP_BANDED,   /* length, and the words that bands.c describes */
 } ax_step;
 
 /* An argument is one of these, and then its words. */
@@ -45,6 +46,9 @@ bool ax_run_program(const int64_t *code, const ax_arrays *inputs, const int64_t 
 
 /* kernel.c */
 bool ax_run_kernel(const int64_t *code, ax_array *const *slots);
+
+/* bands.c */
+bool ax_run_banded(const int64_t *code, ax_array *const *slots);
 
 /* calls.c. Reads the arguments at `*code`, and moves it past them. */
 ax_results ax_call_row(const int64_t **code, ax_array *const *slots, const int64_t *numbers);

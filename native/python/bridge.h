@@ -223,6 +223,9 @@ PY_FUNCTION(extent);
 PY_FUNCTION(plan_loop);
 PY_FUNCTION(run_program);
 
+/* signatures.c */
+PY_FUNCTION(plain_signature);
+
 /* temporaries.c */
 bool py_mark_temporaries(PyObject *const *args, Py_ssize_t count, bool by_operator);
 

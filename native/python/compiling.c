@@ -39,13 +39,30 @@ PY_FUNCTION(extent) {
     return Py_BuildValue("KK", low, low + bytes);
 }
 
-static PyObject *tuple_of_loop(const ax_mapping *m, ax_dtype dtype, int constant_dtype) {
-    return Py_BuildValue("(nnn)i(iiii)iii", (Py_ssize_t)m->loop, m->holding ? (Py_ssize_t)m->holding[0] : 0,
-                         m->holding ? (Py_ssize_t)m->holding[1] : 0, m->inputs, m->dtypes[0], m->dtypes[1],
-                         m->dtypes[2], m->dtypes[3], m->cost, dtype, constant_dtype);
+/* Returns the link that does what a loop does, or -1. */
+static int link_of(const ax_mapping *m) {
+    static const int pairs[][2] = {
+        {AX_OP_add, AX_LINK_ADD},
+        {AX_OP_subtract, AX_LINK_SUBTRACT},
+        {AX_OP_multiply, AX_LINK_MULTIPLY},
+        {AX_OP_divide, AX_LINK_DIVIDE},
+        {AX_OP_chain_multiply, AX_LINK_CHAIN},
+        {AX_OP_chain_multiply_scaled, AX_LINK_CHAIN_SCALED},
+        {AX_OP_negative, AX_LINK_NEGATE},
+        {AX_OP_square, AX_LINK_SQUARE},
+    };
+    for (size_t i = 0; ax_kernels.chain[m->dtypes[0]] && i < sizeof pairs / sizeof *pairs; i++)
+        if (m->loop == ax_kernels.elementwise[pairs[i][0]][m->dtypes[0]]) return pairs[i][1];
+    return -1;
 }
 
-/* plan_loop(name, *operands): the fields of `_compiler.fusion.Loop`, or None if no one loop computes the row. */
+static PyObject *tuple_of_loop(const ax_mapping *m, ax_dtype dtype, int constant_dtype) {
+    return Py_BuildValue("(nnn)i(iiii)iiii", (Py_ssize_t)m->loop, m->holding ? (Py_ssize_t)m->holding[0] : 0,
+                         m->holding ? (Py_ssize_t)m->holding[1] : 0, m->inputs, m->dtypes[0], m->dtypes[1],
+                         m->dtypes[2], m->dtypes[3], m->cost, dtype, constant_dtype, link_of(m));
+}
+
+/* plan_loop(name, *operands): the fields of `_compiler.lowering.Loop`, or None if no one loop computes the row. */
 PY_FUNCTION(plan_loop) {
     const char *name;
     ax_operand rooms[AX_WALK_OPERANDS - 1];

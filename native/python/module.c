@@ -55,6 +55,7 @@ static PyMethodDef methods[] = {
     METHOD(extent),
     METHOD(plan_loop),
     METHOD(run_program),
+    METHOD(plain_signature),
     METHOD(key_kind),
     METHOD(from_nested),
     METHOD(to_nested),

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import struct
 from array import array
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler import nodes
+from arrayx._compiler.bands import Bands
 from arrayx._compiler.fusion import Group, fuse
-from arrayx._compiler.kernels import CODES, Kernel, partial_dtype
+from arrayx._compiler.kernels import CODES, Kernel
 from arrayx._compiler.lowering import Lowering, Number, Ref, Step, Value
 from arrayx._compiler.nodes import Node, evaluate, needed_for
 from arrayx._compiler.slicing import push_slices
@@ -19,35 +22,16 @@ from arrayx._table import ROWS
 from arrayx.devices import META
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
     from arrayx._array import Array
     from arrayx._table.rows import Param
 
-END, CONFORM, ALLOCATE, FREE, COPY, GUARD, CALL, KERNEL = range(8)
+END, CONFORM, ALLOCATE, FREE, COPY, GUARD, CALL, KERNEL, BANDED = range(9)
 NULL, WORD, NUMBER, WORDS, FLAG, DTYPE, INTS, SCALAR, ARRAY, ARRAYS, SCALAR_OPERAND, ARRAY_OPERAND = range(12)
-_CHECKING = frozenset(
-    [
-        "gather",
-        "embedding",
-        "cross_entropy",
-        "cross_entropy_backward",
-        "unpool",
-        "ranked",
-        "row_order",
-        "pow",
-        "cholesky",
-        "solve",
-        "triangular_solve",
-        "inv",
-        "svd",
-        "svdvals",
-        "eigh",
-        "eigvalsh",
-        "eig",
-        "eigvals",
-    ]
-)
+# The rows that raise for some values.
+_CHECKING = {"gather", "embedding", "cross_entropy", "cross_entropy_backward", "unpool", "ranked", "row_order", "pow"}
+_CHECKING |= {"cholesky", "solve", "triangular_solve", "inv", "svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals"}
 _PLACES = {name: place for place, name in enumerate(ROWS)}
 
 
@@ -70,7 +54,15 @@ def _scalar(number: Any) -> list[int]:
 
 def _view(ref: Ref, slot: int | None = None) -> list[int]:
     place = ref.value.slot if slot is None else slot
-    return [place, ref.value.device._number, CODES[ref.dtype], ref.offset, len(ref.shape), *ref.shape, *ref.strides]
+    return [
+        place,
+        ref.value.device._number,
+        CODES[ref.dtype.name],
+        ref.offset,
+        len(ref.shape),
+        *ref.shape,
+        *ref.strides,
+    ]
 
 
 def _argument(param: Param, arg: Any) -> list[int]:
@@ -92,7 +84,7 @@ def _argument(param: Param, arg: Any) -> list[int]:
         case "bool":
             return [FLAG if is_optional else WORD, bool(arg)]
         case "dtype":
-            return [DTYPE, CODES[ops.empty((), dtype=arg, device=META).dtype]]
+            return [DTYPE, CODES[ops.empty((), dtype=arg, device=META).dtype.name]]
         case "float" | "device":
             return [WORD, _bits(arg) if role == "float" else arg._number]
         case "str":
@@ -106,11 +98,19 @@ def _can_fail(step: Step) -> bool:
     return step.kind in ("guard", "mutate") or (step.kind == "call" and step.name in _CHECKING)
 
 
+def _are_in_step(reads: Sequence[tuple[Step, Ref]], view: Ref) -> bool:
+    """Return whether a kernel that stores each element of `view` reads only that element of the same memory."""
+    met = view.dtype, view.offset, view.steps_over(view.shape)
+    return all(not step.by_row and (ref.dtype, ref.offset, ref.steps_over(step.domain)) == met for step, ref in reads)
+
+
 class _Assembler:
     def __init__(self, inputs: list[Value], groups: list[Group]) -> None:
         self.code: list[int] = []
         self.slots = self.inputs = len(inputs)
         self._occupants = dict(enumerate(inputs))
+        self._bands: Bands | None = None  # kernels that are not in the code yet, as more may join them
+        self._after_bands: list[int] = []
         last_risk = max((group.position for group in groups if _can_fail(group.steps[0])), default=-1)
         committed = {step.base for group in groups if (step := group.steps[0]).kind == "commit"}
         self._homes = {value: slot for slot, value in enumerate(inputs) if value in committed}
@@ -121,14 +121,25 @@ class _Assembler:
             self._may_write_inputs = group.position >= last_risk
             self._run(group)
             self._free_after(group)
+        self._end_bands()
+
+    def _end_bands(self) -> None:
+        if self._bands is not None:
+            is_one = len(self._bands.kernels) == 1
+            words = self._bands.kernels[0] if is_one else self._bands.words()
+            self.code += [KERNEL if is_one else BANDED, len(words), *words]
+        self.code += self._after_bands
+        self._bands, self._after_bands = None, []
 
     def _free_after(self, group: Group) -> None:
         used = [ref.value for step in group.steps for ref in step.refs()]
         for value in [*used, group.steps[0].base, *[value for step in group.steps for value in step.results]]:
-            is_held = value is not None and value.slot >= self.inputs and self._occupants.get(value.slot) is value
-            if value is not None and is_held and not self._is_needed_after(value, group):
-                self.code += [FREE, value.slot]
+            if value and value.slot >= self.inputs and self._has_died(value, group):
+                self._after_bands += [FREE, value.slot]
                 del self._occupants[value.slot]
+
+    def _has_died(self, value: Value, group: Group) -> bool:
+        return self._occupants.get(value.slot) is value and not self._is_needed_after(value, group)
 
     @staticmethod
     def _is_needed_after(value: Value, group: Group) -> bool:
@@ -143,6 +154,7 @@ class _Assembler:
         self.code += [ALLOCATE, *_view(value.whole)]
 
     def copy(self, source: Value, to: Value) -> None:
+        self._end_bands()
         words = _view(source.whole)
         self._allocate(to)
         self.code += [COPY, *_view(to.whole), *words]
@@ -163,13 +175,7 @@ class _Assembler:
         slot = self._homes[step.base] if step.kind == "commit" else step.base.slot
         base, view = self._occupants[slot], step.view
         reads = [(each, ref) for each in group.steps for ref in each.refs() if ref.value is base]
-        is_in_step = step.kind != "mutate" and all(
-            not each.by_row
-            and ref.dtype is view.dtype
-            and ref.offset == view.offset
-            and ref.steps_over(each.domain) == view.steps_over(view.shape)
-            for each, ref in reads
-        )
+        is_in_step = step.kind != "mutate" and _are_in_step(reads, view)
         is_read = self._is_needed_after(base, group) or (reads and not is_in_step)
         is_ours = slot >= self.inputs or (self._may_write_inputs and slot in self._homes.values())
         if step.kind != "commit" and (not is_ours or (is_read and slot >= self.inputs)):
@@ -181,9 +187,23 @@ class _Assembler:
         self._occupants[slot].slot = slot
         return slot
 
-    def _run(self, group: Group) -> None:
+    def _donor(self, group: Group) -> Value | None:
+        """Return a value that dies in this group, and whose memory the last step's result can take."""
         last = group.steps[0]
+        if last.kind != "map" or last.by_row:
+            return None
+        view = last.results[0].whole
+        for value in dict.fromkeys(ref.value for step in group.steps for ref in step.refs()):
+            is_free = value.slot >= self.inputs and value.whole[1:] == view[1:] and self._has_died(value, group)
+            if is_free and _are_in_step([use for use in value.uses if use[0].group is group], view):
+                return value
+        return None
+
+    def _run(self, group: Group) -> None:
+        last, donor = group.steps[0], self._donor(group)
         is_alone = len(group.steps) == 1
+        if last.kind not in ("assign", "commit"):
+            self._end_bands()
         if last.kind == "guard":
             self.code += [GUARD, *_view(last.args[0]), *last.args[1:]]
         elif last.kind == "commit" and last.base and is_alone and last.args[0].value.slot == self._homes[last.base]:
@@ -192,32 +212,39 @@ class _Assembler:
             target = Value(last.view.value.form, last.view.value.device)
             target.slot = self._target_of(last, group)
             self._call(last.name, (last.view._replace(value=target), *last.args), ())
-        elif last.kind == "call" or (
-            is_alone and last.name not in ("cast", "assign") and last.args is not last.row_args and self._is_plain(last)
-        ):
+        elif last.kind == "call" or (is_alone and not donor and self._is_plain(last)):
             self._call(last.name, last.row_args, last.results)
         else:
-            self._fuse(group, last)
+            self._fuse(group, last, donor)
 
     @staticmethod
     def _is_plain(step: Step) -> bool:
-        """Return whether the row's own arguments are in memory, which a fill that was fused away is not."""
-        return not any(type(arg) is Ref and arg.value.fill for arg in step.row_args)
+        """Return whether it is a row whose own arguments are in memory, which a broadcast that it fused is not."""
+        return step.row_args is not step.args and not any(type(arg) is Ref and arg.value.same for arg in step.row_args)
 
-    def _fuse(self, group: Group, last: Step) -> None:
-        result = last.results[0] if last.kind == "total" else None
-        partials = result and Value(result.form, result.device)
-        kernel = Kernel(group, partials)
+    def _fuse(self, group: Group, last: Step, donor: Value | None) -> None:
+        kernel = Kernel(group)
         target = self._target_of(last, group) if last.view else 0
+        if self._bands is None or self._bands.slot != target:
+            self._end_bands()
         for value in kernel.stored:
-            self._allocate(value)
-        if result and partials:
-            partials.form = ops.empty((kernel.tiles, result.form.size), dtype=partial_dtype(last), device=META)
-            self._allocate(partials)
+            if donor and value.step is last:
+                value.slot, self._occupants[donor.slot] = donor.slot, value
+            else:
+                self._allocate(value)
+        if kernel.partials:
+            self._allocate(kernel.partials)
         words = kernel.words(target)
-        self.code += [KERNEL, len(words), *words]
-        if result and partials:
-            self._finish_total(last, partials, result)
+        if last.kind in ("fold", "total"):
+            self.code += [KERNEL, len(words), *words]
+        else:
+            view = last.view or last.results[0].whole
+            if self._bands is None or not self._bands.take(kernel, view, words):
+                self._end_bands()
+                self._bands = Bands(target if last.view else view.value.slot, view.value.form)
+                self._bands.take(kernel, view, words)
+        if kernel.partials:
+            self._finish_total(last, kernel.partials, last.results[0])
 
     def _finish_total(self, step: Step, partials: Value, result: Value) -> None:
         form = ops.empty(result.form.size, dtype=partials.form.dtype, device=META)
@@ -234,9 +261,22 @@ class _Assembler:
             self.code += [FREE, value.slot]
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Compiling makes many small objects and no garbage, and a search for cycles would take much of its time."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Program:
     """Computes some nodes from the given ones, and then writes to those."""
 
+    @_without_collections()
     def __init__(
         self,
         name: str,

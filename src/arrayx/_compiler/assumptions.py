@@ -91,4 +91,4 @@ class Assumptions:
         for ref, base in self._handles.values():
             if (x := ref()) is not None and (x._base is not base or x._tracker is not None):
                 return False
-        return all(snapshot.holds() for snapshot in self._snapshots.values())
+        return not self._snapshots or all(map(_Snapshot.holds, self._snapshots.values()))

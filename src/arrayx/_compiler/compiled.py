@@ -17,9 +17,8 @@ from arrayx._compiler.signatures import signature
 from arrayx._compiler.traces import Run
 from arrayx._compiler.tracing import NeedsValue, Tracer
 from arrayx._conversion import is_array
-from arrayx._dtypes import get_default_dtype
 from arrayx._errors import error, reporting_as
-from arrayx._ffi import active
+from arrayx._ffi import active, lib, plain_signature
 from arrayx._layouts import can_be_root
 from arrayx._levels import is_batched, local
 from arrayx._transforms.anomaly import caller
@@ -29,7 +28,7 @@ from arrayx._transforms.graph import next_order
 from arrayx._transforms.reverse import Reverse
 from arrayx._transforms.tape import TAPE
 from arrayx._transforms.trees import flatten
-from arrayx.devices import get_default_device
+from arrayx.devices import as_device
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Hashable
@@ -58,7 +57,7 @@ def _layout(x: Array) -> Hashable:
     if x.device.type != "cpu" or x._deleted or (type(x) is not Array and hasattr(x, "__arrayx_dispatch__")):
         raise _Eagerly
     if tracker is None:
-        return x.shape, x._strides, x.dtype, x.device, x._read_only
+        return x.shape, x._strides, x.dtype.name, x.device._number, x._read_only
     level = tracker.level
     if not level.alive or type(level) not in (Reverse, Batch) or (inner := tracker.inner(x))._tracker is not None:
         raise _Eagerly
@@ -106,30 +105,44 @@ class _Compiled:
         state, arrays, modes = local.state, list[Array](), active.modes
         if state.checkpoint or state.anomaly or (modes and not all(m._sees_programs for m in modes)):
             return self._fun(*args, **kwargs)
+        context = state.cutoff > 0, len(state.batches), lib.ax_default_float(), as_device(None)._number
+        plain = None if state.batches else plain_signature(args, kwargs, arrays)
+        if plain is not None and (variants := self._cache.get(key := (plain, context))):
+            self._keep(key)
+        else:
+            arrays.clear()
+            variants = self._variants_for(args, kwargs, arrays, plain, context)
+        outcome = None if variants is None else self._through(variants, arrays, args, kwargs)
+        return self._fun(*args, **kwargs) if outcome is None else outcome[0]
+
+    def _keep(self, key: Hashable) -> None:
+        try:  # noqa: SIM105, as `suppress` is slow
+            self._cache.move_to_end(key)
+        except KeyError:  # another thread has dropped it
+            pass
+
+    def _variants_for(
+        self, args: Any, kwargs: Any, arrays: list[Array], plain: bytes | None, context: Hashable
+    ) -> list[_Variant] | None:
+        """List the arrays, and return the traces for such arguments, or None if there can be none."""
         try:
-            key = signature(args, _layout, arrays), (kwargs and signature(kwargs, _layout, arrays)) or None
-            levels = {x._tracker.level for x in arrays if x._tracker is not None}
-            if len(levels) > 1 or not levels.issuperset(state.batches):
-                raise _Eagerly
+            described = signature(args, _layout, arrays), (kwargs and signature(kwargs, _layout, arrays)) or None
         except _Eagerly:
-            return self._fun(*args, **kwargs)
-        key += (state.cutoff > 0, len(state.batches), get_default_dtype(), get_default_device())  # type: ignore[assignment]
+            return None
+        levels = {x._tracker.level for x in arrays if x._tracker is not None}
+        if len(levels) > 1 or not levels.issuperset(local.state.batches):
+            return None
         try:
-            variants = self._cache.get(key)
+            variants = self._cache.setdefault(key := (plain or described, context), [])
         except TypeError as unhashable:
             self._fall_back(
                 NeedsValue(f"is given an argument that is neither an array nor hashable ({unhashable})", caller())
             )
-            return self._fun(*args, **kwargs)
-        if variants is None:
-            variants = self._cache[key] = []
-            if len(self._cache) > _MOST_SIGNATURES:
-                self._cache.popitem(last=False)
-        else:
-            with suppress(KeyError):  # another thread may have dropped it
-                self._cache.move_to_end(key)
-        outcome = self._through(variants, arrays, args, kwargs)
-        return self._fun(*args, **kwargs) if outcome is None else outcome[0]
+            return None
+        self._keep(key)
+        if len(self._cache) > _MOST_SIGNATURES:
+            self._cache.popitem(last=False)
+        return variants
 
     def _through(self, variants: list[_Variant], arrays: list[Array], args: Any, kwargs: Any) -> tuple[Any] | None:
         """Return the result in a tuple, or None if the function is yet to be called. A failed guard leads to the trace
@@ -139,7 +152,7 @@ class _Compiled:
             for variant in variants:
                 assumptions, replay = variant
                 if (
-                    assumptions.outcomes[: len(known)] == known
+                    (not known or assumptions.outcomes[: len(known)] == known)
                     and assumptions.hold()
                     and (not replay or replay.is_current())
                 ):
@@ -152,7 +165,7 @@ class _Compiled:
                     return outcome  # type: ignore[no-any-return]
                 variant = made
             if type(outcome) is not int:
-                if variants[:1] != [variant]:
+                if not variants or variants[0] is not variant:
                     variants[:] = [variant, *[other for other in variants if other is not variant]][:_MOST_VARIANTS]
                 return outcome  # type: ignore[no-any-return]
             variants[:] = [*[other for other in variants if other is not variant][: _MOST_VARIANTS - 1], variant]

@@ -1,19 +1,24 @@
 """Which steps share a kernel.
 
 A group runs where its last step stood. Going backwards, a step joins the earliest group that uses it, if that reads it
-element for element, or one element for each row. Its other users run later, and find it stored.
+element for element, or one element for each row. Its other users run later, and find it stored, or compute it again if
+that is cheaper.
 """
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from arrayx._compiler.lowering import LONGEST_ROW, Shape, Step, lengths
+from arrayx._compiler.lowering import LONGEST_ROW, Ref, Shape, Step, Value, lengths
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
 _MOST_STEPS = 1024  # which bounds a kernel's registers
+# A value that is larger than this leaves the cache, and a few quick steps take less time than storing and loading it.
+_LEAST_RECOMPUTED, _MOST_QUICK_STEPS = 1 << 19, 6
+_POSITION = attrgetter("position")
 
 
 class Group:
@@ -36,24 +41,39 @@ class Group:
         order = self.order
         return self.has_rows or (self.lengths[-1] <= LONGEST_ROW and not any(0 < step < order[-1] for step in order))
 
-    def take(self, step: Step) -> bool:
-        (value,) = step.results
-        own, steps, by_row = lengths(value.form.shape), value.whole.steps_over(value.form.shape), set()
+    @property
+    def is_chain(self) -> bool:
+        """Whether all its steps are copies and real arithmetic."""
+        return not self.has_rows and all(
+            step.loop.link >= 0 if step.loop else step.kind != "total" for step in self.steps
+        )
+
+    @property
+    def is_open(self) -> bool:
+        return self.steps[0].kind not in ("call", "mutate", "guard") and len(self.steps) < _MOST_STEPS
+
+    def reads_by_row(self, value: Value) -> bool | None:
+        """Return whether the group reads a value once for each row, or None if its reads cannot fuse."""
+        whole, by_row = value.whole, set()
+        own, steps = lengths(whole.shape), whole.steps_over(whole.shape)
         for user, ref in value.uses:
             if user.group is not self:
                 continue
             domain, met = lengths(user.domain), ref.steps_over(user.domain)
-            if ref.offset or ref.dtype is not value.form.dtype:
-                return False
+            if ref.offset or ref.dtype is not whole.dtype:
+                return None
             if (domain, met) == (own, steps):
                 by_row.add(user.by_row)
             elif not user.by_row and domain and (domain[:-1], met) == (own, (*steps, 0)) and self._can_have_rows():
                 by_row.add(True)
             else:
-                return False
-        if len(by_row) > 1:
+                return None
+        return by_row.pop() if len(by_row) == 1 else None
+
+    def take(self, step: Step) -> bool:
+        if not self.is_open or (by_row := self.reads_by_row(step.results[0])) is None:
             return False
-        if step.kind == "fold" and by_row == {False}:  # all that the group does so far is then done for each row
+        if step.kind == "fold" and not by_row:  # all that the group does so far is then done for each row
             if self.has_rows or self.steps[0].kind != "map":
                 return False
             for each in self.steps:
@@ -61,20 +81,61 @@ class Group:
             self.lengths = lengths(step.domain)
         elif step.kind == "fold" and lengths(step.domain) != self.lengths:
             return False
-        step.by_row = step.kind == "map" and by_row == {True}
+        step.by_row = step.kind == "map" and by_row
         self.has_rows |= step.kind == "fold" or step.by_row
         self.steps.append(step)
+        step.group = self
         return True
+
+
+def _bytes(value: Value) -> int:
+    return value.form.size * value.form.dtype.itemsize
+
+
+def _quick(steps: Sequence[Step]) -> set[Step]:
+    """Return the steps that take a few quick loops, from no more memory than their result has, which nothing writes."""
+    written = {step.base for step in steps}
+    recipes: dict[Value, tuple[set[Step], set[Value]]] = {}
+    for step in steps:
+        if step.kind != "map" or (size := _bytes(value := step.results[0])) < _LEAST_RECOMPUTED:
+            continue
+        parts = [recipes.get(ref.value, (set[Step](), {ref.value})) for ref in step.args]
+        loops, sources = {step}.union(*[part[0] for part in parts]), set[Value]().union(*[part[1] for part in parts])
+        is_quick = len(loops) <= _MOST_QUICK_STEPS and (
+            step.loop is None or step.loop.cost <= value.form.dtype.itemsize
+        )
+        if is_quick and sum(map(_bytes, sources)) <= size * 9 // 8 and written.isdisjoint(sources):
+            recipes[value] = loops, sources
+    return {value.step for value in recipes if value.step}
+
+
+def _repeat_in(group: Group, step: Step) -> None:
+    """Give the group a step and a result of its own."""
+    (value,), twin = step.results, Step(step.kind, step.name, step.args, step.domain)
+    own = Value(value.form, value.device, twin)
+    twin.loop, twin.results = step.loop, [own]
+    for user, ref in value.uses:
+        if user.group is group:
+            own.uses.append((user, ref._replace(value=own)))
+            user.args = [
+                arg._replace(value=own) if type(arg) is Ref and arg.value is value else arg for arg in user.args
+            ]
+    value.uses = [use for use in value.uses if use[0].group is not group]
+    for ref in twin.args:
+        ref.value.uses.append((twin, ref))
+    group.take(twin)
 
 
 def fuse(steps: Sequence[Step]) -> list[Group]:
     """Return the groups in the order in which they run. A step that cannot fuse is a group of its own."""
-    groups: list[Group] = []
+    groups, quick = list[Group](), _quick(steps)
     for position, step in reversed(list(enumerate(steps))):
-        users = [user.group for value in step.results for user, _ in value.uses]
-        group = min(users, key=lambda group: group.position, default=None)
-        is_open = group and group.steps[0].kind not in ("call", "mutate", "guard") and len(group.steps) < _MOST_STEPS
-        if not (group and is_open and step.kind in ("map", "fold") and group.take(step)):
-            groups.append(group := Group(step, position))
-        step.group = group
+        users = sorted({user.group for value in step.results for user, _ in value.uses}, key=_POSITION)
+        if not (users and step.kind in ("map", "fold") and users[0].take(step)):
+            step.group = Group(step, position)
+            groups.append(step.group)
+        elif step in quick and not step.results[0].is_kept:
+            can_repeat = all(later.is_open and later.reads_by_row(step.results[0]) is not None for later in users[1:])
+            for later in users[1:] if can_repeat else ():
+                _repeat_in(later, step)
     return groups[::-1]

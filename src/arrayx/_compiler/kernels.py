@@ -1,29 +1,44 @@
-"""A group of steps as the words of `native/programs/kernel.c`."""
+"""A group of steps as the words of `native/programs/kernel.h`."""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
+from arrayx import ops
 from arrayx._compiler.lowering import Ref, Shape, Step, Value
-from arrayx._dtypes import ALL, DType, float64
+from arrayx._dtypes import ALL, DType, float32, float64
+from arrayx.devices import META
 
 if TYPE_CHECKING:
     from arrayx._compiler.fusion import Group
 
 EACH_ELEMENT, EACH_ROW, WHOLE_TILE = range(3)
-LOAD, TARGET, STORE, LOOP, CAST, SPREAD, FOLD = range(7)
+LOAD, TARGET, STORE, LOOP, LINK, CAST, SPREAD, FOLD = range(8)
+FLEETING = 1
 _OPCODE, _EXTENT, _DTYPE, _OUT, _A, _B, _C, _DETAIL, _HELD = range(9)
-CODES = {dtype: code for code, dtype in enumerate(ALL)}
-_FOLDS = {"sum": 0, "mean": 0, "count_nonzero": 0, "max": 2, "any": 2, "min": 3, "all": 3}
+_READS = [(), (), (_OUT,), (_A, _B, _C), (_A, _B, _C), (_A,), (_A,), (_A,)]  # by opcode
+CODES = {dtype.name: code for code, dtype in enumerate(ALL)}
+_FOLDS = {"sum": 0, "mean": 0, "count_nonzero": 0, "max": 2, "any": 2, "min": 3, "all": 3, "argmax": 4, "argmin": 5}
 
-_TILE_BYTES, _MOST_ROWS, _SHORT_ROW, _SMALL_TILE, _CACHE_LINE = 4096, 1024, 48, 256, 64
+_CHAIN_TILES = 4  # one chain keeps its values in the CPU's registers, so its tiles can be so many times as large
+_TILE_BYTES, _MOST_ROWS, _SHORT_ROW, _SMALL_TILE, _CACHE_LINE, _PAGE = 4096, 1024, 48, 256, 64, 4096
 
 
 class Operand(NamedTuple):
     value: Value
     offset: int
     steps: Shape  # along each of the group's axes
+
+
+class Cut(NamedTuple):
+    """The group's `axis` that is outermost. Each place on it is `scale` elements of a `dimension` of the grid."""
+
+    axis: int
+    dimension: int
+    scale: int
+    block: int  # the elements of that dimension in one tile
 
 
 class Tiling:
@@ -33,11 +48,12 @@ class Tiling:
         """`partial` are the steps between the results of a total, which no tile may span."""
         columns = [operand.steps for operand in operands] + [partial or (0,) * len(group.lengths)]
         axes = [(length, *steps) for length, *steps in zip(group.lengths, *columns, strict=True)]
+        self.axes = list(range(len(axes)))  # from the outermost
         if not (group.has_rows or any(columns[-1])):
             order = group.order
-            axes = [axes[i] for i in sorted(range(len(axes)), key=lambda i: -(order[i] or math.inf))]
+            self.axes.sort(key=lambda i: -(order[i] or math.inf))
         merged: list[tuple[int, ...]] = []
-        for place, axis in enumerate(axes):
+        for place, axis in enumerate(axes[i] for i in self.axes):
             is_apart = not merged or (group.has_rows and place == len(axes) - 1)
             if not is_apart and all(
                 outer == inner * axis[0] for outer, inner in zip(merged[-1][1:], axis[1:], strict=True)
@@ -46,7 +62,7 @@ class Tiling:
             else:
                 merged.append(axis)
         unit = (1, *[0] * len(columns))
-        *outer, self.col = merged or [unit]
+        *outer, self.col = self.merged = merged or [unit]
         room, free = _TILE_BYTES // widest, [axis for axis in outer if not axis[-1]]
         across = [
             axis
@@ -57,7 +73,7 @@ class Tiling:
         if self.row[0] * self.col[0] < _SMALL_TILE:
             self.row = max([self.row, *free], key=lambda axis: axis[0])
         least_rows = min(self.row[0], _CACHE_LINE // 2) if across else 1
-        room *= 2 if across else 1
+        room *= 2 if across else _CHAIN_TILES if group.is_chain and set(self.col[1:]) <= {0, widest} else 1
         self.cols = self.col[0] if group.has_rows else min(self.col[0], room // least_rows)
         self.rows = max(1, min(self.row[0], room // self.cols, _MOST_ROWS))
         # From the innermost outwards: each is a count, and the stride of each operand.
@@ -71,42 +87,62 @@ def _blocked(axis: tuple[int, ...], block: int) -> tuple[int, ...]:
     return -(-axis[0] // block), *[step * block for step in axis[1:]]
 
 
-def partial_dtype(step: Step) -> DType:
+def _register_bytes(needed: int) -> int:
+    """A load waits for an earlier store a little behind it in another page, so large registers share their offset."""
+    unit = _PAGE if needed > _PAGE // 2 else _CACHE_LINE
+    return -(-needed // unit) * unit
+
+
+def _partial_dtype(step: Step) -> DType:
     return float64 if step.name in ("sum", "mean") else step.results[0].form.dtype
 
 
 class Kernel:
-    """The instructions for one group. If it ends in a total, `tiles` partial results are stored for each result."""
+    """The instructions for one group. If that ends in a total, they store `partials`, one from each tile."""
 
-    def __init__(self, group: Group, partials: Value | None = None) -> None:
+    def __init__(self, group: Group) -> None:
         self._group, self._operands, self._code = group, dict[Operand, int](), list[list[int]]()
-        self._held: dict[tuple[object, DType, int], int] = {}  # the register of each thing, by dtype and extent
+        self._held: dict[tuple[object, str, int], int] = {}  # the register of each thing, by dtype and extent
         self._own: set[int] = set()
-        self._registers, self._cost, self._partials = 0, 0, partials
+        self._registers, self._cost = 0, 0
         steps, last = group.steps[::-1], group.steps[0]
         self.stored = [
             value for step in steps for value in step.results if step.kind in ("map", "fold") and self._leaves(value)
         ]
-        refs = [(step, ref) for step in steps for ref in step.args if not self._is_inside(ref.value)]
-        refs += [(value.step, value.whole) for value in self.stored if value.step] + (
-            [(last, last.view)] if last.view else []
-        )
-        for step, ref in refs:
-            self._operands.setdefault(self._operand(step, ref), len(self._operands))
-        dtypes = [ref.dtype for step in steps for ref in step.args] + [
-            v.form.dtype for step in steps for v in step.results
-        ]
-        dtypes += [ALL[code] for step in steps if step.loop for code in step.loop.dtypes[: 1 + step.loop.inputs]]
-        self._widest = max(4, *[dtype.itemsize for dtype in dtypes])
+        self._inside = {value for step in steps for value in step.results}
+        self._places: dict[tuple[int, int], int] = {}  # of the operands, by the `id` of a step and a view
+        refs = [(step, ref) for step in steps for ref in step.args if ref.value not in self._inside]
+        refs += [(value.step, value.whole) for value in self.stored if value.step]
+        for step, ref in [*refs, (last, last.view)] if last.view else refs:
+            self._places[id(step), id(ref)] = self._operands.setdefault(self._operand(step, ref), len(self._operands))
+        loops = {step.loop for step in steps if step.loop}
+        sizes = [ALL[code].itemsize for loop in loops for code in loop.dtypes[: 1 + loop.inputs]]
+        sizes += [ref.dtype.itemsize for _, ref in refs] + [value.whole.dtype.itemsize for value in self._inside]
+        self._widest = max(4, *sizes)
         kept = [math.prod(group.lengths[i + 1 : last.kept]) for i in range(last.kept)]
-        apart = (*kept, *[0] * (len(group.lengths) - last.kept)) if partials else None
+        apart = (*kept, *[0] * (len(group.lengths) - last.kept)) if last.kind == "total" else None
         self._tiling = Tiling(group, list(self._operands), apart, self._widest)
-        self.tiles = math.prod(axis[0] for axis in self._tiling.grid if not axis[-1])
+        self.partials = None
+        if last.kind == "total":
+            shape = math.prod(axis[0] for axis in self._tiling.grid if not axis[-1]), last.results[0].form.size
+            self.partials = Value(ops.empty(shape, dtype=_partial_dtype(last), device=META), last.results[0].device)
         for step in steps:
             self._emit(step)
 
-    def _is_inside(self, value: Value) -> bool:
-        return value.step is not None and value.step.group is self._group
+    @property
+    def cost(self) -> int:
+        return math.prod(self._group.lengths) * self._cost
+
+    def reads(self) -> set[Value]:
+        return {ref.value for step in self._group.steps for ref in step.args if ref.value not in self._inside}
+
+    def cut(self) -> Cut | None:
+        tiling, group = self._tiling, self._group
+        dimension = len(tiling.merged) - 1
+        if not group.lengths or group.steps[0].by_row or (group.has_rows and not dimension):
+            return None
+        block = tiling.cols if not dimension else tiling.rows if dimension == tiling.row_dimension else 1
+        return Cut(tiling.axes[0], dimension, tiling.merged[0][0] // group.lengths[tiling.axes[0]], block)
 
     def _leaves(self, value: Value) -> bool:
         return value.is_kept or any(user.group is not self._group for user, _ in value.uses)
@@ -117,98 +153,125 @@ class Kernel:
         return Operand(ref.value, ref.offset, ref.steps_over(step.domain) + (0,) * step.by_row)
 
     def _add(self, opcode: int, extent: int, dtype: DType, *inputs: int, detail: int = 0, held: int = 0) -> int:
-        self._code.append([opcode, extent, CODES[dtype], self._registers, *(*inputs, -1, -1)[:3], detail, held])
+        self._code.append([opcode, extent, CODES[dtype.name], self._registers, *(*inputs, -1, -1)[:3], detail, held])
         self._cost += dtype.itemsize * (extent == EACH_ELEMENT)
         self._registers += 1
         return self._registers - 1
 
     def _natural_extent(self, step: Step, ref: Ref) -> int:
-        if self._is_inside(ref.value):
+        if ref.value in self._inside:
             maker = ref.value.step
             return EACH_ROW if maker and (maker.by_row or maker.kind == "fold") else EACH_ELEMENT
-        place, tiling = 1 + self._operands[self._operand(step, ref)], self._tiling
+        place, tiling = 1 + self._places[id(step), id(ref)], self._tiling
         return EACH_ELEMENT if tiling.col[place] else EACH_ROW if tiling.row[place] and tiling.rows > 1 else WHOLE_TILE
 
     def _fetch(self, step: Step, ref: Ref, dtype: DType, extent: int) -> int:
         """Return a register that holds an argument."""
-        is_inside = self._is_inside(ref.value)
-        thing = ref.value if is_inside else (self._operand(step, ref), ref.dtype)
-        if (thing, dtype, extent) not in self._held:
+        is_inside = ref.value in self._inside
+        thing = ref.value if is_inside else (self._places[id(step), id(ref)], ref.dtype.name)
+        if (key := (thing, dtype.name, extent)) not in self._held:
             if is_inside and extent != self._natural_extent(step, ref):
                 register = self._add(SPREAD, extent, dtype, self._fetch(step, ref, dtype, EACH_ROW))
             elif dtype is not ref.dtype:
                 register = self._add(
-                    CAST, extent, dtype, self._fetch(step, ref, ref.dtype, extent), detail=CODES[ref.dtype]
+                    CAST, extent, dtype, self._fetch(step, ref, ref.dtype, extent), detail=CODES[ref.dtype.name]
                 )
             else:
-                place = self._operands[self._operand(step, ref)]
+                place = self._places[id(step), id(ref)]
                 repeats = extent != WHOLE_TILE and not self._tiling.grid[self._tiling.row_dimension][1 + place]
                 repeats &= not (self._tiling.grid[0][0] > 1 and self._tiling.col[1 + place])
                 register = self._add(LOAD, extent, dtype, place, held=repeats)
                 self._own |= {register} if repeats else set()
-            self._held[thing, dtype, extent] = register
-        return self._held[thing, dtype, extent]
+            self._held[key] = register
+        return self._held[key]
 
     def _store(self, register: int, extent: int, dtype: DType, place: int) -> None:
-        latest, how = self._code[-1], [extent, CODES[dtype], register, place, -1, -1, 0, 0]
-        if latest[_OUT] == register and latest[_OPCODE] >= LOOP:
-            self._code.insert(-1, [TARGET, *how])
-        self._code.append([STORE, *how])
+        if self._code[-1][_OUT] == register and self._code[-1][_OPCODE] >= LOOP:
+            self._code.insert(-1, [TARGET, extent, CODES[dtype.name], 0, place, -1, -1, 0, 0])
+        self._code.append([STORE, extent, CODES[dtype.name], register, place, -1, -1, 0, 0])
         self._cost += dtype.itemsize * (extent == EACH_ELEMENT)
 
     def _loop(self, step: Step, extent: int) -> tuple[int, DType]:
         assert step.loop is not None
         loop, inputs, held = step.loop, [], 0
+        is_link = loop.link >= 0 and extent == EACH_ELEMENT
         for k, ref in enumerate(step.args, 1):
             natural = self._natural_extent(step, ref)
-            is_worth_it = natural == WHOLE_TILE or (natural > extent and self._tiling.cols >= _SHORT_ROW)
-            held = held or (k if k < 3 and loop.addresses[k] and is_worth_it else 0)
-            inputs.append(self._fetch(step, ref, ALL[loop.dtypes[k]], natural if held == k else extent))
+            is_single = natural == WHOLE_TILE or (natural > extent and self._tiling.cols >= _SHORT_ROW)
+            is_single = is_single and (is_link or (not held and k < 3 and loop.addresses[k] != 0))
+            held |= is_single * (1 << k if is_link else k)
+            inputs.append(self._fetch(step, ref, ALL[loop.dtypes[k]], natural if is_single else extent))
         self._cost += loop.cost * (extent == EACH_ELEMENT)
-        dtype = ALL[loop.dtypes[0]]
-        return self._add(LOOP, extent, dtype, *inputs, detail=loop.addresses[held], held=held), dtype
+        opcode, detail = (LINK, loop.link) if is_link else (LOOP, loop.addresses[held])
+        return self._add(opcode, extent, dtype := ALL[loop.dtypes[0]], *inputs, detail=detail, held=held), dtype
+
+    def _copied(self, step: Step, dtype: DType, extent: int) -> int:
+        """Return a register with the step's one argument. A chain spreads one number without reading memory."""
+        (source,) = step.args
+        if dtype in (float32, float64) and extent == EACH_ELEMENT and self._natural_extent(step, source) == WHOLE_TILE:
+            return self._add(LINK, extent, dtype, self._fetch(step, source, dtype, WHOLE_TILE), held=1 << 1)
+        return self._fetch(step, source, dtype, extent)
 
     def _emit(self, step: Step) -> None:
         extent, source = EACH_ROW if step.by_row else EACH_ELEMENT, step.args[0]
         if step.view is not None:
-            register = self._fetch(step, source, step.view.dtype, extent)
+            register = self._copied(step, step.view.dtype, extent)
             self._store(register, extent, step.view.dtype, len(self._operands) + 1)
             return
         (value,) = step.results
         dtype = value.form.dtype
         if step.kind != "map":
-            extent, dtype = (EACH_ROW, dtype) if step.kind == "fold" else (WHOLE_TILE, partial_dtype(step))
+            extent, dtype = (EACH_ROW, dtype) if step.kind == "fold" else (WHOLE_TILE, _partial_dtype(step))
             count = self._group.lengths[-1] if step.name == "mean" and step.kind == "fold" else 1
             lines = self._fetch(step, source, source.dtype, EACH_ELEMENT)
-            register = self._add(FOLD, extent, dtype, lines, CODES[source.dtype], count, detail=_FOLDS[step.name])
+            register = self._add(FOLD, extent, dtype, lines, CODES[source.dtype.name], count, detail=_FOLDS[step.name])
             self._cost += 2 * source.dtype.itemsize
         elif step.loop is None:
-            register = self._fetch(step, source, dtype, extent)
+            register = self._copied(step, dtype, extent)
         else:
             register, computed = self._loop(step, extent)
             register = (
-                register if computed is dtype else self._add(CAST, extent, dtype, register, detail=CODES[computed])
+                register if computed is dtype else self._add(CAST, extent, dtype, register, detail=CODES[computed.name])
             )
-        self._held[value, dtype, extent] = register
+        self._held[value, dtype.name, extent] = register
         if step.kind == "total":
             self._store(register, extent, dtype, len(self._operands))
-        elif self._leaves(value):
-            self._store(register, extent, dtype, self._operands[self._operand(step, value.whole)])
+        elif (id(step), id(value.whole)) in self._places:
+            self._store(register, extent, dtype, self._places[id(step), id(value.whole)])
 
     def _allocate_registers(self) -> int:
-        """Renumber the registers, so that one is used again after its last read. Returns how many there are."""
-        inputs = {LOAD: (), TARGET: (), STORE: (_OUT,), LOOP: (_A, _B, _C), CAST: (_A,), SPREAD: (_A,), FOLD: (_A,)}
-        last_reads = {words[i]: at for at, words in enumerate(self._code) for i in inputs[words[_OPCODE]]}
-        places: dict[int, int] = {-1: -1}
-        free: list[int] = []
-        count = 0
+        """Renumber the registers, so that one is used again after its last read. Returns how many there are.
+
+        A loop works in place where it can. Loads have registers of their own, as most never touch them. So have the
+        smaller extents, which a chain goes on reading while its later links store.
+        """
+        last_reads = {words[i]: at for at, words in enumerate(self._code) for i in _READS[words[_OPCODE]]}
+        makers = {words[_OUT]: words for words in self._code if words[_OPCODE] not in (TARGET, STORE)}
+        places, count, latest = {-1: -1}, 0, -1
+        free: dict[tuple[bool, int], list[int]] = defaultdict(list)
         for at, words in enumerate(self._code):
-            if words[_OUT] not in places:
-                is_new = words[_OUT] in self._own or not free
-                places[words[_OUT]], count = count if is_new else free.pop(), count + is_new
-            read = {words[i] for i in inputs[words[_OPCODE]]}
-            free += [places[each] for each in read if each >= 0 and last_reads[each] == at and each not in self._own]
-            for i in {_OUT, *inputs[words[_OPCODE]]}:
+            opcode, out, reads = words[_OPCODE], words[_OUT], _READS[words[_OPCODE]]
+            dead = [r for r in {words[i] for i in reads} if r >= 0 and last_reads[r] == at and r not in self._own]
+            latest = -1 if opcode == STORE else latest
+            if opcode not in (TARGET, STORE):
+                alike = [
+                    r
+                    for r in dead
+                    if opcode in (LOOP, LINK) and makers[r][_OPCODE] != LOAD and makers[r][1:_OUT] == words[1:_OUT]
+                ]
+                if opcode == LINK and latest in dead and (before := makers[latest])[_OPCODE] == LINK:
+                    before[_HELD] |= FLEETING
+                latest = latest if opcode == LOAD else out
+                if alike:
+                    places[out] = places[alike[0]]
+                    dead.remove(alike[0])
+                elif (pool := free[opcode == LOAD, words[_EXTENT]]) and out not in self._own:
+                    places[out] = pool.pop()
+                else:
+                    places[out], count = count, count + 1
+            for each in dead:
+                free[makers[each][_OPCODE] == LOAD, makers[each][_EXTENT]].append(places[each])
+            for i in {_OUT, *reads} if opcode != TARGET else ():
                 words[i] = places[words[i]]
         return count
 
@@ -216,20 +279,20 @@ class Kernel:
         """`target` is the slot that the last step writes to, if it is a write."""
         tiling, last, registers = self._tiling, self._group.steps[0], self._allocate_registers()
         elements = tiling.rows * tiling.cols
-        words = [tiling.row[0], tiling.col[0], tiling.rows, tiling.cols, len(tiling.grid), tiling.row_dimension, 0]
+        words = [tiling.row[0], tiling.col[0], tiling.rows, tiling.cols, len(tiling.grid), tiling.row_dimension]
         words += [len(self._operands) + 2, len(self._code), registers]
-        words += [(elements * self._widest + 63) // 64 * 64 + _CACHE_LINE, elements * self._cost + 40 * len(self._code)]
+        words += [_register_bytes(elements * self._widest), elements * self._cost + 40 * len(self._code)]
         words += [axis[0] for axis in tiling.grid]
         for place, (value, offset, _) in enumerate(self._operands, 1):
             words += [value.slot, offset, tiling.row[place], tiling.col[place], *[axis[place] for axis in tiling.grid]]
         # Two more operands: the partial results, and the target, which may be a copy of what the same view reads.
-        size, strides = partial_dtype(last).itemsize if self._partials else 0, []
+        size, strides = _partial_dtype(last).itemsize if self.partials else 0, []
         between = size * math.prod(self._group.lengths[: last.kept])
         for axis in tiling.grid:
             strides.append(axis[-1] * size or between)
             between *= 1 if axis[-1] else axis[0]
-        words += [self._partials.slot if self._partials else 0, 0, 0, 0, *strides]
-        place = 1 + self._operands[self._operand(last, last.view)] if last.view else 0
+        words += [self.partials.slot if self.partials else 0, 0, 0, 0, *strides]
+        place = 1 + self._places[id(last), id(last.view)] if last.view else 0
         words += [target, last.view.offset if last.view else 0, tiling.row[place], tiling.col[place]]
         words += [axis[place] for axis in tiling.grid]
         return words + [word for instruction in self._code for word in instruction]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
@@ -14,6 +15,7 @@ from arrayx._dtypes import ALL, float32, float64
 from arrayx._dtypes import bool as bool_
 from arrayx._ffi import hollow, plan_loop
 from arrayx._table import ROWS
+from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -25,24 +27,24 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 LONGEST_ROW = 8192  # that a tile holds whole
 _LEAST_BLOCK = 256  # of elements, for a sum that is taken a tile at a time
-_FOLDED: dict[str, tuple[DType, ...]] = dict.fromkeys(("sum", "mean", "max", "min"), (float32, float64))
+_MOST_EARLY = 4096  # elements
+_FOLDED: dict[str, tuple[DType, ...]] = dict.fromkeys(
+    ("sum", "mean", "max", "min", "argmax", "argmin"), (float32, float64)
+)
 _FOLDED |= dict.fromkeys(("count_nonzero", "any", "all"), (bool_,))
 
 
 class Value:
     """Some memory, with the layout of `form`."""
 
-    __slots__ = ("device", "fill", "form", "is_kept", "slot", "step", "uses")
+    __slots__ = ("device", "form", "is_kept", "same", "slot", "step", "uses", "whole")
 
     def __init__(self, form: Array, device: Device, step: Step | None = None) -> None:
         self.form, self.device, self.step = form, device, step
         self.uses: list[tuple[Step, Ref]] = []
         self.is_kept, self.slot = False, -1  # whether it is a result
-        self.fill: Value | None = None  # one element that all of it equals
-
-    @property
-    def whole(self) -> Ref:
-        return Ref(self, 0, self.form.shape, self.form._strides, self.form.dtype)
+        self.same: Ref | None = None  # a broadcast of less memory that it equals
+        self.whole = Ref(self, 0, form.shape, form._strides, form.dtype)
 
 
 class Ref(NamedTuple):
@@ -54,14 +56,7 @@ class Ref(NamedTuple):
 
     def steps_over(self, domain: Shape) -> Shape:
         """Return the stride along each axis of a broadcast shape whose length is not 1."""
-        added = len(domain) - len(self.shape)
-        return tuple(
-            [
-                self.strides[i - added] if i >= added and self.shape[i - added] != 1 else 0
-                for i, length in enumerate(domain)
-                if length != 1
-            ]
-        )
+        return _steps_over(self.shape, self.strides, domain)
 
     def is_like(self, other: Ref) -> bool:
         """Return whether it has the same elements as a view of the same memory, where that is iterated over."""
@@ -69,6 +64,18 @@ class Ref(NamedTuple):
         return alike and self.steps_over(other.shape) == other.steps_over(other.shape)
 
 
+@lru_cache(256)
+def _steps_over(shape: Shape, strides: Shape, domain: Shape) -> Shape:
+    steps = _strides_over(shape, strides, len(domain))
+    return tuple([step for step, length in zip(steps, domain, strict=True) if length != 1])
+
+
+def _strides_over(shape: Shape, strides: Shape, ndim: int) -> Shape:
+    own = [stride * (length != 1) for stride, length in zip(strides, shape, strict=True)]
+    return tuple([0] * (ndim - len(own)) + own)[max(0, len(own) - ndim) :]
+
+
+@lru_cache(256)
 def lengths(shape: Shape) -> Shape:
     return tuple([length for length in shape if length != 1])
 
@@ -80,6 +87,7 @@ class Loop(NamedTuple):
     cost: int
     result: int
     common: int
+    link: int  # by which it can be part of a chain, or -1
 
 
 class Step:
@@ -116,7 +124,9 @@ class Step:
         self.group: Any = None
         self.by_row, self.kept = False, 0
 
-    def refs(self) -> list[Ref]:
+    def refs(self) -> Sequence[Ref]:
+        if self.kind == "map":
+            return self.args
         return [ref for arg in self.args for ref in (arg if type(arg) is list else [arg]) if type(ref) is Ref]
 
 
@@ -129,9 +139,17 @@ class Number(NamedTuple):
 
 def _hashable(arg: Any) -> Any:
     """Tell apart numbers that are equal, as 0.0, -0.0 and False are."""
-    if type(arg) in (tuple, list):
+    kind = type(arg)
+    if kind is Ref:
+        return arg.value if arg is arg.value.whole or arg == arg.value.whole else arg
+    if kind is tuple or kind is list:
         return tuple(map(_hashable, arg))
-    return (type(arg), repr(arg)) if isinstance(arg, int | float | complex) else arg
+    return (kind, repr(arg)) if isinstance(arg, (int, float, complex)) else arg
+
+
+def _is_plain_factor(arg: Any) -> bool:
+    """Return whether it is one number, which is not zero in any precision."""
+    return type(arg) in (int, float) and abs(arg) >= 2**-14
 
 
 class Lowering:
@@ -143,20 +161,21 @@ class Lowering:
         self.refs |= {node: 2 * i for i, node in enumerate(reservations)}
         self._seen: dict[Any, Any] = {}
         self._guards = 0
+        self._early: dict[Step | None, None] = {None: None}  # small steps that run first, so as to part no kernels
         for node in graph:
             self.refs[node] = self._lower(node)
 
     def _resolved(self, arg: Any) -> Any:
         if type(arg) is tuple and arg and type(arg[0]) is Node:
             return [self.refs[node] for node in arg]
-        return self.refs[arg] if type(arg) is Node else arg
+        return arg
 
     def _constant(self, x: Array, form: Array | None = None) -> Ref:
         self.constants[value := Value(hollow(x) if form is None else form, x.device)] = x
         return value.whole
 
     def _number(self, number: Any, dtype: DType, held_as: DType, device: Device) -> Ref:
-        key = _hashable(number), dtype, held_as, device
+        key = _hashable(number), dtype.name, held_as.name, device._number
         if key not in self._seen:
             self._seen[key] = self._constant(ops.cast(ops.full((), number, dtype=dtype, device=device), held_as))
         ref: Ref = self._seen[key]
@@ -164,16 +183,19 @@ class Lowering:
 
     def _add(self, step: Step, node: Node) -> Any:
         assert node.device is not None
-        forms = node._form if type(node._form) is tuple else (node._form,)
-        step.results = [Value(form, node.device, step) for form in forms]
         self.steps.append(step)
-        return [value.whole for value in step.results] if type(node._form) is tuple else step.results[0].whole
+        if type(node._form) is tuple:
+            step.results = [Value(form, node.device, step) for form in node._form]
+            return [value.whole for value in step.results]
+        step.results.append(value := Value(node._form, node.device, step))
+        return value.whole
 
     def _lower(self, node: Node) -> Any:
         op, name, form = node.op, node.name, node._form
         if op is nodes.constant:
             return self._constant(node.args[0], form)
-        args = [self._resolved(arg) for arg in (*node.args, *node.kwargs.values())]
+        refs = self.refs
+        args = [refs[arg] if type(arg) is Node else self._resolved(arg) for arg in (*node.args, *node.kwargs.values())]
         if op is operator.getitem:
             return args[0][args[1]]
         if nodes.is_view(node):
@@ -189,25 +211,23 @@ class Lowering:
             numbers = Number(args[1], 0), Number(args[1] + 1, args[2])
             return self._add(Step("call", "philox", (args[0], *numbers, *args[3:])), node)
         key = name, _hashable(args), getattr(form, "_strides", None)
-        if key not in self._seen:
-            self._seen[key] = self._row(node, args)
-        return self._seen[key]
+        if (found := self._seen.get(key)) is None:
+            found = self._seen[key] = self._row(node, args)
+        return found
 
     def _row(self, node: Node, args: list[Any]) -> Any:
         name, form, device = node.name, node._form, node.device
         assert device is not None
-        if type(form) is not tuple and form.size and all(math.prod(a.shape) for a in args if type(a) is Ref):
+        if type(form) is not tuple and form.size:
             if name == "cast":
                 return self._copy(node, args[0])
             if name in FILLS:
                 number = args[1] if name == "full" else int(name == "ones")
-                ref = self._copy(node, element := self._number(number, form.dtype, form.dtype, device))
-                ref.value.fill = element.value
-                return ref
+                return self._copy(node, self._number(number, form.dtype, form.dtype, device))
             step = self._map(node, args) if ROWS[name].formula else self._reduction(node, args)
             if step is not None:
                 step.row_args = args
-                return self._add(step, node)
+                return self._mapped(step, node) if step.kind == "map" else self._add(step, node)
         return self._add(Step("call", name, args), node)
 
     def _copy(self, node: Node, source: Ref) -> Ref:
@@ -216,7 +236,24 @@ class Lowering:
         own = Ref(value, 0, form.shape, form._strides, form.dtype)
         if source == value.whole == own:
             return source
-        ref: Ref = self._add(Step("map", "cast", (_unfilled(source),), form.shape), node)
+        return self._mapped(Step("map", "cast", (_cheapest(source),), form.shape), node)
+
+    def _mapped(self, step: Step, node: Node) -> Ref:
+        """Add an elementwise step. Along axes where all its operands are broadcast, it is computed only once."""
+        form, same = node._form, None
+        shape = _varying(step.args, form.shape)
+        if shape != form.shape:
+            args = [_narrowed(ref, shape) for ref in step.args]
+            if step.loop is not None or args[0].dtype is not form.dtype:
+                small = Step("map", step.name, args, shape)
+                small.loop, stand_in = step.loop, ops.empty(shape, dtype=form.dtype, device=META)
+                args = [self._add(small, Node(node.op, (), {}, stand_in, node.device))]
+                if stand_in.size <= _MOST_EARLY and all(ref.value.step in self._early for ref in small.args):
+                    self._early[self.steps.pop()] = None
+            same = _narrowed(args[0], form.shape)
+            step = Step("map", "cast", (same,), form.shape)
+        ref: Ref = self._add(step, node)
+        ref.value.same = same
         return ref
 
     def _map(self, node: Node, args: list[Any]) -> Step | None:
@@ -226,13 +263,15 @@ class Lowering:
         loop, operands = Loop(*planned), list[Ref]()
         for arg, code in zip(args[: loop.inputs], loop.dtypes[1:], strict=False):
             given = ALL[code if node.name == "where" and not operands else loop.common]
-            operands.append(_unfilled(arg) if type(arg) is Ref else self._number(arg, given, ALL[code], node.device))
+            operands.append(_cheapest(arg) if type(arg) is Ref else self._number(arg, given, ALL[code], node.device))
+        if loop.inputs == 3 and loop.link >= 0 and not _is_plain_factor(args[2]):
+            loop = loop._replace(link=-1)
         step = Step("map", node.name, operands, node._form.shape)
         step.loop = loop
         return step
 
     def _reduction(self, node: Node, args: list[Any]) -> Step | None:
-        if node.name not in _FOLDED or args[0].dtype not in _FOLDED[node.name]:
+        if node.name not in _FOLDED or args[0].dtype not in _FOLDED[node.name] or 0 in args[0].shape:
             return None
         x, axis = args[:2]
         axes = {
@@ -246,9 +285,9 @@ class Lowering:
             return None
         block = math.prod(lengths(x.shape)[kept:])
         is_row = kept == len(folded) - 1 and block <= LONGEST_ROW
-        if not is_row and kept and block < _LEAST_BLOCK:
+        if not is_row and (node.name.startswith("arg") or (kept and block < _LEAST_BLOCK)):
             return None
-        step = Step("fold" if is_row else "total", node.name, (_unfilled(x),), x.shape)
+        step = Step("fold" if is_row else "total", node.name, (_cheapest(x),), x.shape)
         step.kept = kept
         return step
 
@@ -261,7 +300,7 @@ class Lowering:
         if name == "assign" and view.is_like(base) and view.shape == base.shape:
             return self._copy(node, args[0])
         step = (
-            Step("assign", name, (_unfilled(args[0]),), view.shape) if name == "assign" else Step("mutate", name, args)
+            Step("assign", name, (_cheapest(args[0]),), view.shape) if name == "assign" else Step("mutate", name, args)
         )
         step.base, step.view = base.value, view
         ref: Ref = self._add(step, node)
@@ -278,7 +317,7 @@ class Lowering:
         for node in results:
             self.refs[node].value.is_kept = True
         live = []
-        for step in reversed(self.steps):
+        for step in reversed([*filter(None, self._early), *self.steps]):
             if step.kind in ("guard", "commit") or any(value.uses or value.is_kept for value in step.results):
                 live.append(step)
                 for ref in step.refs():
@@ -288,10 +327,24 @@ class Lowering:
         return live[::-1]
 
 
-def _unfilled(ref: Ref) -> Ref:
-    fill = ref.value.fill
-    return (
-        ref
-        if fill is None or ref.dtype is not fill.form.dtype
-        else Ref(fill, 0, ref.shape, (0,) * len(ref.shape), ref.dtype)
-    )
+def _varying(refs: Sequence[Ref], shape: Shape) -> Shape:
+    """Return the shape, with 1 for each axis along which all the operands are broadcast."""
+    for ref in refs:
+        if ref.shape == shape and 0 not in ref.strides:
+            return shape
+    strides = [_strides_over(ref.shape, ref.strides, len(shape)) for ref in refs]
+    return tuple([length if any(steps) else 1 for length, *steps in zip(shape, *strides, strict=True)])
+
+
+def _narrowed(ref: Ref, shape: Shape) -> Ref:
+    """Return a view with other lengths along the axes where it is broadcast."""
+    return ref._replace(shape=shape, strides=_strides_over(ref.shape, ref.strides, len(shape)))
+
+
+def _cheapest(ref: Ref) -> Ref:
+    same = ref.value.same
+    if same is None or ref.dtype is not same.dtype:
+        return ref
+    if not any(same.strides):
+        return same._replace(shape=ref.shape, strides=(0,) * len(ref.shape))
+    return same if ref == ref.value.whole else ref

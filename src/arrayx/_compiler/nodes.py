@@ -12,7 +12,7 @@ from arrayx._levels import VIEWS, holds_anywhere
 from arrayx._modes import tell
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+    from collections.abc import Callable, Container, Iterable, Sequence
 
     from arrayx._array import Array
     from arrayx._dtypes import DType
@@ -54,18 +54,20 @@ class Node:
     @property
     def operands(self) -> list[Node]:
         """The nodes among the arguments."""
-        return list(_nodes_in(self.args))
+        return _nodes_in(self.args)
 
     def __repr__(self) -> str:
         return f"<Node {self.name}{'' if self.shape is None else f' {self.dtype}{list(self.shape)}'}>"
 
 
-def _nodes_in(args: Iterable[Any]) -> Iterator[Node]:
+def _nodes_in(args: Iterable[Any]) -> list[Node]:
+    found = []
     for arg in args:
         if type(arg) is Node:
-            yield arg
+            found.append(arg)
         elif type(arg) is tuple:
-            yield from _nodes_in(arg)
+            found += _nodes_in(arg)
+    return found
 
 
 def argument(place: int) -> Array:

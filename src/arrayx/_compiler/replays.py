@@ -15,7 +15,7 @@ from arrayx._compiler.traces import Result, Run
 from arrayx._ffi import backend_for_write, separate
 from arrayx._levels import concrete, protect_saved
 from arrayx._transforms.tape import TAPE
-from arrayx._transforms.trees import unflatten
+from arrayx._transforms.trees import is_leaf, unflatten
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -65,6 +65,11 @@ class Replay:
         self.program = Program(name, graph, inputs, results + kept, writes)
         places = {b: i for i, b in enumerate(outside)} | {b: len(outside) + i for i, b in enumerate(made)}
         self._leaves = [_Placed(places[leaf.buffer], *leaf[1:]) if type(leaf) is Result else leaf for leaf in leaves]
+        # The commonest results need no more than picking: arrays of their own, alone or in one tuple.
+        is_flat = type(skeleton) is tuple and len(skeleton) == len(leaves) and all(map(is_leaf, skeleton))
+        fresh = [_Placed(len(outside) + i, (), False, False) for i in range(len(results))]
+        is_fresh = not backward and all(type(leaf) is _Placed for leaf in self._leaves) and self._leaves == fresh
+        self._picked = (0 if is_leaf(skeleton) else slice(None) if is_flat else None) if is_fresh else None
         if backward:
             self._residuals = [[*inputs, *results, *kept].index(node) for node in backward.residuals]
             self._tracked = [places[b] for b in backward.buffers]
@@ -84,7 +89,7 @@ class Replay:
             backend_for_write(inputs[place])  # which counts the write
             protect_saved(inputs[place])
         if reserved is None:
-            reserved = [nodes.reserve(*args) for args in self._reservations]
+            reserved = [nodes.reserve(*args) for args in self._reservations] if self._reservations else []
         try:
             results = self.program.run(inputs, array("Q", itertools.chain(*reserved)).tobytes() if reserved else b"")
         except (IndexError, ValueError):  # nothing is written yet, and the function may handle this or stop halfway
@@ -93,6 +98,8 @@ class Replay:
             for (stream, count), (_, first) in zip(self._reservations[::-1], reserved[::-1], strict=True):
                 stream.give_back(first, count)
             return results
+        if self._picked is not None:
+            return (results[self._picked],)
         return (unflatten(self._skeleton, self._results(arrays, inputs + results, len(inputs))),)
 
     def _results(self, arrays: list[Array], values: tuple[Array, ...], inputs: int) -> Iterator[Any]:

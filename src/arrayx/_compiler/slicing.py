@@ -27,6 +27,8 @@ def _viewed(node: Node, op: Any, argument: Any) -> Node:
 
 def push_slices(graph: Sequence[Node], kept: Iterable[Node]) -> list[Node]:
     """Return the nodes, of which some slices are now elementwise ops. Nothing that is `kept` changes its layout."""
+    if not any(node.op is ops.subview and _is_elementwise(node.args[0]) for node in graph):
+        return list(graph)
     users: dict[Node, list[Node]] = defaultdict(list)
     for node in graph:
         for operand in node.operands:

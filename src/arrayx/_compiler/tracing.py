@@ -92,7 +92,14 @@ class Place:
 
 
 def _key(x: Array) -> tuple[Any, ...]:
-    return x._storage, x._offset, x.shape, x._strides, x.dtype
+    return x._storage, x._offset, x.shape, x._strides, x.dtype.name
+
+
+def _repeats(name: str, arrays: list[Array]) -> bool:
+    """Return whether all the elements of the result are the same."""
+    return name in FILLS or (
+        (name == "cast" or ROWS[name].formula is not None) and not any(any(x._strides) for x in arrays)
+    )
 
 
 class Tracer(Mode):
@@ -118,7 +125,8 @@ class Tracer(Mode):
 
     def adopt(self, x: Array, node: Node | None, *, is_outside: bool = False) -> Place:
         self.buffers.append(buffer := Buffer(x, node, is_outside))
-        self.outside += [buffer] * is_outside
+        if is_outside:
+            self.outside.append(buffer)
         if node is None or node.op is not nodes.captured:
             self._storages.add(x._storage)
         place = self._places[_key(x)] = Place(buffer, x)
@@ -150,6 +158,8 @@ class Tracer(Mode):
 
     def node_at(self, place: Place) -> Node:
         buffer, pending = place.buffer, []
+        if place.parent is None and buffer.node is not None:
+            return buffer.node
         while place.parent is not None and place not in buffer.views:
             pending.append(place)
             place = place.parent
@@ -178,7 +188,8 @@ class Tracer(Mode):
     def _run_row(self, name: str, args: tuple[Any, ...]) -> Any:
         if self.gave_up is None and name != "is_contiguous":
             try:
-                return self._record(name, args)
+                y = self._record_map(name, args) if ROWS[name].formula else None
+                return self._record(name, args) if y is None else y
             except NeedsValue as need:
                 if need is not self.gave_up:
                     raise
@@ -197,6 +208,20 @@ class Tracer(Mode):
             return tuple([self._plain(item, role if role == "key" else "int") for item in arg])
         convert = {"dtype": as_dtype, "scalar": as_scalar, "float": float, "bool": bool}.get(role, operator.index)
         return convert(arg)
+
+    def _record_map(self, name: str, args: tuple[Any, ...]) -> Array | None:
+        """Record the commonest op in few steps: an elementwise one on numbers and on the trace's own results."""
+        operands, forms, device = list(args), list(args), None
+        for i, arg in enumerate(args):
+            if type(arg) not in (int, float):
+                place = self._places.get(_key(arg)) if is_array(arg) and arg._storage in self._storages else None
+                if place is None or place.buffer.is_known:
+                    return None
+                operands[i], forms[i], device = self.node_at(place), place.form, arg.device
+        if device is None:
+            return None
+        plan = getattr(BACKENDS["meta"], name)(*forms)
+        return self.result(self.add(getattr(ops, name), tuple(operands), {}, plan, device))
 
     def _record(self, name: str, given: tuple[Any, ...]) -> Any:
         row, args, arrays = ROWS[name], list[Any](), list["Array"]()
@@ -228,7 +253,7 @@ class Tracer(Mode):
         if name == "philox" and (drawn := self._drawn(args[1], args[2])):
             return self.result(self.add(nodes.draw, (plan.shape, *drawn, plan.dtype, device), {}, plan, device))
         plans = plan if type(plan) is tuple else (plan,)
-        if is_known and max(y.size for y in plans) <= (_MOST_FILLED if name in FILLS else _MOST_FOLDED):
+        if is_known and max(y.size for y in plans) <= (_MOST_FILLED if _repeats(name, arrays) else _MOST_FOLDED):
             return self._known(op(*positional, **keywords))
         node = self.add(op, self._as_nodes(positional), keywords, plan, device)
         if type(plan) is not tuple:

@@ -82,14 +82,15 @@ ROWS = (
                 "(x >= low) & (x <= high); (x < low) & (low <= high); (x > high) | (low > high)",
                 "Return `minimum(maximum(x, low), high)`."),
     elementwise("where(condition, x1, x2)", ANY, "condition ? x1 : x2", "0; condition; ~condition",
-                "Return `x1` where `condition` is true, and `x2` elsewhere."),
+                "Return `x1` where `condition` is true, and `x2` elsewhere.",
+                c="ax_complex_select(condition, x1, x2)"),
 
     # The vocabulary of derivatives
-    elementwise("chain_multiply(x1, x2)", FLOATING, "(x1 == 0) | (x2 == 0) ? 0 : x1 * x2", "x2; x1",
+    elementwise("chain_multiply(x1, x2)", FLOATING, "(x1 != 0) & (x2 != 0) ? x1 * x2 : 0", "x2; x1",
                 "Return `x1 * x2`, where zero times anything is zero.",
                 c="(x1 == 0) | (x2 == 0) ? 0 : ax_complex_multiply(x1, x2)"),
     elementwise("chain_multiply_scaled(x1, x2, x3)", FLOATING,
-                "(x1 == 0) | (x2 == 0) | (x3 == 0) ? 0 : x1 * (x2 * x3)",
+                "(x1 != 0) & (x2 != 0) & (x3 != 0) ? x1 * (x2 * x3) : 0",
                 "chain_multiply(x2, x3); chain_multiply(x1, x3); chain_multiply(x1, x2)",
                 "Return `chain_multiply` of three operands, in one pass.",
                 c="(x1 == 0) | (x2 == 0) | (x3 == 0) ? 0 : ax_complex_multiply(x1, ax_complex_multiply(x2, x3))"),

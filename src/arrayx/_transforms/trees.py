@@ -17,7 +17,7 @@ DEEPEST = 256
 
 def keys_of(tree: Any) -> list[Any] | None:
     """Return how to get each child, or None for a leaf."""
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, (tuple, list)):
         return list(range(len(tree)))
     if isinstance(tree, dict):
         return list(tree)
@@ -35,11 +35,11 @@ def _is_label(value: Any) -> bool:
 
 
 def child_of(tree: Any, key: Any) -> Any:
-    return tree[key] if isinstance(tree, tuple | list | dict) else getattr(tree, key)
+    return tree[key] if isinstance(tree, (tuple, list, dict)) else getattr(tree, key)
 
 
 def _rebuilt(tree: Any, keys: list[Any], children: list[Any]) -> Any:
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, (tuple, list)):
         return type(tree)(*children) if hasattr(tree, "_fields") else type(tree)(children)
     rebuilt = copy.copy(tree)
     for key, child in zip(keys, children, strict=True):
@@ -72,8 +72,14 @@ def flatten(tree: Any) -> tuple[list[Any], Any]:
     return leaves, tree_map(take, tree)
 
 
+def is_leaf(skeleton: Any) -> bool:
+    return skeleton is _LEAF
+
+
 def unflatten(skeleton: Any, leaves: Iterable[Any]) -> Any:
     remaining = iter(leaves)
+    if skeleton is _LEAF:
+        return next(remaining)
     return tree_map(lambda _: next(remaining), skeleton)
 
 

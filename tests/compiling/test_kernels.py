@@ -1,0 +1,91 @@
+"""Fused arithmetic has the bits of eager arithmetic, however it is chained, cut into bands or computed twice."""
+
+import numpy as np
+import pytest
+from effort import examples, seeds
+from records import Draw
+
+import arrayx as xp
+from arrayx._compiler import bands, fusion
+
+SHAPES = [(1,), (37,), (700,), (9000,), (33, 3), (20, 50), (12, 700), (3, 5000), (11, 4, 70), (40, 5, 6)]
+BINARY = [xp.add, xp.subtract, xp.multiply, xp.divide, xp.ops.chain_multiply]
+BINARY += [lambda x, y: xp.ops.chain_multiply_scaled(x, y, 3), lambda x, y: xp.ops.chain_multiply_scaled(x, y, 0)]
+UNARY = [xp.negative, xp.square, xp.abs, xp.zeros_like, lambda x: x**2, lambda x: xp.astype(x, xp.float64)]
+
+
+@pytest.fixture(autouse=True)
+def _small_caches(monkeypatch):
+    monkeypatch.setattr(bands, "_BAND_BYTES", 4096)
+    monkeypatch.setattr(bands, "_LEAST_BANDS", 2)
+    monkeypatch.setattr(fusion, "_LEAST_RECOMPUTED", 64)
+
+
+def inputs_for(seed):
+    d = Draw("kernels", seed)
+    shape, dtype = d.pick(*SHAPES), d.pick("float32", "float64")
+    for each in (shape, shape, d.narrower(shape)):
+        values = d.rng.uniform(-2, 2, each)
+        special = d.rng.choice([0.0, -0.0, np.inf, np.nan, 1e-30, 1e-44], each)
+        values = np.where(d.rng.random(each) < d.pick(0, 0.02), special, values).astype(dtype)
+        yield xp.asarray(values if d.integer(0, 3) else d.laid_out(values))
+
+
+def arithmetic(d, pool, count):
+    """Each of `pool` broadcasts to the shape of the first."""
+    pool, x = list(pool), pool[0]
+    for _ in range(count):
+        y = d.pick(*pool, x, 0.75, 0.0, -2)
+        if d.integer(0, 9) == 0 and not isinstance(y, int | float) and y.ndim:
+            y = d.pick(xp.max, xp.min, xp.argmax, xp.argmin)(y + 0, axis=-1, keepdims=True)
+        x = d.pick(*BINARY)(*d.pick((x, y), (y, x))) if d.integer(0, 3) else d.pick(*UNARY)(x)
+        pool.append(x)
+        x = d.pick(x, x, x, pool[0])
+    return pool[-1]
+
+
+def chains(seed, *inputs):
+    d = Draw("chains", seed)
+    first = arithmetic(d, inputs, d.pick(2, 6, 12, 90))
+    return arithmetic(d, [first, *inputs], d.integer(1, 5)), d.pick(first, xp.flip(first) + first)
+
+
+def stencil(seed, x, y, _):
+    """Add to shifted parts of one array, as the gradient of a stencil does."""
+    d = Draw("stencil", seed)
+    lengths = [max(1, n - d.integer(0, 2)) for n in x.shape]
+
+    def part():
+        starts = [d.integer(0, n - length) for n, length in zip(x.shape, lengths, strict=True)]
+        return tuple(slice(start, start + length) for start, length in zip(starts, lengths, strict=True))
+
+    total = d.pick(xp.zeros_like, xp.zeros_like, xp.negative, lambda x: x)(y)
+    terms = [x[part()], x[part()]]
+    for _ in range(d.integer(2, 5)):
+        terms.append(arithmetic(d, [d.pick(*terms), *terms], d.integer(1, 3)))
+        if d.integer(0, 3):
+            total[part()] += terms[-1]
+        else:
+            total[part()] = d.pick(terms[-1], terms[-1], total[part()] * 2, 0.5)
+    return total, d.pick(None, terms[-1])
+
+
+@pytest.mark.parametrize("program", [chains, stencil])
+@pytest.mark.parametrize("seed", seeds(examples(100)))
+def test_fused_arithmetic_has_the_same_bits(program, seed):
+    xp.set_num_threads(1 + seed % 3)
+    ours, theirs = list(inputs_for(seed)), list(inputs_for(seed))
+    got = xp.compile(program, fullgraph=True)(seed, *ours)
+    for x, y in zip([*got, *ours], [*program(seed, *theirs), *theirs], strict=True):
+        np.testing.assert_array_equal(x, y, strict=True)
+        assert x is None or xp.all(xp.isnan(x) | (xp.signbit(x * 1.0) == xp.signbit(y * 1.0)))
+
+
+def test_the_gradient_of_a_stencil_is_the_only_array_that_it_makes():
+    gradient = xp.grad(lambda x: xp.sum(3 * (x[1:] - x[:-1] ** 2) ** 2))
+    compiled, x = xp.compile(gradient), xp.linspace(0, 1, 10**5)
+    compiled(x)
+    with xp.profiler.profile() as profile:
+        result = compiled(x)
+    assert xp.all(result == gradient(x))
+    assert profile.peak_bytes < 1.5 * x.nbytes
