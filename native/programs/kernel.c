@@ -134,8 +134,11 @@ static void start(walk *w, const ax_fused *k, char *scratch) {
     w->k = k, w->rows = h->rows, w->cols = h->cols, w->at = (char **)scratch, w->spare = scratch + listed_bytes(h);
     w->loaded = (loading *)(w->at + h->operands + h->registers);
     for (int d = 0; d < h->dimensions; d++) w->grid[d] = k->grid[d], w->index[d] = 0;
-    for (int64_t i = 0; i < h->operands; i++)
-        w->at[i] = ax_data(k->slots[ax_kernel_operand(k, i)[0]]) + ax_kernel_operand(k, i)[1];
+    for (int64_t i = 0; i < h->operands; i++) {
+        const int64_t *words = ax_kernel_operand(k, i);
+        const ax_array *x = k->slots[words[0]]; /* an operand that no instruction names may have been freed */
+        w->at[i] = (x ? ax_data(x) : scratch) + words[1];
+    }
     char *buffer = w->spare;
     for (int64_t i = 0; i < h->registers; i++) {
         w->at[h->operands + i] = buffer += k->has_buffer[h->operands + i] * h->register_bytes;

@@ -129,7 +129,8 @@ def write(x: Array, key: Any, value: Array | complex) -> None:
         return
     view, indices, axis = _select(x, parts)
     mask = indices[0]
-    if len(indices) == 1 and _is_mask(mask) and mask.size and (is_weak(value) or (is_array(value) and not value.ndim)):
+    is_one_mask = len(indices) == 1 and _is_mask(mask) and mask.shape == view.shape[axis : axis + mask.ndim]
+    if is_one_mask and (is_weak(value) or (is_array(value) and not value.ndim)):
         # One value for all needs no count of the selected elements.
         ops.masked_fill(view, ops.reshape(mask, mask.shape + (1,) * (view.ndim - axis - mask.ndim)), value)
     else:

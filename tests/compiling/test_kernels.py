@@ -89,3 +89,23 @@ def test_the_gradient_of_a_stencil_is_the_only_array_that_it_makes():
         result = compiled(x)
     assert xp.all(result == gradient(x))
     assert profile.peak_bytes < 1.5 * x.nbytes
+
+
+@pytest.mark.parametrize("width", [3, 50, 700])
+def test_a_value_of_each_row_outlasts_the_chain_that_reads_it(width):
+    def f(x):
+        shifted = x - xp.max(x, axis=-1, keepdims=True)
+        return shifted / xp.max(shifted * shifted + 1, axis=-1, keepdims=True)
+
+    x = xp.random.default_rng(0).normal(size=(9, width))
+    assert xp.all(xp.compile(f)(x) == f(x))
+
+
+def test_an_argument_is_stored_after_its_old_values_have_died():
+    def f(x):
+        x[...] = xp.flip(x)
+        x += 1
+        return xp.cumulative_sum(x)
+
+    x = xp.arange(4.0)
+    assert (xp.compile(f)(x).tolist(), x.tolist()) == ([4, 7, 9, 10], [4, 3, 2, 1])
