@@ -101,7 +101,7 @@ def run_once(title: str, names: list[str], options: argparse.Namespace) -> Run:
             if suite.compiled:
                 times |= {f"{library} first": cell["first"] for library, cell in row.items()}
                 times["over eager"] = times["eager"] / times[options.subject]
-                times["first share"] = (row[options.subject]["first"] - row["eager"]["first"]) / row["jax"]["first"]
+                times["first share"] = (row[options.subject]["first"] - times["eager"]) / row["jax"]["first"]
                 line += "   first call, ms: " + " / ".join(f"{cell['first'] * 1e3:.0f}" for cell in row.values())
             print(line, flush=True)
     return run

@@ -13,7 +13,7 @@ typedef struct {
 } home;
 
 static home own_home(const ax_fused *k, const ax_instruction *in) {
-    int64_t count = in->extent == AX_EACH_ELEMENT ? k->h->tile_cols : in->extent == AX_EACH_ROW;
+    int64_t count = in->extent == AX_EACH_ROW ? 1 : in->extent == AX_WHOLE_TILE ? 0 : k->h->tile_cols;
     return (home){k->h->operands + in->out, count * ax_itemsize(in->dtype), true};
 }
 
@@ -22,7 +22,7 @@ static bool is_usable(const ax_fused *k, const ax_instruction *in, home *found) 
     const int64_t *words = ax_kernel_operand(k, in->a), size = ax_itemsize(in->dtype), cols = k->h->tile_cols;
     uintptr_t bits = (uintptr_t)ax_data(k->slots[words[0]]) + words[1];
     for (int d = 2; d < 4 + k->h->dimensions; d++) bits |= words[d];
-    bool has_rows = in->extent != AX_WHOLE_TILE && k->h->tile_rows > 1;
+    bool has_rows = in->extent <= AX_EACH_ROW && k->h->tile_rows > 1;
     home own = own_home(k, in);
     bool is_dense = !has_rows || words[2] == own.pitch;
     if (bits & (size - 1) || (in->extent == AX_EACH_ELEMENT && words[3] != size && cols > 1) ||

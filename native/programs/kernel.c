@@ -32,6 +32,8 @@ static void fold(const ax_instruction *in, char *out, ax_plane from, int64_t row
     if (is_across) {
         ax_copy_plane(size, cols, rows, (ax_plane){spare, t.pitch = rows * size, size}, ax_transposed(from));
         t.in = spare;
+    } else if (in->extent == AX_EACH_COLUMN) {
+        is_across = true, t.lines = cols, t.length = rows;
     } else if (in->extent == AX_WHOLE_TILE) {
         if (rows > 1 && from.row != cols * size) {
             ax_copy_plane(size, rows, cols, (ax_plane){spare, cols * size, size}, from);
@@ -53,9 +55,9 @@ static void fold(const ax_instruction *in, char *out, ax_plane from, int64_t row
 /* Any action but a loop. */
 static void move(const walk *w, const ax_action *action, int64_t all_rows, int64_t all_cols) {
     const ax_instruction *in = action->in;
-    const bool is_whole = in->extent == AX_EACH_ELEMENT;
-    const int64_t rows = is_whole ? all_rows : 1, size = ax_itemsize(in->dtype);
-    const int64_t cols = is_whole ? all_cols : in->extent == AX_EACH_ROW ? all_rows : 1;
+    const bool has_columns = in->extent == AX_EACH_ELEMENT || in->extent == AX_EACH_COLUMN;
+    const int64_t rows = in->extent == AX_EACH_ELEMENT ? all_rows : 1, size = ax_itemsize(in->dtype);
+    const int64_t cols = has_columns ? all_cols : in->extent == AX_EACH_ROW ? all_rows : 1;
     ax_plane held = {w->at[action->places[0]], action->pitches[0], size};
     if (in->opcode == AX_DO_FOLD) {
         ax_plane lines = {w->at[action->places[1]], action->pitches[1], ax_itemsize(in->b)};
@@ -67,7 +69,7 @@ static void move(const walk *w, const ax_action *action, int64_t all_rows, int64
         return;
     }
     const int64_t *words = ax_kernel_operand(w->k, in->a);
-    ax_plane operand = {w->at[in->a], is_whole ? words[2] : 0, is_whole ? words[3] : words[2]};
+    ax_plane operand = {w->at[in->a], has_columns ? words[2] : 0, has_columns ? words[3] : words[2]};
     loading *last = w->loaded + in->out;
     if (in->opcode == AX_DO_STORE) {
         if (operand.data != held.data) ax_copy_plane(size, rows, cols, operand, held);

@@ -5,7 +5,8 @@
  *     for each operand:  slot, offset, row stride, column stride, and a stride for each dimension
  *     the `ax_instruction`s
  *
- * A register holds a value for each element of the tile, for each of its rows, or for all of it. */
+ * A register holds a value for each element of the tile, for each of its rows, or for all of it. Only a fold gives one
+ * for each column, which is then stored. */
 #pragma once
 
 #include "ops/ops.h"
@@ -16,7 +17,7 @@ typedef struct {
     int64_t operands, instructions, registers, register_bytes, cost;
 } ax_kernel_header;
 
-typedef enum { AX_EACH_ELEMENT, AX_EACH_ROW, AX_WHOLE_TILE } ax_extent;
+typedef enum { AX_EACH_ELEMENT, AX_EACH_ROW, AX_WHOLE_TILE, AX_EACH_COLUMN } ax_extent;
 
 typedef enum {
     AX_DO_LOAD,   /* `out` from operand `a`. If `held`, the register is its own, so a tile that recurs is loaded once */
@@ -26,7 +27,7 @@ typedef enum {
     AX_DO_LINK, /* the same by link `detail`. Input i has one element if `held` has bit i; see AX_FLEETING */
     AX_DO_CAST, /* `out` from `a`, whose dtype is `detail` */
     AX_DO_SPREAD, /* each element of `out` from its row in `a` */
-    AX_DO_FOLD,   /* `out` from each row of `a`, or all of it, by fold `detail` on dtype `b`; a sum is divided by `c` */
+    AX_DO_FOLD, /* `out` from the lines of `a`, or all of it, by fold `detail` on dtype `b`; a sum is divided by `c` */
 } ax_opcode;
 
 /* In `held`: only the next link reads the result. */

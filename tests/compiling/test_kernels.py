@@ -1,5 +1,7 @@
 """Fused arithmetic has the bits of eager arithmetic, however it is chained, cut into bands or computed twice."""
 
+from itertools import combinations, product
+
 import numpy as np
 import pytest
 from effort import examples, seeds
@@ -109,3 +111,20 @@ def test_an_argument_is_stored_after_its_old_values_have_died():
 
     x = xp.arange(4.0)
     assert (xp.compile(f)(x).tolist(), x.tolist()) == ([4, 7, 9, 10], [4, 3, 2, 1])
+
+
+@pytest.mark.parametrize("shape", [(300, 3), (5, 70, 2), (2, 3, 40, 4, 9), (33, 128), (3, 2, 9000), (40, 2, 700)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_fused_sum_over_any_axes(shape, dtype):
+    """The terms are small integers, so every order gives the same sum."""
+    d, ranges = Draw("sums", 0), combinations(range(len(shape) + 1), 2)
+    x, y = (d.rng.integers(-9, 9, each).astype(dtype) for each in (shape, shape[-1:]))
+    swapped = np.ascontiguousarray(x.swapaxes(0, 1)).swapaxes(0, 1)
+    for axis, values in product([tuple(range(*ends)) for ends in ranges], (x, swapped)):
+        for reduce in (xp.sum, xp.mean):
+
+            def f(x, y, reduce=reduce, axis=axis):
+                return reduce((x - xp.max(x, axis=-1, keepdims=True)) * y, axis=axis), reduce(x * y, axis=axis)
+
+            for got, want in zip(xp.compile(f)(values, y), f(xp.asarray(values), xp.asarray(y)), strict=True):
+                np.testing.assert_array_equal(got, want, err_msg=str(axis), strict=True)

@@ -77,7 +77,7 @@ def partner(d, pool, x):
 
 
 def reduced(d, x):
-    axis = d.pick(-1, -1, None, d.axes(x.ndim), tuple(range(1, x.ndim))) if x.ndim else None
+    axis = d.pick(-1, -1, 0, None, d.axes(x.ndim), tuple(range(1, x.ndim))) if x.ndim else None
     y = d.pick(xp.sum, xp.mean, *[xp.max, xp.min] * bool(x.size))(x, axis=axis, keepdims=(keeps := d.flag()))
     y = y + d.pick(xp.any, xp.all, xp.count_nonzero)(x > 0.3, axis=axis, keepdims=keeps) if d.flag() else y
     return x - y if keeps and d.flag() else y

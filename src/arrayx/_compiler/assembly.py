@@ -255,8 +255,8 @@ class _Assembler:
             stages.append(Value(form, result.device))
             self._call("divide", (stages[1].whole, math.prod(step.domain) // form.size), stages[2:])
         self._allocate(result)
-        flat = Ref(result, 0, form.shape, (result.form.dtype.itemsize,), result.form.dtype)
-        self.code += [COPY, *_view(flat), *_view(stages[-1].whole)]
+        shaped = ops.reshape(form, result.form.shape)
+        self.code += [COPY, *_view(result.whole), *_view(Ref(stages[-1], 0, shaped.shape, shaped._strides, form.dtype))]
         for value in stages:
             self.code += [FREE, value.slot]
 

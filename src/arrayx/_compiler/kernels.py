@@ -14,7 +14,7 @@ from arrayx.devices import META
 if TYPE_CHECKING:
     from arrayx._compiler.fusion import Group
 
-EACH_ELEMENT, EACH_ROW, WHOLE_TILE = range(3)
+EACH_ELEMENT, EACH_ROW, WHOLE_TILE, EACH_COLUMN = range(4)
 LOAD, TARGET, STORE, LOOP, LINK, CAST, SPREAD, FOLD = range(8)
 FLEETING = 1
 _OPCODE, _EXTENT, _DTYPE, _OUT, _A, _B, _C, _DETAIL, _HELD = range(9)
@@ -22,7 +22,9 @@ _READS = [(), (), (_OUT,), (_A, _B, _C), (_A, _B, _C), (_A,), (_A,), (_A,)]  # b
 CODES = {dtype.name: code for code, dtype in enumerate(ALL)}
 _FOLDS = {"sum": 0, "mean": 0, "count_nonzero": 0, "max": 2, "any": 2, "min": 3, "all": 3, "argmax": 4, "argmin": 5}
 
-_CHAIN_TILES = 4  # one chain keeps its values in the CPU's registers, so its tiles can be so many times as large
+# One chain keeps its values in the CPU's registers, and sums down columns need depth, so their tiles are larger.
+_LARGE_TILES = 4
+_DEEPEST_SUM = 128  # of the terms that are added one after another
 _TILE_BYTES, _MOST_ROWS, _SHORT_ROW, _SMALL_TILE, _CACHE_LINE, _PAGE = 4096, 1024, 48, 256, 64, 4096
 
 
@@ -45,7 +47,7 @@ class Tiling:
     """The group's axes, merged where every operand allows it, and cut into tiles of the last one and one other."""
 
     def __init__(self, group: Group, operands: list[Operand], partial: Shape | None, widest: int) -> None:
-        """`partial` are the steps between the results of a total, which no tile may span."""
+        """`partial` are the steps between the results of a total. Only a tile's columns may span several."""
         columns = [operand.steps for operand in operands] + [partial or (0,) * len(group.lengths)]
         axes = [(length, *steps) for length, *steps in zip(group.lengths, *columns, strict=True)]
         self.axes = list(range(len(axes)))  # from the outermost
@@ -73,9 +75,11 @@ class Tiling:
         if self.row[0] * self.col[0] < _SMALL_TILE:
             self.row = max([self.row, *free], key=lambda axis: axis[0])
         least_rows = min(self.row[0], _CACHE_LINE // 2) if across else 1
-        room *= 2 if across else _CHAIN_TILES if group.is_chain and set(self.col[1:]) <= {0, widest} else 1
-        self.cols = self.col[0] if group.has_rows else min(self.col[0], room // least_rows)
-        self.rows = max(1, min(self.row[0], room // self.cols, _MOST_ROWS))
+        is_large = self.col[-1] or (group.is_chain and set(self.col[1:]) <= {0, widest})
+        room *= _LARGE_TILES if is_large else 2 if across else 1
+        is_whole = group.has_rows or self.col[-1]
+        self.cols = self.col[0] if is_whole else min(self.col[0], room // least_rows)
+        self.rows = max(1, min(self.row[0], room // self.cols, _DEEPEST_SUM if self.col[-1] else _MOST_ROWS))
         # From the innermost outwards: each is a count, and the stride of each operand.
         self.grid = [_blocked(self.col, self.cols)]
         self.grid += [_blocked(axis, self.rows) if axis is self.row else axis for axis in reversed(outer)]
@@ -119,9 +123,9 @@ class Kernel:
         sizes = [ALL[code].itemsize for loop in loops for code in loop.dtypes[: 1 + loop.inputs]]
         sizes += [ref.dtype.itemsize for _, ref in refs] + [value.whole.dtype.itemsize for value in self._inside]
         self._widest = max(4, *sizes)
-        kept = [math.prod(group.lengths[i + 1 : last.kept]) for i in range(last.kept)]
-        apart = (*kept, *[0] * (len(group.lengths) - last.kept)) if last.kind == "total" else None
-        self._tiling = Tiling(group, list(self._operands), apart, self._widest)
+        kept = [1 if is_folded else length for length, is_folded in zip(group.lengths, last.folded, strict=False)]
+        apart = tuple([math.prod(kept[i + 1 :]) * (not is_folded) for i, is_folded in enumerate(last.folded)])
+        self._tiling = Tiling(group, list(self._operands), apart if last.kind == "total" else None, self._widest)
         self.partials = None
         if last.kind == "total":
             shape = math.prod(axis[0] for axis in self._tiling.grid if not axis[-1]), last.results[0].form.size
@@ -221,7 +225,8 @@ class Kernel:
         (value,) = step.results
         dtype = value.form.dtype
         if step.kind != "map":
-            extent, dtype = (EACH_ROW, dtype) if step.kind == "fold" else (WHOLE_TILE, _partial_dtype(step))
+            partial = WHOLE_TILE if step.folded[-1] else EACH_COLUMN
+            extent, dtype = (EACH_ROW, dtype) if step.kind == "fold" else (partial, _partial_dtype(step))
             count = self._group.lengths[-1] if step.name == "mean" and step.kind == "fold" else 1
             lines = self._fetch(step, source, source.dtype, EACH_ELEMENT)
             register = self._add(FOLD, extent, dtype, lines, CODES[source.dtype.name], count, detail=_FOLDS[step.name])
@@ -279,19 +284,20 @@ class Kernel:
         """`target` is the slot that the last step writes to, if it is a write."""
         tiling, last, registers = self._tiling, self._group.steps[0], self._allocate_registers()
         elements = tiling.rows * tiling.cols
+        needed = max(elements * self._widest, 8 * tiling.cols * bool(tiling.col[-1]))
         words = [tiling.row[0], tiling.col[0], tiling.rows, tiling.cols, len(tiling.grid), tiling.row_dimension]
         words += [len(self._operands) + 2, len(self._code), registers]
-        words += [_register_bytes(elements * self._widest), elements * self._cost + 40 * len(self._code)]
+        words += [_register_bytes(needed), elements * self._cost + 40 * len(self._code)]
         words += [axis[0] for axis in tiling.grid]
         for place, (value, offset, _) in enumerate(self._operands, 1):
             words += [value.slot, offset, tiling.row[place], tiling.col[place], *[axis[place] for axis in tiling.grid]]
         # Two more operands: the partial results, and the target, which may be a copy of what the same view reads.
         size, strides = _partial_dtype(last).itemsize if self.partials else 0, []
-        between = size * math.prod(self._group.lengths[: last.kept])
+        between = size * last.results[0].form.size if size else 0
         for axis in tiling.grid:
             strides.append(axis[-1] * size or between)
             between *= 1 if axis[-1] else axis[0]
-        words += [self.partials.slot if self.partials else 0, 0, 0, 0, *strides]
+        words += [self.partials.slot if self.partials else 0, 0, 0, size, *strides]
         place = 1 + self._places[id(last), id(last.view)] if last.view else 0
         words += [target, last.view.offset if last.view else 0, tiling.row[place], tiling.col[place]]
         words += [axis[place] for axis in tiling.grid]

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 LONGEST_ROW = 8192  # that a tile holds whole
 _LEAST_BLOCK = 256  # of elements, for a sum that is taken a tile at a time
+_LEAST_DEPTH, _WIDEST_COLUMNS = 32, 128  # the same, for sums down the columns of a tile
 _MOST_EARLY = 4096  # elements
 _FOLDED: dict[str, tuple[DType, ...]] = dict.fromkeys(
     ("sum", "mean", "max", "min", "argmax", "argmin"), (float32, float64)
@@ -94,7 +95,7 @@ class Step:
     """One op. Its `kind` is one of these, of which the first four can fuse:
 
     - "map": elementwise, by `loop`, or without one a cast of its argument;
-    - "fold": a reduction along the last axis; "total": one over the axes after the first `kept`, a tile at a time;
+    - "fold": a reduction along the last axis; "total": one over the axes that are `folded`, a tile at a time;
     - "assign": its result is `base` with its argument stored in `view`; "commit": the same, into an input;
     - "mutate": the same, by another writing row; "call": any other row; "guard": a check of its argument.
     """
@@ -104,8 +105,8 @@ class Step:
         "base",
         "by_row",
         "domain",
+        "folded",
         "group",
-        "kept",
         "kind",
         "loop",
         "name",
@@ -122,7 +123,8 @@ class Step:
         self.base: Value | None = None
         self.view: Ref | None = None
         self.group: Any = None
-        self.by_row, self.kept = False, 0
+        self.by_row = False
+        self.folded: tuple[bool, ...] = ()
 
     def refs(self) -> Sequence[Ref]:
         if self.kind == "map":
@@ -145,6 +147,22 @@ def _hashable(arg: Any) -> Any:
     if kind is tuple or kind is list:
         return tuple(map(_hashable, arg))
     return (kind, repr(arg)) if isinstance(arg, (int, float, complex)) else arg
+
+
+def _kind_of_reduction(name: str, shape: Shape, folded: tuple[bool, ...]) -> str | None:
+    """Return the kind of step that does it, if one can. The folded axes must be neighbours."""
+    first, count = folded.index(True), folded.count(True)
+    if not all(folded[first : first + count]):
+        return None
+    block, width = math.prod(shape[first : first + count]), math.prod(shape[first + count :])
+    if count == width == 1 and block <= LONGEST_ROW:
+        return "fold"
+    if name in ("argmax", "argmin"):
+        return None
+    if width == 1:
+        return "total" if block >= _LEAST_BLOCK or not first else None
+    is_deep = shape[first + count - 1] >= _LEAST_DEPTH
+    return "total" if name in ("sum", "mean") and is_deep and width <= _WIDEST_COLUMNS else None
 
 
 def _is_plain_factor(arg: Any) -> bool:
@@ -277,18 +295,16 @@ class Lowering:
         axes = {
             i % len(x.shape) for i in (range(len(x.shape)) if axis is None else axis if type(axis) is tuple else [axis])
         }
-        folded = [i in axes for i, length in enumerate(x.shape) if length != 1]
-        kept, steps = folded.count(False), [abs(step) for step in x.steps_over(x.shape)]
-        if (node.name == "sum" and node._form.dtype is not x.dtype) or kept == len(folded) or any(folded[:kept]):
+        folded = tuple([i in axes for i, length in enumerate(x.shape) if length != 1])
+        steps = [abs(step) for step in x.steps_over(x.shape)]
+        if (node.name == "sum" and node._form.dtype is not x.dtype) or not any(folded):
             return None
-        if kept and any(0 < step < steps[-1] for step in steps):  # its rows are not where the memory runs
+        if not all(folded) and any(0 < step < steps[-1] for step in steps):  # its rows are not where the memory runs
             return None
-        block = math.prod(lengths(x.shape)[kept:])
-        is_row = kept == len(folded) - 1 and block <= LONGEST_ROW
-        if not is_row and (node.name.startswith("arg") or (kept and block < _LEAST_BLOCK)):
+        if (kind := _kind_of_reduction(node.name, lengths(x.shape), folded)) is None:
             return None
-        step = Step("fold" if is_row else "total", node.name, (_cheapest(x),), x.shape)
-        step.kept = kept
+        step = Step(kind, node.name, (_cheapest(x),), x.shape)
+        step.folded = folded
         return step
 
     def _written(self, node: Node, base: Ref, name: str, args: list[Any]) -> Ref:
