@@ -72,7 +72,7 @@ examples: build .venv/.group-examples
 	$(VENV_PYTHON) examples/generate_text.py
 
 bench: build .venv/.group-bench
-	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs grad train)
+	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs grad train compiled)
 
 bench-checks: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/checks.py $(or $(ARGS),memory training growth busy limits)
@@ -81,7 +81,7 @@ bench-text: build .venv/.group-bench .venv/.group-examples
 	$(VENV_PYTHON) benchmarks/generation.py $(ARGS)
 
 bench-report: build .venv/.group-bench
-	-$(VENV_PYTHON) benchmarks/run.py small $(foreach suite,kernels linalg programs grad train,$(suite) more_$(suite)) \
+	-$(VENV_PYTHON) benchmarks/run.py small $(foreach suite,kernels linalg programs grad train compiled,$(suite) more_$(suite)) \
 		--runs 3 --save build/bench.json
 	$(VENV_PYTHON) benchmarks/report.py build/bench.json
 

@@ -32,9 +32,18 @@ def rows(results: dict[str, Any]) -> Iterator[str]:
     yield f"| Row | {' | '.join(NAMES.values())} | Speed-up |"
     yield "|---" + "|--:" * (len(NAMES) + 1) + "|"
     for title, result in results.items():
-        for name, row in result["rows"].items() if not title.startswith("more_") else ():
+        for name, row in result["rows"].items() if not (title.startswith("more_") or SUITES[title].compiled) else ():
             times = (f"{row[key] * 1e6:,.{2 * (row[key] < 1e-5)}f}" if key in row else "" for key in NAMES)
             yield f"| `{name}` | {' | '.join(times)} | {row['speed-up']:.2f} |"
+
+
+def compiled(results: dict[str, Any]) -> Iterator[str]:
+    yield "| Row | arrayx, µs | Eager, µs | `jax.jit`, µs | Speed-up | First call, ms | JAX's first call, ms |"
+    yield "|---" + "|--:" * 6 + "|"
+    for name, row in results["compiled"]["rows"].items():
+        times = [f"{row[key] * 1e6:,.0f}" for key in ("arrayx", "eager", "jax")]
+        firsts = [f"{row[f'{key} first'] * 1e3:,.0f}" for key in ("arrayx", "jax")]
+        yield f"| `{name}` | {' | '.join(times)} | {row['speed-up']:.2f} | {' | '.join(firsts)} |"
 
 
 def losses(results: dict[str, Any]) -> Iterator[str]:
@@ -68,7 +77,7 @@ def main() -> None:
     parser.add_argument("figures", type=Path)
     results = json.loads(parser.parse_args().figures.read_text())
     page = (DOCS / "performance.md").read_text()
-    for table in (summary, losses, rows):
+    for table in (summary, losses, rows, compiled):
         marker = f"<!-- {table.__name__} -->\n"
         page = re.sub(f"{marker}(\\|.*\n)*", marker + "".join(f"{line}\n" for line in table(results)), page)
     (DOCS / "performance.md").write_text(page)

@@ -1,4 +1,6 @@
 /* Chains of arithmetic, whose running value stays in the CPU's registers. */
+#include <math.h>
+
 #include "kernels/vector.h"
 #include "runtime/memory.h"
 

@@ -52,7 +52,7 @@ def get_printoptions() -> dict[str, Any]:
 
 
 def _edges(x: Array) -> Any:
-    """Return nested lists with `...` for the middle of each long axis. Printing is no op, so interpreters miss it."""
+    """Return nested lists with `...` for the middle of each long axis. Printing is no op, so modes miss it."""
     edge = _options["edgeitems"]
     if x.ndim == 0:
         return to_nested(x)
