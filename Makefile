@@ -10,10 +10,14 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(filter-out %/coefficients.h,$(shell find native tests/native -name '*.[ch]' -o -name '*.inc'))
 SOURCES := meson.build meson.options $(shell find src native tools -name __pycache__ -prune -o -print)
 
-.PHONY: build demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-text bench-report clean
+.PHONY: build tools demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
+
+# One pip at a time, as the groups share packages.
+tools: .venv/.group-build
+	for group in test downstream lint; do $(MAKE) --no-print-directory .venv/.group-$$group || exit; done
 
 demo: build .venv/.group-demo
 	$(VENV_PYTHON) examples/demo.py
@@ -25,8 +29,12 @@ kernels: build
 	ninja --quiet -C build/release tests/native/check tests/native/sweep
 	build/release/tests/native/check 1 2 5
 
-sanitize: build .venv/.group-test
-	tools/sanitize.sh $(ARGS)
+build/.sanitized: .venv/.installed $(wildcard tests/native/*) tools/sanitize.sh
+	tools/sanitize.sh build
+	@touch $@
+
+sanitize: build/.sanitized .venv/.group-test
+	tools/sanitize.sh run $(ARGS)
 
 fuzz: build .venv/.group-test
 	cd tests && for kind in calls files; do ../$(VENV_PYTHON) -m fuzzing $$kind $(or $(ARGS),1000000) || exit; done

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -17,6 +18,11 @@ def pytest_collection_modifyitems(items):
     longest = [item for item in items if item.path.name == "test_instruction_sets.py"]
     others = [item for item in items if item not in longest]
     items[:] = [*longest[:1], *others[: len(others) // 2], *longest[1:], *others[len(others) // 2 :]]
+
+
+def pytest_collection_finish():
+    """Spare the cycle collector the objects of PyTorch, SciPy and pytest, which would take a tenth of the run."""
+    gc.freeze()
 
 
 @pytest.fixture
