@@ -8,7 +8,7 @@ from effort import examples, seeds
 from records import Draw
 
 import arrayx as xp
-from arrayx._compiler import bands, fusion
+from arrayx._compiler import bands, fusion, lowering
 
 SHAPES = [(1,), (37,), (700,), (9000,), (33, 3), (20, 50), (12, 700), (3, 5000), (11, 4, 70), (40, 5, 6)]
 BINARY = [xp.add, xp.subtract, xp.multiply, xp.divide, xp.ops.chain_multiply]
@@ -21,6 +21,7 @@ def _small_caches(monkeypatch):
     monkeypatch.setattr(bands, "_BAND_BYTES", 4096)
     monkeypatch.setattr(bands, "_LEAST_BANDS", 2)
     monkeypatch.setattr(fusion, "_LEAST_RECOMPUTED", 64)
+    monkeypatch.setattr(lowering, "_LEAST_PART", 1)
 
 
 def inputs_for(seed):
@@ -72,7 +73,15 @@ def stencil(seed, x, y, _):
     return total, d.pick(None, terms[-1])
 
 
-@pytest.mark.parametrize("program", [chains, stencil])
+def joining(seed, *inputs):
+    d = Draw("joining", seed)
+    parts = [xp.broadcast_to(arithmetic(d, inputs, d.integer(0, 3)), inputs[0].shape) for _ in range(d.integer(1, 3))]
+    axis = d.integer(-inputs[0].ndim, inputs[0].ndim - 1)
+    rolled = xp.roll(parts[0], d.integer(0, 2), axis=axis)
+    return d.pick(xp.concat, xp.stack)([*parts, rolled], axis=axis) * 2, d.pick(None, rolled + parts[-1])
+
+
+@pytest.mark.parametrize("program", [chains, stencil, joining])
 @pytest.mark.parametrize("seed", seeds(examples(100)))
 def test_fused_arithmetic_has_the_same_bits(program, seed):
     xp.set_num_threads(1 + seed % 3)

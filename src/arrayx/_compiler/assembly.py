@@ -262,13 +262,16 @@ class _Assembler:
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
-    """Compiling makes many small objects and no garbage, and a search for cycles would take much of its time."""
-    was_enabled = gc.isenabled()
+def _undisturbed() -> Iterator[None]:
+    """Keep modes from the ops that plan a program. Planning makes many small objects and no garbage, so the cycle
+    collector pauses too, which would take much of the time."""
+    was_enabled, modes = gc.isenabled(), active.modes
     try:
         gc.disable()
+        active.modes = ()
         yield
     finally:
+        active.modes = modes
         if was_enabled:
             gc.enable()
 
@@ -276,7 +279,7 @@ def _without_collections() -> Iterator[None]:
 class Program:
     """Computes some nodes from the given ones, and then writes to those."""
 
-    @_without_collections()
+    @_undisturbed()
     def __init__(
         self,
         name: str,

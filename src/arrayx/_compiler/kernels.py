@@ -3,97 +3,42 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._compiler.lowering import Ref, Shape, Step, Value
+from arrayx._compiler.instructions import (
+    CAST,
+    EACH_COLUMN,
+    EACH_ELEMENT,
+    EACH_ROW,
+    FOLD,
+    LINK,
+    LOAD,
+    LOOP,
+    OPCODE,
+    OUT,
+    SPREAD,
+    STORE,
+    TARGET,
+    WHOLE_TILE,
+    allocate_registers,
+)
+from arrayx._compiler.lowering import Ref, Step, Value
+from arrayx._compiler.tiling import CACHE_LINE, Cut, Operand, Tiling
 from arrayx._dtypes import ALL, DType, float32, float64
 from arrayx.devices import META
 
 if TYPE_CHECKING:
     from arrayx._compiler.fusion import Group
 
-EACH_ELEMENT, EACH_ROW, WHOLE_TILE, EACH_COLUMN = range(4)
-LOAD, TARGET, STORE, LOOP, LINK, CAST, SPREAD, FOLD = range(8)
-FLEETING = 1
-_OPCODE, _EXTENT, _DTYPE, _OUT, _A, _B, _C, _DETAIL, _HELD = range(9)
-_READS = [(), (), (_OUT,), (_A, _B, _C), (_A, _B, _C), (_A,), (_A,), (_A,)]  # by opcode
 CODES = {dtype.name: code for code, dtype in enumerate(ALL)}
 _FOLDS = {"sum": 0, "mean": 0, "count_nonzero": 0, "max": 2, "any": 2, "min": 3, "all": 3, "argmax": 4, "argmin": 5}
-
-# One chain keeps its values in the CPU's registers, and sums down columns need depth, so their tiles are larger.
-_LARGE_TILES = 4
-_DEEPEST_SUM = 128  # of the terms that are added one after another
-_TILE_BYTES, _MOST_ROWS, _SHORT_ROW, _SMALL_TILE, _CACHE_LINE, _PAGE = 4096, 1024, 48, 256, 64, 4096
-
-
-class Operand(NamedTuple):
-    value: Value
-    offset: int
-    steps: Shape  # along each of the group's axes
-
-
-class Cut(NamedTuple):
-    """The group's `axis` that is outermost. Each place on it is `scale` elements of a `dimension` of the grid."""
-
-    axis: int
-    dimension: int
-    scale: int
-    block: int  # the elements of that dimension in one tile
-
-
-class Tiling:
-    """The group's axes, merged where every operand allows it, and cut into tiles of the last one and one other."""
-
-    def __init__(self, group: Group, operands: list[Operand], partial: Shape | None, widest: int) -> None:
-        """`partial` are the steps between the results of a total. Only a tile's columns may span several."""
-        columns = [operand.steps for operand in operands] + [partial or (0,) * len(group.lengths)]
-        axes = [(length, *steps) for length, *steps in zip(group.lengths, *columns, strict=True)]
-        self.axes = list(range(len(axes)))  # from the outermost
-        if not (group.has_rows or any(columns[-1])):
-            order = group.order
-            self.axes.sort(key=lambda i: -(order[i] or math.inf))
-        merged: list[tuple[int, ...]] = []
-        for place, axis in enumerate(axes[i] for i in self.axes):
-            is_apart = not merged or (group.has_rows and place == len(axes) - 1)
-            if not is_apart and all(
-                outer == inner * axis[0] for outer, inner in zip(merged[-1][1:], axis[1:], strict=True)
-            ):
-                merged[-1] = (merged[-1][0] * axis[0], *axis[1:])
-            else:
-                merged.append(axis)
-        unit = (1, *[0] * len(columns))
-        *outer, self.col = self.merged = merged or [unit]
-        room, free = _TILE_BYTES // widest, [axis for axis in outer if not axis[-1]]
-        across = [
-            axis
-            for axis in free
-            if any(0 < abs(s) <= widest and abs(c) >= _CACHE_LINE for s, c in zip(axis[1:], self.col[1:], strict=True))
-        ]
-        self.row = (across or free or [unit])[-1]
-        if self.row[0] * self.col[0] < _SMALL_TILE:
-            self.row = max([self.row, *free], key=lambda axis: axis[0])
-        least_rows = min(self.row[0], _CACHE_LINE // 2) if across else 1
-        is_large = self.col[-1] or (group.is_chain and set(self.col[1:]) <= {0, widest})
-        room *= _LARGE_TILES if is_large else 2 if across else 1
-        is_whole = group.has_rows or self.col[-1]
-        self.cols = self.col[0] if is_whole else min(self.col[0], room // least_rows)
-        self.rows = max(1, min(self.row[0], room // self.cols, _DEEPEST_SUM if self.col[-1] else _MOST_ROWS))
-        # From the innermost outwards: each is a count, and the stride of each operand.
-        self.grid = [_blocked(self.col, self.cols)]
-        self.grid += [_blocked(axis, self.rows) if axis is self.row else axis for axis in reversed(outer)]
-        self.row_dimension = 1 + next((i for i, axis in enumerate(reversed(outer)) if axis is self.row), len(outer))
-        self.grid += [unit] * (self.row is unit)
-
-
-def _blocked(axis: tuple[int, ...], block: int) -> tuple[int, ...]:
-    return -(-axis[0] // block), *[step * block for step in axis[1:]]
+_SHORT_ROW, _PAGE = 48, 4096
 
 
 def _register_bytes(needed: int) -> int:
     """A load waits for an earlier store a little behind it in another page, so large registers share their offset."""
-    unit = _PAGE if needed > _PAGE // 2 else _CACHE_LINE
+    unit = _PAGE if needed > _PAGE // 2 else CACHE_LINE
     return -(-needed // unit) * unit
 
 
@@ -190,7 +135,7 @@ class Kernel:
         return self._held[key]
 
     def _store(self, register: int, extent: int, dtype: DType, place: int) -> None:
-        if self._code[-1][_OUT] == register and self._code[-1][_OPCODE] >= LOOP:
+        if self._code[-1][OUT] == register and self._code[-1][OPCODE] >= LOOP:
             self._code.insert(-1, [TARGET, extent, CODES[dtype.name], 0, place, -1, -1, 0, 0])
         self._code.append([STORE, extent, CODES[dtype.name], register, place, -1, -1, 0, 0])
         self._cost += dtype.itemsize * (extent == EACH_ELEMENT)
@@ -244,45 +189,9 @@ class Kernel:
         elif (id(step), id(value.whole)) in self._places:
             self._store(register, extent, dtype, self._places[id(step), id(value.whole)])
 
-    def _allocate_registers(self) -> int:
-        """Renumber the registers, so that one is used again after its last read. Returns how many there are.
-
-        A loop works in place where it can. Loads have registers of their own, as most never touch them. So have the
-        smaller extents, which a chain goes on reading while its later links store.
-        """
-        last_reads = {words[i]: at for at, words in enumerate(self._code) for i in _READS[words[_OPCODE]]}
-        makers = {words[_OUT]: words for words in self._code if words[_OPCODE] not in (TARGET, STORE)}
-        places, count, latest = {-1: -1}, 0, -1
-        free: dict[tuple[bool, int], list[int]] = defaultdict(list)
-        for at, words in enumerate(self._code):
-            opcode, out, reads = words[_OPCODE], words[_OUT], _READS[words[_OPCODE]]
-            dead = [r for r in {words[i] for i in reads} if r >= 0 and last_reads[r] == at and r not in self._own]
-            latest = -1 if opcode == STORE else latest
-            if opcode not in (TARGET, STORE):
-                alike = [
-                    r
-                    for r in dead
-                    if opcode in (LOOP, LINK) and makers[r][_OPCODE] != LOAD and makers[r][1:_OUT] == words[1:_OUT]
-                ]
-                if opcode == LINK and latest in dead and (before := makers[latest])[_OPCODE] == LINK:
-                    before[_HELD] |= FLEETING
-                latest = latest if opcode == LOAD else out
-                if alike:
-                    places[out] = places[alike[0]]
-                    dead.remove(alike[0])
-                elif (pool := free[opcode == LOAD, words[_EXTENT]]) and out not in self._own:
-                    places[out] = pool.pop()
-                else:
-                    places[out], count = count, count + 1
-            for each in dead:
-                free[makers[each][_OPCODE] == LOAD, makers[each][_EXTENT]].append(places[each])
-            for i in {_OUT, *reads} if opcode != TARGET else ():
-                words[i] = places[words[i]]
-        return count
-
     def words(self, target: int) -> list[int]:
         """`target` is the slot that the last step writes to, if it is a write."""
-        tiling, last, registers = self._tiling, self._group.steps[0], self._allocate_registers()
+        tiling, last, registers = self._tiling, self._group.steps[0], allocate_registers(self._code, self._own)
         elements = tiling.rows * tiling.cols
         needed = max(elements * self._widest, 8 * tiling.cols * bool(tiling.col[-1]))
         words = [tiling.row[0], tiling.col[0], tiling.rows, tiling.cols, len(tiling.grid), tiling.row_dimension]

@@ -28,7 +28,7 @@ Shape = tuple[int, ...]
 LONGEST_ROW = 8192  # that a tile holds whole
 _LEAST_BLOCK = 256  # of elements, for a sum that is taken a tile at a time
 _LEAST_DEPTH, _WIDEST_COLUMNS = 32, 128  # the same, for sums down the columns of a tile
-_MOST_EARLY = 4096  # elements
+_MOST_EARLY = _LEAST_PART = 4096  # elements
 _FOLDED: dict[str, tuple[DType, ...]] = dict.fromkeys(
     ("sum", "mean", "max", "min", "argmax", "argmin"), (float32, float64)
 )
@@ -239,6 +239,8 @@ class Lowering:
         if type(form) is not tuple and form.size:
             if name == "cast":
                 return self._copy(node, args[0])
+            if name in ("concat", "stack") and (joined := self._joined(node, *args)):
+                return joined
             if name in FILLS:
                 number = args[1] if name == "full" else int(name == "ones")
                 return self._copy(node, self._number(number, form.dtype, form.dtype, device))
@@ -307,6 +309,22 @@ class Lowering:
         step.folded = folded
         return step
 
+    def _joined(self, node: Node, parts: list[Ref], axis: int | None) -> Ref | None:
+        """Return a concatenation as writes to its result, if that lets elementwise steps store their results there."""
+        form = node._form
+        is_computed = any((step := part.value.step) and step.kind == "map" for part in parts)
+        if axis is None or not is_computed or form.size < len(parts) * _LEAST_PART or not ops.is_contiguous(form):
+            return None
+        whole: Ref = self._add(Step("call", "empty", (form.shape, form.dtype, node.device)), node)
+        offset, axis = 0, axis % form.ndim
+        if node.name == "stack":
+            parts = [_expanded(part, axis) for part in map(_cheapest, parts)]
+        for part in (part for part in parts if part.shape[axis]):
+            step = Step("assign", "assign", (_cheapest(part),), part.shape)
+            step.base, step.view = whole.value, whole._replace(offset=offset, shape=part.shape)
+            whole, offset = self._add(step, node), offset + part.shape[axis] * whole.strides[axis]
+        return whole
+
     def _written(self, node: Node, base: Ref, name: str, args: list[Any]) -> Ref:
         form = node._form
         target = nodes.viewed(form, node.args[2])
@@ -355,6 +373,11 @@ def _varying(refs: Sequence[Ref], shape: Shape) -> Shape:
 def _narrowed(ref: Ref, shape: Shape) -> Ref:
     """Return a view with other lengths along the axes where it is broadcast."""
     return ref._replace(shape=shape, strides=_strides_over(ref.shape, ref.strides, len(shape)))
+
+
+def _expanded(ref: Ref, axis: int) -> Ref:
+    shape, strides = ((*each[:axis], added, *each[axis:]) for each, added in ((ref.shape, 1), (ref.strides, 0)))
+    return ref._replace(shape=shape, strides=strides)
 
 
 def _cheapest(ref: Ref) -> Ref:
