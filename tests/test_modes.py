@@ -1,5 +1,7 @@
 """The stack of modes."""
 
+import dataclasses
+import math
 import threading
 
 import pytest
@@ -138,3 +140,42 @@ def test_stop_at_nan_lets_a_nan_be_passed_on():
         x += 1
         xp.log(-xp.ones(1, device="meta"))
         assert xp.isnan(xp.sum(xp.exp(x[::-1]) * xp.nan))
+
+
+def test_a_subclass_may_name_and_freeze_its_attributes_as_it_likes():
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Mode):
+        _entries: str = "its own"
+
+    with Frozen() as mode, mode:
+        assert xp.ones(1).tolist() == [1]
+    assert vars(mode) == {"_entries": "its own"}
+
+
+@pytest.mark.parametrize("answer", [None, NotImplemented])
+def test_a_mode_that_gives_no_result_is_named(answer):
+    class Forgetful(Mode):
+        def dispatch(self, op, args, kwargs):
+            return answer
+
+    with Forgetful(), pytest.raises(TypeError, match=r"Forgetful\.dispatch returned .* for the op ones"):
+        xp.ones(1)
+
+
+def test_a_checkpoint_repeats_its_ops_within_their_modes():
+    class Shifted(Mode):
+        def dispatch(self, op, args, kwargs):
+            return op(*args, **kwargs) + (op is xp.ops.sin)
+
+    def f(x, wrap):
+        with Shifted():
+            return wrap(lambda x: xp.sin(x) ** 2)(x)
+
+    assert float(xp.grad(f)(0.5, xp.checkpoint)) == pytest.approx(2 * (math.sin(0.5) + 1) * math.cos(0.5))
+
+
+def test_library_functions_make_no_nan_of_their_own():
+    x = xp.asarray([math.inf, -math.inf, 1.0])
+    with stop_at_nan():
+        assert xp.allclose(x, x, rtol=0)
+        assert xp.all(xp.random.default_rng(0).gamma(0.1, size=2000) >= 0)

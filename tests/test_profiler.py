@@ -191,3 +191,9 @@ def test_flops_on_meta(function, expected):
         function()
     assert {name: flops.ops.get(name) for name in expected} == expected
     assert flops.table().split()[-2:] == ["total", f"{sum(flops.ops.values()):,}"]
+
+
+def test_reports_print_as_their_tables_and_a_counter_takes_an_array():
+    with profile() as p, count_flops() as flops:
+        count("loss", xp.sum(xp.ones(3)))
+    assert (str(p), str(flops), p.counters) == (p.table(), flops.table(), {"loss": 3})

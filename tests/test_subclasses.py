@@ -307,3 +307,23 @@ def test_the_sparse_gradient_equals_the_dense_one():
         sparse = xp.grad(loss)(table)
     assert sparse.dense is None
     assert sparse.tolist() == xp.grad(loss)(table).tolist()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: xp.grad(lambda x: xp.sum(Traced(x)))(x),
+        lambda x: xp.jvp(lambda x: Traced(x) * 2, (x,), (x,)),
+        lambda x: xp.vmap(Traced)(x),
+        lambda x: Traced(x.requires_grad_()).detach(),
+        lambda x: xp.custom_jvp(xp.sin)(Traced(x.requires_grad_())),
+    ],
+)
+def test_what_would_miss_an_array_that_is_tracked_inside_raises(use):
+    with pytest.raises(TypeError, match="the tracked array that this Traced holds"):
+        use(xp.ones(2))
+
+
+def test_instantiating_a_subclass_names_the_way_to_do_it():
+    with pytest.raises(TypeError, match=r"x\.as_subclass\(Plain\)"):
+        type("Plain", (xp.Array,), {})([1, 2])

@@ -14,7 +14,7 @@ from arrayx._indexing import ELEMENT, VIEW
 from arrayx._levels import concrete, detach, is_batched
 from arrayx._modes import tell
 from arrayx._numpy.methods import NumPyMethods
-from arrayx._subclasses import as_subclass, with_memory
+from arrayx._subclasses import as_subclass, refuse_tracking_inside, with_memory
 from arrayx._transforms import tape
 from arrayx.devices import Device
 
@@ -43,7 +43,8 @@ class Array(NumPyMethods):
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
-        raise TypeError("Array cannot be instantiated. Use arrayx.asarray() or another creation function.")
+        fix = "arrayx.asarray() or another creation function" if cls is Array else f"x.as_subclass({cls.__name__})"
+        raise TypeError(f"{cls.__name__} cannot be instantiated. Use {fix}.")
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         """Return the `arrayx` module, which serves every version of the standard."""
@@ -230,6 +231,7 @@ class Array(NumPyMethods):
 
     def detach(self) -> Array:
         """Return an array over the same memory that is a constant to the tape and to every transform."""
+        refuse_tracking_inside(self, 0, "this would not reach")
         return detach(self)
 
     def register_hook(self, hook: Callable[[Array], Array | None]) -> tape.RemovableHandle:

@@ -105,7 +105,7 @@ class Level(Primitives, Scope):
     def __init__(self, transform: str, rank: int | None = None) -> None:
         self.transform = transform
         self.rank = new_rank() if rank is None else rank
-        self.alive, self._entries = True, []
+        self.alive = True
 
     def detach(self, x: Array) -> Array:
         """Return an array that this level tracks as a constant for it and for those below."""

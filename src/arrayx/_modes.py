@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from arrayx import ops
+from arrayx._errors import error
 from arrayx._ffi import Scope, active, set_hook
 from arrayx._primitives import Primitives
 from arrayx._table import ROWS
@@ -39,11 +40,8 @@ class Mode(Scope):
     __module__ = "arrayx.modes"
     # Whether a compiled program may reach it as one op. If not, compiled functions run eagerly within it.
     _sees_programs: ClassVar[bool] = False
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        mode = super().__new__(cls)
-        mode._entries = []  # here, so that a subclass need not call `__init__`
-        return mode
+    # Whether a checkpoint's second forward pass can do without it, as it leaves results as they are.
+    _only_observes: ClassVar[bool] = False
 
     def dispatch(self, op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Return the result of `op(*args, **kwargs)`, where `op` is a function of `arrayx.ops`.
@@ -60,10 +58,24 @@ class Mode(Scope):
         return ((active, "membership", (self, True), (self, False)),)
 
     def _run_row(self, name: str, args: tuple[Any, ...]) -> Any:
-        return self.dispatch(*as_call(name, args))
+        result = self.dispatch(*as_call(name, args))
+        if (result is None or result is NotImplemented) and ROWS[name].returns != "none":
+            fix = "return op(*args, **kwargs) to pass it on"
+            raise error(TypeError, f"{type(self).__name__}.dispatch returned {result} for the op {name}; {fix}")
+        return result
 
     def _hear(self, event: str, *details: Any) -> Any:
         """Learn of something that is not an op, and perhaps answer. `_compiler/tracing.py` lists the events."""
+
+
+def within(modes: list[Mode], function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function with these modes active too."""
+    before = active.modes
+    try:
+        active.modes = (*before, *[mode for mode in modes if not any(mode is other for other in before)])
+        return function(*args)
+    finally:
+        active.modes = before
 
 
 def tell(event: str, *details: Any) -> Any:

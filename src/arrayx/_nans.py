@@ -59,6 +59,7 @@ class stop_at_nan(Mode):
     """
 
     __module__ = "arrayx.modes"
+    _only_observes = True
 
     def dispatch(self, op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = op.__name__

@@ -67,7 +67,7 @@ def with_memory(x: Array) -> Array:
     """Return an untracked array, or if it is a wrapper, what its hook assigns to a plain one."""
     if not x._is_wrapper:
         return x
-    values = ops.empty(x.shape, dtype=x.dtype, device=x.device)
+    values = ops.zeros(x.shape, dtype=x.dtype, device=x.device)
     ops.assign(values, x)
     return values
 
@@ -89,6 +89,12 @@ def _holds(obj: Any, rank: int, depth: int = 4) -> bool:
         obj = getattr(obj, "__dict__", None) if obj._is_hooked else None
     items = obj.values() if isinstance(obj, dict) else obj if isinstance(obj, list | tuple) else ()
     return depth > 0 and any(_holds(item, rank, depth - 1) for item in items)
+
+
+def refuse_tracking_inside(x: Array, rank: int, problem: str) -> None:
+    """Raise if an instance is untracked itself, and holds an array that so high a level tracks."""
+    if x._is_hooked and x._tracker is None and _holds(x, rank):
+        raise error(TypeError, f"{problem} the tracked array that this {type(x).__name__} holds; use that array itself")
 
 
 def _level_before(name: str, hooked: list[Any], operands: list[Any]) -> Level | None:

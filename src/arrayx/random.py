@@ -216,7 +216,7 @@ class Generator:
         for number in range(first + 1, first + 1 + 2 * _GAMMA_ROUNDS, 2):
             z, u = self._normal(number, lengths, float64, place), self._stream.draw(number + 1, lengths, float64, place)
             step = z / ops.sqrt(9 * d)
-            excess = 3 * ops.log1p(step) - step * (3 + step * (3 + step))
+            excess = 3 * ops.log1p(ops.maximum(step, -1)) - step * (3 + step * (3 + step))
             is_accepted = (ops.log(1 - u) < z * z / 2 + d * excess) | ~ops.isfinite(d)
             cubes = ops.where(ops.isnan(cubes) & is_accepted, (1 + step) ** 3, cubes)
             if not holds_anywhere(ops.isnan(cubes) & ~ops.isnan(d)):

@@ -5,6 +5,7 @@ import gc
 import pickle
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -463,3 +464,41 @@ def test_a_graph_is_pure_and_can_be_walked_and_rewritten():
         graph(x[:2], xp.asarray([2]))
     with pytest.raises(TypeError, match="line"):
         xp.make_graph(masking, x)
+
+
+def test_an_argument_keeps_its_subclass():
+    class Doubled(xp.Array):
+        def total(self):
+            return 2 * xp.sum(self)
+
+    f = xp.compile(lambda x: x.total() if isinstance(x, Doubled) else xp.sum(x))
+    assert [float(f(x)) for x in (X, X.as_subclass(Doubled), X)] == [2, 4, 2]
+
+
+def test_work_that_another_thread_does_is_not_taken_for_a_constant():
+    def f(x):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(xp.negative, x + 1).result() * 2
+
+    f = xp.compile(f)
+    with pytest.warns(UserWarning, match="another thread"):
+        assert f(X).tolist() == [-4, 2, -8]
+    assert f(-X).tolist() == [0, -6, 4]
+
+
+def test_a_module_that_is_reached_through_a_helper_is_followed():
+    held = {"dropout": nn.Dropout(1.0), "linear": nn.Linear(3, 1, bias=False, dtype=xp.float64)}
+    f = xp.compile(lambda x: held["linear"].forward(held["dropout"].forward(x)))
+    assert f(X).tolist() == [0]
+    held["dropout"].eval()
+    close(f(X).detach(), held["linear"](X).detach())
+    held["linear"].weight = nn.Parameter(xp.ones((1, 3)))
+    assert f(X).tolist() == [2]
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_graph_can_be_copied(duplicate):
+    graph = xp.make_graph(lambda x: x * 2, X)
+    other = duplicate(graph)
+    graph.nodes.clear()
+    assert other(X).tolist() == [2, -4, 6]

@@ -54,7 +54,7 @@ class _Eagerly(Exception):
 
 def _layout(x: Array) -> Hashable:
     tracker = x._tracker
-    if x.device.type != "cpu" or x._deleted or (type(x) is not Array and hasattr(x, "__arrayx_dispatch__")):
+    if x.device.type != "cpu" or x._deleted or type(x).__module__ not in ("arrayx", "arrayx.nn"):
         raise _Eagerly
     if tracker is None:
         return x.shape, x._strides, x.dtype.name, x.device._number, x._read_only

@@ -48,6 +48,14 @@ class Graph:
     def __new__(cls, *args: object, **kwargs: object) -> Graph:
         raise TypeError("Graph cannot be instantiated. Use arrayx.make_graph().")
 
+    def __copy__(self, memo: object = None) -> Graph:
+        """Return a graph with lists of its own. Like a function's copy, it shares the arrays that were captured."""
+        duplicate = object.__new__(Graph)
+        vars(duplicate).update({name: x.copy() if type(x) is list else x for name, x in vars(self).items()})
+        return duplicate
+
+    __deepcopy__ = __copy__
+
     @reporting_as("Graph")
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the ops one at a time, on arguments like those that were traced."""

@@ -49,6 +49,8 @@ class Replay:
         own = {b for b in captured if b.root._sharers <= holds[b.root._storage]}
         if any(b.is_written_outside for b in own):
             raise Unreplayable("writes to an array that it imported")
+        if not all(b.root._is_foreign for b in own):
+            raise Unreplayable("uses up an array that it did not make itself, such as another thread's result")
         self._captured = tuple(b.root for b in captured)
         self._written = {place for place, b in enumerate(outside) if b.is_written_outside}
         self._reservations = [node.args for node in graph if node.op is nodes.reserve]

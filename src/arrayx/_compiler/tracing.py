@@ -103,6 +103,8 @@ def _repeats(name: str, arrays: list[Array]) -> bool:
 
 
 class Tracer(Mode):
+    _only_observes = True
+
     def __init__(self, *, may_give_up: bool, outcomes: tuple[bool, ...] = ()) -> None:
         """`outcomes` are those of the first branches; the later ones are taken to be false."""
         self.may_give_up = may_give_up

@@ -18,7 +18,8 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
     x, y = as_arrays(a, b)
     dtype = floating_or_default(result_type(a if is_weak(a) else x, b if is_weak(b) else y))
     x, y = asarray(x, dtype=dtype), asarray(y, dtype=dtype)
-    close = ((ops.abs(x - y) <= ops.add(ops.multiply(ops.abs(y), rtol), atol)) & ops.isfinite(y)) | (x == y)
+    finite = ops.where(is_finite := ops.isfinite(y), y, 0)  # so that `stop_at_nan` meets no NaN here
+    close = ((ops.abs(x - finite) <= ops.add(ops.multiply(ops.abs(finite), rtol), atol)) & is_finite) | (x == y)
     return close | (ops.isnan(x) & ops.isnan(y)) if equal_nan else close
 
 

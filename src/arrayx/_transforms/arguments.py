@@ -8,6 +8,7 @@ from arrayx._axes import as_ints
 from arrayx._conversion import as_operand, is_array, is_weak
 from arrayx._errors import error
 from arrayx._rules.rule import Shaped, as_dtype_of, zeros_for
+from arrayx._subclasses import refuse_tracking_inside
 from arrayx._transforms.trees import flatten, flatten_like
 from arrayx.devices import common_device
 
@@ -59,7 +60,10 @@ def as_directions(tree: Any, skeleton: Any, forms: Sequence[Shaped], what: str) 
 
 def leave(level: Level, x: Any) -> Any:
     """Return a function's result as it is outside the level."""
-    if not is_array(x) or x._tracker is None:
+    if not is_array(x):
+        return x
+    if x._tracker is None:
+        refuse_tracking_inside(x, level.rank, "a result cannot carry out")
         return x
     if x._tracker.level is not level and not x._tracker.level.alive:
         raise x._tracker.level.escaped()

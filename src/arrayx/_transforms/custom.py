@@ -14,6 +14,7 @@ from arrayx._errors import error
 from arrayx._ffi import Saved, backend_among, save
 from arrayx._levels import Level, copy_of, local
 from arrayx._rules.rule import Form, form_of
+from arrayx._subclasses import refuse_tracking_inside
 from arrayx._transforms.arguments import as_directions, as_leaves, require_callable
 from arrayx._transforms.batch import Batch
 from arrayx._transforms.transposition import transposed_rule
@@ -256,7 +257,10 @@ class _Custom:
         return bound.args
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(backend_among(tuple(_arrays_in((args, kwargs)))), Level):
+        arrays = tuple(_arrays_in((args, kwargs)))
+        for x in arrays:
+            refuse_tracking_inside(x, local.state.cutoff, "a custom rule would not reach")
+        if not isinstance(backend_among(arrays), Level):
             return self.fun(*args, **kwargs)
         call = self._call(self, self._positional(args, kwargs))
         inputs, call.arrays = call.arrays, []

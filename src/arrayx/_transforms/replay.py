@@ -6,10 +6,12 @@ outside the region, or one that has been written to, is saved as usual.
 
 from __future__ import annotations
 
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
+from arrayx._ffi import active
 from arrayx._levels import Level, differentiably, local, new_rank
+from arrayx._modes import within
 from arrayx._transforms.arguments import require_callable
 
 if TYPE_CHECKING:
@@ -50,6 +52,8 @@ class Region:
         for arg in args:
             if type(arg) is int and arg < self._start:
                 self.want(arg)
+        if modes := [mode for mode in active.modes if not mode._only_observes]:
+            function = partial(within, modes, function)
         self.log.append(Step(function, args))
         return len(self.log) - 1
 

@@ -193,7 +193,7 @@ def lineage_of(view: Array) -> Lineage:
 class Reverse(Differentiating):
     transposes = True
     has_view_hooks = False
-    rebindings = 0  # on the tape, how many times a parameter was given other memory
+    rebindings = 0  # on the tape, how many times a parameter was replaced, or given other memory
 
     def track(self, value: Array, node: Node) -> Array:
         return wrap(value, ReverseTracker(self, value, node))

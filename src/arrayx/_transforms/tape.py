@@ -45,9 +45,6 @@ class _GradMode(Scope):
 
     _enabled: bool
 
-    def __init__(self) -> None:
-        self._entries = []
-
     def _changes(self) -> Changes | None:
         state = local.state
         return ((state, "cutoff", 0 if self._enabled else new_rank(), state.cutoff),)
@@ -102,12 +99,11 @@ class set_grad_enabled(_GradMode):
     """Set this thread's grad mode at once. As a context manager or a decorator, it restores the mode afterwards."""
 
     def __init__(self, mode: bool) -> None:
-        super().__init__()
         self._enabled = bool(mode)
         self.__enter__()
 
     def _changes(self) -> Changes | None:
-        return None if any(thread == threading.get_ident() for thread, _ in self._entries) else super()._changes()
+        return None if self._is_entered() else super()._changes()
 
     def __call__(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
         self.__exit__()

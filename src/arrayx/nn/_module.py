@@ -46,6 +46,21 @@ def _add_hook(hooks: Any, hook: Callable[..., Any], prepend: bool, *options: boo
     return handle
 
 
+class _TrainingFlag:
+    """An attribute like any other, but a trace learns of each module whose mode it reads."""
+
+    def __get__(self, module: object, owner: type | None = None) -> bool:
+        if active.modes:
+            tell("module", module)
+        try:
+            return vars(module)["training"]  # type: ignore[no-any-return]
+        except (KeyError, TypeError):
+            raise AttributeError("training") from None
+
+    def __set__(self, module: object, mode: bool) -> None:
+        vars(module)["training"] = mode
+
+
 class Module(Members):
     """A layer or a model. A subclass assigns its parameters and children to attributes, and defines `forward`.
 
@@ -67,7 +82,7 @@ class Module(Members):
     # The names that `load_state_dict` does not report when they are missing.
     _optional_state: ClassVar[tuple[str, ...]] = ()
 
-    training: bool
+    training = _TrainingFlag()
     # Pickles hold these, so their names must stay.
     _forward_pre_hooks: OrderedDict[object, tuple[Callable[..., Any], bool]]
     _forward_hooks: OrderedDict[object, tuple[Callable[..., Any], bool, bool]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -141,9 +142,11 @@ class count_flops(Mode):
     """
 
     __module__ = "arrayx.profiler"
+    _only_observes = True
 
     def __init__(self) -> None:
         self.ops: dict[str, int] = {}  # by name, for those that are not free
+        self._adding = threading.Lock()
 
     @property
     def total(self) -> int:
@@ -155,10 +158,14 @@ class count_flops(Mode):
         if name not in FREE:
             flops = FORMULAS[name](result[0] if type(result) is tuple else result, *args)
             is_complex = name in _MATRIX_FORMULAS and any(is_array(x) and x.dtype.kind == "c" for x in args)
-            self.ops[name] = self.ops.get(name, 0) + round(flops * (4 if is_complex else 1))
+            with self._adding:
+                self.ops[name] = self.ops.get(name, 0) + round(flops * (4 if is_complex else 1))
         return result
 
     def table(self, limit: int | None = None) -> str:
         """Return the counts as text, from the largest, with at most `limit` ops."""
         counts = [*Counter(self.ops).most_common(checked_limit(limit)), ("total", self.total)]
         return aligned([("op", "flops"), *[(name, f"{flops:,}") for name, flops in counts]])
+
+    def __str__(self) -> str:
+        return self.table()

@@ -21,6 +21,8 @@ from arrayx.profiler._traffic import traffic
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from arrayx._array import Array
+
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -46,7 +48,7 @@ class profile(Mode):
     """
 
     __module__ = "arrayx.profiler"
-    _sees_programs = True
+    _sees_programs = _only_observes = True
 
     def __init__(self) -> None:
         self.events: list[Event] = []  # in the order in which they ended
@@ -138,6 +140,9 @@ class profile(Mode):
         tables = tabulate(self.events, self.counters, sort_by, limit)
         return "\n\n".join([*tables, f"peak memory: {as_bytes(self.peak_bytes)}"])
 
+    def __str__(self) -> str:
+        return self.table()
+
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the events as JSON for chrome://tracing or Perfetto. A failure leaves an earlier file whole."""
         text = json.dumps(chrome_trace(self.events, self._samples), allow_nan=False)
@@ -183,12 +188,13 @@ class span:
         return spanned
 
 
-def count(name: str, amount: float = 1) -> None:
+def count(name: str, amount: float | Array = 1) -> None:
     """Add to a named counter of the profiles that are active on this thread. With none, this does nothing."""
     for mode in active.modes:
         if isinstance(mode, profile):
             if not isinstance(name, str):
                 raise _refuse_name(name)
+            amount = amount.item() if is_array(amount) and not amount.ndim else amount
             if not isinstance(amount, numbers.Real):
                 raise error(TypeError, f"the amount must be a real number, not {type(amount).__name__}")
             mode._count(name, int(amount) if isinstance(amount, numbers.Integral) else float(amount))
