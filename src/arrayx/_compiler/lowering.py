@@ -140,13 +140,17 @@ class Number(NamedTuple):
 
 
 def _hashable(arg: Any) -> Any:
-    """Tell apart numbers that are equal, as 0.0, -0.0 and False are."""
+    """Tell apart numbers that are equal, as 0.0, -0.0 and False are, whatever a subclass prints or compares."""
     kind = type(arg)
     if kind is Ref:
         return arg.value if arg is arg.value.whole or arg == arg.value.whole else arg
     if kind is tuple or kind is list:
         return tuple(map(_hashable, arg))
-    return (kind, repr(arg)) if isinstance(arg, (int, float, complex)) else arg
+    if isinstance(arg, int):
+        return kind, int.__index__(arg)
+    if isinstance(arg, float):
+        return kind, float.hex(arg)
+    return (kind, complex.__repr__(arg)) if isinstance(arg, complex) else arg
 
 
 def _kind_of_reduction(name: str, shape: Shape, folded: tuple[bool, ...]) -> str | None:
