@@ -7,10 +7,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 VENV_PYTHON := .venv/bin/python
 PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
-C_FILES = $(filter-out %/coefficients.h,$(shell find native tests/native -name '*.[ch]' -o -name '*.inc'))
+C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -name '*.[ch]' -o -name '*.inc'))
 SOURCES := meson.build meson.options $(shell find src native tools -name __pycache__ -prune -o -print)
 
-.PHONY: build tools demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-text bench-report clean
+.PHONY: build tools demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-opencl bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -84,6 +84,9 @@ bench: build .venv/.group-bench
 
 bench-checks: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/checks.py $(or $(ARGS),memory training growth busy limits)
+
+bench-opencl: build .venv/.group-bench
+	$(VENV_PYTHON) benchmarks/opencl.py $(ARGS)
 
 bench-text: build .venv/.group-bench .venv/.group-examples
 	$(VENV_PYTHON) benchmarks/generation.py $(ARGS)

@@ -35,10 +35,12 @@ def load_data(batch_size: int = 64) -> tuple[DataLoader[Any], DataLoader[Any]]:
     return DataLoader(train, batch_size, shuffle=True), DataLoader(test, batch_size)
 
 
-def accuracy(model: nn.Module, batches: DataLoader[Any]) -> float:
+def accuracy(model: nn.Module, batches: DataLoader[Any], device: str) -> float:
     model.eval()
     with xp.no_grad():
-        hits = [xp.argmax(model(images), axis=1) == labels for images, labels in batches]
+        hits = [
+            xp.argmax(model(images.to_device(device)), axis=1) == labels.to_device(device) for images, labels in batches
+        ]
     return float(xp.mean(xp.concat(hits)))
 
 
@@ -53,6 +55,7 @@ def plot(losses: list[float], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=12)
+    parser.add_argument("--device", default="cpu", help="where the model trains, such as opencl:0")
     parser.add_argument("--checkpoint", type=Path, help="a .safetensors file to save to, and to resume from")
     parser.add_argument("--stop-after", type=int, help="stop once so many epochs are done")
     parser.add_argument("--plot", type=Path, default=Path("loss.png"))
@@ -60,7 +63,7 @@ def main() -> None:
 
     xp.random.seed(0)  # the global generator draws the weights, the order of the images and the dropout masks
     train, test = load_data()
-    model = build_model()
+    model = build_model().to(options.device)
     optimizer = AdamW(model.parameters(), weight_decay=0.05)
     scheduler = OneCycleLR(optimizer, max_lr=0.01, epochs=options.epochs, steps_per_epoch=len(train))
     parts: dict[str, Any] = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
@@ -79,7 +82,8 @@ def main() -> None:
     with tqdm(total=options.epochs * len(train), initial=len(losses), unit="batch") as progress:
         for _ in range(len(losses) // len(train), last):
             for images, labels in train:
-                loss = nn.functional.cross_entropy(model(images), labels)
+                scores = model(images.to_device(options.device))
+                loss = nn.functional.cross_entropy(scores, labels.to_device(options.device))
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
@@ -93,7 +97,7 @@ def main() -> None:
                 xp.save(options.checkpoint, state | rest)
 
     plot(losses, options.plot)
-    print(f"held-out accuracy: {accuracy(model, test):.4f}")
+    print(f"held-out accuracy: {accuracy(model, test, options.device):.4f}")
     print(f"weights: {hashlib.sha256(b''.join(x.tobytes() for x in model.state_dict().values())).hexdigest()}")
     print(f"loss plot: {options.plot}")
 

@@ -18,7 +18,8 @@
 enum { AX_MAX_DIMS = 64 };
 
 /* Devices from 0 up are logical CPUs. On a negative device arrays have no bytes, and every entry point plans
- * its result (dtype, shape, strides) without running. */
+ * its result (dtype, shape, strides) without running. Those below AX_META are accelerators, whose storage is a block
+ * that only their backend can read. */
 enum { AX_META = -1 };
 
 typedef enum {

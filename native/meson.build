@@ -138,6 +138,7 @@ core = static_library(
 bridge_sources = files(
   'python/arguments.c',
   'python/base.c',
+  'python/blocks.c',
   'python/buffer.c',
   'python/calls.c',
   'python/compiling.c',

@@ -18,7 +18,7 @@ def test_a_device_equals_each_of_its_spellings():
 def test_what_is_available():
     assert [xp.device_available(name) for name in ("cpu:1", "meta", "cpu:2", "cuda", "")] == [True] * 2 + [False] * 3
     assert [xp.device_count(), xp.device_count("meta"), xp.device_count("cuda")] == [2, 1, 0]
-    assert xp.__array_namespace_info__().devices() == ("cpu", "cpu:1")
+    assert xp.__array_namespace_info__().devices()[:2] == ("cpu", "cpu:1")
 
 
 @pytest.mark.parametrize(

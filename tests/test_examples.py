@@ -6,6 +6,7 @@ import pkgutil
 from pathlib import Path
 
 import pytest
+from on_device import IS_MISSING
 
 import arrayx
 
@@ -23,6 +24,8 @@ def test_the_examples_in_docstrings_hold():
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
 def test_the_examples_in_the_docs_hold(page, python):
     """Each page gets a process of its own, as SciPy reads its setting once."""
+    if page.name == "opencl.md" and IS_MISSING:
+        pytest.skip("there is no OpenCL device")
     code = """
 import doctest, pathlib, sys, arrayx
 text = pathlib.Path(sys.argv[1]).read_text().replace("```", "")

@@ -223,6 +223,14 @@ PY_FUNCTION(extent);
 PY_FUNCTION(plan_loop);
 PY_FUNCTION(run_program);
 
+/* blocks.c */
+ax_array *py_array_in_block(PyObject *block, int device, const ax_array *form, int64_t offset);
+PY_FUNCTION(in_block);
+PY_FUNCTION(new_form);
+PY_FUNCTION(span);
+PY_FUNCTION(empty_in_order);
+PY_FUNCTION(spanned_bytes);
+
 /* signatures.c */
 PY_FUNCTION(plain_signature);
 

@@ -9,6 +9,10 @@ static void release_array(void *x) { ax_release(x); }
  */
 PY_FUNCTION(twin) {
     py_handle *x = py_first_handle(args, count, 1);
+    const ax_array *own = x ? x->array : NULL;
+    if (own && own->storage && own->storage->block)
+        return py_new_handle(py_array_in_block(own->storage->block, own->device, own, own->offset), py_new_base_over(x),
+                             true);
     ax_array *held = x && ax_require_data(x->array) ? ax_alias(x->array) : NULL;
     if (!held) return py_raise();
     ax_array *twin = ax_wrap(ax_data(held), held->ndim, held->shape, held->strides, held->dtype, held->device,

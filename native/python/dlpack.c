@@ -1,7 +1,7 @@
 /* DLPack capsules, both ways: version 1 and the legacy form. The records follow the DLPack ABI. */
 #include "python/bridge.h"
 
-enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_ROCM_HOST = 11 };
+enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_OPENCL = 4, DL_ROCM_HOST = 11 };
 enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_COMPLEX, DL_BOOL };
 enum { DL_READ_ONLY = 1, DL_IS_COPIED = 2 };
 
@@ -51,8 +51,9 @@ static void delete_versioned(void *record) {
 
 /* Import */
 
-static bool read_layout(const dl_tensor *t, ax_dtype *dtype, int64_t *strides) {
-    if (t->device_type != DL_CPU && t->device_type != DL_CUDA_HOST && t->device_type != DL_ROCM_HOST)
+static bool read_layout(const dl_tensor *t, int device, ax_dtype *dtype, int64_t *strides) {
+    bool is_on_host = t->device_type == DL_CPU || t->device_type == DL_CUDA_HOST || t->device_type == DL_ROCM_HOST;
+    if (device < AX_META ? t->device_type != DL_OPENCL : !is_on_host)
         return ax_fail(AX_BUFFER_ERROR, "the data is on DLPack device type %d; move it to the CPU first",
                        t->device_type);
     if (t->ndim < 0 || t->ndim > AX_MAX_DIMS)
@@ -65,7 +66,10 @@ static bool read_layout(const dl_tensor *t, ax_dtype *dtype, int64_t *strides) {
 }
 
 /* from_capsule(capsule, device): an array, and whether the producer made a copy for it. A capsule that is refused
- * stays unused, so its own destructor frees it. */
+ * stays unused, so its own destructor frees it.
+ *
+ * On an accelerator the array has no block yet, and only keeps the memory alive. It comes with the memory's handle and
+ * the offset of the first element. */
 PY_FUNCTION(from_capsule) {
     if (!py_expect_arguments(count, 2)) return NULL;
     int device = py_to_int_or_device(args[1]);
@@ -79,15 +83,18 @@ PY_FUNCTION(from_capsule) {
     uint64_t flags = versioned ? versioned->flags : 0;
     int64_t strides[AX_MAX_DIMS];
     ax_dtype dtype;
-    if (!read_layout(t, &dtype, strides)) return py_raise();
+    if (!read_layout(t, device, &dtype, strides)) return py_raise();
     if (PyCapsule_SetName(args[0], versioned ? "used_dltensor_versioned" : "used_dltensor") < 0) return NULL;
     PyObject *array = py_from_array(ax_wrap(
         (char *)t->data + t->byte_offset, t->ndim, t->shape, t->strides ? strides : NULL, dtype, device,
         flags & DL_READ_ONLY, versioned ? delete_versioned : delete_legacy, versioned ? (void *)versioned : legacy));
+    if (array && device < AX_META)
+        return Py_BuildValue("NOnL", array, flags & DL_IS_COPIED ? Py_True : Py_False, (Py_ssize_t)t->data,
+                             (long long)t->byte_offset);
     return array ? Py_BuildValue("NO", array, flags & DL_IS_COPIED ? Py_True : Py_False) : NULL;
 }
 
-/* Export. It holds the storage and no Python object, so a consumer may free it on any thread, or after Python ends. */
+/* Export. It holds only the storage, so a consumer may free it on any thread, or after Python ends. */
 
 typedef struct {
     union {
@@ -95,12 +102,19 @@ typedef struct {
         dl_versioned versioned;
     };
     ax_array *array;
+    atomic_bool is_released;
+    atomic_int holders; /* the consumer, and perhaps the capsule */
     int64_t strides[];
 } export;
 
+static void let_go(export *e) {
+    if (e && --e->holders == 0) free(e);
+}
+
 static void free_export(export *e) {
+    if (atomic_exchange(&e->is_released, true)) return;
     ax_release(e->array);
-    free(e);
+    let_go(e);
 }
 
 static void free_legacy(dl_legacy *record) { free_export(record->context); }
@@ -108,30 +122,49 @@ static void free_versioned(dl_versioned *record) { free_export(record->context);
 
 static void free_if_unused(PyObject *capsule) {
     const char *name = PyCapsule_GetName(capsule);
+    export *held = PyCapsule_GetContext(capsule);
     if (name && (strcmp(name, LEGACY) == 0 || strcmp(name, VERSIONED) == 0))
         free_export(PyCapsule_GetPointer(capsule, name));
+    let_go(held);
 }
 
-/* to_capsule(x, versioned, copied). The strides of `x` are whole numbers of elements. */
+/* to_capsule(x, versioned, copied, place). The strides of `x` are whole numbers of elements. `place` is None on the
+ * CPU, and otherwise the handle of its block, and DLPack's type and number for its device. */
 PY_FUNCTION(to_capsule) {
     const ax_array *given;
-    if (!py_expect_arguments(count, 3) || !py_tell_modes("export", args[0]) ||
+    if (!py_expect_arguments(count, 4) || !py_tell_modes("export", args[0]) ||
         !py_array_argument(args[0], &given, NULL))
         return NULL;
-    if (!py_has_memory(args[0]) || !ax_require_data(given)) return py_raise();
+    Py_ssize_t handle = 0;
+    int type = DL_CPU, id = 0;
+    if (args[3] != Py_None && !PyArg_Parse(args[3], "(nii)", &handle, &type, &id)) return NULL;
+    if (!py_has_memory(args[0]) || !(handle || ax_require_data(given))) return py_raise();
     AX_LOCAL ax_array *x = ax_alias(given);
     export *e = x ? ax_alloc_plain(sizeof *e + x->ndim * sizeof *e->strides) : NULL;
     if (!e) return py_raise();
     for (int i = 0; i < x->ndim; i++) e->strides[i] = x->strides[i] / ax_itemsize(x->dtype);
-    dl_tensor tensor = {ax_data(x), DL_CPU,   0,          x->ndim, code_of(x->dtype), 8 * ax_itemsize(x->dtype),
-                        1,          x->shape, e->strides, 0};
+    void *data = handle ? (void *)handle : ax_data(x);
+    dl_tensor tensor = {data,
+                        type,
+                        id,
+                        x->ndim,
+                        code_of(x->dtype),
+                        8 * ax_itemsize(x->dtype),
+                        1,
+                        x->shape,
+                        e->strides,
+                        handle ? x->offset : 0};
     uint64_t flags = (x->read_only ? DL_READ_ONLY : 0) | (args[2] == Py_True ? DL_IS_COPIED : 0);
     if (args[1] == Py_True)
         e->versioned = (dl_versioned){1, 0, e, free_versioned, flags, tensor};
     else
         e->legacy = (dl_legacy){tensor, e, free_legacy};
     e->array = ax_take(&x);
+    atomic_init(&e->is_released, false);
+    atomic_init(&e->holders, 1);
     PyObject *capsule = PyCapsule_New(e, args[1] == Py_True ? VERSIONED : LEGACY, free_if_unused);
     if (!capsule) free_export(e);
+    /* PyTorch refuses an OpenCL tensor by calling its deleter, yet leaves the capsule marked as unused. */
+    if (capsule && handle && PyCapsule_SetContext(capsule, e) == 0) e->holders++;
     return capsule;
 }

@@ -51,7 +51,11 @@ GETTER(storage) { return PyLong_FromVoidPtr(self->array->storage); }
 GETTER(sharers) { return PyLong_FromLongLong(self->array->storage ? self->array->storage->references : 0); }
 GETTER(is_foreign) {
     const ax_storage *storage = self->array->storage;
-    return PyBool_FromLong(storage && storage->release && storage->release != ax_free);
+    return PyBool_FromLong(storage && storage->release && storage->release != ax_free && !storage->block);
+}
+GETTER(block) {
+    const ax_storage *storage = self->array->storage;
+    return Py_NewRef(storage && storage->block ? storage->block : Py_None);
 }
 GETTER(read_only) { return PyBool_FromLong(self->array->read_only); }
 
@@ -75,6 +79,7 @@ static PyGetSetDef attributes[] = {
     ATTRIBUTE("_storage", storage, "A number that identifies the storage while it lives."),
     ATTRIBUTE("_sharers", sharers, "How many descriptors hold the storage."),
     ATTRIBUTE("_is_foreign", is_foreign, "Whether something other than the core allocated the bytes."),
+    ATTRIBUTE("_block", block, "The accelerator's memory that holds the elements, or None."),
     ATTRIBUTE("_read_only", read_only, "Whether writes are refused."),
     {0},
 };

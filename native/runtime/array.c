@@ -40,6 +40,8 @@ void ax_release(ax_array *x) {
 }
 
 bool ax_require_data(const ax_array *x) {
+    if (x->device < AX_META)
+        return ax_fail(AX_VALUE_ERROR, "the array is not in the host's memory; move it with to_device(\"cpu\")");
     return ax_has_data(x) ||
            ax_fail(AX_VALUE_ERROR, "the result depends on the array's values, and an array on the meta device has "
                                    "none; use a device that holds data");
@@ -86,7 +88,7 @@ static ax_array *new_descriptor(int ndim, const int64_t *shape, const int64_t *s
 static ax_storage *foreign_storage(void *bytes, void (*release)(void *), void *owner) {
     ax_storage *storage = ax_alloc(sizeof *storage);
     if (storage)
-        *storage = (ax_storage){1, bytes, release, owner, NULL};
+        *storage = (ax_storage){1, bytes, release, owner, NULL, NULL};
     else
         release(owner);
     return storage;
@@ -98,7 +100,7 @@ static ax_storage *new_storage(int64_t bytes, void *(*allocate)(int64_t)) {
         return block ? foreign_storage(block, ax_free, block) : NULL;
     }
     ax_storage *storage = allocate(AX_ALIGNMENT + bytes);
-    if (storage) *storage = (ax_storage){1, (char *)storage + AX_ALIGNMENT, NULL, NULL, NULL};
+    if (storage) *storage = (ax_storage){1, (char *)storage + AX_ALIGNMENT, NULL, NULL, NULL, NULL};
     return storage;
 }
 

@@ -16,6 +16,7 @@ typedef struct ax_storage {
     void (*release)(void *owner); /* for memory that belongs to another library */
     void *owner;
     struct ax_storage *next; /* while it waits to be released */
+    void *block;             /* on an accelerator, what its backend has in place of `bytes` */
 } ax_storage;
 
 struct ax_array {

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from arrayx import _dispatch, _thread_limits, autograd, fft, linalg, ops  # noqa: F401 (the first two install hooks)
 from arrayx._array import Array
 from arrayx._conversion import asarray, from_dlpack
+from arrayx._crossings import HostFallbackWarning
 from arrayx._dtypes import (
     DType,
     bfloat16,
@@ -76,6 +77,7 @@ from arrayx.devices import (
     device_count,
     get_default_device,
     set_default_device,
+    synchronize,
 )
 from arrayx.ops import (
     abs,
@@ -230,6 +232,7 @@ __all__ = [
     "DType",
     "Device",
     "Graph",
+    "HostFallbackWarning",
     "Node",
     "__array_api_version__",
     "__array_namespace_info__",
@@ -449,6 +452,7 @@ __all__ = [
     "subtract",
     "sum",
     "swapaxes",
+    "synchronize",
     "take",
     "take_along_axis",
     "tan",

@@ -149,7 +149,7 @@ class Array(NumPyMethods):
         """Return the elements as nested lists of Python numbers."""
         if is_batched(self):
             raise error(ValueError, "under vmap an array has values for each member, and so no single list")
-        return to_nested(with_memory(concrete(self)))
+        return to_nested(_export.on_host(with_memory(concrete(self))))
 
     def _scalar(self, kinds: str, target: str) -> Any:
         if self.ndim:

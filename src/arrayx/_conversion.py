@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from arrayx import ops
 from arrayx._axes import as_tuple
-from arrayx._dtypes import DType, as_dtype, bfloat16, int64
+from arrayx._dtypes import DType, as_dtype, bfloat16, int64, supported_on
 from arrayx._errors import error
 from arrayx._ffi import Handle, from_buffer, from_capsule, from_nested, lib, set_hook
-from arrayx.devices import CPU, Device, as_device
+from arrayx.devices import CPU, Device, as_device, device_available
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     _Converted = dict[int, tuple[object, Array]]  # by `id`, with the object to keep that its own
 
 SCALAR_TYPES = (bool, int, float, complex)
-DLPACK_CPU = (1, 0)
+DLPACK_CPU, DLPACK_OPENCL = (1, 0), 4
 DLPACK_VERSION = (1, 0)
 
 
@@ -66,6 +66,8 @@ def adapt(x: Array, dtype: DType | None, device: Device | None, copy: bool | Non
     if device is not None and device is not x.device:
         if copy is False:
             raise _refuse_copy(f"moving from '{x.device}' to '{device}'")
+        if dtype is not None and supported_on(x.dtype, device) is not x.dtype:
+            x = ops.cast(x, dtype)
         x, copy = ops.transfer(x, device), None
     if dtype is not None and dtype is not x.dtype:
         if copy is False:
@@ -98,7 +100,32 @@ def _is_immutable(obj: Any) -> bool:
         return not isinstance(refusal, TypeError)
 
 
+def _accelerator_of(obj: Any) -> Device | None:
+    """Return the device of another library's array, if that is an accelerator that arrayx has too."""
+    kind, index = obj.__dlpack_device__() if hasattr(obj, "__dlpack_device__") else DLPACK_CPU
+    return Device(f"opencl:{index}") if kind == DLPACK_OPENCL and device_available(f"opencl:{index}") else None
+
+
+def _import_on_accelerator(obj: Any, copy: bool | None) -> tuple[Array, bool] | None:
+    if (device := _accelerator_of(obj)) is None:
+        return None
+    from arrayx._accelerator.interchange import imported  # which loads only with an accelerator
+
+    try:
+        capsule = obj.__dlpack__(max_version=DLPACK_VERSION, **({"copy": False} if copy is False else {}))
+    except TypeError:
+        capsule = obj.__dlpack__()
+    try:
+        return imported(capsule, device)
+    except BufferError:
+        if copy is False:
+            raise
+        return None  # its producer may still copy it to the CPU
+
+
 def _import_dlpack(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool]:
+    if shared := _import_on_accelerator(obj, copy):
+        return shared
     options: dict[str, Any] = {"max_version": DLPACK_VERSION}
     if copy is False:
         options["copy"] = False
@@ -189,7 +216,9 @@ def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, d
     if not is_plain:
         obj = as_tuple(obj) if _is_sequence(obj) else as_scalar(obj)
     x = from_nested(obj, dtype, _host_for(device))
-    return _stacked(obj, dtype, device, depth + 1, done) if x is None else adapt(x, None, device, None)
+    if x is None:
+        return _stacked(obj, dtype, device, depth + 1, done)
+    return adapt(x, dtype or supported_on(x.dtype, device), device, None)
 
 
 def _as_flag(copy: bool | None) -> bool | None:
@@ -232,7 +261,11 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
         return adapt(ops.subview(x, ...), None, target, _as_flag(copy))
     if not hasattr(x, "__dlpack__"):
         raise error(AttributeError, f"{type(x).__name__} has no __dlpack__ method; pass an array, or use asarray()")
-    return _settle(_import_dlpack(x, _host_for(target or CPU), copy), None, target or CPU, _as_flag(copy))
+    place = target or _accelerator_of(x) or CPU
+    shared = _import_dlpack(x, _host_for(place), copy)
+    if copy is False and shared[0].device is not place:
+        raise error(BufferError, f"moving from '{shared[0].device}' to '{place}' needs a copy; use copy=None")
+    return _settle(shared, None, place, _as_flag(copy))
 
 
 def as_operand(obj: Any, device: Device | None, dtype: DType | None = None) -> Array:
@@ -241,6 +274,8 @@ def as_operand(obj: Any, device: Device | None, dtype: DType | None = None) -> A
         return obj
     if hasattr(type(obj), "__arrayx_dispatch__"):  # it stands for an array, and will answer the op itself
         return cast("Array", obj)
+    if device is not None and dtype is None and not device._has_float64 and is_numpy(obj, "inexact"):
+        dtype = supported_on(asarray(obj, device=CPU).dtype, device)
     if is_numpy(obj, "generic") or not (hasattr(obj, "__array__") or hasattr(obj, "__dlpack__")):
         return asarray(obj, dtype=dtype, device=_device_within(obj) or device)
     return asarray(obj, device=CPU if device else None)

@@ -11,6 +11,7 @@ from arrayx._ffi import lib, set_hook
 
 if TYPE_CHECKING:
     from arrayx._typing import DTypeLike
+    from arrayx.devices import Device
 
 
 class DType:
@@ -131,13 +132,25 @@ def real_of(dtype: DType) -> DType:
     return float32 if dtype is complex64 else float64 if dtype is complex128 else dtype
 
 
-def floating_or_default(dtype: DType) -> DType:
-    return dtype if dtype.kind in "fc" else get_default_dtype()
+def supported_on(dtype: DType, device: Device | None) -> DType:
+    """Return a dtype, or if it has double precision and the device has not, that of single precision."""
+    if device is None or device._has_float64:
+        return dtype
+    return float32 if dtype is float64 else complex64 if dtype is complex128 else dtype
 
 
-def computed_as(dtype: DType) -> DType:
+def require_supported(dtype: DType, device: Device) -> None:
+    if (narrower := supported_on(dtype, device)) is not dtype:
+        raise error(TypeError, f"'{device}' has no {dtype}; use {narrower}")
+
+
+def floating_or_default(dtype: DType, device: Device | None = None) -> DType:
+    return dtype if dtype.kind in "fc" else supported_on(get_default_dtype(), device)
+
+
+def computed_as(dtype: DType, device: Device | None = None) -> DType:
     """Return the floating dtype in which a composition keeps its intermediate values."""
-    floating = floating_or_default(dtype)
+    floating = floating_or_default(dtype, device)
     return float32 if floating in HALVES else floating
 
 

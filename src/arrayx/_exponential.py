@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import asarray
-from arrayx._dtypes import complex128, float64, floating_or_default
+from arrayx._dtypes import complex128, float64, floating_or_default, supported_on
 from arrayx._errors import LinAlgError, error
 from arrayx._levels import holds_anywhere
 from arrayx._standard.norms import matrix_norm
@@ -33,7 +33,10 @@ def _squarings(a: Array) -> Array:
     fourth = square @ square
     reach = size * ops.maximum(_size(fourth) ** (1 / 4), _size(fourth @ square) ** (1 / 6))
     # Cancellation can make the powers small while their terms, and so their rounding errors, are large.
-    sums, magnitudes = ops.ones(a.shape[-1], dtype=float64, device=a.device)[None], ops.abs(unit)
+    sums, magnitudes = (
+        ops.ones(a.shape[-1], dtype=supported_on(float64, a.device), device=a.device)[None],
+        ops.abs(unit),
+    )
     for _ in range(2 * _DEGREE + 1):
         sums = sums @ magnitudes
     excess = ops.log2(ops.max(sums, axis=-1, keepdims=True) * (_LEADING_ERROR * 2.0**53)) / (2 * _DEGREE) + ops.log2(
@@ -55,10 +58,10 @@ def expm(A: Any) -> Array:
         given = ops.reshape(given, (1, 1))
     if given.ndim < 2 or given.shape[-1] != given.shape[-2]:
         raise error(LinAlgError, f"needs square matrices, not shape {given.shape}")
-    dtype = floating_or_default(given.dtype)
+    dtype = floating_or_default(given.dtype, given.device)
     if given.shape[-1] < 2:
         return ops.exp(asarray(given, dtype=dtype))
-    a = asarray(given, dtype=complex128 if dtype.kind == "c" else float64)
+    a = asarray(given, dtype=supported_on(complex128 if dtype.kind == "c" else float64, given.device))
     squarings = _squarings(a.detach())
     a = a * 0.5**squarings
     powers = [ops.eye(a.shape[-1], dtype=a.dtype, device=a.device), a @ a]

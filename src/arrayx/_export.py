@@ -6,12 +6,14 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import DLPACK_CPU, DLPACK_VERSION
+from arrayx._conversion import DLPACK_CPU, DLPACK_OPENCL, DLPACK_VERSION
 from arrayx._dtypes import bfloat16, uint16
 from arrayx._errors import error, shown
 from arrayx._ffi import to_buffer, to_capsule
 from arrayx._levels import is_batched
+from arrayx._modes import tell
 from arrayx._subclasses import with_memory
+from arrayx.devices import CPU
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -24,8 +26,15 @@ def require_untracked(x: Array) -> None:
         raise error(BufferError, "exporting a tracked array would lose its gradient; call detach() first")
 
 
+def on_host(x: Array) -> Array:
+    """Return an untracked array whose bytes Python can read, which for an accelerator's is a copy."""
+    return ops.transfer(x, CPU) if x.device._is_accelerator else x
+
+
 def dlpack_device(x: Array) -> tuple[int, int]:
     """Every logical CPU is DLPack's one CPU."""
+    if x.device._is_accelerator:
+        return DLPACK_OPENCL, x.device.index
     if x.device.type != "cpu":
         raise error(BufferError, f"an array on '{x.device}' has no data to export; use a device that holds data")
     return DLPACK_CPU
@@ -48,24 +57,40 @@ def to_dlpack(
     require_untracked(x)
     device = dlpack_device(x)
     if stream is not None:
-        raise error(ValueError, f"stream must be None on the CPU, not {shown(stream)}")
-    if dl_device is not None and tuple(dl_device) != device:
-        raise error(BufferError, f"cannot export to DLPack device {shown(dl_device)}, only to the CPU, {device}")
+        raise error(ValueError, f"stream must be None on '{x.device}', not {shown(stream)}")
+    is_moved = dl_device is not None and tuple(dl_device) != device
+    if is_moved and tuple(dl_device or ()) != DLPACK_CPU:
+        allowed = " and ".join(map(str, dict.fromkeys((device, DLPACK_CPU))))
+        raise error(BufferError, f"cannot export to DLPack device {shown(dl_device)}, only to {allowed}")
     major, _ = (0, 0) if max_version is None else max_version
     versioned = bool(major >= DLPACK_VERSION[0])
-    obstacle = _obstacle(x, versioned)
+    obstacle = f"it is on '{x.device}'" if is_moved else _obstacle(x, versioned)
     if obstacle and copy is not None and not copy:
         raise error(BufferError, f"the array cannot be exported without a copy, as {obstacle}")
     copied = bool(copy or obstacle)
-    if x._is_wrapper:
-        return to_capsule(with_memory(x), versioned, copied)
-    return to_capsule(ops.cast(x, x.dtype) if copied else x, versioned, copied)
+    x = (
+        on_host(with_memory(x))
+        if is_moved
+        else with_memory(x)
+        if x._is_wrapper
+        else ops.cast(x, x.dtype)
+        if copied
+        else x
+    )
+    if not x.device._is_accelerator:
+        return to_capsule(x, versioned, copied, None)
+    from arrayx._accelerator.interchange import place_of  # which loads only with an accelerator
+
+    tell("export", x)
+    return to_capsule(x, versioned, copied, place_of(x))
 
 
 def to_numpy(x: Array, dtype: Any, copy: bool | None) -> Any:
     import numpy
 
     require_untracked(x)
+    if x.device._is_accelerator:
+        raise error(TypeError, f"NumPy cannot read an array on '{x.device}'; copy it first with to_device('cpu')")
     if x.device.type != "cpu":
         raise error(ValueError, f"an array on '{x.device}' has no data to give NumPy; use a device that holds data")
     if x._is_wrapper and copy is False:

@@ -130,7 +130,7 @@ class Level(Primitives, Scope):
     def run_view(self, name: str, args: tuple[Any, ...]) -> Array:
         """A view shares its parent's base record, and so needs no rule."""
         x, given = args[0], args
-        core = BACKENDS[x.device.type]
+        core = BACKENDS["meta"]  # which makes the views of every device
         if name == "imag" and x.dtype.kind != "c":
             return ops.broadcast_to(ops.zeros((), dtype=x.dtype, device=x.device), x.shape)
         if name == "reshape" and (args[2] is None or args[2]):

@@ -12,7 +12,7 @@ from arrayx import ops
 from arrayx._conversion import asarray
 from arrayx._dtypes import DType, as_dtype, real_of, uint8
 from arrayx._errors import error
-from arrayx._export import require_untracked
+from arrayx._export import on_host, require_untracked
 from arrayx._ffi import to_buffer
 from arrayx._transforms.tape import leaf_of
 from arrayx.devices import META, Device
@@ -37,7 +37,7 @@ def reduce(x: Array, protocol: int) -> tuple[Any, ...]:
     data: Any = None
     if x.device is not META:
         dense = x if ops.is_contiguous(x) and not x._read_only else ops.cast(x, x.dtype, row_major=True)
-        raw = _little_endian(ops.bitcast(ops.reshape(dense, -1), uint8), x.dtype)
+        raw = _little_endian(ops.bitcast(ops.reshape(on_host(dense), -1), uint8), x.dtype)
         data = PickleBuffer(to_buffer(raw)) if protocol >= 5 else to_buffer(raw).tobytes()
     return restore_v1, (data, x.dtype.name, x.shape, str(x.device))
 
@@ -52,6 +52,8 @@ def restore_v1(data: Any, dtype: str, shape: tuple[int, ...], device: str) -> Ar
         raise error(ValueError, f"the pickle is damaged: {view.nbytes} bytes do not make {dtype} of shape {shape}")
     if not view.nbytes:
         return ops.empty(shape, dtype=dtype, device=device)
+    if Device(device)._is_accelerator:
+        return ops.transfer(restore_v1(data, dtype, shape, "cpu"), device)
     raw = asarray(view.cast("B"), device=device, copy=view.readonly or None)
     return ops.reshape(ops.bitcast(_little_endian(raw, as_dtype(dtype)), dtype), shape)
 

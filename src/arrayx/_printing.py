@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._axes import require_objects
 from arrayx._dtypes import bool as bool_dtype
-from arrayx._dtypes import get_default_dtype, int64, promote, real_of
+from arrayx._dtypes import get_default_dtype, int64, promote, real_of, supported_on
 from arrayx._errors import error
+from arrayx._export import on_host
 from arrayx._ffi import to_nested
 from arrayx._levels import concrete, is_batched
 from arrayx._number_formats import Format, common_format, shortest
@@ -55,7 +56,7 @@ def _edges(x: Array) -> Any:
     """Return nested lists with `...` for the middle of each long axis. Printing is no op, so modes miss it."""
     edge = _options["edgeitems"]
     if x.ndim == 0:
-        return to_nested(x)
+        return to_nested(on_host(x))
     length = x.shape[0]
     shown: list[Any] = [*range(edge), ..., *range(length - edge, length)] if length > 2 * edge else [*range(length)]
     return [i if i is ... else _edges(BACKENDS[x.device.type].subview(x, i)) for i in shown]
@@ -95,7 +96,7 @@ def _elements(x: Array, indent: int, room: int, comma: str) -> str:
     if x.size == 0:
         return "[]"
     require_objects(math.prod(min(n, 2 * _options["edgeitems"]) for n in x.shape) if _is_summarised(x) else x.size)
-    nested = _edges(x) if _is_summarised(x) else to_nested(x)
+    nested = _edges(x) if _is_summarised(x) else to_nested(on_host(x))
     text = common_format([*_leaves(nested)] or [0], x.dtype, _options["precision"], _options["suppress"])
     return _lay_out(nested, x.ndim, text, indent, room, comma).strip()
 
@@ -109,7 +110,8 @@ def represent(x: Array) -> str:
     extras = []
     if is_opaque or _is_summarised(x) or (x.size == 0 and x.ndim > 1):
         extras.append(f"shape={x.shape}")
-    implied = (bool_dtype, int64, get_default_dtype(), promote(get_default_dtype(), 1j))
+    real = supported_on(get_default_dtype(), x.device)
+    implied = (bool_dtype, int64, real, promote(real, 1j))
     if x.dtype not in implied or x.size == 0 or is_opaque:
         extras.append(f"dtype={x.dtype}")
     if x.device is META or x.device is not get_default_device():
@@ -128,7 +130,7 @@ def as_text(x: Array) -> str:
     x = concrete(x)
     if x.ndim:
         return _elements(x, 0, _options["linewidth"], "")
-    value = to_nested(x)
+    value = to_nested(on_host(x))
     if x.dtype.kind == "c":
         return str(complex(shortest(value.real, real_of(x.dtype)), shortest(value.imag, real_of(x.dtype))))
     return str(shortest(value, x.dtype) if x.dtype.kind == "f" else value)

@@ -1,11 +1,19 @@
 """The core's thread pool and block cache, and the setting for repeatable results."""
 
+from __future__ import annotations
+
 import os
+from typing import TYPE_CHECKING
 
 from arrayx._axes import as_int
 from arrayx._environment import count_from, usable_cpus
 from arrayx._errors import error
 from arrayx._ffi import lib
+from arrayx.backend import DRIVERS, driver_of
+from arrayx.devices import Device
+
+if TYPE_CHECKING:
+    from arrayx._typing import DeviceLike
 
 _is_deterministic = False
 
@@ -27,7 +35,7 @@ def get_num_threads() -> int:
 def use_deterministic_algorithms(mode: bool, /) -> None:
     """Ask that every op give the same bits in each run and for any thread count. It applies to all threads.
 
-    Every op on the CPU does so in either mode, LAPACK's included, so this costs nothing there.
+    Every op does so in either mode, on each device and with LAPACK's included, so this costs nothing.
     """
     global _is_deterministic
     if not isinstance(mode, bool):
@@ -40,12 +48,14 @@ def are_deterministic_algorithms_enabled() -> bool:
     return _is_deterministic
 
 
-def memory_stats() -> dict[str, int]:
-    """Return the bytes of host memory that the core holds.
+def memory_stats(device: DeviceLike = "cpu", /) -> dict[str, int]:
+    """Return the bytes of memory that arrayx holds on the host, or on an accelerator.
 
     `live_bytes` are in use and `peak_bytes` is their highest value so far. `cached_bytes` are freed blocks kept for
     reuse, up to `cache_limit_bytes`. Memory imported from other libraries is not counted.
     """
+    if Device(device)._is_accelerator:
+        return driver_of(Device(device)).memory_stats()
     return {
         "live_bytes": lib.ax_memory_stat(lib.AX_LIVE_BYTES),
         "peak_bytes": lib.ax_memory_stat(lib.AX_PEAK_BYTES),
@@ -55,7 +65,9 @@ def memory_stats() -> dict[str, int]:
 
 
 def empty_cache() -> None:
-    """Return the cached blocks and FFT plans to the operating system."""
+    """Return the cached blocks and FFT plans to the operating system, and to each accelerator its own."""
+    for driver in list(DRIVERS.values()):
+        driver.empty_cache()
     lib.ax_empty_cache()
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx import ops
 from arrayx._axes import as_int, require_choice, resolve_axis
 from arrayx._conversion import as_indices, as_operand, asarray, is_array, is_weak
-from arrayx._dtypes import float64, int64
+from arrayx._dtypes import float64, int64, supported_on
 from arrayx._errors import error
 from arrayx._levels import holds_anywhere
 from arrayx._standard.indexing import indices_along_axis, take_along_axis
@@ -125,12 +125,13 @@ def bincount(x: Array, /, weights: Array | None = None, minlength: int = 0) -> A
     bins = as_indices(x, x.device if is_array(x) else weights.device if is_array(weights) else None)
     if bins.dtype.kind not in "biu":
         raise error(TypeError, f"needs integers, not {bins.dtype}")
-    terms = 1 if weights is None else asarray(as_operand(weights, bins.device), dtype=float64)
+    wide = supported_on(float64, bins.device)
+    terms = 1 if weights is None else asarray(as_operand(weights, bins.device), dtype=wide)
     if bins.ndim != 1 or (is_array(terms) and terms.shape != bins.shape):
         raise error(ValueError, f"needs a vector, and weights of its shape; the shape is {bins.shape}")
     if as_int(minlength) < 0 or (bins.size and ops.min(bins) < 0):
         raise error(ValueError, "neither the values nor minlength may be negative")
     length = max(as_int(minlength), int(ops.max(bins)) + 1 if bins.size else 0)
-    counts = ops.zeros(length, dtype=int64 if weights is None else float64, device=bins.device)
+    counts = ops.zeros(length, dtype=int64 if weights is None else wide, device=bins.device)
     ops.accumulate(counts, (asarray(bins, dtype=int64),), 0, terms)
     return counts

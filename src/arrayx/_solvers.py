@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._axes import as_ints, require_choice, require_matrices, resolve_axes
 from arrayx._conversion import as_arrays, as_indices, asarray
-from arrayx._dtypes import computed_as, floating_or_default, int32, promote, real_of
+from arrayx._dtypes import computed_as, floating_or_default, int32, promote, real_of, supported_on
 from arrayx._errors import LinAlgError, error
 from arrayx._levels import holds_anywhere
 from arrayx._rules.rule import adjoint
@@ -118,7 +118,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Arr
         raise error(
             LinAlgError, f"needs a matrix, and a vector or matrix with as many rows, not shapes {a.shape} and {b.shape}"
         )
-    dtype = floating_or_default(promote(a.dtype, b.dtype))
+    dtype = supported_on(floating_or_default(promote(a.dtype, b.dtype)), a.device)
     a, b = asarray(a, dtype=computed_as(dtype)), asarray(b, dtype=computed_as(dtype))
     rtol = finfo(a.dtype).eps if rcond is not None and rcond < 0 else rcond
     inverse, rank = pinv(a, rtol=rtol), matrix_rank(a, rtol=rtol)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import importlib
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import as_operand, asarray, is_array, is_weak
-from arrayx._dtypes import DType, float32, float64
+from arrayx._crossings import on_the_host
+from arrayx._dtypes import DType, as_dtype, complex128, float32, float64, supported_on
 from arrayx._errors import error
-from arrayx.devices import CPU, common_device
+from arrayx.devices import CPU, as_device, common_device
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -23,7 +25,10 @@ def as_operands(args: Sequence[Any]) -> list[Operand]:
     """Return arrays on one device, and Python numbers as they are unless there is nothing else."""
     device = common_device([arg for arg in args if is_array(arg)])
     if all(map(is_weak, args)):
-        return [asarray(arg, dtype="complex128" if isinstance(arg, complex) else float64) for arg in args]
+        return [
+            asarray(arg, dtype=supported_on(complex128 if isinstance(arg, complex) else float64, as_device(None)))
+            for arg in args
+        ]
     return [arg if is_weak(arg) else as_operand(arg, device) for arg in args]
 
 
@@ -58,9 +63,12 @@ def _on_host(name: str, operands: Sequence[Operand]) -> Array:
     if device.type == "meta":  # SciPy still picks the dtype
         empty = function(*(numpy.empty(0, x.dtype.name) if is_array(x) else x for x in operands))
         return ops.zeros(numpy.broadcast_shapes(*(x.shape for x in arrays)), dtype=empty.dtype, device=device)
-    with numpy.errstate(all="ignore"):
+    with (
+        numpy.errstate(all="ignore"),
+        on_the_host(f"complex {name}", device) if device._is_accelerator else nullcontext(),
+    ):
         result = function(*(numpy.asarray(x.to_device(CPU)) if is_array(x) else x for x in operands))
-    return asarray(result, device=device)
+        return asarray(result, dtype=supported_on(as_dtype(result.dtype), device), device=device)
 
 
 def _stored(result: Array, out: Array) -> Array:
@@ -82,7 +90,7 @@ def apply(
     """Return a real function of arguments in SciPy's dtype. Complex ones go to SciPy's function `complex_name`."""
     operands = as_operands(args)
     if not any(x.dtype.kind == "c" if is_array(x) else isinstance(x, complex) for x in operands):
-        dtype = dtype_for(operands)
+        dtype = supported_on(dtype_for(operands), next(x.device for x in operands if is_array(x)))
         result = function(*(asarray(x, dtype=dtype) if is_array(x) else x for x in operands))
     elif complex_name:
         result = _on_host(complex_name, operands)

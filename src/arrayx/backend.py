@@ -4,11 +4,23 @@ A backend has one method for each row of the op table. It is given arrays that a
 scalars. It may override the methods one by one, or answer them all in `run`.
 """
 
-from typing import Any
+from __future__ import annotations
 
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+from arrayx._errors import error
 from arrayx._ffi import lib
 from arrayx._primitives import Primitives
 from arrayx._table import ROWS
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from arrayx._accelerator.driver import Driver
+    from arrayx._array import Array
+    from arrayx.devices import Device
 
 __all__ = ["BACKENDS", "Backend"]
 
@@ -22,11 +34,66 @@ class _Core(Backend):
 
     def __init__(self) -> None:
         # The entry points shadow the methods, so that no Python frame lies between a wrapper and the core.
-        for name in ROWS:
+        for name in ROWS.keys() - {"transfer"}:
             setattr(self, name, getattr(lib, f"arrayx_{name}"))
 
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         return getattr(self, name)(*args)
 
+    def transfer(self, x: Any, device: Device, /) -> Array:
+        return BACKENDS[device.type].transfer(x, device) if device._is_accelerator else lib.arrayx_transfer(x, device)
 
-BACKENDS: dict[str, Backend] = dict.fromkeys(("cpu", "meta"), _Core())
+
+class _Accelerated(Backend):
+    """Kernels that are generated from the op table. Their code loads with the first op."""
+
+    def __init__(self) -> None:
+        self._functions: dict[str, Callable[..., Any]] = {}
+
+    def run(self, name: str, args: tuple[Any, ...]) -> Any:
+        if not self._functions:
+            from arrayx._accelerator.rows import FUNCTIONS
+
+            self._functions = FUNCTIONS
+        if ROWS[name].targets:
+            for target in args[: ROWS[name].targets]:
+                if block := getattr(target, "_block", None):
+                    block.bounds = None
+        return self._functions[name](*args)
+
+
+BACKENDS: dict[str, Backend] = {**dict.fromkeys(("cpu", "meta"), _Core()), "opencl": _Accelerated()}
+DRIVERS: dict[int, Driver] = {}  # of the accelerators that this process has used, by the core's number
+memory_watches: list[Callable[[int], None]] = []  # each is told the size of every new buffer of theirs
+_opening = threading.Lock()
+
+
+def _after_fork() -> None:
+    global _opening
+    for driver in DRIVERS.values():
+        driver.abandon()
+    DRIVERS.clear()
+    _opening = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def forked(device: Device) -> Exception:
+    return error(
+        RuntimeError,
+        f"'{device}' cannot be used after a fork, as its driver was loaded before; start processes with 'spawn', or "
+        "keep the child's arrays on the CPU",
+    )
+
+
+def driver_of(device: Device) -> Driver:
+    if device._number not in DRIVERS:
+        if device._found.process != os.getpid():
+            raise forked(device)
+        from arrayx._opencl.driver import OpenCLDriver  # which imports pyopencl
+
+        with _opening:
+            if device._number not in DRIVERS:
+                DRIVERS[device._number] = OpenCLDriver(device)
+    return DRIVERS[device._number]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from arrayx._environment import count_from
 from arrayx._errors import error, shown, suggestion
 from arrayx._ffi import lib, register_device
-from arrayx.backend import BACKENDS
+from arrayx._opencl import discovery
+from arrayx.backend import BACKENDS, driver_of
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -24,29 +26,40 @@ __all__ = [
     "device_count",
     "get_default_device",
     "set_default_device",
+    "synchronize",
 ]
 
 # Other libraries have these. Asking for one is no typo.
-_FOREIGN_TYPES = ("cuda", "gpu", "hip", "metal", "mps", "npu", "opencl", "rocm", "tpu", "vulkan", "xla", "xpu")
+_FOREIGN_TYPES = ("cuda", "gpu", "hip", "metal", "mps", "npu", "rocm", "tpu", "vulkan", "xla", "xpu")
+_HINTS = {
+    "cpu": "ARRAYX_CPU_DEVICES sets the number of logical CPUs.",
+    **dict.fromkeys(("cuda", "gpu", "hip", "rocm", "xpu"), "A GPU is reached as 'opencl:0'."),
+}
 _MAX_CPU_DEVICES = 64
 
 _devices: dict[str, Device] = {}  # by every spelling
+_search: list[tuple[tuple[Device, ...], str]] = []
+_searching = threading.Lock()
+os.register_at_fork(after_in_child=lambda: globals().update(_searching=threading.Lock()))
 
 
 class Device:
     """A place where arrays live. `Device("cpu:0")`, `Device("cpu")` and the string `"cpu"` all compare equal."""
 
-    __slots__ = ("_index", "_number", "_type")
+    __slots__ = ("_found", "_has_float64", "_index", "_is_accelerator", "_number", "_type")
     _type: str
     _index: int
     _number: int  # the core's
+    _is_accelerator: bool
+    _has_float64: bool
+    _found: Any  # what its driver says of an accelerator
 
     def __new__(cls, device: DeviceLike, /) -> Device:
         if isinstance(device, Device):
             return device
         if not isinstance(device, str):
             raise error(TypeError, f"a device is a string such as 'cpu' or a Device, not {type(device).__name__}")
-        if device not in _devices:
+        if _named(device) is None:
             raise error(ValueError, _explain_missing(device))
         return _devices[device]
 
@@ -61,7 +74,7 @@ class Device:
         return self._index
 
     def __str__(self) -> str:
-        return f"{self._type}:{self._index}" if self._index else self._type
+        return f"{self._type}:{self._index}" if self._index or self._is_accelerator else self._type
 
     def __repr__(self) -> str:
         return f"Device('{self}')"
@@ -78,12 +91,29 @@ class Device:
         return Device, (str(self),)
 
 
-def _add_device(kind: str, index: int, number: int) -> Device:
+def _add_device(kind: str, index: int, number: int, found: discovery.Found | None = None) -> Device:
     device = object.__new__(Device)
-    device._type, device._index, device._number = kind, index, number
-    _devices[str(device)] = _devices[f"{kind}:{index}"] = device
+    device._type, device._index, device._number, device._found = kind, index, number, found
+    device._is_accelerator, device._has_float64 = found is not None, found is None or found.has_float64
     register_device(device, BACKENDS[kind])
+    _devices.update(dict.fromkeys((f"{kind}:{index}", *[kind] * (index == 0)), device))
     return device
+
+
+def accelerators() -> tuple[tuple[Device, ...], str]:
+    """Return the OpenCL devices, and if there are none, the reason. The first call looks for them."""
+    with _searching:
+        if not _search:
+            found, reason = discovery.find()
+            added = (_add_device("opencl", i, lib.AX_META - 1 - i, each) for i, each in enumerate(found))
+            _search.append((tuple(added), reason))
+    return _search[0]
+
+
+def _named(name: str) -> Device | None:
+    if name not in _devices and name.partition(":")[0] == "opencl":
+        accelerators()
+    return _devices.get(name)
 
 
 def _explain_missing(name: str) -> str:
@@ -91,14 +121,13 @@ def _explain_missing(name: str) -> str:
     available = f"The available devices are {', '.join(map(repr, names))}."
     kind, colon, index = name.partition(":")
     if (kind in BACKENDS or kind in _FOREIGN_TYPES) and (index.isdecimal() or not colon):
-        hint = " ARRAYX_CPU_DEVICES sets the number of logical CPUs." if kind == "cpu" else ""
-        return f"device {name!r} is not available. {available}{hint}"
+        hint = accelerators()[1] if kind == "opencl" else _HINTS.get(kind, "")
+        return f"device {name!r} is not available. {available} {hint}".rstrip()
     return f"unknown device {name!r}.{suggestion(name, [*names, *BACKENDS]) or suggestion(kind, BACKENDS)} {available}"
 
 
-# The devices that hold data.
-STORING = tuple(_add_device("cpu", i, i) for i in range(count_from("ARRAYX_CPU_DEVICES", _MAX_CPU_DEVICES) or 1))
-CPU = STORING[0]
+CPUS = tuple(_add_device("cpu", i, i) for i in range(count_from("ARRAYX_CPU_DEVICES", _MAX_CPU_DEVICES) or 1))
+CPU = CPUS[0]
 META = _add_device("meta", 0, lib.AX_META)
 
 _scoped: ContextVar[Device | None] = ContextVar("arrayx_default_device", default=None)
@@ -131,7 +160,7 @@ def common_device(arrays: Iterable[Any]) -> Device | None:
 def device_available(device: DeviceLike, /) -> bool:
     """Return whether arrays can be created on a device."""
     if isinstance(device, str):
-        return device in _devices
+        return _named(device) is not None
     return Device(device) in _devices.values()
 
 
@@ -139,7 +168,15 @@ def device_count(type: str = "cpu", /) -> int:
     """Return the number of available devices of a kind, such as `"cpu"`."""
     if not isinstance(type, str):
         raise error(TypeError, f"expected a kind of device such as 'cpu', not {shown(type)}")
+    _named(type)
     return len({device for device in _devices.values() if device.type == type})
+
+
+def synchronize(device: DeviceLike | None = None, /) -> None:
+    """Wait until a device, or the default one, has done all its work. Reading a value waits by itself."""
+    device = as_device(device)
+    if device._is_accelerator:
+        driver_of(device).synchronize()
 
 
 def get_default_device() -> Device:

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 from arrayx import ops
 from arrayx._axes import as_int, as_ints, require_choice, resolve_axis
 from arrayx._conversion import asarray
-from arrayx._dtypes import as_dtype, computed_as, float64, get_default_dtype, promote
+from arrayx._dtypes import as_dtype, computed_as, float64, get_default_dtype, promote, supported_on
 from arrayx._errors import error
 from arrayx._numpy.results import deliver
 from arrayx._standard.manipulation import roll
+from arrayx.devices import as_device
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -79,7 +80,7 @@ def _complex_fftn(x: Array, s: Sequence[int] | None, axes: Sequence[int] | None,
     x = asarray(x)
     if steps := _lengths_and_axes(x, s, axes):
         return _complex_transforms(x, steps, norm, inverse=inverse)
-    return ops.cast(x, promote(computed_as(x.dtype), 1j))
+    return ops.cast(x, promote(computed_as(x.dtype, x.device), 1j))
 
 
 def _real_steps(x: Array, s: Sequence[int] | None, axes: Sequence[int] | None) -> list[tuple[int | None, int]]:
@@ -195,14 +196,17 @@ def irfft2(
 
 
 def _frequencies(first: int, stop: int, n: int, d: float, dtype: DTypeLike | None, device: DeviceLike | None) -> Array:
-    dtype = get_default_dtype() if dtype is None else as_dtype(dtype)
+    dtype = supported_on(get_default_dtype(), as_device(device)) if dtype is None else as_dtype(dtype)
     if dtype.kind != "f":
         raise error(ValueError, f"dtype must be real floating, not {dtype}")
     if n < 1:
         raise error(ValueError, f"n must be at least 1, not {n}")
     if d == 0:
         raise error(ZeroDivisionError, "the spacing d must not be zero")
-    return asarray(ops.arange(first, stop, dtype=float64, device=device) * (1 / (n * d)), dtype=dtype)
+    return asarray(
+        ops.arange(first, stop, dtype=supported_on(float64, as_device(device)), device=device) * (1 / (n * d)),
+        dtype=dtype,
+    )
 
 
 def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:

@@ -22,6 +22,7 @@ from arrayx._dtypes import (
     get_default_dtype,
     int64,
     integer_range,
+    supported_on,
     uint64,
 )
 from arrayx._errors import error
@@ -65,8 +66,8 @@ def _arrange(
     return given, shape, as_device(place)
 
 
-def _real_dtype(dtype: DTypeLike | None) -> DType:
-    dtype = get_default_dtype() if dtype is None else as_dtype(dtype)
+def _real_dtype(dtype: DTypeLike | None, device: Device) -> DType:
+    dtype = supported_on(get_default_dtype(), device) if dtype is None else as_dtype(dtype)
     if dtype.kind != "f":
         raise error(TypeError, f"dtype must be real floating, not {dtype}")
     return dtype
@@ -125,7 +126,8 @@ class Generator:
         """Return floats that are uniform on `[0, 1)`."""
         if out is not None:
             return _fill(out, self.random, size, dtype)
-        dtype, (_, shape, place) = _real_dtype(dtype), _arrange((), size, device)
+        _, shape, place = _arrange((), size, device)
+        dtype = _real_dtype(dtype, place)
         values = self._stream.draw(self._stream.reserve(), shape, computed_as(dtype), place)
         if dtype not in HALVES:
             return values
@@ -142,7 +144,8 @@ class Generator:
         device: DeviceLike | None = None,
     ) -> Array:
         """Return floats that are uniform from `low` to `high`. Rounding can give `high` itself."""
-        dtype, (ends, shape, place) = _real_dtype(dtype), _arrange((low, high), size, device)
+        ends, shape, place = _arrange((low, high), size, device)
+        dtype = _real_dtype(dtype, place)
         start, stop = (_as_real(end, dtype) for end in ends)
         span = stop - start
         _refuse((span < 0) | (span != span) | (span == math.inf), "high - low must be finite and not negative")
@@ -167,7 +170,8 @@ class Generator:
         """Return normal floats with mean 0 and standard deviation 1."""
         if out is not None:
             return _fill(out, self.standard_normal, size, dtype)
-        dtype, (_, shape, place) = _real_dtype(dtype), _arrange((), size, device)
+        _, shape, place = _arrange((), size, device)
+        dtype = _real_dtype(dtype, place)
         return asarray(self._normal(self._stream.reserve(), shape, computed_as(dtype), place), dtype=dtype)
 
     def normal(
@@ -180,7 +184,8 @@ class Generator:
         device: DeviceLike | None = None,
     ) -> Array:
         """Return normal floats with mean `loc` and standard deviation `scale`."""
-        dtype, (given, shape, place) = _real_dtype(dtype), _arrange((loc, scale), size, device)
+        given, shape, place = _arrange((loc, scale), size, device)
+        dtype = _real_dtype(dtype, place)
         centre, spread = (_as_real(each, dtype) for each in given)
         _refuse(spread < 0, "scale must not be negative")
         return asarray(centre + spread * self.standard_normal(shape, computed_as(dtype), device=place), dtype=dtype)
@@ -189,7 +194,8 @@ class Generator:
         self, scale: Any = 1.0, size: Size = None, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
     ) -> Array:
         """Return exponential floats with mean `scale`."""
-        dtype, ((mean,), shape, place) = _real_dtype(dtype), _arrange((scale,), size, device)
+        (mean,), shape, place = _arrange((scale,), size, device)
+        dtype = _real_dtype(dtype, place)
         _refuse(mean < 0, "scale must not be negative")
         return asarray(
             _as_real(mean, dtype) * -ops.log1p(-self.random(shape, computed_as(dtype), device=place)), dtype=dtype
@@ -205,23 +211,25 @@ class Generator:
         device: DeviceLike | None = None,
     ) -> Array:
         """Return gamma floats, by Marsaglia and Tsang's method. They are differentiable in `scale`, not in `shape`."""
-        dtype, ((order, spread), lengths, place) = _real_dtype(dtype), _arrange((shape, scale), size, device)
-        order = asarray(order, dtype=float64, device=None if is_array(order) else place)
+        (order, spread), lengths, place = _arrange((shape, scale), size, device)
+        dtype = _real_dtype(dtype, place)
+        wide = supported_on(float64, place)
+        order = asarray(order, dtype=wide, device=None if is_array(order) else place)
         if is_differentiated(order):
             raise error(NotImplementedError, "there is no derivative rule for shape; detach() it")
         _refuse((order < 0) | (spread < 0), "shape and scale must not be negative")
         first = self._stream.reserve(2 * _GAMMA_ROUNDS + 1)
         d = order + (order < 1) - 1 / 3  # a shape under 1 is drawn one higher, and corrected below
-        cubes = ops.full(lengths, math.nan, dtype=float64, device=place)
+        cubes = ops.full(lengths, math.nan, dtype=wide, device=place)
         for number in range(first + 1, first + 1 + 2 * _GAMMA_ROUNDS, 2):
-            z, u = self._normal(number, lengths, float64, place), self._stream.draw(number + 1, lengths, float64, place)
+            z, u = self._normal(number, lengths, wide, place), self._stream.draw(number + 1, lengths, wide, place)
             step = z / ops.sqrt(9 * d)
             excess = 3 * ops.log1p(ops.maximum(step, -1)) - step * (3 + step * (3 + step))
             is_accepted = (ops.log(1 - u) < z * z / 2 + d * excess) | ~ops.isfinite(d)
             cubes = ops.where(ops.isnan(cubes) & is_accepted, (1 + step) ** 3, cubes)
             if not holds_anywhere(ops.isnan(cubes) & ~ops.isnan(d)):
                 break
-        correction = ops.where(order < 1, self._stream.draw(first, lengths, float64, place) ** (1 / order), 1)
+        correction = ops.where(order < 1, self._stream.draw(first, lengths, wide, place) ** (1 / order), 1)
         return asarray(d * cubes * correction * spread, dtype=dtype)
 
     def integers(
@@ -307,11 +315,11 @@ class Generator:
             picks = self.integers(count, size=shape, device=place) if replace else self._distinct(count, wanted, place)
         elif replace:
             edges = ops.cumulative_sum(_probabilities(p, count, place))
-            picks = ops.bisect(edges / edges[-1:], self.random(shape, float64, device=place), True)
+            picks = ops.bisect(edges / edges[-1:], self.random(shape, edges.dtype, device=place), True)
         else:  # the first arrivals of exponential clocks with those rates
             rates = _probabilities(p, count, place)
             _refuse(ops.count_nonzero(rates) < wanted, f"p has fewer than {wanted} nonzero entries")
-            arrivals = ops.log(self.exponential(size=count, dtype=float64, device=place)) - ops.log(rates)
+            arrivals = ops.log(self.exponential(size=count, dtype=rates.dtype, device=place)) - ops.log(rates)
             picks = top_k(arrivals, wanted, mode="smallest").indices
         picks = ops.reshape(picks, shape, copy=True)
         return asarray(picks if items is None else ops.gather(items, (picks,), axis), dtype=dtype)
@@ -335,8 +343,9 @@ def _population(given: Any, axis: int, device: DeviceLike | None) -> tuple[Array
 def _probabilities(p: Any, count: int, device: Device) -> Array:
     given = as_operand(p, device).detach() if is_array(p) else asarray(p, device=device)
     _refuse(given.shape != (count,), f"p has shape {given.shape}, for {count} items")
-    tolerance = math.sqrt(finfo(given.dtype if given.dtype.kind == "f" else float64).eps)
-    values = ops.cast(given, float64)
+    wide = supported_on(float64, given.device)
+    tolerance = math.sqrt(finfo(given.dtype if given.dtype.kind == "f" else wide).eps)
+    values = ops.cast(given, wide)
     _refuse(
         ~ops.all(values >= 0) | ~(ops.abs(ops.sum(values) - 1) <= tolerance),
         "p must not be negative, and must sum to 1",

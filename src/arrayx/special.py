@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Literal, overload
 from arrayx import ops
 from arrayx._axes import as_ints
 from arrayx._conversion import as_scalar, asarray, is_array
-from arrayx._dtypes import DType, computed_as, float16, float64, promote, real_of
+from arrayx._dtypes import DType, computed_as, float16, float64, promote, real_of, supported_on
 from arrayx._errors import error
 from arrayx._levels import holds_anywhere
 from arrayx._special_calls import apply, as_operands, single_first
@@ -158,7 +158,7 @@ def multigammaln(a: Array | float, d: Array | int) -> Array:
     def of_array(x: Array) -> Array:
         if holds_anywhere(x <= (count - 1) / 2):
             raise error(ValueError, f"condition a > 0.5 * (d - 1) ({(count - 1) / 2}) not met")
-        halves = ops.arange(int(count), dtype=float64, device=x.device) / 2
+        halves = ops.arange(int(count), dtype=x.dtype, device=x.device) / 2
         return ops.sum(ops.gammaln(x[..., None] - halves), axis=-1) + count * (count - 1) / 4 * math.log(math.pi)
 
     return apply(of_array, a, dtype_for=lambda _: float64)
@@ -277,8 +277,8 @@ def logsumexp(
     Array(1000.)
     """
     operands = as_operands([a] if b is None else [a, b])
-    dtype = result_type(*operands, 1.0)
     device = next(x.device for x in operands if is_array(x))
+    dtype = supported_on(result_type(*operands, 1.0), device)
     arrays = [asarray(x, dtype=computed_as(dtype), device=None if is_array(x) else device) for x in operands]
     x, *weights = (each if each.ndim else each[None] for each in broadcast_arrays(*arrays))
     if x.size == 0:
@@ -307,7 +307,7 @@ def logsumexp(
 def _exponents(x: Array) -> tuple[Array, DType]:
     """Return `x` in the dtype to compute in, and the dtype of `exp(x)`."""
     x = asarray(x)
-    dtype = x.dtype if x.dtype.kind in "fc" else promote(x.dtype, float16)
+    dtype = x.dtype if x.dtype.kind in "fc" else supported_on(promote(x.dtype, float16), x.device)
     return asarray(x, dtype=computed_as(dtype)), dtype
 
 

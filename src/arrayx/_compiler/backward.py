@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler import nodes
-from arrayx._compiler.assembly import Program
 from arrayx._compiler.nodes import Node, needed_for
+from arrayx._compiler.programs import Program
 from arrayx._conversion import is_array
 from arrayx._errors import error
 from arrayx._ffi import active, save, separate

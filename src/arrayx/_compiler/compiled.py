@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from arrayx._array import Array
 from arrayx._compiler.assumptions import Assumptions, is_module
 from arrayx._compiler.backward import Backward, Untraceable
-from arrayx._compiler.replays import Replay, Unreplayable
+from arrayx._compiler.programs import Unreplayable
+from arrayx._compiler.replays import Replay
 from arrayx._compiler.signatures import signature
 from arrayx._compiler.traces import Run
 from arrayx._compiler.tracing import NeedsValue, Tracer
@@ -28,7 +29,7 @@ from arrayx._transforms.graph import next_order
 from arrayx._transforms.reverse import Reverse
 from arrayx._transforms.tape import TAPE
 from arrayx._transforms.trees import flatten
-from arrayx.devices import as_device
+from arrayx.devices import META, as_device
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Hashable
@@ -54,7 +55,7 @@ class _Eagerly(Exception):
 
 def _layout(x: Array) -> Hashable:
     tracker = x._tracker
-    if x.device.type != "cpu" or x._deleted or type(x).__module__ not in ("arrayx", "arrayx.nn"):
+    if x.device is META or x._deleted or type(x).__module__ not in ("arrayx", "arrayx.nn"):
         raise _Eagerly
     if tracker is None:
         return x.shape, x._strides, x.dtype.name, x.device._number, x._read_only
@@ -252,7 +253,7 @@ class _Compiled:
             raise tracer.give_up(f"returns a {type(part).__name__}, when called")
         outputs = [y for y in flatten(run.result)[0] if is_array(y)]
         levels = {type(y._tracker.level) for y in outputs if y._tracker is not None}
-        if any(y.device.type != "cpu" for y in outputs) or not (
+        if any(y.device is META for y in outputs) or not (
             run.has_plain_batches(outputs) if is_batch else levels <= {Reverse}
         ):
             raise Untraceable

@@ -24,9 +24,10 @@ _POSITION = attrgetter("position")
 class Group:
     """Steps over one grid of `lengths`. If it `has_rows`, a tile holds whole rows, and some steps run once for each."""
 
-    __slots__ = ("has_rows", "lengths", "position", "steps")
+    __slots__ = ("has_rows", "lengths", "most_steps", "position", "steps")
 
-    def __init__(self, last: Step, position: int) -> None:
+    def __init__(self, last: Step, position: int, most_steps: int) -> None:
+        self.most_steps = most_steps
         self.steps, self.position = [last], position  # from the last to the first, until the groups are final
         self.lengths, self.has_rows = lengths(last.domain), last.kind == "fold"
 
@@ -50,7 +51,7 @@ class Group:
 
     @property
     def is_open(self) -> bool:
-        return self.steps[0].kind not in ("call", "mutate", "guard") and len(self.steps) < _MOST_STEPS
+        return self.steps[0].kind not in ("call", "mutate", "guard") and len(self.steps) < self.most_steps
 
     def reads_by_row(self, value: Value) -> bool | None:
         """Return whether the group reads a value once for each row, or None if its reads cannot fuse."""
@@ -126,13 +127,13 @@ def _repeat_in(group: Group, step: Step) -> None:
     group.take(twin)
 
 
-def fuse(steps: Sequence[Step]) -> list[Group]:
+def fuse(steps: Sequence[Step], most_steps: int | None = None) -> list[Group]:
     """Return the groups in the order in which they run. A step that cannot fuse is a group of its own."""
     groups, quick = list[Group](), _quick(steps)
     for position, step in reversed(list(enumerate(steps))):
         users = sorted({user.group for value in step.results for user, _ in value.uses}, key=_POSITION)
         if not (users and step.kind in ("map", "fold") and users[0].take(step)):
-            step.group = Group(step, position)
+            step.group = Group(step, position, most_steps or _MOST_STEPS)
             groups.append(step.group)
         elif step in quick and not step.results[0].is_kept:
             can_repeat = all(later.is_open and later.reads_by_row(step.results[0]) is not None for later in users[1:])

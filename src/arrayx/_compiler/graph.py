@@ -12,7 +12,6 @@ from arrayx._compiler.traces import Result, Run
 from arrayx._compiler.tracing import Tracer
 from arrayx._conversion import is_array
 from arrayx._errors import error, reporting_as
-from arrayx._ffi import placeholder
 from arrayx._levels import concrete, detach, is_batched
 from arrayx._transforms.arguments import require_callable
 from arrayx._transforms.tape import no_grad
@@ -101,7 +100,7 @@ class Graph:
             return node.op(*args, **node.kwargs) if (replaced := rule(node, args)) is None else replaced
 
         args, kwargs = tree_map(
-            lambda x: placeholder(x._form, x.device) if type(x) is Node and x.device else x, self._arguments
+            lambda x: nodes.stand_in_for(x._form, x.device) if type(x) is Node and x.device else x, self._arguments
         )
         return make_graph(lambda *args, **kwargs: self._run(args, kwargs, run), *args, **kwargs)
 

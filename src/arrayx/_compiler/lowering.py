@@ -38,12 +38,13 @@ _FOLDED |= dict.fromkeys(("count_nonzero", "any", "all"), (bool_,))
 class Value:
     """Some memory, with the layout of `form`."""
 
-    __slots__ = ("device", "form", "is_kept", "same", "slot", "step", "uses", "whole")
+    __slots__ = ("device", "form", "is_kept", "number", "same", "slot", "step", "uses", "whole")
 
     def __init__(self, form: Array, device: Device, step: Step | None = None) -> None:
         self.form, self.device, self.step = form, device, step
         self.uses: list[tuple[Step, Ref]] = []
         self.is_kept, self.slot = False, -1  # whether it is a result
+        self.number: complex | None = None  # of a constant that was a Python number
         self.same: Ref | None = None  # a broadcast of less memory that it equals
         self.whole = Ref(self, 0, form.shape, form._strides, form.dtype)
 
@@ -200,8 +201,12 @@ class Lowering:
         key = _hashable(number), dtype.name, held_as.name, device._number
         if key not in self._seen:
             self._seen[key] = self._constant(ops.cast(ops.full((), number, dtype=dtype, device=device), held_as))
+            self._seen[key].value.number = number
         ref: Ref = self._seen[key]
         return ref
+
+    def _operand(self, arg: Any, dtype: DType, held_as: DType, device: Device) -> Ref:
+        return _cheapest(arg) if type(arg) is Ref else self._number(arg, dtype, held_as, device)
 
     def _add(self, step: Step, node: Node) -> Any:
         assert node.device is not None
@@ -250,7 +255,7 @@ class Lowering:
                 return self._copy(node, self._number(number, form.dtype, form.dtype, device))
             step = self._map(node, args) if ROWS[name].formula else self._reduction(node, args)
             if step is not None:
-                step.row_args = args
+                step.row_args = args if step.name == name else step.args
                 return self._mapped(step, node) if step.kind == "map" else self._add(step, node)
         return self._add(Step("call", name, args), node)
 
@@ -287,7 +292,7 @@ class Lowering:
         loop, operands = Loop(*planned), list[Ref]()
         for arg, code in zip(args[: loop.inputs], loop.dtypes[1:], strict=False):
             given = ALL[code if node.name == "where" and not operands else loop.common]
-            operands.append(_cheapest(arg) if type(arg) is Ref else self._number(arg, given, ALL[code], node.device))
+            operands.append(self._operand(arg, given, ALL[code], node.device))
         if loop.inputs == 3 and loop.link >= 0 and not _is_plain_factor(args[2]):
             loop = loop._replace(link=-1)
         step = Step("map", node.name, operands, node._form.shape)

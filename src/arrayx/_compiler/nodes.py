@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._conversion import is_array
 from arrayx._errors import error
-from arrayx._ffi import active, extent, twin
+from arrayx._ffi import active, extent, placeholder, span, twin
 from arrayx._levels import VIEWS, holds_anywhere
 from arrayx._modes import tell
 
@@ -110,10 +110,27 @@ def written(x: Array, layout: tuple[Axes, Axes], views: Views, write: Callable[.
     return copy
 
 
+def stand_in_for(form: Array, device: Device) -> Array:
+    """Return an array with the layout of a plan, whose memory costs nothing until it is filled."""
+    if not device._is_accelerator:
+        return placeholder(form, device)
+    from arrayx._accelerator.memory import unallocated  # which loads only with an accelerator
+
+    return unallocated(form, device)
+
+
+def _addresses(x: Array) -> tuple[int, int]:
+    """Return where its bytes begin and end. Each block of an accelerator counts as a range beyond all others."""
+    if x._block is None:
+        return extent(x)
+    below, nbytes = span(x)
+    return (low := (id(x._block) << 64) + x._offset - below), low + nbytes
+
+
 def overlap(arrays: Sequence[Array], targets: Container[int]) -> bool:
     """Return whether an array at one of these places may share memory with another."""
     ends = [0, 0]  # of all the arrays so far, and of the targets
-    for (low, high), is_target in sorted((extent(x), i in targets) for i, x in enumerate(arrays) if x.size):
+    for (low, high), is_target in sorted((_addresses(x), i in targets) for i, x in enumerate(arrays) if x.size):
         if low < ends[not is_target]:
             return True
         ends = [max(ends[0], high), max(ends[1], high * is_target)]

@@ -8,9 +8,9 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler import nodes
-from arrayx._compiler.assembly import Program
 from arrayx._compiler.backward import Backward
 from arrayx._compiler.nodes import viewed
+from arrayx._compiler.programs import Program, Unreplayable
 from arrayx._compiler.traces import Result, Run
 from arrayx._ffi import backend_for_write, separate
 from arrayx._levels import concrete, protect_saved
@@ -31,10 +31,6 @@ class _Placed(NamedTuple):
     views: Views
     is_tracked: bool
     is_apart: bool
-
-
-class Unreplayable(Exception):
-    """The call must be made eagerly."""
 
 
 class Replay:

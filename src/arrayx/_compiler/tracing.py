@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._compiler import nodes
 from arrayx._compiler.assumptions import Assumptions
-from arrayx._compiler.nodes import Node, OtherBranch, evaluate, needed_for, overlap
+from arrayx._compiler.nodes import Node, OtherBranch, evaluate, needed_for, overlap, stand_in_for
 from arrayx._conversion import as_scalar, is_array
-from arrayx._dtypes import as_dtype
-from arrayx._ffi import active, hollow, placeholder, separate
+from arrayx._dtypes import as_dtype, supported_on
+from arrayx._ffi import active, hollow, separate
 from arrayx._layouts import structure
 from arrayx._levels import VIEWS, concrete, copy_of, differentiably, is_batched, plan_row
 from arrayx._modes import Mode, as_call
@@ -102,6 +102,19 @@ def _repeats(name: str, arrays: list[Array]) -> bool:
     )
 
 
+def _narrowed(form: Any, device: Device) -> Any:
+    """Return a plan in the dtypes that its device has."""
+    if type(form) is tuple:
+        return tuple([_narrowed(each, device) for each in form])
+    dtype = supported_on(form.dtype, device)
+    return form if dtype is form.dtype else BACKENDS["meta"].cast(form, dtype, False)
+
+
+def _overwrite(buffer: Buffer, values: Array | int) -> None:
+    """The values that graphs had saved were copied when the write was recorded."""
+    BACKENDS[buffer.root.device.type].assign(buffer.root, values)
+
+
 class Tracer(Mode):
     _only_observes = True
 
@@ -122,6 +135,7 @@ class Tracer(Mode):
     # Buffers and their nodes
 
     def add(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], form: Any, device: Device | None) -> Node:
+        form = form if device is None or device._has_float64 else _narrowed(form, device)
         self.nodes.append(node := Node(op, args, kwargs, form, device))
         return node
 
@@ -182,7 +196,7 @@ class Tracer(Mode):
     def result(self, node: Node) -> Array:
         """Return an array that stands for a new node."""
         assert node.device is not None
-        self.adopt(x := placeholder(node._form, node.device), node)
+        self.adopt(x := stand_in_for(node._form, node.device), node)
         return x
 
     # Ops
@@ -434,7 +448,7 @@ class Tracer(Mode):
         try:
             values = evaluate(needed_for(self.nodes, [*wanted, *checks], given), given, wanted)
             for buffer, x in zip(buffers, values, strict=True):
-                BACKENDS["cpu"].assign(buffer.root, x)  # the values that graphs had saved were copied by the write
+                _overwrite(buffer, x)
         finally:
             active.modes = modes
 
@@ -445,7 +459,7 @@ class Tracer(Mode):
             self._fill(escaped)
         except Exception:  # the call itself will meet this error, and the arrays before it must still be whole
             for buffer in escaped:
-                BACKENDS["cpu"].assign(buffer.root, 0)
+                _overwrite(buffer, 0)
                 with suppress(Exception):
                     self._fill([buffer])
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import as_arrays, asarray, is_weak
-from arrayx._dtypes import floating_or_default
+from arrayx._dtypes import floating_or_default, supported_on
 from arrayx._standard.data_types import result_type
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
     """Return whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     x, y = as_arrays(a, b)
-    dtype = floating_or_default(result_type(a if is_weak(a) else x, b if is_weak(b) else y))
+    dtype = supported_on(floating_or_default(result_type(a if is_weak(a) else x, b if is_weak(b) else y)), x.device)
     x, y = asarray(x, dtype=dtype), asarray(y, dtype=dtype)
     finite = ops.where(is_finite := ops.isfinite(y), y, 0)  # so that `stop_at_nan` meets no NaN here
     close = ((ops.abs(x - finite) <= ops.add(ops.multiply(ops.abs(finite), rtol), atol)) & is_finite) | (x == y)

@@ -10,7 +10,7 @@ from arrayx._axes import as_ints, require_choice
 from arrayx._conversion import adapt
 from arrayx._dtypes import as_dtype, promote, real_of, uint8
 from arrayx._errors import error
-from arrayx._export import require_untracked
+from arrayx._export import on_host, require_untracked
 from arrayx._ffi import hollow, to_buffer
 from arrayx._levels import is_differentiated
 from arrayx._numpy import protocols, reductions
@@ -139,7 +139,7 @@ class NumPyMethods(Operators):
         """Return the elements' bytes, in this machine's byte order."""
         require_untracked(self)
         return to_buffer(
-            ops.bitcast(self.reshape(-1, order=order).astype(self.dtype, "C", copy=False), uint8)
+            ops.bitcast(on_host(self).reshape(-1, order=order).astype(self.dtype, "C", copy=False), uint8)
         ).tobytes()
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:

@@ -237,7 +237,9 @@ def call_function(function: Any, types: tuple[type, ...], args: tuple[Any, ...],
             found[1].bind(*given, **named)
         except TypeError as mismatch:
             raise error(
-                TypeError, f"arrayx's {name} does not take these arguments ({mismatch}); call detach() to use NumPy's"
+                TypeError,
+                f"arrayx's {name} does not take these arguments ({mismatch}); "
+                "to use NumPy's, call detach() and to_device('cpu') first",
             ) from None
         return deliver(found[0](*given, **named), out)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._axes import require_choice, resolve_axes
 from arrayx._conversion import as_indices, asarray, is_weak
-from arrayx._dtypes import computed_as, float64, floating_or_default, int64, promote
+from arrayx._dtypes import computed_as, float64, floating_or_default, int64, promote, supported_on
 from arrayx._errors import error
 from arrayx._levels import holds_anywhere
 from arrayx._numpy.results import deliver
@@ -52,7 +52,7 @@ def _as_lines(x: Array, axes: tuple[int, ...]) -> Array:
     moved = moveaxis(x, axes, range(-len(axes), 0))
     kept, length = moved.shape[: x.ndim - len(axes)], math.prod(x.shape[axis] for axis in axes)
     if length == 0:
-        return ops.full((*kept, 1), math.nan, dtype=floating_or_default(x.dtype), device=x.device)
+        return ops.full((*kept, 1), math.nan, dtype=floating_or_default(x.dtype, x.device), device=x.device)
     return ops.reshape(moved, (*kept, length))
 
 
@@ -93,7 +93,7 @@ def median(a: Any, axis: Axes = None, out: Any = None, overwrite_input: bool = F
 def _weighted_positions(
     x: Array, axes: tuple[int, ...], order: Array, is_counted: Array, q: Array, given: Any
 ) -> Array:
-    weights = asarray(as_indices(given, x.device), dtype=float64)
+    weights = asarray(as_indices(given, x.device), dtype=supported_on(float64, x.device))
     if weights.shape == x.shape:
         weights = _as_lines(weights, axes)
     elif weights.shape == tuple(x.shape[axis] for axis in axes):
@@ -119,7 +119,9 @@ def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights:
     if x.dtype.kind == "c":
         raise error(TypeError, f"needs real numbers, not {x.dtype}")
     given = as_indices(q, x.device)
-    wanted = ops.reshape(asarray(q if is_weak(q) else given, dtype=float64, device=given.device), -1)
+    wanted = ops.reshape(
+        asarray(q if is_weak(q) else given, dtype=supported_on(float64, given.device), device=given.device), -1
+    )
     if holds_anywhere(~((wanted >= 0) & (wanted <= 1))):
         raise error(ValueError, "q must be from 0 to 1")
     axes, shape = _axes_and_shape(x, axis, keepdims)
@@ -127,7 +129,7 @@ def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights:
     is_counted = lines == lines
     count = ops.count_nonzero(is_counted, axis=-1, keepdims=True)
     if weights is None:
-        position = (_WHOLE.get(method) or _INTERPOLATED[method])(ops.cast(count, float64), wanted)
+        position = (_WHOLE.get(method) or _INTERPOLATED[method])(ops.cast(count, wanted.dtype), wanted)
     else:
         position = _weighted_positions(x, axes, ops.argsort(lines), is_counted, wanted, weights)
     last = ops.maximum(count - 1, 0)
@@ -136,9 +138,8 @@ def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights:
     if method in _WHOLE:
         result = ops.ranked(lines, below)
     else:
-        dtype = floating_or_default(
-            lines.dtype if is_weak(q) else promote(lines.dtype, floating_or_default(given.dtype))
-        )
+        joined = lines.dtype if is_weak(q) else promote(lines.dtype, floating_or_default(given.dtype))
+        dtype = supported_on(floating_or_default(joined), lines.device)
         ends = ops.cast(
             ops.ranked(lines, ops.concat((below, ops.minimum(below + 1, last)), axis=-1)), computed_as(dtype)
         )

@@ -89,12 +89,14 @@ def _count(mask: Array, like: Array, axis: Axes, keepdims: bool) -> Array:
 
 
 def _mean(x: Array, mask: Array | None, axis: Axes, dtype: DType, keepdims: bool) -> Array:
-    wide = x if dtype is None and mask is None else asarray(x, dtype=computed_as(asarray(x, dtype=dtype).dtype))
+    wide = (
+        x if dtype is None and mask is None else asarray(x, dtype=computed_as(asarray(x, dtype=dtype).dtype, x.device))
+    )
     if mask is None:
         result = ops.mean(wide, axis=axis, keepdims=keepdims)
     else:
         result = ops.sum(_filled(wide, mask, 0), axis=axis, keepdims=keepdims) / _count(mask, wide, axis, keepdims)
-    return asarray(result, dtype=floating_or_default(x.dtype) if dtype is None else dtype)
+    return asarray(result, dtype=floating_or_default(x.dtype, x.device) if dtype is None else dtype)
 
 
 def mean(
@@ -127,7 +129,7 @@ def _spread(name: str, skip_nan: bool, root: bool, doc: str) -> Callable[..., Ar
         x = asarray(a)
         lost = statistics.lost_freedom(correction or 0, ddof or None)
         x = x if dtype is None or x.dtype.kind == "c" else asarray(x, dtype=dtype)
-        wide, mask = asarray(x, dtype=computed_as(x.dtype)), _mask(x, where, skip_nan)
+        wide, mask = asarray(x, dtype=computed_as(x.dtype, x.device)), _mask(x, where, skip_nan)
         if mask is None and mean is None:
             result = ops.var(wide, axis=axis, correction=lost, keepdims=keepdims)
         else:
@@ -142,7 +144,7 @@ def _spread(name: str, skip_nan: bool, root: bool, doc: str) -> Callable[..., Ar
             gaps, freedom = ops.where(mask, wide - centre, 0), _count(mask, wide, axis, keepdims) - lost
             squares = ops.sum(ops.real(gaps * ops.conj(gaps)), axis=axis, keepdims=keepdims)
             result = squares / ops.where(freedom > 0, freedom, math.nan)
-        wanted = real_of(floating_or_default(x.dtype)) if dtype is None else dtype
+        wanted = real_of(floating_or_default(x.dtype, x.device)) if dtype is None else dtype
         return deliver(asarray(ops.sqrt(result) if root else result, dtype=wanted), out)
 
     spread.__code__ = spread.__code__.replace(co_name=name)

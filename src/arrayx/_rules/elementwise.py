@@ -144,7 +144,7 @@ def _rule(name: str) -> Derivative:
             return to_first, None
         if name == "subtract" and wanted[1].shape != g.shape:  # summing first leaves less to negate
             g = fit_cotangent(g, wanted[1].shape, g.dtype)
-        elif name == "divide" and g.dtype is float32 and wanted[1].shape != g.shape:
+        elif name == "divide" and g.dtype is float32 and wanted[1].shape != g.shape and g.device._has_float64:
             return to_first, _to_broadcast_divisor(g, wanted[1].shape, values[RESULT], values[2])
         return to_first, second(g, values, dtype, True)
 

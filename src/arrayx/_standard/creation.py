@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._axes import as_int, require_choice, require_matrices
 from arrayx._conversion import as_arrays, as_scalar, asarray, is_array, is_numpy, is_weak
-from arrayx._dtypes import as_dtype, floating_or_default, int16, int64, real_of
+from arrayx._dtypes import as_dtype, floating_or_default, int16, int64, real_of, supported_on
 from arrayx._standard.data_types import result_type
 from arrayx.devices import common_device
 
@@ -46,7 +46,8 @@ def linspace(
     if all(is_weak(end) or is_numpy(end, "generic") for end in (start, stop)):
         return ops.linspace(as_scalar(start), as_scalar(stop), num, endpoint=endpoint, dtype=dtype, device=device)
     ends = [end if is_weak(end) else asarray(end, device=device) for end in (start, stop)]
-    computed, place = floating_or_default(result_type(*ends)), common_device(filter(is_array, ends))
+    place = common_device(filter(is_array, ends))
+    computed = supported_on(floating_or_default(result_type(*ends)), place)
     first, last = (asarray(end, dtype=computed, device=place) for end in ends)
     steps = ops.linspace(0, 1, num, endpoint=endpoint, dtype=real_of(computed), device=place)
     steps = ops.expand_dims(steps, range(1, 1 + max(first.ndim, last.ndim)))

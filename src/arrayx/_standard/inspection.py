@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from arrayx._dtypes import ALL, HALVES, DType, get_default_dtype, int64, promote
+from arrayx._dtypes import ALL, HALVES, DType, get_default_dtype, int64, promote, supported_on
 from arrayx._ffi import lib
 from arrayx._standard.data_types import isdtype
-from arrayx.devices import STORING, Device, as_device, get_default_device
+from arrayx.devices import CPUS, Device, accelerators, as_device, get_default_device
 
 if TYPE_CHECKING:
     from arrayx._typing import DeviceLike
@@ -26,20 +26,20 @@ class Info:
 
     def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
         """Return the default dtype of each kind."""
-        as_device(device)
-        real = get_default_dtype()
+        real = supported_on(get_default_dtype(), as_device(device))
         return {"real floating": real, "complex floating": promote(real, 1j), "integral": int64, "indexing": int64}
 
     def devices(self) -> tuple[Device, ...]:
         """Return the devices that hold data, which leaves out `meta`."""
-        return STORING
+        return (*CPUS, *accelerators()[0])
 
     def dtypes(
         self, *, device: DeviceLike | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
         """Return the standard's dtypes by name, or those of some kinds. float16 and bfloat16 are not among them."""
-        as_device(device)
-        return {dtype.name: dtype for dtype in ALL if dtype not in HALVES and (kind is None or isdtype(dtype, kind))}
+        place = as_device(device)
+        standard = (dtype for dtype in ALL if dtype not in HALVES and supported_on(dtype, place) is dtype)
+        return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}
 
 
 def __array_namespace_info__() -> Info:

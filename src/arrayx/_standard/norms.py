@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 
 def _magnitudes(x: Array) -> Array:
-    return ops.abs(asarray(x, dtype=computed_as(x.dtype)))
+    return ops.abs(asarray(x, dtype=computed_as(x.dtype, x.device)))
 
 
 def _as_norm_of(x: Array, norm: Array) -> Array:
-    return asarray(norm, dtype=real_of(floating_or_default(x.dtype)))
+    return asarray(norm, dtype=real_of(floating_or_default(x.dtype, x.device)))
 
 
 def _largest(sizes: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
@@ -75,7 +75,7 @@ def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: float | str | None 
     if ord is None or ord == "fro":
         return ops.euclidean_norm(x, axis=(-2, -1), keepdims=keepdims)
     if ord in ("nuc", 2, -2):
-        sizes = ops.svdvals(asarray(x, dtype=computed_as(x.dtype)))
+        sizes = ops.svdvals(asarray(x, dtype=computed_as(x.dtype, x.device)))
     else:
         sizes = ops.sum(_magnitudes(x), axis=-2 if ord in (1, -1) else -1)
     if isinstance(ord, str):

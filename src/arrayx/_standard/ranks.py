@@ -30,7 +30,9 @@ def matrix_rank(x: Array, /, *, rtol: float | Array | None = None) -> Array:
     """
     x = asarray(x)
     require_matrices(x)
-    return ops.count_nonzero(_is_significant(ops.svdvals(asarray(x, dtype=computed_as(x.dtype))), x, rtol), axis=-1)
+    return ops.count_nonzero(
+        _is_significant(ops.svdvals(asarray(x, dtype=computed_as(x.dtype, x.device))), x, rtol), axis=-1
+    )
 
 
 def _pseudo_inverse(x: Array, rtol: float | Array | None) -> Array:
@@ -55,5 +57,5 @@ def pinv(x: Array, /, *, rtol: float | Array | None = None) -> Array:
     """Return the pseudo-inverse, with singular values as small as `matrix_rank` ignores taken as zero."""
     x = asarray(x)
     given = rtol if rtol is None or is_weak(rtol) else as_operand(rtol, x.device)
-    inverse = _differentiable_pseudo_inverse(asarray(x, dtype=computed_as(x.dtype)), given)
-    return asarray(inverse, dtype=floating_or_default(x.dtype))
+    inverse = _differentiable_pseudo_inverse(asarray(x, dtype=computed_as(x.dtype, x.device)), given)
+    return asarray(inverse, dtype=floating_or_default(x.dtype, x.device))

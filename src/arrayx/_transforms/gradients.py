@@ -6,7 +6,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._dtypes import get_default_dtype
+from arrayx._dtypes import floating_or_default
 from arrayx._errors import error, reporting_as
 from arrayx._levels import copy_of
 from arrayx._rules.rule import conj, zeros_for
@@ -42,7 +42,10 @@ class Recording:
         if not allow_int:
             require_floating(self.inputs, _INPUT)
         self._level = level = Reverse(transform)
-        self._leaves = [Leaf(x if x.dtype.kind in "fc" else ops.cast(x, get_default_dtype())) for x in self.inputs]
+        self._leaves = [
+            Leaf(x if x.dtype.kind in "fc" else ops.cast(x, floating_or_default(x.dtype, x.device)))
+            for x in self.inputs
+        ]
         pairs = zip(self.inputs, self._leaves, strict=True)
         tracked = [level.track(copy_of(x), leaf) if x.dtype is leaf.dtype else copy_of(x) for x, leaf in pairs]
         with level:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from arrayx import ops
 from arrayx._axes import as_ints
-from arrayx._dtypes import float32, float64, int64
+from arrayx._dtypes import float32, float64, int64, supported_on
 from arrayx._errors import error
 from arrayx.nn import functional, init
 from arrayx.nn._module import Module, new_parameter
@@ -92,7 +92,7 @@ class _BatchNorm(_RunningNorm):
         seen = self.num_batches_tracked if self.training and self.track_running_stats else None
         momentum: float | Array | None = self.momentum
         if momentum is None:  # an array, as the count has no one value on `meta` or under `vmap`
-            momentum = 0.0 if seen is None else 1 / ops.cast(seen + 1, float64)
+            momentum = 0.0 if seen is None else 1 / ops.cast(seen + 1, supported_on(float64, seen.device))
         by_batch = self.training or (mean is None and var is None)
         result = functional.batch_norm(input, mean, var, self.weight, self.bias, by_batch, momentum, self.eps)
         if seen is not None:

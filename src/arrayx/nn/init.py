@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from arrayx import linalg, ops, random
 from arrayx._axes import require_choice
 from arrayx._conversion import is_array
-from arrayx._dtypes import computed_as, float64, real_of
+from arrayx._dtypes import computed_as, float64, real_of, supported_on
 from arrayx._errors import error, shown
 from arrayx._levels import detach
 from arrayx.devices import META
@@ -138,7 +138,7 @@ def trunc_normal_(
     low, high = sorted(math.erfc((mean - end) / scale / math.sqrt(2)) / 2 for end in (a, b))
 
     def values(rng: Generator, layout: dict[str, Any]) -> Array:
-        layout["dtype"] = float64
+        layout["dtype"] = supported_on(float64, tensor.device)
         return ops.clamp(mean + scale * ops.ndtri(rng.uniform(low, high, **layout)), a, b)
 
     return _draw(tensor, generator, values)

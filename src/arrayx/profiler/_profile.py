@@ -6,20 +6,24 @@ import json
 import numbers
 import os
 import threading
+from contextlib import contextmanager
 from functools import wraps
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
 
 from arrayx._conversion import is_array
+from arrayx._crossings import watchers
 from arrayx._errors import error
-from arrayx._ffi import active, close_watch, open_watch, read_watch
+from arrayx._ffi import active
 from arrayx._files.atomic import write_atomically
 from arrayx._modes import Mode
+from arrayx.backend import DRIVERS
+from arrayx.profiler._memory import MemoryWatch
 from arrayx.profiler._reports import Event, Sample, Totals, as_bytes, chrome_trace, tabulate, totals
 from arrayx.profiler._traffic import traffic
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     from arrayx._array import Array
 
@@ -58,32 +62,34 @@ class profile(Mode):
         self._open: list[_Interval] = []  # the block's own comes first
         self._in_use = threading.Lock()
         self._origin: float | None = None
-        self._watch = self._thread = -1
+        self._thread = -1
 
     def __enter__(self) -> Self:  # type: ignore[override]
         if not self._in_use.acquire(blocking=False):
             raise error(RuntimeError, "this profile is active already; make one for each thread or nested block")
         try:
-            self._watch, self._thread = open_watch(), threading.get_native_id()
+            self._watch, self._thread = MemoryWatch(), threading.get_native_id()
         except RuntimeError:
             self._in_use.release()
             raise
         block = self._begin()
         self._origin = self._origin or block.start
+        watchers.profiles.append(self)
         return super().__enter__()
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
+        watchers.profiles.remove(self)
         try:
             self._read_memory()
         finally:
             self._open.clear()
-            close_watch(self._watch)
+            self._watch.close()
             self._in_use.release()
 
     def _read_memory(self) -> int:
         """Charge what has happened since the last reading to all that is open, and return the live bytes."""
-        live, peak, allocated = read_watch(self._watch)
+        live, peak, allocated = self._watch.read()
         for interval in self._open:
             interval.peak = max(interval.peak, peak)
             interval.allocated += allocated
@@ -110,6 +116,8 @@ class profile(Mode):
         interval = self._begin()
         try:
             result = op(*args, **kwargs)
+            for driver in list(DRIVERS.values()):  # or its time would go to whichever op next waits
+                driver.synchronize()
         except BaseException:
             self._end(interval, perf_counter(), op.__name__, "op", args)
             raise
@@ -120,6 +128,16 @@ class profile(Mode):
             each.written += written
         self._end(interval, end, op.__name__, "op", args)
         return result
+
+    @contextmanager
+    def _spanning(self, name: str, copied: int) -> Iterator[None]:
+        interval = self._begin()
+        try:
+            yield
+        finally:
+            interval.read += copied
+            interval.written += copied
+            self._end(interval, perf_counter(), name, "span")
 
     def _count(self, name: str, amount: float) -> None:
         total = self.counters[name] = self.counters.get(name, 0) + amount

@@ -22,7 +22,9 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 def _is_alone_on_the_tape(x: Array) -> bool:
     """Return whether `x` is a result that nothing but the tape's own inner array shares memory with."""
-    is_alone = x._is_root and x._sharers == 2 and not (x._is_foreign or x._read_only)
+    is_alone = (
+        x._is_root and x._sharers == 2 and not (x._is_foreign or x._read_only or (x._block and x._block.is_shared))
+    )
     return is_alone and TAPE.owns(x) and leaf_of(x) is None
 
 

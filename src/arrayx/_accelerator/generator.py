@@ -1,0 +1,251 @@
+"""Writes the kernel that computes some elementwise rows and reductions over one grid.
+
+The grid's axes are rows and columns. Without a reduction all are columns, and a work item takes one block of LANES
+adjacent elements. Otherwise a team takes a row, and passes over its columns once for each depth of reductions. It keeps
+only the values that are the same for the whole row, and computes the others again in each pass that needs them.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from arrayx._accelerator import expressions
+from arrayx._accelerator.driver import Kernel
+from arrayx._accelerator.sources import read, start, template
+from arrayx._accelerator.types import c_type, converted, looped_as
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from arrayx._accelerator.driver import Driver
+    from arrayx._dtypes import DType
+
+FOLDS = ("sum", "prod", "max", "min", "argmax", "argmin")  # in the order of `kernels/base.h`
+# With a huge argument in any lane, the vector forms of these are wrong in PoCL 3.1, also in the other lanes.
+_WARY_OF_LARGE = ("sin", "cos", "tan")
+# How an array meets a row: with one element, with one for each block, with adjacent ones, or with any stride.
+Access = Literal["row", "block", "dense", "strided"]
+
+
+class Op(NamedTuple):
+    """A value. Beside the elementwise rows, whose arguments are earlier values of one dtype, there are:
+
+    - "read" and "number", whose argument is the number of an array or of a number;
+    - "store", of a value to an array; "cast";
+    - the `FOLDS`, and "place", which is where an argmax or an argmin found its value.
+    """
+
+    name: str
+    dtype: DType
+    args: tuple[int, ...]
+
+
+class Recipe(NamedTuple):
+    """All that the text of a kernel depends on."""
+
+    ops: tuple[Op, ...]
+    accesses: tuple[Access, ...]  # of each array
+    row_rank: int  # 0 if there is no reduction
+    column_rank: int
+    lanes: int
+    is_huge: bool  # whether counts need 64 bits, whose division is slow
+
+
+def _operands(op: Op) -> tuple[int, ...]:
+    return () if op.name in ("read", "number") else op.args[:1] if op.name == "store" else op.args
+
+
+class _Writer:
+    def __init__(self, driver: Driver, recipe: Recipe) -> None:
+        self.driver, self.recipe, self.ops = driver, recipe, recipe.ops
+        self.lines: list[str] = []
+        self.functions: dict[str, str] = {}
+        self.depths: list[int] = []  # how many reductions lead to each value
+        self.varies: list[bool] = []  # along the row
+        self.is_wide: list[bool] = []  # whether it has an element for each lane
+        for op in self.ops:
+            operands, is_fold = _operands(op), op.name in FOLDS
+            access = recipe.accesses[op.args[-1]] if op.name in ("read", "store") else "row"
+            self.depths.append(is_fold + max((self.depths[i] for i in operands), default=0))
+            self.varies.append(not is_fold and (access != "row" or any(self.varies[i] for i in operands)))
+            self.is_wide.append(
+                not is_fold and (access in ("dense", "strided") or any(self.is_wide[i] for i in operands))
+            )
+
+    def _at(self, value: int) -> str:
+        return f"v{value}[l]" if self.is_wide[value] else f"v{value}"
+
+    def _locate(self, number: str, kind: str, rank: int, arrays: Iterable[int], origin: str) -> None:
+        """Declare each array's offset at a row or a block, and for a block its first column along the last axis."""
+        arrays, self.lines = list(arrays), [*self.lines, f"COUNT {kind}_rest = {number};"]
+        self.lines += [f"I64 {kind}{k} = {origin.format(k)};" for k in arrays]
+        for d in reversed(range(rank)):
+            length, is_last = f"(COUNT)args.{kind}_lengths[{d}]", kind == "column" and d == rank - 1
+            self.lines.append(f"I64 {kind}_{d} = {kind}_rest{f' % {length}' * (d > 0)}; {kind}_rest /= {length};")
+            self.lines += [f"{kind}_{d} *= LANES;"] * is_last
+            self.lines += [f"{kind}{k} += {kind}_{d} * args.{kind}_strides[{k}][{d}];" for k in arrays]
+
+    def _element(self, op: Op, lane: str) -> tuple[str, str]:
+        """Return the array of a read or a store, and the offset of a lane."""
+        k = op.args[-1]
+        step = f"args.column_strides[{k}][{self.recipe.column_rank - 1}]"
+        steps = {"block": 0, "dense": op.dtype.itemsize, "strided": step}
+        access = self.recipe.accesses[k]
+        return f"array{k}", f"row{k}" if access == "row" else f"column{k} + {lane} * {steps[access]}"
+
+    def _define(self, value: int, expression: str) -> None:
+        kind = c_type(self.ops[value].dtype)
+        if self.is_wide[value]:
+            self.lines.append(f"{kind} v{value}[LANES]; EACH_LANE v{value}[l] = {expression};")
+        else:
+            self.lines.append(f"{kind} v{value} = {expression};")
+
+    def _call(self, op: Op, args: Iterable[str], on_vectors: bool = False) -> str:
+        name, self.functions[name] = expressions.function(op.name, self.ops[op.args[0]].dtype, on_vectors=on_vectors)
+        return f"{name}({', '.join(args)})"
+
+    def _row(self, value: int, op: Op) -> None:
+        if not (self.is_wide[value] and self.recipe.lanes > 1 and expressions.takes_vectors(op.name, op.dtype)):
+            self._define(value, self._call(op, map(self._at, op.args)))
+            return
+        kind = c_type(op.dtype)
+        vectors = [f"LOAD_VECTOR(v{i})" if self.is_wide[i] else f"(VECTOR_{kind})v{i}" for i in op.args]
+        self.lines.append(f"{kind} v{value}[LANES];")
+        if op.name in _WARY_OF_LARGE:
+            by_lane = f"ROLLED for (int l = 0; l < LANES; l++) v{value}[l] = {self._call(op, map(self._at, op.args))};"
+            self.lines.append(f"if (ANY_LANE(fabs({vectors[0]}) > ({kind})0x1p20f)) {by_lane} else")
+        self.lines.append(f"STORE_VECTOR(v{value}, {self._call(op, vectors, on_vectors=True)});")
+
+    def _memory(self, value: int, op: Op) -> None:
+        """A block that is not whole reads its first element again, and stores only its own."""
+        kind = c_type(op.dtype)
+        if op.name == "read" and self.is_wide[value]:
+            whole, part = (read(op.dtype, *self._element(op, lane)) for lane in ("l", "(l < count ? l : 0)"))
+            self.lines.append(f"{kind} v{value}[LANES];")
+            self.lines.append(f"if (count == LANES) {{ EACH_LANE v{value}[l] = {whole}; }}")
+            self.lines.append(f"else for (int l = 0; l < LANES; l++) v{value}[l] = {part};")
+        elif op.name == "read":
+            self._define(value, read(op.dtype, *self._element(op, "0")))
+        else:
+            pointer, offset = self._element(op, "l")
+            if self.varies[value]:
+                store = f"AT({kind}, {pointer}, {offset}) = {self._at(op.args[0])};"
+                self.lines.append(f"if (count == LANES) {{ EACH_LANE {store} }} else EACH_LANE if (l < count) {store}")
+            elif self.recipe.row_rank:
+                place = f"{offset} + s.part * {op.dtype.itemsize}"
+                self.lines.append(f"if (s.is_needed && !s.member) AT({kind}, {pointer}, {place}) = v{op.args[0]};")
+            else:
+                self.lines.append(f"AT({kind}, {pointer}, {offset}) = v{op.args[0]};")
+
+    def _emit(self, values: Iterable[int]) -> None:
+        for value in values:
+            op = self.ops[value]
+            if op.name in ("read", "store"):
+                self._memory(value, op)
+            elif op.name == "number":
+                words = (f"args.numbers[{op.args[0]}][{i}]" for i in (0, 1))
+                self._define(value, f"number_{c_type(op.dtype)}({', '.join(words)})")
+            elif op.name == "cast":
+                source = self.ops[op.args[0]].dtype
+                self._define(value, converted(self._at(op.args[0]), source, op.dtype, self.driver.has_float64))
+            elif op.name == "place":
+                self._define(value, f"tally{op.args[0]}.place")
+            elif op.name not in FOLDS:
+                self._row(value, op)
+
+    def _block(self, goals: list[int]) -> None:
+        """Compute all that some values need of the block `block`, and those of them that are stores."""
+        needed = set(goals)
+        for value in reversed(range(len(self.ops))):
+            if value in needed:
+                needed.update(i for i in _operands(self.ops[value]) if self.varies[i])
+        values, last = sorted(needed), self.recipe.column_rank - 1
+        arrays = [self.ops[value].args[-1] for value in values if self.ops[value].name in ("read", "store")]
+        self._locate("block", "column", last + 1, arrays, "row{}")
+        self.lines.append(f"I32 count = LANES == 1 ? 1 : lesser(LANES, args.width - column_{last});")
+        self._emit(sorted(values, key=lambda value: self.ops[value].name == "store"))
+
+    def _pass(self, folds: list[int], stores: list[int]) -> None:
+        named = [(i, c_type(self.ops[i].dtype), self.ops[i].name.upper()) for i in folds]
+        for i, kind, fold in named:
+            self.lines.append(f"tally_{kind} lanes{i}[LANES]; EACH_LANE lanes{i}[l] = no_tally_{kind}({fold});")
+        self.lines.append("for (I64 block = begin; block < end; block += args.teams.members) {")
+        self._block(folds + stores)
+        last = self.recipe.column_rank - 1
+        place = f"{f'block / args.column_lengths[{last}] * args.width + ' * (last > 0)}column_{last} + l"
+        for i, kind, fold in named:
+            term = f"tally_of_{kind}({self._at(self.ops[i].args[0])}, {place})"
+            join = f"lanes{i}[l] = join_{kind}({fold}, lanes{i}[l], {term});"
+            self.lines.append(f"if (count == LANES) {{ EACH_LANE {join} }} else EACH_LANE if (l < count) {join}")
+        self.lines.append("}")
+        for i, kind, fold in named:
+            self.lines += [
+                "UNROLL for (int n = LANES / 2; n > 0; n /= 2)",
+                f"    EACH_LANE if (l < n) lanes{i}[l] = join_{kind}({fold}, lanes{i}[l], lanes{i}[(l + n) % LANES]);",
+                f"tally_{kind} tally{i} = lanes{i}[0];",
+                f"JOIN_TEAM(join_{kind}, {fold}, tally{i}, shared_{kind}, s, args.teams.members);",
+                f"{kind} v{i} = tally{i}.value;",
+            ]
+
+    def _steady(self, depth: int) -> list[int]:
+        return [
+            i for i, op in enumerate(self.ops) if self.depths[i] == depth and not self.varies[i] and op.name != "store"
+        ]
+
+    def body(self) -> list[str]:
+        arrays, deepest = range(len(self.recipe.accesses)), max(self.depths)
+        stores = [i for i, op in enumerate(self.ops) if op.name == "store"]
+        varying, steady = ([i for i in stores if self.varies[i] is flag] for flag in (True, False))
+        if not self.recipe.row_rank:
+            self.lines += ["I64 block = GLOBAL_ID;", "if (block >= args.blocks) return;"]
+            self.lines += [f"I64 row{k} = args.offsets[{k}];" for k in arrays]
+            self._emit(self._steady(0))
+            self._block(varying)
+        else:
+            for kind in sorted({c_type(op.dtype) for op in self.ops if op.name in FOLDS}):
+                self.lines.append(f"SHARED tally_{kind} shared_{kind}[GROUP];")
+            self.lines += [
+                "seat s = take_seat(args.teams);",
+                "I64 begin = s.part * args.blocks_per_part + s.member;",
+                "I64 end = s.is_needed ? lesser(args.blocks, (s.part + 1) * args.blocks_per_part) : 0;",
+            ]
+            self._locate("s.line", "row", self.recipe.row_rank, arrays, "args.offsets[{}]")
+            self._emit(self._steady(0))
+            is_late = any(self.depths[i] == deepest for i in varying)
+            for depth in range(1, deepest + 1 + is_late):  # stores come in the last pass, as they may be in place
+                folds = [i for i, op in enumerate(self.ops) if op.name in FOLDS and self.depths[i] == depth]
+                self._pass(folds, varying if depth == deepest + is_late else [])
+                self._emit(self._steady(depth))
+        self._emit(steady)
+        return self.lines
+
+
+def _fields(recipe: Recipe) -> dict[str, tuple[int, ...]]:
+    """Return the shapes of the words that a kernel takes after those of its teams, in order."""
+    arrays, numbers = len(recipe.accesses), sum(op.name == "number" for op in recipe.ops)
+    fields: dict[str, tuple[int, ...]] = {"blocks": (), "blocks_per_part": (), "width": ()}
+    for kind, rank in (("row", recipe.row_rank), ("column", recipe.column_rank)):
+        fields |= {f"{kind}_lengths": (rank,), f"{kind}_strides": (arrays, rank)}
+    fields |= {"offsets": (arrays,), "numbers": (numbers, 2)}
+    return {name: shape for name, shape in fields.items() if all(shape)}
+
+
+def generate(driver: Driver, recipe: Recipe, words: int) -> Kernel:
+    """Build the kernel, given how many words it takes."""
+    writer, arrays = _Writer(driver, recipe), len(recipe.accesses)
+    body, group = writer.body(), driver.tuning.team if recipe.row_rank else driver.tuning.group
+    in_memory = 8 * (arrays + words) > driver.tuning.argument_bytes
+    fields = ", ".join(name + "".join(f"[{n}]" for n in shape) for name, shape in _fields(recipe).items())
+    pointers = "".join(f"GLOBAL U8 *array{k}, " for k in range(arrays))
+    source = [
+        start(driver, group, {looped_as(op.dtype) for op in recipe.ops}, recipe.lanes),
+        template("teams.h"),
+        *writer.functions.values(),
+        f"typedef {'U64' if recipe.is_huge else 'U32'} COUNT;",
+        f"typedef struct {{ teams teams; I64 {fields}; }} arguments;",
+        "#define args (*given)" if in_memory else "",
+        f"KERNEL run({pointers}{'GLOBAL const arguments *given' if in_memory else 'const arguments args'}) {{",
+        *body,
+        "}\n",
+    ]
+    return Kernel(driver, "\n".join(source), "run", group, in_memory)

@@ -1,0 +1,112 @@
+"""Blocks of an accelerator's memory, the arrays over them, and their layouts."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from arrayx._dtypes import supported_on
+from arrayx._ffi import in_block, span
+from arrayx.backend import BACKENDS, driver_of
+from arrayx.devices import META
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._accelerator.driver import Driver
+    from arrayx._array import Array
+    from arrayx._dtypes import DType
+    from arrayx.devices import Device
+
+Shape = tuple[int, ...]
+CORE = BACKENDS["meta"]  # on an accelerator's arrays it makes views, and plans the other rows
+
+
+class Block:
+    """A buffer that is allocated when it is first used, which most of a trace's arrays never are."""
+
+    __slots__ = ("__weakref__", "bounds", "buffer", "driver", "is_shared", "keeper", "nbytes")
+    buffer: Any
+    keeper: object  # of imported memory
+
+    def __init__(self, driver: Driver, nbytes: int) -> None:
+        self.driver, self.nbytes, self.is_shared = driver, nbytes, False
+        # A dtype, and the least and the most that its integers can be. They spare a check of indices its wait.
+        self.bounds: tuple[DType, int, int] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "buffer":
+            raise AttributeError(name)
+        self.buffer = self.driver.allocate(self.nbytes)
+        return self.buffer
+
+
+def unallocated(form: Array, device: Device) -> Array:
+    below, nbytes = span(form)
+    return in_block(Block(driver_of(device), nbytes), device, form, below)
+
+
+def allocated(form: Array, device: Device) -> Array:
+    """Return an array with the layout of a plan. Where the device lacks double precision, it has single."""
+    x = unallocated(form if device._has_float64 else narrowed(form, device), device)
+    x._block.buffer = x._block.driver.allocate(x._block.nbytes)
+    return x
+
+
+def narrowed(form: Array, device: Device) -> Array:
+    dtype = supported_on(form.dtype, device)
+    return form if dtype is form.dtype else CORE.cast(form, dtype, False)
+
+
+def new_array(shape: int | Sequence[int], dtype: DType, device: Device) -> Array:
+    return allocated(CORE.empty(shape, dtype, META), device)
+
+
+def has_layout(x: Array, form: Array) -> bool:
+    return x._strides == form._strides or all(
+        n == 1 or a == b for n, a, b in zip(x.shape, x._strides, form._strides, strict=True)
+    )
+
+
+def known_bounds(x: Array) -> tuple[int, int] | None:
+    bounds = x._block.bounds
+    return bounds[1:] if bounds and bounds[0] is x.dtype and not x._block.is_shared else None
+
+
+def bounded(x: Array, bounds: tuple[int, int] | None) -> Array:
+    """Note the bounds of a new array's integers."""
+    x._block.bounds = bounds and (x.dtype, *bounds)
+    return x
+
+
+def strides_over(shape: Shape, strides: Shape, ndim: int) -> Shape:
+    """Return the strides of an array once it is broadcast to so many axes."""
+    return (0,) * (ndim - len(shape)) + tuple([stride * (n != 1) for n, stride in zip(shape, strides, strict=True)])
+
+
+def merged(shape: Shape, strides: Sequence[Shape], axes: Sequence[int]) -> tuple[list[int], list[list[int]]]:
+    """Return the lengths of the fewest axes, at least one, that visit the same elements in the same order, and each
+    operand's strides along those."""
+    lengths, steps = list[int](), list[list[int]]()
+    for axis in (axis for axis in axes if shape[axis] != 1):
+        own = [each[axis] for each in strides]
+        if lengths and steps[-1] == [step * shape[axis] for step in own]:
+            lengths[-1], steps[-1] = lengths[-1] * shape[axis], own
+        else:
+            lengths.append(shape[axis])
+            steps.append(own)
+    return lengths or [1], [[each[k] for each in steps] or [0] for k in range(len(strides))]
+
+
+def in_memory_order(strides: Shape, axes: Sequence[int]) -> list[int]:
+    return sorted(axes, key=lambda axis: -(abs(strides[axis]) or math.inf))
+
+
+USUAL_RANK = 5
+
+
+def walk(shape: Shape, strides: Sequence[Shape], axes: Sequence[int], least: int = USUAL_RANK) -> tuple[int, list[int]]:
+    """Return the RANK that `kernels/walk.h` needs for some axes, and the words of its struct."""
+    lengths, steps = merged(shape, strides, axes)
+    padding = [0] * (least - len(lengths))
+    return max(least, len(lengths)), [len(lengths), *[word for each in (lengths, *steps) for word in each + padding]]

@@ -1,0 +1,177 @@
+"""Where each value of a program lives and dies. A subclass turns that into work for the core or for an accelerator."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from arrayx._compiler.lowering import Ref, Step, Value
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
+    from arrayx._compiler.fusion import Group
+
+# Takes the inputs and the reserved draws, and returns the results, or the number of a guard that failed.
+Runner = Callable[[tuple[Any, ...], bytes], Any]
+
+# The rows that raise for some values.
+_CHECKING = {"gather", "embedding", "cross_entropy", "cross_entropy_backward", "unpool", "ranked", "row_order", "pow"}
+_CHECKING |= {"cholesky", "solve", "triangular_solve", "inv", "svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals"}
+
+
+def _can_fail(step: Step) -> bool:
+    """Return whether the values can stop a program here. Until the last such step, no input is written."""
+    return step.kind in ("guard", "mutate") or (step.kind == "call" and step.name in _CHECKING)
+
+
+def _are_in_step(reads: Sequence[tuple[Step, Ref]], view: Ref) -> bool:
+    """Return whether a kernel that stores each element of `view` reads only that element of the same memory."""
+    met = view.dtype, view.offset, view.steps_over(view.shape)
+    return all(not step.by_row and (ref.dtype, ref.offset, ref.steps_over(step.domain)) == met for step, ref in reads)
+
+
+class Placement(ABC):
+    """Values are kept in numbered slots, of which the first are the inputs'."""
+
+    def __init__(self, inputs: list[Value], groups: list[Group]) -> None:
+        self.slots = self.inputs = len(inputs)
+        self._occupants = dict(enumerate(inputs))
+        last_risk = max((group.position for group in groups if _can_fail(group.steps[0])), default=-1)
+        committed = {step.base for group in groups if (step := group.steps[0]).kind == "commit"}
+        self._homes = {value: slot for slot, value in enumerate(inputs) if value in committed}
+        for slot, value in enumerate(inputs):
+            value.slot = slot
+            self._conform(value)
+        for group in groups:
+            self._may_write_inputs = group.position >= last_risk
+            self._run(group)
+            self._free_after(group)
+
+    @abstractmethod
+    def finish(self, results: list[Value]) -> Runner: ...
+
+    @abstractmethod
+    def _conform(self, value: Value) -> None:
+        """Copy the array in a value's slot, unless it has the planned layout."""
+
+    @abstractmethod
+    def _reserve(self, value: Value) -> None: ...
+
+    @abstractmethod
+    def _free(self, value: Value) -> None: ...
+
+    @abstractmethod
+    def _move(self, slot: int, to: Value) -> None: ...
+
+    @abstractmethod
+    def _guard(self, condition: Ref, outcome: bool, number: int) -> None: ...
+
+    @abstractmethod
+    def _call(self, name: str, args: Sequence[Any], results: Sequence[Value]) -> None: ...
+
+    @abstractmethod
+    def _fuse(self, group: Group, last: Step, donor: Value | None) -> None: ...
+
+    @abstractmethod
+    def _flush(self) -> None:
+        """Emit the kernels that were held back in case more would join them."""
+
+    def _free_after(self, group: Group) -> None:
+        used = [ref.value for step in group.steps for ref in step.refs()]
+        for value in [*used, group.steps[0].base, *[value for step in group.steps for value in step.results]]:
+            if value and value.slot >= self.inputs and self._has_died(value, group):
+                self._free(value)
+                del self._occupants[value.slot]
+
+    def _has_died(self, value: Value, group: Group) -> bool:
+        return self._occupants.get(value.slot) is value and not self._is_needed_after(value, group)
+
+    @staticmethod
+    def _is_needed_after(value: Value, group: Group) -> bool:
+        return value.is_kept or any(user.group.position > group.position for user, _ in value.uses)
+
+    def _new_slot(self, value: Value) -> None:
+        value.slot, self.slots = self.slots, self.slots + 1
+        self._occupants[value.slot] = value
+
+    def _allocate(self, value: Value) -> None:
+        self._new_slot(value)
+        self._reserve(value)
+
+    def _house(self, stored: Iterable[Value], last: Step, donor: Value | None) -> None:
+        """Give memory to the values that a kernel stores."""
+        for value in stored:
+            if donor and value.step is last:
+                value.slot, self._occupants[donor.slot] = donor.slot, value
+            else:
+                self._allocate(value)
+
+    def copy(self, source: Value, to: Value) -> None:
+        self._flush()
+        slot = source.slot
+        self._allocate(to)
+        self._move(slot, to)
+
+    def _slots_of(self, results: list[Value]) -> list[int]:
+        """Give each result memory of its own."""
+        slots: list[int] = []
+        for value in results:
+            if value.slot < self.inputs or value.slot in slots:
+                self.copy(value, value := Value(value.form, value.device))
+            slots.append(value.slot)
+        return slots
+
+    def _target_of(self, step: Step, group: Group) -> int:
+        """Return the slot to write to. It holds the base, and no value that is still to be read."""
+        assert step.base is not None and step.view is not None
+        slot = self._homes[step.base] if step.kind == "commit" else step.base.slot
+        base, view = self._occupants[slot], step.view
+        reads = [(each, ref) for each in group.steps for ref in each.refs() if ref.value is base]
+        is_in_step = step.kind != "mutate" and _are_in_step(reads, view)
+        is_read = self._is_needed_after(base, group) or (reads and not is_in_step)
+        is_ours = slot >= self.inputs or (self._may_write_inputs and slot in self._homes.values())
+        if step.kind != "commit" and (not is_ours or (is_read and slot >= self.inputs)):
+            self.copy(base, step.results[0])
+            return step.results[0].slot
+        if is_read:
+            self.copy(base, base)  # the old values move out of the input
+        self._occupants[slot] = step.results[0] if step.results else Value(base.form, base.device)
+        self._occupants[slot].slot = slot
+        return slot
+
+    def _donor(self, group: Group) -> Value | None:
+        """Return a value that dies in this group, and whose memory the last step's result can take."""
+        last = group.steps[0]
+        if last.kind != "map" or last.by_row:
+            return None
+        view = last.results[0].whole
+        for value in dict.fromkeys(ref.value for step in group.steps for ref in step.refs()):
+            is_free = value.slot >= self.inputs and value.whole[1:] == view[1:] and self._has_died(value, group)
+            if is_free and _are_in_step([use for use in value.uses if use[0].group is group], view):
+                return value
+        return None
+
+    def _run(self, group: Group) -> None:
+        last, donor = group.steps[0], self._donor(group)
+        is_alone = len(group.steps) == 1
+        if last.kind not in ("assign", "commit"):
+            self._flush()
+        if last.kind == "guard":
+            self._guard(*last.args)
+        elif last.kind == "commit" and last.base and is_alone and last.args[0].value.slot == self._homes[last.base]:
+            pass  # it was written there
+        elif last.kind == "mutate" and last.view:
+            target = Value(last.view.value.form, last.view.value.device)
+            target.slot = self._target_of(last, group)
+            self._call(last.name, (last.view._replace(value=target), *last.args), ())
+        elif last.kind == "call" or (is_alone and not donor and self._is_plain(last)):
+            self._call(last.name, last.row_args, last.results)
+        else:
+            self._fuse(group, last, donor)
+
+    @staticmethod
+    def _is_plain(step: Step) -> bool:
+        """Return whether it is a row whose own arguments are in memory, which a broadcast that it fused is not."""
+        return step.row_args is not step.args and not any(type(arg) is Ref and arg.value.same for arg in step.row_args)

@@ -1,0 +1,97 @@
+"""From a graph to something that runs it."""
+
+from __future__ import annotations
+
+import gc
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from arrayx._compiler import nodes
+from arrayx._compiler.assembly import Assembler
+from arrayx._compiler.fusion import fuse
+from arrayx._compiler.lowering import Lowering
+from arrayx._compiler.nodes import Node, evaluate, needed_for
+from arrayx._compiler.slicing import push_slices
+from arrayx._ffi import active
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from arrayx._array import Array
+    from arrayx._compiler.placement import Placement
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Keep modes from the ops that plan a program. Planning makes many small objects and no garbage, so the cycle
+    collector pauses too, which would take much of the time."""
+    was_enabled, modes = gc.isenabled(), active.modes
+    try:
+        gc.disable()
+        active.modes = ()
+        yield
+    finally:
+        active.modes = modes
+        if was_enabled:
+            gc.enable()
+
+
+class Unreplayable(Exception):
+    """The call must be made eagerly."""
+
+
+def _stages(graph: Sequence[Node]) -> tuple[type[Lowering], type[Placement], int | None]:
+    """Return the stages for the devices of some nodes, and how many steps a kernel can have, if fewer than usual."""
+    devices = {each.device for node in graph for each in (node, *node.operands) if each.device}
+    if not any(device._is_accelerator for device in devices):
+        return Lowering, Assembler, None
+    if len(devices) > 1:
+        raise Unreplayable("computes on an accelerator and on another device")
+    from arrayx._compiler import launches  # which loads only with an accelerator
+
+    return launches.DeviceLowering, launches.Launches, launches.most_steps(devices.pop())
+
+
+class Program:
+    """Computes some nodes from the given ones, and then writes to those."""
+
+    @_undisturbed()
+    def __init__(
+        self,
+        name: str,
+        graph: Sequence[Node],
+        inputs: Sequence[Node],
+        results: Sequence[Node],
+        writes: Sequence[tuple[Node, Node]] = (),
+    ) -> None:
+        self.name, self._inputs, self._results = name, inputs, results
+        reservations = [node for node in graph if node.op is nodes.reserve]
+        wanted = [*results, *[source for _, source in writes], *[node for node in graph if node.op is nodes.assume]]
+        self._nodes = push_slices(needed_for(graph, wanted, [*inputs, *reservations]), wanted)
+        lower, place, most_steps = _stages([*self._nodes, *wanted])
+        lowering = lower(self._nodes, inputs, reservations)
+        self.groups = fuse(lowering.finish(results, writes), most_steps)
+        constants = {value: x for value, x in lowering.constants.items() if value.uses or value.is_kept}
+        self._constants = tuple(constants.values())
+        placement = place([*lowering.inputs, *constants], self.groups)
+        self._runner = placement.finish([lowering.refs[node].value for node in results])
+
+    def run(self, arrays: tuple[Array, ...], numbers: bytes = b"") -> Any:
+        """Return the results, or the number of a guard that failed. Any active modes see this as one op."""
+        modes = active.modes
+        if not modes:
+            return self._runner(arrays + self._constants, numbers)
+
+        def op(*given: Array) -> Any:
+            return self.run(given, numbers)
+
+        op.__name__ = self.name
+        try:
+            active.modes = modes[:-1]
+            return modes[-1].dispatch(op, arrays, {})
+        finally:
+            active.modes = modes
+
+    def interpret(self, arrays: Sequence[Array]) -> list[Array]:
+        """Run op by op, so that levels and modes can follow. The program must not write or draw."""
+        return evaluate(self._nodes, dict(zip(self._inputs, arrays, strict=True)), self._results)

@@ -1,0 +1,1 @@
+"""OpenCL, through pyopencl: finding devices, running programs on them, and the dialect of their kernels."""

@@ -1,0 +1,38 @@
+"""The device under test, and the ways in which it can be tuned."""
+
+import contextlib
+import os
+
+import numpy as np
+import pytest
+
+import arrayx as xp
+from arrayx.backend import driver_of
+
+DEVICE = "opencl:0"
+IS_MISSING = not (os.environ.get("ARRAYX_TEST_OPENCL") or xp.device_available(DEVICE))  # CI sets that
+MARKS = [pytest.mark.unsanitized, pytest.mark.skipif(IS_MISSING, reason="there is no OpenCL device")]
+
+
+def put(values, dtype=None):
+    return xp.asarray(values, dtype=dtype, device=DEVICE)
+
+
+def fetch(x):
+    assert x.device == DEVICE
+    return np.asarray(x.detach().to_device("cpu"))
+
+
+@contextlib.contextmanager
+def tuned(**changes):
+    driver = driver_of(xp.Device(DEVICE))
+    before, driver.tuning = driver.tuning, driver.tuning._replace(**changes)
+    try:
+        yield
+    finally:
+        driver.tuning = before
+
+
+# Whatever the device is, these run the shapes of work that each kind gets.
+GPU = {"group": 256, "team": 256, "vector_bytes": 4, "is_serial": False, "units": 8, "local_bytes": 32768}
+CPU = {"group": 256, "team": 8, "vector_bytes": 64, "is_serial": True, "units": 2}

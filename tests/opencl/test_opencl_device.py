@@ -1,0 +1,327 @@
+"""What a user of an OpenCL device meets beside the values of ops."""
+
+import copy
+import gc
+import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from on_device import DEVICE, MARKS, fetch, put
+
+import arrayx as xp
+from arrayx import _crossings, nn
+from arrayx._accelerator import expressions, rows
+from arrayx.profiler import profile
+
+pytestmark = MARKS
+
+
+class Foreign:
+    """Another library's array, which offers only DLPack."""
+
+    def __init__(self, x):
+        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+
+
+def test_the_device_is_named_and_listed(python):
+    device = xp.Device("opencl")
+    assert (str(device), device.type, device.index) == (DEVICE, "opencl", 0)
+    assert device in xp.__array_namespace_info__().devices()
+    assert xp.device_count("opencl") >= 1 and not xp.device_available("opencl:99")
+    assert f"opencl:0:        {device._found.name}" in python("-m", "arrayx")
+
+
+@pytest.mark.parametrize(
+    ("before", "settings", "advice"),
+    [
+        ("import sys; sys.modules['pyopencl'] = None", {}, "arrayx[opencl]"),
+        ("", {"OCL_ICD_VENDORS": "/no/such/folder"}, "pocl-opencl-icd"),
+        ("", {"ARRAYX_OPENCL": "0"}, "ARRAYX_OPENCL=0"),
+    ],
+)
+def test_without_the_extra_or_a_driver_the_error_says_what_to_install(python, before, settings, advice):
+    script = f"""{before}
+import arrayx as xp
+assert xp.__array_namespace_info__().devices() == ("cpu",)
+xp.ones(1, device="opencl:0")"""
+    assert advice in python("-c", script, fails=True, **settings).splitlines()[-1]
+
+
+def test_work_on_the_cpu_never_loads_a_driver(python):
+    assert python("-c", "import arrayx, sys; print(arrayx.ones(2) + 1, 'pyopencl' in sys.modules)") == "[2. 2.] False"
+
+
+def test_nothing_moves_implicitly():
+    with pytest.raises(ValueError, match="'opencl:0' and 'cpu'"):
+        put([1.0]) + xp.ones(1)
+    with pytest.raises(TypeError, match="to_device"):
+        np.asarray(put([1.0]))
+
+
+def test_values_reach_python():
+    x = put([[1, 2], [3, 4]]).T
+    assert repr(x) == "Array([[1, 3],\n       [2, 4]], device='opencl:0')"
+    assert str(xp.arange(2000, device=DEVICE)) == "[   0    1    2 ... 1997 1998 1999]"
+    assert (x.tolist(), int(x[1, 0]), x.tobytes()) == ([[1, 3], [2, 4]], 2, np.array([1, 3, 2, 4]).tobytes())
+
+
+def test_an_upload_is_not_changed_by_later_writes_to_its_source():
+    source = np.ones(1000)
+    x = put(source)
+    source[:] = 2
+    assert float(xp.sum(x)) == 1000
+
+
+def test_overlapping_operands_act_as_if_copied_first():
+    x = xp.arange(6.0, device=DEVICE)
+    x[1:] += x[:-1]
+    x[::-1] = x
+    assert x.tolist() == [9, 7, 5, 3, 1, 0]
+
+
+def test_arrays_are_pickled_copied_saved_and_loaded(tmp_path):
+    x = put([[1.5, 2], [3, 4]], xp.bfloat16).T
+    xp.save(tmp_path / "x.safetensors", {"x": x})
+    for y in (pickle.loads(pickle.dumps(x)), copy.deepcopy(x), xp.load(tmp_path / "x.safetensors", device=DEVICE)["x"]):
+        assert (y.device, y.dtype, y.tolist()) == (DEVICE, xp.bfloat16, [[1.5, 3], [2, 4]])
+
+
+def test_the_integer_stream_is_the_cpus():
+    draws = [xp.random.default_rng(5).integers(-7, 10**12, 1001, device=device).tolist() for device in ("cpu", DEVICE)]
+    assert draws[0] == draws[1]
+
+
+# DLPack
+
+
+def test_dlpack_shares_the_buffer_and_keeps_it_alive():
+    x = xp.arange(6.0, device=DEVICE)
+    y = xp.from_dlpack(Foreign(x[4::-2]), copy=False)
+    assert (y.device, x.__dlpack_device__()) == (DEVICE, (4, 0))
+    y[0] = 9
+    assert x.tolist() == [0, 1, 2, 3, 9, 5]
+    del x
+    others = [xp.zeros(6, device=DEVICE) for _ in range(3)]
+    assert (y.tolist(), len(others)) == ([9, 2, 0], 3)
+
+
+def test_a_consumer_that_refuses_the_device_does_no_harm():
+    from against_torch import torch
+
+    x = put([1.0, 2.0])
+    for consumer in (torch, np):
+        with pytest.raises((RuntimeError, BufferError)):
+            consumer.from_dlpack(x)
+    gc.collect()
+    assert (x._sharers, x.tolist()) == (1, [1, 2])
+
+
+def test_export_to_the_cpu_copies_when_it_may():
+    x = put([1.0, 2.0])
+    assert np.from_dlpack(x, device="cpu").tolist() == xp.from_dlpack(Foreign(x), device="cpu").tolist() == [1, 2]
+    for refused in (
+        lambda: x.__dlpack__(dl_device=(1, 0), copy=False),
+        lambda: xp.from_dlpack(Foreign(x), device="cpu", copy=False),
+        lambda: xp.from_dlpack(np.ones(2), device=DEVICE, copy=False),
+    ):
+        with pytest.raises(BufferError, match="copy"):
+            refused()
+
+
+# Errors
+
+
+@pytest.mark.parametrize("make", [put, lambda indices: put(indices) + 0], ids=["uploaded", "computed"])
+@pytest.mark.parametrize("index", [3, -4])
+def test_an_index_out_of_range_raises_and_writes_nothing(make, index):
+    x, indices = put([1.0, 2.0, 3.0]), make([0, index])
+    for use in (lambda: x[indices], lambda: x.__setitem__(indices, 0)):
+        with pytest.raises(IndexError, match=f"index {index} is out of bounds for axis 0 with size 3"):
+            use()
+    with pytest.raises(IndexError, match=f"target {index} is out of bounds"):
+        nn.functional.cross_entropy(xp.stack([x, x]), indices)
+    assert x.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda i: i.__iadd__(5),
+        lambda i: i[1:].__setitem__(0, 5),
+        lambda i: xp.ops.bitcast(i, xp.uint8).__setitem__(9, 1),
+        lambda i: xp.from_dlpack(Foreign(i)).__imul__(7),
+        xp.compile(lambda i: i.__setitem__(1, 5)),
+    ],
+)
+def test_indices_are_checked_again_after_any_write(write):
+    x, indices = put([1.0, 2.0]), put([0, 1])
+    assert x[indices].tolist() == [1, 2]
+    write(indices)
+    with pytest.raises(IndexError):
+        x[indices]
+
+
+def test_bytes_that_are_not_aligned_are_refused():
+    with pytest.raises(ValueError, match="not aligned"):
+        xp.ops.bitcast(xp.zeros(9, dtype=xp.uint8, device=DEVICE)[1:], xp.float64)
+
+
+def test_exhausted_memory_raises_and_is_recovered_from(monkeypatch):
+    with pytest.raises(MemoryError, match="opencl:0"):
+        xp.empty(2**50, device=DEVICE)
+    gc.collect()
+    monkeypatch.setattr(put([0])._block.driver, "_capacity", xp.memory_stats(DEVICE)["live_bytes"] + 10**6)
+    held = xp.empty(80_000, device=DEVICE)
+    with pytest.raises(MemoryError, match="are in use"):
+        xp.empty(80_000, device=DEVICE)
+    del held
+    assert xp.empty(80_000, device=DEVICE).size == 80_000
+
+
+def test_buffers_are_pooled():
+    gc.collect()
+    xp.empty_cache()
+    before = xp.memory_stats(DEVICE)
+    for _ in range(5):
+        xp.empty(2**15, device=DEVICE)
+    after = xp.memory_stats(DEVICE)
+    assert (after["live_bytes"], before["cached_bytes"]) == (before["live_bytes"], 0)
+    assert 2**18 <= after["cached_bytes"] < 2**19
+
+
+def test_use_after_a_fork_raises_and_leaves_the_parent_working(python):
+    script = """
+import os, sys, arrayx as xp
+x = xp.asarray([1, 2], device="opencl:0")
+if not os.fork():
+    for use in (x.tolist, lambda: x + 1, lambda: xp.ones(1, device="opencl:0"), lambda: xp.synchronize("opencl:0")):
+        try:
+            use()
+        except RuntimeError as refusal:
+            print("after a fork" in str(refusal), end=" ", flush=True)
+    sys.exit(int(xp.sum(xp.ones(3))))
+print(os.waitstatus_to_exitcode(os.wait()[1]), x.tolist())
+"""
+    assert python("-W", "ignore", "-c", script) == "True True True True 3 [1, 2]"
+
+
+def test_threads_share_the_device():
+    def count(step):
+        x = xp.zeros(10, device=DEVICE)
+        for _ in range(200):
+            x = x + step
+        return float(x[3])
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(count, [1, 2, 3])) == [200, 400, 600]
+
+
+# The host
+
+
+def test_work_on_the_host_warns_once_for_each_op_and_shows_in_a_profile(monkeypatch):
+    monkeypatch.setattr(_crossings, "_warned", set())
+    x = put([[4.0, 0.0], [0.0, 9.0]])
+    with warnings.catch_warnings(record=True, action="always") as caught, profile() as p:
+        roots = [xp.linalg.cholesky(x) for _ in range(2)]
+        xp.special.psi(x)
+    assert [(w.category, w.filename, str(w.message).split()[0]) for w in caught] == [
+        (xp.HostFallbackWarning, __file__, name) for name in ("cholesky", "psi")
+    ]
+    assert {name: (each.calls, each.bytes_read) for name, each in p.spans.items() if "on the" not in name} == {
+        "device to host": (3, 96),
+        "host to device": (3, 96),
+    }
+    assert (p.spans["cholesky on the host"].calls, fetch(roots[1]).tolist()) == (2, [[2, 0], [0, 3]])
+
+
+def test_the_docs_list_the_ops_that_run_on_the_host(request):
+    names = {name for name, run in rows.FUNCTIONS.items() if getattr(run, "func", None) is rows._on_host}
+    names |= {
+        r.name
+        for r in xp.ops.table()
+        if r.formula and "f" in r.formula.category.kinds and not expressions.has_kernel(r.name, xp.float32)
+    }
+    section = (request.config.rootpath / "docs" / "opencl.md").read_text().partition("## Work on the host")[2]
+    listed = "".join(line for line in section.partition("\n## ")[0].splitlines() if line.startswith("|"))
+    assert set(listed.split("`")[1::2]) == names
+
+
+# Autograd and training
+
+
+def test_gradients_flow_through_to_device_and_the_transforms():
+    def f(x):
+        return xp.sum(xp.sin(x.to_device(DEVICE)) ** 2).to_device("cpu")
+
+    x = xp.asarray([[0.5, 1.0], [1.5, 2.0]])
+    xp.testing.assert_close(xp.vmap(xp.grad(f))(x), xp.sin(2 * x))
+    xp.testing.assert_close(xp.hessian(f)(x[0]), xp.eye(2) * 2 * xp.cos(2 * x[0]))
+    f(leaf := put(x).requires_grad_()).backward()
+    np.testing.assert_allclose(fetch(leaf.grad), np.sin(2 * np.asarray(x)))
+
+
+def test_training_matches_the_cpu_and_copies_only_the_batch_and_the_loss():
+    def train(device):
+        xp.random.seed(0)
+        layers = (
+            nn.Conv2d(1, 4, 3, bias=False),
+            nn.BatchNorm2d(4),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+            nn.Flatten(),
+            nn.Dropout(0.2),
+        )
+        model = nn.Sequential(*layers, nn.Linear(16, 3)).to(device)
+        optimizer, losses = xp.optim.AdamW(model.parameters(), lr=0.01), []
+        for _ in range(4):
+            images, labels = xp.random.normal(size=(8, 1, 6, 6), dtype=xp.float32), xp.random.integers(3, size=8)
+            with profile() as p:
+                loss = nn.functional.cross_entropy(model(images.to_device(device)), labels.to_device(device))
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+                losses.append(loss.item())
+        return losses, {name: each.calls for name, each in p.spans.items()}
+
+    (want, _), (got, crossings) = train("cpu"), train(DEVICE)
+    assert got == pytest.approx(want, rel=1e-4)
+    assert crossings == {"host to device": 2, "device to host": 1}
+
+
+def test_a_device_without_float64_says_so_and_defaults_to_float32(python):
+    script = """
+import numpy as np, pytest, arrayx as xp
+info = xp.__array_namespace_info__()
+assert not {"float64", "complex128"} & set(info.dtypes()) and "float64" in info.dtypes(device="cpu")
+assert [info.default_dtypes()[f"{kind} floating"] for kind in ("real", "complex")] == [xp.float32, xp.complex64]
+whole = xp.arange(4)
+made = [
+    xp.ones(2), xp.asarray([0.5]), xp.linspace(0, 1, 3), whole / 2, whole + 0.5, whole * xp.ones(4), xp.mean(whole),
+    xp.random.random(2), xp.fft.fftfreq(4), xp.linalg.vector_norm(whole), xp.asarray(np.ones(2), dtype=xp.float32),
+    xp.grad(lambda x: xp.sum(x / xp.sum(x)))(xp.ones(3)), xp.compile(lambda x: x / 2, fullgraph=True)(whole),
+]
+assert all(x.dtype == xp.float32 for x in made), made
+for refused in (lambda: xp.ones(1, dtype=xp.float64), lambda: whole.astype("c16"), lambda: xp.asarray(np.ones(1))):
+    pytest.raises(TypeError, refused).match("'opencl:0' has no")
+print((whole / 2).tolist())
+"""
+    assert python("-c", script, ARRAYX_OPENCL_FLOAT64="0", ARRAYX_DEVICE=DEVICE) == "[0.0, 0.5, 1.0, 1.5]"
+
+
+def test_a_profile_counts_the_memory_of_the_device():
+    x = put(np.ones(50_000))
+    with profile() as p:
+        xp.sum(x + x)
+    assert 400_000 <= p.ops["add"].bytes_allocated < 410_000
+    assert 400_000 <= p.peak_bytes < 450_000
+
+
+def test_a_built_program_is_kept_in_the_users_cache(python, tmp_path):
+    def cached():
+        python("-c", f"import arrayx as xp; xp.arange(3, device={DEVICE!r}).tolist()", XDG_CACHE_HOME=str(tmp_path))
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.so")} or set(tmp_path.rglob("binary"))
+
+    assert cached() == cached() != set()
