@@ -163,6 +163,12 @@ def test_indices_are_checked_again_after_any_write(write):
         x[indices]
 
 
+@pytest.mark.parametrize("bounds", [(-3, 3, 1), (300, 0, -100)])
+def test_a_range_must_start_within_its_dtype(bounds):
+    with pytest.raises(OverflowError, match=f"{bounds[0]} is out of bounds for uint8"):
+        xp.arange(*bounds, dtype=xp.uint8, device=DEVICE)
+
+
 def test_bytes_that_are_not_aligned_are_refused():
     with pytest.raises(ValueError, match="not aligned"):
         xp.ops.bitcast(xp.zeros(9, dtype=xp.uint8, device=DEVICE)[1:], xp.float64)
