@@ -269,6 +269,12 @@ def test_gradients_flow_through_to_device_and_the_transforms():
     np.testing.assert_allclose(fetch(leaf.grad), np.sin(2 * np.asarray(x)))
 
 
+def test_tanh_reaches_1_so_that_its_slope_vanishes():
+    x = put([-np.inf, 10, 1e30], xp.float32)
+    assert xp.tanh(x).tolist() == [-1, 1, 1]
+    assert xp.grad(lambda x: xp.sum(xp.tanh(x)))(x).tolist() == [0, 0, 0]
+
+
 def test_training_matches_the_cpu_and_copies_only_the_batch_and_the_loss():
     def train(device):
         xp.random.seed(0)

@@ -2,6 +2,9 @@
 
 FUNCTION T FN(logaddexp)(T a, T b) { return a == b ? a + (T)LN_2 : (a > b ? a : b) + log1p(exp(-fabs(a - b))); }
 
+/* A library may stop an ULP short of 1, as PoCL's does in float32, and then the slope 1 - y^2 would never vanish. */
+FUNCTION T FN(tanh)(T x) { return fabs(x) > (T)(IS_DOUBLE ? 19.1f : 9.1f) ? copysign((T)1, x) : tanh(x); }
+
 FUNCTION T FN(expit)(T x) {
     T tail = exp(-fabs(x));
     return (x < (T)0 ? tail : (T)1) / ((T)1 + tail);
