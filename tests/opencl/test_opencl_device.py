@@ -169,6 +169,15 @@ def test_a_range_must_start_within_its_dtype(bounds):
         xp.arange(*bounds, dtype=xp.uint8, device=DEVICE)
 
 
+def test_a_drivers_log_is_not_a_warning_and_its_errors_name_the_device():
+    driver = put([0])._block.driver
+    with warnings.catch_warnings(action="error"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(driver, "_options", [])
+        program = driver.build("#warning a remark\n__kernel void run() {}")
+    with pytest.raises(RuntimeError, match="the OpenCL driver of 'opencl:0' failed"):
+        driver.entry_point(program, "missing")
+
+
 def test_bytes_that_are_not_aligned_are_refused():
     with pytest.raises(ValueError, match="not aligned"):
         xp.ops.bitcast(xp.zeros(9, dtype=xp.uint8, device=DEVICE)[1:], xp.float64)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import threading
+import warnings
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
@@ -128,12 +129,17 @@ class OpenCLDriver(Driver):
     def build(self, source: str) -> Any:
         """pyopencl keeps the binary in the user's cache, unless the driver is known to do that itself."""
         try:
-            return cl.Program(self._context, source).build(self._options)
+            # Some drivers write a log whatever the options, and it is nothing that a user can act on.
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                return cl.Program(self._context, source).build(self._options)
         except cl.Error as cause:
             raise self._failure(cause) from cause
 
     def entry_point(self, program: Any, name: str) -> Any:
-        return cl.Kernel(program, name)
+        try:
+            return cl.Kernel(program, name)
+        except cl.Error as cause:
+            raise self._failure(cause) from cause
 
     def launch(
         self, entry: Any, groups: int, group: int, buffers: Sequence[Any], words: bytes, in_memory: bool
