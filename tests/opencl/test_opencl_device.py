@@ -315,6 +315,7 @@ def test_training_matches_the_cpu_and_copies_only_the_batch_and_the_loss():
 def test_a_device_without_float64_says_so_and_defaults_to_float32(python):
     script = """
 import numpy as np, pytest, arrayx as xp
+from arrayx.nn import functional as F
 info = xp.__array_namespace_info__()
 assert not {"float64", "complex128"} & set(info.dtypes()) and "float64" in info.dtypes(device="cpu")
 assert [info.default_dtypes()[f"{kind} floating"] for kind in ("real", "complex")] == [xp.float32, xp.complex64]
@@ -323,8 +324,10 @@ made = [
     xp.ones(2), xp.asarray([0.5]), xp.linspace(0, 1, 3), whole / 2, whole + 0.5, whole * xp.ones(4), xp.mean(whole),
     xp.random.random(2), xp.fft.fftfreq(4), xp.linalg.vector_norm(whole), xp.asarray(np.ones(2), dtype=xp.float32),
     xp.grad(lambda x: xp.sum(x / xp.sum(x)))(xp.ones(3)), xp.compile(lambda x: x / 2, fullgraph=True)(whole),
+    xp.einsum("i,i", whole, xp.ones(4)), F.linear(whole, xp.ones((1, 4))), F.leaky_relu(whole), F.softmax(whole, 0),
 ]
 assert all(x.dtype == xp.float32 for x in made), made
+assert xp.result_type(whole, 0.5) == xp.float32 and xp.searchsorted(whole, 1.5).item() == 2
 for refused in (lambda: xp.ones(1, dtype=xp.float64), lambda: whole.astype("c16"), lambda: xp.asarray(np.ones(1))):
     pytest.raises(TypeError, refused).match("'opencl:0' has no")
 print((whole / 2).tolist())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import is_array
-from arrayx._dtypes import computed_as, int64
+from arrayx._dtypes import computed_as, int64, supported_on
 from arrayx._levels import detach, plan_row
 from arrayx._rules import recurrences
 from arrayx._rules.rule import as_dtype_of, fit_cotangent
@@ -168,7 +168,8 @@ def run_composed(name: str, args: tuple[Any, ...]) -> Any:
     """Run a fused row as its composition. That of a write returns the new values of its targets."""
     row, plan = ROWS[name], plan_row(name, args)
     plans = args[: row.targets] or (plan if type(plan) is tuple else (plan,))
-    dtype = computed_as(plans[0].dtype)
+    device = next(arg.device for arg in args if is_array(arg))
+    dtype = supported_on(computed_as(plans[0].dtype), device)
     results = COMPOSITIONS[name](
         *[
             as_dtype_of(arg, dtype) if is_array(arg) and param.name not in _POSITIONS else arg
@@ -189,4 +190,5 @@ def _fitted(y: Array, plan: Array, args: tuple[Any, ...]) -> Array:
     """Give a result its planned shape and dtype, in memory that is not an argument's."""
     y = y if y.shape == plan.shape else ops.reshape(y, plan.shape)
     is_shared = any(is_array(arg) and arg._base is y._base for arg in args)
-    return ops.cast(y, plan.dtype) if is_shared or y.dtype is not plan.dtype else y
+    dtype = supported_on(plan.dtype, y.device)
+    return ops.cast(y, dtype) if is_shared or y.dtype is not dtype else y

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._conversion import adapt, asarray, is_array, is_numpy, is_weak
-from arrayx._dtypes import FLOAT_FORMATS, DType, as_dtype, integer_range, promote, real_of
+from arrayx._dtypes import FLOAT_FORMATS, DType, as_dtype, integer_range, promote, real_of, supported_on
 from arrayx._dtypes import bool as bool_dtype
 from arrayx._errors import error, suggestion
 from arrayx.devices import Device
@@ -99,10 +99,14 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
 
 
 def result_type(*arrays_and_dtypes: Array | DTypeLike | complex) -> DType:
-    """Return the dtype that promotion gives. A Python scalar counts only by its kind."""
+    """Return the dtype that promotion gives. A Python scalar counts only by its kind.
+
+    Beside an array on a device that lacks float64, the result has single precision, as that of an op would.
+    """
     if not arrays_and_dtypes:
         raise error(ValueError, "needs at least one array or dtype")
     # Floats go first: float16 holds both int8 and uint8, but not the int16 that those two promote to.
     dtypes = sorted((_dtype_of(each) for each in arrays_and_dtypes if not is_weak(each)), key=lambda t: t.kind in "biu")
     scalars = [each for each in arrays_and_dtypes if is_weak(each)]
-    return reduce(promote, scalars, reduce(promote, dtypes, bool_dtype))
+    devices = [each.device for each in arrays_and_dtypes if is_array(each)]
+    return reduce(supported_on, devices, reduce(promote, scalars, reduce(promote, dtypes, bool_dtype)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from arrayx import ops
 from arrayx._axes import require_choice
 from arrayx._conversion import as_indices, as_operand, asarray, is_weak
-from arrayx._dtypes import HALVES, complex64, int64, integer_range, promote
+from arrayx._dtypes import HALVES, complex64, int64, integer_range, promote, supported_on
 from arrayx._dtypes import bool as bool_dtype
 from arrayx._errors import error
 
@@ -25,7 +25,7 @@ def nonzero(x: Array, /) -> tuple[Array, ...]:
 
 def _scalar_beside(value: complex, x: Array) -> Array:
     """Return a Python scalar as a 0-d array to compare with `x`: of its dtype where that can hold the value."""
-    dtype = promote(x.dtype, value)
+    dtype = supported_on(promote(x.dtype, value), x.device)
     if isinstance(value, int) and dtype.kind in "iu":
         low, high = integer_range(dtype)
         if not low <= value <= high:

@@ -171,7 +171,7 @@ def interpolate(
         return adaptive_average(ndim, input, size)
     if input.dtype.kind == "c":
         raise error(TypeError, f"cannot resize {input.dtype}; resize the real and imaginary parts")
-    dtype = float32 if input.dtype is uint8 else computed_as(input.dtype)
+    dtype = float32 if input.dtype is uint8 else computed_as(input.dtype, input.device)
     is_long = max(*size, *lengths) > _MOST_REMEMBERED
     if is_long and input.device is not META:  # refuse an absurd size before filling memory with its tables
         lib.ax_require_memory(min(math.prod((*input.shape[:2], *size)) * input.dtype.itemsize, sys.maxsize))

@@ -187,6 +187,6 @@ def rms_norm(input: Array, normalized_shape: Lengths, weight: Array | None = Non
     `eps` defaults to the machine epsilon of the input, or of float32 for half precision.
     """
     if eps is None:
-        eps = 2.0**-23 if computed_as(input.dtype) is float32 else 2.0**-52
+        eps = 2.0**-23 if computed_as(input.dtype, input.device) is float32 else 2.0**-52
     result = _by_last_axes(input, normalized_shape, weight, None, eps, False)
     return adapt(result, input.dtype, None, None) if input.dtype.kind == "f" else result

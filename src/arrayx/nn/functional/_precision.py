@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def widened(x: Array) -> Array:
-    dtype = computed_as(x.dtype)
+    dtype = computed_as(x.dtype, x.device)
     return x if dtype is x.dtype else ops.cast(x, dtype)
 
 
