@@ -55,11 +55,14 @@ class _Accelerated(Backend):
             from arrayx._accelerator.rows import FUNCTIONS
 
             self._functions = FUNCTIONS
-        if ROWS[name].targets:
+        if not ROWS[name].targets:
+            return self._functions[name](*args)
+        try:
+            return self._functions[name](*args)
+        finally:  # and not before, as a row may check the very integers that it overwrites
             for target in args[: ROWS[name].targets]:
                 if block := getattr(target, "_block", None):
                     block.bounds = None
-        return self._functions[name](*args)
 
 
 BACKENDS: dict[str, Backend] = {**dict.fromkeys(("cpu", "meta"), _Core()), "opencl": _Accelerated()}

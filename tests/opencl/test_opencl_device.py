@@ -150,6 +150,7 @@ def test_an_index_out_of_range_raises_and_writes_nothing(make, index):
     [
         lambda i: i.__iadd__(5),
         lambda i: i[1:].__setitem__(0, 5),
+        lambda i: i.__iadd__(0).__setitem__(i, 5),
         lambda i: xp.ops.bitcast(i, xp.uint8).__setitem__(9, 1),
         lambda i: xp.from_dlpack(Foreign(i)).__imul__(7),
         xp.compile(lambda i: i.__setitem__(1, 5)),
@@ -161,6 +162,24 @@ def test_indices_are_checked_again_after_any_write(write):
     write(indices)
     with pytest.raises(IndexError):
         x[indices]
+
+
+def test_computed_indices_are_checked_once_until_they_are_written_to():
+    x, indices = put([1.0, 2.0]).requires_grad_(), put([0, 1]) + 0
+    with profile() as p:
+        (nn.functional.cross_entropy(xp.stack([x, x]), indices) + xp.sum(x[indices])).backward()
+    assert p.spans["device to host"].calls == 1
+    xp.compile(lambda i, x: (x[i], i.__setitem__(1, 5)), fullgraph=True)(indices, x.detach())
+    with pytest.raises(IndexError):
+        x[indices]
+
+
+def test_checking_some_indices_says_nothing_of_the_others():
+    x, indices = put([1.0, 2.0]), put([0, 5]) + 0
+    for some in (indices[:1], xp.broadcast_to(indices[:1], (2,))):
+        assert x[some].tolist()[0] == 1
+        with pytest.raises(IndexError):
+            x[indices]
 
 
 @pytest.mark.parametrize("bounds", [(-3, 3, 1), (300, 0, -100)])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._accelerator.host import download
-from arrayx._accelerator.memory import CORE, known_bounds
+from arrayx._accelerator.memory import CORE, bounded, known_bounds
 from arrayx._dtypes import require_supported
 from arrayx._errors import error
 from arrayx.devices import CPU
@@ -24,7 +24,7 @@ def require_dtype(plan: Array) -> Array:
 def bounds_within(x: Array, least: int, most: int) -> tuple[int, int]:
     """Return bounds on some integers, which are their extremes unless both lie in a range.
 
-    Unless the host knows that they do, this waits for the device.
+    Unless the host knows that they do, this waits for the device. A backward pass then need not wait again.
     """
     if not x.size or (x.dtype.kind != "i" and least <= 0 and most >= 256**x.dtype.itemsize):
         return least, least
@@ -32,7 +32,10 @@ def bounds_within(x: Array, least: int, most: int) -> tuple[int, int]:
     if known and least <= known[0] and known[1] <= most:
         return known
     extremes = download(ops.stack((ops.min(x), ops.max(x))), CPU)
-    return CORE.item(CORE.subview(extremes, 0)), CORE.item(CORE.subview(extremes, 1))
+    found = CORE.item(CORE.subview(extremes, 0)), CORE.item(CORE.subview(extremes, 1))
+    if x.size * x.dtype.itemsize == x._block.nbytes and CORE.is_contiguous(x):  # so they hold for all of the block
+        bounded(x, found)
+    return found
 
 
 def first_outside(x: Array, least: int, most: int) -> int | None:

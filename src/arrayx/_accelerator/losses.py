@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._accelerator.checks import first_outside, require_indices
+from arrayx._accelerator.checks import bounds_within, first_outside, require_indices
 from arrayx._accelerator.maps import as_type, copy_into
 from arrayx._accelerator.memory import CORE, allocated, bounded, known_bounds
 from arrayx._accelerator.types import looped_as
@@ -27,8 +27,8 @@ def _classes(x: Array, targets: Array, ignored: int) -> tuple[Array, Array]:
     """Return whether each target counts, and its class or 0, with a last axis of length 1."""
     counts, last = targets != ignored, x.shape[-1] - 1
     classes = ops.where(counts, targets, 0)
-    known = known_bounds(targets)
-    if not (known and known[0] >= 0 and known[1] <= last):
+    low, high = known_bounds(targets) or bounds_within(targets, 0, last)
+    if low < 0 or high > last:
         checked = classes if last >= 0 else targets[counts]
         if (target := first_outside(checked, 0, last)) is not None:
             raise error(IndexError, f"target {target} is out of bounds for {last + 1} classes")

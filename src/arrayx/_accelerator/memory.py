@@ -74,7 +74,7 @@ def known_bounds(x: Array) -> tuple[int, int] | None:
 
 
 def bounded(x: Array, bounds: tuple[int, int] | None) -> Array:
-    """Note the bounds of a new array's integers."""
+    """Note the bounds of the integers of an array that fills its block."""
     x._block.bounds = bounds and (x.dtype, *bounds)
     return x
 

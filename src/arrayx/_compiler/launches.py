@@ -213,7 +213,7 @@ class Launches(Placement):
             if value.is_kept or any(user.group is not group for user, _ in value.uses)
         ]
         self._house(stored, last, donor)
-        if reused := (target if last.view else donor.slot if donor else None):
+        if (reused := target if last.view else donor.slot if donor else None) is not None:
             self._actions.append(lambda slots: setattr(slots[reused]._block, "bounds", None))
         if len(group.steps) == 1 and last.kind not in ("fold", "total"):
             self._alone(last, target)
