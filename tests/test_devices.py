@@ -113,3 +113,9 @@ def test_the_environment_sets_devices(python):
     assert python("-c", show, ARRAYX_DEVICE="cpu:2", ARRAYX_CPU_DEVICES="3") == "cpu:2 3"
     assert "ARRAYX_DEVICE: device 'cuda' is not available" in python("-c", show, ARRAYX_DEVICE="cuda", fails=True)
     assert "ARRAYX_CPU_DEVICES must be" in python("-c", show, ARRAYX_CPU_DEVICES="two", fails=True)
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_range_must_start_within_its_dtype(device):
+    with pytest.raises(OverflowError):
+        xp.arange(-3, 3, dtype=xp.uint8, device=device)

@@ -83,7 +83,7 @@ ax_array *ax_arange(ax_scalar start, ax_scalar stop, ax_scalar step, ax_kind kin
     }
     if (!(count < 0x1p63)) return ax_null(AX_VALUE_ERROR, "a range of %g elements cannot be made", count);
     if (length > 2 && dtype == AX_BOOL) return ax_null(AX_TYPE_ERROR, "a range of bool has at most two elements");
-    if (length && !holds(dtype, last)) return NULL;
+    if (length && !(holds(dtype, start) && holds(dtype, last))) return NULL;
     AX_LOCAL ax_array *out = ax_new(1, &length, dtype, device);
     return out && fill_vector(out, p, start) ? ax_take(&out) : NULL;
 }

@@ -204,3 +204,9 @@ def default_device(device: DeviceLike, /) -> Iterator[Device]:
         yield device
     finally:
         _scoped.reset(token)
+
+
+def _replace_default_device(device: DeviceLike) -> None:
+    """Set the default in a forked worker, which never leaves the blocks that its parent was in."""
+    set_default_device(device)
+    _scoped.set(None)

@@ -368,3 +368,18 @@ def test_a_built_program_is_kept_in_the_users_cache(python, tmp_path):
         return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.so")} or set(tmp_path.rglob("binary"))
 
     assert cached() == cached() != set()
+
+
+@pytest.mark.parametrize("mode", ["edge", "wrap", "reflect"])
+def test_padding_does_not_wait(mode):
+    x = put([1.0, 2.0, 4.0])
+    with profile() as p:
+        padded = xp.pad(x, 4, mode)
+    assert "device to host" not in p.spans
+    assert padded.tolist() == np.pad([1.0, 2.0, 4.0], 4, mode).tolist()
+
+
+def test_a_loaders_workers_collate_on_the_cpu_when_this_is_the_default_device():
+    with xp.default_device(DEVICE):
+        (batch,) = xp.data.DataLoader([1.0, 2.0], batch_size=2, num_workers=1)
+    assert (batch.device, batch.tolist()) == ("cpu", [1, 2])

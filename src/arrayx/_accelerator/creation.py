@@ -16,7 +16,6 @@ from arrayx._accelerator.types import CODES, widest
 from arrayx._conversion import as_scalar
 from arrayx._dtypes import float32, int64, uint64
 from arrayx._ffi import in_block, new_form
-from arrayx.devices import CPU
 
 if TYPE_CHECKING:
     from arrayx._accelerator.driver import Driver, Tuning
@@ -92,7 +91,6 @@ def arange(start: Any, stop: Any, step: Any, dtype: Any, device: Device) -> Arra
         copy_into(out, _positions(out) * ((float(first) + float(step)) - float(first)) + float(first))  # as on the CPU
         copy_into(out[:1], first)
         return out
-    CORE.full((), first, out.dtype, CPU)  # the plan has checked only that the dtype holds the last
     if out.dtype.itemsize == 8 and out.dtype.kind in "iu":
         launch_on_integers("count", out.size, (out,), out.size, first, step)
     else:

@@ -52,22 +52,24 @@ def _pairs(given: Any, ndim: int) -> list[list[Any]]:
 
 def _repeating(x: Array, axis: int, before: int, after: int, mode: str, is_odd: bool) -> Array:
     length = x.shape[axis]
-    places = ops.arange(-before, length + after, device=x.device)
+    # Indices that an accelerator computed would have to be checked there, which waits.
+    places = ops.arange(-before, length + after, device="cpu" if x.device._is_accelerator else x.device)
     if mode == "edge" or length == 1:
-        return ops.gather(x, (ops.clamp(places, 0, length - 1),), axis)
+        return ops.gather(x, (ops.clamp(places, 0, length - 1).to_device(x.device),), axis)
     if mode == "wrap":
-        return ops.gather(x, (places % length,), axis)
+        return ops.gather(x, ((places % length).to_device(x.device),), axis)
     period = 2 * length - 2 * (mode == "reflect")
     turns, within = divmod(places, period)
     is_mirrored = within >= length
-    values = ops.gather(x, (ops.where(is_mirrored, period - within - (mode == "symmetric"), within),), axis)
+    sources = ops.where(is_mirrored, period - within - (mode == "symmetric"), within)
+    values = ops.gather(x, (sources.to_device(x.device),), axis)
     if not is_odd:
         return values
     # A mirror image is turned over about the last value, and each period climbs by twice the rise.
     first, last = along(x, axis, slice(1)), along(x, axis, slice(-1, None))
     column = with_length((1,) * x.ndim, axis, places.size)
-    climb = ops.reshape(ops.cast(turns, x.dtype), column)
-    mirrored = ops.where(ops.reshape(is_mirrored, column), 2 * last - values, values)
+    climb = ops.reshape(ops.cast(turns.to_device(x.device), x.dtype), column)
+    mirrored = ops.where(ops.reshape(is_mirrored.to_device(x.device), column), 2 * last - values, values)
     return ops.where(climb == 0, mirrored, mirrored + climb * 2 * (last - first))
 
 

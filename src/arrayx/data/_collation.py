@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import asarray, is_array, is_numpy
-from arrayx._dtypes import float64
+from arrayx._dtypes import float64, supported_on
 from arrayx._errors import error, shown
+from arrayx.devices import get_default_device
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -86,7 +87,9 @@ def default_collate(batch: Sequence[Any]) -> Any:
     if isinstance(first, _TEXT):
         return batch
     if isinstance(first, int | float):
-        return asarray(list(batch), dtype=float64 if isinstance(first, float) else None)
+        return asarray(
+            list(batch), dtype=supported_on(float64, get_default_device()) if isinstance(first, float) else None
+        )
     if isinstance(first, Mapping):
         return _rebuilt(first, {key: default_collate(_column(batch, key)) for key in first})
     if isinstance(first, Sequence):

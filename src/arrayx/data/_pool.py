@@ -23,7 +23,7 @@ from arrayx._dtypes import get_default_dtype
 from arrayx._errors import error
 from arrayx.data._channel import Packet, pack, receive, send
 from arrayx.data._worker import GRACE, NewEpoch, serve
-from arrayx.devices import get_default_device
+from arrayx.devices import CPU, get_default_device
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -154,7 +154,8 @@ class Pool:
             line.settimeout(self._timeout if self._timeout < 2**31 else None)
         while self.owing:
             self.collect(in_order=False)[1].discard()
-        packet = pack(NewEpoch(seed, get_default_dtype().name, str(get_default_device())))
+        device = CPU if get_default_device()._is_accelerator else get_default_device()  # whose driver cannot be forked
+        packet = pack(NewEpoch(seed, get_default_dtype().name, str(device)))
         for worker in range(self.size):
             self._send(worker, packet)
 

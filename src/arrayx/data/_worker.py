@@ -22,7 +22,7 @@ from arrayx._runtime import set_num_threads
 from arrayx.data._channel import Packet, pack, receive, send, unpack
 from arrayx.data._failures import Failure
 from arrayx.data._fetching import Fetcher, Marker, Recipe
-from arrayx.devices import set_default_device
+from arrayx.devices import _replace_default_device
 
 if TYPE_CHECKING:
     from socket import socket
@@ -67,7 +67,7 @@ class _Server:
         global _info
         self._fetcher = self._setback = None
         set_default_dtype(epoch.dtype)
-        set_default_device(epoch.device)
+        _replace_default_device(epoch.device)
         recipe: Recipe = pickle.loads(self._recipe) if isinstance(self._recipe, bytes) else self._recipe
         self._recipe, seed = recipe, epoch.seed + self._number
         _info = WorkerInfo(self._number, self._count, seed, recipe.dataset)
