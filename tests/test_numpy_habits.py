@@ -26,6 +26,13 @@ np.fft.rfft(x, 4); np.expand_dims(x, 0); np.nansum(x); np.tensordot(x, x, 2); np
 np.cumsum(x); np.diag(x); np.squeeze(x[:1]); np.real(x)
 np.linspace(x[0], 1, endpoint=False); np.clip(abs(x).astype("u1")[0], np.array([300]), None); np.round(x / 7, 2)
 np.linalg.pinv(x[:, :2] * [[1, 0], [0, 1e-16]]); x[None].transpose(2, 0, 1)[::2].ravel("K"); x.astype("<f4")
+np.vstack([x, A[0]]); np.hstack([x, x]); np.hstack([x[0], 1.0]); np.dot(x, A.T); np.dot(x[0], x[1]); np.dot(x, 2)
+np.dot(x[None], x.T[None]); np.outer(x, x[0]); np.diagonal(x, 1); np.diagonal(x[None], 0, 2, 1); np.nanprod(x, 0)
+np.nancumsum(x); np.nancumprod(x, axis=1); np.nanargmax(x, 0); np.nanargmin(x); np.nanmedian(x, 1, keepdims=True)
+np.percentile(x, [10, 50], axis=1); np.nanpercentile(x, 30); np.partition(x, [0, 1]); np.argpartition(x, 0, axis=0)
+np.ones_like(x, "f4", shape=(1, 2)); np.full_like(x, 2, order="C", shape=3); np.add(x, 1, dtype="f4"); np.angle(x + 1j)
+np.sinc(x / 4); np.nan_to_num(x); np.iscomplex(x * 1j); np.ascontiguousarray(x.T, like=x); np.fabs(x); np.exp2(x)
+np.frexp(x)[0]; np.ldexp(x, 3); np.fmax(x, 0); np.logaddexp2(x, 1); np.modf(x / 4)[0]; np.degrees(x)
 """
 
 
@@ -41,8 +48,9 @@ def test_runs_in_arrayx_and_keeps_gradients(call):
 @pytest.mark.parametrize(
     "call",
     [
-        "np.histogram(x)[0]", "np.vstack([x, x])", "np.sort(x, None)", "np.where(x)[0]", "np.cov(x)",
-        "np.linalg.svd(x, compute_uv=False)", "np.zeros_like(x, dtype=object)", "np.add.outer(x, x)", "np.fabs(x)",
+        "np.histogram(x)[0]", "np.dstack([x, x])", "np.sort(x, None)", "np.where(x)[0]", "np.cov(x)",
+        "np.linalg.svd(x, compute_uv=False)", "np.zeros_like(x, dtype=object)", "np.add.outer(x, x)",
+        "np.heaviside(x, 0)", "np.less(x, 2, dtype=bool)",
     ],
 )  # fmt: skip
 def test_what_arrayx_lacks_runs_in_numpy_unless_tracked(call):
@@ -53,6 +61,51 @@ def test_what_arrayx_lacks_runs_in_numpy_unless_tracked(call):
         eval(call, {"np": np, "x": xp.asarray(A, copy=True).requires_grad_()})
 
 
+ELEMENTWISE = """degrees deg2rad rad2deg radians exp2 fabs frexp modf rint spacing angle nan_to_num fix isreal iscomplex
+fmax fmin float_power logaddexp2 divmod ldexp"""
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int64", "float16", "float32", "float64", "complex64"])
+@pytest.mark.parametrize("name", ELEMENTWISE.split())
+def test_elementwise_functions_that_only_numpy_names_match_it(name, dtype):
+    function, values = getattr(np, name), [0, 1, 2, 7, 100]
+    if np.dtype(dtype).kind in "fc":
+        info = np.finfo(dtype)
+        values += [0.5, 2.5, np.inf, np.nan, info.max / 4, info.tiny, info.smallest_subnormal, info.tiny * 0.75]
+        values = [value for value in values if value != np.inf or name != "divmod"]  # where the standard differs
+        values += [-float(value) for value in values]
+    args = [np.array(values, dtype)]
+    if np.dtype(dtype).kind == "c" and name in ("float_power", "exp2"):
+        args = [np.array([1, 2 + 1j, -0.5j], dtype)]
+    if getattr(function, "nin", 1) == 2:
+        args = [
+            args[0][:, None],
+            np.array([0, -1, 3, -30, 140, -160, 1100, -2100, 2**40]) if name == "ldexp" else args[0],
+        ]
+    with np.errstate(all="ignore"):
+        try:
+            want = function(*args)
+        except TypeError:
+            with pytest.raises(TypeError):
+                function(*map(xp.asarray, args))
+            return
+        got = function(*map(xp.asarray, args))
+    for ours, theirs in zip(*[each if isinstance(each, tuple) else [each] for each in (got, want)], strict=True):
+        assert type(ours) is xp.Array or (dtype == "complex64" and name in ("fmax", "fmin"))
+        rounds = theirs.dtype.kind in "fc" and name not in ("frexp", "ldexp", "modf", "spacing")
+        rtol = 4 * np.finfo(theirs.dtype).eps if rounds else 0
+        np.testing.assert_allclose(np.asarray(ours), theirs, rtol=rtol, strict=True)
+
+
+def test_the_nan_functions_skip_it():
+    x = xp.asarray([[np.nan, 2.0, 3], [np.nan, np.nan, np.nan]])
+    assert np.nanprod(x, 1).tolist() == [6, 1]
+    assert np.nancumsum(x[0]).tolist() == [0, 2, 5]
+    assert (np.nanargmax(x), np.nanargmin(x), np.nanmedian(x)) == (2, 1, 2.5)
+    with pytest.raises(ValueError, match="NaN"):
+        np.nanargmax(x, 1)
+
+
 def test_shapes_and_dtypes_are_read_from_any_array():
     x = xp.ones((2, 3), dtype=xp.float32, device="meta").requires_grad_()
     assert (np.shape(x), np.ndim(x), np.size(x, 1), np.iscomplexobj(x)) == ((2, 3), 2, 3, False)
@@ -60,11 +113,18 @@ def test_shapes_and_dtypes_are_read_from_any_array():
     assert (x.nbytes, x.itemsize, x.dtype.kind, x.dtype.itemsize) == (24, 4, "f", 4)
 
 
+def test_only_a_view_has_a_base():
+    x = xp.arange(4)
+    assert x.base is x[1:].copy().base is None
+    x[2:].base[0] = 9
+    assert x.tolist() == [9, 1, 2, 3]
+
+
 def test_out_is_written_and_returned():
     x, ours, theirs = xp.asarray(A), xp.zeros(3), np.zeros(3)
     assert np.sum(x, 0, out=ours) is ours
     assert x.sum(0, out=theirs) is theirs
-    assert np.negative(ours, out=ours) is np.fabs(ours, out=ours) is ours
+    assert np.negative(ours, out=ours) is np.fabs(ours, out=ours, where=True) is ours
     assert ours.tolist() == np.abs(theirs).tolist() == [5, 3, 3]
 
 

@@ -53,6 +53,11 @@ class DType:
         """NumPy's scalar type, which xarray and Dask look for."""
         return self.dtype.type
 
+    @property
+    def hasobject(self) -> builtins.bool:
+        """False, as no element is a Python object. Dask asks this when it chooses chunks."""
+        return False
+
     def __repr__(self) -> str:
         return f"arrayx.{self.name}"
 

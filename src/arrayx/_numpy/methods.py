@@ -11,7 +11,7 @@ from arrayx._conversion import adapt
 from arrayx._dtypes import as_dtype, promote, real_of, uint8
 from arrayx._errors import error
 from arrayx._export import on_host, require_untracked
-from arrayx._ffi import hollow, to_buffer
+from arrayx._ffi import hollow, separate, to_buffer
 from arrayx._levels import is_differentiated
 from arrayx._numpy import protocols, reductions
 from arrayx._numpy.arrangement import transpose
@@ -31,8 +31,19 @@ def _in_memory_order(x: Any) -> Array:
     return ops.permute_dims(x, sorted(range(x.ndim), key=lambda axis: -abs(x._strides[axis] or math.inf)))
 
 
+class _Base:
+    """None, or for a view, an array that shares its memory. Dask asks. A subclass may assign to this."""
+
+    def __get__(self, x: Any, owner: type | None = None) -> Any:
+        if x is None:
+            return self
+        return None if x._is_root else separate(x, True) if x._tracker is None and not x._is_hooked else x
+
+
 class NumPyMethods(Operators):
     __slots__ = ()
+    __array_priority__ = 0.0  # that of NumPy's arrays; Dask reads it
+    base = _Base()
 
     sum, prod, mean, var, std = reductions.sum, reductions.prod, reductions.mean, reductions.var, reductions.std
     max, min, argmax, argmin = reductions.max, reductions.min, reductions.argmax, reductions.argmin
@@ -89,6 +100,10 @@ class NumPyMethods(Operators):
         }
         if not allowed.get(casting, self.dtype is dtype):
             raise error(TypeError, f"cannot cast {self.dtype} to {dtype} with casting={casting!r}")
+        if (
+            not self.size and self.dtype.kind == "c" != dtype.kind
+        ):  # no imaginary part is lost; Dask's samples need this
+            self = ops.real(self)
         converted = adapt(self, dtype, None, bool(copy) or None)
         is_ready = order in ("K", "A") or ops.is_contiguous(
             transpose(converted) if _is_column_major(converted, order) else converted

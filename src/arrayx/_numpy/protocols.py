@@ -5,21 +5,18 @@ One that arrayx has runs here, and keeps gradients. Any other is NumPy's own wor
 
 from __future__ import annotations
 
-import math
 import sys
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import resolve_axes
-from arrayx._conversion import asarray, is_array, is_numpy, is_weak
+from arrayx._conversion import as_operand, asarray, is_array, is_numpy
+from arrayx._dtypes import as_dtype
 from arrayx._errors import error
 from arrayx._levels import protect_saved
-from arrayx._numpy import reductions
+from arrayx._numpy import counterparts, elementwise, reductions
 from arrayx._numpy.results import deliver
 from arrayx._standard.data_types import result_type
-from arrayx._standard.elementwise import clip
-from arrayx._standard.ranks import pinv
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
@@ -48,37 +45,6 @@ _REDUCERS = {
 _NUMPYS_OWN = ("can_cast", "result_type", "save", "load")
 
 
-def _size(a: Array, axis: Any = None) -> int:
-    return a.size if axis is None else math.prod(a.shape[i] for i in resolve_axes(axis, a.ndim))
-
-
-# These read only the shape and the dtype, so they work on any array.
-_DESCRIBING: dict[str, Callable[..., Any]] = {
-    "shape": lambda a: a.shape,
-    "ndim": lambda a: a.ndim,
-    "size": _size,
-    "iscomplexobj": lambda x: x.dtype.kind == "c",
-    "isrealobj": lambda x: x.dtype.kind != "c",
-    "result_type": lambda *given: sys.modules["numpy"].result_type(
-        *[x.dtype.dtype if is_array(x) else x for x in given]
-    ),
-}
-
-
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Array:
-    """NumPy's promotes with its bounds."""
-    low, high = a_min if min is None else min, a_max if max is None else max
-    x = asarray(a)
-    strong = [asarray(bound) for bound in (low, high) if bound is not None and not is_weak(bound)]
-    return clip(asarray(x, dtype=result_type(x, *strong)), low, high)
-
-
-def _pinv(a: Any, rcond: Any = None, *, rtol: Any = 1e-15) -> Array:
-    return pinv(a, rtol=rtol if rcond is None else rcond)
-
-
-# Where NumPy's function differs from the standard's.
-_ADAPTED: dict[str, Callable[..., Any]] = {"clip": _clip, "pinv": _pinv}
 # What an arrayx function raises for an argument that only NumPy's takes.
 _REFUSALS = (TypeError, ValueError, IndexError)
 
@@ -131,6 +97,16 @@ def _public(name: str, *path: str) -> Any:
     return getattr(space, name) if name in space.__all__ else None
 
 
+def _in_dtype(function: Callable[..., Any], inputs: tuple[Any, ...], given: Any) -> Any:
+    """A ufunc's `dtype` names its result. This serves where the operands have that dtype too."""
+    dtype, device = as_dtype(given), common_device(_arrays_in(inputs))
+    if dtype.kind != "b":
+        result = function(*[as_operand(x, device).astype(dtype, casting="same_kind", copy=False) for x in inputs])
+        if is_array(result) and result.dtype is dtype:
+            return result
+    raise error(TypeError, f"the result cannot be computed as {dtype}; convert it with astype()")
+
+
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     outs = options.get("out", ())
     for value in (*inputs, *outs):
@@ -145,12 +121,13 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     name = ufunc.__name__
     is_numpys = getattr(sys.modules["numpy"], name, None) is ufunc
     is_scipys = not is_numpys and "scipy.special" in sys.modules
-    function: Any = _public(name) if is_numpys else _public(name, "special") if is_scipys else None
+    ours_by_name = elementwise.UFUNCS.get(name) or _public(name)
+    function: Any = ours_by_name if is_numpys else _public(name, "special") if is_scipys else None
     out = outs[0] if len(outs) == 1 and is_array(outs[0]) else None
     rest = {key: value for key, value in options.items() if key != "out"}
 
     def plain() -> Any:
-        result = function(*inputs)
+        result = function(*inputs) if rest.get("dtype") is None else _in_dtype(function, inputs, rest["dtype"])
         if out is None:
             return result
         if result_type(result, out).kind != out.dtype.kind:
@@ -162,7 +139,8 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
             inputs[0], out=out, **{"axis": 0, **{k: v for k, v in rest.items() if v is not None or k == "axis"}}
         )
 
-    ours = plain if method == "__call__" and not rest else reduced if method == "reduce" and name in _REDUCERS else None
+    is_plain = method == "__call__" and rest.keys() <= {"dtype"}
+    ours = plain if is_plain else reduced if method == "reduce" and name in _REDUCERS else None
     if function is None or ours is None or (outs and out is None):
         return _in_numpy(name, getattr(ufunc, method), inputs, options)
     return _first_that_takes(ours, name, getattr(ufunc, method), inputs, options)
@@ -175,10 +153,11 @@ def _counterpart(function: Any) -> tuple[Callable[..., Any], Signature, Signatur
     name, path = _OTHER_NAMES.get(function.__name__, function.__name__), _SPACES.get(function.__module__)
     if path is None or name in _NUMPYS_OWN:
         return None
-    ours = _public(name, *path)
+    ours = {(): counterparts.FUNCTIONS, ("linalg",): counterparts.LINALG}.get(path, {}).get(name)
     if ours is None:
-        return None
-    ours = _ADAPTED.get(name) or (ours if path else getattr(reductions, name, ours))
+        if (ours := _public(name, *path)) is None:
+            return None
+        ours = ours if path else getattr(reductions, name, ours)
     try:
         return ours, signature(ours), signature(function)
     except ValueError:  # older versions give their built-in functions no signature
@@ -216,12 +195,17 @@ def _translated(ours: Signature, numpys: Signature, args: Any, kwargs: Any) -> t
 
 
 def call_function(function: Any, types: tuple[type, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    ndarray, own = sys.modules["numpy"].ndarray, sys.modules["arrayx"].Array
+    numpy = sys.modules["numpy"]
+    ndarray, own = numpy.ndarray, sys.modules["arrayx"].Array
     if not all(issubclass(kind, own | ndarray) for kind in types):
         return NotImplemented
     name = function.__name__
-    if name in _DESCRIBING and function.__module__ == "numpy":
-        return _DESCRIBING[name](*args, **kwargs)
+    if name in counterparts.DESCRIBING and function.__module__ == "numpy":
+        return counterparts.DESCRIBING[name](*args, **kwargs)
+    if function is numpy.result_type:
+        return function(*[x.dtype.dtype if is_array(x) else x for x in args])
+    if function is numpy.empty_like and isinstance(kwargs.get("dtype"), list):  # Dask then keeps the fields apart
+        raise error(TypeError, "arrayx has no structured dtypes; use numpy.empty")
     if not _arrays_in([args, kwargs]):  # the array was `like=`, or is in a container that is not a list
         if function.__module__ == "numpy" and hasattr(function, "_implementation"):
             return function._implementation(*args, **kwargs)
