@@ -7,6 +7,8 @@ from records import Draw
 
 import arrayx as xp
 
+DATA = Path(__file__).with_name("data")
+
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
 def test_any_array_comes_back_whole_and_writable(protocol):
@@ -44,7 +46,7 @@ def test_a_damaged_pickle_is_refused():
 
 
 def test_a_saved_file_of_version_1_opens():
-    saved = pickle.loads((Path(__file__).parent / "data" / "arrays_v1.pickle").read_bytes())
+    saved = pickle.loads((DATA / "arrays_v1.pickle").read_bytes())
     assert (saved["dtype"], saved["device"]) == (xp.bfloat16, xp.Device("cpu"))
     assert (saved["meta"].device, saved["meta"].shape) == ("meta", (2, 3))
     assert len(saved["arrays"]) == 15
@@ -55,7 +57,32 @@ def test_a_saved_file_of_version_1_opens():
 
 def test_a_leaf_of_the_tape_stays_one():
     fresh = pickle.dumps(xp.asarray([1.0, 2.0]).requires_grad_())
-    for data in (fresh, (Path(__file__).parent / "data" / "leaf_v1.pickle").read_bytes()):
+    for data in (fresh, (DATA / "leaf_v1.pickle").read_bytes()):
         x = pickle.loads(data)
         xp.sum(x * x).backward()
         assert x.grad.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_a_dense_array_is_handed_over_without_a_copy_in_any_order_of_its_axes(axes):
+    x, buffers = xp.permute_dims(xp.arange(24).reshape(2, 3, 4), axes), []
+    y = pickle.loads(pickle.dumps(x, 5, buffer_callback=buffers.append), buffers=buffers)
+    assert y.tolist() == x.tolist()
+    y[1, 0, 1] = -1
+    assert x[1, 0, 1] == -1
+
+
+def test_a_saved_transposed_array_of_version_1_opens():
+    saved = pickle.loads((DATA / "permuted_v1.pickle").read_bytes())
+    assert saved.tolist() == [[0, 3], [1, 4], [2, 5]]
+
+
+def test_saved_results_open():
+    """A pickle names the module that defines each result's class."""
+    saved = pickle.loads((DATA / "results_v1.pickle").read_bytes())
+    x = xp.asarray([[2.0, 0.0], [0.0, 1.0]])
+    for name, result in saved.items():
+        fresh = (getattr(xp.linalg, name, None) or getattr(xp, name))(*([x, 1] if name == "top_k" else [x]))
+        assert type(result) is type(fresh)
+        xp.testing.assert_close(tuple(result), tuple(fresh))
+    assert len(saved) == 9

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import DLPACK_CPU, DLPACK_OPENCL, DLPACK_VERSION
-from arrayx._dtypes import bfloat16, uint16
+from arrayx._dtypes import bfloat16, uint8, uint16
 from arrayx._errors import error, shown
 from arrayx._ffi import to_buffer, to_capsule
 from arrayx._levels import is_batched
@@ -29,6 +29,14 @@ def require_untracked(x: Array) -> None:
 def on_host(x: Array) -> Array:
     """Return an untracked array whose bytes Python can read, which for an accelerator's is a copy."""
     return ops.transfer(x, CPU) if x.device._is_accelerator else x
+
+
+def bytes_of(x: Array) -> memoryview:
+    """Return an untracked array's elements in row-major order. They are shared, if it is dense and on the host."""
+    if not x.size:
+        return memoryview(bytearray())
+    dense = on_host(with_memory(x))
+    return to_buffer(ops.bitcast(ops.reshape(dense, -1, copy=None if ops.is_contiguous(dense) else True), uint8))
 
 
 def dlpack_device(x: Array) -> tuple[int, int]:

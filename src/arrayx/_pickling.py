@@ -34,6 +34,10 @@ def reduce(x: Array, protocol: int) -> tuple[Any, ...]:
     if leaf_of(x) is not None:
         return restore_leaf_v1, (x.detach(),)
     require_untracked(x)
+    if protocol >= 5 and x.ndim > 1 and not (x._read_only or x._is_wrapper or ops.is_contiguous(x)):
+        order = sorted(range(x.ndim), key=lambda axis: -x._strides[axis])
+        if ops.is_contiguous(dense := ops.permute_dims(x, order)):
+            return restore_permuted_v1, (dense, tuple(map(order.index, range(x.ndim))))
     data: Any = None
     if x.device is not META:
         dense = x if ops.is_contiguous(x) and not x._read_only else ops.cast(x, x.dtype, row_major=True)
@@ -56,6 +60,11 @@ def restore_v1(data: Any, dtype: str, shape: tuple[int, ...], device: str) -> Ar
         return ops.transfer(restore_v1(data, dtype, shape, "cpu"), device)
     raw = asarray(view.cast("B"), device=device, copy=view.readonly or None)
     return ops.reshape(ops.bitcast(_little_endian(raw, as_dtype(dtype)), dtype), shape)
+
+
+def restore_permuted_v1(dense: Array, axes: tuple[int, ...]) -> Array:
+    """Rebuild an array whose axes lie in memory in another order, so that it too is handed over without a copy."""
+    return ops.permute_dims(dense, axes)
 
 
 def restore_leaf_v1(x: Array) -> Array:
