@@ -2,6 +2,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+from launching import mpiexec
+
 
 def output_of(name, *args):
     script = Path(__file__).parents[1] / "examples" / name
@@ -31,6 +34,21 @@ def test_the_digits_network_learns_and_resumes_with_the_same_bits(tmp_path):
     saving = *common, "--checkpoint", tmp_path / "run.safetensors"
     assert run(*saving, "--stop-after", "5")["weights"] != whole["weights"]
     assert run(*saving) == whole
+
+
+def test_the_principal_components_on_dask_are_the_planted_ones():
+    report = run("pca_with_dask.py", "--rows", "40000")
+    assert report["result"] == "arrayx.Array"
+    assert float(report["largest relative error"]) < 0.05
+
+
+def test_two_ranks_learn_what_one_does():
+    script = Path(__file__).parents[1] / "examples" / "train_with_mpi.py"
+    outputs = [mpiexec(ranks, script, "--epochs", "3").stdout for ranks in (None, 2)]
+    one, two = (dict(line.split(": ") for line in output.splitlines()) for output in outputs)
+    assert (one["ranks"], two["ranks"]) == ("1", "2")
+    assert float(one["loss in epoch 3"]) == pytest.approx(float(two["loss in epoch 3"]), rel=1e-3)
+    assert float(two["held-out accuracy"]) > 0.9
 
 
 def test_distilgpt2_gives_the_greedy_text_that_transformers_does():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import arrayx as xp
-from arrayx._environment import usable_cpus
+from arrayx._environment import share_of_cpus, usable_cpus
 from arrayx._ffi import lib
 
 LEAST_SET = lib.ax_available_isas().split()[-1]
@@ -47,6 +47,14 @@ def test_a_cgroup_quota_limits_the_cpus(group, files, count, tmp_path, monkeypat
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert usable_cpus(str(tmp_path)) == count
+    assert share_of_cpus(set(range(16)), [set(range(16))] * 2, str(tmp_path)) == max(1, count // 2)
+
+
+def test_ranks_divide_the_cpus_that_their_masks_share(tmp_path):
+    low, high, root = set(range(12)), set(range(12, 24)), str(tmp_path)
+    assert [share_of_cpus(low, [low] * ranks, root) for ranks in (1, 3, 5, 13)] == [12, 4, 2, 1]
+    assert share_of_cpus(low, [low, high], root) == 12
+    assert share_of_cpus(low, [low, high, low, high], root) == 6
 
 
 def test_freed_blocks_are_cached_and_can_be_returned():

@@ -9,7 +9,7 @@ import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from arrayx import _dispatch, _thread_limits, autograd, fft, linalg, ops  # noqa: F401 (the first two install hooks)
+from arrayx import _dask, _dispatch, _thread_limits, autograd, fft, linalg, ops  # noqa: F401 (three install hooks)
 from arrayx._array import Array
 from arrayx._conversion import asarray, from_dlpack
 from arrayx._crossings import HostFallbackWarning
@@ -208,11 +208,11 @@ right_shift = bitwise_right_shift
 true_divide = divide
 
 # These load on first use, which keeps `import arrayx` quick.
-_SUBPACKAGES = ("data", "lib", "modes", "nn", "optim", "profiler", "random", "special", "testing")
+_SUBPACKAGES = ("data", "distributed", "lib", "modes", "nn", "optim", "profiler", "random", "special", "testing")
 _COMPILING = {"compile": "compiled", "make_graph": "graph", "Graph": "graph", "Node": "nodes"}
 
 if TYPE_CHECKING:
-    from arrayx import data, lib, modes, nn, optim, profiler, random, special, testing  # noqa: F401
+    from arrayx import data, distributed, lib, modes, nn, optim, profiler, random, special, testing  # noqa: F401
     from arrayx._compiler.compiled import compile
     from arrayx._compiler.graph import Graph, make_graph
     from arrayx._compiler.nodes import Node
@@ -224,6 +224,11 @@ else:
         if name not in _SUBPACKAGES:
             raise AttributeError(f"module 'arrayx' has no attribute {name!r}")
         return importlib.import_module(f"arrayx.{name}")
+
+    def __dir__() -> list[str]:
+        """`distributed` is left out until it is imported, as a tool that read every name would join the MPI job."""
+        listed = {name for name in globals() if name.startswith("__") or name == "distributed"}
+        return [*listed.union(__all__, set(_SUBPACKAGES) - {"distributed"})]
 
 
 __all__ = [

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 
 def count_from(variable: str, limit: int) -> int | None:
@@ -44,7 +44,16 @@ def _quotas(root: str) -> Iterator[float]:
                 yield int(fields[0]) / int(fields[1])
 
 
+def allowed_cpus() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
 def usable_cpus(root: str = "") -> int:
     """Return the number of CPUs that the affinity mask and the cgroup quotas allow."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min([allowed, *_quotas(root)]))
+    return math.ceil(min([len(allowed_cpus()), *_quotas(root)]))
+
+
+def share_of_cpus(own: set[int], masks: Sequence[set[int]], root: str = "") -> int:
+    """Return a process's fair number of threads, given its mask, and those of all that share the host and a quota."""
+    share = math.fsum(1 / sum(cpu in mask for mask in masks) for cpu in own)
+    return max(1, math.floor(min([share, *[quota / len(masks) for quota in _quotas(root)]]) + 1e-9))

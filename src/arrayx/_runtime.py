@@ -20,10 +20,17 @@ _is_deterministic = False
 
 def set_num_threads(count: int, /) -> None:
     """Set how many threads a large op may use, counting the caller's own."""
+    global _is_count_chosen
     count = as_int(count)
     if not 1 <= count <= lib.AX_MAX_THREADS:
         raise error(ValueError, f"the count must be from 1 to {lib.AX_MAX_THREADS}, not {count}")
     lib.ax_set_thread_count(count)
+    _is_count_chosen = True
+
+
+def lower_default_threads(count: int) -> None:
+    if not _is_count_chosen:
+        lib.ax_set_thread_count(min(count, get_num_threads()))
 
 
 def get_num_threads() -> int:
@@ -84,4 +91,6 @@ def _openmp_threads() -> int:
     return int(outermost) if outermost.isdecimal() else 0
 
 
-lib.ax_set_thread_count(count_from("ARRAYX_NUM_THREADS", lib.AX_MAX_THREADS) or _openmp_threads() or usable_cpus())
+_given_count = count_from("ARRAYX_NUM_THREADS", lib.AX_MAX_THREADS) or _openmp_threads()
+_is_count_chosen = bool(_given_count)
+lib.ax_set_thread_count(_given_count or usable_cpus())

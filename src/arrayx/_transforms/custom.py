@@ -174,7 +174,7 @@ class _TreeCall(_Call):
     def _rule(self, place: int) -> Callable[..., Any]:
         if not self._owner.rules:
             raise error(
-                NotImplementedError, f"{self.name} has no derivative rule; give it one with {self._owner.definer}()"
+                NotImplementedError, f"{self.name} has no derivative rule; give it one with {self._owner._definer}()"
             )
         return self._owner.rules[place]
 
@@ -232,7 +232,7 @@ class _VjpCall(_TreeCall):
 
 
 class _Custom:
-    definer: str
+    _definer: str
     _call: type[_TreeCall]
 
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
@@ -281,7 +281,7 @@ class custom_jvp(_Custom):
     Array(0.5)
     """
 
-    definer, _call = "defjvp", _JvpCall
+    _definer, _call = "defjvp", _JvpCall
 
     def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
         """Set the rule: `jvp(*nondiff_args, primals, tangents)` returns the result and its tangent."""
@@ -318,7 +318,7 @@ class custom_vjp(_Custom):
     Array(1.)
     """
 
-    definer, _call = "defvjp", _VjpCall
+    _definer, _call = "defvjp", _VjpCall
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         """Set the rules: `fwd(*args)` returns the result and residuals, and `bwd(*nondiff_args, residuals, cotangent)`

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from heapq import heappop, heappush
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from arrayx._errors import error
 from arrayx._ffi import Handle
@@ -134,8 +134,32 @@ class _HookedView(Node):
         return (Patch(self.frame, self.layout, run_hooks(self.view_hooks, g)),)
 
 
+class Taker(Protocol):
+    """Takes the cotangents of some leaves as soon as they are whole, rather than when the walk ends."""
+
+    turns: dict[Node, float]  # for each of those leaves, what `last_uses` gives
+
+    def take(self, leaf: Leaf, gradient: Array) -> None:
+        """The gradient's memory may be shared."""
+
+
+def last_uses(root: Node) -> dict[Node, float]:
+    """Return the nodes of a graph, each with a place in the walk's order that is just after all its uses."""
+    root = root.root if type(root) is View else root
+    uses, pending = {root: root.order}, [root]
+    while pending:
+        node = pending.pop()
+        for parent in filter(None, node.parents or ()):
+            parent = parent.root if type(parent) is View else parent
+            if parent not in uses:
+                pending.append(parent)
+            uses[parent] = max(uses.get(parent, node.order), node.order + 0.5)
+    return uses
+
+
 class _Walk:
-    def __init__(self, has_view_hooks: bool) -> None:
+    def __init__(self, has_view_hooks: bool, turns: dict[Node, float] | None) -> None:
+        self.turns = None if has_view_hooks else turns  # a hooked view sends to its root just before the root's turn
         self.sums: dict[Node, Any] = {}
         self.heap: list[tuple[float, int, Node]] = []
         self.hooked_views: dict[tuple[Node, Lineage], Node] | None = {} if has_view_hooks else None
@@ -157,7 +181,7 @@ class _Walk:
             node = self._receiver(node)
         total = self.sums.get(node)
         if total is None:
-            heappush(self.heap, (node.order, id(node), node))
+            heappush(self.heap, (self.turns.get(node, node.order) if self.turns else node.order, id(node), node))
         self.sums[node] = part if total is None and is_array else add(total, part, node)
 
 
@@ -168,9 +192,10 @@ def backpropagate(
     has_view_hooks: bool,
     rewrap: Rewrap = None,
     ends: Container[Node] = (),
+    taker: Taker | None = None,
 ) -> dict[Any, Array]:
     """Return the cotangent of each leaf that the seeds reach, in memory of its own. `ends` count as bare leaves."""
-    walk, anomaly = _Walk(has_view_hooks), local.state.anomaly
+    walk, anomaly = _Walk(has_view_hooks, taker.turns if taker else None), local.state.anomaly
     taken = {}  # arrays that are someone else's, by identity
     for node, seed in seeds:
         taken[id(seed)] = seed
@@ -185,6 +210,9 @@ def backpropagate(
         if type(node) is Leaf or node in ends:
             if anomaly:
                 check_finite(as_array(total), "a sum of gradients", caller())
+            if taker and type(node) is Leaf and node in taker.turns:
+                taker.take(node, as_array(total))
+                continue
             is_own = total.owned if type(total) is Mirror else total._is_root and id(total) not in taken
             results[node] = taken[id(total)] = as_array(total) if is_own else copy_of(as_array(total))
             continue

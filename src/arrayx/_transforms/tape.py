@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from contextlib import nullcontext
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -23,13 +24,16 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from arrayx._array import Array
-    from arrayx._transforms.graph import Hooks
+    from arrayx._transforms.graph import Hooks, Node
     from arrayx._typing import Changes
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 TAPE = Reverse("the tape", rank=0)
+# Set by `arrayx.distributed`. For a graph and `create_graph`, it gives None, or a `Taker` to enter around the pass.
+exchange_for: Callable[[Node, bool], Any] | None = None
+_NO_EXCHANGE = nullcontext()
 _accumulating = threading.RLock()
 os.register_at_fork(after_in_child=lambda: globals().update(_accumulating=threading.RLock()))
 
@@ -174,9 +178,12 @@ def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: b
     retain = create_graph if retain_graph is None else retain_graph
     with enable_grad() if create_graph else no_grad():
         rewrap = TAPE.rewrap if create_graph else None
-        found = backpropagate(
-            [(TAPE.node_of(y), seed)], retain=retain, has_view_hooks=TAPE.has_view_hooks, rewrap=rewrap
-        )
+        root = TAPE.node_of(y)
+        taker = None if exchange_for is None else exchange_for(root, create_graph)
+        with taker or _NO_EXCHANGE:
+            found = backpropagate(
+                [(root, seed)], retain=retain, has_view_hooks=TAPE.has_view_hooks, rewrap=rewrap, taker=taker
+            )
         with _accumulating:
             for leaf, g in found.items():
                 if (x := leaf.owner()) is not None and (now := leaf_of(x)) is not None:

@@ -1,0 +1,24 @@
+"""Data-parallel programs on MPI: one script, started as several ranks by `mpiexec`, or as one without it.
+
+Import this at the top of the script. That joins the job, and from then on an uncaught exception ends all ranks.
+"""
+
+from arrayx.distributed._collectives import (
+    all_gather,
+    all_reduce,
+    barrier,
+    broadcast,
+    get_rank,
+    get_world_size,
+    reduce_scatter,
+)
+from arrayx.distributed._parallel import DistributedDataParallel
+from arrayx.distributed._sampler import DistributedSampler
+
+__all__ = [
+    "DistributedDataParallel", "DistributedSampler", "all_gather", "all_reduce", "barrier", "broadcast", "get_rank",
+    "get_world_size", "reduce_scatter",
+]  # fmt: skip
+
+# Pickles then name this module, and outlive a rearrangement of the private ones.
+DistributedDataParallel.__module__ = DistributedSampler.__module__ = __name__
