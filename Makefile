@@ -10,7 +10,7 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -name '*.[ch]' -o -name '*.inc'))
 SOURCES := meson.build meson.options $(shell find src native tools -name __pycache__ -prune -o -print)
 
-.PHONY: build tools demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-opencl bench-text bench-report clean
+.PHONY: build tools demo test kernels sanitize fuzz accuracy aarch64 lint format generate reference conformance downstream upstream examples bench bench-checks bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -63,6 +63,9 @@ format: .venv/.group-lint
 generate: .venv/.group-lint
 	$(VENV_PYTHON) -m tools.codegen.wrappers
 
+reference: build
+	$(VENV_PYTHON) tools/public_api.py
+
 conformance: build .venv/.group-conformance
 	$(VENV_PYTHON) conformance/run.py $(ARGS)
 
@@ -78,6 +81,8 @@ examples: build .venv/.group-examples
 	$(VENV_PYTHON) examples/digits_with_sklearn.py
 	$(VENV_PYTHON) examples/train_digits.py --plot build/loss.png
 	$(VENV_PYTHON) examples/generate_text.py
+	$(VENV_PYTHON) examples/pca_with_dask.py
+	.venv/bin/mpiexec -n 2 $(VENV_PYTHON) examples/train_with_mpi.py
 
 bench: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs grad train compiled)
@@ -87,6 +92,9 @@ bench-checks: build .venv/.group-bench
 
 bench-opencl: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/opencl.py $(ARGS)
+
+bench-mpi: build .venv/.group-bench
+	$(VENV_PYTHON) benchmarks/ranks.py $(ARGS)
 
 bench-text: build .venv/.group-bench .venv/.group-examples
 	$(VENV_PYTHON) benchmarks/generation.py $(ARGS)

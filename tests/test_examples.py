@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import pkgutil
+import re
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,22 @@ examples = doctest.DocTestParser().get_doctest(text, {"xp": arrayx}, sys.argv[1]
 print(doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed)
 """
     assert python("-c", code, page) == "0"
+
+
+def test_the_links_in_the_docs_lead_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+    pages = sorted(ROOT.glob("docs/*.md"))
+    readme = ROOT / "README.md"
+    assert all(f"(docs/{page.name})" in readme.read_text() for page in pages)
+    for page in (readme, *pages):
+        prose = re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text())
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
 
 
 def test_the_demo_agrees_with_numpy(python):
