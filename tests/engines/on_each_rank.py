@@ -4,6 +4,8 @@ import copy
 import multiprocessing
 import os
 import pickle
+import threading
+import warnings
 from contextlib import contextmanager, nullcontext
 
 import arrayx as xp
@@ -55,6 +57,43 @@ def check_an_extreme_keeps_nan():
     for op in ("max", "min"):
         x = xp.where(xp.arange(SIZE + 1) == RANK, xp.nan, 1.0)
         assert xp.isnan(dist.all_reduce(x, op)).tolist() == [True] * SIZE + [False]
+
+
+def check_a_mean_in_half_precision_does_not_overflow():
+    x = xp.full(SIZE, 40000, dtype=xp.float16)
+    assert dist.reduce_scatter(x, "mean").tolist() == [40000]
+    assert dist.all_reduce(x, "mean").tolist() == [40000] * SIZE
+
+
+def check_a_compiled_function_makes_its_calls_every_time():
+    for call in (dist.barrier, lambda: dist.all_gather(xp.ones(1))) if SIZE > 1 else ():
+        compiled = xp.compile(lambda x: (call(), x + 1)[1])
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            for _ in range(3):
+                compiled(xp.ones(1)) if RANK else call()
+        assert not RANK or "other ranks" in str(caught[0].message)
+
+
+def check_a_second_thread_is_refused_during_a_call():
+    class Interfere(xp.modes.Mode):
+        def dispatch(self, op, args, kwargs):
+            if op is xp.ops.empty:
+                thread = threading.Thread(target=intrude)
+                thread.start()
+                thread.join()
+            return op(*args, **kwargs)
+
+    def intrude():
+        with raises(RuntimeError, "another thread"):
+            dist.barrier()
+        refusals.append(True)
+
+    x, refusals = xp.ones(1), []
+    if SIZE > 1:
+        with Interfere():
+            assert dist.all_gather(x).tolist() == [1] * SIZE
+        assert refusals
 
 
 def check_views_empty_and_0d_arrays():
@@ -209,6 +248,23 @@ def check_several_wrappers_copies_and_a_rank_that_uses_no_parameter():
     (first(x) + 2 * second(x)).backward()
     assert_close([each.module.bias.grad.item() for each in (first, second)], [1 / SIZE, 2 / SIZE], rtol=1e-6, atol=0)
     assert third.module.bias.grad is None
+
+
+def check_like_models_are_not_confused():
+    twins = [DistributedDataParallel(nn.Linear(1, 1)) for _ in range(2)]
+    if SIZE > 1:
+        with raises(RuntimeError, "through wrappers"):
+            twins[RANK == 0](xp.ones(1)).backward()
+
+
+def check_a_dropped_wrapper_averages_only_the_passes_that_it_began():
+    model, x = nn.Linear(1, 1), xp.full(1, RANK + 1.0)
+    loss = DistributedDataParallel(model)(x)
+    loss.backward()
+    assert model.weight.grad == (SIZE + 1) / 2
+    model.zero_grad()
+    model(x).backward()
+    assert model.weight.grad == RANK + 1
 
 
 def check_a_failed_pass_raises_everywhere_and_changes_nothing():

@@ -30,11 +30,12 @@ def test_every_rank_passes_its_checks(ranks):
     [
         ("1 / 0 if is_odd else time.sleep(500)", "ZeroDivisionError"),
         (f"{MODEL}if is_odd: loss.register_hook(lambda g: 1 / 0)\nloss.backward()", "ZeroDivisionError"),
+        ("sys.excepthook = sys.__excepthook__\n1 / 0 if is_odd else time.sleep(500)", "ZeroDivisionError"),
         ("sys.exit(3) if is_odd else dist.barrier()", "rank 1 has ended its script"),
         (f"{MODEL}if not is_odd: loss.backward()", "rank 1 has ended its script"),
         ("dist.DistributedDataParallel(nn.Linear(1, 1 + is_odd))", "the models differ"),
     ],
-    ids=["raises", "raises in backward", "exits", "has fewer batches", "has another model"],
+    ids=["raises", "raises in backward", "has its own hook", "exits", "has fewer batches", "has another model"],
 )
 def test_a_rank_that_goes_wrong_ends_the_job_with_a_traceback(code, text):
     done = mpiexec(2, "-c", START + code)

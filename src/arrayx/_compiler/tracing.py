@@ -367,6 +367,9 @@ class Tracer(Mode):
             buffer = self.place_of(x).buffer
             buffer.is_exported, buffer.node, buffer.views = True, None, {}
 
+    def _on_communicate(self) -> None:
+        raise self.give_up("communicates with other ranks")
+
     def _on_truth(self, x: Array) -> None:
         """Libraries take this error to mean that arrays are lazy, and go another way."""
         if not is_batched(x) and self._is_dynamic(x):

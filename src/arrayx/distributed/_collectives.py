@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from arrayx import ops
 from arrayx._axes import as_int, require_choice
-from arrayx._crossings import crossing
+from arrayx._dtypes import float16, float32
 from arrayx._errors import error
 from arrayx._export import bytes_of
 from arrayx.devices import CPU
@@ -41,7 +41,7 @@ def get_world_size() -> int:
 
 def barrier() -> None:
     """Wait until every rank has called this."""
-    with crossing("barrier"):
+    with WORLD.calling("barrier"):
         WORLD.agree("calls barrier")
 
 
@@ -56,8 +56,10 @@ def all_reduce(x: Array, /, op: Reduction = "sum") -> Array:
     """Overwrite `x` on every rank with its elementwise reduction over the ranks, in its own dtype. Returns `x`."""
     target = require_writable(constant(x))
     name = _reduced_by(op, target)
-    if WORLD.size > 1:
-        with crossing("all_reduce", x.nbytes):
+    if op == "mean" and x.dtype is float16:  # whose sum may overflow
+        ops.assign(target, all_reduce(ops.cast(target, float32), op))
+    elif WORLD.size > 1:
+        with WORLD.calling("all_reduce", x.nbytes):
             data = message(dense := writable(target))
             WORLD.agree(f"calls all_reduce with {op!r} on {x.dtype} of shape {x.shape}")
             WORLD.wait([WORLD.calls.Iallreduce(WORLD.mpi.IN_PLACE, data, operation(name, x.dtype))])
@@ -73,7 +75,7 @@ def broadcast(x: Array, /, src: int = 0) -> Array:
     if not 0 <= src < WORLD.size:
         raise error(ValueError, f"src must be a rank from 0 to {WORLD.size - 1}, not {src}")
     if WORLD.size > 1:
-        with crossing("broadcast", x.nbytes):
+        with WORLD.calling("broadcast", x.nbytes):
             is_source = WORLD.rank == src
             data = message(dense := readable(target) if is_source else writable(require_writable(target), False))
             WORLD.agree(f"calls broadcast from rank {src} on {x.dtype} of shape {x.shape}")
@@ -88,7 +90,7 @@ def all_gather(x: Array, /) -> Array:
 
     A 0-d array counts as having length 1. To stack arrays, pass `x[None]`.
     """
-    with crossing("all_gather", constant(x).nbytes):
+    with WORLD.calling("all_gather", constant(x).nbytes):
         own, row = readable(constant(x)), x.shape[1:]
         if WORLD.size == 1:
             return ops.reshape(own, x.shape or (1,), copy=True).to_device(x.device)
@@ -108,9 +110,11 @@ def reduce_scatter(x: Array, /, op: Reduction = "sum") -> Array:
     name = _reduced_by(op, given := constant(x))
     if x.ndim == 0:
         raise error(ValueError, "a 0-d array has no axis to scatter; use all_reduce")
+    if op == "mean" and x.dtype is float16:
+        return ops.cast(reduce_scatter(ops.cast(given, float32), op), float16)
     if WORLD.size == 1:
         return ops.cast(given, x.dtype, row_major=True)
-    with crossing("reduce_scatter", x.nbytes):
+    with WORLD.calling("reduce_scatter", x.nbytes):
         data, (least, rest) = message(readable(given)), divmod(len(x), WORLD.size)
         lengths = [least + (rank < rest) for rank in range(WORLD.size)]
         place = CPU if x.device._is_accelerator else x.device

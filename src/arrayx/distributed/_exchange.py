@@ -36,8 +36,10 @@ class Exchange:
 
     is_running: ClassVar[bool] = False
 
-    def __init__(self, parameters: list[tuple[Array, int]], buffers: list[Array], turns: dict[Node, float]) -> None:
-        """`turns` has the leaves of those parameters that this rank's graph reaches."""
+    def __init__(
+        self, parameters: list[tuple[Array, int]], buffers: list[Array], turns: dict[Node, float], serials: list[int]
+    ) -> None:
+        """`turns` has the leaves of those parameters that this rank's graph reaches. `serials` name the wrappers."""
         self.turns, self._buffers = turns, buffers
         self._buckets = in_buckets(parameters)
         self._bucket_of: dict[int, Bucket] = {id(x): bucket for bucket in self._buckets for x in bucket.parameters}
@@ -48,8 +50,8 @@ class Exchange:
             self._bucket_of[id(leaf.owner())].awaited += 1  # type: ignore[attr-defined]
         forms = [(x.dtype.name, x.shape, most) for x, most in (*parameters, *[(x, 0) for x in buffers])]
         self._words = (
-            f"is in a backward pass through {len(parameters)} trainable parameters and {len(buffers)} buffers "
-            f"(their forms have the digest {crc32(repr(forms).encode()):08x})"
+            f"is in a backward pass through wrappers {serials}, with {len(parameters)} trainable parameters and "
+            f"{len(buffers)} buffers (digest of their shapes and dtypes: {crc32(repr(forms).encode()):08x})"
         )
 
     def __enter__(self) -> None:

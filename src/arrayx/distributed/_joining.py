@@ -16,27 +16,36 @@ _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = ("PMIX_RANK", "PALS_RANKID")  # of launchers that give no size
 # A process that a rank starts inherits the launcher's variables, and this, which keeps it from joining too.
 _PARENT_VARIABLE = "_ARRAYX_PARENT_RANK"
+_OUTERMOST = ("__main__", "runpy")
 _FORWARDING_SECONDS = 0.2  # an abort drops the output that the launcher has not yet passed on
 
 
 def _end_the_job_on_errors(world: World) -> None:
     report = sys.excepthook
 
-    def report_and_abort(*exception: Any) -> None:
-        if not world.is_connected:
-            report(*exception)
-            return
+    def abort(*exception: Any) -> None:
         try:
             sys.stderr.write(f"Rank {world.rank} of {world.size} raised an exception, which ends the job.\n")
-            report(*exception)
+            if exception:
+                report(*exception)
             sys.stderr.flush()
             sys.stdout.flush()
             time.sleep(_FORWARDING_SECONDS)
         finally:
             world.mpi.COMM_WORLD.Abort(1)
 
+    def report_and_abort(*exception: Any) -> None:
+        (abort if world.is_connected else report)(*exception)
+
+    def leave() -> None:
+        """A script may have replaced the hook. Python keeps an uncaught exception too, as pytest does a caught one."""
+        trace = getattr(sys, "last_traceback", None)
+        if world.is_connected and trace is not None and trace.tb_frame.f_globals.get("__name__") in _OUTERMOST:
+            abort()
+        world.leave()
+
     sys.excepthook = report_and_abort
-    atexit.register(world.leave)
+    atexit.register(leave)
 
 
 def _share_the_host(world: World) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import contextmanager
 from itertools import count, zip_longest
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakValueDictionary
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx._transforms.graph import Node
 
+_serials = count(1)
+
 
 class _Replica:
     """What a backward pass needs of a wrapper. It is listed for as long as that lives."""
@@ -33,14 +36,22 @@ class _Replica:
     living: ClassVar[WeakValueDictionary[int, _Replica]] = WeakValueDictionary()  # oldest first
     _numbers = count()
 
-    def __init__(self, module: Module, bucket_bytes: int, shares_buffers: bool) -> None:
+    def __init__(self, module: Module, bucket_bytes: int, shares_buffers: bool, serial: int) -> None:
+        self.serial = serial  # the same on all ranks, as they make wrappers together; a copy keeps it
         self.module, self.bucket_bytes, self.shares_buffers = module, bucket_bytes, shares_buffers
         self.is_paused = False
         self.outputs: set[float] = set()  # the places on the tape of the last results, which may use no parameter
         self.living[next(self._numbers)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.module, self.bucket_bytes, self.shares_buffers)
+        return type(self), (self.module, self.bucket_bytes, self.shares_buffers, self.serial)
+
+    def live_until_reached(self, node: Node) -> None:
+        """Let a result's hook hold this, so that its backward pass averages even if the wrapper is gone by then."""
+        held = [self]
+        if type(node) is not Leaf:
+            node.hooks = node.hooks or {}
+            node.hooks[id(self)] = lambda _: held.clear()
 
     def buffers(self) -> list[Array]:
         return [detach(x) for x in self.module.buffers() if not x._read_only]
@@ -55,19 +66,21 @@ def _exchange_for(root: Node, create_graph: bool) -> Exchange | None:
     reached, orders = set(leaves.values()), {node.order for node in uses}
     parameters: dict[int, tuple[Array, int]] = {}
     buffers: list[Array] = []
+    serials: list[int] = []
     for replica in replicas:
         own = {id(x): (x, replica.bucket_bytes) for x in replica.module.parameters() if x.requires_grad}
         if own and not (reached.isdisjoint(own) and orders.isdisjoint(replica.outputs)):
             parameters |= reversed(own.items())  # gradients mostly come last layer first
+            serials.append(replica.serial)
             buffers += replica.buffers() if replica.shares_buffers else []
     if not parameters:
         return None
     if create_graph or Exchange.is_running:
         case = "with create_graph" if create_graph else "within another, or beside one on another thread,"
         raise error(RuntimeError, f"a backward pass {case} cannot average gradients; run it under no_sync()")
-    tell("export", next(iter(parameters.values()))[0])  # a trace gives up here, before any rank is told
+    tell("communicate")  # a trace gives up here, before any rank is told
     turns = {leaf: uses[leaf] for leaf, owner in leaves.items() if owner in parameters}
-    return Exchange(list(parameters.values()), buffers, turns)  # type: ignore[arg-type]
+    return Exchange(list(parameters.values()), buffers, turns, serials)  # type: ignore[arg-type]
 
 
 def _require_same_everywhere(facts: list[str]) -> None:
@@ -100,13 +113,13 @@ class DistributedDataParallel(Module):
         if not isinstance(module, Module):
             raise error(TypeError, f"expected an arrayx.nn.Module, not {type(module).__name__}")
         megabytes = 25 if bucket_cap_mb is None else bucket_cap_mb
-        if not (isinstance(megabytes, int | float) and 0 < megabytes < math.inf):
+        if not (isinstance(megabytes, int | float | Real) and 0 < float(megabytes) < math.inf):
             raise error(ValueError, f"bucket_cap_mb must be a positive number, not {shown(bucket_cap_mb)}")
         arrays = [*module.named_parameters(), *module.named_buffers()]
         if hollow := [name for name, x in arrays if x.device is META]:
             raise error(ValueError, f"{hollow[0]!r} is on 'meta'; give the model memory first, with to_empty()")
         self.module = module
-        self._replica = _Replica(module, int(megabytes * 2**20), bool(broadcast_buffers))
+        self._replica = _Replica(module, int(megabytes * 2**20), bool(broadcast_buffers), next(_serials))
         if WORLD.size == 1:
             return
         facts = [f"{self._replica.bucket_bytes} bytes in a bucket", f"broadcast_buffers={bool(broadcast_buffers)}"]
@@ -126,6 +139,8 @@ class DistributedDataParallel(Module):
         if WORLD.size > 1:
             tracked = [x for x in flatten(result)[0] if is_array(x) and tape.TAPE.owns(x)]
             self._replica.outputs = {x._tracker.node.order for x in tracked} or self._replica.outputs
+            for x in tracked:
+                self._replica.live_until_reached(x._tracker.node)
         return result
 
     @contextmanager

@@ -7,14 +7,18 @@ from __future__ import annotations
 
 import os
 import struct
+import threading
 import time
+from contextlib import contextmanager
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
+from arrayx._crossings import crossing
 from arrayx._errors import error
+from arrayx._modes import tell
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
 _ANNOUNCEMENT = struct.Struct("<q8s144s")  # a count that may differ, a digest of the words, and their start
 _EXIT = "has ended its script"
@@ -29,6 +33,7 @@ class World:
         self.rank, self.size, self.mpi = rank, size, mpi
         self.owed: Callable[[], None] | None = None  # what a call that failed has still to send
         self._process = os.getpid()
+        self._in_call = threading.RLock()
         self._interrupted: list[Any] = []  # requests, which keep the memory that MPI may yet write
         # Gradients have their own communicator, so that their order among the other calls does not matter.
         self.calls: Any = mpi and mpi.COMM_WORLD.Dup()
@@ -37,6 +42,19 @@ class World:
     @property
     def is_connected(self) -> bool:
         return self.mpi is not None and self._process == os.getpid() and not self.mpi.Is_finalized()
+
+    @contextmanager
+    def calling(self, name: str, nbytes: int = 0) -> Iterator[None]:
+        """Surrounds a collective. A trace gives up here, as its replays would leave the call out."""
+        if self.size > 1:
+            tell("communicate")
+        if not self._in_call.acquire(blocking=self.size == 1):
+            raise error(RuntimeError, "another thread is in a collective; a rank must make its calls in one order")
+        try:
+            with crossing(name, nbytes):
+                yield
+        finally:
+            self._in_call.release()
 
     def wait(self, requests: Sequence[Any], may_sleep: bool = False) -> None:
         """Poll, so that signal handlers run and ranks can share a core. Sleeping adds a fiftieth to the wait."""
