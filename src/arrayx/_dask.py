@@ -37,6 +37,20 @@ def _sizeof(x: Array) -> int:
     return sys.getsizeof(x) + (0 if x.device is META else elements * x.dtype.itemsize)
 
 
+def _register_sizes(sizing: Any) -> None:
+    def size_of_model(model: Any) -> int:
+        return sys.getsizeof(model) + sum(map(_sizeof, (*model.parameters(), *model.buffers())))
+
+    sizing.sizeof.register(Array, _sizeof)
+    when_imported("arrayx.nn._module", lambda module: sizing.sizeof.register(module.Module, size_of_model))
+
+
+def _register_transit(serializing: Any) -> None:
+    from arrayx._dask_transit import register
+
+    register(serializing)
+
+
 def _register_tokens(tokenize: Any) -> None:
     from dask.hashing import hash_buffer_hex
 
@@ -67,6 +81,7 @@ def _let_shards_be_measured(shuffling: Any) -> None:
 
 
 when_imported("distributed.shuffle._core", _let_shards_be_measured)
-when_imported("dask.sizeof", lambda module: module.sizeof.register(Array, _sizeof))
+when_imported("distributed.protocol.serialize", _register_transit)
+when_imported("dask.sizeof", _register_sizes)
 when_imported("dask.tokenize", _register_tokens)
 when_imported("dask.array", _register_chunks)

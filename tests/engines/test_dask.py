@@ -27,7 +27,7 @@ GIVEN = {
 CALLS = """
 1 - a; a * f; i // 2; (a > 0) & (i > 1); a + A; wrap(A) * a; a - wrap(A)[0, 0]; np.exp(a); da.where(a > 0, a, 0)
 a.clip(0, 1); a.round(1); a.astype("f4"); da.angle(z); da.nan_to_num(n); da.fmax(a, n); da.frexp(a)[1]; z.imag
-(a - a.mean()) / a.std(); a + da.ones((12, 8)); (a > 0).any(0)
+(a - a.mean()) / a.std(); a + da.ones((12, 8)); (a > 0).any(0); z.var(); da.nanstd(z)
 a.sum(); i.sum(0); a.prod(1, keepdims=True); f.mean(1); z.var(0); a.std(split_every=2); a.min(); i.max(0)
 a.argmax(0); a.argmin(1, split_every=2); da.nanmean(n, axis=0); da.nanstd(n); da.nanmax(n); da.nanargmax(n, axis=1)
 da.nanprod(n, axis=0); a.cumsum(0); da.nancumsum(n, axis=1); da.median(a, axis=0); da.quantile(a, 0.3, axis=0)
@@ -71,7 +71,7 @@ def test_arrays_report_their_size():
     x = xp.zeros((1000, 100))
     sizes = [sizeof(each) // 1000 for each in (x, x[::2], xp.broadcast_to(x[0], (10**6, 100)), x.to_device("meta"))]
     assert sizes == [800, 400, 0, 0]
-    assert sizeof(xp.nn.Parameter(x)) // 1000 == 800
+    assert sizeof(xp.nn.Parameter(x)) // 1000 == sizeof(xp.nn.Linear(1000, 200, bias=False)) // 1000 == 800
 
 
 @pytest.mark.unsanitized
@@ -95,6 +95,13 @@ def test_an_array_is_sent_without_a_copy(order):
     received = deserialize(*serialize(x))
     received[2, 1] = 5
     assert x[2, 1] == 5
+
+
+def test_a_broadcast_array_is_sent_compactly():
+    x = xp.broadcast_to(xp.arange(3.0)[:, None], (1000, 3, 1000))
+    header, frames = serialize(x)
+    assert sum(memoryview(frame).nbytes for frame in frames) < 1000
+    xp.testing.assert_close(deserialize(header, frames), x)
 
 
 LIMIT = 300 * 2**20
@@ -148,3 +155,15 @@ def test_a_cluster_computes_on_more_data_than_its_memory_also_when_a_worker_is_k
 @pytest.mark.parametrize("call", ["a @ a.T", "z.var(0)", "a.argmax(0)", "a.rechunk((12, 1), method='p2p')"])
 def test_chunks_stay_arrayx_arrays_on_a_cluster(client, call):
     check(call, scheduler=client)
+
+
+@pytest.mark.unsanitized
+def test_a_tracked_result_raises_where_it_is_needed_and_the_cluster_goes_on(client):
+    first, second = client.nthreads()
+    model, x = xp.nn.Linear(3, 1).double(), xp.ones((4, 3))
+    tracked = client.submit(model, x, workers=[first])
+    for future in (client.submit(xp.sum, tracked, workers=[second]), client.submit(model, x + 1)):
+        with pytest.raises(BufferError, match="no_grad"):
+            future.result(timeout=60)
+    frozen = da.from_array(x, (2, 3)).map_blocks(model.requires_grad_(False), chunks=(2, 1), dtype=float)
+    xp.testing.assert_close(frozen.compute(), model(x))

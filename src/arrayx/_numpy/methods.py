@@ -16,10 +16,16 @@ from arrayx._levels import is_differentiated
 from arrayx._numpy import protocols, reductions
 from arrayx._numpy.arrangement import transpose
 from arrayx._operators import Operators
+from arrayx.devices import META
 
 if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx._typing import DTypeLike
+
+
+def _has_no_imaginary_part(x: Array) -> bool:
+    """Dask finds a result's dtype by casting a sample, which is empty or a single zero."""
+    return not x.size or (x.size == 1 and x._tracker is None and x.device is not META and x.item() == 0)
 
 
 def _is_column_major(x: Any, order: str) -> bool:
@@ -32,7 +38,7 @@ def _in_memory_order(x: Any) -> Array:
 
 
 class _Base:
-    """None, or for a view, an array that shares its memory. Dask asks. A subclass may assign to this."""
+    """None, or for a view, an array that shares its memory. A subclass may assign to this."""
 
     def __get__(self, x: Any, owner: type | None = None) -> Any:
         if x is None:
@@ -100,9 +106,7 @@ class NumPyMethods(Operators):
         }
         if not allowed.get(casting, self.dtype is dtype):
             raise error(TypeError, f"cannot cast {self.dtype} to {dtype} with casting={casting!r}")
-        if (
-            not self.size and self.dtype.kind == "c" != dtype.kind
-        ):  # no imaginary part is lost; Dask's samples need this
+        if self.dtype.kind == "c" != dtype.kind and _has_no_imaginary_part(self):
             self = ops.real(self)
         converted = adapt(self, dtype, None, bool(copy) or None)
         is_ready = order in ("K", "A") or ops.is_contiguous(
