@@ -28,9 +28,9 @@ def test_the_examples_in_the_docs_hold(page, python):
     if page.name == "opencl.md" and IS_MISSING:
         pytest.skip("there is no OpenCL device")
     code = """
-import doctest, pathlib, sys, arrayx
+import doctest, pathlib, sys
 text = pathlib.Path(sys.argv[1]).read_text().replace("```", "")
-examples = doctest.DocTestParser().get_doctest(text, {"xp": arrayx}, sys.argv[1], None, 0)
+examples = doctest.DocTestParser().get_doctest(text, {}, sys.argv[1], None, 0)
 print(doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed)
 """
     assert python("-c", code, page) == "0"

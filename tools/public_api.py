@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import arrayx
+from arrayx._table import layers
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
@@ -104,9 +105,10 @@ def _values(module: ModuleType) -> dict[str, Any]:
 
 
 def provisional_rows() -> list[str]:
-    """Return the rows that are not named after a function of the array namespace."""
+    """Return the rows that are behind `nn`, or are not named after a function of the array namespace."""
     spaces = (arrayx, arrayx.linalg, arrayx.fft, arrayx.special)
-    return sorted({row.name for row in arrayx.ops.table()}.difference(*(space.__all__ for space in spaces)))
+    others = {row.name for row in arrayx.ops.table()}.difference(*(space.__all__ for space in spaces))
+    return sorted(others | {row.name for row in layers.ROWS})
 
 
 def entries() -> dict[str, list[Entry]]:

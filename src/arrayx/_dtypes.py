@@ -55,8 +55,8 @@ class DType:
 
     @property
     def hasobject(self) -> builtins.bool:
-        """False, as no element is a Python object. Dask asks this when it chooses chunks."""
-        return False
+        """False, as no element is a Python object."""
+        return False  # Dask asks this when it chooses chunks
 
     def __repr__(self) -> str:
         return f"arrayx.{self.name}"

@@ -118,7 +118,8 @@ def _named(name: str) -> Device | None:
 
 def _explain_missing(name: str) -> str:
     names = [str(device) for device in dict.fromkeys(_devices.values())]
-    available = f"The available devices are {', '.join(map(repr, names))}."
+    others = "" if _search else ", and any of OpenCL's"  # whose drivers a typo should not load
+    available = f"The available devices are {', '.join(map(repr, names))}{others}."
     kind, colon, index = name.partition(":")
     if (kind in BACKENDS or kind in _FOREIGN_TYPES) and (index.isdecimal() or not colon):
         hint = accelerators()[1] if kind == "opencl" else _HINTS.get(kind, "")

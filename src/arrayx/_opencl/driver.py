@@ -49,7 +49,7 @@ class OpenCLDriver(Driver):
     dialect = (files("arrayx._opencl") / "dialect.h").read_text()
 
     def __init__(self, device: Device) -> None:
-        native = self._native = device._found.native
+        native = device._found.native
         super().__init__(device, _tuning(native))
         try:
             self._context = cl.Context([native])
