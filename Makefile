@@ -10,13 +10,13 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -name '*.[ch]' -o -name '*.inc'))
 SOURCES := meson.build meson.options $(shell find src native tools -name __pycache__ -prune -o -print)
 
-.PHONY: build tools demo test kernels sanitize fuzz accuracy aarch64 lint format generate reference conformance downstream upstream examples bench bench-checks bench-opencl bench-mpi bench-text bench-report clean
+.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 lint format generate reference conformance downstream upstream examples bench bench-checks bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
 
 # One pip at a time, as the groups share packages.
-tools: .venv/.group-build
+groups: .venv/.group-build
 	for group in test downstream lint; do $(MAKE) --no-print-directory .venv/.group-$$group || exit; done
 
 demo: build .venv/.group-demo

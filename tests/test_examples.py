@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pkgutil
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,12 @@ def test_the_links_in_the_docs_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
             assert not anchor or anchor in anchors(target), (page.name, path, anchor)
+
+
+def test_the_demo_installs_only_what_it_needs():
+    """A target with the name of a source folder would be made before every build."""
+    plan = subprocess.check_output(["make", "--dry-run", "--always-make", "demo"], cwd=ROOT, text=True)
+    assert re.findall(r"--group (\w+)", plan) == ["build", "demo"]
 
 
 def test_the_demo_agrees_with_numpy(python):
