@@ -25,4 +25,5 @@ def test_the_kernels_pass(name, python):
     """They use 1, 2 and 5 threads. Most special functions are the same code for every set."""
     files = [f"{Path(__file__).parent}/{each}" for each in KERNEL_TESTS]
     settings = {"ARRAYX_SIMD": name, "ARRAYX_TEST_EXAMPLES": "25", "ARRAYX_TEST_ROUND": str(1 + OTHERS.index(name))}
-    assert " passed" in python("-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", "not special", *files, **settings)
+    options = ["-qx", "-p", "no:cacheprovider", "-k", "not (special or zeta)"]
+    assert " passed" in python("-m", "pytest", *options, *files, **settings)
