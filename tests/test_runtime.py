@@ -4,8 +4,11 @@ import gc
 import importlib.metadata
 import re
 import shutil
+import sys
+import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import arrayx as xp
@@ -82,6 +85,27 @@ def test_the_cache_keeps_to_its_limit():
         assert xp.memory_stats()["cached_bytes"] == 0
     finally:
         xp.set_cache_limit(limit)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can move pages")
+def test_blocks_of_a_new_size_take_the_pages_of_idle_ones():
+    def cached_mib():
+        return xp.memory_stats()["cached_bytes"] >> 20
+
+    xp.empty_cache()
+    kept = xp.full(5 << 20, 7, dtype=xp.uint8)
+    blocks = [xp.full(mib << 20, 1, dtype=xp.uint8) for mib in (3, 5, 7, 11)]
+    for mib in (17, 23):  # the second takes the pages that the first has joined
+        del blocks
+        time.sleep(1.05)
+        assert not xp.any(xp.zeros(13 << 20, dtype=xp.uint8))
+        before = cached_mib()
+        blocks = xp.arange(mib << 17)
+        assert cached_mib() <= before - 16
+        assert np.array_equal(blocks, np.arange(mib << 17))
+    assert xp.all(kept == 7)
+    xp.empty_cache()
+    assert cached_mib() == 0
 
 
 def test_main_describes_the_installation(python):

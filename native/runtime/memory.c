@@ -10,6 +10,7 @@
 
 #include "arrayx.h"
 #include "runtime/error.h"
+#include "runtime/threads.h"
 #include "runtime/watches.h"
 
 /* AddressSanitizer is told which bytes of a block are in use. */
@@ -25,6 +26,7 @@ enum {
     HUGE_PAGE = 2 << 20,
     CACHE_SLOTS = 256,
     LARGEST_CACHE = 1 << 30,
+    IDLE_NANOSECONDS = 1000000000, /* a block that waits longer is taken to be of a size that has gone out of use */
 };
 
 /* Sits just below the address handed out. */
@@ -37,6 +39,7 @@ typedef struct {
 typedef struct {
     void *start;
     int64_t length;
+    int64_t freed_at;
 } mapping;
 
 static struct {
@@ -149,6 +152,7 @@ static void keep_or_unmap(mapping block) {
         return;
     }
     while (cache.count == CACHE_SLOTS || cache.bytes + block.length > cache_limit) evict_oldest();
+    block.freed_at = block.length >= HUGE_PAGE ? ax_nanoseconds() : 0;
     cache.slots[cache.count++] = block;
     cache.bytes += block.length;
     unlock_cache();
@@ -172,6 +176,39 @@ static void *map_pages(int64_t length) {
     return start + skipped;
 }
 
+/* Moves the pages of idle blocks to the front of a new mapping, which spares it their faults. They go one huge page at
+ * a time, as a move cannot span the joints of earlier ones. A failure may leave a hole in the mapping. */
+static bool inherit_idle_pages(__attribute__((unused)) char *start, __attribute__((unused)) int64_t length) {
+    bool is_whole = true;
+#ifdef MREMAP_FIXED
+    int64_t idle_before = ax_nanoseconds() - IDLE_NANOSECONDS;
+    lock_cache();
+    for (int slot = 0; slot < cache.count && length >= HUGE_PAGE;) {
+        mapping *idle = &cache.slots[slot];
+        if (idle->length < HUGE_PAGE || idle->freed_at > idle_before) {
+            slot++;
+            continue;
+        }
+        ASAN_UNPOISON_MEMORY_REGION(idle->start, HUGE_PAGE);
+        is_whole = mremap(idle->start, HUGE_PAGE, HUGE_PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, start) != MAP_FAILED;
+        if (!is_whole) break;
+        start += HUGE_PAGE, length -= HUGE_PAGE;
+        idle->start = (char *)idle->start + HUGE_PAGE, idle->length -= HUGE_PAGE, cache.bytes -= HUGE_PAGE;
+        if (idle->length < HUGE_PAGE) unmap(remove_slot(slot));
+    }
+    unlock_cache();
+#endif
+    return is_whole;
+}
+
+/* Like map_pages, but the contents are arbitrary. */
+static void *map_used_pages(int64_t length) {
+    void *start = map_pages(length);
+    if (!start || inherit_idle_pages(start, length)) return start;
+    munmap(start, length);
+    return map_pages(length);
+}
+
 static void *try_alloc(int64_t bytes, bool zeroed) {
     header found = {.bytes = bytes};
     int64_t padded = bytes + AX_ALIGNMENT + sizeof(header);
@@ -181,7 +218,7 @@ static void *try_alloc(int64_t bytes, bool zeroed) {
         found.mapped = size_class(padded);
         found.start = take_cached(found.mapped);
         if (!found.start) {
-            found.start = map_pages(found.mapped);
+            found.start = zeroed ? map_pages(found.mapped) : map_used_pages(found.mapped);
             zeroed = false; /* new pages are zero already, and stay untouched until they are used */
         }
     }
@@ -215,7 +252,7 @@ void ax_free(void *block) {
     header found = ((header *)block)[-1];
     atomic_fetch_sub_explicit(&live_bytes, found.bytes, memory_order_relaxed);
     if (found.mapped)
-        keep_or_unmap((mapping){found.start, found.mapped});
+        keep_or_unmap((mapping){.start = found.start, .length = found.mapped});
     else
         free(found.start);
 }
