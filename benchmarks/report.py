@@ -38,11 +38,11 @@ def rows(results: dict[str, Any]) -> Iterator[str]:
 
 
 def compiled(results: dict[str, Any]) -> Iterator[str]:
-    yield "| Row | arrayx, µs | Eager, µs | `jax.jit`, µs | Speed-up | First call, ms | JAX's first call, ms |"
-    yield "|---" + "|--:" * 6 + "|"
+    yield "| Row | arrayx, µs | Eager, µs | `jax.jit`, µs | Speed-up | First call, ms | Eager's, ms | JAX's, ms |"
+    yield "|---" + "|--:" * 7 + "|"
     for name, row in results["compiled"]["rows"].items():
         times = [f"{row[key] * 1e6:,.0f}" for key in ("arrayx", "eager", "jax")]
-        firsts = [f"{row[f'{key} first'] * 1e3:,.0f}" for key in ("arrayx", "jax")]
+        firsts = [f"{row[f'{key} first'] * 1e3:,.0f}" for key in ("arrayx", "eager", "jax")]
         yield f"| `{name}` | {' | '.join(times)} | {row['speed-up']:.2f} | {' | '.join(firsts)} |"
 
 
