@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
@@ -105,6 +106,12 @@ def copy_rate(pool: ThreadPoolExecutor, nbytes: int) -> float:
     return sum(pool.map(rate, range(arrayx.get_num_threads())))
 
 
+def arithmetic_rate(pool: ThreadPoolExecutor, multiply_and_add: Callable[[int], float]) -> float:
+    start = time.perf_counter()
+    done = sum(pool.map(multiply_and_add, [5 * 10**7] * arrayx.get_num_threads()))
+    return done / (time.perf_counter() - start)
+
+
 def limits(match: str) -> bool:
     """Each kernel's traffic beside a copy's in as much memory, and each product's arithmetic beside the cores' peak."""
     with tempfile.TemporaryDirectory() as folder:
@@ -122,9 +129,7 @@ def limits(match: str) -> bool:
             result = call()
             if is_product:
                 amount = 2 * result.size * (inputs[0].shape[-1] if len(inputs) > 1 else inputs[0].shape[0])
-                start = time.perf_counter()
-                done = sum(pool.map(multiply_and_add, [5 * 10**7] * arrayx.get_num_threads()))
-                limit = done / (time.perf_counter() - start) * 4 / result.dtype.itemsize
+                limit = max(arithmetic_rate(pool, multiply_and_add) for _ in range(5)) * 4 / result.dtype.itemsize
             else:
                 amount = sum(x.nbytes for x in inputs) + math.prod(result.shape) * result.dtype.itemsize
                 limit = copy_rate(pool, amount)
