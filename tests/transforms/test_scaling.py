@@ -21,6 +21,11 @@ def live_bytes():
     return xp.memory_stats()["live_bytes"]
 
 
+def forget_looked_up_names():
+    """The interpreter's cache of attribute lookups holds up to 4096 strings, which would look like a leak."""
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+
+
 class Meter(xp.modes.Mode):
     """Follows the memory in use, and the number of elements that ops make or write."""
 
@@ -89,6 +94,7 @@ def test_gradient_steps_leave_memory_flat(step, count):
         for _ in range(steps):
             w[...] -= 1e-9 * step(w, data)
         assert gc.collect() == 0  # which also empties the interpreter's free lists
+        forget_looked_up_names()
         return live_bytes(), sys.getallocatedblocks()
 
     step(w, data)
