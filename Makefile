@@ -8,7 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 VENV_PYTHON := .venv/bin/python
 PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -name '*.[ch]' -o -name '*.inc'))
-SOURCES := meson.build meson.options $(shell find src native tools -name __pycache__ -prune -o -print)
+# With the folders of the package, so that a deleted file counts as a change.
+SOURCES := meson.build meson.options $(shell find src native -name __pycache__ -prune -o -print) $(shell find tools -name '*.py')
 
 .PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 lint format generate reference conformance downstream upstream examples bench bench-checks bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
@@ -52,7 +53,7 @@ lint: .venv/.group-build .venv/.group-downstream .venv/.group-lint
 	$(VENV_PYTHON) -m ruff check
 	$(VENV_PYTHON) -m ruff format --check
 	$(VENV_PYTHON) -m mypy
-	$(VENV_PYTHON) -m tools.codegen.wrappers --check
+	$(VENV_PYTHON) -B -m tools.codegen.wrappers --check
 	.venv/bin/clang-format --dry-run --Werror $(C_FILES)
 
 format: .venv/.group-lint

@@ -13,7 +13,7 @@ AX_INLINE T FN(size_of)(E x) { return fabs(x); }
 #define CONJUGATE(x) (x)
 #else
 AX_INLINE V FN(less_product)(V sum, E factor, V x) {
-    V turn;
+    V turn = {0};
     AX_UNROLL(16)
     for (int j = 0; j < LANES; j++) turn[j] = j % 2 ? -1 : 1;
     sum = PART(ax_multiply_add)(AX_SPLAT(V, -creal(factor)), x, sum);

@@ -49,7 +49,11 @@
 #endif
 
 #define AX_PRAGMA(text) _Pragma(#text)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define AX_UNROLL(count) /* each copy of a loop's body would get its checks, and slow the build */
+#else
 #define AX_UNROLL(count) AX_PRAGMA(GCC unroll count)
+#endif
 
 /* A product that is rounded before it is used. GCC's vectoriser fuses products into alternating sums and differences
  * despite -ffp-contract=off, and a loop's body would then round otherwise than its tail. */
