@@ -92,7 +92,7 @@ def test_every_row_has_the_rules_that_it_states():
     assert {row.name for row in TABLE if row.rule not in (Rule.NONE, Rule.VIEW)} == RULES.keys() | writes | fused
     assert writes - fused == TRANSPOSES.keys() | {"update"}
     batched = {row.name for row in TABLE if row.kind != "defdevice" and row.rule is not Rule.VIEW}
-    assert batched - fused == BATCH_RULES.keys() | {"is_contiguous"}
+    assert batched - fused == BATCH_RULES.keys() | {"is_contiguous", "bitcast"}
 
 
 def test_a_misspelt_op_gets_the_nearest_name():

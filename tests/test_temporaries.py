@@ -8,6 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
+from lazy_object_proxy import Proxy
 
 import arrayx as xp
 
@@ -61,6 +62,40 @@ def test_an_array_behind_a_forwarded_operator_is_left_alone():
     for _ in range(2):
         found = (forwarding * 3)[0], (-forwarding)[0], (proxy | 2)[0], proxy[0]
         assert found == (3, -1, 3, 1)
+
+
+@pytest.mark.parametrize("expression", ["-p", "+p", "~p", "abs(p)", "p + 1", "1 - p", "p * (x + 1)", "-p - -p"])
+def test_an_array_behind_a_proxy_is_left_alone(expression):
+    p, x = Proxy(lambda: xp.full(N, -3)), xp.ones(N, dtype=xp.int64)
+    assert eval(expression, {"p": p, "x": x})[0] == eval(expression, {"p": -3, "x": 1})
+    assert xp.all(p.__wrapped__ == -3)
+
+
+def test_an_array_that_has_left_the_stack_for_a_proxy_is_left_alone():
+    proxy = Proxy(None)
+    proxy.__wrapped__ = xp.full(N, 3.0)  # the slot that held it still points to it
+    assert (-proxy)[0] == -3
+    assert xp.all(proxy.__wrapped__ == 3)
+
+
+def test_temporaries_are_found_under_whatever_else_is_on_the_stack():
+    addresses = []
+
+    def made():
+        x = ones()
+        addresses.append(np.asarray(x).ctypes.data)
+        return x
+
+    def results():
+        for _ in range(2):
+            try:
+                raise KeyError
+            except KeyError:
+                with xp.no_grad():
+                    yield [0, (1, -made() if addresses else 2 * made())][1][1]
+        yield from [made() + 1 for _ in range(2)]
+
+    assert [np.asarray(y).ctypes.data for y in list(results())] == addresses
 
 
 def test_an_array_that_numpy_holds_is_left_alone():

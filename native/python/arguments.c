@@ -189,7 +189,8 @@ bool py_key_argument(PyObject *object, const ax_key **slot, void *room) {
     return true;
 }
 
-/* key_kind(x, key): 1 if the key selects a view, 2 if it is an integer for every axis, and else 0. */
+/* key_kind(x, key): 1 if the key selects a view, 2 if it is an integer for every axis, 3 if it would select a view but
+ * `x` is a scalar, and else 0. */
 PY_FUNCTION(key_kind) {
     const ax_array *x;
     Py_ssize_t length, integers = 0;
@@ -201,5 +202,5 @@ PY_FUNCTION(key_kind) {
         else if (!is_view_part(parts[i]))
             return PyLong_FromLong(0);
     }
-    return PyLong_FromLong(integers == length && length == x->ndim ? 2 : 1);
+    return PyLong_FromLong(integers == length && length == x->ndim ? 2 : ((py_handle *)args[0])->is_scalar ? 3 : 1);
 }

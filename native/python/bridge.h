@@ -36,6 +36,7 @@ typedef struct {
     py_base *deleted; /* set by `delete`, to the record of its device */
     int users;        /* the running calls of the core that were given it */
     bool is_root;
+    bool is_scalar;  /* it is 0-d, and stands for one of NumPy's scalars: augmented assignment rebinds its name */
     bool is_hooked;  /* its class had `__arrayx_dispatch__` when it was made */
     bool is_wrapper; /* its hook alone knows its elements */
 } py_handle;
@@ -49,7 +50,8 @@ extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type, 
     X(as_dtype)                                                                                                        \
     X(as_scalar)                                                                                                       \
     X(make_error)                                                                                                      \
-    X(blas_path) X(dispatcher) X(operator_dispatcher) X(apply_operators) X(mode_backend) X(tell_modes) X(hook_backend)
+    X(blas_path)                                                                                                       \
+    X(dispatcher) X(operator_dispatcher) X(apply_operators) X(stack_depth) X(mode_backend) X(tell_modes) X(hook_backend)
 
 #define PY_HOOK_FIELD(name) PyObject *name;
 extern struct py_hooks {
@@ -141,6 +143,14 @@ static inline PyObject *py_new_handle(ax_array *x, py_base *base, bool is_root) 
     return py_new_instance((PyTypeObject *)py_hooks.array_type, x, base, is_root);
 }
 
+/* Says whether a handle that was just made, or NULL, is a scalar. Only a 0-d one can be. */
+static inline PyObject *py_with_scalar_flag(PyObject *made, bool is_scalar) {
+    if (made) ((py_handle *)made)->is_scalar = is_scalar && !((py_handle *)made)->array->ndim;
+    return made;
+}
+
+PY_FUNCTION(set_scalar);
+
 /* base.c. The records returned are borrowed, except the new ones. */
 py_base *py_device_base(int device); /* the record that a device's arrays start with */
 py_base *py_own_base(py_handle *handle);
@@ -165,9 +175,11 @@ PY_FUNCTION(exchange);
 /* subclasses.c */
 PyObject *py_new_hooked(py_handle *like, ax_array *x, py_base *base, bool is_root);
 
-/* A new handle that stands in for `like`, which may be NULL. It keeps the class and attributes of one with a hook. */
+/* A new handle that stands in for `like`, which may be NULL. It is a scalar if that is, and keeps the class and
+ * attributes of one with a hook. */
 static inline PyObject *py_new_like(py_handle *like, ax_array *x, py_base *base, bool is_root) {
-    return like && like->is_hooked ? py_new_hooked(like, x, base, is_root) : py_new_handle(x, base, is_root);
+    PyObject *made = like && like->is_hooked ? py_new_hooked(like, x, base, is_root) : py_new_handle(x, base, is_root);
+    return py_with_scalar_flag(made, like && like->is_scalar);
 }
 
 bool py_has_memory(PyObject *x); /* fails for a wrapper */
@@ -204,6 +216,7 @@ PY_FUNCTION(backend_for_operator);
 PY_FUNCTION(backend_for_elementwise);
 PY_FUNCTION(backend_for_arithmetic);
 PY_FUNCTION(backend_for_write);
+PY_FUNCTION(backend_for_update);
 PY_FUNCTION(backend_for_writes);
 PY_FUNCTION(backend_among);
 PY_FUNCTION(backend_on);

@@ -29,9 +29,10 @@ PY_FUNCTION(placeholder) {
     const ax_array *form = plan->array;
     int64_t below, bytes = ax_span_of(form, &below);
     char *memory = ax_alloc_plain(bytes);
-    return py_from_array(memory ? ax_wrap(memory + below, form->ndim, form->shape, form->strides, form->dtype, device,
-                                          false, free, memory)
-                                : NULL);
+    ax_array *x = memory ? ax_wrap(memory + below, form->ndim, form->shape, form->strides, form->dtype, device, false,
+                                   free, memory)
+                         : NULL;
+    return py_with_scalar_flag(py_from_array(x), true);
 }
 
 /* extent(x): the address of its lowest byte, and that after its highest. */

@@ -59,6 +59,12 @@ static inline PyObject *choose_for_write(Py_ssize_t targets, PyObject *const *ar
 /* backend_for_write(target, *operands) */
 PY_FUNCTION(backend_for_write) { return choose_for_write(1, args, count); }
 
+/* backend_for_update(target, operand): the same for an augmented assignment, or None if that rebinds a scalar. */
+PY_FUNCTION(backend_for_update) {
+    bool rebinds = count && py_is_array(args[0]) && ((py_handle *)args[0])->is_scalar;
+    return rebinds ? Py_NewRef(Py_None) : choose_for_write(1, args, count);
+}
+
 /* backend_for_writes(targets, *operands): the first so many operands are written. */
 PY_FUNCTION(backend_for_writes) {
     if (!count) return Py_NewRef(py_hooks.dispatcher);

@@ -27,6 +27,10 @@ static PyObject *tuple_of(int count, const int64_t *values) {
     return tuple;
 }
 
+static bool is_foreign(const ax_storage *storage) {
+    return storage && storage->release && storage->release != ax_free && !storage->block;
+}
+
 #define GETTER(name) static PyObject *get_##name(py_handle *self, __attribute__((unused)) void *closure)
 
 GETTER(shape) {
@@ -44,15 +48,13 @@ GETTER(strides) { return tuple_of(self->array->ndim, self->array->strides); }
 GETTER(offset) { return PyLong_FromLongLong(self->array->offset); }
 GETTER(deleted) { return PyBool_FromLong(self->deleted != NULL); }
 GETTER(is_root) { return PyBool_FromLong(self->is_root); }
+GETTER(is_scalar) { return PyBool_FromLong(self->is_scalar); }
 GETTER(is_hooked) { return PyBool_FromLong(self->is_hooked); }
 GETTER(is_wrapper) { return PyBool_FromLong(self->is_wrapper); }
 GETTER(version) { return PyLong_FromLongLong(self->base->memory ? self->base->memory->version : 0); }
 GETTER(storage) { return PyLong_FromVoidPtr(self->array->storage); }
 GETTER(sharers) { return PyLong_FromLongLong(self->array->storage ? self->array->storage->references : 0); }
-GETTER(is_foreign) {
-    const ax_storage *storage = self->array->storage;
-    return PyBool_FromLong(storage && storage->release && storage->release != ax_free && !storage->block);
-}
+GETTER(is_foreign) { return PyBool_FromLong(is_foreign(self->array->storage)); }
 GETTER(block) {
     const ax_storage *storage = self->array->storage;
     return Py_NewRef(storage && storage->block ? storage->block : Py_None);
@@ -73,6 +75,7 @@ static PyGetSetDef attributes[] = {
     ATTRIBUTE("_offset", offset, "The place of the first element in the storage, in bytes."),
     ATTRIBUTE("_deleted", deleted, "Whether delete() was called."),
     ATTRIBUTE("_is_root", is_root, "Whether the other arrays on the base record are views of this one."),
+    ATTRIBUTE("_is_scalar", is_scalar, "Whether augmented assignment rebinds it, as it does NumPy's scalars."),
     ATTRIBUTE("_is_hooked", is_hooked, "Whether its ops go to `__arrayx_dispatch__`."),
     ATTRIBUTE("_is_wrapper", is_wrapper, "Whether it has no memory of its own."),
     ATTRIBUTE("_version", version, "The number of writes to the storage since it was first wrapped or saved."),
@@ -116,12 +119,37 @@ static bool keeps_meaning(const ax_array *view, const ax_array *parent) {
            (view->dtype == ax_real_of(parent->dtype) && (ax_same_shape(view, parent) || view->ndim > parent->ndim));
 }
 
+/* A 0-d result is a scalar, unless it lies in the memory of an array that is not one, or of another library. */
 PyObject *py_from_array(ax_array *x) {
     if (!x) return py_raise();
     py_handle *parent = x->tag; /* a view's tag is the handle that it was taken from, which the caller still holds */
-    if (parent && !keeps_meaning(x, parent->array)) return py_new_handle(x, py_new_base_over(parent), true);
-    return py_new_handle(x, (py_base *)Py_XNewRef(parent ? py_base_for_view(parent) : py_device_base(x->device)),
-                         !parent);
+    bool is_root = !parent || !keeps_meaning(x, parent->array);
+    bool is_scalar = !x->ndim && (parent ? parent->is_scalar : !is_foreign(x->storage));
+    py_base *base = parent && is_root
+                        ? py_new_base_over(parent)
+                        : (py_base *)Py_XNewRef(parent ? py_base_for_view(parent) : py_device_base(x->device));
+    PyObject *made = py_new_handle(x, base, is_root);
+    return is_scalar ? py_with_scalar_flag(made, true) : made;
+}
+
+static bool set_scalar(py_handle *x, bool is_scalar) {
+    if (x->array->ndim || x->is_scalar == is_scalar) return true;
+    x->is_scalar = is_scalar;
+    if (!x->base->tracker || !x->is_root) return true;
+    /* The array that it stands in front of takes its place when it is detached, or leaves a transform. */
+    PyObject *inner = PyObject_CallMethod(x->base->tracker, "inner", "O", x);
+    bool is_set = inner && (!py_is_array(inner) || set_scalar((py_handle *)inner, is_scalar));
+    Py_XDECREF(inner);
+    return is_set;
+}
+
+/* set_scalar(x, like): returns `x`. If that is a 0-d array, it is now a scalar just if `like` is True or a scalar. */
+PY_FUNCTION(set_scalar) {
+    if (!py_expect_arguments(count, 2)) return NULL;
+    if (!py_is_array(args[0]) || ((py_handle *)args[0])->array->ndim) return Py_NewRef(args[0]);
+    bool is_scalar =
+        args[1] == Py_True || (args[1] != Py_False && py_is_array(args[1]) && ((py_handle *)args[1])->is_scalar);
+    return set_scalar((py_handle *)args[0], is_scalar) ? Py_NewRef(args[0]) : NULL;
 }
 
 PyObject *py_from_results(ax_results results) {

@@ -97,7 +97,7 @@ PY_FUNCTION(from_nested) {
         n.next = ax_data(out);
         if (!fill(&n, args[0], 0)) return py_raise();
     }
-    PyObject *made = py_from_array(ax_take(&out));
+    PyObject *made = py_with_scalar_flag(py_from_array(ax_take(&out)), false);
     if (made && !py_tell_modes("literal", made)) Py_CLEAR(made);
     return made;
 }

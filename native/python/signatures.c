@@ -26,7 +26,8 @@ static bool add_array(signature *s, py_handle *x) {
     const ax_array *a = x->array;
     if (Py_TYPE(x) != (PyTypeObject *)py_hooks.array_type || x->is_hooked || x->deleted || x->base->tracker)
         return false;
-    return add_word(s, 'a', (int64_t)a->device << 24 | a->ndim << 16 | a->dtype << 8 | a->read_only) &&
+    return add_word(s, 'a',
+                    (int64_t)a->device << 24 | a->ndim << 16 | a->dtype << 8 | x->is_scalar << 1 | a->read_only) &&
            add(s, a->shape, a->ndim * sizeof *a->shape) && add(s, a->strides, a->ndim * sizeof *a->strides) &&
            PyList_Append(s->arrays, (PyObject *)x) == 0;
 }

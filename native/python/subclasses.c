@@ -54,7 +54,8 @@ PY_FUNCTION(view_as) {
     py_handle *x = py_first_handle(args, count, 2);
     if (!x || !is_subclass(args[1]) || !py_has_memory(args[0])) return NULL;
     py_base *base = (py_base *)Py_XNewRef(py_base_for_view(x));
-    return instance_of(args[1], is_hooked, ax_alias(x->array), base, false);
+    PyObject *view = instance_of(args[1], is_hooked, ax_alias(x->array), base, false);
+    return py_with_scalar_flag(view, x->is_scalar && (is_hooked || args[1] == py_hooks.array_type));
 }
 
 /* new_wrapper(plan, subclass, device): a root with the layout of `plan`, and no bytes. */
@@ -66,11 +67,13 @@ PY_FUNCTION(new_wrapper) {
     if (!plan) return NULL;
     PyObject *handle = instance_of(args[1], true, py_without_storage(plan->array), (py_base *)Py_NewRef(base), true);
     if (handle) ((py_handle *)handle)->is_wrapper = true;
-    return handle;
+    return py_with_scalar_flag(handle, plan->is_scalar);
 }
 
 /* dressed_as(x, like): another handle for `x`, with the class and the attributes of `like`. */
 PY_FUNCTION(dressed_as) {
     py_handle *x = py_first_handle(args, count, 2), *like = x ? py_first_handle(args + 1, 1, 1) : NULL;
-    return like ? py_new_like(like, ax_alias(x->array), (py_base *)Py_XNewRef(py_own_base(x)), x->is_root) : NULL;
+    if (!like) return NULL;
+    PyObject *dressed = py_new_like(like, ax_alias(x->array), (py_base *)Py_XNewRef(py_own_base(x)), x->is_root);
+    return py_with_scalar_flag(dressed, x->is_scalar);
 }

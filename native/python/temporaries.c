@@ -3,10 +3,11 @@
  * This goes by reference counts, which say who holds an object only up to CPython 3.13, and only with the GIL. */
 #include "python/bridge.h"
 
-#include <unwind.h>
-
 #if PY_VERSION_HEX < 0x030e0000 && !defined(Py_GIL_DISABLED)
-enum { WORTH_REUSING = 128 << 10, MOST_ROUTES = 64, MOST_FRAMES = 24 };
+#define Py_BUILD_CORE /* no public function of these versions reads a frame's stack */
+#include <internal/pycore_frame.h>
+
+enum { WORTH_REUSING = 128 << 10 };
 
 /* Whether an array is large, and nothing but `references` references can reach its memory. */
 static bool is_unshared(const py_handle *handle, Py_ssize_t references) {
@@ -16,60 +17,32 @@ static bool is_unshared(const py_handle *handle, Py_ssize_t references) {
 }
 
 /* An operator's caller keeps one reference, which dies only if it is on the interpreter's stack. It could instead
- * belong to a bound method, a proxy, or NumPy's array of objects. Those reach the method through other C functions, so
- * the route is compared with those that plain operators were seen to take. */
-static struct {
-    uint64_t known[MOST_ROUTES];
-    int count;
-    bool is_surveyed;
-    PyObject *probe; /* the array that the survey applies operators to */
-} routes;
-
-typedef struct {
-    uint64_t hash;
-    int frames, evaluations;
-} climb;
-
-/* The first evaluation is the method's own, and the second its caller's. */
-static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *argument) {
-    climb *c = argument;
-    if (c->evaluations) c->hash = ((c->hash << 23 | c->hash >> 41) ^ _Unwind_GetIP(frame)) * 0x9e3779b97f4a7c15;
-    c->evaluations += _Unwind_GetRegionStart(frame) == (uintptr_t)_PyEval_EvalFrameDefault;
-    return c->evaluations == 2 || ++c->frames == MOST_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
-}
-
-static bool came_by_known_route(bool learn) {
-    climb c = {0};
-    _Unwind_Backtrace(visit_frame, &c);
-    if (c.evaluations < 2) return false;
-    for (int i = 0; i < routes.count; i++)
-        if (routes.known[i] == c.hash) return true;
-    if (learn && routes.count < MOST_ROUTES) routes.known[routes.count++] = c.hash;
-    return false;
-}
-
-static bool survey_routes(int device) {
-    routes.is_surveyed = true;
-    PyObject *probe = py_from_array(ax_new_zeros(0, NULL, AX_I64, device));
-    routes.probe = probe;
-    PyObject *done = probe ? PyObject_CallOneArg(py_hooks.apply_operators, probe) : NULL;
-    routes.probe = NULL;
-    Py_XDECREF(probe);
-    Py_XDECREF(done);
-    return done != NULL;
+ * belong to a bound method, a proxy, or NumPy's array of objects, and a tail call leaves no sign of those on the C
+ * stack. So the caller must be running an operator on these very objects. Returns -1 on failure. */
+static int are_on_the_stack(PyObject *const *args, Py_ssize_t count) {
+    PyFrameObject *own = PyEval_GetFrame(), *caller = own ? PyFrame_GetBack(own) : NULL;
+    if (!caller) return PyErr_Occurred() ? -1 : 0;
+    PyCodeObject *code = PyFrame_GetCode(caller);
+    PyObject *answer = PyObject_CallFunction(py_hooks.stack_depth, "Oin", code, PyFrame_GetLasti(caller), count);
+    Py_ssize_t depth = answer ? PyLong_AsSsize_t(answer) : -1;
+    PyObject *const *stack = caller->f_frame->localsplus + code->co_nlocalsplus;
+    bool are_found =
+        count <= depth && depth <= code->co_stacksize && memcmp(stack + depth - count, args, count * sizeof *args) == 0;
+    Py_XDECREF(answer);
+    Py_DECREF(code);
+    Py_DECREF(caller);
+    return depth < 0 ? -1 : are_found;
 }
 
 /* A wrapper holds its parameter and the argument that it passes here. A call from Python code hands its own reference
- * over, so there is no other. */
+ * over, so there is no other. A call from C does not, and whatever holds the array then shows in the count. */
 bool py_mark_temporaries(PyObject *const *args, Py_ssize_t count, bool by_operator) {
     for (Py_ssize_t i = 0; i < count; i++) {
         if (Py_TYPE(args[i]) != (PyTypeObject *)py_hooks.array_type) continue;
         py_handle *handle = (py_handle *)args[i];
-        if (args[i] == routes.probe && by_operator) came_by_known_route(true);
-        if (by_operator && !routes.is_surveyed && is_unshared(handle, 3) && !survey_routes(handle->array->device))
-            return false;
-        handle->array->expendable =
-            is_unshared(handle, 2 + by_operator) && (!by_operator || came_by_known_route(false));
+        int dies = is_unshared(handle, 2 + by_operator);
+        if (dies && by_operator && (dies = are_on_the_stack(args, count)) < 0) return false;
+        handle->array->expendable = dies && is_unshared(handle, 2 + by_operator); /* Python code may have run */
     }
     return true;
 }

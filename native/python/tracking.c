@@ -19,13 +19,19 @@ PY_FUNCTION(wrap) {
     return x ? py_new_like(x, ax_alias(x->array), tracked(py_new_base_over(x), args[1]), true) : NULL;
 }
 
-/* wrap_batch(x, tracker): a tracked root that stands for each `x[i]`, and so has no bytes of its own. */
+/* wrap_batch(x, tracker, plan): a tracked root that stands for each `x[i]`, and so has no bytes of its own. It is
+ * dense, with its axes in the order that they have in the memory of `plan`, or if that is None, of `x[i]`. */
 PY_FUNCTION(wrap_batch) {
-    py_handle *x = py_first_handle(args, count, 2);
+    py_handle *x = py_first_handle(args, count, 3);
     int axis;
     if (!x || !ax_resolve_axis(0, x->array->ndim, &axis)) return py_raise();
-    ax_array *member = ax_new(x->array->ndim - 1, x->array->shape + 1, x->array->dtype, AX_META);
-    return py_new_handle(member, tracked(py_new_base(x->base), args[1]), true);
+    ax_window window;
+    ax_array *first = ax_open_window(&window, x->array);
+    ax_drop_axis(first, 0);
+    const ax_array *like = py_is_array(args[2]) ? ((py_handle *)args[2])->array : first;
+    ax_array *member = ax_new_like(first->ndim, first->shape, first->dtype, AX_META, 1, &like, 0);
+    if (member && like != first) member->read_only = like->read_only;
+    return py_with_scalar_flag(py_new_handle(member, tracked(py_new_base(x->base), args[1]), true), true);
 }
 
 /* view_within(view, inner): the same view of the array that its root was wrapped around. */

@@ -9,9 +9,9 @@ import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from arrayx import _dask, _dispatch, _thread_limits, autograd, fft, linalg, ops  # noqa: F401 (three install hooks)
+from arrayx import _dask, _dispatch, _temporaries, _thread_limits, autograd, fft, linalg, ops  # noqa: F401 (for hooks)
 from arrayx._array import Array
-from arrayx._conversion import asarray, from_dlpack
+from arrayx._conversion import from_dlpack
 from arrayx._crossings import HostFallbackWarning
 from arrayx._dtypes import (
     DType,
@@ -52,7 +52,18 @@ from arrayx._runtime import (
     use_deterministic_algorithms,
 )
 from arrayx._scattering import bincount, put, put_along_axis, scatter, scatter_add, top_k
-from arrayx._standard.creation import empty_like, full, full_like, linspace, meshgrid, ones_like, tril, triu, zeros_like
+from arrayx._standard.creation import (
+    asarray,
+    empty_like,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones_like,
+    tril,
+    triu,
+    zeros_like,
+)
 from arrayx._standard.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
 from arrayx._standard.elementwise import clip, round
 from arrayx._standard.indexing import take, take_along_axis

@@ -9,8 +9,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 from arrayx import _export, _indexing, _pickling, _printing, ops
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
 from arrayx._errors import error, shown
-from arrayx._ffi import Handle, active, backend_for_arrays, backend_for_write, delete, key_kind, set_hook, to_nested
-from arrayx._indexing import ELEMENT, VIEW
+from arrayx._ffi import (
+    Handle,
+    active,
+    backend_for_arrays,
+    backend_for_write,
+    delete,
+    key_kind,
+    set_hook,
+    set_scalar,
+    to_nested,
+)
+from arrayx._indexing import ELEMENT, VIEW, VIEW_OF_SCALAR
 from arrayx._levels import concrete, detach, is_batched
 from arrayx._modes import tell
 from arrayx._numpy.methods import NumPyMethods
@@ -33,7 +43,8 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 class Array(NumPyMethods):
     """An n-dimensional array: a dtype, a shape and strides over storage on one device.
 
-    Make one with `asarray` or another creation function. Slices are views, and write through.
+    Make one with `asarray` or another creation function. Slices are views, and write through. A 0-d result
+    is a scalar, as in NumPy: `s += 1` makes a new one, and leaves the other names of the old one alone.
     """
 
     __module__ = "arrayx"
@@ -92,7 +103,9 @@ class Array(NumPyMethods):
             return backend_for_arrays(self).subview(self, key)
         if kind == ELEMENT:  # a copy, like NumPy's scalar, so that `x[0], x[1] = x[1], x[0]` swaps
             element = backend_for_arrays(self).subview(self, key)
-            return backend_for_arrays(element).cast(element, self.dtype, False)
+            return set_scalar(backend_for_arrays(element).cast(element, self.dtype, False), True)
+        if kind == VIEW_OF_SCALAR:  # NumPy makes an array of it first
+            return ops.subview(set_scalar(ops.cast(self, self.dtype), False), key)
         return _indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
@@ -198,12 +211,12 @@ class Array(NumPyMethods):
 
     @requires_grad.setter
     def requires_grad(self, requires_grad: bool) -> None:
-        tape.set_requires_grad(self, bool(requires_grad))
+        self.requires_grad_(requires_grad)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Make this array a leaf of the tape, whose `grad` collects its gradients; or stop. Returns the array."""
         tape.set_requires_grad(self, bool(requires_grad))
-        return self
+        return set_scalar(self, False) if self._is_scalar and tape.leaf_of(self) is not None else self
 
     @property
     def grad(self) -> Array | None:
@@ -212,7 +225,11 @@ class Array(NumPyMethods):
 
     @grad.setter
     def grad(self, gradient: Array | None) -> None:
-        (self._gradient_holder() if active.modes else self)._grad = tape.checked_gradient(self, gradient)
+        holder = self._gradient_holder() if active.modes else self
+        holder._grad = tape.checked_gradient(self, gradient)
+        if gradient is not None and not self.ndim:  # optimisers and clipping change both in place
+            set_scalar(holder, False)
+            set_scalar(gradient, False)
 
     def _gradient_holder(self) -> Array:
         """In a trace that was given up, an argument's stand-in has the argument's gradient."""
@@ -257,10 +274,12 @@ class Array(NumPyMethods):
         return _export.dlpack_device(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        """Return a NumPy array over the same memory."""
-        return _export.to_numpy(self, dtype, copy)
+        """Return a NumPy array over the same memory, or for a scalar, over a copy."""
+        return _export.to_numpy(self, dtype, True if copy is None and self._is_scalar else copy)
 
     def __reduce_ex__(self, protocol: Any, /) -> tuple[Any, ...]:
+        if self._is_scalar and self._tracker is None:
+            return operator.getitem, (self[...], ())
         return _pickling.reduce(self, protocol)
 
     def __copy__(self) -> Array:

@@ -178,4 +178,4 @@ def einsum(*operands: Any, out: Array | None = None, dtype: DTypeLike | None = N
         return _contract(first, second, kept, sizes), used
 
     x, labels = _summed(evaluate(_order(tuple(t[1] for t in terms), output, tuple(sizes.items())))[0], set(output))
-    return deliver(ops.permute_dims(x, [labels.index(label) for label in output]), out)
+    return deliver(ops.permute_dims(x, [labels.index(label) for label in output]) if output else x[()], out)

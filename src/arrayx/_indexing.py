@@ -13,14 +13,14 @@ from arrayx import ops
 from arrayx._conversion import as_indices, is_array, is_numpy, is_weak
 from arrayx._dtypes import int64
 from arrayx._errors import error, shown
-from arrayx._ffi import key_kind
+from arrayx._ffi import key_kind, set_scalar
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
     from arrayx._array import Array
 
 # What `key_kind` returns.
-ADVANCED, VIEW, ELEMENT = range(3)
+ADVANCED, VIEW, ELEMENT, VIEW_OF_SCALAR = range(4)
 
 _WHOLE = slice(None)
 _VALID = "an index is made of integers, slices, None, ... and arrays of integers or booleans"
@@ -118,7 +118,8 @@ def read(x: Array, key: Any) -> Array:
     view, indices, axis = _select(x, parts)
     if _is_mask(indices[0]) and len(indices) == 1 and indices[0].shape == view.shape:
         return ops.compress(view, indices[0])
-    return ops.gather(view, _integers(indices), axis)
+    selected = ops.gather(view, _integers(indices), axis)
+    return selected if selected.ndim else set_scalar(selected, not any(part is ... for part in parts))
 
 
 def write(x: Array, key: Any, value: Array | complex) -> None:

@@ -174,3 +174,6 @@ class Mirror:
             self._flat = self.value = differentiably(ops.cast, self.value, self.value.dtype)
             self.owned, self._root = True, None
         return self
+
+    def after_write(self) -> None:
+        """Pass on a write, if this stands for the memory of another."""

@@ -9,7 +9,7 @@ from arrayx._ffi import (
     Handle,
     backend_for_arithmetic,
     backend_for_operator,
-    backend_for_write,
+    backend_for_update,
 )
 
 if TYPE_CHECKING:
@@ -28,7 +28,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).add(other, self)
 
     def __iadd__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "add", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).add(self, other)  # type: ignore[return-value]
+        backend.update(self, "add", other)
         return self
 
     def __sub__(self, other: Array | complex, /) -> Array:
@@ -38,7 +40,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).subtract(other, self)
 
     def __isub__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "subtract", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).subtract(self, other)  # type: ignore[return-value]
+        backend.update(self, "subtract", other)
         return self
 
     def __mul__(self, other: Array | complex, /) -> Array:
@@ -48,7 +52,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).multiply(other, self)
 
     def __imul__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "multiply", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).multiply(self, other)  # type: ignore[return-value]
+        backend.update(self, "multiply", other)
         return self
 
     def __truediv__(self, other: Array | complex, /) -> Array:
@@ -58,7 +64,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).divide(other, self)
 
     def __itruediv__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "divide", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).divide(self, other)  # type: ignore[return-value]
+        backend.update(self, "divide", other)
         return self
 
     def __floordiv__(self, other: Array | complex, /) -> Array:
@@ -68,7 +76,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).floor_divide(other, self)
 
     def __ifloordiv__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "floor_divide", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).floor_divide(self, other)  # type: ignore[return-value]
+        backend.update(self, "floor_divide", other)
         return self
 
     def __mod__(self, other: Array | complex, /) -> Array:
@@ -78,7 +88,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).remainder(other, self)
 
     def __imod__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "remainder", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).remainder(self, other)  # type: ignore[return-value]
+        backend.update(self, "remainder", other)
         return self
 
     def __pow__(self, other: Array | complex, /) -> Array:
@@ -88,7 +100,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).pow(other, self)
 
     def __ipow__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "pow", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).pow(self, other)  # type: ignore[return-value]
+        backend.update(self, "pow", other)
         return self
 
     def __neg__(self, /) -> Array:
@@ -125,7 +139,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).bitwise_and(other, self)
 
     def __iand__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "bitwise_and", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).bitwise_and(self, other)  # type: ignore[return-value]
+        backend.update(self, "bitwise_and", other)
         return self
 
     def __or__(self, other: Array | complex, /) -> Array:
@@ -135,7 +151,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).bitwise_or(other, self)
 
     def __ior__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "bitwise_or", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).bitwise_or(self, other)  # type: ignore[return-value]
+        backend.update(self, "bitwise_or", other)
         return self
 
     def __xor__(self, other: Array | complex, /) -> Array:
@@ -145,7 +163,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).bitwise_xor(other, self)
 
     def __ixor__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "bitwise_xor", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).bitwise_xor(self, other)  # type: ignore[return-value]
+        backend.update(self, "bitwise_xor", other)
         return self
 
     def __invert__(self, /) -> Array:
@@ -158,7 +178,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).bitwise_left_shift(other, self)
 
     def __ilshift__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "bitwise_left_shift", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).bitwise_left_shift(self, other)  # type: ignore[return-value]
+        backend.update(self, "bitwise_left_shift", other)
         return self
 
     def __rshift__(self, other: Array | complex, /) -> Array:
@@ -168,7 +190,9 @@ class Operators(Handle):
         return backend_for_arithmetic(other, self).bitwise_right_shift(other, self)
 
     def __irshift__(self, other: Array | complex, /) -> Self:
-        backend_for_write(self, other).update(self, "bitwise_right_shift", other)
+        if (backend := backend_for_update(self, other)) is None:
+            return backend_for_operator(self, other).bitwise_right_shift(self, other)  # type: ignore[return-value]
+        backend.update(self, "bitwise_right_shift", other)
         return self
 
     def __matmul__(self, other: Array, /) -> Array:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from arrayx import ops
 from arrayx._errors import error, shown
-from arrayx._ffi import Handle, active, dressed_as, new_wrapper, set_hook, view_as
+from arrayx._ffi import Handle, active, dressed_as, new_wrapper, set_hook, set_scalar, view_as
 from arrayx._levels import VIEWS, WRITES, Level, is_batched
 from arrayx._modes import as_call, tell
 from arrayx._primitives import Primitives
@@ -52,7 +52,7 @@ def wrapper(
     It counts as row-major. Neither `__new__` nor `__init__` is called.
     """
     _check_class(cls, needs_hook=True)
-    return new_wrapper(BACKENDS["meta"].empty(shape, dtype, META), cls, as_device(device))
+    return new_wrapper(set_scalar(BACKENDS["meta"].empty(shape, dtype, META), False), cls, as_device(device))
 
 
 def wrapper_like(cls: type[_Instance], x: Array) -> _Instance:

@@ -26,6 +26,7 @@ from arrayx._dtypes import (
     uint64,
 )
 from arrayx._errors import error
+from arrayx._ffi import set_scalar
 from arrayx._levels import holds_anywhere, is_differentiated
 from arrayx._scattering import top_k
 from arrayx._standard.data_types import finfo
@@ -75,6 +76,11 @@ def _real_dtype(dtype: DTypeLike | None, device: Device) -> DType:
 
 def _as_real(parameter: Any, dtype: DType) -> Any:
     return asarray(parameter, dtype=computed_as(dtype)) if is_array(parameter) else float(parameter)
+
+
+def _finished(values: Array, dtype: DTypeLike | None, size: Size) -> Array:
+    """A single draw is a scalar, unless the size `()` was asked for."""
+    return set_scalar(asarray(values, dtype=dtype), size is None)
 
 
 def _refuse(is_wrong: Any, message: str) -> None:
@@ -130,9 +136,9 @@ class Generator:
         dtype = _real_dtype(dtype, place)
         values = self._stream.draw(self._stream.reserve(), shape, computed_as(dtype), place)
         if dtype not in HALVES:
-            return values
+            return set_scalar(values, size is None)
         steps = 2 ** FLOAT_FORMATS[dtype][0]  # rounding to nearest could reach 1
-        return ops.cast(ops.floor(values * steps) / steps, dtype)
+        return _finished(ops.floor(values * steps) / steps, dtype, size)
 
     def uniform(
         self,
@@ -150,7 +156,7 @@ class Generator:
         span = stop - start
         _refuse((span < 0) | (span != span) | (span == math.inf), "high - low must be finite and not negative")
         part = self.random(shape, computed_as(dtype), device=place) * (span / 2)  # the whole span may overflow
-        return asarray(start + part + part, dtype=dtype)
+        return _finished(start + part + part, dtype, size)
 
     def _normal(self, number: int, shape: tuple[int, ...], dtype: DType, device: Device) -> Array:
         """Box and Muller's method, which gives two values for two."""
@@ -172,7 +178,7 @@ class Generator:
             return _fill(out, self.standard_normal, size, dtype)
         _, shape, place = _arrange((), size, device)
         dtype = _real_dtype(dtype, place)
-        return asarray(self._normal(self._stream.reserve(), shape, computed_as(dtype), place), dtype=dtype)
+        return _finished(self._normal(self._stream.reserve(), shape, computed_as(dtype), place), dtype, size)
 
     def normal(
         self,
@@ -188,7 +194,7 @@ class Generator:
         dtype = _real_dtype(dtype, place)
         centre, spread = (_as_real(each, dtype) for each in given)
         _refuse(spread < 0, "scale must not be negative")
-        return asarray(centre + spread * self.standard_normal(shape, computed_as(dtype), device=place), dtype=dtype)
+        return _finished(centre + spread * self.standard_normal(shape, computed_as(dtype), device=place), dtype, size)
 
     def exponential(
         self, scale: Any = 1.0, size: Size = None, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
@@ -197,8 +203,8 @@ class Generator:
         (mean,), shape, place = _arrange((scale,), size, device)
         dtype = _real_dtype(dtype, place)
         _refuse(mean < 0, "scale must not be negative")
-        return asarray(
-            _as_real(mean, dtype) * -ops.log1p(-self.random(shape, computed_as(dtype), device=place)), dtype=dtype
+        return _finished(
+            _as_real(mean, dtype) * -ops.log1p(-self.random(shape, computed_as(dtype), device=place)), dtype, size
         )
 
     def gamma(
@@ -230,7 +236,7 @@ class Generator:
             if not holds_anywhere(ops.isnan(cubes) & ~ops.isnan(d)):
                 break
         correction = ops.where(order < 1, self._stream.draw(first, lengths, wide, place) ** (1 / order), 1)
-        return asarray(d * cubes * correction * spread, dtype=dtype)
+        return _finished(d * cubes * correction * spread, dtype, size)
 
     def integers(
         self,
@@ -258,7 +264,7 @@ class Generator:
             for end in (low, high)
         )
         upper, lower = self._stream.draw(self._stream.reserve(), (2, *shape), uint64, place)
-        return asarray(start + ops.scale_fraction(upper, lower, stop - start + bool(endpoint)), dtype=dtype)
+        return _finished(start + ops.scale_fraction(upper, lower, stop - start + bool(endpoint)), dtype, size)
 
     def _order(self, count: int, device: Device) -> Array:
         _refuse(count < 0, f"the number of items must not be negative, and is {count}")
@@ -322,7 +328,7 @@ class Generator:
             arrivals = ops.log(self.exponential(size=count, dtype=rates.dtype, device=place)) - ops.log(rates)
             picks = top_k(arrivals, wanted, mode="smallest").indices
         picks = ops.reshape(picks, shape, copy=True)
-        return asarray(picks if items is None else ops.gather(items, (picks,), axis), dtype=dtype)
+        return _finished(picks if items is None else ops.gather(items, (picks,), axis), dtype, size)
 
 
 def _fill(out: Array, method: Any, size: Size, dtype: DTypeLike | None) -> Array:

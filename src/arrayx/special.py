@@ -18,6 +18,7 @@ from arrayx._axes import as_ints
 from arrayx._conversion import as_scalar, asarray, is_array
 from arrayx._dtypes import DType, computed_as, float16, float64, promote, real_of, supported_on
 from arrayx._errors import error
+from arrayx._ffi import set_scalar
 from arrayx._levels import holds_anywhere
 from arrayx._special_calls import apply, as_operands, single_first
 from arrayx._standard.data_types import result_type
@@ -298,7 +299,7 @@ def logsumexp(
 
     def finished(y: Array) -> Array:
         if not keepdims:
-            y = ops.squeeze(y, axis=tuple(range(y.ndim)) if axis is None else as_ints(axis))
+            y = set_scalar(ops.squeeze(y, axis=tuple(range(y.ndim)) if axis is None else as_ints(axis)), True)
         return asarray(y, dtype=dtype if y.dtype.kind == "c" else real_of(dtype))
 
     return (finished(result), finished(ops.sign(total))) if return_sign else finished(result)

@@ -25,7 +25,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arrayx import ops
 from arrayx._ffi import Handle, backend_for_arithmetic, backend_for_arrays, backend_for_elementwise
-from arrayx._ffi import backend_for_operator, backend_for_write, backend_for_writes, backend_on
+from arrayx._ffi import backend_for_operator, backend_for_update, backend_for_write, backend_for_writes
+from arrayx._ffi import backend_on, set_scalar
 from arrayx.devices import as_device
 
 if TYPE_CHECKING:
@@ -60,6 +61,14 @@ def _names(row: Row) -> str:
     return ", ".join(param.name for param in row.params)
 
 
+def _call(row: Row) -> str:
+    """The bridge takes a 0-d result for a scalar. A new array is none, and a copy is one only if its source is."""
+    call = f"{_backend(row)}.{row.name}({_names(row)})"
+    if row.kind == "defdevice" and row.params[0].name == "shape" and row.name != "philox":
+        return f"set_scalar({call}, False)"
+    return f"set_scalar({call}, x)" if row.name in ("cast", "transfer") else call
+
+
 def _wrappers() -> Iterator[str]:
     yield _HEADER.format(doc="One wrapper for each row of the op table.")
     yield f"__all__ = {sorted(ROWS)}"
@@ -69,7 +78,7 @@ def _wrappers() -> Iterator[str]:
         for param in row.params:
             if param.role in ("arrays", "device"):
                 yield f"    {param.name} = {'tuple' if param.role == 'arrays' else 'as_device'}({param.name})"
-        yield f"    {'' if row.returns == 'none' else 'return '}{_backend(row)}.{row.name}({_names(row)})"
+        yield f"    {'' if row.returns == 'none' else 'return '}{_call(row)}"
 
 
 def _interface() -> Iterator[str]:
@@ -107,7 +116,10 @@ def _operator(row: Row) -> Iterator[str]:
     yield f"        return {chooser}(other, self).{row.name}(other, self)"
     if row.formula:
         yield f"    def __i{row.operator}__(self, other: {other}, /) -> Self:"
-        yield f'        backend_for_write(self, other).update(self, "{row.name}", other)'
+        yield "        if (backend := backend_for_update(self, other)) is None:"
+        rebound = f"backend_for_operator(self, other).{row.name}(self, other)"
+        yield f"            return {rebound}  # type: ignore[return-value]"
+        yield f'        backend.update(self, "{row.name}", other)'
         yield "        return self"
 
 

@@ -58,13 +58,13 @@ def _layout(x: Array) -> Hashable:
     if x.device is META or x._deleted or type(x).__module__ not in ("arrayx", "arrayx.nn"):
         raise _Eagerly
     if tracker is None:
-        return x.shape, x._strides, x.dtype.name, x.device._number, x._read_only
+        return x.shape, x._strides, x.dtype.name, x.device._number, x._read_only, x._is_scalar
     level = tracker.level
     if not level.alive or type(level) not in (Reverse, Batch) or (inner := tracker.inner(x))._tracker is not None:
         raise _Eagerly
     if not (level.batches or can_be_root(x)):
         raise _Eagerly
-    return _layout(inner), level.batches, x._read_only, level is TAPE, level.rank < local.state.cutoff
+    return _layout(inner), level.batches, x._read_only, x._is_scalar, level is TAPE, level.rank < local.state.cutoff
 
 
 def _modules_near(fun: Any, depth: int = 3) -> list[Any]:

@@ -7,12 +7,13 @@ from array import array
 from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from arrayx import ops
 from arrayx._compiler import nodes
 from arrayx._compiler.backward import Backward
 from arrayx._compiler.nodes import viewed
 from arrayx._compiler.programs import Program, Unreplayable
 from arrayx._compiler.traces import Result, Run
-from arrayx._ffi import backend_for_write, separate
+from arrayx._ffi import backend_for_write, separate, set_scalar
 from arrayx._levels import concrete, protect_saved
 from arrayx._transforms.tape import TAPE
 from arrayx._transforms.trees import is_leaf, unflatten
@@ -31,6 +32,14 @@ class _Placed(NamedTuple):
     views: Views
     is_tracked: bool
     is_apart: bool
+    is_scalar: bool | None
+
+
+def _as_returned(y: Array, leaf: _Placed) -> Array:
+    """Return a scalar or a 0-d array, as the function did. This handle may also be another result."""
+    if leaf.is_scalar is None or leaf.is_scalar == y._is_scalar:
+        return y
+    return set_scalar(ops.subview(y, ...), leaf.is_scalar)
 
 
 class Replay:
@@ -65,7 +74,11 @@ class Replay:
         self._leaves = [_Placed(places[leaf.buffer], *leaf[1:]) if type(leaf) is Result else leaf for leaf in leaves]
         # The commonest results need no more than picking: arrays of their own, alone or in one tuple.
         is_flat = type(skeleton) is tuple and len(skeleton) == len(leaves) and all(map(is_leaf, skeleton))
-        fresh = [_Placed(len(outside) + i, (), False, False) for i in range(len(results))]
+        fresh = [
+            _Placed(len(outside) + i, (), False, False, None if b.root.ndim else True)
+            for i, b in enumerate(made)
+            if b.node
+        ]
         is_fresh = not backward and all(type(leaf) is _Placed for leaf in self._leaves) and self._leaves == fresh
         self._picked = (0 if is_leaf(skeleton) else slice(None) if is_flat else None) if is_fresh else None
         if backward:
@@ -110,8 +123,8 @@ class Replay:
             if type(leaf) is not _Placed:
                 yield leaf
             elif leaf.is_tracked and not level.batches:
-                yield viewed(tracked[leaf.place], leaf.views)
+                yield _as_returned(viewed(tracked[leaf.place], leaf.views), leaf)
             else:  # tracking this result later must not reach an array that a level or the trace holds
                 is_held = leaf.is_apart or leaf.place in tracked or len(arrays) <= leaf.place < inputs
                 y = viewed(separate(values[leaf.place], False) if is_held else values[leaf.place], leaf.views)
-                yield level.track(y, owned=False) if leaf.is_tracked else y
+                yield _as_returned(level.track(y, owned=False) if leaf.is_tracked else y, leaf)

@@ -11,7 +11,7 @@ from arrayx._compiler import nodes
 from arrayx._compiler.signatures import as_array_if_numpys
 from arrayx._conversion import is_array, is_numpy
 from arrayx._dtypes import DType
-from arrayx._ffi import hollow, twin
+from arrayx._ffi import hollow, set_scalar, twin
 from arrayx._levels import concrete, differentiably, is_batched
 from arrayx._rules import RULES
 from arrayx._transforms.reverse import Reverse, op_node
@@ -37,6 +37,7 @@ class Result(NamedTuple):
     views: Views
     is_tracked: bool
     is_apart: bool  # from the buffer's first array, as a `detach()` of that is
+    is_scalar: bool | None  # None if it has axes
 
 
 def _contents(container: Any) -> dict[Any, Any]:
@@ -83,7 +84,7 @@ class Run:
             entry = op_node(RULES["cast"], inner, [level.node_of(x)], [None] * 4, [])
             self.entries[entry], inner = place, level.track(inner, entry)
         self.tracer.originals[id(inner)] = x
-        return inner
+        return set_scalar(inner, x)
 
     @staticmethod
     def _state_of(x: Array) -> object:
@@ -157,7 +158,9 @@ class Run:
                 place = self.tracer.place_of(values)
                 self.tracer.node_at(self.tracer.root_of(place.buffer))
                 is_apart = bases.setdefault(place.buffer, y._base) is not y._base
-                leaves[i] = Result(place.buffer, place.views, y._tracker is not None, is_apart)
+                leaves[i] = Result(
+                    place.buffer, place.views, y._tracker is not None, is_apart, None if y.ndim else y._is_scalar
+                )
         return leaves, skeleton
 
     def close(self) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from arrayx import ops
+from arrayx import _conversion, ops
 from arrayx._axes import as_int, require_choice, require_matrices
-from arrayx._conversion import as_arrays, as_scalar, asarray, is_array, is_numpy, is_weak
+from arrayx._conversion import as_arrays, as_scalar, is_array, is_numpy, is_weak
 from arrayx._dtypes import as_dtype, floating_or_default, int16, int64, real_of, supported_on
+from arrayx._ffi import Handle, set_scalar
 from arrayx._standard.data_types import result_type
 from arrayx.devices import common_device
 
@@ -16,6 +17,27 @@ if TYPE_CHECKING:
 
     from arrayx._array import Array
     from arrayx._typing import DeviceLike, DTypeLike
+
+
+def asarray(
+    obj: Any, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None, copy: bool | None = None
+) -> Array:
+    """Return `obj` as an array: a number, nested sequences, a buffer, or an array of any library.
+
+    Memory is shared where possible. `copy=True` always copies, and `copy=False` raises `ValueError` rather than copy.
+    A scalar, such as a sum, gives a new 0-d array, which augmented assignment changes in place.
+
+    >>> arrayx.asarray([[1, 2], [3, 4]], dtype=arrayx.float32)
+    Array([[1., 2.],
+           [3., 4.]], dtype=float32)
+    """
+    if isinstance(obj, Handle):
+        if obj._is_scalar:
+            x = _conversion.asarray(obj, dtype=dtype, device=device, copy=True if copy is None else copy)
+            return set_scalar(ops.subview(x, ...) if x is obj else x, False)
+        if dtype is None and device is None and copy is None:
+            return obj  # type: ignore[return-value]
+    return _conversion.asarray(obj, dtype=dtype, device=device, copy=copy)
 
 
 def full(
@@ -56,7 +78,7 @@ def linspace(
 
 
 def _like(x: Array, dtype: DTypeLike | None, device: DeviceLike | None) -> dict[str, Any]:
-    x = asarray(x)
+    x = _conversion.asarray(x)
     return {
         "shape": x.shape,
         "dtype": x.dtype if dtype is None else dtype,

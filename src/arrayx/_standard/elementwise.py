@@ -9,6 +9,7 @@ from arrayx import ops
 from arrayx._axes import as_int
 from arrayx._conversion import as_operand, asarray, is_array, is_weak
 from arrayx._dtypes import DType, integer_range
+from arrayx._ffi import set_scalar
 from arrayx._standard.data_types import result_type
 
 if TYPE_CHECKING:
@@ -51,7 +52,9 @@ def clip(x: Array, /, min: Array | float | None = None, max: Array | float | Non
         bounds = [_within(bound, x.dtype) for bound in bounds]
     if len(bounds) == 2:
         return ops.clamp(x, *bounds)
-    return (ops.minimum if min is None else ops.maximum)(x, *bounds) if bounds else ops.cast(x, x.dtype)
+    return (
+        (ops.minimum if min is None else ops.maximum)(x, *bounds) if bounds else set_scalar(ops.cast(x, x.dtype), True)
+    )
 
 
 def round(x: Array, /, decimals: int = 0) -> Array:

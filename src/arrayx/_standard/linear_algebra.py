@@ -9,6 +9,7 @@ from arrayx import ops
 from arrayx._axes import as_int, resolve_axes
 from arrayx._conversion import as_arrays
 from arrayx._errors import error, shown
+from arrayx._ffi import set_scalar
 from arrayx._standard.manipulation import moveaxis
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Seque
     right = moveaxis(x2, second, range(len(second)))
     rows, cols, inner = left.shape[: x1.ndim - len(first)], right.shape[len(second) :], math.prod(summed)
     product = ops.reshape(left, (math.prod(rows), inner)) @ ops.reshape(right, (inner, math.prod(cols)))
-    return ops.reshape(product, rows + cols)
+    return set_scalar(ops.reshape(product, rows + cols), True)
 
 
 def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
@@ -47,4 +48,4 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
         raise error(ValueError, f"shapes {x1.shape} and {x2.shape} differ in length along axis {axis}")
     if left.dtype.kind == "c":
         left = ops.conj(left)
-    return ops.squeeze(ops.expand_dims(left, -2) @ ops.expand_dims(right, -1), (-2, -1))
+    return set_scalar(ops.squeeze(ops.expand_dims(left, -2) @ ops.expand_dims(right, -1), (-2, -1)), True)

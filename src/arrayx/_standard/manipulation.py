@@ -96,8 +96,8 @@ def tile(x: Array, repetitions: int | Sequence[int], /) -> Array:
 
 
 def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
-    """Return a view for each position along an axis."""
+    """Return a view for each position along an axis, or the elements of a vector as scalars."""
     x = asarray(x)
     axis = resolve_axis(axis, x.ndim)
     require_objects(x.shape[axis])
-    return tuple(along(x, axis, i) for i in range(x.shape[axis]))
+    return tuple(x) if x.ndim == 1 else tuple(along(x, axis, i) for i in range(x.shape[axis]))

@@ -6,16 +6,27 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._errors import error
-from arrayx._ffi import Handle, separate, set_tracker, wrap_batch
-from arrayx._layouts import Frame, Layout, Mirror, frame_of, locate
-from arrayx._levels import VIEWS, WRITES, Level, Tracker, detach, differentiably, local, plan_row, reclaim
+from arrayx._ffi import Handle, separate, set_scalar, set_tracker, wrap_batch
+from arrayx._layouts import Frame, Layout, Mirror, frame_of
+from arrayx._levels import (
+    VIEWS,
+    WRITES,
+    Level,
+    Tracker,
+    detach,
+    differentiably,
+    is_differentiated,
+    local,
+    plan_row,
+    reclaim,
+)
 from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._table import ROWS
 from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
 
 if TYPE_CHECKING:
     from arrayx._array import Array
-    from arrayx._typing import Changes
+    from arrayx._typing import Changes, DTypeLike
 
 
 class BatchTracker(Tracker):
@@ -47,6 +58,45 @@ class _DetachedMembers(Mirror):
         self._source.own()
         return self
 
+    def after_write(self) -> None:
+        self._source.after_write()
+
+
+class _ReinterpretedMembers(Mirror):
+    """The bytes of a batched array as another dtype. Its members may move, and need not lie as one member does, so they
+    are read again for each use, and written back."""
+
+    __slots__ = ("_dtype", "_source")
+
+    def __init__(self, source: Array, dtype: DTypeLike) -> None:
+        self._source, self._dtype = source, dtype
+        self._read()
+
+    def _read(self) -> None:
+        members = self._source._tracker.inner(self._source)
+        Mirror.__init__(self, ops.bitcast(ops.cast(members, members.dtype, row_major=True), self._dtype), False)
+
+    def view(self, frame: Frame, layout: Layout) -> Array:
+        self._read()
+        return super().view(frame, layout)
+
+    def like(self, x: Array) -> Array:
+        if x._is_root:
+            self._read()
+        return super().like(x)
+
+    def own(self) -> Mirror:
+        if is_differentiated(self._source):
+            raise error(
+                ValueError,
+                "under vmap, a write through a view as another dtype would lose a gradient; copy the view first",
+            )
+        return self
+
+    def after_write(self) -> None:
+        members = ops.bitcast(ops.cast(self.value, self.value.dtype, row_major=True), self._source.dtype)
+        ops.assign(self._source, self._source._tracker.level.track(members, owned=False))
+
 
 class Batch(Level):
     batches = True
@@ -65,9 +115,12 @@ class Batch(Level):
             state.batches,
         )
 
-    def track(self, members: Array, *, owned: bool) -> Array:
-        """Unless they are `owned`, the members are copied before a write."""
-        return wrap_batch(members, BatchTracker(self, Mirror(members, owned)))
+    def track(self, members: Array, *, owned: bool, plan: Array | None = None) -> Array:
+        """Unless they are `owned`, the members are copied before a write.
+
+        The layout is that of the `plan` for one member, since it decides whether a `reshape` writes through.
+        """
+        return wrap_batch(members, BatchTracker(self, Mirror(members, owned)), plan)
 
     def detach(self, x: Array) -> Array:
         detached = separate(x, False)
@@ -99,20 +152,23 @@ class Batch(Level):
             return self.run_view(name, args)
         if name == "is_contiguous":
             return plan_row(name, args)
+        if name == "bitcast":
+            form, members = plan_row(name, args), _ReinterpretedMembers(*args)
+            return set_scalar(wrap_batch(members.value, BatchTracker(self, members), form), args[0])
         if name in COMPOSITIONS:
             return run_composed(name, args)
         if name not in RULES:
             raise error(NotImplementedError, f"the op {name} has no batching rule")
         # The plan checks the arguments as the user gave them, so the rules need not; it also shapes their results.
-        plan = None if name in UNPLANNED else plan_row(name, args)
+        plan: Any = None if name in UNPLANNED else plan_row(name, args)
         if name in WRITES:
             return self._write(name, args)
         results = RULES[name](name, plan, *self._lanes(name, args))
         if type(results) is tuple:
-            return tuple(self.track(result, owned=True) for result in results)
+            return tuple(self.track(y, owned=True, plan=form) for y, form in zip(results, plan, strict=True))
         if plan is not None and results.shape[1:] != plan.shape:
             results = ops.reshape(results, (self.size, *plan.shape))
-        return self.track(results, owned=name != "bitcast")
+        return self.track(results, owned=True, plan=plan)
 
     def _write(self, name: str, args: tuple[Any, ...]) -> None:
         target, tracker = args[0], None
@@ -124,9 +180,10 @@ class Batch(Level):
             tracker = BatchTracker(self, Mirror(differentiably(self.members_of, root), False).own())
             tracker.frame, tracker.lifted_from = frame_of(root), root
             set_tracker(target := separate(target, False), tracker)
-        if not target._is_root:
-            target._tracker.members.view(*locate(target))  # may move the members, so it precedes reading the value
-        RULES[name](name, None, *self._lanes(name, (target, *args[1:])))
+        # Finding a view may move the members of its root, which can be the target's. So the target is found last.
+        _, *operands = self._lanes(name, (None, *args[1:]))
+        RULES[name](name, None, Lanes(self.unwrap(target), True, target.shape, self.size), *operands)
+        target._tracker.members.after_write()
         if tracker is not None:
             set_tracker(args[0], tracker)
 

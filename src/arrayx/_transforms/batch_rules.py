@@ -58,10 +58,6 @@ def _on_trailing_axes(name: str, plan: Any, x: Lanes, *options: Any) -> Any:
     return run_row(name, (x.value, *options))
 
 
-def _bitcast(name: str, plan: Array, x: Lanes, dtype: Any) -> Array:
-    return ops.bitcast(ops.cast(x.value, x.value.dtype, row_major=True), dtype)
-
-
 def _reduction(name: str, plan: Array, x: Lanes, axis: Any, *options: Any) -> Any:
     axes = range(x.ndim) if axis is None else resolve_axes(axis, x.ndim)
     return run_row(name, (x.value, [i + 1 for i in axes], *options))
@@ -213,7 +209,6 @@ def _item(name: str, *_: Any) -> Any:
 _GROUPS: dict[Callable[..., Any], str] = {
     _on_trailing_axes: "cast transfer cholesky inv det slogdet pivoted_lu row_order "
     "qr svd svdvals eigh eigvalsh eig eigvals",
-    _bitcast: "bitcast",
     _reduction: "sum prod mean var euclidean_norm max min all any count_nonzero",
     _along_an_axis: "argmax argmin cumulative_sum cumulative_prod cumulative_max cumulative_min sort argsort",
     _fourier: "fft_c2c fft_r2c fft_c2r",

@@ -10,7 +10,7 @@ from arrayx import ops
 from arrayx._axes import as_int
 from arrayx._conversion import as_operand
 from arrayx._errors import error, reporting_as
-from arrayx._ffi import separate
+from arrayx._ffi import separate, set_scalar
 from arrayx._levels import copy_of, differentiably
 from arrayx._rules.rule import conj
 from arrayx._standard.manipulation import moveaxis
@@ -119,6 +119,11 @@ def _basis(arrays: Sequence[Array]) -> list[Array]:
     ]
 
 
+def _block(derivatives: Array, output_shape: tuple[int, ...], x: Array) -> Array:
+    """Return the part of a Jacobian for one output and one input. It is a scalar only if that input is."""
+    return set_scalar(ops.reshape(derivatives, output_shape + x.shape), x)
+
+
 def _jacobian(
     transform: str, fun: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool, blocks: Callable[..., Any]
 ) -> Callable[..., Any]:
@@ -155,7 +160,7 @@ def jacrev(
         pull = _vectorised(partial(run.pull, retain=False), 0, 0, sum(y.size for y in run.outputs), draws_apart=False)
         pulled = [conj(g) if holomorphic else g for g in pull(_basis(run.outputs))]
         pairs = zip(run.outputs, _spans(run.outputs), strict=True)
-        rows = [[ops.reshape(g[span], y.shape + g.shape[1:]) for g in pulled] for y, span in pairs]
+        rows = [[_block(g[span], y.shape, x) for g, x in zip(pulled, run.inputs, strict=True)] for y, span in pairs]
         return rows, run.output_tree, run.input_tree, run.aux
 
     return _jacobian("jacrev", fun, argnums, has_aux, blocks)
@@ -180,7 +185,7 @@ def jacfwd(
         pushed, output_tree = flatten(changes)
         require_floating(pushed, "the function's result", "c" if holomorphic else "fc")
         pairs = list(zip(inputs, _spans(inputs), strict=True))
-        rows = [[ops.reshape(t[..., span], t.shape[:-1] + x.shape) for x, span in pairs] for t in pushed]
+        rows = [[_block(t[..., span], t.shape[:-1], x) for x, span in pairs] for t in pushed]
         return rows, output_tree, input_tree, aux[0] if has_aux else None
 
     return _jacobian("jacfwd", fun, argnums, has_aux, blocks)

@@ -64,7 +64,7 @@ def all_reduce(x: Array, /, op: Reduction = "sum") -> Array:
             WORLD.agree(f"calls all_reduce with {op!r} on {x.dtype} of shape {x.shape}")
             WORLD.wait([WORLD.calls.Iallreduce(WORLD.mpi.IN_PLACE, data, operation(name, x.dtype))])
             if op == "mean":
-                dense /= WORLD.size
+                ops.update(dense, "divide", WORLD.size)  # in place for a scalar too
             store(target, dense)
     return x
 

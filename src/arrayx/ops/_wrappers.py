@@ -11,6 +11,7 @@ from arrayx._ffi import (
     backend_for_write,
     backend_for_writes,
     backend_on,
+    set_scalar,
 )
 from arrayx.devices import as_device
 
@@ -741,19 +742,19 @@ def beta_density(a: Array | complex, b: Array | complex, x: Array | complex, /) 
 def empty(shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
     """Return an array whose elements are not set."""
     device = as_device(device)
-    return backend_on(device).empty(shape, dtype, device)
+    return set_scalar(backend_on(device).empty(shape, dtype, device), False)
 
 
 def zeros(shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
     """Return an array of zeros."""
     device = as_device(device)
-    return backend_on(device).zeros(shape, dtype, device)
+    return set_scalar(backend_on(device).zeros(shape, dtype, device), False)
 
 
 def ones(shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
     """Return an array of ones."""
     device = as_device(device)
-    return backend_on(device).ones(shape, dtype, device)
+    return set_scalar(backend_on(device).ones(shape, dtype, device), False)
 
 
 def full(
@@ -761,7 +762,7 @@ def full(
 ) -> Array:
     """Return an array with `fill_value` in every element."""
     device = as_device(device)
-    return backend_on(device).full(shape, fill_value, dtype, device)
+    return set_scalar(backend_on(device).full(shape, fill_value, dtype, device), False)
 
 
 def eye(
@@ -887,13 +888,13 @@ def bitcast(x: Array, dtype: DTypeLike, /) -> Array:
 
 def cast(x: Array, dtype: DTypeLike, /, *, row_major: bool = False) -> Array:
     """Return a dense copy as `dtype`, with its axes in the memory order of `x` unless `row_major`."""
-    return backend_for_arrays(x).cast(x, dtype, row_major)
+    return set_scalar(backend_for_arrays(x).cast(x, dtype, row_major), x)
 
 
 def transfer(x: Array, device: DeviceLike, /) -> Array:
     """Return a copy on `device`."""
     device = as_device(device)
-    return backend_for_arrays(x).transfer(x, device)
+    return set_scalar(backend_for_arrays(x).transfer(x, device), x)
 
 
 def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
