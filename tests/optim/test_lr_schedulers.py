@@ -97,7 +97,7 @@ def test_last_epoch_and_jumps_match(case):
     def history(s, library):
         first = SIMPLE[case](s, optimizer_of(library))
         run(first, range(2))
-        second = SIMPLE[case](s, first.optimizer, last_epoch=2)
+        second = SIMPLE[case](s, first.optimizer, last_epoch=1)
         rates = run(second, range(8))
         for epoch in (0, 13, 7, 15):
             second.step(epoch)
@@ -224,3 +224,92 @@ def test_subclasses_are_free_to_use_plain_private_names():
         part.step()
         part.load_state_dict(part.state_dict())
     assert (scheduler.get_last_lr(), optimizer._state) == ([0.25], "mine")
+
+
+def linear_then_cosine(s, o, **k):
+    return s.SequentialLR(o, [s.LinearLR(o, 0.1, total_iters=3), s.CosineAnnealingLR(o, 12)], [3], **k)
+
+
+RESUMABLE = {name: make for name, make in SIMPLE.items() if name != "lambda"} | {
+    "lambda": lambda s, o, **k: s.LambdaLR(o, lambda e: 1 / (1 + e), **k),
+    "sequential": linear_then_cosine,
+    "sequential of resumed": lambda s, o, **k: s.SequentialLR(
+        o, [s.ConstantLR(o, **k), s.CosineAnnealingWarmRestarts(o, 2, 2, **k), s.StepLR(o, 2, **k)], [2, 9], **k
+    ),
+    "sequential of one cycle": lambda s, o, **k: s.SequentialLR(o, [s.OneCycleLR(o, 1, 6), s.StepLR(o, 2)], [5], **k),
+    "sequential of sequential": lambda s, o, **k: s.SequentialLR(
+        o, [s.ExponentialLR(o, 0.5), linear_then_cosine(s, o, **k)], [2], **k
+    ),
+    "sequential of chained": lambda s, o, **k: s.SequentialLR(
+        o, [s.ChainedScheduler([s.LinearLR(o), s.StepLR(o, 3)]), s.StepLR(o, 2)], [7], **k
+    ),
+    "chained": lambda s, o, **k: s.ChainedScheduler(
+        [s.ConstantLR(o, 0.5, 4, **k), s.StepLR(o, 2, 0.5, **k), s.CosineAnnealingLR(o, 30, 0.01, **k)]
+    ),
+    "chained backwards": lambda s, o, **k: s.ChainedScheduler(
+        [s.ExponentialLR(o, 0.5, **k), s.LambdaLR(o, lambda e: 1 + e, **k)][::-1]
+    ),
+    "chained of sequential": lambda s, o, **k: s.ChainedScheduler(
+        [linear_then_cosine(s, o, **k), s.ExponentialLR(o, 0.9, **k)]
+    ),
+}
+
+
+@pytest.mark.parametrize("case", RESUMABLE)
+@pytest.mark.parametrize("saved", ["after its step", "before its step", "at the start"])
+def test_last_epoch_continues_an_uninterrupted_run(case, saved):
+    whole = run(RESUMABLE[case](lr_scheduler, optimizer_of(xp)), range(16))
+    for last in range(11):
+        groups = copy.deepcopy(whole[last + (saved == "after its step")][0])
+        for group in groups if saved == "at the start" else ():
+            group["lr"] = group["initial_lr"]
+        (optimizer := optimizer_of(xp)).load_state_dict({"state": {}, "param_groups": groups})
+        resumed = run(RESUMABLE[case](lr_scheduler, optimizer, last_epoch=last), range(last + 1, 16))
+        assert resumed == whole[last + 1 :]
+
+
+def test_a_sequential_schedule_resumes_on_a_new_optimiser():
+    resumed = run(linear_then_cosine(lr_scheduler, optimizer_of(xp), last_epoch=5), range(4))
+    assert resumed == run(linear_then_cosine(lr_scheduler, optimizer_of(xp)), range(10))[6:]
+
+
+def test_last_epoch_keeps_a_rate_that_was_set_by_hand():
+    run(lr_scheduler.ExponentialLR(optimizer := optimizer_of(xp), 0.5), range(3))
+    optimizer.param_groups[0]["lr"] = 7.0
+    assert lr_scheduler.ExponentialLR(optimizer, 0.5, last_epoch=2).get_last_lr() == [7, 0.0625]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_scheduler_that_is_loaded_alone_brings_its_rates(case):
+    first, second = (CASES[case](lr_scheduler, optimizer_of(xp)) for _ in range(2))
+    run(first, range(7))
+    second.load_state_dict(first.state_dict())
+    assert [rates for _, rates in run(second, range(7, 20))] == [rates for _, rates in run(first, range(7, 20))]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda s, o: s.SequentialLR(o, [s.LinearLR(o, 0.1), s.ExponentialLR(o, 0.5)], [0]),
+        lambda s, o: s.ChainedScheduler([s.LinearLR(o, total_iters=0), s.ExponentialLR(o, 0.5)]),
+        lambda s, o: s.ChainedScheduler([s.ConstantLR(o, total_iters=0), s.ExponentialLR(o, 0.5)]),
+    ],
+)
+def test_a_warm_up_of_no_epochs_has_no_effect(make):
+    assert [rates[1] for _, rates in run(make(lr_scheduler, optimizer_of(xp)), range(3))] == [0.5, 0.25, 0.125]
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda s, o, x: s.StepLR(o, 1, x), "gamma"),
+        (lambda s, o, x: s.CosineAnnealingLR(o, 5, x), "eta_min"),
+        (lambda s, o, x: s.OneCycleLR(o, x, 5), "max_lr"),
+        (lambda s, o, x: s.OneCycleLR(o, 1, 5, pct_start=x), "pct_start"),
+        (lambda s, o, x: s.ReduceLROnPlateau(o, factor=x), "factor"),
+        (lambda s, o, x: s.LambdaLR(o, lambda _: x), "rate"),
+    ],
+)
+def test_a_tracked_setting_is_refused(make, name):
+    with pytest.raises(TypeError, match=f"{name} cannot be differentiated"):
+        make(lr_scheduler, optimizer_of(xp), xp.asarray(0.5).requires_grad_())

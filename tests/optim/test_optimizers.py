@@ -100,14 +100,14 @@ def test_a_resumed_run_has_the_same_bits(name, dtype):
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
 @pytest.mark.parametrize("dtype", [xp.float16, xp.bfloat16])
-def test_halves_are_rounded_once(name, dtype):
+def test_a_step_of_halves_is_rounded_once(name, dtype):
     results = []
     for kind in (dtype, xp.float32):
         p = xp.asarray([0.5, -0.25, 1.0], dtype=kind).requires_grad_()
         p.grad = xp.asarray([2.0, -0.5, 0.0], dtype=kind)
         optimizer = getattr(xp.optim, name)([p], lr=0.1)
         optimizer.step()
-        assert all(x.dtype == kind for x in optimizer.state[p].values() if x.ndim)
+        assert all(x.dtype == xp.float32 for x in optimizer.state[p].values() if x.ndim)
         results.append(p.detach().astype(dtype).tolist())
     assert results[0] == results[1]
 
@@ -234,3 +234,12 @@ def test_lbfgs_refuses_groups_and_unknown_searches():
         xp.optim.LBFGS([{"params": p} for p in parameters(xp)])
     with pytest.raises(RuntimeError, match=r"step: .*armijo"):
         trained(xp, "LBFGS", {"line_search_fn": "armijo"})
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_tracked_setting_is_refused(name):
+    tracked = xp.asarray(0.5).requires_grad_()
+    for key, value in (SETTINGS[name][-1] | {"lr": 0.1}).items():
+        if type(value) in (float, tuple):
+            with pytest.raises(TypeError, match=f"{key} cannot be differentiated"):
+                build(xp, name, {key: tracked if type(value) is float else (0.5, tracked)})

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx.optim._elementwise import ElementwiseOptimizer, average_square, descent_gradient, move_towards, scalar
+from arrayx.optim._settings import as_number
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -39,7 +40,20 @@ def _update_moments(settings: Group, x: Array, grad: Array, mean: Array, square:
     return grad
 
 
-class Adam(ElementwiseOptimizer):
+class _TwoMoments(ElementwiseOptimizer):
+    _squares = ("exp_avg_sq", "max_exp_avg_sq")
+
+    def _buffers(self, settings: Group) -> tuple[str, ...]:
+        return _MOMENTS
+
+    def _least_square(self, group: Group, state: State) -> Array:
+        """Return the second moment of a steady gradient with this first moment."""
+        step = max(ops.item(state["step"]), 1)
+        first, second = (1 - as_number("betas", beta) ** step for beta in group["betas"])
+        return ops.multiply(ops.square(state["exp_avg"]), second / first**2)
+
+
+class Adam(_TwoMoments):
     """Step by the running mean of the gradient over its running root mean square, or with `amsgrad` over the largest.
 
     `weight_decay` joins the gradient, unless it is decoupled as in `AdamW`.
@@ -47,7 +61,6 @@ class Adam(ElementwiseOptimizer):
 
     __module__ = "arrayx.optim"
     _numbers = ("lr", "eps", "weight_decay")
-    _takes_halves = True
 
     def __init__(
         self, params: Parameters, lr: float | Array = 1e-3, betas: Betas = (0.9, 0.999), eps: float = 1e-8,
@@ -117,7 +130,7 @@ class Adamax(ElementwiseOptimizer):
         x -= mean / peak * (settings["lr"] / (1 - beta1**step))
 
 
-class NAdam(ElementwiseOptimizer):
+class NAdam(_TwoMoments):
     """`Adam` with Nesterov's momentum, which rises from half of `betas[0]` at a pace set by `momentum_decay`."""
 
     __module__ = "arrayx.optim"
@@ -135,9 +148,6 @@ class NAdam(ElementwiseOptimizer):
             "capturable": capturable, "differentiable": differentiable,
         }  # fmt: skip
         super().__init__(params, defaults)
-
-    def _buffers(self, settings: Group) -> tuple[str, ...]:
-        return _MOMENTS
 
     def _advance(self, settings: Group, state: State) -> tuple[float, float, float]:
         """Return the step's number, and the weights of the gradient and of its mean."""
@@ -158,7 +168,7 @@ class NAdam(ElementwiseOptimizer):
         x -= (grad * (lr * of_grad) + mean * (lr * of_mean)) / scale
 
 
-class RAdam(ElementwiseOptimizer):
+class RAdam(_TwoMoments):
     """`Adam` that needs no warm-up: it starts as plain momentum, and adapts as the second moment becomes reliable."""
 
     __module__ = "arrayx.optim"
@@ -175,9 +185,6 @@ class RAdam(ElementwiseOptimizer):
             "differentiable": differentiable,
         }  # fmt: skip
         super().__init__(params, defaults)
-
-    def _buffers(self, settings: Group) -> tuple[str, ...]:
-        return _MOMENTS
 
     def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
         beta1, beta2 = settings["betas"]

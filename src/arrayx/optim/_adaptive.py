@@ -8,11 +8,13 @@ from arrayx import ops
 from arrayx._levels import detach
 from arrayx._standard.creation import full_like
 from arrayx.optim._elementwise import ElementwiseOptimizer, average_square, descent_gradient, move_towards, scalar
+from arrayx.optim._precision import working_dtype
 from arrayx.optim._settings import require
 
 if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx.optim._optimizer import Group, Parameters
+    from arrayx.optim._states import State
 
 
 class RMSprop(ElementwiseOptimizer):
@@ -20,6 +22,7 @@ class RMSprop(ElementwiseOptimizer):
 
     __module__ = "arrayx.optim"
     _numbers = ("lr", "momentum", "alpha", "eps", "weight_decay")
+    _squares = ("square_avg",)
 
     def __init__(
         self, params: Parameters, lr: float | Array = 1e-2, alpha: float = 0.99, eps: float = 1e-8,
@@ -36,6 +39,11 @@ class RMSprop(ElementwiseOptimizer):
     def _buffers(self, settings: Group) -> tuple[str, ...]:
         names = ("square_avg", "momentum_buffer") if settings["momentum"] > 0 else ("square_avg",)
         return (*names, "grad_avg") if settings["centered"] else names
+
+    def _least_square(self, group: Group, state: State) -> Array | float:
+        return (
+            0.0 if state.get("grad_avg") is None else ops.square(state["grad_avg"]) * 2
+        )  # so the variance is positive
 
     def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
         grad, spread = descent_gradient(settings, x, grad), buffers[0]
@@ -58,6 +66,7 @@ class Adagrad(ElementwiseOptimizer):
 
     __module__ = "arrayx.optim"
     _numbers = ("lr", "lr_decay", "eps", "weight_decay", "initial_accumulator_value")
+    _squares = ("sum",)
 
     def __init__(
         self, params: Parameters, lr: float | Array = 1e-2, lr_decay: float = 0, weight_decay: float = 0,
@@ -79,7 +88,7 @@ class Adagrad(ElementwiseOptimizer):
 
     def _new_buffer(self, settings: Group, x: Array) -> Array:
         start = settings["initial_accumulator_value"]
-        return full_like(x, complex(start, start) if x.dtype.kind == "c" else start)
+        return full_like(x, complex(start, start) if x.dtype.kind == "c" else start, dtype=working_dtype(x))
 
     def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
         grad, (total,) = descent_gradient(settings, x, grad), buffers
@@ -92,6 +101,7 @@ class Adadelta(ElementwiseOptimizer):
 
     __module__ = "arrayx.optim"
     _numbers = ("lr", "rho", "eps", "weight_decay")
+    _squares = ("square_avg", "acc_delta")
 
     def __init__(
         self, params: Parameters, lr: float | Array = 1.0, rho: float = 0.9, eps: float = 1e-6,

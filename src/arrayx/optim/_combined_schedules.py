@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._errors import error
 from arrayx.optim._plateau import ReduceLROnPlateau
+from arrayx.optim._resuming import Basis, resume, take_in_order
 from arrayx.optim._scheduler import LRScheduler
 from arrayx.optim._settings import require
 
@@ -34,6 +35,15 @@ class _Combination(LRScheduler):
         for member in self._schedulers:
             member._rewind()
 
+    def _forget_epochs(self) -> None:
+        for member in self._schedulers:
+            member._forget_epochs()
+
+    def _nested(self) -> list[LRScheduler]:
+        """Return the schedulers that this one steps, at any depth."""
+        inner = [each for member in self._schedulers if isinstance(member, _Combination) for each in member._nested()]
+        return self._schedulers + inner
+
     def _take_over(self) -> None:
         self._set_rates(group["initial_lr"] for group in self.optimizer.param_groups)
         self._initial_step()
@@ -60,6 +70,8 @@ class _Combination(LRScheduler):
 class SequentialLR(_Combination):
     """Use each scheduler in turn. At each of the `milestones`, the next one starts afresh from the initial rates.
 
+    With a `last_epoch`, it takes all the steps up to the epoch after that, whichever rates the optimiser holds.
+
     >>> from arrayx.optim.lr_scheduler import ExponentialLR, LinearLR, SequentialLR
     >>> optimizer = arrayx.optim.SGD([arrayx.zeros(1)], lr=1.0)
     >>> warm_up, decay = LinearLR(optimizer, 0.5, total_iters=2), ExponentialLR(optimizer, 0.5)
@@ -72,23 +84,42 @@ class SequentialLR(_Combination):
     """
 
     __module__ = "arrayx.optim.lr_scheduler"
+    _rate_basis = Basis.PAST_STEPS
 
     def __init__(
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
     ) -> None:
-        self._milestones, self.last_epoch = list(milestones), last_epoch + 1
+        self._milestones, self.last_epoch = list(milestones), 0
         super().__init__(optimizer, schedulers)
         count = len(self._schedulers) - 1
         require(len(self._milestones) == count, "milestones", milestones, f"{count} epochs, one between schedulers")
         require(self._milestones == sorted(self._milestones), "milestones", milestones, "in increasing order")
+        require(last_epoch >= -1, "last_epoch", last_epoch, "at least -1")
+        if last_epoch >= 0:
+            resume(self, last_epoch + 1, self._nested())
+        else:
+            self._begin()
+
+    def _begin(self) -> None:
         super()._rewind()
         self._take_over()
+
+    def _first_step(self) -> None:
+        self._forget_epochs()
+        self._begin()
+
+    def _forget_epochs(self) -> None:
+        super()._forget_epochs()
+        self.last_epoch = 0
 
     def _rewind(self) -> None:
         self._schedulers[0]._rewind()  # the others have not started
 
     def _initial_step(self) -> None:
-        self._schedulers[0]._initial_step()
+        if first := bisect_right(self._milestones, 0):  # as after a warm-up of no epochs
+            self._schedulers[first]._take_over()
+        else:
+            self._schedulers[0]._initial_step()
         self._last_lr = self._rates_of_groups()
 
     def step(self) -> None:  # type: ignore[override]
@@ -109,6 +140,8 @@ class ChainedScheduler(_Combination):
 
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         super().__init__(optimizer, schedulers)
+        take_in_order(self.optimizer, self._nested())
+        self._last_lr = self._rates_of_groups()
 
     def _initial_step(self) -> None:
         for member in self._schedulers:

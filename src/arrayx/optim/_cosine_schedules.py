@@ -6,7 +6,9 @@ import math
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from arrayx._constant_settings import require_constant
 from arrayx._errors import error
+from arrayx.optim._resuming import Basis
 from arrayx.optim._scheduler import LRScheduler, Rates, for_each_group, keep_loaded_settings
 from arrayx.optim._settings import require, require_choice, require_count
 
@@ -25,6 +27,7 @@ class CosineAnnealingLR(LRScheduler):
     """Lower the rates to `eta_min` along half a cosine, in `T_max` epochs. After that they rise again."""
 
     __module__ = "arrayx.optim.lr_scheduler"
+    _rate_basis = Basis.CURRENT_RATES
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
         require(T_max > 0, "T_max", T_max, "positive")
@@ -50,6 +53,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     """Lower the rates to `eta_min` along half a cosine, and restart. The periods are `T_0 * T_mult**n` epochs."""
 
     __module__ = "arrayx.optim.lr_scheduler"
+    _rate_basis = Basis.EPOCH
 
     def __init__(
         self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
@@ -63,6 +67,9 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
     def get_lr(self) -> Rates:
         return [self.eta_min + (base - self.eta_min) * _height(self.T_cur / self.T_i) for base in self.base_lrs]
+
+    def _forget_epochs(self) -> None:
+        self.last_epoch, self.T_cur, self.T_i = 0, 0, self.T_0
 
     def step(self, epoch: float | None = None) -> None:
         """Set the rates of the next epoch, or of `epoch`, which may be fractional."""
@@ -101,6 +108,8 @@ class OneCycleLR(LRScheduler):
     """
 
     __module__ = "arrayx.optim.lr_scheduler"
+    _rate_basis = Basis.EPOCH
+    _uncalled_in_arrayx = dict.fromkeys(("_anneal_func", "_annealing_cos", "_annealing_linear"), "get_lr")
 
     def __init__(
         self, optimizer: Optimizer, max_lr: float | Sequence[float], total_steps: int | None = None,
@@ -114,6 +123,8 @@ class OneCycleLR(LRScheduler):
             if epochs is None or steps_per_epoch is None:
                 raise error(ValueError, "give total_steps, or both epochs and steps_per_epoch")
             total_steps = require_count("epochs", epochs) * require_count("steps_per_epoch", steps_per_epoch)
+        for name, x in {"pct_start": pct_start, "div_factor": div_factor, "final_div_factor": final_div_factor}.items():
+            require_constant(name, x)
         require(0 <= pct_start <= 1, "pct_start", pct_start, "in [0, 1]")
         require_choice("anneal_strategy", anneal_strategy, "cos", "linear")
         self.total_steps = require_count("total_steps", total_steps)

@@ -6,17 +6,21 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
 from arrayx._array import Array
-from arrayx._dtypes import HALVES, float32
+from arrayx._conversion import adapt
+from arrayx._dtypes import HALVES, float16, float32
 from arrayx._errors import error, shown
-from arrayx._levels import detach
+from arrayx._levels import copy_of, detach
 from arrayx._standard.creation import zeros_like
 from arrayx._transforms.tape import enable_grad
 from arrayx.optim._optimizer import Group, Optimizer, Parameters
+from arrayx.optim._precision import MASTER, master_of, working_dtype
 from arrayx.optim._settings import as_number, require
-from arrayx.optim._states import State, copy_for, imported
+from arrayx.optim._states import State, imported
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+_LARGEST_FLOAT16 = 65504.0
 
 
 def scalar(value: float) -> Array:
@@ -46,11 +50,12 @@ def descent_gradient(settings: Group, x: Array, grad: Array) -> Array:
 
 
 class ElementwiseOptimizer(Optimizer):
-    """A subclass names its buffers, and states its rule on real, untracked arrays."""
+    """A subclass names its buffers, and states its rule on real, untracked arrays of at least float32 and one axis."""
 
     _numbers: ClassVar[tuple[str, ...]]  # the settings that are numbers, other than `betas`
     _scalars: ClassVar[tuple[str, ...]] = ("step",)  # the entries of a state that are not buffers
-    _takes_halves: ClassVar[bool] = False  # otherwise `_update` gets float32 copies, to round only once
+    _squares: ClassVar[tuple[str, ...]] = ()  # the buffers that hold squares, for which float16 lacks the range
+    _uncalled_in_arrayx: ClassVar = {"_init_group": "step"}
 
     def __init__(self, params: Parameters, defaults: Group) -> None:
         for name in self._numbers:
@@ -80,7 +85,25 @@ class ElementwiseOptimizer(Optimizer):
         return step
 
     def _new_buffer(self, settings: Group, x: Array) -> Array:
-        return zeros_like(x)
+        return zeros_like(x, dtype=working_dtype(x))
+
+    def _least_square(self, group: Group, state: State) -> Array | float:
+        """Return what the rest of a state implies of a mean square that has underflowed."""
+        return 0.0
+
+    def _conform(self, group: Group, state: State, parameter: Array) -> None:
+        """Give the buffers the device and the working dtype of their parameter."""
+        names = [name for name in self._possible_buffers() if state.get(name) is not None]
+        damaged = [name for name in names if name in self._squares and state[name].dtype is float16]
+        for name in names:
+            state[name] = adapt(state[name], working_dtype(parameter), parameter.device, None)
+        for name in damaged:  # a step would divide by 0 or by infinity
+            squares = ops.minimum(state[name], _LARGEST_FLOAT16)
+            is_lost = (squares == 0) | (squares == _LARGEST_FLOAT16)
+            state[name] = ops.where(is_lost, ops.maximum(squares, self._least_square(group, state)), squares)
+
+    def _possible_buffers(self) -> tuple[str, ...]:
+        return self._buffers(dict.fromkeys(self.defaults, True))
 
     def _settings(self, group: Group) -> Group:
         settings = group.copy()
@@ -102,29 +125,32 @@ class ElementwiseOptimizer(Optimizer):
             names = self._buffers(settings)
             for parameter in settings["params"]:
                 if (grad := parameter.grad) is not None:
-                    self._step_one(settings, names, states[parameter] if names else {}, detach(parameter), grad)
+                    state = states[parameter] if names or parameter.dtype in HALVES else {}
+                    self._step_one(settings, names, state, detach(parameter), grad)
         return loss
 
     def _step_one(self, settings: Group, names: tuple[str, ...], state: State, x: Array, grad: Array) -> None:
-        progress = self._advance(settings, state)
-        dtype, device = x.dtype, x.device
-        arrays = [x, grad if grad._tracker is None else detach(grad)]
+        progress, rounded = self._advance(settings, state), None
+        grad = grad if grad._tracker is None else detach(grad)
+        if x.dtype in HALVES:
+            rounded, x, grad = x, master_of(state, x), ops.cast(grad, float32)
+        elif MASTER in state:
+            del state[MASTER]
+        arrays, dtype, device = [x, grad], x.dtype, x.device
         for name in names:
             if (buffer := state.get(name)) is None:
                 buffer = state[name] = self._new_buffer(settings, x)
             elif buffer.dtype is not dtype or buffer.device is not device:  # the model has been converted
-                buffer = state[name] = copy_for(x, buffer)
+                self._conform(settings, state, x)
+                buffer = state[name]
             arrays.append(buffer)
         if dtype.kind == "c":
-            self._update(settings, progress, *map(ops.view_as_real, arrays))
-        elif self._takes_halves or dtype not in HALVES:
-            self._update(settings, progress, *arrays)
-        else:
-            wide = [ops.cast(array, float32) for array in arrays]
-            self._update(settings, progress, *wide)
-            del arrays[1], wide[1]  # the gradient
-            for array, updated in zip(arrays, wide, strict=True):
-                ops.assign(array, updated)
+            arrays = list(map(ops.view_as_real, arrays))
+        elif not x.ndim:  # an augmented assignment may rebind a 0-d array
+            arrays = list(map(ops.expand_dims, arrays))
+        self._update(settings, progress, *arrays)
+        if rounded is not None:
+            ops.assign(rounded, x)
 
     def _check_group(self, group: Group) -> None:
         if group["differentiable"]:
@@ -141,12 +167,11 @@ class ElementwiseOptimizer(Optimizer):
         return super()._loaded_group(group | {key: value for key, value in self.defaults.items() if key not in group})
 
     def _loaded_state(self, parameter: Array, saved: State) -> State:
-        # The buffers that every setting needs, and then all that there can be.
-        needed, possible = (self._buffers(dict.fromkeys(self.defaults, flag)) for flag in (False, True))
+        needed = self._buffers(dict.fromkeys(self.defaults, False))  # whatever the settings
         if saved and (missing := [key for key in (*self._scalars, *needed) if saved.get(key) is None]):
             raise error(ValueError, f"a saved state lacks {missing}; is it from {type(self).__name__}?")
         saved = imported(saved)
-        for name in possible:
+        for name in (*self._possible_buffers(), MASTER):
             buffer = saved.get(name)
             if buffer is not None and not isinstance(buffer, Array):
                 raise error(TypeError, f"the saved {name} must be an array, not {shown(type(buffer))}")
@@ -154,4 +179,12 @@ class ElementwiseOptimizer(Optimizer):
                 given, wanted = (f"{x.dtype} of shape {x.shape}" for x in (buffer, parameter))
                 raise error(ValueError, f"a saved {name} is {given}, and its parameter is {wanted}")
         scalars = {name: scalar(as_number(name, saved[name])) for name in self._scalars if name in saved}
-        return super()._loaded_state(parameter, saved) | scalars
+        squares = {name: saved[name] for name in self._squares if saved.get(name) is not None}
+        narrow = {name: copy_of(detach(x)) for name, x in squares.items() if x.dtype is float16}  # for `_conform`
+        return super()._loaded_state(parameter, saved) | scalars | narrow
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                self._conform(group, self.state.get(parameter, {}), parameter)

@@ -7,6 +7,7 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._errors import error, shown
+from arrayx.optim._resuming import Basis
 from arrayx.optim._scheduler import LRScheduler, Rates, for_each_group
 from arrayx.optim._settings import require
 from arrayx.optim._states import copied
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 class _FactorScheduler(LRScheduler):
     """A step scales the current rates and not the initial ones, so that the effects of schedulers multiply."""
+
+    _rate_basis = Basis.CURRENT_RATES
 
     def _factor(self, epoch: float) -> float:
         """Return the rate at an epoch over the initial rate."""
@@ -116,7 +119,7 @@ class LinearLR(_FactorScheduler):
 
     def _ratio(self, epoch: float) -> float:
         if epoch == 0:
-            return self.start_factor
+            return self._factor(0)
         return 1 if self._is_initial or epoch > self.total_iters else self._factor(epoch) / self._factor(epoch - 1)
 
 
@@ -134,7 +137,7 @@ class ConstantLR(_FactorScheduler):
         return self.factor if epoch < self.total_iters else 1
 
     def _ratio(self, epoch: float) -> float:
-        return self.factor if epoch == 0 else 1 / self.factor if epoch == self.total_iters else 1
+        return self._factor(0) if epoch == 0 else 1 / self.factor if epoch == self.total_iters else 1
 
     def get_lr(self) -> Rates:
         return super().get_lr() if self.factor else self._get_closed_form_lr()  # nothing undoes a factor of 0
@@ -197,6 +200,7 @@ class LambdaLR(_FunctionScheduler):
     """Set each rate to its initial value times `lr_lambda(epoch)`. That is one function, or one for each group."""
 
     __module__ = "arrayx.optim.lr_scheduler"
+    _rate_basis = Basis.EPOCH
 
     def get_lr(self) -> Rates:
         return self._scaled(self.base_lrs)
@@ -206,6 +210,7 @@ class MultiplicativeLR(_FunctionScheduler):
     """Multiply each rate by `lr_lambda(epoch)` every epoch. That is one function, or one for each group."""
 
     __module__ = "arrayx.optim.lr_scheduler"
+    _rate_basis = Basis.CURRENT_RATES
 
     def get_lr(self) -> Rates:
         return self._rates_of_groups() if self._is_initial else self._scaled(self._rates_of_groups())

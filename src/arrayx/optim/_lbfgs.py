@@ -5,13 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._conversion import adapt
+from arrayx._dtypes import HALVES
 from arrayx._errors import error, shown
 from arrayx._levels import copy_of, detach
 from arrayx._standard.creation import zeros_like
 from arrayx._transforms.tape import enable_grad
 from arrayx.optim._line_search import Point, strong_wolfe
 from arrayx.optim._optimizer import Group, Optimizer, Parameters
-from arrayx.optim._settings import as_number, require, require_count
+from arrayx.optim._precision import MASTER, master_of, working_dtype
+from arrayx.optim._settings import as_number, require, require_count, value_of
 from arrayx.optim._states import State, copied, copy_for, imported
 
 if TYPE_CHECKING:
@@ -37,14 +40,13 @@ def _as_real(x: Array) -> Array:
 
 def _flat_gradient(parameters: list[Array]) -> Array:
     grads = [zeros_like(detach(p)) if p.grad is None else p.grad for p in parameters]
-    return ops.concat([_as_real(grad) for grad in grads], axis=None)
+    return ops.concat([_as_real(adapt(detach(grad), working_dtype(grad), None, None)) for grad in grads], axis=None)
 
 
-def _move(parameters: list[Array], change: Array) -> None:
-    start = 0
-    for x in map(_as_real, parameters):
-        x += ops.reshape(change[start : start + x.size], x.shape)
-        start += x.size
+def _conform(state: State, vector: Array) -> None:
+    """Give the remembered vectors the dtype and the device of the gradient, as the model may have been converted."""
+    for key in ("d", "prev_flat_grad", "old_dirs", "old_stps"):
+        state[key] = copied(state[key], lambda x: copy_for(vector, x))
 
 
 def _remember(state: State, grad: Array, history_size: int) -> None:
@@ -90,6 +92,9 @@ class LBFGS(Optimizer):
     """
 
     __module__ = "arrayx.optim"
+    _uncalled_in_arrayx = dict.fromkeys(
+        ("_gather_flat_grad", "_add_grad", "_set_param", "_directional_evaluate"), "step"
+    )
 
     def __init__(
         self, params: Parameters, lr: float | Array = 1, max_iter: int = 20, max_eval: int | None = None,
@@ -114,6 +119,8 @@ class LBFGS(Optimizer):
             raise error(ValueError, f"a saved group lacks {missing}; is it from LBFGS?")
         require(group["params"], "params", group["params"], "at least one array")
         require_count("history_size", group["history_size"])
+        for name in ("lr", "tolerance_grad", "tolerance_change"):
+            as_number(name, group[name])
 
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
         """Iterate, and return the first loss. `closure` must clear the gradients, compute them, and return the loss."""
@@ -124,7 +131,7 @@ class LBFGS(Optimizer):
         if not callable(closure):
             raise error(TypeError, f"LBFGS needs a function that computes the loss again, not {shown(closure)}")
         state = self.state[parameters[0]]
-        if not state:
+        if "n_iter" not in state:
             state.update(func_evals=0, n_iter=0)
         last_evaluation = state["func_evals"] + group["max_eval"]
 
@@ -132,9 +139,11 @@ class LBFGS(Optimizer):
             with enable_grad():
                 result = closure()
             state["func_evals"] += 1
-            return result, as_number("the closure's result", result), _flat_gradient(parameters)
+            return result, value_of("the closure's result", result), _flat_gradient(parameters)
 
         first, loss, grad = evaluate()
+        if state["n_iter"] and (state["d"].dtype, state["d"].device) != (grad.dtype, grad.device):
+            _conform(state, grad)
         for remaining in reversed(range(int(group["max_iter"]))):
             if _largest(grad) <= group["tolerance_grad"]:
                 break
@@ -154,33 +163,51 @@ class LBFGS(Optimizer):
                 probe = self._probe(evaluate, direction)
                 t, loss, _, grad = strong_wolfe(probe, start, t, reach, last_evaluation - state["func_evals"])
                 state["t"] = t
-            _move(parameters, direction * t)
+            self._move(direction * t)
             if remaining and not search:
                 _, loss, grad = evaluate()
             if state["func_evals"] >= last_evaluation or reach * t <= tolerance or abs(loss - start.loss) < tolerance:
                 break
         return first
 
+    def _move(self, change: Array) -> None:
+        start = 0
+        for parameter in self._grouped_parameters():
+            x = _as_real(parameter)
+            moved = master_of(self.state[parameter], x) if x.dtype in HALVES else x
+            ops.update(moved, "add", ops.reshape(change[start : start + x.size], x.shape))
+            if moved is not x:
+                ops.assign(x, moved)
+            start += x.size
+
     def _probe(self, evaluate: Callable[[], tuple[Any, float, Array]], direction: Array) -> Callable[[float], Point]:
         """Return a function that evaluates at a distance along `direction`, and puts the parameters back."""
         parameters = self._grouped_parameters()
-        origins = [copy_of(detach(parameter)) for parameter in parameters]
+        moved = [
+            *map(detach, parameters),
+            *(master_of(self.state[p], detach(p)) for p in parameters if p.dtype in HALVES),
+        ]
+        origins = list(map(copy_of, moved))
 
         def probe(t: float) -> Point:
             try:
-                _move(parameters, direction * t)
+                self._move(direction * t)
                 _, loss, grad = evaluate()
             finally:
-                for parameter, origin in zip(parameters, origins, strict=True):
-                    ops.assign(detach(parameter), origin)
+                for x, origin in zip(moved, origins, strict=True):
+                    ops.assign(x, origin)
             return Point(t, loss, _dot(grad, direction), grad)
 
         return probe
 
     def _loaded_state(self, parameter: Array, saved: State) -> State:
+        rest = imported(saved)
+        master = super()._loaded_state(parameter, {MASTER: rest.pop(MASTER)} if MASTER in rest else {})
+        if not rest:
+            return master
         vector = _flat_gradient(self._grouped_parameters())
-        state: State = copied(imported(saved), lambda x: copy_for(vector, x) if x.ndim else x.item())
-        needed = ["func_evals", "n_iter"] if state else []
+        state: State = copied(rest, lambda x: copy_for(vector, x) if x.ndim else x.item())
+        needed = ["func_evals", "n_iter"]
         if state.get("n_iter"):
             needed += ["d", "t", "old_dirs", "old_stps", "ro", "H_diag", "prev_flat_grad"]
         if missing := [key for key in needed if key not in state]:
@@ -189,4 +216,4 @@ class LBFGS(Optimizer):
             for x in (state["d"], state["prev_flat_grad"], *state["old_dirs"], *state["old_stps"]):
                 if x.shape != vector.shape:
                     raise error(ValueError, f"a saved vector has shape {x.shape}, for {vector.size} real parameters")
-        return state
+        return state | master

@@ -12,11 +12,14 @@ from arrayx import ops
 from arrayx._array import Array
 from arrayx._errors import error, reporting_as, shown
 from arrayx._levels import detach
+from arrayx._overrides import refuse_uncalled_overrides
 from arrayx._transforms.tape import RemovableHandle, leaf_of
 from arrayx.optim._states import State, StateByParameter, copied, copy_for
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from arrayx.optim._resuming import Resumption
 
     Hook = Callable[..., Any]
 
@@ -83,6 +86,8 @@ class Optimizer:
     # Pickles hold these two, so their names must stay.
     _is_just_loaded = False
     _displaced: list[Group] | None = None
+    _was_loaded = False
+    _resumption: Resumption | None = None  # of the schedulers that were built with a `last_epoch` since the last step
 
     def __init__(self, params: Parameters, defaults: Group) -> None:
         if isinstance(params, Array):
@@ -98,6 +103,7 @@ class Optimizer:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        refuse_uncalled_overrides(cls)
         if getattr(cls.step, "_runs_hooks", None) is not cls.step:
             cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
 
@@ -185,7 +191,10 @@ class Optimizer:
         return self._filtered("after saving", {"state": states, "param_groups": groups})
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Copy in a `state_dict`, matching parameters by position. Arrays take their parameter's dtype and device."""
+        """Copy in a `state_dict`, matching parameters by position.
+
+        Arrays take their parameter's device and dtype, but are never narrowed to half precision.
+        """
         saved = self._filtered("before loading", dict(state_dict))
         if missing := [key for key in ("state", "param_groups") if key not in saved]:
             raise error(KeyError, f"this is not an optimiser's state_dict: it lacks {missing}")
@@ -202,7 +211,7 @@ class Optimizer:
         for key, state in saved["state"].items():
             states[owners.get(key, key)] = self._loaded_state(owners[key], state) if key in owners else copied(state)
         self.__setstate__({"state": states, "param_groups": groups})  # which subclasses extend to upgrade old states
-        self._is_just_loaded, self._displaced = True, None
+        self._is_just_loaded, self._was_loaded, self._displaced, self._resumption = True, True, None, None
         for hook in self._hooks_for("after loading"):
             hook(self)
 
@@ -267,7 +276,7 @@ class Optimizer:
         kept = {
             key: value
             for key, value in vars(self).items()
-            if key not in ("_optimizer_hooks", "_is_stepping", "_parameter_states")
+            if key not in ("_optimizer_hooks", "_is_stepping", "_parameter_states", "_resumption")
         }
         return kept | {"state": self.state}
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx._errors import error
 from arrayx.optim._scheduler import LRScheduler, for_each_group
-from arrayx.optim._settings import as_number, require, require_choice
+from arrayx.optim._settings import as_number, require, require_choice, value_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -23,6 +23,7 @@ class ReduceLROnPlateau(LRScheduler):
     """
 
     __module__ = "arrayx.optim.lr_scheduler"
+    _uncalled_in_arrayx: ClassVar = {"_reduce_lr": "step"}
 
     def __init__(
         self, optimizer: Optimizer, mode: str = "min", factor: float = 0.1, patience: int = 10, threshold: float = 1e-4,
@@ -39,6 +40,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.mode_worse = math.inf if mode == "min" else -math.inf
         self.mode, self.threshold, self.threshold_mode = mode, threshold, threshold_mode
         self.best, self.cooldown_counter, self.num_bad_epochs = self.mode_worse, 0, 0
+        self._require_constant_settings()
 
     @property
     def in_cooldown(self) -> bool:
@@ -52,7 +54,7 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
         """Record an epoch's metric, a number or an array of one element, and reduce the rates if it is time."""
-        value, rates = as_number("metrics", metrics), self._rates_of_groups()
+        value, rates = value_of("metrics", metrics), self._rates_of_groups()
         if len(self.min_lrs) != len(rates):
             if self.default_min_lr is None:
                 raise error(RuntimeError, f"there are now {len(rates)} parameter groups; give min_lrs as many entries")

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from arrayx import ops
 from arrayx._array import Array
+from arrayx._constant_settings import require_constant
 from arrayx._errors import error
 from arrayx._levels import detach
+from arrayx._overrides import refuse_uncalled_overrides
 from arrayx.optim._optimizer import Optimizer, settings_of
+from arrayx.optim._resuming import Basis, resume
+from arrayx.optim._settings import as_number
 from arrayx.optim._states import copied
 
 # One for each group: a float, or an array where the group's `lr` is one.
@@ -25,6 +29,8 @@ def checked_optimizer(optimizer: Optimizer) -> Optimizer:
 def for_each_group(optimizer: Optimizer, name: str, value: Any) -> list[Any]:
     """Return an argument that is one value, or a list or tuple with one for each group, as such a list."""
     count = len(checked_optimizer(optimizer).param_groups)
+    for item in value if isinstance(value, list | tuple) else [value]:
+        require_constant(name, item)
     if not isinstance(value, list | tuple):
         return [value] * count
     if len(value) != count:
@@ -43,8 +49,8 @@ def keep_loaded_settings(optimizer: Optimizer) -> None:
 class LRScheduler:
     """The base of all schedulers. A subclass defines `get_lr`, and sets its attributes before calling `__init__`.
 
-    Building one takes its first step, which makes `last_epoch` 0. With another `last_epoch` than -1, it continues on an
-    optimiser whose groups already have an "initial_lr".
+    Building one takes its first step, which makes `last_epoch` 0. With another `last_epoch` than -1, it starts at the
+    epoch after that, on an optimiser whose groups already have an "initial_lr".
 
     >>> class Harmonic(arrayx.optim.lr_scheduler.LRScheduler):
     ...     def get_lr(self):
@@ -56,6 +62,8 @@ class LRScheduler:
     """
 
     __module__ = "arrayx.optim.lr_scheduler"
+
+    _rate_basis: ClassVar[Basis | None] = None  # unknown for a subclass, whose steps are therefore never replayed
 
     # Pickles and saved states hold these, so their names must stay.
     _last_lr: Rates
@@ -71,12 +79,25 @@ class LRScheduler:
                 KeyError,
                 f"last_epoch={last_epoch} needs 'initial_lr' in each group; load the optimiser first",
             )
+        self._require_constant_settings()
         keep_loaded_settings(optimizer)
         for group in groups:
             group.setdefault("initial_lr", copied(group["lr"]))
         self.base_lrs: Rates = [copied(group["initial_lr"]) for group in groups]
         self.last_epoch: Any = last_epoch
-        self._initial_step()
+        if last_epoch >= 0 and self._rate_basis is not None:
+            resume(self, last_epoch + 1)
+        else:
+            self._initial_step()
+            optimizer._resumption = optimizer._resumption if last_epoch < 0 else None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        refuse_uncalled_overrides(cls)
+
+    def _require_constant_settings(self) -> None:
+        for name, value in vars(self).items():
+            require_constant(name, value)
 
     def _initial_step(self) -> None:
         self._step_count, self._is_initial = 0, True
@@ -115,11 +136,21 @@ class LRScheduler:
             self._get_lr_called_within_step = False
         self._set_rates(rates)
         if not self._is_initial:
-            self.optimizer._displaced = None
+            self.optimizer._displaced = self.optimizer._resumption = None
 
     def _rewind(self) -> None:
         """Undo the step that building this scheduler took, but for its effect on the rates."""
         self.last_epoch -= 1
+
+    def _forget_epochs(self) -> None:
+        """Be as if just built without a `last_epoch`, but for the rates."""
+        self.last_epoch, self._step_count = 0, 1
+
+    def _first_step(self) -> None:
+        """Take the step of epoch 0 again, as building this scheduler without a `last_epoch` does."""
+        self._forget_epochs()
+        self._rewind()
+        self._initial_step()
 
     def _take_over(self) -> None:
         """Start from epoch 0 and the initial rates, at a milestone of a `SequentialLR`."""
@@ -130,7 +161,9 @@ class LRScheduler:
 
     def _set_rates(self, rates: Iterable[Any]) -> None:
         """A rate that is an array is written in place. Groups that share one get their own, as they may diverge."""
-        written = set()
+        written, rates = set(), list(rates)
+        for rate in rates:
+            require_constant("a scheduled rate", rate)
         for group, rate in zip(self.optimizer.param_groups, rates, strict=False):  # later groups are not scheduled
             if isinstance(group["lr"], Array):
                 if id(group["lr"]) in written:
@@ -146,9 +179,14 @@ class LRScheduler:
         return {key: copied(value) for key, value in vars(self).items() if key != "optimizer"}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Copy in a `state_dict`. The current rates are part of the optimiser's state, so load that too."""
+        """Copy in a `state_dict`. Its rates are set too, unless the optimiser has loaded its own or was given some."""
         self._check_state(state_dict)
+        given, held = (
+            [as_number("lr", x) for x in xs] for xs in (vars(self).get("_last_lr", ()), self._rates_of_groups())
+        )
         self._adopt_state(copied(dict(state_dict)))
+        if not self.optimizer._was_loaded and given == held:
+            self._set_rates(self._last_lr)
         if self.optimizer._displaced is not None:
             displaced, self.optimizer._displaced = self.optimizer._displaced, None
             for group, settings in zip(self.optimizer.param_groups, displaced, strict=False):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from arrayx._array import Array
+from arrayx._constant_settings import require_constant
 from arrayx._errors import error, shown
 
 
@@ -12,6 +13,14 @@ def as_number(name: str, value: Any) -> float:
     """Return a setting, which may be an array of one element, as a float."""
     if type(value) is float:
         return value
+    if type(value) is int:
+        return float(value)
+    require_constant(name, value)
+    return value_of(name, value)
+
+
+def value_of(name: str, value: Any) -> float:
+    """Return a number or an array of one element as a float, even if it is tracked, as a loss is."""
     if isinstance(value, Array):
         if value.size != 1:
             raise error(ValueError, f"{name} must be a number or an array of one element, not of shape {value.shape}")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
-from arrayx import ops
 from arrayx._array import Array
-from arrayx._conversion import asarray
+from arrayx._conversion import adapt, asarray
 from arrayx._levels import copy_of, detach
+from arrayx.optim._precision import working_dtype
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Hashable, Iterator
@@ -97,6 +97,9 @@ def imported(value: Any) -> Any:
 
 
 def copy_for(parameter: Array, x: Array) -> Array:
-    """Return a copy of `x` on the parameter's device, and in its dtype if that is of the same kind."""
-    x = ops.cast(x, parameter.dtype if x.dtype.kind == parameter.dtype.kind else x.dtype)
-    return x if x.device == parameter.device else ops.transfer(x, parameter.device)
+    """Return a copy of `x` on the parameter's device, and in its dtype if that is of the same kind.
+
+    Nothing is narrowed to half precision: beside such a parameter, a wider array becomes float32.
+    """
+    keeps_dtype = x.dtype is parameter.dtype or x.dtype.kind != parameter.dtype.kind
+    return adapt(x, x.dtype if keeps_dtype else working_dtype(parameter), parameter.device, True)
