@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from against_torch import torch
 from layer_cases import assert_close, assert_same_distribution, assert_same_signature, values_of
+from scipy import stats
 
 import arrayx as xp
 from arrayx import nn
@@ -125,3 +126,60 @@ def test_parameters_pass_through_a_vector():
 def test_bad_input_is_named(call, kind, words):
     with pytest.raises(kind, match=words):
         call(xp.ones((2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("mean", "std", "a", "b"),
+    [(0, 1, -40, -39), (0, 1, 39, math.inf), (3, 0.02, -2, 2), (-5, 2, 11, 12), (0, 1, 7.9, 9), (0, 1, 300, 300.001),
+     (0, 1, -0.004, 0.005), (0, 1, -math.inf, -6)],
+)  # fmt: skip
+def test_truncation_has_its_distribution_anywhere(mean, std, a, b):
+    x = init.trunc_normal_(xp.empty(5000), mean, std, a, b, xp.random.default_rng(0))
+    assert stats.kstest(x.tolist(), stats.truncnorm((a - mean) / std, (b - mean) / std, mean, std).cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize(("std", "a", "b"), [(1, -1e-20, 2e-20), (1e30, 1, 2), (1, 1, 1 + 1e-13)])
+def test_a_narrow_truncation_is_uniform(std, a, b):
+    x = init.trunc_normal_(xp.empty(5000), 0, std, a, b, xp.random.default_rng(0))
+    assert stats.kstest(x.tolist(), stats.uniform(a, b - a).cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("dtype", [xp.float16, xp.bfloat16, xp.float32])
+@pytest.mark.parametrize(("a", "b"), [(-40.1, -39.1), (0.1, 0.11), (1e4, 2e4), (2, 2)])
+def test_truncation_holds_after_rounding(dtype, a, b):
+    x = init.trunc_normal_(xp.empty(2000, dtype=dtype), a=a, b=b, generator=xp.random.default_rng(0))
+    assert a <= x.min().item() <= x.max().item() <= b
+
+
+def test_a_fill_takes_tracked_arguments_as_constants():
+    w, s = nn.Parameter(xp.empty((2, 2))), nn.Parameter(xp.asarray(0.5))
+    for fill in init.uniform_, init.normal_, init.trunc_normal_, init.xavier_normal_, init.orthogonal_, init.constant_:
+        w.grad = None
+        fill(w, s).sum().backward()
+        assert w.grad.tolist() == [[1, 1], [1, 1]] and s.grad is None
+
+
+@pytest.mark.parametrize("order", [2, 1, 3, math.inf])
+@pytest.mark.parametrize(
+    ("dtype", "size", "limit"),
+    [("float16", 2e4, 1), ("float16", 6e4, 1e-2), ("bfloat16", 1e30, 1e-20), ("float32", 1e20, 1),
+     ("float32", 1e30, 1e-20), ("float32", 3e38, 1), ("float64", 1e308, 1)],
+)  # fmt: skip
+def test_clipping_survives_the_range_of_the_dtype(dtype, size, limit, order):
+    parameters = [nn.Parameter(xp.zeros(count, dtype=dtype)) for count in (99, ())]
+    for p in parameters:
+        p.grad = xp.full_like(p.detach(), size)
+    expected = xp.asarray(p.grad.item() * 100 ** (1 / order)).astype("float64" if dtype == "float64" else "float32")
+    norm = nn.utils.clip_grad_norm_(parameters, limit, order)
+    assert norm.dtype == expected.dtype and norm.item() == pytest.approx(expected.item(), 1e-5)
+    for p in parameters:
+        assert p.grad.min().item() == pytest.approx(limit / 100 ** (1 / order), 8 * xp.finfo(dtype).eps, 0)
+
+
+@pytest.mark.parametrize("clip", [nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_])
+def test_clipping_takes_a_limit_beyond_the_dtype_and_none_below_0(clip):
+    (p := nn.Parameter(xp.zeros(4, dtype=xp.float16))).grad = xp.full(4, 6e4, dtype=xp.float16)
+    clip([p], 1e6)
+    with pytest.raises(ValueError, match="at least 0"):
+        clip([p], -1)
+    assert p.grad.tolist() == [6e4] * 4

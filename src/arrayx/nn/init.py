@@ -1,6 +1,7 @@
 """Initial values for parameters. Each function fills its array without recording the write, and returns it.
 
 `generator` is an `arrayx.random.Generator`; without one, the global generator draws. Nothing is drawn for `meta`.
+An array among the other arguments counts as a constant, as under `no_grad`.
 """
 
 from __future__ import annotations
@@ -10,16 +11,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from arrayx import linalg, ops, random
 from arrayx._axes import require_choice
+from arrayx._constant_settings import untracked
 from arrayx._conversion import is_array
 from arrayx._dtypes import computed_as, float64, real_of, supported_on
 from arrayx._errors import error, shown
-from arrayx._levels import detach
+from arrayx._levels import detach, holds_anywhere
+from arrayx._standard.data_types import finfo
 from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from arrayx._array import Array
+    from arrayx._dtypes import DType
     from arrayx.random import Generator
 
 __all__ = [
@@ -28,6 +32,9 @@ __all__ = [
 ]  # fmt: skip
 
 _A = TypeVar("_A", bound="Array")
+
+# In deviations: from this distance, and up to this width, an interval loses digits in the distribution function.
+_FAR, _NARROW = 8.0, 0.01
 
 _GAINS = {
     **dict.fromkeys(["linear", "sigmoid", *(f"conv{form}{n}d" for form in ("", "_transpose") for n in (1, 2, 3))], 1),
@@ -72,7 +79,7 @@ def _draw(tensor: _A, generator: Generator | None, values: Callable[[Generator, 
 def constant_(tensor: _A, val: float) -> _A:
     """Fill with one value."""
     _shape_of(tensor)
-    detach(tensor)[...] = val
+    detach(tensor)[...] = untracked(val)
     return tensor
 
 
@@ -105,6 +112,7 @@ def dirac_(tensor: _A, groups: int = 1) -> _A:
 
 def uniform_(tensor: _A, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> _A:
     """Fill with values that are uniform from `a` to `b`. So are both parts of a complex value."""
+    a, b = untracked(a), untracked(b)
     if not a <= b:
         raise error(ValueError, f"a must not exceed b, and they are {a} and {b}")
 
@@ -117,6 +125,7 @@ def uniform_(tensor: _A, a: float = 0.0, b: float = 1.0, generator: Generator | 
 
 def normal_(tensor: _A, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> _A:
     """Fill with normal values."""
+    mean, std = untracked(mean), untracked(std)
     if not std >= 0:
         raise error(ValueError, f"std must not be negative, and is {std}")
 
@@ -128,18 +137,62 @@ def normal_(tensor: _A, mean: float = 0.0, std: float = 1.0, generator: Generato
     return _draw(tensor, generator, values)
 
 
+def _by_inversion(uniform: Array, mean: float, std: float, a: float, b: float) -> Array:
+    scale = -std if a > mean else std  # the distribution function is accurate in the lower tail, so mirror the upper
+    low, high = sorted(math.erfc((mean - end) / scale / math.sqrt(2)) / 2 for end in (a, b))
+    limits = finfo(uniform.dtype)
+    return mean + scale * ops.ndtri(ops.clamp(low + (high - low) * uniform, limits.smallest_normal, 1 - limits.eps / 2))
+
+
+def _by_rejection(uniform: Callable[[], Array], mean: float, std: float, near: float, far: float) -> Array:
+    """At `d` deviations from the near end the density is `exp(-rate * d) * exp(-d**2 / 2)`. Draw from the first factor,
+    and accept by the second, which is close to 1 in a far tail and in a narrow interval."""
+    step = math.copysign(std, far - near)
+    rate, width = (near - mean) / step, (far - near) / step
+
+    def proposal() -> tuple[Array, Array]:
+        if width <= _NARROW and not abs(rate) * width > 1e-16:
+            values, depth = near + (far - near) * (u := uniform()), u * width
+        else:
+            depth = ops.log1p(uniform() * math.expm1(-rate * width)) / -rate
+            values = near + depth * step
+        return values, uniform() > ops.exp(depth * depth / -2)
+
+    values, is_rejected = proposal()
+    while holds_anywhere(is_rejected):
+        fresh, is_rejected_again = proposal()
+        values, is_rejected = ops.where(is_rejected, fresh, values), is_rejected & is_rejected_again
+    return values
+
+
+def _rounded_within(values: Array, dtype: DType, a: float, b: float) -> Array:
+    """Round to the nearest value of a dtype that lies from `a` to `b`, if there is one."""
+    rounded = ops.cast(values, dtype)
+    if dtype is values.dtype:
+        return rounded
+    wide = ops.cast(rounded, values.dtype)
+    if not holds_anywhere(is_outside := (wide < a) | (wide > b)):
+        return rounded
+    inner = ops.nextafter(rounded, ops.cast(ops.where(wide < a, math.inf, -math.inf), dtype))
+    wide = ops.cast(inner, values.dtype)
+    return ops.where(is_outside & (wide >= a) & (wide <= b) & ops.isfinite(rounded), inner, rounded)
+
+
 def trunc_normal_(
     tensor: _A, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: Generator | None = None
 ) -> _A:
     """Fill with normal values that lie between `a` and `b`. These bounds are not scaled by `std`."""
+    mean, std, a, b = (float(untracked(x)) for x in (mean, std, a, b))
     if not (std > 0 and a <= b):
         raise error(ValueError, f"needs std > 0 and a <= b, not std={std}, a={a} and b={b}")
-    scale = -std if a > mean else std  # the distribution function is accurate in the lower tail, so mirror the upper
-    low, high = sorted(math.erfc((mean - end) / scale / math.sqrt(2)) / 2 for end in (a, b))
 
     def values(rng: Generator, layout: dict[str, Any]) -> Array:
         layout["dtype"] = supported_on(float64, tensor.device)
-        return ops.clamp(mean + scale * ops.ndtri(rng.uniform(low, high, **layout)), a, b)
+        if max(a - mean, mean - b) / std >= _FAR or (b - a) / std <= _NARROW:
+            drawn = _by_rejection(lambda: rng.random(**layout), mean, std, *((b, a) if b < mean else (a, b)))
+        else:
+            drawn = _by_inversion(rng.random(**layout), mean, std, a, b)
+        return _rounded_within(ops.clamp(drawn, a, b), real_of(tensor.dtype), a, b)
 
     return _draw(tensor, generator, values)
 
@@ -193,7 +246,9 @@ def orthogonal_(tensor: _A, gain: float = 1, generator: Generator | None = None)
     def values(rng: Generator, layout: dict[str, Any]) -> Array:
         layout["size"] = max(rows, columns), min(rows, columns)
         q, r = ops.qr(rng.standard_normal(**layout))
-        q = q * (gain * ops.copysign(1, linalg.diagonal(r)))  # without these signs, some matrices would be likelier
+        q = q * (
+            untracked(gain) * ops.copysign(1, linalg.diagonal(r))
+        )  # without these signs, some matrices would be likelier
         return ops.reshape(q.T if rows < columns else q, tensor.shape)
 
     return _draw(tensor, generator, values)
@@ -201,9 +256,9 @@ def orthogonal_(tensor: _A, gain: float = 1, generator: Generator | None = None)
 
 def sparse_(tensor: _A, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> _A:
     """Fill a matrix with normal values, but for a fraction `sparsity` of each column, rounded up, which is zero."""
-    zeros = math.ceil(sparsity * _shape_of(tensor, 2, 2)[0])
+    zeros = math.ceil(untracked(sparsity) * _shape_of(tensor, 2, 2)[0])
 
     def values(rng: Generator, layout: dict[str, Any]) -> Array:
-        return ops.where(ops.argsort(rng.random(**layout), axis=0) < zeros, 0, rng.normal(0, std, **layout))
+        return ops.where(ops.argsort(rng.random(**layout), axis=0) < zeros, 0, rng.normal(0, untracked(std), **layout))
 
     return _draw(tensor, generator, values)

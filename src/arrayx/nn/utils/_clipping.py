@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from arrayx import linalg, ops
+from arrayx._constant_settings import constant
 from arrayx._conversion import is_array
-from arrayx._dtypes import float32
+from arrayx._dtypes import HALVES, float32
 from arrayx._errors import error
 from arrayx._levels import detach, holds_anywhere
+from arrayx._standard.data_types import finfo
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -25,6 +28,32 @@ def _gradients(parameters: Array | Iterable[Array]) -> list[Array]:
     return [g if g._tracker is None else detach(g) for g in gradients if g is not None]
 
 
+def _limit(name: str, given: float) -> float:
+    if not (limit := constant(name, given)) >= 0:
+        raise error(ValueError, f"{name} must be at least 0, not {limit}")
+    return limit
+
+
+def _wide(x: Array) -> Array:
+    return ops.cast(x, float32) if x.dtype in HALVES else x
+
+
+def _norm(arrays: Iterable[Array], order: float) -> Array:
+    norms = [ops.euclidean_norm(x) if order == 2 else linalg.vector_norm(x, ord=order) for x in arrays]
+    return linalg.vector_norm(ops.stack([norm.to_device(norms[0].device) for norm in norms]), ord=order)
+
+
+def _clip_in_two_steps(gradients: list[Array], peak: Array, limit: float, order: float) -> None:
+    """Divide by the largest element first, as the norm overflows or the whole factor underflows."""
+
+    def reduced(g: Array) -> Array:
+        return _wide(g) / peak.to_device(g.device)
+
+    factor = limit / _norm(map(reduced, gradients), order)
+    for gradient in gradients:
+        ops.assign(gradient, reduced(gradient) * factor.to_device(gradient.device))
+
+
 def clip_grad_norm_(
     parameters: Array | Iterable[Array],
     max_norm: float,
@@ -32,22 +61,31 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Array:
-    """Scale the gradients so that their norm, as one vector, is at most `max_norm`. Returns the norm that they had."""
-    gradients, order = _gradients(parameters), float(norm_type)
+    """Scale the gradients so that their norm, as one vector, is at most `max_norm`.
+
+    Returns the norm that they had, in at least float32.
+    """
+    gradients, limit, order = _gradients(parameters), _limit("max_norm", max_norm), constant("norm_type", norm_type)
     if not gradients:
         return ops.zeros((), dtype=float32)
-    norms = [ops.euclidean_norm(g) if order == 2 else linalg.vector_norm(g, ord=order) for g in gradients]
-    total = linalg.vector_norm(ops.stack([norm.to_device(norms[0].device) for norm in norms]), ord=order)
+    total = _norm(map(_wide, gradients), order)
     if error_if_nonfinite and holds_anywhere(~ops.isfinite(total)):
         raise error(RuntimeError, f"the norm of the gradients is non-finite ({total}), so they cannot be clipped")
-    factor = float(max_norm) / (total + 1e-6)
-    if holds_anywhere(~(factor >= 1)):
-        for gradient in gradients:
-            ops.update(gradient, "multiply", factor.to_device(gradient.device))
+    factor = limit / (total + 1e-6)
+    if limit == math.inf or not holds_anywhere(~(factor >= 1)):
+        return total
+    if limit and holds_anywhere(factor < finfo(float32).smallest_normal):
+        peak = _norm((_wide(g) for g in gradients if g.size), math.inf)
+        if holds_anywhere(ops.isfinite(peak)):
+            _clip_in_two_steps(gradients, peak, limit, order)
+            return total
+    for gradient in gradients:
+        ops.update(gradient, "multiply", factor.to_device(gradient.device))
     return total
 
 
 def clip_grad_value_(parameters: Array | Iterable[Array], clip_value: float, foreach: bool | None = None) -> None:
     """Clip each element of the gradients to the range from `-clip_value` to `clip_value`."""
+    limit = _limit("clip_value", clip_value)
     for gradient in _gradients(parameters):
-        ops.assign(gradient, ops.clamp(gradient, -float(clip_value), float(clip_value)))
+        ops.assign(gradient, ops.clamp(gradient, -limit, limit))
