@@ -174,3 +174,20 @@ def test_refuses_what_pytorch_does(call):
 def test_an_absurd_size_is_refused_at_once():
     with pytest.raises(MemoryError):
         F.interpolate(arrayx.ones((1, 1, 2, 2)), 10**9)
+
+
+def test_a_max_pool_of_large_integers_is_exact():
+    x = [[2**62, 2**62 + 1, -(2**63), 1 - 2**63, 5, 5]]
+    values, places = arrayx.nn.functional.max_pool1d(arrayx.asarray(x), 2, return_indices=True)
+    assert (values.tolist(), places.tolist()) == ([[2**62 + 1, 1 - 2**63, 5]], [[1, 3, 4]])
+
+
+@pytest.mark.parametrize("name", ["conv1d", "conv_transpose1d"])
+def test_a_convolution_of_integers_is_exact_or_refused(name):
+    def product(a, b, dtype):
+        return getattr(arrayx.nn.functional, name)(*(arrayx.asarray([[[x]]], dtype=dtype) for x in (a, b))).item()
+
+    assert product(2**26 + 1, 2**26 - 1, "int64") == 2**52 - 1
+    assert product(2**20 + 1, 2**20, "int32") == 2**20  # it wraps, as a product does
+    with pytest.raises(OverflowError, match="astype"):
+        product(2**53 + 1, 1, "int64")

@@ -81,7 +81,7 @@ class LeakyReLU(_InPlace):
 
     _shown = ("negative_slope", ("inplace", False))
 
-    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+    def __init__(self, negative_slope: float | Array = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.negative_slope = negative_slope
 
@@ -94,7 +94,7 @@ class ELU(_InPlace):
 
     _shown = ("alpha", ("inplace", False))
 
-    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+    def __init__(self, alpha: float | Array = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.alpha = alpha
 
@@ -107,7 +107,7 @@ class CELU(_InPlace):
 
     _shown = ("alpha", ("inplace", False))
 
-    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+    def __init__(self, alpha: float | Array = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.alpha = alpha
 
@@ -120,7 +120,7 @@ class Threshold(_InPlace):
 
     _shown = ("threshold", "value", ("inplace", False))
 
-    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+    def __init__(self, threshold: float | Array, value: float | Array, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.threshold, self.value = threshold, value
 
@@ -135,8 +135,8 @@ class Hardtanh(_InPlace):
 
     def __init__(
         self,
-        min_val: float = -1.0,
-        max_val: float = 1.0,
+        min_val: float | Array = -1.0,
+        max_val: float | Array = 1.0,
         inplace: bool = False,
         min_value: float | None = None,
         max_value: float | None = None,
@@ -240,7 +240,7 @@ class Softplus(Module):
 
     _shown = ("beta", "threshold")
 
-    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+    def __init__(self, beta: float | Array = 1.0, threshold: float | Array = 20.0) -> None:
         super().__init__()
         self.beta, self.threshold = beta, threshold
 
@@ -251,7 +251,7 @@ class Softplus(Module):
 class _Shrink(Module):
     _shown = ("{lambd}",)
 
-    def __init__(self, lambd: float = 0.5) -> None:
+    def __init__(self, lambd: float | Array = 0.5) -> None:
         super().__init__()
         self.lambd = lambd
 

@@ -42,7 +42,7 @@ class CrossEntropyLoss(_WeightedLoss):
         ignore_index: int = -100,
         reduce: bool | None = None,
         reduction: str = "mean",
-        label_smoothing: float = 0.0,
+        label_smoothing: float | Array = 0.0,
     ) -> None:
         super().__init__(weight, size_average, reduce, reduction)
         self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
@@ -93,7 +93,7 @@ class L1Loss(_Loss):
 class HuberLoss(_Loss):
     """Computes `functional.huber_loss`."""
 
-    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+    def __init__(self, reduction: str = "mean", delta: float | Array = 1.0) -> None:
         super().__init__(reduction=reduction)
         self.delta = delta
 
@@ -105,7 +105,11 @@ class SmoothL1Loss(_Loss):
     """Computes `functional.smooth_l1_loss`."""
 
     def __init__(
-        self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean", beta: float = 1.0
+        self,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        beta: float | Array = 1.0,
     ) -> None:
         super().__init__(size_average, reduce, reduction)
         self.beta = beta

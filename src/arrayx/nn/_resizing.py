@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from arrayx.nn import functional
 from arrayx.nn._module import Module
+from arrayx.nn.functional._interpolation import as_factors
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -28,10 +29,9 @@ class Upsample(Module):
         recompute_scale_factor: bool | None = None,
     ) -> None:
         super().__init__()
-        if isinstance(scale_factor, Sequence):
-            self.scale_factor = tuple(map(float, scale_factor))
-        else:
-            self.scale_factor = float(scale_factor) if scale_factor else None
+        self.scale_factor = as_factors(
+            tuple(scale_factor) if isinstance(scale_factor, Sequence) else scale_factor or None
+        )
         self.name, self.size, self.mode = type(self).__name__, size, mode
         self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
 

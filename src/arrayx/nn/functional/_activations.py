@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._axes import along, require_choice, resolve_axis
+from arrayx._constant_settings import constant
 from arrayx._errors import error
 from arrayx._ffi import exchange
 from arrayx._levels import detach, is_differentiated
 from arrayx._transforms.tape import TAPE, leaf_of
 from arrayx.nn.functional._precision import narrowed, widened
+from arrayx.nn.functional._settings import fails, is_exactly, setting
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -44,9 +46,11 @@ def _finished(input: Array, result: Array, inplace: bool) -> Array:
     return written(input, result) if inplace else narrowed(result, input)
 
 
-def _like(x: Array, number: float) -> float:
-    """Return a Python number that leaves the dtype of `x` as it is."""
-    return int(number) if x.dtype.kind in "iu" else float(number)
+def _like(name: str, value: float | Array, x: Array) -> Array | float:
+    """Return a setting that leaves the dtype of `x` as it is, even if that is an integer."""
+    if x.dtype.kind not in "iu":
+        return setting(name, value, x)
+    return value if type(value) is int else int(constant(f"{name}, for an integer input,", value))
 
 
 def relu(input: Array, inplace: bool = False) -> Array:
@@ -55,9 +59,10 @@ def relu(input: Array, inplace: bool = False) -> Array:
     return written(input, result) if inplace else result
 
 
-def leaky_relu(input: Array, negative_slope: float = 0.01, inplace: bool = False) -> Array:
+def leaky_relu(input: Array, negative_slope: float | Array = 0.01, inplace: bool = False) -> Array:
     """Return `input` where it is positive, and `negative_slope * input` elsewhere."""
-    return _finished(input, ops.leaky_relu(widened(input), float(negative_slope)), inplace)
+    x = widened(input)
+    return _finished(input, ops.leaky_relu(x, setting("negative_slope", negative_slope, x)), inplace)
 
 
 def prelu(input: Array, weight: Array) -> Array:
@@ -68,16 +73,17 @@ def prelu(input: Array, weight: Array) -> Array:
     return ops.leaky_relu(input, ops.reshape(weight, () if weight.size == 1 else (channels, *[1] * (input.ndim - 2))))
 
 
-def threshold(input: Array, threshold: float, value: float, inplace: bool = False) -> Array:
+def threshold(input: Array, threshold: float | Array, value: float | Array, inplace: bool = False) -> Array:
     """Return `input` where it exceeds `threshold`, and `value` elsewhere."""
-    return _finished(input, ops.where(input <= float(threshold), _like(input, value), input), inplace)
+    is_low = input <= setting("threshold", threshold, input)
+    return _finished(input, ops.where(is_low, _like("value", value, input), input), inplace)
 
 
-def hardtanh(input: Array, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Array:
+def hardtanh(input: Array, min_val: float | Array = -1.0, max_val: float | Array = 1.0, inplace: bool = False) -> Array:
     """Return `input` clipped to a range. Unlike that of `clip`, its gradient is 0 at the ends."""
-    if min_val > max_val:
+    x, low, high = detach(input), _like("min_val", min_val, input), _like("max_val", max_val, input)
+    if fails(low <= high):
         raise error(ValueError, f"min_val must not exceed max_val, and they are {min_val} and {max_val}")
-    x, low, high = detach(input), _like(input, min_val), _like(input, max_val)
     result = ops.clamp(x, low, high)
     if is_differentiated(input):
         result = ops.where((x <= low) | (x >= high), result, input)
@@ -100,11 +106,17 @@ def hardswish(input: Array, inplace: bool = False) -> Array:
     return _finished(input, x * hardsigmoid(x), inplace)
 
 
-def elu(input: Array, alpha: float = 1.0, inplace: bool = False) -> Array:
+def _tail_of(x: Array, alpha: Array | float) -> Array:
+    """Return `x`, with 0 in place of what could overflow into the derivative of `alpha`."""
+    return x if type(alpha) is float else ops.where(x > 0, 0, x)
+
+
+def elu(input: Array, alpha: float | Array = 1.0, inplace: bool = False) -> Array:
     """Return `input` where it is positive, and `alpha * expm1(input)` elsewhere."""
     x = widened(input)
-    tail = ops.expm1(x)
-    return _finished(input, ops.where(x > 0, x, tail if alpha == 1 else tail * float(alpha)), inplace)
+    alpha = setting("alpha", alpha, x)
+    tail = ops.expm1(_tail_of(x, alpha))
+    return _finished(input, ops.where(x > 0, x, tail if is_exactly(alpha, 1) else tail * alpha), inplace)
 
 
 def selu(input: Array, inplace: bool = False) -> Array:
@@ -112,12 +124,12 @@ def selu(input: Array, inplace: bool = False) -> Array:
     return _finished(input, elu(widened(input), _SELU_ALPHA) * _SELU_SCALE, inplace)
 
 
-def celu(input: Array, alpha: float = 1.0, inplace: bool = False) -> Array:
+def celu(input: Array, alpha: float | Array = 1.0, inplace: bool = False) -> Array:
     """Return `input` where it is positive, and `alpha * expm1(input / alpha)` elsewhere."""
-    if alpha == 0:
-        raise error(ValueError, "alpha must not be 0; use relu()")
     x = widened(input)
-    return _finished(input, ops.where(x > 0, x, ops.expm1(x / float(alpha)) * float(alpha)), inplace)
+    if fails((alpha := setting("alpha", alpha, x)) != 0):
+        raise error(ValueError, "alpha must not be 0; use relu()")
+    return _finished(input, ops.where(x > 0, x, ops.expm1(_tail_of(x, alpha) / alpha) * alpha), inplace)
 
 
 def gelu(input: Array, approximate: str = "none") -> Array:
@@ -154,12 +166,13 @@ def tanh(input: Array) -> Array:
     return ops.tanh(input)
 
 
-def softplus(input: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:
+def softplus(input: Array, beta: float | Array = 1.0, threshold: float | Array = 20.0) -> Array:
     """Return `log(1 + exp(beta * input)) / beta`, or `input` itself where `beta * input` exceeds `threshold`."""
     x = widened(input)
-    scaled = x if beta == 1 else x * float(beta)
+    beta, threshold = setting("beta", beta, x), setting("threshold", threshold, x)
+    scaled = x if is_exactly(beta, 1) else x * beta
     curve = ops.logaddexp(scaled, 0)
-    return narrowed(ops.where(scaled > threshold, x, curve if beta == 1 else curve / float(beta)), input)
+    return narrowed(ops.where(scaled > threshold, x, curve if is_exactly(beta, 1) else curve / beta), input)
 
 
 def softsign(input: Array) -> Array:
@@ -174,15 +187,15 @@ def tanhshrink(input: Array) -> Array:
     return narrowed(x - ops.tanh(x), input)
 
 
-def softshrink(input: Array, lambd: float = 0.5) -> Array:
+def softshrink(input: Array, lambd: float | Array = 0.5) -> Array:
     """Return `input` moved towards 0 by `lambd`, and no further than 0."""
-    if not lambd >= 0:
-        raise error(ValueError, f"lambd must not be negative, and is {lambd}")
     x = widened(input)
-    return narrowed(x - ops.clamp(x, -float(lambd), float(lambd)), input)
+    if fails((lambd := setting("lambd", lambd, x)) >= 0):
+        raise error(ValueError, f"lambd must not be negative, and is {lambd}")
+    return narrowed(x - ops.clamp(x, -lambd, lambd), input)
 
 
-def hardshrink(input: Array, lambd: float = 0.5) -> Array:
+def hardshrink(input: Array, lambd: float | Array = 0.5) -> Array:
     """Return `input` where its magnitude exceeds `lambd`, and 0 elsewhere."""
     return ops.where(ops.abs(detach(input)) <= lambd, 0, input)
 

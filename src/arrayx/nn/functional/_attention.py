@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._axes import with_length
-from arrayx._conversion import adapt
+from arrayx._constant_settings import constant
+from arrayx._conversion import adapt, is_array
 from arrayx._dtypes import float32
 from arrayx._errors import error
 from arrayx._rules.compositions import attention_weights
@@ -15,6 +16,7 @@ from arrayx._standard.data_types import result_type
 from arrayx._standard.manipulation import broadcast_shapes
 from arrayx.nn.functional._dropout import dropout
 from arrayx.nn.functional._precision import narrowed, widened
+from arrayx.nn.functional._settings import setting
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -38,12 +40,18 @@ def attend(
     mask: Array | None,
     dropout_p: float,
     is_causal: bool,
-    scale: float | None = None,
+    scale: float | Array | None = None,
     need_weights: bool = False,
 ) -> tuple[Array, Array | None]:
     """Return the result, and the weights if they are needed. The leading axes are equal, and the mask is additive."""
-    factor = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale)
-    if not (need_weights or dropout_p):
+    if is_array(scale) and scale._tracker is not None:  # the row takes a number, so the query carries the scale
+        x = widened(query)
+        result, weights = attend(
+            x * setting("scale", scale, x), key, value, mask, dropout_p, is_causal, 1.0, need_weights
+        )
+        return narrowed(result, query, key, value), None if weights is None else narrowed(weights, query, key, value)
+    factor = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale.item() if is_array(scale) else scale)
+    if not (constant("dropout_p", dropout_p) or need_weights):
         return ops.attention(query, key, value, 0 if mask is None else mask, factor, bool(is_causal)), None
     term = 0 if mask is None else adapt(mask, result_type(query, key, float32), None, None)
     weights = dropout(attention_weights(widened(query), widened(key), term, factor, is_causal), dropout_p)
@@ -66,7 +74,13 @@ def _repeat_heads(x: Array, count: int) -> Array:
 
 
 def _attend_by_groups(
-    query: Array, key: Array, value: Array, mask: Array | None, dropout_p: float, is_causal: bool, scale: float | None
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | Array | None,
 ) -> Array:
     """Let each head of the key and value serve several of the query, without copying it."""
     heads, groups = query.shape[-3], math.lcm(key.shape[-3], value.shape[-3])
@@ -89,7 +103,7 @@ def scaled_dot_product_attention(
     attn_mask: Array | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
-    scale: float | None = None,
+    scale: float | Array | None = None,
     enable_gqa: bool = False,
 ) -> Array:
     """Return `softmax(query @ key.mT * scale + attn_mask) @ value`, and zeros for a query that sees no key.

@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
+from arrayx._conversion import is_array
 from arrayx._errors import error
+from arrayx._levels import is_differentiated
 from arrayx._standard.indexing import take_along_axis
 from arrayx.nn.functional._embedding import require_classes
 from arrayx.nn.functional._precision import widened
 from arrayx.nn.functional._reduction import chosen, reduced
+from arrayx.nn.functional._settings import fails, is_exactly, setting
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -72,7 +75,7 @@ def cross_entropy(
     ignore_index: int = -100,
     reduce: bool | None = None,
     reduction: str = "mean",
-    label_smoothing: float = 0.0,
+    label_smoothing: float | Array = 0.0,
 ) -> Array:
     """Return `nll_loss` of the `log_softmax` of logits. A floating `target` holds the probability of every class.
 
@@ -81,17 +84,18 @@ def cross_entropy(
     >>> arrayx.nn.functional.cross_entropy(arrayx.zeros((3, 2)), arrayx.asarray([0, 1, 1]))
     Array(0.69314718)
     """
-    if not 0 <= label_smoothing <= 1:
-        raise error(ValueError, f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     scores, reduction = _classes_last(widened(input), weight), chosen(size_average, reduce, reduction)
-    smoothing = float(label_smoothing)
+    smoothing = setting("label_smoothing", label_smoothing, scores)
+    is_smoothed = not is_exactly(smoothing, 0)
+    if is_smoothed and fails((smoothing >= 0) & (smoothing <= 1)):
+        raise error(ValueError, f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     if target.dtype.kind == "f" and target.shape == input.shape:
         if ignore_index >= 0:
             raise error(
                 ValueError, f"ignore_index={ignore_index} needs class indices, and the target has probabilities"
             )
         shares = _classes_last(widened(target))
-        if smoothing:
+        if is_smoothed:
             shares = shares * (1 - smoothing) + smoothing / scores.shape[-1]
         terms = ops.softmax(scores, -1, True) * (shares if weight is None else shares * weight)
         return reduced(-ops.sum(terms, axis=-1), (input, target), reduction)
@@ -100,8 +104,10 @@ def cross_entropy(
     weights = is_counted = ops.not_equal(target, ignore_index)
     if weight is not None:
         losses = losses * (weights := _weights_of(target, is_counted, weight))
-    if smoothing:
+    if is_smoothed:
         logs = ops.softmax(scores, -1, True)
         spread = ops.mean(logs if weight is None else logs * weight, axis=-1)
+        if is_array(smoothing) and not is_differentiated(smoothing):  # at 0, a logit of minus infinity does no harm
+            spread = ops.where((smoothing == 0) & ops.isinf(spread), 0, spread)
         losses = losses * (1 - smoothing) - ops.where(is_counted, spread, 0) * smoothing
     return reduced(losses, (input, target), reduction, weights)

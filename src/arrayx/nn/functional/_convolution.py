@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._axes import as_int
+from arrayx._dtypes import int64
 from arrayx._errors import error, shown
+from arrayx._levels import holds_anywhere
 from arrayx.nn.functional._geometry import (
     Lengths,
     Shape,
@@ -17,6 +19,7 @@ from arrayx.nn.functional._geometry import (
     require_fit,
     spans,
 )
+from arrayx.nn.functional._precision import exact_integers
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -119,9 +122,14 @@ def _convolve(
     *options: Any,
 ) -> Array:
     is_batch, geometry = plan(ndim, input.shape, weight.shape, None if bias is None else bias.shape, *options)
-    result = row(input if is_batch else ops.expand_dims(input), weight, 0 if bias is None else bias, *geometry)
+    operands = input if is_batch else ops.expand_dims(input), weight, 0 if bias is None else bias
+    result = row(*operands, *geometry)
     if input.dtype.kind == "i" and weight.dtype is input.dtype and (bias is None or bias.dtype is input.dtype):
-        result = ops.cast(result, input.dtype)  # the rows compute in floating point
+        limit = exact_integers(result.dtype)  # the rows compute in floating point
+        sizes = [x if isinstance(x, int) else ops.abs(ops.cast(x, result.dtype)) for x in operands]
+        if holds_anywhere(row(*sizes, *geometry) >= limit):
+            raise error(OverflowError, f"sums of integers are exact only below {limit:.0f}; convert them with astype()")
+        result = ops.cast(ops.cast(result, int64), input.dtype)
     return result if is_batch else ops.squeeze(result, 0)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
+from arrayx._constant_settings import constant
 from arrayx._dtypes import float32
 from arrayx._errors import error
 from arrayx.nn.functional._activations import written
@@ -22,11 +23,11 @@ def require_probability(p: float) -> None:
 def _drop(input: Array, axes: int, p: float, training: bool, inplace: bool) -> Array:
     """Draw once for each place along the first `axes` axes. The tape keeps a byte for each."""
     require_probability(p)
-    if not training or p == 0:
+    if not training or (p := constant("the probability p of dropout", p)) == 0:
         return input
     shape = input.shape[:axes] + (1,) * (input.ndim - axes)
     is_kept = ops.greater_equal(random(shape, float32, device=input.device), p)
-    result = ops.chain_multiply_scaled(input, is_kept, 1 / (1 - float(p)) if p < 1 else 0.0)
+    result = ops.chain_multiply_scaled(input, is_kept, 1 / (1 - p) if p < 1 else 0.0)
     return written(input, result) if inplace else result
 
 

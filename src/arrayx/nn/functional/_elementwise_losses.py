@@ -12,6 +12,7 @@ from arrayx._levels import detach, holds_anywhere, is_differentiated
 from arrayx._standard.manipulation import broadcast_shapes
 from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._reduction import chosen, reduced
+from arrayx.nn.functional._settings import fails, setting
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -70,20 +71,19 @@ def l1_loss(
     return reduced(losses, (input, target), chosen(size_average, reduce, reduction), weight)
 
 
-def _huber(difference: Array, delta: float) -> Array:
+def _huber(difference: Array, delta: float | Array) -> Array:
     slope = ops.clamp(difference, -delta, delta)
     return slope * (difference - 0.5 * slope)
 
 
 def huber_loss(
-    input: Array, target: Array, reduction: str = "mean", delta: float = 1.0, weight: Array | None = None
+    input: Array, target: Array, reduction: str = "mean", delta: float | Array = 1.0, weight: Array | None = None
 ) -> Array:
     """Return half the squared error up to an error of `delta`, and its tangent line beyond, times `weight`."""
-    if not delta > 0:
+    difference = _difference(input, target, weight)
+    if fails((delta := setting("delta", delta, difference)) > 0):
         raise error(ValueError, f"delta must be positive, not {delta}")
-    return reduced(
-        _weighted(_huber(_difference(input, target, weight), float(delta)), weight), (input, target), reduction
-    )
+    return reduced(_weighted(_huber(difference, delta), weight), (input, target), reduction)
 
 
 def smooth_l1_loss(
@@ -92,13 +92,18 @@ def smooth_l1_loss(
     size_average: bool | None = None,
     reduce: bool | None = None,
     reduction: str = "mean",
-    beta: float = 1.0,
+    beta: float | Array = 1.0,
 ) -> Array:
     """Return `huber_loss` with a `delta` of `beta`, divided by `beta`. For 0 that is `l1_loss`."""
-    if not beta >= 0:
-        raise error(ValueError, f"beta must not be negative, and is {beta}")
     difference = _difference(input, target)
-    losses = _huber(difference, float(beta)) / float(beta) if beta else ops.abs(difference)
+    if fails((beta := setting("beta", beta, difference)) >= 0):
+        raise error(ValueError, f"beta must not be negative, and is {beta}")
+    if isinstance(beta, float):
+        losses = ops.abs(difference) if beta == 0 else _huber(difference, beta) / beta
+    else:  # with no division by 0, and the derivative from above there
+        is_near = (size := ops.abs(difference)) < beta
+        near = ops.square(ops.where(is_near, difference, 0)) / (2 * ops.where(is_near, beta, 1))
+        losses = ops.where(is_near, near, size - beta / 2)
     return reduced(losses, (input, target), chosen(size_average, reduce, reduction))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import linalg, ops
+from arrayx._constant_settings import constant
 from arrayx._dtypes import computed_as, int64
 from arrayx._errors import error
 from arrayx._levels import concrete, detach, holds_anywhere, is_batched, is_differentiated
@@ -59,14 +60,14 @@ def embedding(
     require_dense(sparse)
     if max_norm is not None:
         padding_row(padding_idx, len(weight))
-        _limit_norms(detach(weight), input, max_norm, norm_type)
+        _limit_norms(detach(weight), input, constant("max_norm", max_norm), constant("norm_type", norm_type))
     rows = ops.embedding(weight, input)
     padding = padding_row(padding_idx, len(weight))
     if scale_grad_by_freq and is_differentiated(rows):
         counts = ops.zeros(len(weight), dtype=computed_as(rows.dtype), device=rows.device)
         ops.accumulate(counts, (input,), 0, 1)
-        constant, shares = detach(rows), ops.cast(1 / ops.gather(counts, (input,), 0), rows.dtype)
-        rows = ops.where(ops.isfinite(constant), constant + (rows - constant) * shares[..., None], rows)
+        fixed, shares = detach(rows), ops.cast(1 / ops.gather(counts, (input,), 0), rows.dtype)
+        rows = ops.where(ops.isfinite(fixed), fixed + (rows - fixed) * shares[..., None], rows)
     if padding is not None and is_differentiated(rows):
         rows = ops.where((input == padding)[..., None], detach(rows), rows)
     return rows

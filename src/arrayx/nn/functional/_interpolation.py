@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._axes import as_int
+from arrayx._constant_settings import constant
 from arrayx._conversion import adapt
 from arrayx._dtypes import DType, computed_as, float32, int64, uint8
 from arrayx._errors import error, shown
@@ -51,6 +52,12 @@ def _for_each_axis(name: str, given: Any, lengths: Shape) -> Sequence[Any]:
     return given
 
 
+def as_factors(given: Any) -> Factors | None:
+    if isinstance(given, tuple | list):
+        return tuple([constant("scale_factor", factor) for factor in given])
+    return None if given is None else constant("scale_factor", given)
+
+
 def _check_mode(shape: Shape, mode: str, align_corners: bool | None, antialias: bool) -> None:
     if align_corners is not None and _SPATIAL_AXES.get(mode) is _ANY:
         raise error(ValueError, f"mode {mode!r} does not interpolate, so align_corners must be None")
@@ -82,7 +89,7 @@ def _sizes(
     _check_mode(shape, mode, align_corners, antialias)
     lengths = shape[2:]
     if size is None:
-        factors = [float(factor) for factor in _for_each_axis("scale_factor", factors, lengths)]
+        factors = list(_for_each_axis("scale_factor", factors, lengths))
         if not all(0 < factor < math.inf for factor in factors):
             raise error(RuntimeError, f"scale_factor must be positive and finite, not {factors}")
         size = [int(n * factor) for n, factor in zip(lengths, factors, strict=True)]
@@ -165,7 +172,8 @@ def interpolate(
     >>> arrayx.nn.functional.interpolate(arrayx.asarray([[[0.0, 4.0]]]), scale_factor=2, mode="linear")
     Array([[[0., 1., 3., 4.]]])
     """
-    size, steps = _sizes(input.shape, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
+    factors = as_factors(scale_factor)
+    size, steps = _sizes(input.shape, size, factors, mode, align_corners, recompute_scale_factor, antialias)
     lengths, ndim = input.shape[2:], len(size)
     if mode == "area":
         return adaptive_average(ndim, input, size)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._axes import as_ints
+from arrayx._constant_settings import require_constant
+from arrayx._conversion import is_array
 from arrayx._errors import error, shown
 from arrayx._numpy import padding
+from arrayx.nn.functional._settings import setting
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -23,7 +26,18 @@ def _inside(x: Array, margins: list[tuple[int, int]]) -> Array:
     return ops.subview(x, tuple(slice(a, max(n - b, 0)) for n, (a, b) in zip(x.shape, margins, strict=True)))
 
 
-def pad(input: Array, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Array:
+def filled(shape: Sequence[int], name: str, value: Any, like: Array) -> Array:
+    """Return a new array that is full of a setting, with the dtype and the device of `like`."""
+    if not (is_array(value) and value._tracker is not None):
+        return ops.full(shape, value, dtype=like.dtype, device=like.device)
+    if like.dtype.kind not in "fc":
+        require_constant(f"{name}, for an integer input,", value)
+    result = ops.empty(shape, dtype=like.dtype, device=like.device)
+    ops.assign(result, value if value.ndim == 0 else setting(name, value, like))
+    return result
+
+
+def pad(input: Array, pad: Sequence[int], mode: str = "constant", value: float | Array | None = None) -> Array:
     """Return a copy with margins. `pad` has the widths before and after the last axis, then the one before, and so on.
 
     A negative width crops. The modes are "constant", which fills with `value`, "reflect", "replicate" and "circular".
@@ -44,7 +58,7 @@ def pad(input: Array, pad: Sequence[int], mode: str = "constant", value: float |
     if min(shape, default=0) < 0:
         raise error(ValueError, f"pad {widths} crops more than there is of shape {input.shape}")
     if mode == "constant":
-        padded = ops.full(shape, 0 if value is None else value, dtype=input.dtype, device=input.device)
+        padded = filled(shape, "value", 0 if value is None else value, input)
         ops.assign(_inside(padded, added), _inside(input, cut))
         return padded
     if value:

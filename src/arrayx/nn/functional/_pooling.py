@@ -10,6 +10,8 @@ from arrayx._axes import as_int, as_ints
 from arrayx._conversion import adapt
 from arrayx._dtypes import int64
 from arrayx._errors import error
+from arrayx._levels import holds_anywhere
+from arrayx._standard.searching import searchsorted
 from arrayx.nn.functional._geometry import (
     Lengths,
     Shape,
@@ -20,7 +22,7 @@ from arrayx.nn.functional._geometry import (
     require_fit,
     spans,
 )
-from arrayx.nn.functional._precision import narrowed, widened
+from arrayx.nn.functional._precision import exact_integers, narrowed, widened
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -100,8 +102,13 @@ def _fitted(ndim: int, shape: Shape, output_size: OutputSize) -> _Windows:
 
 
 def _maxima(input: Array, windows: _Windows, return_indices: bool) -> Any:
-    values, places = ops.max_pool(input if windows.is_batch else ops.expand_dims(input), *windows.geometry)
+    x = input if windows.is_batch else ops.expand_dims(input)
+    values, places = ops.max_pool(x, *windows.geometry)
     if values.dtype is not input.dtype:  # the row computes in floating point
+        if input.dtype.itemsize > 2 and holds_anywhere(ops.abs(values) >= exact_integers(values.dtype)):
+            ordered = ops.sort(ops.reshape(x, -1))  # ranks are small enough
+            ranks, places = ops.max_pool(searchsorted(ordered, x), *windows.geometry)
+            values = ops.gather(ordered, (ops.cast(ranks, int64),), 0)
         values = ops.cast(values, input.dtype)
     if not windows.is_batch:
         values, places = ops.squeeze(values, 0), ops.squeeze(places, 0)

@@ -9,11 +9,17 @@ from arrayx._dtypes import HALVES, computed_as, float32
 
 if TYPE_CHECKING:
     from arrayx._array import Array
+    from arrayx._dtypes import DType
 
 
 def widened(x: Array) -> Array:
     dtype = computed_as(x.dtype, x.device)
     return x if dtype is x.dtype else ops.cast(x, dtype)
+
+
+def exact_integers(dtype: DType) -> float:
+    """Return the size below which float32 or float64 holds every integer."""
+    return 2.0**24 if dtype is float32 else 2.0**53
 
 
 def narrowed(result: Array, input: Array, *others: Array | None) -> Array:

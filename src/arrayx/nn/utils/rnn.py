@@ -11,6 +11,7 @@ from arrayx._errors import error, shown
 from arrayx.devices import CPU, META
 from arrayx.nn._packing import places, staircase
 from arrayx.nn._targets import device_and_dtype
+from arrayx.nn.functional._padding import filled
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -96,10 +97,12 @@ def _lengths_within(padded: Array, lengths: Array | Sequence[int], batch_first: 
     return counts
 
 
-def _spread(rows: Array, steps: Array, slots: Array, size: tuple[int, int], batch_first: bool, fill: float) -> Array:
+def _spread(
+    rows: Array, steps: Array, slots: Array, size: tuple[int, int], batch_first: bool, fill: float | Array
+) -> Array:
     """Return a padded batch of `size = (steps, sequences)`, with each row at its step and slot."""
     size, indices = (size[::-1], (slots, steps)) if batch_first else (size, (steps, slots))
-    padded = ops.full((*size, *rows.shape[1:]), fill, dtype=rows.dtype, device=rows.device)
+    padded = filled((*size, *rows.shape[1:]), "padding_value", fill, rows)
     ops.place(padded, indices, 0, rows)
     return padded
 
@@ -130,7 +133,10 @@ def pack_padded_sequence(
 
 
 def pad_packed_sequence(
-    sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
+    sequence: PackedSequence,
+    batch_first: bool = False,
+    padding_value: float | Array = 0.0,
+    total_length: int | None = None,
 ) -> tuple[Array, Array]:
     """Undo `pack_padded_sequence`: return the padded batch in its first order, and the lengths, on the CPU."""
     data, batch_sizes, order, inverse = sequence
@@ -148,7 +154,10 @@ def pad_packed_sequence(
 
 
 def pad_sequence(
-    sequences: Iterable[Array], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
+    sequences: Iterable[Array],
+    batch_first: bool = False,
+    padding_value: float | Array = 0.0,
+    padding_side: str = "right",
 ) -> Array:
     """Stack arrays that differ in length, as `(steps, batch, ...)` or `(batch, steps, ...)`.
 
