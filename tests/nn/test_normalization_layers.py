@@ -156,3 +156,20 @@ def test_instance_norm_warns_of_a_number_of_features_that_it_does_not_need():
 )
 def test_refuses_what_pytorch_does(call):
     assert_same_refusal(call)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("way", ["built", "converted", "assigned"])
+def test_a_half_precision_norm_keeps_float32_statistics(dtype, way):
+    wide, norm = nn.BatchNorm1d(2, momentum=0.01), nn.BatchNorm1d(2, momentum=0.01, dtype=dtype)
+    if way == "converted":
+        norm.double().to(dtype)
+    elif way == "assigned":
+        state = {key: x.astype(dtype) if x.ndim else x for key, x in norm.state_dict().items()}
+        norm.load_state_dict(state, assign=True)
+    x = (1000 * batch(8, 2) + 3000).astype(dtype)
+    for _ in range(300):
+        wide(x), norm(x)
+    norm.to(dtype)
+    assert_close(list(norm.buffers()), list(wide.buffers()), 1e-6)
+    assert norm.weight.dtype == norm.eval()(x).dtype == x.dtype

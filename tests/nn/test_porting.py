@@ -150,3 +150,92 @@ def test_pickles_name_only_the_private_modules_that_are_kept():
     texts = {text for _, text, _ in pickletools.genops(saved) if isinstance(text, str)}
     private = {text for text in texts if text.startswith("arrayx") and "._" in text}
     assert private == {"arrayx._pickling", "arrayx.nn._attention", "arrayx.nn._parameter", "arrayx.optim._states"}
+
+
+def private_state_methods(lib, assign):
+    class Renamed(lib.nn.Linear):
+        _version = 2
+
+        def _save_to_state_dict(self, destination, prefix, keep_vars):
+            super()._save_to_state_dict(destination, prefix, keep_vars)
+            destination[prefix + "half"] = destination.pop(prefix + "weight") / 2
+
+        def _load_from_state_dict(self, state, prefix, metadata, *rest):
+            state[prefix + "weight"] = state.pop(prefix + "half") * 2
+            super()._load_from_state_dict(state, prefix, metadata, *rest)
+            self.seen = metadata["version"], self.weight.item()
+
+    first, second = (lib.nn.Sequential(lib.nn.Linear(1, 1), Renamed(1, 1)) for _ in range(2))
+    lib.nn.init.constant_(first[1].weight, 3)
+    state = first.state_dict()
+    state["1.other"] = state["2.bias"] = state.pop("0.bias")
+    keys = second.load_state_dict(state, strict=False, assign=assign)
+    return list(state), keys.missing_keys, sorted(keys.unexpected_keys), second[1].seen
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_private_methods_that_save_and_load_are_called(assign):
+    assert private_state_methods(xp, assign) == private_state_methods(torch, assign)
+
+
+def test_a_failed_load_through_a_private_method_changes_nothing():
+    class Strict(nn.Linear):
+        def _load_from_state_dict(self, *args):
+            args[-1].append("refused")
+
+    model = nn.Sequential(nn.Linear(1, 1), Strict(1, 1))
+    before = [p.item() for p in model.parameters()]
+    with pytest.raises(RuntimeError, match="refused"):
+        model.load_state_dict({key: x + 1 for key, x in model.state_dict().items()})
+    assert [p.item() for p in model.parameters()] == before
+
+
+def test_a_child_that_extends_apply_is_converted_by_it():
+    class Head(nn.Sequential):
+        def _apply(self, fn):
+            self.grid, self.calls = fn(self.grid), self.calls + 1
+            return super()._apply(fn)
+
+    inner = Head(nn.Linear(1, 1))
+    model = nn.Sequential(nn.Sequential(outer := Head(inner)), nn.Linear(1, 1))
+    for head in inner, outer:
+        head.grid, head.calls = xp.ones(1), 0
+    assert {x.dtype for x in (*model.half().parameters(), inner.grid, outer.grid)} == {xp.float16}
+    assert (inner.calls, outer.calls) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("base", "name", "caller"),
+    [
+        (nn.Module, "_call_impl", "__call__"),
+        (nn.InstanceNorm2d, "_apply_instance_norm", "forward"),
+        (xp.optim.Adam, "_init_group", "step"),
+        (xp.optim.lr_scheduler.ReduceLROnPlateau, "_reduce_lr", "step"),
+        (xp.data.DataLoader, "_get_iterator", "__iter__"),
+    ],
+)
+def test_an_override_that_would_never_be_called_is_refused(base, name, caller):
+    with pytest.raises(TypeError, match=f"{name}.*override {caller}"):
+        type("Ported", (base,), {name: lambda self: None})
+    type("Ported", (base,), {name: lambda self: None, caller: lambda self: None})
+
+
+def tied_pair():
+    model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+    model[1].weight = model[0].weight
+    return model
+
+
+@pytest.mark.parametrize("keys", [("0.weight", "1.weight"), ("1.weight",)])
+def test_assigning_keeps_ties(keys):
+    model = tied_pair().to("meta")
+    model.load_state_dict({key: xp.full((1, 1), 3.0) for key in keys}, strict=False, assign=True)
+    assert model[0].weight is model[1].weight and model[0].weight.item() == 3
+
+
+def test_different_values_for_tied_weights_are_not_dropped():
+    model, state = tied_pair(), {"0.weight": xp.zeros((1, 1)), "1.weight": xp.ones((1, 1))}
+    with pytest.raises(RuntimeError, match="are tied"):
+        model.load_state_dict(state)
+    model.load_state_dict(state, assign=True)
+    assert [p.item() for p in model.parameters()] == [0, 1]

@@ -8,6 +8,7 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._conversion import is_array
+from arrayx._stand_ins import overlaid, redirects
 from arrayx._transforms.tape import TAPE
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class _Snapshot:
         self.renew()
 
     def _current(self) -> list[Any]:
-        attributes = self._attributes
+        attributes = overlaid(self._attributes) if redirects else self._attributes
         return [*attributes.values(), *attributes.get("_forward_hooks", ()), *attributes.get("_forward_pre_hooks", ())]
 
     def renew(self) -> None:
@@ -37,7 +38,7 @@ class _Snapshot:
 
     def _current_state(self) -> list[Any]:
         """Return the arrays and modules among the attributes, also those in a tuple, as a recurrent state is."""
-        values = [item for x in self._attributes.values() for item in (x if type(x) is tuple else (x,))]
+        values = [item for x in overlaid(self._attributes).values() for item in (x if type(x) is tuple else (x,))]
         return [x for x in values if is_array(x) or is_module(x)]
 
     def has_its_state(self) -> bool:

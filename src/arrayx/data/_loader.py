@@ -5,10 +5,11 @@ from __future__ import annotations
 import multiprocessing
 from itertools import repeat
 from multiprocessing.context import BaseContext
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from arrayx._axes import as_int, require_choice
 from arrayx._errors import error, shown
+from arrayx._overrides import refuse_uncalled_overrides
 from arrayx.data._collation import default_collate, default_convert
 from arrayx.data._datasets import Dataset, Item, IterableDataset, as_python
 from arrayx.data._epochs import Epoch, LocalEpoch, ParallelEpoch
@@ -68,6 +69,11 @@ class DataLoader(Generic[Item]):
     """
 
     _pool: Pool | None = None
+    _uncalled_in_arrayx: ClassVar = {"_get_iterator": "__iter__"}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        refuse_uncalled_overrides(cls)
 
     def __init__(
         self,

@@ -52,7 +52,7 @@ class Bucket:
     def add(self, parameter: Array, gradient: Array) -> None:
         slot, values = self._slot(parameter), detach(gradient).to_device(CPU)
         if id(parameter) in self._filled:
-            slot += values
+            ops.update(slot, "add", values)
         else:
             slot[...] = values
         self._filled.add(id(parameter))

@@ -132,6 +132,7 @@ class Conv3d(_Conv):
 
 class _ConvTranspose(_Kernels):
     transposed = True
+    _uncalled_in_arrayx: ClassVar = {"_output_padding": "forward"}
     padding: Shape
 
     def __init__(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from arrayx._errors import error
 from arrayx.nn import init
@@ -25,6 +25,7 @@ class Embedding(Module):
         ("norm_type", 2),
         ("scale_grad_by_freq", False),
     )
+    _uncalled_in_arrayx: ClassVar = {"_fill_padding_idx_with_zero": "reset_parameters"}
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from arrayx._conversion import is_array
 from arrayx._dtypes import float32
 from arrayx._errors import error, shown, suggestion
 from arrayx._ffi import instance_over
+from arrayx._stand_ins import attributes_of, has_stand_in, redirects
 from arrayx._transforms.tape import TAPE
 from arrayx.nn._parameter import Parameter, _values
 
@@ -41,7 +42,7 @@ class Buffer(Array):
 class _Slots(MutableMapping[str, Any]):
     """A live view of one kind of member. It checks nothing, so a plain array can stand in for a parameter."""
 
-    def __init__(self, names: dict[str, bool], attributes: dict[str, Any]) -> None:
+    def __init__(self, names: dict[str, bool], attributes: MutableMapping[str, Any]) -> None:
         self._names, self._attributes = names, attributes
 
     def __getitem__(self, name: str) -> Any:
@@ -54,7 +55,9 @@ class _Slots(MutableMapping[str, Any]):
         self._attributes[name] = value
 
     def __delitem__(self, name: str) -> None:
-        del self._names[name], self._attributes[name]
+        if name not in self._names:
+            raise KeyError(name)
+        del self._attributes[name], self._names[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -82,11 +85,11 @@ class Members:
 
     @property
     def _parameters(self) -> MutableMapping[str, Any]:
-        return _Slots(self._member_names["parameter"], vars(self))
+        return _Slots(self._member_names["parameter"], attributes_of(self))
 
     @property
     def _buffers(self) -> MutableMapping[str, Any]:
-        return _Slots(self._member_names["buffer"], vars(self))
+        return _Slots(self._member_names["buffer"], attributes_of(self))
 
     @property
     def _modules(self) -> MutableMapping[str, Any]:
@@ -108,6 +111,9 @@ class Members:
             raise error(TypeError, f"the name of a {kind} must be a string, not {type(name).__name__}")
         if not name or "." in name:
             raise error(KeyError, f"the name of a {kind} must not be empty or contain a dot, and is {name!r}")
+        if redirects and has_stand_in(self, name):
+            attributes_of(self)[name] = value
+            return
         former = self._member_kind(name)
         is_of_class = getattr(type(self), name, None) is not None  # None is only a default, as in `head = None`
         if former != kind and (is_of_class or (name in vars(self) and not replace)):
@@ -148,7 +154,7 @@ class Members:
             self._register_member("buffer", name, value, value.persistent, replace=True)
         elif kind is None:
             object.__setattr__(self, name, value)
-        elif value is not vars(self)[name]:  # `self.weight *= 2` stores what is there, which may be a stand-in
+        elif value is not attributes_of(self)[name]:  # `self.weight *= 2` stores what is there
             self._register_member(kind, name, value, self._member_names[kind][name])
 
     def __delattr__(self, name: str) -> None:
@@ -157,7 +163,7 @@ class Members:
             del self._member_names[kind][name]
 
     def _own_members(self, kind: str) -> list[tuple[str, Any]]:
-        attributes = vars(self)
+        attributes = attributes_of(self)
         return [(name, attributes[name]) for name in self._member_names[kind] if attributes[name] is not None]
 
     def named_modules(

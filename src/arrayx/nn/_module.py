@@ -9,14 +9,16 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from arrayx import _dtypes, ops
-from arrayx._conversion import adapt
+from arrayx._conversion import adapt, is_array
 from arrayx._errors import error, reporting_as, shown
 from arrayx._ffi import active
 from arrayx._levels import detach
 from arrayx._modes import tell
+from arrayx._overrides import refuse_uncalled_overrides
+from arrayx._stand_ins import attributes_of, has_stand_in
 from arrayx._transforms.tape import RemovableHandle
 from arrayx.devices import CPU
-from arrayx.nn._loading import EXTRA_STATE, IncompatibleKeys, load, overrides, own_state
+from arrayx.nn._loading import EXTRA_STATE, IncompatibleKeys, load, load_own, overrides, own_state
 from arrayx.nn._members import Members
 from arrayx.nn._parameter import Parameter
 from arrayx.nn._targets import device_and_dtype
@@ -81,6 +83,9 @@ class Module(Members):
     _shown: ClassVar[Shown] = ()
     # The names that `load_state_dict` does not report when they are missing.
     _optional_state: ClassVar[tuple[str, ...]] = ()
+    # The buffers that stay float32 in a module of half precision.
+    _float32_buffers: ClassVar[tuple[str, ...]] = ()
+    _uncalled_in_arrayx: ClassVar[dict[str, str]] = {"_call_impl": "__call__", "_named_members": "named_parameters"}
 
     training = _TrainingFlag()
     # Pickles hold these, so their names must stay.
@@ -96,6 +101,14 @@ class Module(Members):
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("arrayx.nn._") and not cls.__name__.startswith("_"):
             cls.__module__ = "arrayx.nn"
+        refuse_uncalled_overrides(cls)
+
+    def __getstate__(self) -> Any:
+        """A copy that is made within `functional_call` has the given arrays."""
+        state: Any = super().__getstate__()
+        if not (given := {name: x for name, x in attributes_of(self).items() if has_stand_in(self, name)}):
+            return state
+        return (state[0] | given, state[1]) if isinstance(state, tuple) else state | given
 
     def __setstate__(self, state: Any) -> None:
         """Subclasses extend this. It also keeps a copy, while still empty, from reaching their `__getattr__`."""
@@ -107,7 +120,7 @@ class Module(Members):
     def __copy__(self) -> Self:
         duplicate = object.__new__(type(self))
         hooks = {name: vars(self)[name].copy() for name in ("_forward_pre_hooks", "_forward_hooks")}
-        vars(duplicate).update(vars(self), _member_names=copy.deepcopy(self._member_names), **hooks)
+        vars(duplicate).update(attributes_of(self), _member_names=copy.deepcopy(self._member_names), **hooks)
         return duplicate
 
     # Calling
@@ -127,7 +140,8 @@ class Module(Members):
     def _with_call(self, call: Any) -> Self:
         """Return this module as `compile` gives it: one with the very same attributes, which `call` runs."""
         methods = {"__call__": staticmethod(call), "__reduce_ex__": lambda _, protocol: call.__reduce__()}
-        twin: Self = object.__new__(type(type(self).__name__, (type(self),), methods))
+        origin = {"_compiled_from": getattr(type(self), "_compiled_from", type(self))}
+        twin: Self = object.__new__(type(type(self).__name__, (type(self),), methods | origin))
         object.__setattr__(twin, "__dict__", vars(self))
         return twin
 
@@ -187,13 +201,31 @@ class Module(Members):
         They are detached unless `keep_vars`.
         """
         state = OrderedDict() if destination is None else destination
-        for name, value in own_state(self):
-            state[prefix + name] = value if keep_vars else detach(value)
-        if overrides(self, "get_extra_state"):
-            state[prefix + EXTRA_STATE] = self.get_extra_state()
+        if hasattr(type(self), "_version") and hasattr(state, "__dict__"):  # for `_load_from_state_dict`
+            vars(state).setdefault("_metadata", {})[prefix[:-1]] = {"version": self._version}  # type: ignore[attr-defined]
+        self._save_to_state_dict(state, prefix, keep_vars)
         for name, child in self._own_members("module"):
             child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         return state
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        """Add this module's own entries. Subclasses written for PyTorch extend this."""
+        for name, value in own_state(self):
+            destination[prefix + name] = value if keep_vars else detach(value)
+        if overrides(self, "get_extra_state"):
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], strict: bool,
+        missing_keys: list[str], unexpected_keys: list[str], error_msgs: list[str],
+    ) -> None:  # fmt: skip
+        """Load this module's own entries. Subclasses written for PyTorch extend this, as to rename old keys."""
+        assign = local_metadata.get("assign_to_params_buffers", False)
+        missing, unexpected, faults = load_own(self, state_dict, prefix, assign)
+        error_msgs += faults
+        if strict:
+            missing_keys += missing
+            unexpected_keys += unexpected
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
@@ -252,17 +284,24 @@ class Module(Members):
 
     def _apply(self, convert: Callable[[Array], Array], recurse: bool = True) -> Self:
         """Convert every array before replacing any, so that a failure changes nothing."""
-        modules = self.modules() if recurse else [self]
+        delegates = [m for m in self.modules() if m is not self and overrides(m, "_apply")] if recurse else []
+        modules = [module for _, module in self.named_modules(set(delegates))] if recurse else [self]
         slots = [(m, name, x) for m in modules for kind in ("parameter", "buffer") for name, x in m._own_members(kind)]
         arrays = {id(x): x for _, _, x in slots}
         converted = {key: (convert(x), None if x.grad is None else convert(x.grad)) for key, x in arrays.items()}
+        for module, name, x in slots:
+            values = converted[id(x)][0]
+            if name in module._float32_buffers and values.dtype in _dtypes.HALVES and values.dtype is not x.dtype:
+                converted[id(x)] = adapt(x, _dtypes.float32, values.device, None), None
+        for child in dict.fromkeys(child for m in modules for child in m.children() if child in delegates):
+            child._apply(convert)  # which a subclass written for PyTorch extends, and which covers those below it
         for key, (values, gradient) in converted.items():
             if isinstance(x := arrays[key], Parameter) and values is not x:
                 x.data = values
                 x.grad = gradient
         for module, name, x in slots:
             if not isinstance(x, Parameter):
-                vars(module)[name] = converted[id(x)][0]
+                attributes_of(module)[name] = converted[id(x)][0]
         return self
 
     def to(
@@ -327,11 +366,13 @@ class Module(Members):
         for entry in self._shown:
             name, *default = (entry,) if isinstance(entry, str) else entry
             if "{" in name:
-                parts.append(name.format_map(vars(self)))
+                parts.append(name.format_map(attributes_of(self)))
                 continue
             value = getattr(self, name)
-            value = value is not None if name in self._member_names["parameter"] else value
-            if value not in default:
+            value = value is not None if name == "bias" and name in self._member_names["parameter"] else value
+            if is_array(value):
+                parts.append(f"{name}={detach(value)}")
+            elif value not in default:
                 parts.append(f"{name}={value}")
         return ", ".join(parts)
 

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 from arrayx import ops
 from arrayx._axes import as_ints
-from arrayx._dtypes import float32, float64, int64, supported_on
+from arrayx._dtypes import HALVES, as_dtype, float32, float64, int64, supported_on
 from arrayx._errors import error
+from arrayx._levels import trackers
+from arrayx._transforms.tape import TAPE
 from arrayx.nn import functional, init
 from arrayx.nn._module import Module, new_parameter
 from arrayx.nn.functional._geometry import Lengths, Shape, has_batch
@@ -17,6 +19,16 @@ if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx._typing import DeviceLike, DTypeLike
     from arrayx.nn._parameter import Parameter
+
+
+def _require_not_copied(statistic: Array) -> None:
+    for tracker in trackers(statistic):
+        if not tracker.level.batches and tracker.level is not TAPE:
+            raise error(
+                RuntimeError,
+                f"{tracker.level.transform}() differentiates a copy of the running statistics, so their update would "
+                "be lost; differentiate the parameters alone, and give functional_call() the buffers in a second dict",
+            )
 
 
 class _Norm(Module):
@@ -40,6 +52,7 @@ class _Norm(Module):
 class _RunningNorm(_Norm):
     _shown = ("{num_features}", "eps", "momentum", "affine", "bias", "track_running_stats")
     _optional_state = ("num_batches_tracked",)
+    _float32_buffers = ("running_mean", "running_var")  # a variance overflows float16, and small updates round away
     running_mean: Array | None
     running_var: Array | None
     num_batches_tracked: Array | None
@@ -59,7 +72,7 @@ class _RunningNorm(_Norm):
         super().__init__()
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
-        vector = (num_features,), float32 if dtype is None else dtype
+        vector = (num_features,), float32 if dtype is None or as_dtype(dtype) in HALVES else dtype
         buffers = {"running_mean": vector, "running_var": vector, "num_batches_tracked": ((), int64)}
         for name, (shape, kind) in buffers.items():
             self.register_buffer(name, ops.empty(shape, dtype=kind, device=device) if track_running_stats else None)
@@ -76,6 +89,11 @@ class _RunningNorm(_Norm):
         self.reset_running_stats()
         super().reset_parameters()
 
+    def _require_own_statistics(self) -> None:
+        for x in self.running_mean, self.running_var:
+            if x is not None and x._tracker is not None and self.training and self.track_running_stats:
+                _require_not_copied(x)
+
 
 class _BatchNorm(_RunningNorm):
     _layouts: ClassVar[dict[int, str]]
@@ -89,6 +107,7 @@ class _BatchNorm(_RunningNorm):
         mean, var = self.running_mean, self.running_var
         if self.training and not self.track_running_stats:
             mean = var = None
+        self._require_own_statistics()
         seen = self.num_batches_tracked if self.training and self.track_running_stats else None
         momentum: float | Array | None = self.momentum
         if momentum is None:  # an array, as the count has no one value on `meta` or under `vmap`
@@ -123,6 +142,7 @@ class BatchNorm3d(_BatchNorm):
 
 class _InstanceNorm(_RunningNorm):
     _ndim: ClassVar[int]
+    _uncalled_in_arrayx = dict.fromkeys(("_apply_instance_norm", "_handle_no_batch_input"), "forward")
 
     def __init__(
         self,
@@ -148,7 +168,10 @@ class _InstanceNorm(_RunningNorm):
             warnings.warn(message, stacklevel=3)
         state = self.running_mean, self.running_var, self.weight, self.bias
         by_input = self.training or not self.track_running_stats
-        result = functional.instance_norm(x, *state, by_input, self.momentum or 0.0, self.eps)
+        self._require_own_statistics()
+        result = functional.instance_norm(
+            x, *state, by_input, 0.0 if self.momentum is None else self.momentum, self.eps
+        )
         return result if is_batch else ops.squeeze(result, 0)
 
 

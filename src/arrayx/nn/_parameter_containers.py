@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arrayx._conversion import is_array
 from arrayx._errors import error
+from arrayx._stand_ins import attributes_of
 from arrayx.nn._containers import _Keyed, position
 from arrayx.nn._members import _Slots
 from arrayx.nn._module import Module
@@ -98,7 +99,7 @@ class ParameterDict(_Keyed):
 
     @property
     def _entries(self) -> Mapping[str, Any]:
-        return _Slots(self._keys, vars(self))
+        return _Slots(self._keys, attributes_of(self))
 
     def __setitem__(self, key: str, value: Any) -> None:
         if not isinstance(key, str):

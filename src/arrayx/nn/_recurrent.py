@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
 from arrayx._axes import as_int, require_choice
@@ -35,6 +35,8 @@ class RNNBase(_Recurrent):
         "{input_size}, {hidden_size}", ("proj_size", 0), ("num_layers", 1), ("bias", True), ("batch_first", False),
         ("dropout", 0), ("bidirectional", False),
     )  # fmt: skip
+
+    _uncalled_in_arrayx: ClassVar = {"permute_hidden": "forward"}
 
     mode: str
     num_layers: int

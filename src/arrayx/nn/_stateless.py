@@ -5,17 +5,24 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
+from arrayx import ops
 from arrayx._conversion import is_array
 from arrayx._errors import error
+from arrayx._levels import concrete, is_batched
 from arrayx._modes import tell
+from arrayx._stand_ins import call_with
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from arrayx._array import Array
+    from arrayx._levels import Level
     from arrayx.nn._module import Module
 
-_ABSENT = object()
+# For each running `vmap`, the copies that it has made of buffers, each with the caller's array, by the copy's place.
+_copies: WeakKeyDictionary[Level, dict[tuple[int, int], tuple[Array, Array]]] = WeakKeyDictionary()
 
 
 def _merged(parts: Any) -> Mapping[str, Any]:
@@ -37,6 +44,15 @@ def _with_ties(given: Mapping[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return {key: given[chosen[id(x)]] for key, x in own.items() if id(x) in chosen} | dict(given)
 
 
+def _pass_on_writes(buffer: Array, before: Array) -> None:
+    """`vmap` copies an argument that is written to. A buffer's new values belong in the caller's array too."""
+    now, known = concrete(buffer), _copies.setdefault(buffer._tracker.level, {})
+    _, original = known.get((before._storage, before._offset), (None, before))
+    if now._storage != original._storage and not original._read_only:
+        known[now._storage, now._offset] = now, original
+        ops.assign(original, now)
+
+
 def functional_call(
     module: Module,
     parameters_and_buffers: Mapping[str, Any] | Sequence[Mapping[str, Any]],
@@ -48,8 +64,8 @@ def functional_call(
 ) -> Any:
     """Call a module with the given arrays in place of its own, which is how `grad` and `vmap` reach its parameters.
 
-    `args` is a tuple, or the one argument. With `strict`, the names must be exactly the module's. The module holds the
-    arrays for the length of the call, so another thread must not use it meanwhile.
+    `args` is a tuple, or the one argument. With `strict`, the names must be exactly the module's. Only this call sees
+    the arrays, so other threads may use the module meanwhile. Buffers that it updates change in place, even if mapped.
 
     >>> layer, x = arrayx.nn.Linear(2, 1), arrayx.asarray([3.0, 4.0])
     >>> arrayx.grad(lambda state: arrayx.nn.functional_call(layer, state, x).sum())({"weight": arrayx.ones((1, 2))})
@@ -71,19 +87,18 @@ def functional_call(
         for what, x in (("the value given for", value), ("the module's", getattr(owner, name, None))):
             if x is not None and not is_array(x):
                 raise error(TypeError, f"{what} {key!r} must be an array or None, not {type(x).__name__}")
-        slots.append((key, vars(owner), name, vars(owner).get(name, _ABSENT)))
-    try:
-        for key, attributes, name, _ in slots:
-            attributes[name] = values[key]
-        placed = [attributes[name] for _, attributes, name, _ in slots]
+        slots.append((owner, name, value))
+    buffers = [x for owner, name, x in slots if name in owner._member_names["buffer"] and x is not None]
+    mapped = [(x, concrete(x)) for x in buffers if is_batched(x)]
+
+    def call() -> Any:
+        placed = [getattr(owner, name) for owner, name, _ in slots]
         result = module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **kwargs or {})
-        for (key, attributes, name, _), value in zip(slots, placed, strict=True):
-            if attributes.get(name, value) is not value and key in given and isinstance(given, MutableMapping):
-                given[key] = attributes[name]  # the module assigned to its buffer, and the caller holds the state
+        for key, (owner, name, _), value in zip(values, slots, placed, strict=True):
+            if (now := getattr(owner, name)) is not value and key in given and isinstance(given, MutableMapping):
+                given[key] = now  # the module assigned to its buffer, and the caller holds the state
+        for buffer, before in mapped:
+            _pass_on_writes(buffer, before)
         return result
-    finally:
-        for _, attributes, name, original in slots:
-            if original is _ABSENT:
-                attributes.pop(name, None)
-            else:
-                attributes[name] = original
+
+    return call_with(slots, call)
