@@ -132,3 +132,12 @@ def test_clip_keeps_its_dtype_unless_a_bound_is_a_wider_kind():
         ((xp.asarray(300), xp.asarray(1000.0)), xp.float64, [300, 300]),
     ):
         assert (xp.clip(x, *bounds).dtype, xp.clip(x, *bounds).tolist()) == (dtype, values)
+
+
+@pytest.mark.parametrize("wrap", [int, xp.asarray])
+def test_clip_refuses_a_bound_that_its_dtype_cannot_meet(wrap):
+    x = xp.asarray([1, 200], dtype=xp.uint8)
+    assert xp.clip(x, wrap(-5), wrap(400)).tolist() == [1, 200]
+    for bounds in ({"min": wrap(300)}, {"max": wrap(-1)}):
+        with pytest.raises(OverflowError, match="astype"):
+            xp.clip(x, **bounds)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import builtins
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._axes import as_int
 from arrayx._conversion import as_operand, asarray, is_array, is_weak
 from arrayx._dtypes import DType, integer_range
+from arrayx._errors import error
 from arrayx._ffi import set_scalar
+from arrayx._levels import holds_anywhere
 from arrayx._standard.data_types import result_type
 
 if TYPE_CHECKING:
@@ -41,6 +43,20 @@ def _is_wider_kind(bound: Array | complex, dtype: DType) -> bool:
     return _KIND_RANKS[kind] > _KIND_RANKS[dtype.kind]
 
 
+def _require_reachable(bound: Any, dtype: DType, is_min: bool) -> None:
+    """Refuse an integer bound that no value of the result's dtype could meet."""
+    low, high = integer_range(dtype)
+    if is_array(bound):
+        own_low, own_high = integer_range(bound.dtype) if bound.dtype.kind in "iu" else (0, 1)
+        may_fail = own_high > high if is_min else own_low < low
+        fails = may_fail and holds_anywhere(bound > high if is_min else bound < low)
+    else:
+        fails = bound > high if is_min else bound < low
+    if fails:
+        problem = f"min is above {high}" if is_min else f"max is below {low}"
+        raise error(OverflowError, f"{problem}, which a result of {dtype} cannot be; convert x with astype()")
+
+
 def clip(x: Array, /, min: Array | float | None = None, max: Array | float | None = None) -> Array:
     """Return `x` limited to the range from `min` to `max`. Where `min` is above `max`, the result is `max`.
 
@@ -49,6 +65,10 @@ def clip(x: Array, /, min: Array | float | None = None, max: Array | float | Non
     x = asarray(x)
     bounds = [bound if is_weak(bound) else as_operand(bound, x.device) for bound in (min, max) if bound is not None]
     if not any(_is_wider_kind(bound, x.dtype) for bound in bounds):
+        if bounds and x.dtype.kind in "iu":
+            for bound, given, is_min in ((bounds[0], min, True), (bounds[-1], max, False)):
+                if given is not None:
+                    _require_reachable(bound, x.dtype, is_min)
         bounds = [_within(bound, x.dtype) for bound in bounds]
     if len(bounds) == 2:
         return ops.clamp(x, *bounds)
