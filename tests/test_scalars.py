@@ -5,6 +5,8 @@ import io
 import math
 import operator
 import pickle
+import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -25,7 +27,8 @@ EXPRESSIONS = [
     "z", "z.copy()", "z.astype('float32')", "copy.copy(z)", "copy.deepcopy(z)", "z[...]", "s[...]", "v[0, ...]",
     "v[ns.asarray(ns.argmax(v)), ...]", "ns.reshape(v[:1], ())", "ns.squeeze(v[:1])", "ns.asarray(s)",
     "ns.asarray(s, dtype=ns.float32)", "ns.asarray(z, copy=True)", "ns.asarray(1.0, device=v.device)",
-    "ns.zeros((), device=v.device)", "ns.full((), s)", "ns.ones_like(s)", "ns.full_like(s, 2)", "ns.reshape(v[:1] * 2, ())",
+    "ns.zeros((), device=v.device)", "ns.full((), s)", "ns.ones_like(s)", "ns.full_like(s, 2)",
+    "ns.reshape(v[:1] * 2, ())",
 ]  # fmt: skip
 
 
@@ -126,6 +129,25 @@ def test_a_scalar_can_still_be_written_by_index():
     s[()] += 1
     s[...] *= 2
     assert (x.tolist(), s.item(), changes_in_place(s)) == ([2, 2], 16, False)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="reference counts do not say who holds an object")
+@each("statement", ["x[i][0] = 5", "x[i][0] += 5", "x[i][0][1] = 5", "x[:, i][[0]] = 5"])
+@each("transform", [lambda f: f, xp.vmap, lambda f: partial(xp.vjp, f)])
+def test_a_write_to_the_nameless_copy_that_a_scalar_index_gives_is_refused(statement, transform):
+    with pytest.raises(ValueError, match=r"would be lost.*x\[i, j\]"):
+        transform(lambda x: exec(statement, {"x": x, "i": xp.argmax(x)}))(xp.ones((2, 2, 2, 2)))
+
+
+def test_other_writes_through_a_scalar_index_are_kept():
+    x = xp.zeros((2, 2))
+    i = xp.argmax(x)
+    x[i] += 1
+    x[i, 0] = 2
+    row = x[i]
+    row[1] = 3
+    row[:1][0] = 4
+    assert (x.tolist(), row.tolist()) == ([[2, 1], [0, 0]], [4, 3])
 
 
 def test_arrays_made_from_a_scalar_leave_it_alone():

@@ -24,6 +24,7 @@ typedef struct {
     PyObject *root_like; /* from then on too, a handle with the root's class and attributes, if it has a hook */
     py_memory *memory;   /* NULL until it is needed */
     bool borrowed;
+    bool is_picked; /* a copy that a scalar index made, where NumPy's gives a view */
 } py_base;
 
 /* The C half of `arrayx.Array`. It owns its descriptor, whose tag points back to it. */
@@ -217,6 +218,7 @@ PY_FUNCTION(backend_for_elementwise);
 PY_FUNCTION(backend_for_arithmetic);
 PY_FUNCTION(backend_for_write);
 PY_FUNCTION(backend_for_update);
+PY_FUNCTION(backend_for_target);
 PY_FUNCTION(backend_for_writes);
 PY_FUNCTION(backend_among);
 PY_FUNCTION(backend_on);
@@ -248,6 +250,8 @@ PY_FUNCTION(spanned_bytes);
 PY_FUNCTION(plain_signature);
 
 /* temporaries.c */
+PY_FUNCTION(mark_picked);
+bool py_is_lost_write(const py_handle *target, PyObject *value);
 bool py_mark_temporaries(PyObject *const *args, Py_ssize_t count, bool by_operator);
 
 /* nested.c */

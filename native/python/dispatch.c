@@ -65,6 +65,17 @@ PY_FUNCTION(backend_for_update) {
     return rebinds ? Py_NewRef(Py_None) : choose_for_write(1, args, count);
 }
 
+/* backend_for_target(x, value): the backend of `x`, for `__setitem__` alone. It refuses a write that nothing could see.
+ */
+PY_FUNCTION(backend_for_target) {
+    const py_handle *x = count == 2 && py_is_array(args[0]) ? (py_handle *)args[0] : NULL;
+    if (!x || !x->base->is_picked || !py_is_lost_write(x, args[1]))
+        return choose(args, x != NULL, false, py_hooks.dispatcher);
+    ax_set_error(AX_VALUE_ERROR, "x[i] is a copy when i is a 0-d array, so this write would be lost; use one index, as "
+                                 "in x[i, j] = value, or x[int(i)]");
+    return py_raise();
+}
+
 /* backend_for_writes(targets, *operands): the first so many operands are written. */
 PY_FUNCTION(backend_for_writes) {
     if (!count) return Py_NewRef(py_hooks.dispatcher);

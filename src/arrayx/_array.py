@@ -13,6 +13,7 @@ from arrayx._ffi import (
     Handle,
     active,
     backend_for_arrays,
+    backend_for_target,
     backend_for_write,
     delete,
     key_kind,
@@ -111,8 +112,9 @@ class Array(NumPyMethods):
     def __setitem__(self, key: Any, value: Any, /) -> None:
         if not (type(value) in SCALAR_TYPES or isinstance(value, Handle) or is_weak(value)):
             value = as_operand(value, self.device, self.dtype)
+        backend = backend_for_target(self, value)
         if key_kind(self, key):
-            target = backend_for_arrays(self).subview(self, key)
+            target = backend.subview(self, key)
             backend_for_write(target, value).assign(target, value)
         else:
             _indexing.write(self, key, value)

@@ -13,7 +13,7 @@ from arrayx import ops
 from arrayx._conversion import as_indices, is_array, is_numpy, is_weak
 from arrayx._dtypes import int64
 from arrayx._errors import error, shown
-from arrayx._ffi import key_kind, set_scalar
+from arrayx._ffi import key_kind, mark_picked, set_scalar
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
@@ -119,7 +119,10 @@ def read(x: Array, key: Any) -> Array:
     if _is_mask(indices[0]) and len(indices) == 1 and indices[0].shape == view.shape:
         return ops.compress(view, indices[0])
     selected = ops.gather(view, _integers(indices), axis)
-    return selected if selected.ndim else set_scalar(selected, not any(part is ... for part in parts))
+    if not selected.ndim:
+        return set_scalar(selected, not any(part is ... for part in parts))
+    # NumPy takes a scalar for an integer, and gives a view. Under a transform there may be no one value to take.
+    return mark_picked(selected) if all(index._is_scalar for index in indices) else selected
 
 
 def write(x: Array, key: Any, value: Array | complex) -> None:
