@@ -250,6 +250,9 @@ int64_t ax_memory_stat(int figure);
 void ax_empty_cache(void);
 void ax_set_cache_limit(int64_t bytes);
 
+/* Says how much memory the process may use, and sets the limit of the cache to suit. */
+void ax_set_usable_memory(int64_t bytes);
+
 /* Checks that so many bytes could be allocated now, by the host or another library. Fails as an allocation does. */
 ax_results ax_require_memory(int64_t bytes);
 

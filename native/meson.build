@@ -121,6 +121,7 @@ sources = files(
   'runtime/isa.c',
   'runtime/map.c',
   'runtime/memory.c',
+  'runtime/pages.c',
   'runtime/threads.c',
   'runtime/walk.c',
   'runtime/watches.c',

@@ -305,6 +305,7 @@ import os, pathlib, time
 def others():
     tasks = [task for task in pathlib.Path("/proc/self/task").iterdir() if int(task.name) != os.getpid()]
     return [(task / "stat").read_text().rpartition(")")[2].split() for task in tasks]
+xp.set_cache_limit(0)  # or its sweeper would run for a while
 results()
 while any(fields[0] != "S" for fields in others()): time.sleep(0.01)
 before = [fields[11:13] for fields in others()]

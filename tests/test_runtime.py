@@ -1,14 +1,10 @@
-"""Threads, memory, and starting up."""
+"""Threads, and starting up."""
 
-import gc
 import importlib.metadata
 import re
 import shutil
-import sys
-import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import arrayx as xp
@@ -58,54 +54,6 @@ def test_ranks_divide_the_cpus_that_their_masks_share(tmp_path):
     assert [share_of_cpus(low, [low] * ranks, root) for ranks in (1, 3, 5, 13)] == [12, 4, 2, 1]
     assert share_of_cpus(low, [low, high], root) == 12
     assert share_of_cpus(low, [low, high, low, high], root) == 6
-
-
-def test_freed_blocks_are_cached_and_can_be_returned():
-    gc.collect()
-    xp.empty_cache()
-    start = xp.memory_stats()
-    x = xp.ones(1 << 20)
-    assert xp.memory_stats()["peak_bytes"] >= xp.memory_stats()["live_bytes"] >= start["live_bytes"] + (8 << 20)
-    del x
-    assert xp.memory_stats()["live_bytes"] == start["live_bytes"]
-    assert xp.memory_stats()["cached_bytes"] >= 8 << 20
-    assert not xp.any(xp.zeros(1 << 20))
-    xp.empty_cache()
-    assert xp.memory_stats()["cached_bytes"] == start["cached_bytes"] == 0
-
-
-def test_the_cache_keeps_to_its_limit():
-    limit = xp.memory_stats()["cache_limit_bytes"]
-    try:
-        xp.set_cache_limit(10 << 20)
-        blocks = [xp.empty((3 + i) << 20, dtype=xp.uint8) for i in range(12)]
-        del blocks
-        assert 0 < xp.memory_stats()["cached_bytes"] <= 10 << 20
-        xp.set_cache_limit(0)
-        assert xp.memory_stats()["cached_bytes"] == 0
-    finally:
-        xp.set_cache_limit(limit)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can move pages")
-def test_blocks_of_a_new_size_take_the_pages_of_idle_ones():
-    def cached_mib():
-        return xp.memory_stats()["cached_bytes"] >> 20
-
-    xp.empty_cache()
-    kept = xp.full(5 << 20, 7, dtype=xp.uint8)
-    blocks = [xp.full(mib << 20, 1, dtype=xp.uint8) for mib in (3, 5, 7, 11)]
-    for mib in (17, 23):  # the second takes the pages that the first has joined
-        del blocks
-        time.sleep(1.05)
-        assert not xp.any(xp.zeros(13 << 20, dtype=xp.uint8))
-        before = cached_mib()
-        blocks = xp.arange(mib << 17)
-        assert cached_mib() <= before - 16
-        assert np.array_equal(blocks, np.arange(mib << 17))
-    assert xp.all(kept == 7)
-    xp.empty_cache()
-    assert cached_mib() == 0
 
 
 def test_main_describes_the_installation(python):

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/pages.h"
+
 enum {
     LONGEST_DIRECT = 2048, /* its two bundles stay in the second-level cache */
     SHORTEST_TWO_STEP = 128,
@@ -170,6 +172,7 @@ static ax_fft_plan *make_plan(int64_t n, int64_t size, bool batched, bool real) 
 static struct {
     ax_fft_plan *plan;
     bool batched, real;
+    int age;
 } cache[CACHE_SLOTS + 1];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -180,21 +183,26 @@ void ax_return_fft_plan(ax_fft_plan *plan) {
     if (plan && --plan->references == 0) destroy(plan);
 }
 
-static void empty_cache(void) {
+/* The oldest are last, so those that stay have no gap between them. */
+static void age_cache(int age) {
     lock_cache();
-    for (int slot = 0; cache[slot].plan; cache[slot++].plan = NULL) ax_return_fft_plan(cache[slot].plan);
+    for (int slot = 0; cache[slot].plan; slot++) {
+        if (++cache[slot].age < age) continue;
+        ax_return_fft_plan(cache[slot].plan);
+        cache[slot].plan = NULL;
+    }
     unlock_cache();
 }
 
 __attribute__((constructor)) static void start_cache(void) {
     pthread_atfork(lock_cache, unlock_cache, unlock_cache);
-    ax_empty_other_cache = empty_cache;
+    ax_age_other_cache = age_cache;
 }
 
 static ax_fft_plan *lend(int slot) {
     __typeof__(*cache) entry = cache[slot];
     memmove(cache + 1, cache, slot * sizeof *cache);
-    cache[0] = entry;
+    cache[0] = entry, cache[0].age = 0;
     entry.plan->references++;
     return entry.plan;
 }
@@ -211,14 +219,15 @@ ax_fft_plan *ax_borrow_fft_plan(int64_t n, ax_dtype precision, int64_t lines, bo
     unlock_cache();
     if (plan || !(plan = make_plan(n, size, batched, real))) return plan;
     lock_cache();
-    cache[CACHE_SLOTS] = (__typeof__(*cache)){plan, batched, real};
+    cache[CACHE_SLOTS] = (__typeof__(*cache)){plan, batched, real, .age = 0};
     lend(CACHE_SLOTS);
     for (int slot = 0; slot <= CACHE_SLOTS && cache[slot].plan; slot++) {
         bytes += cache[slot].plan->bytes;
-        if (slot < CACHE_SLOTS && (slot == 0 || bytes <= CACHE_BYTES)) continue;
+        if (slot < CACHE_SLOTS && (slot == 0 || bytes <= ax_min(CACHE_BYTES, ax_cache_limit()))) continue;
         ax_return_fft_plan(cache[slot].plan);
         cache[slot].plan = NULL;
     }
     unlock_cache();
+    ax_note_other_cache(bytes);
     return plan;
 }

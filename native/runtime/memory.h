@@ -1,4 +1,4 @@
-/* Aligned blocks, with a bounded cache of the large ones, whose page faults cost more than most ops. */
+/* Aligned blocks. The large ones are cached: see pages.h. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,9 +17,6 @@ void *ax_alloc_table(int64_t bytes);
 
 /* Whether another library could map so much now. */
 bool ax_can_map(int64_t bytes);
-
-/* If set, `ax_empty_cache` calls it. */
-extern void (*ax_empty_other_cache)(void);
 
 /* Accepts NULL. */
 void ax_free(void *block);

@@ -1,4 +1,4 @@
-"""What the process's environment says: settings, and how many CPUs may be used."""
+"""What the process's environment says: settings, and how many CPUs and how much memory may be used."""
 
 import math
 import os
@@ -29,19 +29,33 @@ def _read(path: str) -> str:
         return ""
 
 
-def _quotas(root: str) -> Iterator[float]:
-    """Yield the CPU quota of this process's control group and of each above it, in either version of cgroups."""
+def _groups(controller: str, root: str) -> Iterator[tuple[str, int]]:
+    """Yield the folder of this process's control group and of each above it, with its version of cgroups."""
     for line in _read(f"{root}/proc/self/cgroup").splitlines():
         controllers, _, group = line.partition(":")[2].partition(":")
-        if controllers and "cpu" not in controllers.split(","):
+        if controllers and controller not in controllers.split(","):
             continue
         steps = group.rstrip("/").split("/")
         for depth in range(len(steps)):
-            folder = f"{root}/sys/fs/cgroup/{controllers}{'/'.join(steps[: depth + 1])}"
-            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            fields = " ".join(_read(f"{folder}/{name}") for name in names).split()
-            if len(fields) == 2 and all(field.isdecimal() and int(field) for field in fields):
-                yield int(fields[0]) / int(fields[1])
+            yield f"{root}/sys/fs/cgroup/{controllers}{'/'.join(steps[: depth + 1])}", 1 if controllers else 2
+
+
+def _quotas(root: str) -> Iterator[float]:
+    for folder, version in _groups("cpu", root):
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if version == 1 else ("cpu.max",)
+        fields = " ".join(_read(f"{folder}/{name}") for name in names).split()
+        if len(fields) == 2 and all(field.isdecimal() and int(field) for field in fields):
+            yield int(fields[0]) / int(fields[1])
+
+
+def usable_memory(root: str = "") -> int:
+    """Return the bytes that the machine and the cgroups allow, before the process is killed or throttled."""
+    limits = [
+        _read(f"{folder}/{name}").strip()
+        for folder, version in _groups("memory", root)
+        for name in (("memory.limit_in_bytes",) if version == 1 else ("memory.max", "memory.high"))
+    ]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *map(int, filter(str.isdecimal, limits))])
 
 
 def allowed_cpus() -> set[int]:

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from arrayx._axes import as_int
-from arrayx._environment import count_from, usable_cpus
+from arrayx._environment import count_from, usable_cpus, usable_memory
 from arrayx._errors import error
 from arrayx._ffi import lib
 from arrayx.backend import DRIVERS, driver_of
@@ -59,7 +59,8 @@ def memory_stats(device: DeviceLike = "cpu", /) -> dict[str, int]:
     """Return the bytes of memory that arrayx holds on the host, or on an accelerator.
 
     `live_bytes` are in use and `peak_bytes` is their highest value so far. `cached_bytes` are freed blocks kept for
-    reuse, up to `cache_limit_bytes`. Memory imported from other libraries is not counted.
+    reuse, within `cache_limit_bytes` and a bound that follows the recent peak. Memory imported from other libraries is
+    not counted.
     """
     if Device(device)._is_accelerator:
         return driver_of(Device(device)).memory_stats()
@@ -94,3 +95,4 @@ def _openmp_threads() -> int:
 _given_count = count_from("ARRAYX_NUM_THREADS", lib.AX_MAX_THREADS) or _openmp_threads()
 _is_count_chosen = bool(_given_count)
 lib.ax_set_thread_count(_given_count or usable_cpus())
+lib.ax_set_usable_memory(usable_memory())

@@ -1,6 +1,7 @@
 /* Several threads at once use the pool, both caches, the gate to BLAS, and storage that they share. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "check.h"
 #include "runtime/blas_gate.h"
@@ -64,6 +65,16 @@ static void *work(void *argument) {
     return NULL;
 }
 
+/* The sweeper empties both caches by itself, once nothing else is going on. */
+static void check_sweeping(void) {
+    ax_set_cache_limit(1 << 30);
+    ax_release(made(arrayx_ones(&(ax_ints){1, {1 << 20}}, NULL, 0)));
+    EXPECT(ax_memory_stat(AX_CACHED_BYTES) > 0, "a freed block is cached");
+    for (int waits = 0; waits < 6000 && ax_memory_stat(AX_CACHED_BYTES); waits++)
+        nanosleep(&(struct timespec){0, 10000000}, NULL);
+    EXPECT(ax_memory_stat(AX_CACHED_BYTES) == 0, "idle blocks are given back");
+}
+
 void check_concurrency(void) {
     pthread_t threads[THREADS];
     ax_host.wants_to_stop = wants_to_stop;
@@ -71,4 +82,5 @@ void check_concurrency(void) {
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     ax_release(passed);
     EXPECT(imports == releases, "%d imports were released %d times", (int)imports, (int)releases);
+    check_sweeping();
 }
