@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import threading
+import time
 import warnings
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from arrayx.devices import Device
 
 _STAGED_BYTES = 1 << 20  # an upload up to this size does not wait for the queue
+_SLACK_BYTES = 32 << 20  # of the pool, beyond twice the recent peak
+_PEAK_SECONDS = 10
 _EXHAUSTED = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -57,6 +60,7 @@ class OpenCLDriver(Driver):
         except cl.Error as cause:
             raise self._failure(cause) from cause
         self._pool = MemoryPool(ImmediateAllocator(self._queue))
+        self._peaks = 0, 0, 0  # the number of a period, its peak of live bytes, and that of the period before
         self._capacity, self._largest = native.global_mem_size, native.max_mem_alloc_size
         self._launching = threading.Lock()  # as a kernel holds its arguments
         is_exact = native.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
@@ -82,7 +86,15 @@ class OpenCLDriver(Driver):
         }
 
     def empty_cache(self) -> None:
+        self._peaks = 0, 0, 0
         self._pool.free_held()
+
+    def _recent_peak(self, live: int) -> int:
+        period, peak, last_peak = self._peaks
+        if (now := int(time.monotonic() / _PEAK_SECONDS)) != period:
+            peak, last_peak = 0, peak if now == period + 1 else 0
+        self._peaks = now, max(peak, live), last_peak
+        return max(peak, live, last_peak)
 
     def allocate(self, nbytes: int) -> Any:
         """Some drivers promise more than they have, and fail later or never, so the limits are checked here."""
@@ -105,7 +117,10 @@ class OpenCLDriver(Driver):
                 buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes)
         except cl.Error as cause:
             raise self._failure(cause) from cause
-        self.note_allocation(nbytes, pool.active_bytes)
+        live = pool.active_bytes
+        if pool.managed_bytes > max(held, 2 * self._recent_peak(live) + _SLACK_BYTES):  # only when the pool has grown
+            pool.free_held()
+        self.note_allocation(nbytes, live)
         return buffer
 
     def _holding(self, data: bytes | memoryview) -> Any:
