@@ -3,14 +3,17 @@
 import collections
 import gzip
 import io
+import json
 import math
 import os
 import stat
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+import scipy.sparse
 
 import arrayx as xp
 from arrayx._dtypes import ALL
@@ -49,15 +52,30 @@ def held(format, x):
     return {"x": x} if format == "npz" else x
 
 
+def saved(value, format="safetensors"):
+    xp.save(file := io.BytesIO(), value, format=format)
+    return file.getvalue()
+
+
+class Trickle(io.RawIOBase):
+    """Like a pipe or a socket, it cannot seek, and moves only some of the bytes at a time."""
+
+    def __init__(self, content=b""):
+        self.content = io.BytesIO(content)
+
+    def read(self, count):
+        return self.content.read(min(count, 7))
+
+    def write(self, data):
+        return self.content.write(data[:7])
+
+
 def round_trip(value, format="safetensors", **options):
-    file = io.BytesIO()
-    xp.save(file, value, format=format)
-    file.seek(0)
-    return xp.load(file, **options)
+    return xp.load(io.BytesIO(saved(value, format)), **options)
 
 
 def version_1_state():
-    """What tests/data/state_v1.safetensors holds. Neither may change."""
+    """What tests/data/state_v1*.safetensors hold. None may change."""
     tied = xp.asarray([[1.5, -2.0], [0.25, 8.0]], dtype=xp.bfloat16)
     return {
         "model": {"embedding": tied, "head": tied, "phase": xp.asarray([1 + 2j], dtype=xp.complex128)},
@@ -74,6 +92,91 @@ def test_every_dtype_and_layout_comes_back_bit_for_bit_and_writable(format):
             back = round_trip(held(format, x), format)
             assert_same(back, held(format, x))
             (back["x"] if format == "npz" else back)[...] = x
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("shape", [(300_001,), (3, 150_000), (2, 300, 500), (70_000, 3)])
+def test_an_array_of_several_pieces_comes_back_in_any_layout(format, shape):
+    values = np.arange(float(math.prod(shape))).reshape(shape)
+    for source in (values, values.T, values[::-1], values.astype(">f8"), values % 3 == 0):
+        back = round_trip(held(format, source), format)
+        assert np.array_equal(np.asarray(back["x"] if format == "npz" else back), source)
+    np.save(file := io.BytesIO(), np.asfortranarray(values.astype(">f8")))
+    assert np.array_equal(np.asarray(xp.load(io.BytesIO(file.getvalue()))), values)
+
+
+def test_a_state_has_the_same_bytes_in_every_process():
+    assert saved(version_1_state()) == (DATA / "state_v1_checksums.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_bytes_depend_on_neither_the_layout_nor_the_destination(format, tmp_path):
+    x = random_bits(xp.int32)
+    content = saved(value := held(format, x), format)
+    for same in (xp.asarray(np.asfortranarray(x)), xp.repeat(x, 2, axis=1)[:, ::2], np.asarray(x).astype(">i4")):
+        assert saved(held(format, same), format) == content
+    xp.save(path := tmp_path / f"a.{format}", value)
+    with open(path, "ab") as file:
+        xp.save(file, value)
+    assert path.read_bytes() == content * 2
+    with gzip.open(tmp_path / "a.gz", "wb") as file:
+        xp.save(file, value, format=format)
+    xp.save(pipe := Trickle(), value, format=format)
+    assert gzip.decompress((tmp_path / "a.gz").read_bytes()) == pipe.content.getvalue() == content
+    assert_same(xp.load(Trickle(content)), value)
+    (file := io.BytesIO(b"before" + content)).seek(6)
+    assert_same(xp.load(file), value)
+
+
+def test_an_archive_has_no_time_in_it():
+    with zipfile.ZipFile(io.BytesIO(saved({"x": xp.ones(1)}, "npz"))) as archive:
+        assert archive.getinfo("x.npy").date_time == (1980, 1, 1, 0, 0, 0)
+
+
+def test_each_tensor_is_aligned():
+    content = saved({dtype.name: random_bits(dtype, (3,)) for dtype in ALL})
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
+    assert all((start + header[dtype.name]["data_offsets"][0]) % min(dtype.itemsize, 8) == 0 for dtype in ALL)
+
+
+@pytest.mark.parametrize("format", ["safetensors", "npz"])
+def test_an_array_that_changes_during_a_save_is_reported(format):
+    x = xp.zeros(300_000)
+
+    class Meddling(io.BytesIO):
+        def write(self, data):
+            x[-1] = 1
+            return super().write(data)
+
+    with pytest.raises(RuntimeError, match="changed while it was being saved"):
+        xp.save(Meddling(), {"x": x}, format=format)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("format", FORMATS)
+def test_saving_copies_no_array_and_loading_holds_each_once(format, tmp_path, python):
+    script = """
+import subprocess, sys, numpy as np, arrayx as xp
+from pressure import added_peak
+path = sys.argv[1]
+held = lambda x: x if path.endswith("npy") else {"x": x}
+def measure(function):
+    xp.empty_cache()
+    return added_peak(function) >> 20
+xp.save(path, held(xp.ones((2, 2)))), xp.load(path)
+x = xp.ones((2048, 3072)).requires_grad_()  # 48 MiB
+with open(path, "wb") as file:
+    sources = x, x.T, xp.broadcast_to(x[0], x.shape), np.ones(x.shape, ">f8")
+    print(max(measure(lambda: xp.save(file, held(source))) for source in sources))
+print(measure(lambda: xp.save(path, held(x))))
+with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+    print(measure(lambda: xp.load(path)) - 48, measure(lambda: xp.load(cat.stdout)) - 48)
+if path.endswith("npz"):
+    np.savez_compressed(path, np.zeros(x.shape, order="F"))
+    print(measure(lambda: xp.load(path)) - 48)
+"""
+    assert max(map(int, python("-c", script, tmp_path / f"a.{format}").split())) < 16
 
 
 def test_a_nested_state_keeps_its_structure_and_types():
@@ -105,7 +208,7 @@ def test_the_safetensors_library_reads_a_flat_dict_by_its_keys(tmp_path):
     state = {"layer.weight": w, "tied": w, "transposed": w.T}
     xp.save(tmp_path / "a.safetensors", state)
     with safetensors.safe_open(tmp_path / "a.safetensors", "numpy") as file:
-        assert file.metadata()["arrayx.format_version"] == "1"
+        assert (file.metadata()["arrayx.format_version"], file.metadata()["format"]) == ("1", "pt")
         assert {key: file.get_tensor(key).tolist() for key in state} == {key: x.tolist() for key, x in state.items()}
         assert sorted(file.keys()) == sorted(state)
 
@@ -140,6 +243,41 @@ def test_numpys_archives_load(write, tmp_path):
     assert np.array_equal(np.asarray(round_trip(large, "npy")), large)
 
 
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_the_strings_of_an_archive_come_back_as_python_values(write):
+    grid = np.array([f"é{i}" * (i % 3) for i in range(24)]).reshape(2, 3, 4)
+    entries = {"a": "csr", "b": b"\0x", "c": "", "d": grid, "e": grid.T, "f": grid.astype(">U9"), "g": grid[:, :0]}
+    write(file := io.BytesIO(), x=np.ones(1), **entries)
+    expected = {key: np.asarray(value).tolist() for key, value in entries.items()}
+    assert_same(xp.load(io.BytesIO(file.getvalue())), {"x": xp.ones(1)} | expected)
+
+
+def test_a_sparse_matrix_of_scipy_is_loaded_and_saved_again(tmp_path):
+    scipy.sparse.save_npz(path := tmp_path / "a.npz", scipy.sparse.csr_array(np.eye(2)))
+    parts = xp.load(path)
+    parts["data"] *= 3
+    xp.save(path, parts)
+    assert scipy.sparse.load_npz(path).toarray().tolist() == [[3, 0], [0, 3]]
+    strings = {"a": "", "b": b"", "c": "na\0ïve", "d": b"\xff"}
+    assert_same(round_trip(strings, "npz"), strings)
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [(np.array([{}]), "object dtype"), (np.zeros(1, "i4,f4"), "structured"), (np.zeros(1, "M8[s]"), "M8")],
+)
+def test_an_entry_that_arrayx_cannot_hold_raises_only_when_it_is_used(entry, cause, tmp_path):
+    np.savez(path := tmp_path / "a.npz", odd=entry, x=np.ones(1))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("notes.txt", "hello")
+    back = xp.load(path)
+    assert_same((list(back), back["x"], back["notes.txt"]), (["odd", "x", "notes.txt"], xp.ones(1), b"hello"))
+    assert cause in repr(back["odd"])
+    for use in (xp.asarray, np.asarray, bool, list, lambda odd: xp.add(back["x"], odd), lambda odd: saved([odd])):
+        with pytest.raises(ValueError, match=f"not loaded: in entry 'odd.npy'.*{cause}"):
+            use(back["odd"])
+
+
 def test_a_header_from_python_2_loads():
     header = b"{'shape': (1L, 2L), 'descr': '|b1', 'fortran_order': False}\n"
     file = io.BytesIO(b"\x93NUMPY\x01\x00" + bytes([len(header), 0]) + header + b"\x00\x07")
@@ -157,8 +295,9 @@ def test_a_file_from_pytorch_loads_as_a_flat_dict():
     assert_same(dict(sorted(xp.load(DATA / "pytorch.safetensors").items())), expected)
 
 
-def test_files_of_version_1_still_open():
-    state = xp.load(DATA / "state_v1.safetensors")
+@pytest.mark.parametrize("name", ["state_v1", "state_v1_checksums"])
+def test_files_of_version_1_still_open(name):
+    state = xp.load(DATA / f"{name}.safetensors")
     assert_same(state, version_1_state())
     assert state["model"]["embedding"] is state["model"]["head"]
     x = xp.asarray([[1, 2, 3], [4, 5, 6]], dtype=xp.int16)
@@ -203,6 +342,7 @@ def test_arrays_without_values_are_refused(format):
         ("npz", xp.ones(1), "dict of arrays"),
         ("npz", {0: xp.ones(1)}, "keys"),
         ("npz", {"a\0": xp.ones(1)}, "cannot be a name"),
+        ("npz", {"a": "b\0"}, "ends with a null"),
         ("safetensors", {"a": [{1}]}, r"value\['a'\]\[0\] is of type set"),
         ("safetensors", {1.5: 0}, "key 1.5"),
         ("safetensors", [np.datetime64(1, "ns")], r"value\[0\] has the dtype datetime64"),
@@ -245,8 +385,9 @@ def test_arrays_in_one_open_file_load_in_turn(tmp_path):
     with gzip.open(tmp_path / "a.gz", "wb") as file:
         for n in (1, 2):
             xp.save(file, xp.arange(n), format="npy")
-    with gzip.open(tmp_path / "a.gz") as file:
-        assert [xp.load(file).tolist(), xp.load(file).tolist()] == [[0], [0, 1]]
+    with gzip.open(tmp_path / "a.gz") as unzipped:
+        for file in (unzipped, Trickle(gzip.decompress((tmp_path / "a.gz").read_bytes()))):
+            assert [xp.load(file).tolist(), xp.load(file).tolist()] == [[0], [0, 1]]
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -307,10 +448,10 @@ def test_a_missing_folder_is_reported_with_the_given_path(tmp_path):
 def test_the_formats_load_on_first_use_and_need_no_numpy(python, tmp_path):
     script = """
 import sys
-sys.modules["numpy"] = None
+sys.modules["numpy"] = sys.modules["safetensors"] = None
 before = set(sys.modules)
 import arrayx
-assert not {"json", "zipfile", "safetensors", "ctypes"} & (set(sys.modules) - before)
+assert not {"json", "zipfile", "ctypes"} & (set(sys.modules) - before)
 x = arrayx.eye(2)
 for name, value in [("a.npy", x), ("a.npz", {"x": x}), ("a.safetensors", [x, 1])]:
     arrayx.save(f"{sys.argv[1]}/{name}", value)

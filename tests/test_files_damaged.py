@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from test_files import Trickle, assert_same, saved
 
 import arrayx as xp
 
 DATA = Path(__file__).parent / "data"
-SAMPLES = ["state_v1.safetensors", "array_v1.npy", "arrays_v1.npz"]
+SAMPLES = ["state_v1.safetensors", "state_v1_checksums.safetensors", "array_v1.npy", "arrays_v1.npz"]
 
 
 def npy(shape="(1,)", descr="<f8", data=bytes(8)):
@@ -69,6 +70,10 @@ CASES = [
     ("npz", npz(HUGE, file_size=2**41, compress_size=2**41), f"claim {2**41} bytes"),
     ("npz", npz(HUGE, method=zipfile.ZIP_DEFLATED, file_size=2**41), f"needs {2**40} bytes"),
     ("npz", npz(npy(), header_offset=2**63 + 1), "corrupt|entry"),
+    ("npz", npz(npy()) + npz(npy()), "several files in one"),
+    ("npz", npz(npy(descr="<f16"), CRC=1), "CRC"),
+    ("npz", npz(npy(f"({2**40}, 0)", "<U1", b"")), "too large for lists"),
+    ("npz", npz(npy(f"({2**40},)", "<U1")), f"needs {2**42} bytes"),
     ("npz", npz(npy(), CRC=1), "CRC"),
     ("npz", npz(npy(), compress_type=zipfile.ZIP_BZIP2), "compression method"),
     ("npz", npz(from_numpy(np.array([{}]))), "object dtype"),
@@ -79,6 +84,8 @@ CASES = [
     ("safetensors", tensors(shape=[2**40], end=2**40), "truncated or corrupt"),
     ("safetensors", tensors(shape=[2**40]), "truncated or corrupt"),
     ("safetensors", tensors(shape=[0, 2**63], end=0, data=b""), "shape"),
+    ("safetensors", tensors(data=bytes(2)), "more data"),
+    ("safetensors", tensors(shape=[True]), "'x' is described as"),
     ("safetensors", tensors("F8_E4M3"), "'x' has the dtype F8_E4M3"),
     ("safetensors", tensors(version="2"), "version 2.*upgrade"),
     ("safetensors", tensors(version="one"), "version is 'one'"),
@@ -124,3 +131,36 @@ def test_a_changed_byte_raises_no_other_exception_and_never_alters_an_archive(na
         else:
             if name.endswith("npz"):
                 xp.testing.assert_close(back, original, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("format", ["safetensors", "npz"])
+def test_no_flipped_bit_loads_as_other_values(format):
+    tied = xp.asarray([[1, 2]], dtype=xp.int16)
+    state = {"b": tied, "c": tied, "d": xp.asarray([True]), "s": "a"}
+    if format == "safetensors":
+        state["n"] = [3, xp.asarray(1j)]
+    content = saved(state, format)
+    for bit in range(8 * len(content)):
+        changed = bytearray(content)
+        changed[bit // 8] ^= 1 << bit % 8
+        try:
+            back = xp.load(io.BytesIO(changed))
+        except ValueError as refusal:
+            assert str(refusal).startswith("load: cannot read the BytesIO: ")
+        else:
+            assert_same(back, state)
+
+
+def test_two_entries_for_one_key_are_refused():
+    with zipfile.ZipFile(file := io.BytesIO(npz(npy())), "a") as archive:
+        archive.writestr("x", npy())
+    with pytest.raises(ValueError, match="same name"):
+        xp.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize(
+    "content", [npy(f"({2**55},)"), npy("(2,)"), tensors(shape=[2**58], end=2**58), npz(npy())[:-1]], ids=range(4)
+)
+def test_a_pipe_that_ends_early_is_refused(content):
+    with pytest.raises(ValueError, match="truncated"):
+        xp.load(Trickle(content))

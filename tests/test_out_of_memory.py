@@ -145,7 +145,7 @@ for mebibytes in (60, 80, 200, 70):
 
 @pytest.mark.unsanitized
 def test_threads_and_libraries_survive_any_real_cap(python):
-    """Each child starts the pool, loads LAPACK and calls safetensors with a different amount of memory to do it in."""
+    """Each child starts the pool, loads LAPACK and saves a file with a different amount of memory to do it in."""
     code = """
 import io, os, arrayx as xp
 from pressure import cap_memory

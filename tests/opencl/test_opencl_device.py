@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import io
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -223,6 +224,24 @@ def test_buffers_are_pooled():
     after = xp.memory_stats(DEVICE)
     assert (after["live_bytes"], before["cached_bytes"]) == (before["live_bytes"], 0)
     assert 2**18 <= after["cached_bytes"] < 2**19
+
+
+def test_the_pool_follows_the_live_peak():
+    gc.collect()
+    xp.empty_cache()
+    live = xp.memory_stats(DEVICE)["live_bytes"]
+    for mib in range(8, 32):
+        xp.empty(mib << 20, dtype=xp.uint8, device=DEVICE)
+        assert xp.memory_stats(DEVICE)["cached_bytes"] <= live + (96 << 20)
+
+
+@pytest.mark.parametrize("format", ["npy", "npz", "safetensors"])
+def test_a_large_view_is_saved_and_loaded_in_pieces(format):
+    values = np.arange(700 * 900, dtype=np.float32).reshape(700, 900)
+    x, file = put(values).T, io.BytesIO()
+    xp.save(file, x if format == "npy" else {"x": x}, format=format)
+    back = xp.load(io.BytesIO(file.getvalue()), device=DEVICE)
+    assert np.array_equal(fetch(back if format == "npy" else back["x"]), values.T)
 
 
 def test_use_after_a_fork_raises_and_leaves_the_parent_working(python):

@@ -1,7 +1,7 @@
 """`save` and `load`: choosing a format, opening the file, and naming it in errors.
 
-Each format is a module with `write(stream, value)` and `read(stream, device)`, imported on first use. `write` checks
-the whole value before its first byte. `read` gets a seekable stream, and raises `ValueError` with the cause of damage.
+Each format is a module with `write(stream, value)` and `read(reader, device, verify)`, imported on first use. `write`
+checks the whole value before its first byte. `read` raises `ValueError` with the cause of damage.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal
 from arrayx._errors import error, shown
 from arrayx._files.atomic import write_atomically
 from arrayx._files.signatures import FORMATS, NPY_MAGIC, format_of_content, format_of_name
+from arrayx._files.streams import MismatchError, Reader, bytes_left
 from arrayx.devices import Device, as_device
 
 if TYPE_CHECKING:
@@ -79,28 +80,26 @@ def save(file: File, value: Any, /, *, format: Format | None = None) -> None:
         importlib.import_module(f"{__name__}.{chosen}").write(file, value)
 
 
-def _read(stream: IO[bytes], expected: str | None, device: Device, *, whole: bool) -> Any:
-    if not (hasattr(stream, "seekable") and stream.seekable()):
-        stream = io.BytesIO(stream.read())
-    start = stream.tell()
-    found = format_of_content(stream.read(16))
-    stream.seek(start)
+def _read(stream: IO[bytes], expected: str | None, device: Device, verify: bool, *, whole: bool) -> Any:
+    reader = Reader(stream, bytes_left(stream))
+    found = format_of_content(reader.peek(16))
     if expected not in (None, found):
         raise ValueError(f"its content is in the .{found} format, not .{expected}; give it that extension")
-    value = importlib.import_module(f"{__name__}.{found}").read(stream, device)
+    value = importlib.import_module(f"{__name__}.{found}").read(reader, device, verify)
     # NumPy's users append arrays to one file. Anything else there means that the header gave too small a shape.
-    if whole and found == "npy" and stream.read(len(NPY_MAGIC)) not in (b"", NPY_MAGIC):
+    if whole and found == "npy" and reader.peek(len(NPY_MAGIC)) not in (b"", NPY_MAGIC):
         raise ValueError("it has more data than its header describes")
     return value
 
 
-def load(file: File, /, *, device: DeviceLike | None = None, format: Format | None = None) -> Any:
+def load(file: File, /, *, device: DeviceLike | None = None, format: Format | None = None, verify: bool = True) -> Any:
     """Return what a `.safetensors`, `.npy` or `.npz` file holds, as writable arrays on `device` or the default device.
 
     A `.npz` file, and a `.safetensors` file from another library, give a dict of arrays. The content of a path must
     match its extension, or `format` if it has no such extension. An open file is recognised by its content.
 
-    Nothing is unpickled. A damaged file raises `ValueError`.
+    Nothing is unpickled. A damaged file raises `ValueError`. So does a `.safetensors` file from `save` whose tensors
+    another tool has edited, renamed or removed; `verify=False` loads that as it is, without checking its checksums.
     """
     _check_format(format)
     target = as_device(device)
@@ -112,9 +111,10 @@ def load(file: File, /, *, device: DeviceLike | None = None, format: Format | No
         name = _name_of(file)
     try:
         if not isinstance(file, _PATHS):
-            return _read(file, format, target, whole=False)
+            return _read(file, format, target, verify, whole=False)
         with open(name, "rb") as stream:
-            return _read(stream, expected, target, whole=True)
+            return _read(stream, expected, target, verify, whole=True)
     except (ValueError, EOFError) as cause:
         described = repr(name) if name else f"the {type(file).__name__}"
-        raise error(ValueError, f"cannot read {described}: {str(cause).removeprefix('load: ')}") from None
+        advice = "; to load it as it is, pass verify=False" * isinstance(cause, MismatchError)
+        raise error(ValueError, f"cannot read {described}: {str(cause).removeprefix('load: ')}{advice}") from None

@@ -1,24 +1,64 @@
-"""The elements of arrays as row-major bytes, and those bytes in streams."""
+"""The elements of arrays as row-major bytes, a piece at a time."""
 
 from __future__ import annotations
 
-import io
+import itertools
 import math
 import sys
-from typing import IO, TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import adapt, asarray, is_array
+from arrayx._conversion import adapt, asarray, is_array, is_numpy
 from arrayx._dtypes import DType, real_of, uint8
 from arrayx._errors import error
+from arrayx._export import bytes_of
 from arrayx._ffi import lib, to_buffer
+from arrayx._files.streams import PIECE, Reader, truncated
 from arrayx._levels import is_batched
 from arrayx.devices import CPU, META, Device
 
 if TYPE_CHECKING:
     from arrayx._array import Array
 
-_CHUNK = 1 << 22
+
+def _parts(x: Any, itemsize: int) -> Iterator[Any]:
+    """Yield views of at most a piece each, which cover an array in row-major order."""
+    shape, axis = x.shape, 0
+    if math.prod(shape) * itemsize <= PIECE:
+        yield from [x] * (0 not in shape)
+        return
+    while (row_bytes := math.prod(shape[axis + 1 :]) * itemsize) > PIECE:
+        axis += 1
+    rows = PIECE // row_bytes
+    for outer in itertools.product(*map(range, shape[:axis])):
+        for start in range(0, shape[axis], rows):
+            yield x[(*outer, slice(start, min(start + rows, shape[axis])), ...)]
+
+
+def _raw(dense: Array) -> Array:
+    return ops.bitcast(ops.reshape(dense, -1), uint8)
+
+
+def _swap_bytes(dense: Array) -> None:
+    numbers = ops.reshape(_raw(dense), (-1, real_of(dense.dtype).itemsize))
+    ops.assign(numbers, ops.flip(numbers, axis=1))
+
+
+class Elements(NamedTuple):
+    """What is saved of an array."""
+
+    source: Any  # an untracked array, or one of NumPy's that only a copy can import
+    dtype: DType
+    shape: tuple[int, ...]
+
+    def pieces(self) -> Iterator[memoryview]:
+        """Yield the little-endian bytes. Each piece is a copy, and so is the same for its checksum and its write."""
+        for part in _parts(self.source, self.dtype.itemsize):
+            dense = ops.cast(part if is_array(part) else asarray(part, device=CPU), self.dtype, row_major=True)
+            if sys.byteorder != "little":
+                _swap_bytes(dense)
+            yield bytes_of(dense)
 
 
 def is_any_array(value: object) -> bool:
@@ -26,54 +66,19 @@ def is_any_array(value: object) -> bool:
     return is_array(value) or hasattr(type(value), "__array__") or hasattr(type(value), "__dlpack__")
 
 
-def values_of(value: Any, where: str) -> Array:
-    """Return the untracked values of any library's array, or say why the one at `where` has none."""
+def elements_of(value: Any, where: str) -> Elements:
+    """Return the values of any library's array, or say why the one at `where` has none."""
+    is_swapped = is_numpy(value, "ndarray") and value.ndim and not value.dtype.isnative
     try:
-        x = value if is_array(value) else asarray(value, device=CPU)
-    except TypeError:
-        dtype = getattr(value, "dtype", None)
-        raise error(TypeError, f"{where} has the dtype {dtype}, which has no counterpart in arrayx") from None
+        x = value if is_array(value) else asarray(value[:0] if is_swapped else value, device=CPU)
+    except TypeError as cause:
+        dtype, reason = getattr(value, "dtype", None), str(cause).removeprefix("save: ")
+        raise error(TypeError, f"{where} has the dtype {dtype}, and cannot be saved: {reason}") from None
     if is_batched(x):
         raise error(ValueError, f"under vmap {where} has values for each member; save the result of vmap instead")
     if x.device is META:
         raise error(ValueError, f"{where} is on 'meta', and so has no data to save")
-    return x.detach()
-
-
-def _raw(dense: Array) -> Array:
-    return ops.bitcast(ops.reshape(dense, -1), uint8)
-
-
-def _swapped(raw: Array, dtype: DType) -> Array:
-    return ops.reshape(ops.flip(ops.reshape(raw, (-1, real_of(dtype).itemsize)), axis=1), -1, copy=True)
-
-
-def to_bytes(x: Array) -> memoryview:
-    """Return the little-endian bytes of an untracked array: its own memory, if that is dense."""
-    if x.size == 0:
-        return memoryview(bytearray())
-    x = adapt(x, None, None if x.device.type == "cpu" else CPU, None)
-    raw = _raw(x if ops.is_contiguous(x) else ops.cast(x, x.dtype, row_major=True))
-    return to_buffer(raw if sys.byteorder == "little" else _swapped(raw, x.dtype))
-
-
-def write_all(stream: IO[bytes], data: bytes | memoryview) -> None:
-    rest = memoryview(data)
-    while rest:
-        count = stream.write(rest[:_CHUNK])
-        rest = rest[count if isinstance(stream, io.RawIOBase) else _CHUNK :]  # only a raw file may take a part
-
-
-def bytes_left(stream: IO[bytes]) -> int:
-    position = stream.tell()
-    stream.seek(0, io.SEEK_END)
-    end = stream.tell()
-    stream.seek(position)
-    return end - position
-
-
-def truncated(what: str, needed: int, found: int) -> ValueError:
-    return ValueError(f"it is truncated or corrupt: {what} needs {needed} bytes, and only {found} are there")
+    return Elements(value, x.dtype, value.shape) if is_swapped else Elements(x.detach(), x.dtype, x.shape)
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
@@ -81,35 +86,49 @@ def check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"its header is corrupt: no array can have the shape {shape!r:.100}")
 
 
-def read_exactly(stream: IO[bytes], count: int, what: str) -> bytearray:
-    """Return the next bytes. Memory grows as they arrive, so a false count costs nothing."""
-    data = bytearray()
-    while len(data) < count:
-        if not (chunk := stream.read(min(count - len(data), _CHUNK))):
-            raise truncated(what, count, len(data))
-        data += chunk
-    return data
+def _fill(dense: Array, reader: Reader, order: str) -> int:
+    """Read the elements of an array on the host. Returns how many bytes there were."""
+    raw, filled = _raw(dense), 0
+    memory = to_buffer(raw)
+    while filled < len(memory) and (data := reader.read(len(memory) - filled)):
+        memory[filled : filled + len(data)] = data
+        filled += len(data)
+    if dense.dtype.kind == "b":  # a file can hold any byte, and the kernels expect 0 or 1
+        ops.assign(raw, ops.not_equal(raw, 0))
+    elif order != sys.byteorder:
+        _swap_bytes(dense)
+    return filled
 
 
 def read_array(
-    source: IO[bytes] | bytearray, dtype: DType, shape: tuple[int, ...], device: Device, *, order: str = "little"
+    reader: Reader,
+    dtype: DType,
+    shape: tuple[int, ...],
+    device: Device,
+    *,
+    order: str = "little",
+    column_major: bool = False,
 ) -> Array:
-    """Return a new array, from a source that is known to hold enough bytes."""
-    x = ops.empty(shape, dtype=dtype, device=device if device.type == "cpu" else CPU)
-    if count := math.prod(shape) * dtype.itemsize:
-        raw = _raw(x)
-        memory = to_buffer(raw)
-        if isinstance(source, bytearray):
-            memory[:] = source
-        else:
-            filled = 0
-            while filled < count:
-                if not (chunk := source.read(min(count - filled, _CHUNK))):
-                    raise truncated("the array", count, filled)
-                memory[filled : filled + len(chunk)] = chunk
-                filled += len(chunk)
-        if dtype.kind == "b":  # a file can hold any byte, and the kernels expect 0 or 1
-            x = ops.not_equal(ops.bitcast(x, uint8), 0)
-        elif order != sys.byteorder:
-            ops.assign(raw, _swapped(raw, dtype))
-    return adapt(x, None, device, None)
+    """Return a new row-major array of the next elements."""
+    check_shape(shape)
+    needed, what = math.prod(shape) * dtype.itemsize, f"{dtype} of shape {shape}"
+    reader.require(needed, what)
+    try:
+        x = ops.empty(shape, dtype=dtype, device=device)
+    except MemoryError:
+        reader.skip(needed, what)  # where the length is not known, the header may be at fault
+        raise
+    if device is META:
+        reader.skip(needed, what)
+        return x
+    is_direct, found = device.type == "cpu" and not column_major, 0
+    for part in _parts(ops.permute_dims(x, tuple(reversed(range(x.ndim)))) if column_major else x, dtype.itemsize):
+        dense = part if is_direct else ops.empty(part.shape, dtype=dtype, device=CPU)
+        found += (filled := _fill(dense, reader, order))
+        if filled < dense.size * dtype.itemsize:
+            raise truncated(what, needed, found)
+        if device._is_accelerator and part is x:  # which needs no kernel
+            return adapt(dense, None, device, None)
+        if not is_direct:
+            ops.assign(part, adapt(dense, None, device, None))
+    return x
