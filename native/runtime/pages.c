@@ -16,8 +16,8 @@ enum {
     HUGE_PAGE = 2 << 20,
     CACHE_SLOTS = 256,
     LARGEST_CACHE = 1 << 30,
-    MOST_OVERSIZE = 4, /* of a block that is lent for a smaller size */
-    SLACK_BYTES = 32 << 20, /* beyond a share of the peak, for small programs with many sizes */
+    MOST_OVERSIZE = 4,              /* of a block that is lent for a smaller size */
+    SLACK_BYTES = 32 << 20,         /* beyond a share of the peak, for small programs with many sizes */
     SPARE_NANOSECONDS = 1000000000, /* a block that waits longer is taken to be of a size that has gone out of use */
     WORTH_SWEEPING = 4 << 20,
     SWEEPER_STACK_BYTES = 256 << 10,
@@ -45,7 +45,7 @@ static struct {
     atomic_int_fast64_t bytes, limit;
     int64_t memory;                       /* that the process may use */
     int64_t in_use;                       /* taken and not returned, by the sizes that were asked for */
-    int64_t surplus; /* what those blocks have beyond that */
+    int64_t surplus;                      /* what those blocks have beyond that */
     int64_t peak, last_peak, peak_starts; /* of `in_use`, in this period and the one before */
     int quiet_ticks;
     enum { ABSENT, RUNNING, REFUSED } sweeper;
@@ -262,7 +262,8 @@ void ax_return_pages(ax_pages block, int64_t bytes) {
     if (fits) {
         if (cache.count == CACHE_SLOTS) unmap(remove_slot(0));
         shrink_to(cache.limit - block.length);
-        cache.slots[cache.count++] = (entry){.pages = block, .freed_at = block.length >= HUGE_PAGE ? ax_nanoseconds() : 0};
+        cache.slots[cache.count++] =
+            (entry){.pages = block, .freed_at = block.length >= HUGE_PAGE ? ax_nanoseconds() : 0};
         watch(cache.bytes += block.length);
     }
     unlock_cache();

@@ -20,8 +20,8 @@ typedef struct {
     int64_t length;
 } ax_pages;
 
-/* At least so many bytes, which the caller owns until it returns them with the same count. If `*must_clear` asks for zeros, it is left true
- * only where the caller has to write them. */
+/* At least so many bytes, which the caller owns until it returns them with the same count. If `*must_clear` asks for
+ * zeros, it is left true only where the caller has to write them. */
 ax_pages ax_take_pages(int64_t bytes, bool *must_clear);
 void ax_return_pages(ax_pages block, int64_t bytes);
 
