@@ -64,6 +64,16 @@ def test_powers_with_a_scalar_exponent_are_within_2_ulp(exponent, dtype):
     assert_within(2, xp.asarray(x) ** exponent, extended("pow", x, np.full(1, exponent)), x)
 
 
+def test_psi_keeps_its_relative_error_beside_its_negative_zeros():
+    with mpmath.workdps(50):
+        for whole in (1, 2, 7, 100, 300, 10**6):
+            zero = float(mpmath.findroot(mpmath.digamma, (0.01 - whole, 0.6 - whole), solver="anderson"))
+            points = [zero + sign * np.spacing(zero) * (4**k - 1) for k in range(12) for sign in (-1, 1)]
+            points += [zero + 10.0**-k for k in range(2, 8)]
+            for got, x in zip(xp.special.psi(xp.asarray(points)).tolist(), points, strict=True):
+                assert abs(got / mpmath.digamma(x) - 1) < 1e-14, x
+
+
 @each_float
 def test_erf_is_within_2_ulp(dtype):
     x = spread(np.random.default_rng(4), dtype, 400)

@@ -1,4 +1,5 @@
 /* The logarithm of the gamma function, and its derivatives. */
+#include "special/pairs.h"
 #include "special/wide.h"
 
 /* From here on, the first term of Stirling's series that the Bernoulli numbers leave out is under 1e-21. */
@@ -53,6 +54,19 @@ static wide psi_near_zero(wide zero, wide h) {
     return sum;
 }
 
+/* psi(1 - x) - pi cot(pi x) to about 1e-30, for where the two cancel. The recurrence runs until only the first term of
+ * Stirling's series needs more than extended precision. */
+static double psi_by_pairs(double x, double fraction) {
+    enum { FAR = 256 };
+    pair sum = pair_product(pair_of(-1), pair_pi_cotangent(fraction)), y = pair_sum(pair_of(1), pair_of(-x));
+    for (; y.high < FAR; y = pair_sum(y, pair_of(1))) sum = pair_sum(sum, pair_quotient(pair_of(-1), y));
+    sum = pair_sum(pair_sum(sum, pair_log(y)), pair_quotient(pair_of(-0.5), y));
+    sum = pair_sum(sum, pair_quotient(pair_of(-1), pair_product(pair_of(12), pair_product(y, y))));
+    wide whole = (wide)y.high + y.low, inverse_square = 1 / (whole * whole), series = 0;
+    for (int j = BERNOULLI_COUNT - 1; j > 0; j--) series = (series + ax_bernoulli[j] / (2 * j + 2)) * inverse_square;
+    return (sum.high - series * inverse_square) + sum.low;
+}
+
 double ax_psi(double x) {
     if (x == 0) return -1 / x;
     for (int k = 0; k < 2; k++) {
@@ -61,7 +75,9 @@ double ax_psi(double x) {
     }
     if (x > 0) return ax_wide_psi(x);
     double fraction = x - rint(x);
-    return fraction == 0 ? NAN : ax_wide_psi(1.0L - x) - PI / tanl(PI * fraction);
+    if (fraction == 0) return NAN;
+    wide mirrored = ax_wide_psi(1.0L - x), psi = mirrored - PI / tanl(PI * fraction);
+    return fabsl(psi) < 0x1p-8L * (1 + fabsl(mirrored)) ? psi_by_pairs(x, fraction) : psi;
 }
 
 double ax_polygamma(double n, double x) {
