@@ -52,7 +52,10 @@ AX_INLINE COMPLEX FN(complex_divide)(COMPLEX a, COMPLEX b) {
     bool wide = fabs(creal(b)) >= fabs(cimag(b));
     T large = wide ? creal(b) : cimag(b), small = wide ? cimag(b) : creal(b);
     T first = wide ? creal(a) : cimag(a), second = wide ? cimag(a) : creal(a);
-    T ratio = small / large, divisor = large == 0 ? 0 : large + small * ratio;
+    /* The sums below can still double a part. */
+    T factor = fabs(first) + fabs(second) + fabs(large) < (T)(sizeof(T) == 4 ? 0x1p127 : 0x1p1023) ? 1 : (T)0.5;
+    T ratio = small / large, divisor = large == 0 ? 0 : large * factor + small * factor * ratio;
+    first *= factor, second *= factor;
     T real = large == 0 ? first : first + AX_TIMES(second, ratio);
     T imag = large == 0 ? second : wide ? second - AX_TIMES(first, ratio) : AX_TIMES(first, ratio) - second;
     return PAIR(real / divisor, imag / divisor);

@@ -49,6 +49,18 @@ static bool factor(const ax_member *member, ax_plane x) {
     return singular;
 }
 
+/* A pivot that overflowed would divide its row to zeros, so the solution is made NaN instead. */
+static bool factor_to_solve(const ax_member *member) {
+    bool singular = factor(member, member->x);
+    ax_plane factors = factors_of(member);
+    for (int i = 0; i < member->batch->n; i++)
+        if (!is_finite(ax_read_element(member->batch->dtype, ax_plane_from(factors, i, i).data))) {
+            ax_set_nan(factors.data, member->batch->n * factors.row);
+            return false;
+        }
+    return singular;
+}
+
 static bool refuse_singular(void) {
     return ax_fail(AX_LINALG_ERROR, "the matrix is singular; pinv() gives a least-squares answer");
 }
@@ -64,8 +76,7 @@ static bool solve_bundle(const ax_member *member) {
         for (int64_t lane = 0; lane < bundle->count; lane++) {
             double pivot = ax_read_real(dtype, bundle->a + i * (bundle->n + 1) * bundle->pitch + lane * size);
             singular |= pivot == 0;
-            if (!isfinite(pivot) && !has_finite_input(member, lane))
-                ax_set_nan(member->outputs[0] + lane * elements * size, elements * size);
+            if (!isfinite(pivot)) ax_set_nan(member->outputs[0] + lane * elements * size, elements * size);
         }
     return !singular || refuse_singular();
 }
@@ -106,7 +117,7 @@ static bool reorder_columns(void *context, int64_t begin, int64_t end) {
 static bool invert_member(const ax_member *member) {
     const ax_batch *batch = member->batch;
     int n = batch->n, *places = (int *)member->spare, *pivots = pivots_of(member);
-    if (factor(member, member->x)) return refuse_singular();
+    if (factor_to_solve(member)) return refuse_singular();
     ax_plane b = ax_padded(batch->dtype, member->spare + sides_offset(batch), n);
     ax_set_identity(batch->dtype, n, n, b);
     ax_invert_lower(batch->dtype, n, (ax_triangle){factors_of(member), .lower = true, .unit = true}, b);
@@ -121,7 +132,7 @@ static bool invert_member(const ax_member *member) {
 
 static bool solve_member(const ax_member *member) {
     const ax_batch *batch = member->batch;
-    if (factor(member, member->x)) return refuse_singular();
+    if (factor_to_solve(member)) return refuse_singular();
     ax_plane b = load_sides(member);
     ax_exchange_rows(batch->dtype, batch->n, pivots_of(member), batch->sides, b);
     ax_substitute(batch->dtype, batch->n, (ax_triangle){factors_of(member), .lower = true, .unit = true}, batch->sides,

@@ -73,7 +73,9 @@ def linspace(
     first, last = (asarray(end, dtype=computed, device=place) for end in ends)
     steps = ops.linspace(0, 1, num, endpoint=endpoint, dtype=real_of(computed), device=place)
     steps = ops.expand_dims(steps, range(1, 1 + max(first.ndim, last.ndim)))
-    values = ops.where(steps == 1, last, first + steps * (last - first))
+    divisor = ops.cast(ops.isinf(last - first), steps.dtype) + 1  # ends too far apart to subtract are halved
+    first, span = first / divisor, last / divisor - first / divisor
+    values = ops.where(steps == 1, last, (first + steps * span) * divisor)
     return asarray(ops.floor(values) if dtype is not None and as_dtype(dtype).kind in "iu" else values, dtype=dtype)
 
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._axes import as_int
 from arrayx._conversion import as_operand, asarray, is_array, is_weak
-from arrayx._dtypes import DType, integer_range
+from arrayx._dtypes import DType, float64, integer_range, promote, supported_on
 from arrayx._errors import error
 from arrayx._ffi import set_scalar
-from arrayx._levels import holds_anywhere
-from arrayx._standard.data_types import result_type
+from arrayx._levels import detach, holds_anywhere
+from arrayx._standard.data_types import finfo, result_type
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -84,5 +84,9 @@ def round(x: Array, /, decimals: int = 0) -> Array:
     x, scale = asarray(x), 10.0 ** abs(decimals)
     if x.dtype.kind in "iu" and decimals > 0:
         return ops.round(x)
-    rounded = ops.round(x * scale) / scale if decimals > 0 else ops.round(x / scale) * scale
-    return asarray(rounded, dtype=x.dtype)
+    is_narrow = x.dtype.kind in "fc" and scale > finfo(x).max
+    wide = ops.cast(x, supported_on(promote(x.dtype, float64), x.device)) if is_narrow else x
+    if decimals < 0:
+        return asarray(ops.round(wide / scale) * scale, dtype=x.dtype)
+    whole = ops.round(wide * scale)  # what overflows here has no digits to lose
+    return asarray(ops.where(ops.isfinite(whole), whole / scale, detach(wide)), dtype=x.dtype)

@@ -41,6 +41,8 @@ FUNCTION T FN(divide)(T a, T b) {
     if (b.re == 0 && b.im == 0) return FN(over_real)(a, 0);
     if (!(fabs(b.re) >= fabs(b.im))) a = FN(over_i)(a), b = FN(over_i)(b);
     R slope = b.im / b.re;
+    if (fabs(a.re) + fabs(a.im) + fabs(b.re) > LARGEST) /* the sums below can double a part */
+        a = Z(a.re / 2, a.im / 2), b = Z(b.re / 2, b.im / 2);
     return FN(over_real)(Z(a.re + a.im * slope, a.im - a.re * slope), b.re + b.im * slope);
 }
 
