@@ -187,7 +187,11 @@ ax_array *arrayx_prod(const ax_array *x, const ax_ints *axis, const ax_dtype *dt
 ax_array *arrayx_mean(const ax_array *x, const ax_ints *axis, bool keepdims) { return ax_mean(x, axis, keepdims); }
 
 ax_array *arrayx_var(const ax_array *x, const ax_ints *axis, double correction, bool keepdims) {
-    return ax_variance(x, axis, correction, keepdims);
+    return ax_variance(x, axis, correction, keepdims, false);
+}
+
+ax_array *arrayx_std(const ax_array *x, const ax_ints *axis, double correction, bool keepdims) {
+    return ax_variance(x, axis, correction, keepdims, true);
 }
 
 ax_array *arrayx_euclidean_norm(const ax_array *x, const ax_ints *axis, bool keepdims) {

@@ -144,6 +144,7 @@ ax_array *arrayx_sum(const ax_array *x, const ax_ints *axis, const ax_dtype *dty
 ax_array *arrayx_prod(const ax_array *x, const ax_ints *axis, const ax_dtype *dtype, bool keepdims);
 ax_array *arrayx_mean(const ax_array *x, const ax_ints *axis, bool keepdims);
 ax_array *arrayx_var(const ax_array *x, const ax_ints *axis, double correction, bool keepdims);
+ax_array *arrayx_std(const ax_array *x, const ax_ints *axis, double correction, bool keepdims);
 ax_array *arrayx_euclidean_norm(const ax_array *x, const ax_ints *axis, bool keepdims);
 ax_array *arrayx_max(const ax_array *x, const ax_ints *axis, bool keepdims);
 ax_array *arrayx_min(const ax_array *x, const ax_ints *axis, bool keepdims);

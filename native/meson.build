@@ -69,6 +69,7 @@ sources = files(
   'dense/reflectors.c',
   'dense/triangular.c',
   'dense/tridiagonal.c',
+  'kernels/scaled_norm.c',
   'layers/adam.c',
   'layers/attention.c',
   'layers/channel_norm.c',

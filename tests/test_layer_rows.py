@@ -1,5 +1,6 @@
 """What the records of the layers do not reach: wide shapes, hard values, memory, and each fused row's composition."""
 
+import inspect
 import math
 
 import numpy as np
@@ -30,13 +31,17 @@ def check(name, *args):
 
 @pytest.mark.parametrize("name", COMPOSITIONS)
 def test_a_composition_gives_what_its_row_does(name):
-    record = RECORDS[f"ops.{name}"]
+    def composed(*args, **options):
+        return run_composed(name, tuple(inspect.signature(row).bind(*args, **options).arguments.values()))
+
+    record, row = RECORDS.get(f"ops.{name}") or RECORDS[name], getattr(ops, name)
     for seed in seeds(examples(20)):
         results = []
-        for function in (getattr(ops, name), lambda *args: run_composed(name, args)):
-            args = map_arrays(xp.asarray, record.draw(Draw(name, seed)).args)
+        for function in (row, composed):
+            call = record.draw(Draw(name, seed))
+            args = map_arrays(xp.asarray, call.args)
             try:
-                result = function(*args)
+                result = function(*args, **call.kwargs)
                 results.append(args[: record.writes] or result)
             except IndexError:
                 results.append("out of bounds")

@@ -30,7 +30,7 @@ def test_a_mode_sees_every_row():
         x[1:] += 2
         float(xp.std(x))
     xp.exp(x)
-    assert log.names == ["ones", "subview", "update", "subview", "assign", "var", "sqrt", "item"]
+    assert log.names == ["ones", "subview", "update", "subview", "assign", "std", "item"]
 
 
 def test_a_modes_own_ops_go_to_the_one_below():

@@ -65,6 +65,7 @@ static void FN(mask_scores)(int64_t n, int64_t visible, void *line, double scale
 /* The normalised line is (x - centre) * slope + offset. The offset makes up for the rounding of the centre. */
 typedef struct {
     T centre, slope, offset;
+    bool is_sound;
 } FN(scaling);
 
 AX_INLINE FN(scaling) FN(scaling_of)(const ax_line_norm *norm, const T *x) {
@@ -73,8 +74,16 @@ AX_INLINE FN(scaling) FN(scaling_of)(const ax_line_norm *norm, const T *x) {
     T centre = norm->centred ? SUM_OVER(n, GET(x)) * share : 0;
     double rest = norm->centred ? SUM_OVER(n, GET(x) - centre) * share : 0;
     double variance = SUM_OVER(n, (GET(x) - centre) * (GET(x) - centre)) * share - rest * rest;
-    double slope = 1 / sqrt((variance < 0 ? 0 : variance) + norm->eps);
-    return (FN(scaling)){centre, slope, norm->centred ? -rest * slope : 0};
+    double square = (variance < 0 ? 0 : variance) + norm->eps, slope = 1 / sqrt(square);
+    bool is_sound = ax_is_moderate(FN(AX), square) && rest * rest <= 16 * square;
+    return (FN(scaling)){centre, slope, norm->centred ? -rest * slope : 0, is_sound};
+}
+
+__attribute__((cold, noinline)) static bool FN(normalize_scaled)(const ax_line_norm *norm, int64_t row) {
+    int64_t at = row * norm->n * sizeof(T);
+    return ax_normalize_scaled(&(ax_norm_group){
+        FN(AX), 1, norm->n, 0, norm->out + at, norm->x + at, norm->g ? norm->g + at : NULL, norm->weight, norm->bias,
+        norm->weight_sum, norm->bias_sum, .eps = norm->eps, norm->centred, .is_adding = true});
 }
 
 #define NORMALIZED FMA(GET(x) - s.centre, SPLAT(s.slope), SPLAT(s.offset))
@@ -84,6 +93,7 @@ static void FN(normalize)(const ax_line_norm *norm) {
     T *out = (T *)norm->out;
     for (int64_t r = 0, n = norm->n; r < norm->rows; r++, x += n, out += n) {
         FN(scaling) s = FN(scaling_of)(norm, x);
+        if (!s.is_sound && FN(normalize_scaled)(norm, r)) continue;
         EACH_VECTOR(n, PUT(out, FMA(NORMALIZED, GET(weight), GET(bias))));
     }
 }
@@ -95,6 +105,7 @@ static void FN(normalize_backward)(const ax_line_norm *norm) {
         FN(scaling) s = FN(scaling_of)(norm, x);
         T mean = norm->centred ? SUM_OVER(n, GET(g) * GET(weight)) / n : 0;
         T along = SUM_OVER(n, GET(g) * GET(weight) * NORMALIZED) / n;
+        if (!(s.is_sound && isfinite(mean + along)) && FN(normalize_scaled)(norm, r)) continue;
         if (along != along && SUM_OVER(n, (V)((INTEGERS)SPLAT(1) & (GET(g) != 0))) == 0) { /* an unused line */
             memset(out, 0, n * sizeof(T));
             continue;

@@ -1,6 +1,7 @@
 /* The loops of neural network layers. */
 #include <math.h>
 
+#include "kernels/scaled_norm.h"
 #include "kernels/vector.h"
 #include "runtime/memory.h"
 

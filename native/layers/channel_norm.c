@@ -2,10 +2,14 @@
  *
  * The input is a matrix with a column for each channel. Its rows are cut into samples, of which batch normalisation has
  * just one, and those into slabs. Each slab is summed while it is in the cache, the sums are combined in double
- * precision, and a second pass applies the result. The backward pass does the same, so it needs no saved statistics. */
+ * precision, and a second pass applies the result. The backward pass does the same, so it needs no saved statistics.
+ * A group whose sums cannot be trusted is then done again, scaled. */
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "dense/matrix.h"
+#include "kernels/scaled_norm.h"
 #include "layers/operands.h"
 
 enum { SLAB_BYTES = 128 << 10, FEWEST_ROWS = 64, MOST_ROWS = 256 };
@@ -16,6 +20,7 @@ typedef struct {
     double eps;
     const char *x, *g, *weight, *bias;
     char *out, *sums, *terms;
+    bool *is_unsound;     /* for each group of each sample */
     char *first, *second; /* the mean and variance of each group, or each sample's share of the two gradients */
 } job;
 
@@ -81,6 +86,9 @@ static void combine(const job *j, int64_t sample, int64_t group) {
     }
     variance = variance < 0 ? 0 : variance / count;
     double scale = 1 / sqrt(variance + j->eps), centre = j->precision.computed == AX_F32 ? (float)mean : mean;
+    double rounding = mean * (j->precision.computed == AX_F32 ? FLT_EPSILON : DBL_EPSILON);
+    j->is_unsound[sample * j->groups + group] = !ax_is_moderate(j->precision.computed, variance + j->eps) ||
+                                                fabs(rounding) * scale > 1 || !isfinite(level + tilt);
     if (!j->g)
         set(j, j->first, sample * j->groups + group, mean), set(j, j->second, sample * j->groups + group, variance);
     for (int64_t c = from; c < to; c++) {
@@ -100,18 +108,40 @@ static bool combine_groups(void *context, int64_t begin, int64_t end) {
     return true;
 }
 
+static void redo(const job *j, int64_t item) {
+    int64_t width = j->channels / j->groups, size = j->precision.size, column = item % j->groups * width * size;
+    int64_t at = start_of(j, item / j->groups * j->slabs) + column, shares = item * width * size;
+    ax_norm_group group = {
+        j->precision.computed,        j->rows,          width,         j->channels, j->out + at, j->x + at,
+        .weight = j->weight + column, j->bias + column, .eps = j->eps, true};
+    if (j->g) group.g = j->g + at, group.weight_sum = j->first + shares, group.bias_sum = j->second + shares;
+    if (ax_normalize_scaled(&group) && !j->g)
+        set(j, j->first, item, group.mean), set(j, j->second, item, group.variance);
+}
+
+static bool redo_groups(void *context, int64_t begin, int64_t end) {
+    const job *j = context;
+    for (; begin < end; begin++)
+        if (j->is_unsound[begin]) redo(j, begin);
+    return true;
+}
+
 static bool normalize(job *j, int64_t samples) {
     int64_t pitch = j->channels * j->precision.size;
     j->slab = ax_min(j->rows, ax_max(FEWEST_ROWS, ax_min(SLAB_BYTES / pitch, MOST_ROWS)));
     j->slabs = ax_ceil_div(j->rows, j->slab);
     AX_SCRATCH char *sums = j->sums = ax_alloc(samples * j->slabs * AX_CHANNEL_SUMS * pitch);
     AX_SCRATCH char *terms = j->terms = ax_alloc(samples * AX_CHANNEL_TERMS * pitch);
+    AX_SCRATCH bool *is_unsound = j->is_unsound = ax_alloc(samples * j->groups);
     double cost = 3.0 * j->slab * (pitch + AX_COST_SCALAR);
-    return sums && terms && ax_parallel_interruptibly(samples * j->slabs, cost, sum_slabs, j) &&
+    return sums && terms && is_unsound && ax_parallel_interruptibly(samples * j->slabs, cost, sum_slabs, j) &&
            ax_parallel_interruptibly(samples * j->groups,
                                      6.0 * AX_COST_SCALAR * (j->slabs + 1) * (j->channels / j->groups), combine_groups,
                                      j) &&
-           ax_parallel_interruptibly(samples * j->slabs, cost, scale_slabs, j);
+           ax_parallel_interruptibly(samples * j->slabs, cost, scale_slabs, j) &&
+           (!memchr(is_unsound, true, samples * j->groups) ||
+            ax_parallel_interruptibly(samples * j->groups, 6.0 * AX_COST_SCALAR * j->rows * (j->channels / j->groups),
+                                      redo_groups, j));
 }
 
 ax_results ax_channel_norm(const ax_array *g, const ax_array *x, const ax_operand *weight, const ax_operand *bias,

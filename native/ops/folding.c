@@ -1,5 +1,6 @@
 #include "ops/folding.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -18,6 +19,8 @@ typedef struct {
     const ax_array *arrays[AX_WALK_OPERANDS];
     ax_dtype read_as;
     const double *divisor;
+    double factor;
+    atomic_bool *overflowed;
     ax_walk walk;
     int64_t line_strides[AX_WALK_OPERANDS], step;
     int64_t lines, length, all_lines, all_length;
@@ -29,6 +32,16 @@ static bool locates(ax_fold fold) { return fold == AX_FOLD_ARGMAX || fold == AX_
 
 static ax_plane line_of(const pass *p, const ax_cursor *at, int k) {
     return (ax_plane){ax_data(p->arrays[k]) + at->offsets[k], 0, p->line_strides[k]};
+}
+
+static bool are_finite(int64_t n, const double *values) {
+    uint64_t carried = 0; /* adding 1 to an exponent of all ones carries into the sign */
+    for (int64_t i = 0; i < n; i++) {
+        uint64_t bits;
+        memcpy(&bits, values + i, sizeof bits);
+        carried |= (bits & INT64_MAX) + (UINT64_C(1) << 52);
+    }
+    return !(carried >> 63);
 }
 
 static bool fold_tiles(void *context, int64_t begin, int64_t end) {
@@ -46,6 +59,8 @@ static bool fold_tiles(void *context, int64_t begin, int64_t end) {
         int64_t rows = p->along ? tile.lines : tile.length, cols = p->along ? tile.length : tile.lines;
         if (!p->along) in = ax_transposed(in);
         if (p->buffered) ax_load_tile(rows, cols, buffer.bytes, p->read_as, in, p->arrays[IN]->dtype);
+        for (int64_t i = 0; p->factor && i < rows * cols << ax_is_complex(p->read_as); i++)
+            ((double *)buffer.bytes)[i] *= p->factor;
         tile.in = p->buffered ? buffer.bytes : in.data;
         tile.pitch = p->buffered ? cols * ax_itemsize(p->read_as) : in.row;
         if (p->arrays[OPERAND]) {
@@ -56,6 +71,7 @@ static bool fold_tiles(void *context, int64_t begin, int64_t end) {
         int64_t reals = p->divisor ? tile.lines << ax_is_complex(p->kernel->result) : 0;
         for (int64_t i = 0; i < reals; i++) results[i] += 0; /* a sum starts from +0, so it is never -0 */
         for (int64_t i = 0; i < reals && *p->divisor != 1; i++) results[i] /= *p->divisor;
+        if (p->overflowed && !are_finite(reals, results)) atomic_store(p->overflowed, true);
         if (p->arrays[OUT])
             ax_store_tile(1, tile.lines, line_of(p, &at, OUT), p->arrays[OUT]->dtype, (char *)results,
                           p->kernel->result);
@@ -92,7 +108,7 @@ static bool run_pass(pass *p) {
     ax_plan_walk(walk, last, x->shape, AX_WALK_OPERANDS, strides, true);
     ax_choose_inner(walk, SHORT);
     memcpy(p->line_strides, walk->strides[0], sizeof p->line_strides);
-    p->buffered = !ax_usable_in_place(x, p->along ? p->step : p->line_strides[IN], p->read_as);
+    p->buffered = p->factor || !ax_usable_in_place(x, p->along ? p->step : p->line_strides[IN], p->read_as);
     int64_t widest = ax_max(ax_itemsize(p->read_as), ax_itemsize(x->dtype));
     int64_t room = p->buffered || p->along ? AX_TILE_BYTES / widest / p->length : MOST_LINES;
     p->lines = ax_max(1, ax_min(ax_min(walk->shape[0], MOST_LINES), room));
@@ -151,12 +167,13 @@ static bool fold_trailing(ax_folding f, const ax_array *x, int kept, const ax_ar
     p.arrays[OPERAND] = f.operand ? &operand : NULL;
     p.arrays[INDEX] = final && locating ? &target : within;
     p.divisor = final ? f.divisor : NULL;
+    p.factor = f.factor, p.overflowed = f.overflowed;
     if (!run_pass(&p)) return false;
     if (final) return true;
     if (chunks == 1) ax_drop_axis(partials, partials->ndim - 1);
     if (f.fold == AX_FOLD_DEVIATIONS || f.fold == AX_FOLD_SCALED_SQUARES) f.fold = AX_FOLD_SUM;
-    if (!fold_trailing((ax_folding){f.fold, partials->dtype, f.dtype, NULL, f.divisor}, partials, kept, out))
-        return false;
+    f.read_as = partials->dtype, f.operand = NULL, f.factor = 0;
+    if (!fold_trailing(f, partials, kept, out)) return false;
     if (locating) resolve_chunks(out, within, p.length);
     return true;
 }

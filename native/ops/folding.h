@@ -4,6 +4,8 @@
  * accurate as pairwise ones, and the same for any number of threads. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "ops/ops.h"
 
 typedef struct {
@@ -12,6 +14,8 @@ typedef struct {
     ax_dtype dtype;          /* of the result */
     const ax_array *operand; /* float64, with the kept axes alone; for the folds that take one */
     const double *divisor;   /* of a floating result, if set */
+    double factor;           /* if not 0, it multiplies the terms, which are read in double precision */
+    atomic_bool *overflowed; /* if set, with a divisor, this is raised by a result that is not finite */
 } ax_folding;
 
 /* Folds the axes in `set`. With no elements there, the result is `identity`, or an error if that is NULL. For the

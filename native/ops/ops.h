@@ -63,7 +63,7 @@ ax_array *ax_repeat_indices(const ax_array *counts);
 /* reductions.c */
 ax_array *ax_accumulate(ax_fold fold, const ax_array *x, const ax_ints *axes, const ax_dtype *dtype, bool keepdims);
 ax_array *ax_mean(const ax_array *x, const ax_ints *axes, bool keepdims);
-ax_array *ax_variance(const ax_array *x, const ax_ints *axes, double correction, bool keepdims);
+ax_array *ax_variance(const ax_array *x, const ax_ints *axes, double correction, bool keepdims, bool root);
 ax_array *ax_euclidean_norm(const ax_array *x, const ax_ints *axes, bool keepdims);
 ax_array *ax_extreme(ax_fold fold, const ax_array *x, const ax_ints *axes, bool keepdims);
 ax_array *ax_truth(ax_fold fold, const ax_array *x, const ax_ints *axes, bool keepdims);

@@ -1,4 +1,5 @@
 /* The reductions, each as one or two folds. */
+#include <float.h>
 #include <math.h>
 
 #include "ops/folding.h"
@@ -98,16 +99,32 @@ static double count_over(const ax_array *x, uint64_t set) {
     return count;
 }
 
-static ax_array *mean_as(ax_dtype dtype, const ax_array *x, uint64_t set, bool keepdims) {
-    double count = count_over(x, set);
+/* The terms are multiplied by `factor`, unless that is 0, and the sum is divided by it. */
+static ax_array *mean_as(ax_dtype dtype, const ax_array *x, uint64_t set, bool keepdims, double factor,
+                         atomic_bool *overflowed) {
+    double divisor = count_over(x, set) * (factor ? factor : 1);
     ax_scalar undefined = {.kind = ax_kind_of(dtype), .real = NAN, .imag = NAN};
-    ax_folding folding = {AX_FOLD_SUM, readable_floating(AX_FOLD_SUM, x->dtype), dtype, NULL, &count};
+    ax_folding folding = {AX_FOLD_SUM, readable_floating(AX_FOLD_SUM, x->dtype), dtype, NULL, &divisor, factor,
+                          overflowed};
     return ax_fold_axes(&folding, x, set, keepdims, &undefined);
 }
 
+/* Narrower numbers are summed and squared in double precision, where they always fit. */
+static bool is_double(const ax_array *x) { return ax_real_of(x->dtype) == AX_F64; }
+
 ax_array *ax_mean(const ax_array *x, const ax_ints *axes, bool keepdims) {
     uint64_t set;
-    return ax_resolve_axes(axes, x->ndim, &set) ? mean_as(ax_floating_or_default(x->dtype), x, set, keepdims) : NULL;
+    atomic_bool overflowed = false;
+    if (!ax_resolve_axes(axes, x->ndim, &set)) return NULL;
+    ax_dtype dtype = ax_floating_or_default(x->dtype);
+    AX_LOCAL ax_array *means = mean_as(dtype, x, set, keepdims, 0, is_double(x) ? &overflowed : NULL);
+    if (!means || !overflowed) return ax_take(&means);
+    AX_LOCAL ax_array *again = mean_as(dtype, x, set, keepdims, 0x1p-64, NULL);
+    if (!again) return NULL;
+    double *mean = (double *)ax_data(means);
+    for (int64_t i = 0; i < means->size << ax_is_complex(dtype); i++)
+        if (!isfinite(mean[i])) mean[i] = ((const double *)ax_data(again))[i];
+    return ax_take(&means);
 }
 
 /* Folds the real parts, and the imaginary ones if there are any, and adds the results in float64. */
@@ -118,7 +135,8 @@ static ax_array *fold_parts(ax_folding folding, const ax_array *x, uint64_t set,
     for (int imaginary = 0; imaginary <= ax_is_complex(x->dtype); imaginary++) {
         AX_LOCAL ax_array *part = ax_part(x, imaginary), *centre = NULL;
         if (!part) return NULL;
-        if (folding.fold == AX_FOLD_DEVIATIONS && !(folding.operand = centre = mean_as(AX_F64, part, set, false)))
+        if (folding.fold == AX_FOLD_DEVIATIONS &&
+            !(folding.operand = centre = mean_as(AX_F64, part, set, false, 0, NULL)))
             return NULL;
         AX_LOCAL ax_array *sum = ax_fold_axes(&folding, part, set, keepdims, &identity);
         if (!sum || (total && !ax_update(sum, "add", &(ax_operand){.array = total}))) return NULL;
@@ -128,34 +146,84 @@ static ax_array *fold_parts(ax_folding folding, const ax_array *x, uint64_t set,
     return ax_take(&total);
 }
 
-ax_array *ax_variance(const ax_array *x, const ax_ints *axes, double correction, bool keepdims) {
+/* A power of two that brings a line's squares into range, judged by their unscaled sum. */
+static double rescaling(double sum) { return sum < 0x1p-900 ? 0x1p600 : sum < INFINITY ? 1 : 0x1p-600; }
+
+/* A 1 for each line. */
+static ax_array *new_scales(const ax_array *x, uint64_t set) {
+    ax_ints shape = {0};
+    for (; shape.count < x->ndim; shape.count++)
+        shape.items[shape.count] = ax_in_set(set, shape.count) ? 1 : x->shape[shape.count];
+    return ax_full(&shape, one, AX_F64, x->device);
+}
+
+static ax_array *variances_of(const ax_array *x, uint64_t set, double freedom, bool keepdims, atomic_bool *overflowed) {
+    ax_folding folding = {AX_FOLD_DEVIATIONS, .divisor = &freedom, .overflowed = overflowed};
+    return fold_parts(folding, x, set, keepdims, ax_real_scalar(NAN));
+}
+
+/* Replaces the variances that left the range by those of their lines, scaled. Returns the scales. */
+static ax_array *rescale_variances(const ax_array *variances, const ax_array *x, uint64_t set, double freedom) {
+    AX_LOCAL ax_array *scales = new_scales(x, set);
+    if (!scales) return NULL;
+    double *scale = (double *)ax_data(scales), *variance = (double *)ax_data(variances);
+    for (int64_t i = 0; i < scales->size; i++) scale[i] = rescaling(variance[i]);
+    /* Most such lines are constant or hold a NaN, which one pass shows without a copy. */
+    AX_LOCAL ax_array *sums = fold_parts((ax_folding){AX_FOLD_SCALED_SQUARES, .operand = scales}, x, set, false, zero);
+    if (!sums) return NULL;
+    bool again = false;
+    for (int64_t i = 0; i < scales->size; i++) {
+        if (!isnormal(((const double *)ax_data(sums))[i])) scale[i] = 1;
+        again |= scale[i] != 1;
+    }
+    if (!again) return ax_take(&scales);
+    /* Centring twice takes away the rounding of the mean, whose square alone may be too large. */
+    AX_LOCAL ax_array *scaled = ax_copy(x, x->dtype, false);
+    if (!scaled || !ax_update(scaled, "multiply", &(ax_operand){.array = scales})) return NULL;
+    AX_LOCAL ax_array *means = mean_as(x->dtype, scaled, set, true, 0, NULL);
+    if (!means || !ax_update(scaled, "subtract", &(ax_operand){.array = means})) return NULL;
+    AX_LOCAL ax_array *redone = variances_of(scaled, set, freedom, false, NULL);
+    if (!redone) return NULL;
+    for (int64_t i = 0; i < scales->size; i++)
+        if (scale[i] != 1) variance[i] = ((const double *)ax_data(redone))[i];
+    return ax_take(&scales);
+}
+
+ax_array *ax_variance(const ax_array *x, const ax_ints *axes, double correction, bool keepdims, bool root) {
     uint64_t set;
     if (!ax_resolve_axes(axes, x->ndim, &set)) return NULL;
     double freedom = count_over(x, set) - correction;
     if (freedom <= 0) freedom = NAN;
-    ax_array *variance =
-        fold_parts((ax_folding){AX_FOLD_DEVIATIONS, .divisor = &freedom}, x, set, keepdims, ax_real_scalar(NAN));
-    return ax_finish_as(variance, ax_real_of(ax_floating_or_default(x->dtype)));
+    ax_dtype dtype = ax_real_of(ax_floating_or_default(x->dtype));
+    atomic_bool overflowed = false;
+    AX_LOCAL ax_array *variances = variances_of(x, set, freedom, keepdims, is_double(x) ? &overflowed : NULL);
+    if (!variances || !ax_has_work(variances)) return ax_finish_as(ax_take(&variances), dtype);
+    double *variance = (double *)ax_data(variances);
+    int64_t n = variances->size;
+    bool is_outside = overflowed;
+    for (int64_t i = 0; root && is_double(x) && i < n; i++) is_outside |= rescaling(variance[i]) != 1;
+    AX_LOCAL ax_array *scales = NULL;
+    if (is_outside && freedom > 0 && !(scales = rescale_variances(variances, x, set, freedom))) return NULL;
+    /* Where `var` is a normal number, `std` is its root to the bit. */
+    for (int64_t i = 0; root && dtype != AX_F64 && i < n; i++)
+        if (variance[i] >= FLT_MIN && variance[i] <= FLT_MAX) variance[i] = (float)variance[i];
+    if (root) ax_kernels.elementwise[AX_OP_sqrt][AX_F64](n, variance, variance, NULL, NULL);
+    for (int power = root ? 1 : 2; scales && power > 0; power--)
+        ax_kernels.elementwise[AX_OP_divide][AX_F64](n, variance, variance, ax_data(scales), NULL);
+    return ax_finish_as(ax_take(&variances), dtype);
 }
-
-/* A power of two that brings a line's squares into range, judged by their unscaled sum. */
-static double rescaling(double sum) { return sum < 0x1p-900 ? 0x1p600 : sum == INFINITY ? 0x1p-600 : 1; }
 
 ax_array *ax_euclidean_norm(const ax_array *x, const ax_ints *axes, bool keepdims) {
     uint64_t set;
-    ax_ints kept = {0};
     if (!ax_resolve_axes(axes, x->ndim, &set)) return NULL;
-    for (int i = 0; i < x->ndim; i++)
-        if (!ax_in_set(set, i)) kept.items[kept.count++] = x->shape[i];
-    AX_LOCAL ax_array *scales = ax_full(&kept, one, AX_F64, x->device);
+    AX_LOCAL ax_array *scales = new_scales(x, set);
     ax_folding folding = {AX_FOLD_SCALED_SQUARES, .operand = scales};
     AX_LOCAL ax_array *sums = scales ? fold_parts(folding, x, set, keepdims, zero) : NULL;
     if (sums && ax_has_work(sums)) {
         double *scale = (double *)ax_data(scales), *sum = (double *)ax_data(sums);
         bool again = false;
-        /* The squares of narrower numbers always fit. */
-        for (int64_t i = 0; ax_real_of(x->dtype) == AX_F64 && i < sums->size; i++)
-            again |= (scale[i] = rescaling(sum[i])) != 1;
+        for (int64_t i = 0; is_double(x) && i < sums->size; i++)
+            again |= (scale[i] = rescaling(sum[i])) != 1 && !isnan(sum[i]);
         if (again) {
             ax_release(sums);
             if (!(sums = fold_parts(folding, x, set, keepdims, zero))) return NULL;

@@ -1,5 +1,6 @@
 #include "programs/kernel.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +22,13 @@ typedef struct {
     loading *loaded;
     char *spare; /* has room for a tile */
 } walk;
+
+/* The mean of a line of doubles whose sum overflowed. `step` is in bytes. */
+static double scaled_mean(const char *line, int64_t length, int64_t step, double divisor) {
+    long double sum = 0;
+    for (int64_t i = 0; i < length && !isnan(sum); i++) sum += *(const double *)(line + i * step) * 0x1p-64;
+    return sum / (divisor * 0x1p-64);
+}
 
 static void fold(const ax_instruction *in, char *out, ax_plane from, int64_t rows, int64_t cols, char *spare) {
     enum { SHORT_LINE = 6 };
@@ -46,6 +54,10 @@ static void fold(const ax_instruction *in, char *out, ax_plane from, int64_t row
     bool is_real_sum = in->detail == AX_FOLD_SUM && folding->result == AX_F64;
     for (int64_t i = 0; is_real_sum && i < t.lines; i++) results[i] += 0; /* so that it is never -0 */
     for (int64_t i = 0; in->c > 1 && i < t.lines; i++) results[i] /= in->c;
+    for (int64_t i = 0; in->c > 1 && in->b == AX_F64 && i < t.lines; i++)
+        if (!isfinite(results[i]))
+            results[i] =
+                scaled_mean(t.in + i * (is_across ? size : t.pitch), t.length, is_across ? t.pitch : size, in->c);
     if (folding->result == in->dtype)
         memcpy(out, results, t.lines * ax_itemsize(in->dtype));
     else

@@ -584,6 +584,10 @@ class Primitives(ABC):
         result: Array = self.run("var", (x, axis, correction, keepdims))
         return result
 
+    def std(self, x: Handle, axis: int | Sequence[int] | None, correction: float, keepdims: bool, /) -> Array:
+        result: Array = self.run("std", (x, axis, correction, keepdims))
+        return result
+
     def euclidean_norm(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
         result: Array = self.run("euclidean_norm", (x, axis, keepdims))
         return result

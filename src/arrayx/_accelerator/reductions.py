@@ -27,8 +27,9 @@ from arrayx._accelerator.sketches import Plan, Sketch, are_interleaved, teams_fo
 from arrayx._accelerator.sources import kernel_from
 from arrayx._accelerator.types import CODES, looped_as, number_words, widest
 from arrayx._axes import as_ints
-from arrayx._dtypes import as_dtype, float32, int64, promote, real_of
+from arrayx._dtypes import as_dtype, float16, float32, int64, promote, real_of
 from arrayx._dtypes import bool as bool_
+from arrayx._scaling import scaled, scaled_back
 from arrayx._standard.indexing import take_along_axis
 
 if TYPE_CHECKING:
@@ -51,11 +52,31 @@ def _tallied_as(name: str, terms: DType, result: DType, device: Device) -> DType
     return widest(result, device) if name in ("prod", "mean") else bool_ if name in _TRUTHS else looped_as(terms)
 
 
-def _tallied(sketch: Sketch, name: str, value: int, dtype: DType, device: Device) -> int:
-    tallied = _tallied_as(name, sketch.ops[value].dtype, dtype, device)
-    return sketch.add(
-        _FOLD_OF[name], tallied, sketch.cast(sketch.cast(value, bool_) if name in _TRUTHS else value, tallied)
-    )
+def _shrinking(name: str, terms: DType, tallied: DType, count: int) -> float:
+    """Return a power of two by which to scale a second sum, for when that of a mean overflows, or 0 if it cannot."""
+    is_wider = tallied.itemsize > looped_as(terms).itemsize or terms is float16
+    return 0 if name != "mean" or terms.kind != "f" or is_wider else 2.0 ** -(count.bit_length() + 1)
+
+
+def _count(sketch: Sketch) -> int:
+    return math.prod(sketch.shape[axis] for axis in sketch.folded or ())
+
+
+class _Tallies(NamedTuple):
+    values: list[int]  # the fold, and then its place or the sum that is scaled by `shrinking`, if it has one
+    shrinking: float
+    numbers: bytes
+
+
+def _tallied(sketch: Sketch, name: str, value: int, dtype: DType, device: Device) -> _Tallies:
+    given = sketch.ops[value].dtype
+    tallied = _tallied_as(name, given, dtype, device)
+    terms = sketch.cast(sketch.cast(value, bool_) if name in _TRUTHS else value, tallied)
+    total = sketch.add(_FOLD_OF[name], tallied, terms)
+    if shrinking := _shrinking(name, given, tallied, _count(sketch)):
+        spare = sketch.add("sum", tallied, sketch.apply("multiply", tallied, terms, sketch.number(tallied)))
+        return _Tallies([total, spare], shrinking, number_words(shrinking, tallied))
+    return _Tallies([total, sketch.add("place", int64, total)] if name.startswith("arg") else [total], 0, b"")
 
 
 def add_reduction(sketch: Sketch, name: str, value: int, dtype: DType, device: Device) -> tuple[int, bytes]:
@@ -63,13 +84,26 @@ def add_reduction(sketch: Sketch, name: str, value: int, dtype: DType, device: D
     return _finished(sketch, name, _tallied(sketch, name, value, dtype, device), dtype)
 
 
-def _finished(sketch: Sketch, name: str, total: int, dtype: DType) -> tuple[int, bytes]:
-    numbers = b""
+def _finished(sketch: Sketch, name: str, tallies: _Tallies, dtype: DType) -> tuple[int, bytes]:
+    values, shrinking, numbers = tallies
+    result = values[-1]
     if name == "mean":
-        tallied = sketch.ops[total].dtype
-        numbers = number_words(math.prod(sketch.shape[axis] for axis in sketch.folded or ()), tallied)
-        total = sketch.apply("divide", tallied, total, sketch.number(tallied))
-    return sketch.cast(sketch.add("place", int64, total) if name.startswith("arg") else total, dtype), numbers
+        tallied, count, means = sketch.ops[result].dtype, _count(sketch), []
+        for total, divisor in zip(values, (count, count * shrinking), strict=False):
+            numbers += number_words(divisor, tallied)
+            means.append(result := sketch.apply("divide", tallied, total, sketch.number(tallied)))
+        if shrinking:
+            result = sketch.apply("where", tallied, sketch.apply("isfinite", tallied, means[0]), *means)
+    return sketch.cast(result, dtype), numbers
+
+
+def _store_mean(out: Array, totals: Sequence[Array], count: int, shrinking: float) -> None:
+    if shrinking:
+        compute(
+            out, "where", totals[0].dtype, (ops.isfinite(totals[0]), totals[0] / count, totals[1] / (count * shrinking))
+        )
+    else:
+        compute(out, "divide", totals[0].dtype, (totals[0], count))
 
 
 class Reduction(NamedTuple):
@@ -81,15 +115,16 @@ class Reduction(NamedTuple):
     parts: int
     partials: tuple[DType, ...]
     numbers: bytes
+    shrinking: float
 
     def __call__(self, arrays: Sequence[Any], numbers: bytes, out: Array) -> None:
         if self.parts == 1:
             self.plan([*arrays, out], numbers + self.numbers)
             return
         partials = [new_array((*out.shape, self.parts), dtype, out.device) for dtype in self.partials]
-        self.plan([*arrays, *partials], numbers)
+        self.plan([*arrays, *partials], numbers + self.numbers)
         if self.name == "mean":
-            compute(out, "divide", self.partials[0], (ops.sum(partials[0], axis=-1), self.length))
+            _store_mean(out, [ops.sum(each, axis=-1) for each in partials], self.length, self.shrinking)
         elif self.name.startswith("arg"):
             winners = getattr(ops, self.name)(partials[0], axis=-1, keepdims=True)
             copy_into(out, take_along_axis(partials[1], winners)[..., 0])
@@ -105,18 +140,16 @@ def _spread(sketch: Sketch, itemsize: int) -> Shape:
 
 def ending_in(driver: Driver, sketch: Sketch, name: str, value: int, dtype: DType) -> Reduction:
     """Finish a sketch with a reduction into a row-major array."""
-    count = math.prod(sketch.shape[axis] for axis in sketch.folded or ())
     may_split = bool(sketch.strides) and not any(op.name in FOLDS for op in sketch.ops)
-    totals = [_tallied(sketch, name, value, dtype, driver.device)]
+    count, tallies = _count(sketch), _tallied(sketch, name, value, dtype, driver.device)
     if (parts := sketch.parts(driver.tuning) if may_split else 1) == 1:
-        total, numbers = _finished(sketch, name, totals[0], dtype)
+        total, numbers = _finished(sketch, name, tallies, dtype)
         sketch.store(total, dtype, _spread(sketch, dtype.itemsize))
-        return Reduction(sketch.plan(driver), name, count, 1, (), numbers)
-    totals += [sketch.add("place", int64, totals[0])] if name.startswith("arg") else []
-    partials = tuple(sketch.ops[total].dtype for total in totals)
-    for total, each in zip(totals, partials, strict=True):
+        return Reduction(sketch.plan(driver), name, count, 1, (), numbers, tallies.shrinking)
+    partials = tuple(sketch.ops[total].dtype for total in tallies.values)
+    for total, each in zip(tallies.values, partials, strict=True):
         sketch.store(total, each, _spread(sketch, each.itemsize * parts))
-    return Reduction(sketch.plan(driver, parts), name, count, parts, partials, b"")
+    return Reduction(sketch.plan(driver, parts), name, count, parts, partials, tallies.numbers, tallies.shrinking)
 
 
 @cache
@@ -142,15 +175,21 @@ def _general(driver: Driver, sketch: Sketch, name: str, terms: DType, dtype: DTy
     head = [*teams, count, fold, name in _TRUTHS, CODES[stored.name], CODES[terms.name]]
     if name == "mean":
         rows = walk(shape, [_spread(sketch, stored.itemsize), strides[1]], kept)[1]
-    words = packed([*head, *rows, *columns])
+    words, shrinking = packed([*head, *rows, *columns]), _shrinking(name, terms, tallied, count)
+    plain, shrunk = bytes(16), packed([1]) + number_words(shrinking or 0, tallied)[:8]
+
+    def tally(x: Array, totals: Array, factor: bytes) -> Array:
+        buffers = totals._block.buffer, x._block.buffer
+        kernel(teams.items(tuning), buffers, words + packed((totals._offset, x._offset)) + factor)
+        return totals
 
     def launch(arrays: Sequence[Array], numbers: bytes, out: Array) -> None:
-        (x,), totals = arrays, new_array(out.shape, stored, out.device) if name == "mean" else out
-        kernel(
-            teams.items(tuning), (totals._block.buffer, x._block.buffer), words + packed((totals._offset, x._offset))
-        )
-        if name == "mean":
-            compute(out, "divide", stored, (totals, count))
+        if name != "mean":
+            tally(arrays[0], out, plain)
+            return
+        factors = (plain, shrunk) if shrinking else (plain,)
+        totals = [tally(arrays[0], new_array(out.shape, stored, out.device), factor) for factor in factors]
+        _store_mean(out, totals, count, shrinking)
 
     return launch
 
@@ -170,9 +209,7 @@ def _launcher(
 def fold_into(out: Array, name: str, x: Array, axes: Shape) -> Array:
     """Store a reduction in a row-major array."""
     if not x.size:
-        return copy_into(
-            out, complex(math.nan, math.nan) if name == "mean" and out.dtype.kind == "c" else _OF_NOTHING.get(name, 0)
-        )
+        return copy_into(out, _OF_NOTHING.get(name, 0))
     driver = x._block.driver
     _launcher(driver, driver.tuning, name, (x.dtype.name, out.dtype.name), x.shape, x._strides, axes)((x,), b"", out)
     return out
@@ -191,6 +228,10 @@ def _reduce(name: str, x: Array, axis: Any, *options: Any) -> Array:
     plan = getattr(CORE, name)(x, axis, *options)
     is_asked = len(options) == 2 and options[0] is not None
     out, axes = allocated(require_dtype(plan) if is_asked else plan, x.device), _axes(x, axis)
+    if name == "mean" and x.dtype.kind == "c":  # one part may overflow, and be summed again, without the other
+        for part in CORE.real, CORE.imag:
+            copy_into(part(out), _reduce(name, part(x), axis, *options))
+        return out
     fold_into(out, name, terms_of(x, out.dtype) if is_asked else x, axes)
     return bounded(out, (0, math.prod(x.shape[i] for i in axes) - 1)) if name.startswith("arg") else out
 
@@ -207,15 +248,16 @@ def _sum_of_squares(parts: list[Array], axes: Shape) -> Array:
     return sums[0] + sums[1] if sums[1:] else sums[0]
 
 
-def var(x: Array, axis: Any, correction: float, keepdims: bool) -> Array:
+def _variance(root: bool, x: Array, axis: Any, correction: float, keepdims: bool) -> Array:
     out, axes = allocated(CORE.var(x, axis, correction, keepdims), x.device), _axes(x, axis)
     freedom = math.prod(x.shape[i] for i in axes) - float(correction)
     if not (x.size and freedom > 0):
         return copy_into(out, math.nan)
+    values, factor, _ = scaled(x if x.dtype.kind == "c" else _parts(x)[0], axes, centred=True)
     # A second centring takes away the rounding of the mean.
-    deviations = [part - ops.mean(part, axis=axes, keepdims=True) for part in _parts(x)]
+    deviations = [part - ops.mean(part, axis=axes, keepdims=True) for part in _parts(values)]
     squares = _sum_of_squares([part - ops.mean(part, axis=axes, keepdims=True) for part in deviations], axes)
-    return compute(out, "divide", squares.dtype, (ops.reshape(squares, out.shape), freedom))
+    return copy_into(out, scaled_back(ops.reshape(squares, out.shape) / freedom, factor, root))
 
 
 def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Array:
@@ -231,4 +273,9 @@ def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Array:
     )
 
 
-ROWS = {"var": var, "euclidean_norm": euclidean_norm, **{name: partial(_reduce, name) for name in NAMES}}
+ROWS = {
+    "var": partial(_variance, False),
+    "std": partial(_variance, True),
+    "euclidean_norm": euclidean_norm,
+    **{name: partial(_reduce, name) for name in NAMES},
+}

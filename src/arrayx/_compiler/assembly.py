@@ -14,6 +14,7 @@ from arrayx._compiler.fusion import Group
 from arrayx._compiler.kernels import CODES, Kernel
 from arrayx._compiler.lowering import Number, Ref, Step, Value
 from arrayx._compiler.placement import Placement, Runner
+from arrayx._dtypes import bool as bool_
 from arrayx._ffi import run_program
 from arrayx._table import ROWS
 from arrayx.devices import META
@@ -21,6 +22,7 @@ from arrayx.devices import META
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from arrayx._dtypes import DType
     from arrayx._table.rows import Param
 
 END, CONFORM, ALLOCATE, FREE, COPY, GUARD, CALL, KERNEL, BANDED = range(9)
@@ -149,16 +151,25 @@ class Assembler(Placement):
                 self._bands = Bands(target if last.view else view.value.slot, view.value.form)
                 self._bands.take(kernel, view, words)
         if kernel.partials:
-            self._finish_total(last, kernel.partials, last.results[0])
+            self._finish_total(last, kernel.partials, kernel.divisor, last.results[0])
 
-    def _finish_total(self, step: Step, partials: Value, result: Value) -> None:
-        form = ops.empty(result.form.size, dtype=partials.form.dtype, device=META)
-        stages = [partials, Value(form, result.device)]
+    def _finish_total(self, step: Step, partials: Value, divisor: int, result: Value) -> None:
+        """The partials of a mean are divided by `divisor` already."""
+        form, stages = ops.empty(result.form.size, dtype=partials.form.dtype, device=META), [partials]
+
+        def staged(name: str, *args: Any, dtype: DType = form.dtype) -> Ref:
+            stages.append(Value(ops.empty(form.shape, dtype=dtype, device=META), result.device))
+            self._call(name, args, stages[-1:])
+            return stages[-1].whole
+
         is_sum = step.name in ("sum", "mean", "count_nonzero")
-        self._call("sum" if is_sum else step.name, (partials.whole, 0, *[None] * is_sum, False), stages[1:])
+        total = staged("sum" if is_sum else step.name, partials.whole, 0, *[None] * is_sum, False)
         if step.name == "mean":
-            stages.append(Value(form, result.device))
-            self._call("divide", (stages[1].whole, math.prod(step.domain) // form.size), stages[2:])
+            count = math.prod(step.domain) // form.size / divisor
+            mean = staged("divide", total, count)
+            if divisor > 1:  # the sum of the partials can overflow, and their mean cannot
+                safe = staged("multiply", staged("mean", partials.whole, 0, False), len(partials.form) / count)
+                staged("where", staged("isfinite", mean, dtype=bool_), mean, safe)
         self._allocate(result)
         shaped = ops.reshape(form, result.form.shape)
         self.code += [COPY, *_view(result.whole), *_view(Ref(stages[-1], 0, shaped.shape, shaped._strides, form.dtype))]

@@ -71,7 +71,10 @@ class Kernel:
         kept = [1 if is_folded else length for length, is_folded in zip(group.lengths, last.folded, strict=False)]
         apart = tuple([math.prod(kept[i + 1 :]) * (not is_folded) for i, is_folded in enumerate(last.folded)])
         self._tiling = Tiling(group, list(self._operands), apart if last.kind == "total" else None, self._widest)
-        self.partials = None
+        self.partials, self.divisor = None, 1
+        if last.kind == "total" and last.name == "mean" and last.args[0].dtype is float64:
+            terms = self._tiling.rows * (self._tiling.cols if last.folded[-1] else 1)
+            self.divisor = 1 << terms.bit_length()  # of the partials: exact, and enough to keep each in range
         if last.kind == "total":
             shape = math.prod(axis[0] for axis in self._tiling.grid if not axis[-1]), last.results[0].form.size
             self.partials = Value(ops.empty(shape, dtype=_partial_dtype(last), device=META), last.results[0].device)
@@ -173,6 +176,7 @@ class Kernel:
             partial = WHOLE_TILE if step.folded[-1] else EACH_COLUMN
             extent, dtype = (EACH_ROW, dtype) if step.kind == "fold" else (partial, _partial_dtype(step))
             count = self._group.lengths[-1] if step.name == "mean" and step.kind == "fold" else 1
+            count = self.divisor if step.kind == "total" else count
             lines = self._fetch(step, source, source.dtype, EACH_ELEMENT)
             register = self._add(FOLD, extent, dtype, lines, CODES[source.dtype.name], count, detail=_FOLDS[step.name])
             self._cost += 2 * source.dtype.itemsize

@@ -12,6 +12,7 @@ from arrayx._dtypes import computed_as, float64, floating_or_default, int64, pro
 from arrayx._errors import error
 from arrayx._levels import holds_anywhere
 from arrayx._numpy.results import deliver
+from arrayx._scaling import scaled
 from arrayx._standard.indexing import take_along_axis
 from arrayx._standard.manipulation import moveaxis
 
@@ -102,7 +103,8 @@ def _weighted_positions(
         raise error(ValueError, f"weights of shape {weights.shape} fit neither shape {x.shape} nor its axes {axes}")
     if holds_anywhere(~(weights >= 0)) or holds_anywhere(ops.sum(weights, axis=-1) == 0):
         raise error(ValueError, "weights must not be negative, nor all zero")
-    sums = ops.cumulative_sum(take_along_axis(weights * is_counted, order), axis=-1)
+    weights = scaled(weights * is_counted, -1, centred=False).values  # so that their sum fits
+    sums = ops.cumulative_sum(take_along_axis(weights, order), axis=-1)
     shares, length = sums / sums[..., -1:], sums.shape[-1]
     # A binary search in every line at once.
     found = ops.zeros((*shares.shape[:-1], q.size), dtype=int64, device=x.device)
@@ -111,6 +113,14 @@ def _weighted_positions(
         share = take_along_axis(shares, further - 1)
         found = ops.where((share < q) | (share == 0), further, found)
     return found
+
+
+def _between(low: Array, high: Array, part: Array) -> Array:
+    """Measuring from the nearer end keeps the result between the two. Ends too far apart to subtract are halved."""
+    divisor = ops.cast(ops.isinf(high - low), low.dtype) + 1
+    low, high = low / divisor, high / divisor
+    gap = ops.where(low == high, 0, high - low)
+    return ops.where(part < 0.5, low + ops.chain_multiply(gap, part), high - gap * (1 - part)) * divisor
 
 
 def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights: Any, skip_nan: bool) -> Array:
@@ -145,10 +155,7 @@ def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights:
         )
         low, high = ends[..., : wanted.size], ends[..., wanted.size :]
         part = ops.cast(position - below, low.dtype)
-        # Measuring from the nearer end keeps the result between the two.
-        gap = ops.where(low == high, 0, high - low)
-        between = ops.where(part < 0.5, low + ops.chain_multiply(gap, part), high - gap * (1 - part))
-        result = asarray(between, dtype=dtype)
+        result = asarray(_between(low, high, part), dtype=dtype)
     if not skip_nan and x.dtype.kind == "f":
         result = ops.where(count == lines.shape[-1], result, math.nan)
     return ops.reshape(moveaxis(result, -1, 0), (*given.shape, *shape))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -10,6 +11,7 @@ from arrayx._conversion import as_operand, asarray, is_weak
 from arrayx._dtypes import computed_as, floating_or_default, real_of
 from arrayx._errors import error
 from arrayx._numpy.results import deliver
+from arrayx._scaling import divided_sum, is_free_to_read, is_moderate, scaled, scaled_back
 from arrayx._standard import statistics
 
 if TYPE_CHECKING:
@@ -95,7 +97,8 @@ def _mean(x: Array, mask: Array | None, axis: Axes, dtype: DType, keepdims: bool
     if mask is None:
         result = ops.mean(wide, axis=axis, keepdims=keepdims)
     else:
-        result = ops.sum(_filled(wide, mask, 0), axis=axis, keepdims=keepdims) / _count(mask, wide, axis, keepdims)
+        total = partial(ops.sum, axis=axis, keepdims=keepdims)
+        result = divided_sum(total, _filled(wide, mask, 0), _count(mask, wide, axis, keepdims))
     return asarray(result, dtype=floating_or_default(x.dtype, x.device) if dtype is None else dtype)
 
 
@@ -111,6 +114,27 @@ def nanmean(
 ) -> Array:
     """Return the mean of the elements that are not NaN, or NaN where there are none."""
     return deliver(_mean(x := asarray(a), _mask(x, where, True), axis, dtype, keepdims), out)
+
+
+def _masked_spread(x: Array, mask: Array, centre: Any, axis: Axes, lost: float, keepdims: bool, root: bool) -> Array:
+    """Return the variance of the elements in `mask`, or its root. It is taken about `centre`, unless that is None."""
+    freedom = _count(mask, x, axis, keepdims) - lost
+    freedom = ops.where(freedom > 0, freedom, math.nan)
+
+    def variance_of(values: Array, about: Any) -> Array:
+        gaps = ops.where(mask, values - (_mean(values, mask, axis, None, True) if about is None else about), 0)
+        return ops.sum(ops.real(gaps * ops.conj(gaps)), axis=axis, keepdims=keepdims) / freedom
+
+    if is_free_to_read(x) or not x.size:
+        variance = variance_of(x, centre)
+        if not x.size or is_moderate(variance):
+            return ops.sqrt(variance) if root else variance
+    least: Any = 0
+    if centre is not None:
+        sizes = ops.abs(asarray(centre, device=x.device))
+        least = ops.max(asarray(ops.where(mask, sizes, 0), dtype=real_of(x.dtype)), axis=axis, keepdims=True)
+    values, factor, _ = scaled(x, axis, centred=centre is None, least=least, mask=mask)
+    return scaled_back(variance_of(values, None if centre is None else centre * factor), factor, root)
 
 
 def _spread(name: str, skip_nan: bool, root: bool, doc: str) -> Callable[..., Array]:
@@ -131,21 +155,13 @@ def _spread(name: str, skip_nan: bool, root: bool, doc: str) -> Callable[..., Ar
         x = x if dtype is None or x.dtype.kind == "c" else asarray(x, dtype=dtype)
         wide, mask = asarray(x, dtype=computed_as(x.dtype, x.device)), _mask(x, where, skip_nan)
         if mask is None and mean is None:
-            result = ops.var(wide, axis=axis, correction=lost, keepdims=keepdims)
+            result = (ops.std if root else ops.var)(wide, axis=axis, correction=lost, keepdims=keepdims)
         else:
             mask = ops.broadcast_to(asarray(True, device=x.device), x.shape) if mask is None else mask
-            centre = (
-                _mean(wide, mask, axis, None, True)
-                if mean is None
-                else mean
-                if is_weak(mean)
-                else as_operand(mean, x.device)
-            )
-            gaps, freedom = ops.where(mask, wide - centre, 0), _count(mask, wide, axis, keepdims) - lost
-            squares = ops.sum(ops.real(gaps * ops.conj(gaps)), axis=axis, keepdims=keepdims)
-            result = squares / ops.where(freedom > 0, freedom, math.nan)
+            centre = mean if mean is None or is_weak(mean) else as_operand(mean, x.device)
+            result = _masked_spread(wide, mask, centre, axis, lost, keepdims, root)
         wanted = real_of(floating_or_default(x.dtype, x.device)) if dtype is None else dtype
-        return deliver(asarray(ops.sqrt(result) if root else result, dtype=wanted), out)
+        return deliver(asarray(result, dtype=wanted), out)
 
     spread.__code__ = spread.__code__.replace(co_name=name)
     spread.__name__ = spread.__qualname__ = name

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._conversion import is_array
 from arrayx._dtypes import computed_as, int64, supported_on
-from arrayx._levels import detach, plan_row
+from arrayx._levels import detach, holds_anywhere, plan_row
 from arrayx._rules import recurrences
 from arrayx._rules.rule import as_dtype_of, fit_cotangent
+from arrayx._scaling import is_free_to_read, is_moderate, scaled, scaled_back
 from arrayx._standard.indexing import take_along_axis
 from arrayx._table import ROWS
 
@@ -64,13 +65,35 @@ def _cross_entropy_backward(g: Array, x: Array, targets: Array, ignored: int) ->
     return ops.where(counts, ops.chain_multiply(excess, g[..., None]), 0)
 
 
-def _standardised(x: Array, axes: tuple[int, ...], eps: float, centred: bool) -> tuple[Array, Array, Any, Array]:
-    """Also return the factor by which it was scaled, the mean and the variance."""
+def _std(x: Array, axis: Any, correction: float, keepdims: bool) -> Array:
+    if is_free_to_read(x) or not x.size:
+        variance = ops.var(x, axis=axis, correction=correction, keepdims=keepdims)
+        if not x.size or is_moderate(variance):
+            return ops.sqrt(variance)
+    values, factor, _ = scaled(x, axis, centred=True)
+    return scaled_back(ops.var(values, axis=axis, correction=correction, keepdims=keepdims), factor, root=True)
+
+
+def _moments(x: Array, axes: tuple[int, ...], centred: bool) -> tuple[Any, Array, Array]:
     mean = ops.mean(x, axis=axes, keepdims=True) if centred else 0
     deviations = x - mean
-    variance = ops.mean(ops.square(deviations), axis=axes, keepdims=True)
-    scale = ops.rsqrt(variance + eps)
-    return deviations * scale, scale, mean, variance
+    return mean, deviations, ops.mean(ops.square(deviations), axis=axes, keepdims=True)
+
+
+def _standardised(x: Array, axes: tuple[int, ...], eps: Any, centred: bool) -> tuple[Array, Array, Any, Array]:
+    """Also return the factor by which it was scaled, the mean and the variance. `eps` may be an array."""
+    if is_free_to_read(x) or not x.size:
+        mean, deviations, variance = _moments(x, axes, centred)
+        square = variance + eps
+        # The rounding of the mean must be small beside the divisor.
+        if not x.size or (is_moderate(square) and not holds_anywhere(mean * mean > square * 2.0**24)):
+            scale = ops.rsqrt(square)
+            return deviations * scale, scale, mean, variance
+    least = abs(detach(eps) if is_array(eps) else eps) ** 0.5
+    values, factor, shift = scaled(x, axes, centred=centred, least=least, is_minimal=False)
+    mean, deviations, variance = _moments(values, axes, centred)
+    scale = ops.rsqrt(variance + eps * factor * factor)
+    return deviations * scale, scale * factor, mean / factor + shift, variance / factor / factor
 
 
 def _norm_backward(
@@ -142,6 +165,7 @@ def _adam_step(param: Array, exp_avg: Array, exp_avg_sq: Array, peak: Any, grad:
 
 
 COMPOSITIONS: dict[str, Callable[..., Any]] = {
+    "std": _std,
     "linear": lambda x, weight, bias: x @ weight.mT + bias,
     "embedding": lambda weight, indices: ops.gather(weight, (_refusing_negatives(indices, len(weight)),), 0),
     "softmax": _softmax,
@@ -165,15 +189,21 @@ COMPOSITIONS: dict[str, Callable[..., Any]] = {
 
 
 def run_composed(name: str, args: tuple[Any, ...]) -> Any:
-    """Run a fused row as its composition. That of a write returns the new values of its targets."""
-    row, plan = ROWS[name], plan_row(name, args)
+    """Run a fused row as its composition. That of a write returns the new values of its targets.
+
+    Unlike the row, this takes a 0-d array as `eps`, and so differentiates it.
+    """
+    row = ROWS[name]
+    names = [param.name for param in row.params]
+    plan = plan_row(name, [0.0 if key == "eps" else arg for key, arg in zip(names, args, strict=True)])
     plans = args[: row.targets] or (plan if type(plan) is tuple else (plan,))
     device = next(arg.device for arg in args if is_array(arg))
     dtype = supported_on(computed_as(plans[0].dtype), device)
+    dtype = args[0].dtype if name == "std" and args[0].dtype.kind == "c" else dtype  # its result is real
     results = COMPOSITIONS[name](
         *[
-            as_dtype_of(arg, dtype) if is_array(arg) and param.name not in _POSITIONS else arg
-            for param, arg in zip(row.params, args, strict=True)
+            as_dtype_of(arg, dtype) if is_array(arg) and key not in _POSITIONS else arg
+            for key, arg in zip(names, args, strict=True)
         ]
     )
     pairs = list(zip(results if type(results) is tuple else (results,), plans, strict=True))

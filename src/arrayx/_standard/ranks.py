@@ -9,6 +9,7 @@ from arrayx._axes import require_matrices
 from arrayx._conversion import as_operand, asarray, is_weak
 from arrayx._dtypes import computed_as, floating_or_default
 from arrayx._rules.rule import adjoint
+from arrayx._scaling import scaled
 from arrayx._standard.data_types import finfo
 from arrayx._transforms.custom import custom_jvp
 
@@ -30,9 +31,9 @@ def matrix_rank(x: Array, /, *, rtol: float | Array | None = None) -> Array:
     """
     x = asarray(x)
     require_matrices(x)
-    return ops.count_nonzero(
-        _is_significant(ops.svdvals(asarray(x, dtype=computed_as(x.dtype, x.device))), x, rtol), axis=-1
-    )
+    wide = asarray(x, dtype=computed_as(x.dtype, x.device))
+    values = ops.svdvals(scaled(wide, (-2, -1), centred=False).values if x.size else wide)  # so that they all fit
+    return ops.count_nonzero(_is_significant(values, x, rtol), axis=-1)
 
 
 def _pseudo_inverse(x: Array, rtol: float | Array | None) -> Array:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import as_scalar, asarray
-from arrayx._dtypes import HALVES, float32
+from arrayx._conversion import as_scalar
 from arrayx._errors import error
 
 if TYPE_CHECKING:
@@ -44,8 +43,5 @@ def std(
     keepdims: bool = False,
     ddof: float | None = None,
 ) -> Array:
-    """Return the square root of `var`."""
-    x = asarray(x)
-    wide = ops.cast(x, float32) if x.dtype in HALVES else x  # the variance can overflow where its root does not
-    root = ops.sqrt(var(wide, axis=axis, correction=correction, keepdims=keepdims, ddof=ddof))
-    return root if wide is x else ops.cast(root, x.dtype)
+    """Return the square root of `var`, which may fit where `var` does not."""
+    return ops.std(x, axis=axis, correction=lost_freedom(correction, ddof), keepdims=keepdims)

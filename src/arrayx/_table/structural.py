@@ -101,6 +101,8 @@ ROWS = (
               "Return the arithmetic mean over the given axes."),
     deftensor("var", "x: array, /, *, axis: ints = None, correction: float = 0.0, keepdims: bool = False", NONLINEAR,
               "Return the sum of squared deviations over the given axes, divided by `N - correction`."),
+    deftensor("std", "x: array, /, *, axis: ints = None, correction: float = 0.0, keepdims: bool = False", Rule.FUSED,
+              "Return the square root of `var`, which may fit where `var` does not."),
     deftensor("euclidean_norm", _REDUCE, NONLINEAR,
               "Return the root of the sum of squared magnitudes, without needless overflow or underflow."),
     deftensor("max", _REDUCE, NONLINEAR,

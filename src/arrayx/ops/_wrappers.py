@@ -213,6 +213,7 @@ __all__ = [
     "square",
     "squeeze",
     "stack",
+    "std",
     "step",
     "strided",
     "subtract",
@@ -981,6 +982,13 @@ def var(
 ) -> Array:
     """Return the sum of squared deviations over the given axes, divided by `N - correction`."""
     return backend_for_arrays(x).var(x, axis, correction, keepdims)
+
+
+def std(
+    x: Array, /, *, axis: int | Sequence[int] | None = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
+    """Return the square root of `var`, which may fit where `var` does not."""
+    return backend_for_arrays(x).std(x, axis, correction, keepdims)
 
 
 def euclidean_norm(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:

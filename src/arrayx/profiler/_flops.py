@@ -98,7 +98,7 @@ FORMULAS: dict[str, _Formula] = {
     **_each("cumulative_sum cumulative_prod cumulative_max cumulative_min", _per_element(1)),
     "accumulate": lambda y, x, indices, axis, value: selected(x, indices, axis),
     "euclidean_norm": _per_element(2),
-    "var": _per_element(4),
+    **_each("var std", _per_element(4)),
     **_MATRIX_FORMULAS,
     "fft_c2c": _fourier(5),
     **_each("fft_r2c fft_c2r", _fourier(2.5)),

@@ -4,7 +4,7 @@ typedef struct {
     teams teams;
     I64 length, fold, counts_truths, dtypes[OPERANDS];
     walk rows, columns;
-    I64 offsets[OPERANDS];
+    I64 offsets[OPERANDS], has_factor, factor;
 } arguments;
 
 KERNEL run(GLOBAL U8 *out, GLOBAL U8 *in, const arguments args) {
@@ -19,6 +19,7 @@ KERNEL run(GLOBAL U8 *out, GLOBAL U8 *in, const arguments args) {
         T x = !args.counts_truths                     ? FN(load)(args.dtypes[1], in + at[1])
               : load_BOOL(args.dtypes[1], in + at[1]) ? ONE
                                                       : ZERO;
+        if (args.has_factor) x = FN(multiply)(x, FN(number)(args.factor, 0));
         tally = FN(join)(args.fold, tally, FN(tally_of)(x, column));
     }
     JOIN_TEAM(FN(join), args.fold, tally, shared, s, args.teams.members);

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._axes import as_int, as_ints
+from arrayx._constant_settings import require_constant, untracked
 from arrayx._conversion import adapt
 from arrayx._dtypes import computed_as, float32
 from arrayx._errors import error
 from arrayx._levels import detach, is_differentiated, trackers
+from arrayx._rules.compositions import run_composed
 from arrayx.nn.functional._precision import narrowed, widened
+from arrayx.nn.functional._settings import fails, setting
 
 if TYPE_CHECKING:
     from arrayx._array import Array
@@ -39,16 +42,28 @@ def _channels(input: Array, *vectors: Array | None) -> int:
     return shape[1]
 
 
-def _by_groups(x: Array, weight: Array | None, bias: Array | None, groups: int, eps: float) -> tuple[Array, ...]:
-    return ops.channel_norm(x, 1 if weight is None else weight, 0 if bias is None else bias, groups, eps)
+def _as_eps(eps: float | Array, x: Array) -> float | Array:
+    """Return a float for a fused row, or an array for its composition, which differentiates and maps it."""
+    return setting("eps", eps, ops.empty((), dtype=computed_as(x.dtype, x.device), device=x.device))
+
+
+def _by_groups(
+    x: Array, weight: Array | None, bias: Array | None, groups: int, eps: float | Array
+) -> tuple[Array, ...]:
+    gain, offset = 1 if weight is None else weight, 0 if bias is None else bias
+    if type(eps) is float or isinstance(eps := _as_eps(eps, x), float):
+        return ops.channel_norm(x, gain, offset, groups, eps)
+    return tuple(run_composed("channel_norm", (x, gain, offset, groups, eps)))
 
 
 def _by_given(
-    input: Array, mean: Array | None, var: Array | None, weight: Array | None, bias: Array | None, eps: float
+    input: Array, mean: Array | None, var: Array | None, weight: Array | None, bias: Array | None, eps: float | Array
 ) -> Array:
     if mean is None or var is None:
         raise error(RuntimeError, "running_mean and running_var are needed unless the input's statistics are used")
-    scale = ops.rsqrt(ops.add(widened(var), eps))
+    var = widened(var)
+    square = ops.add(var, setting("eps", eps, var))
+    scale = ops.multiply_add(square, 0, ops.rsqrt(square))  # a variance that overflowed gives NaN, and not zeros
     scale = scale if weight is None else ops.multiply(scale, weight)
     shift = ops.multiply_add(ops.negative(mean), scale, 0 if bias is None else bias)
     if input.ndim > 2:
@@ -78,7 +93,7 @@ def _by_own(
     bias: Array | None,
     groups: int,
     momentum: float | Array,
-    eps: float,
+    eps: float | Array,
 ) -> Array:
     """Normalise each channel, of the batch if `groups` is 0 and otherwise of each sample."""
     count = math.prod(input.shape[2:]) * (1 if groups else input.shape[0])
@@ -90,6 +105,8 @@ def _by_own(
         raise error(ValueError, "give both running_mean and running_var, or neither")
     if running_mean is None or running_var is None or not input.size:
         return narrowed(_by_groups(input, weight, bias, groups, eps)[0], input)
+    require_constant("momentum", momentum)
+    momentum = untracked(momentum)
     result, mean, var = _by_groups(widened(input), weight, bias, groups, eps)
     mean, var = detach(mean), detach(var)
     if groups:
@@ -110,7 +127,7 @@ def batch_norm(
     bias: Array | None = None,
     training: bool = False,
     momentum: float | Array = 0.1,
-    eps: float = 1e-5,
+    eps: float | Array = 1e-5,
 ) -> Array:
     """Standardise each channel of `(N, C, ...)` by the running statistics, or if `training`, by those of the batch.
 
@@ -122,7 +139,8 @@ def batch_norm(
     (Array([0.2]), Array([1.1]))
     """
     _channels(input, weight, bias, running_mean, running_var)
-    if eps < 0 or (training and eps == 0):
+    eps = eps if type(eps) is float else _as_eps(eps, input)
+    if fails(eps > 0 if training else eps >= 0):
         raise error(ValueError, f"eps must be positive, or outside training 0, not {eps}")
     if training:
         return _by_own(input, running_mean, running_var, weight, bias, 0, momentum, eps)
@@ -136,8 +154,8 @@ def instance_norm(
     weight: Array | None = None,
     bias: Array | None = None,
     use_input_stats: bool = True,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
+    momentum: float | Array = 0.1,
+    eps: float | Array = 1e-5,
 ) -> Array:
     """Standardise each channel of each sample of `(N, C, ...)`. The running statistics are as in `batch_norm`."""
     channels = _channels(input, weight, bias, running_mean, running_var)
@@ -147,7 +165,7 @@ def instance_norm(
 
 
 def group_norm(
-    input: Array, num_groups: int, weight: Array | None = None, bias: Array | None = None, eps: float = 1e-5
+    input: Array, num_groups: int, weight: Array | None = None, bias: Array | None = None, eps: float | Array = 1e-5
 ) -> Array:
     """Standardise each of `num_groups` runs of channels, in each sample of `(N, C, ...)`."""
     channels = _channels(input, weight, bias)
@@ -159,7 +177,7 @@ def group_norm(
 
 
 def _by_last_axes(
-    input: Array, lengths: Lengths, weight: Array | None, bias: Array | None, eps: float, centred: bool
+    input: Array, lengths: Lengths, weight: Array | None, bias: Array | None, eps: float | Array, centred: bool
 ) -> Array:
     shape, last = input.shape, lengths if type(lengths) is tuple else as_ints(lengths)
     if not last or shape[-len(last) :] != last:
@@ -167,7 +185,11 @@ def _by_last_axes(
         raise error(kind, f"normalized_shape must be one or more of the last lengths of {shape}, not {last}")
     _require_shapes(last, input, weight, bias)
     if len(last) == 1:
-        return ops.layer_norm(input, 1 if weight is None else weight, 0 if bias is None else bias, eps, centred)
+        gain, offset = 1 if weight is None else weight, 0 if bias is None else bias
+        if type(eps) is float or isinstance(eps := _as_eps(eps, input), float):
+            return ops.layer_norm(input, gain, offset, eps, centred)
+        result: Array = run_composed("layer_norm", (input, gain, offset, eps, centred))
+        return result
     count = math.prod(last)
     weight, bias = (None if x is None else ops.reshape(x, count) for x in (weight, bias))
     rows = ops.reshape(input, (*shape[: -len(last)], count))
@@ -175,13 +197,19 @@ def _by_last_axes(
 
 
 def layer_norm(
-    input: Array, normalized_shape: Lengths, weight: Array | None = None, bias: Array | None = None, eps: float = 1e-5
+    input: Array,
+    normalized_shape: Lengths,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    eps: float | Array = 1e-5,
 ) -> Array:
     """Standardise over the last axes, whose lengths are `normalized_shape`, then scale and shift each element."""
     return narrowed(_by_last_axes(input, normalized_shape, weight, bias, eps, True), input)
 
 
-def rms_norm(input: Array, normalized_shape: Lengths, weight: Array | None = None, eps: float | None = None) -> Array:
+def rms_norm(
+    input: Array, normalized_shape: Lengths, weight: Array | None = None, eps: float | Array | None = None
+) -> Array:
     """Return `input / sqrt(mean(input**2) + eps) * weight`, with the mean over the last axes.
 
     `eps` defaults to the machine epsilon of the input, or of float32 for half precision.
