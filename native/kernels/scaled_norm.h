@@ -4,8 +4,8 @@
 
 #include "runtime/dtype.h"
 
-/* `rows` rows of `width` elements, `pitch` elements apart, that share their statistics. The weight, the bias and the two
- * sums have an element for each column. With `g`, this is a backward pass, which sets the sums or adds to them. */
+/* `rows` rows of `width` elements, `pitch` elements apart, that share their statistics. The weight, the bias and the
+ * two sums have an element for each column. With `g`, this is a backward pass, which sets the sums or adds to them. */
 typedef struct {
     ax_dtype dtype;
     int64_t rows, width, pitch;

@@ -34,16 +34,6 @@ static ax_plane line_of(const pass *p, const ax_cursor *at, int k) {
     return (ax_plane){ax_data(p->arrays[k]) + at->offsets[k], 0, p->line_strides[k]};
 }
 
-static bool are_finite(int64_t n, const double *values) {
-    uint64_t carried = 0; /* adding 1 to an exponent of all ones carries into the sign */
-    for (int64_t i = 0; i < n; i++) {
-        uint64_t bits;
-        memcpy(&bits, values + i, sizeof bits);
-        carried |= (bits & INT64_MAX) + (UINT64_C(1) << 52);
-    }
-    return !(carried >> 63);
-}
-
 static bool fold_tiles(void *context, int64_t begin, int64_t end) {
     const pass *p = context;
     ax_tile_buffer buffer;
@@ -71,7 +61,8 @@ static bool fold_tiles(void *context, int64_t begin, int64_t end) {
         int64_t reals = p->divisor ? tile.lines << ax_is_complex(p->kernel->result) : 0;
         for (int64_t i = 0; i < reals; i++) results[i] += 0; /* a sum starts from +0, so it is never -0 */
         for (int64_t i = 0; i < reals && *p->divisor != 1; i++) results[i] /= *p->divisor;
-        if (p->overflowed && !are_finite(reals, results)) atomic_store(p->overflowed, true);
+        if (p->overflowed && reals && !isfinite(ax_fold_doubles(AX_FOLD_SUM, reals, results)))
+            atomic_store(p->overflowed, true);
         if (p->arrays[OUT])
             ax_store_tile(1, tile.lines, line_of(p, &at, OUT), p->arrays[OUT]->dtype, (char *)results,
                           p->kernel->result);

@@ -15,8 +15,15 @@ typedef struct {
     const ax_array *operand; /* float64, with the kept axes alone; for the folds that take one */
     const double *divisor;   /* of a floating result, if set */
     double factor;           /* if not 0, it multiplies the terms, which are read in double precision */
-    atomic_bool *overflowed; /* if set, with a divisor, this is raised by a result that is not finite */
+    atomic_bool *overflowed; /* if set, with a divisor, it is raised if a result may not be finite */
 } ax_folding;
+
+/* One fold of at least one dense double. A finite sum shows quickly that all are finite. */
+static inline double ax_fold_doubles(ax_fold fold, int64_t n, const double *values) {
+    double result;
+    ax_kernels.fold[fold][AX_F64].along(&(ax_fold_tile){1, n, 0, (const char *)values, .out = &result});
+    return result;
+}
 
 /* Folds the axes in `set`. With no elements there, the result is `identity`, or an error if that is NULL. For the
  * folds that locate, `set` has one axis and the result is the index. */

@@ -201,7 +201,8 @@ ax_array *ax_variance(const ax_array *x, const ax_ints *axes, double correction,
     double *variance = (double *)ax_data(variances);
     int64_t n = variances->size;
     bool is_outside = overflowed;
-    for (int64_t i = 0; root && is_double(x) && i < n; i++) is_outside |= rescaling(variance[i]) != 1;
+    for (ax_fold fold = AX_FOLD_MAX; root && is_double(x) && fold <= AX_FOLD_MIN; fold++)
+        is_outside |= rescaling(ax_fold_doubles(fold, n, variance)) != 1;
     AX_LOCAL ax_array *scales = NULL;
     if (is_outside && freedom > 0 && !(scales = rescale_variances(variances, x, set, freedom))) return NULL;
     /* Where `var` is a normal number, `std` is its root to the bit. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ops/folding.h"
 #include "programs/program.h"
 
 enum { MOST_ROWS = 1024 };
@@ -54,7 +55,8 @@ static void fold(const ax_instruction *in, char *out, ax_plane from, int64_t row
     bool is_real_sum = in->detail == AX_FOLD_SUM && folding->result == AX_F64;
     for (int64_t i = 0; is_real_sum && i < t.lines; i++) results[i] += 0; /* so that it is never -0 */
     for (int64_t i = 0; in->c > 1 && i < t.lines; i++) results[i] /= in->c;
-    for (int64_t i = 0; in->c > 1 && in->b == AX_F64 && i < t.lines; i++)
+    bool overflowed = in->c > 1 && in->b == AX_F64 && !isfinite(ax_fold_doubles(AX_FOLD_SUM, t.lines, results));
+    for (int64_t i = 0; overflowed && i < t.lines; i++)
         if (!isfinite(results[i]))
             results[i] =
                 scaled_mean(t.in + i * (is_across ? size : t.pitch), t.length, is_across ? t.pitch : size, in->c);
