@@ -121,6 +121,14 @@ def test_running_statistics_of_large_values():
     assert_near(layer.eval()(x), xp.asarray(want))
 
 
+@each("transform", [lambda f: f, xp.compile(fullgraph=True)], ids=["eager", "compiled"])
+def test_evaluation_far_from_zero(transform):
+    mean, var, bias = (made(each, "float32") for each in ([3e38, 3e38, 1e7, 1], [0, 1e38, 9, 4], [0.25] * 4))
+    x = made([[3e38, -3e38, 1e7 + 1, 2]], "float32")
+    y = transform(lambda x: F.batch_norm(x, mean, var, bias=bias, eps=1e-9))(x)
+    np.testing.assert_allclose(plain(y), [[0.25, -6e19, 1 / 3 + 0.25, 0.75]], rtol=1e-6)
+
+
 def test_a_running_variance_that_does_not_fit_shows_as_nan():
     layer = nn.BatchNorm1d(6, dtype=xp.float32)
     layer(x := made(X * 2.0**80, "float32"))

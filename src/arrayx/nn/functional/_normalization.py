@@ -14,8 +14,9 @@ from arrayx._constant_settings import require_constant, untracked
 from arrayx._conversion import adapt
 from arrayx._dtypes import computed_as, float32
 from arrayx._errors import error
-from arrayx._levels import detach, is_differentiated, trackers
+from arrayx._levels import detach, holds_anywhere, is_differentiated, trackers
 from arrayx._rules.compositions import run_composed
+from arrayx._scaling import is_free_to_read
 from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._settings import fails, setting
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from arrayx.nn.functional._geometry import Lengths, Shape
 
 _NAMES = ("weight", "bias", "running_mean", "running_var")
+_FARTHEST_MEAN = 1024  # once scaled, for it to be folded into the bias
 
 
 def _require_shapes(wanted: Shape, input: Array, *arrays: Array | None) -> None:
@@ -65,11 +67,20 @@ def _by_given(
     square = ops.add(var, setting("eps", eps, var))
     scale = ops.multiply_add(square, 0, ops.rsqrt(square))  # a variance that overflowed gives NaN, and not zeros
     scale = scale if weight is None else ops.multiply(scale, weight)
-    shift = ops.multiply_add(ops.negative(mean), scale, 0 if bias is None else bias)
-    if input.ndim > 2:
-        space = tuple(range(1, input.ndim - 1))
-        scale, shift = ops.expand_dims(scale, space), ops.expand_dims(shift, space)
-    return narrowed(ops.multiply_add(input, scale, shift), input)
+    offset, space, x = 0 if bias is None else bias, tuple(range(1, input.ndim - 1)), input
+
+    def applied(x: Array, slope: Array, shift: Array) -> Array:
+        if space:
+            slope, shift = ops.expand_dims(slope, space), ops.expand_dims(shift, space)
+        return ops.multiply_add(x, slope, shift)
+
+    # A mean that is far from 0 is subtracted first, lest its product overflow or cancel. Halves keep that in range.
+    is_far = ops.abs(ops.multiply(mean, scale)) > _FARTHEST_MEAN
+    if not is_free_to_read(input) or holds_anywhere(is_far):
+        share = 1 - ops.cast(is_far, scale.dtype) / 2
+        x = applied(x, share, ops.where(is_far, mean * -share, -0.0))
+        mean, scale = ops.where(is_far, 0, mean), scale / share
+    return narrowed(applied(x, scale, ops.multiply_add(ops.negative(mean), scale, offset)), input)
 
 
 def _destination(running: Array, statistic: Array) -> Array:
