@@ -58,6 +58,10 @@ static bool read_layout(const dl_tensor *t, int device, ax_dtype *dtype, int64_t
                        t->device_type);
     if (t->ndim < 0 || t->ndim > AX_MAX_DIMS)
         return ax_fail(AX_BUFFER_ERROR, "an array has at most %d dimensions, not %d", AX_MAX_DIMS, t->ndim);
+    bool has_elements = true;
+    for (int i = 0; i < t->ndim; i++) has_elements &= t->shape[i] != 0;
+    if (has_elements && !t->data) /* as from PyTorch, for a subclass that wraps other tensors */
+        return ax_fail(AX_BUFFER_ERROR, "the array has elements but no memory; convert it to a plain, dense one first");
     for (int i = 0; t->strides && i < t->ndim; i++) strides[i] = t->strides[i] * (t->bits / 8);
     for (*dtype = 0; *dtype < AX_DTYPE_COUNT; ++*dtype)
         if (code_of(*dtype) == t->code && 8 * ax_itemsize(*dtype) == t->bits && t->lanes == 1) return true;

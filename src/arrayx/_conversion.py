@@ -13,6 +13,7 @@ from arrayx._axes import as_tuple
 from arrayx._dtypes import DType, as_dtype, bfloat16, int64, supported_on
 from arrayx._errors import error
 from arrayx._ffi import Handle, from_buffer, from_capsule, from_nested, lib, set_hook
+from arrayx._foreign import computed, require_unmasked, with_signs_applied
 from arrayx.devices import CPU, Device, as_device, device_available
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 SCALAR_TYPES = (bool, int, float, complex)
 DLPACK_CPU, DLPACK_OPENCL = (1, 0), 4
 DLPACK_VERSION = (1, 0)
+# The standard asks for the first. Arrow raises the second, and older producers the third.
+_DLPACK_REFUSALS = (BufferError, TypeError, RuntimeError)
 
 
 def is_array(obj: object) -> TypeGuard[Array]:
@@ -46,6 +49,7 @@ def as_scalar(obj: Any) -> complex:
     if is_array(obj) and obj._tracker is not None and obj.dtype.kind in "fc":
         raise error(TypeError, "this argument is a plain number, and would lose a gradient; call detach() first")
     if getattr(obj, "ndim", None) == 0 and hasattr(obj, "item"):
+        require_unmasked(obj)
         obj = obj.item()
     if isinstance(obj, SCALAR_TYPES):
         return obj
@@ -124,6 +128,10 @@ def _import_on_accelerator(obj: Any, copy: bool | None) -> tuple[Array, bool] | 
 
 
 def _import_dlpack(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool]:
+    if (signed := with_signs_applied(obj)) is not obj:
+        if copy is False:
+            raise _refuse_copy("a tensor that is lazily negated or conjugated")
+        return _import_dlpack(signed, host, copy)[0], True
     if shared := _import_on_accelerator(obj, copy):
         return shared
     options: dict[str, Any] = {"max_version": DLPACK_VERSION}
@@ -133,24 +141,43 @@ def _import_dlpack(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bo
         options["dl_device"] = DLPACK_CPU
     try:
         capsule = obj.__dlpack__(**options)
-    except TypeError:  # a producer from before DLPack 1.0 takes none of these
-        capsule = obj.__dlpack__()
+    except TypeError as refusal:
+        if type(refusal) is not TypeError:  # Arrow's, for data that DLPack cannot describe
+            raise
+        capsule = obj.__dlpack__()  # a producer from before DLPack 1.0 takes none of the options
     x, copied = from_capsule(capsule, host)
     is_legacy = "versioned" not in repr(capsule)
     return (ops.broadcast_to(x, x.shape) if is_legacy and _is_immutable(obj) else x), copied
+
+
+def _suits_numpy(obj: object) -> bool:
+    return hasattr(obj, "__array__") or hasattr(obj, "__array_interface__")
 
 
 def _import(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool] | None:
     """Return an array over the memory of another library's, and whether that is a copy made for us."""
     if imported := _import_buffer(obj, host):
         return imported
-    if hasattr(obj, "__dlpack__"):
-        return _import_dlpack(obj, host, copy)
-    if hasattr(obj, "__array__") or hasattr(obj, "__array_interface__"):
-        import numpy
+    try:
+        return _import_dlpack(obj, host, copy) if hasattr(obj, "__dlpack__") else None
+    except _DLPACK_REFUSALS:
+        if _suits_numpy(obj):
+            return None
+        raise
 
-        return _import_buffer(numpy.asarray(obj) if copy is not False else numpy.array(obj, copy=False), host)
-    return None
+
+def _as_ndarray(obj: Any, dtype: DType | None, copy: bool | None) -> Any:
+    import numpy
+
+    values = numpy.array(computed(obj), copy=False if copy is False else None, subok=True)
+    # pandas and Arrow give NaN for a missing number of any dtype.
+    if dtype and dtype.kind in "biu" and values.dtype.kind == "f" and numpy.isnan(values).any():
+        raise error(
+            ValueError,
+            f"this {type(obj).__name__} has missing values, which {dtype} cannot hold; "
+            "fill or drop them, or use a floating dtype",
+        )
+    return values
 
 
 def _host_for(device: Device) -> Device:
@@ -188,9 +215,10 @@ def _device_within(obj: object, depth: int = 0, searched: set[int] | None = None
 
 def _stacked(items: Sequence[Any], dtype: DType | None, device: Device, depth: int, done: _Converted) -> Array:
     """Each item is converted once, however often it appears. NumPy gathers its own, if they are all alike."""
-    is_numpys = is_numpy(items[0], "number", "bool_", "ndarray") and len(set(map(type, items))) == 1
-    if is_numpys and len(set(map(operator.attrgetter("dtype", "shape"), items))) == 1:
-        return _convert(sys.modules["numpy"].array(items), dtype, device, None, depth, done)
+    numpy: Any = sys.modules.get("numpy")
+    is_bare = numpy and (type(items[0]) is numpy.ndarray or is_numpy(items[0], "number", "bool_"))  # with no mask
+    if is_bare and len(set(map(type, items))) == 1 == len(set(map(operator.attrgetter("dtype", "shape"), items))):
+        return _convert(numpy.array(items), dtype, device, None, depth, done)
     for item in items:
         if id(item) not in done:
             x = adapt(item, dtype, None, None) if is_array(item) else _convert(item, dtype, device, None, depth, done)
@@ -202,6 +230,7 @@ def _stacked(items: Sequence[Any], dtype: DType | None, device: Device, depth: i
 
 def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, depth: int, done: _Converted) -> Array:
     _check_depth(depth)
+    require_unmasked(obj)
     if dtype and is_numpy(obj, "ndarray", "generic") and obj.dtype.char in "gGO":
         obj = obj.astype(complex if obj.dtype.char == "G" else float) if obj.dtype.char != "O" else obj.tolist()
         if copy is False:
@@ -209,6 +238,8 @@ def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, d
     is_plain = isinstance(obj, list | tuple) or is_weak(obj)
     if not is_plain and (imported := _import(obj, _host_for(device), copy)):
         return _settle(imported, dtype, device, True if copy is None and is_numpy(obj, "generic") else copy)
+    if not is_plain and _suits_numpy(obj):
+        return _convert(_as_ndarray(obj, dtype, copy), dtype, device, copy, depth, done)
     if not (is_plain or _is_sequence(obj) or isinstance(obj, numbers.Real)):
         raise error(TypeError, f"cannot make an array from {type(obj).__name__}; give numbers, lists or an array")
     if copy is False:
@@ -261,6 +292,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
         return adapt(ops.subview(x, ...), None, target, _as_flag(copy))
     if not hasattr(x, "__dlpack__"):
         raise error(AttributeError, f"{type(x).__name__} has no __dlpack__ method; pass an array, or use asarray()")
+    require_unmasked(x)
     place = target or _accelerator_of(x) or CPU
     shared = _import_dlpack(x, _host_for(place), copy)
     if copy is False and shared[0].device is not place:
@@ -278,7 +310,8 @@ def as_operand(obj: Any, device: Device | None, dtype: DType | None = None) -> A
         dtype = supported_on(asarray(obj, device=CPU).dtype, device)
     if is_numpy(obj, "generic") or not (hasattr(obj, "__array__") or hasattr(obj, "__dlpack__")):
         return asarray(obj, dtype=dtype, device=_device_within(obj) or device)
-    return asarray(obj, device=CPU if device else None)
+    is_checked = dtype is not None and dtype.kind in "biu" and not is_numpy(obj, "ndarray")  # for missing values
+    return asarray(obj, dtype=dtype if is_checked else None, device=CPU if device else None)
 
 
 def as_indices(obj: Any, device: Device | None) -> Array:

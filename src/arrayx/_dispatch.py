@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx._conversion import as_operand, is_array, is_numpy, is_weak
 from arrayx._errors import error
 from arrayx._ffi import backend_among, set_hook
+from arrayx._foreign import has_own_arithmetic
 from arrayx._levels import protect_saved
 from arrayx._primitives import Primitives
 from arrayx._subclasses import HOOKS, has_hook
@@ -65,8 +66,16 @@ class _OperatorDispatcher(_Dispatcher):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         for arg in args:
             known = is_array(arg) or is_weak(arg) or isinstance(arg, list | tuple | range)
-            if not (known or is_numpy(arg, "ndarray", "generic") or has_hook(arg)):
+            if known or has_hook(arg):
+                continue
+            if not is_numpy(arg, "ndarray", "generic") or has_own_arithmetic(arg):
                 return NotImplemented
+            if name == "multiply" and is_numpy(arg, "matrix"):
+                raise error(
+                    TypeError,
+                    "* is a matrix product for numpy.matrix, and elementwise for arrays; "
+                    "use @, or convert the matrix with asarray()",
+                )
         return super().run(name, args)
 
 

@@ -10,6 +10,7 @@ from arrayx._axes import along, as_int, as_ints, require_objects, resolve_axis
 from arrayx._conversion import asarray, is_weak
 from arrayx._dtypes import as_dtype, float64
 from arrayx._errors import error
+from arrayx._foreign import require_unmasked
 from arrayx._standard.creation import linspace
 from arrayx._standard.manipulation import broadcast_arrays, moveaxis
 
@@ -26,6 +27,7 @@ def frombuffer(
     """Return a vector over a buffer's bytes, from `offset`: `count` elements, or all. It is read-only if they are."""
     if getattr(dtype, "isnative", True) is False:
         raise error(TypeError, f"{dtype} is in the other byte order; use asarray(numpy.frombuffer(...))")
+    require_unmasked(buffer)
     data, dtype, count, offset = memoryview(buffer), as_dtype(dtype), as_int(count), as_int(offset)
     if not data.c_contiguous:
         raise error(ValueError, "the buffer is not contiguous")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._axes import along, as_int, as_tuple, require_choice, resolve_axis, with_length
-from arrayx._conversion import as_operand, asarray, is_array
+from arrayx._conversion import as_operand, asarray
 from arrayx._errors import error, shown
 from arrayx._numpy.quantiles import median
 from arrayx._standard.creation import linspace
@@ -83,7 +83,7 @@ def _margin(x: Array, axis: int, width: int, mode: str, option: Any) -> Array:
         value = _STATISTICS[mode](along(x, axis, slice(option)), axis=axis, keepdims=True)
         value = value if x.dtype.kind in "fc" else ops.round(value)
     else:
-        value = as_operand(option or 0 if not is_array(option) else option, x.device, x.dtype)
+        value = as_operand(0 if option is None else option, x.device, x.dtype)
     return ops.broadcast_to(asarray(value, dtype=x.dtype), with_length(x.shape, axis, width))
 
 
