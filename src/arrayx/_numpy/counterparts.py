@@ -19,6 +19,8 @@ from arrayx._standard.data_types import result_type
 from arrayx._standard.elementwise import clip
 from arrayx._standard.linear_algebra import tensordot
 from arrayx._standard.manipulation import moveaxis
+from arrayx._standard.searching import searchsorted
+from arrayx._standard.sets import isin
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -135,6 +137,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "vstack": lambda tup: ops.concat(_at_least(2, tup)),
     "hstack": _hstack,
     "dot": _dot,
+    # In these two, NumPy makes a Python number an array, where the standard keeps it weak.
+    "isin": lambda element, test_elements, invert=False: isin(*as_arrays(element, test_elements), invert=invert),
+    "searchsorted": lambda a, v, side="left", sorter=None: searchsorted(*as_arrays(a, v), side=side, sorter=sorter),
     "outer": lambda a, b: linalg.outer(*[ops.reshape(x, -1) for x in as_arrays(a, b)]),
 }
 LINALG: dict[str, Callable[..., Any]] = {

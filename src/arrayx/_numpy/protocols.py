@@ -1,22 +1,21 @@
 """NumPy's functions and ufuncs, called on arrayx arrays. Its operators come this way too.
 
-One that arrayx has runs here, and keeps gradients. Any other is NumPy's own work on the exported arrays.
+One that arrayx has runs here, and keeps gradients. Any other is NumPy's own work on the exported arrays, as are
+the calls that `support` lists.
 """
 
 from __future__ import annotations
 
 import sys
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import as_operand, asarray, is_array, is_numpy
-from arrayx._dtypes import as_dtype
+from arrayx._conversion import as_operand, asarray, is_array
 from arrayx._errors import error
 from arrayx._levels import protect_saved
-from arrayx._numpy import counterparts, elementwise, reductions
+from arrayx._numpy import counterparts, elementwise, reductions, support
 from arrayx._numpy.results import deliver
-from arrayx._standard.data_types import result_type
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
@@ -45,24 +44,20 @@ _REDUCERS = {
 _NUMPYS_OWN = ("can_cast", "result_type", "save", "load")
 
 
-# What an arrayx function raises for an argument that only NumPy's takes.
-_REFUSALS = (TypeError, ValueError, IndexError)
-
-
 def _arrays_in(value: Any) -> list[Array]:
     if isinstance(value, tuple | list | dict):
         return [x for item in (value.values() if isinstance(value, dict) else value) for x in _arrays_in(item)]
     return [value] if is_array(value) else []
 
 
+def _outs(kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    return out if isinstance(out := kwargs.get("out"), tuple) else (out,)
+
+
 def _exported(value: Any) -> Any:
     if isinstance(value, tuple | list) and _arrays_in(value):
         return (list if isinstance(value, list) else tuple)(map(_exported, value))
     return value.__array__() if is_array(value) else value
-
-
-def _can_export(arrays: list[Array]) -> bool:
-    return len({x.device for x in arrays}) <= 1 and all(x._tracker is None and x.device.type == "cpu" for x in arrays)
 
 
 def _in_numpy(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -76,18 +71,10 @@ def _in_numpy(name: str, function: Callable[..., Any], args: tuple[Any, ...], kw
         )
     for x in arrays:  # it may write to any of them
         protect_saved(x)
-    result = function(*_exported(args), **{key: _exported(value) for key, value in kwargs.items()})
-    outs = _arrays_in(kwargs.get("out"))
-    return outs[0] if len(outs) == 1 and not isinstance(result, tuple) else result
-
-
-def _first_that_takes(ours: Callable[[], Any], name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    try:
-        return ours()
-    except _REFUSALS:
-        if not _can_export(_arrays_in([args, kwargs])):
-            raise
-    return _in_numpy(name, function, args, kwargs)
+    exported = {key: _exported(value) for key, value in kwargs.items()}
+    result = function(*_exported(args), **exported)
+    outs = {id(theirs): ours for theirs, ours in zip(_outs(exported), _outs(kwargs), strict=True)}
+    return tuple(outs.get(id(each), each) for each in result) if type(result) is tuple else outs.get(id(result), result)
 
 
 def _public(name: str, *path: str) -> Any:
@@ -97,57 +84,56 @@ def _public(name: str, *path: str) -> Any:
     return getattr(space, name) if name in space.__all__ else None
 
 
-def _in_dtype(function: Callable[..., Any], inputs: tuple[Any, ...], given: Any) -> Any:
-    """A ufunc's `dtype` names its result. This serves where the operands have that dtype too."""
-    dtype, device = as_dtype(given), common_device(_arrays_in(inputs))
-    if dtype.kind != "b":
-        result = function(*[as_operand(x, device).astype(dtype, casting="same_kind", copy=False) for x in inputs])
-        if is_array(result) and result.dtype is dtype:
-            return result
-    raise error(TypeError, f"the result cannot be computed as {dtype}; convert it with astype()")
+def _ufunc_counterpart(ufunc: Any) -> Any:
+    """Another library's ufunc may have one of these names too. SciPy wraps its own, to serve the standard."""
+    name = ufunc.__name__
+    if getattr(sys.modules["numpy"], name, None) is ufunc:
+        return elementwise.UFUNCS.get(name) or _public(name)
+    scipys = getattr(sys.modules.get("scipy.special"), name, None)
+    return _public(name, "special") if getattr(scipys, "__wrapped__", scipys) is ufunc else None
+
+
+def _called(function: Callable[..., Any], inputs: tuple[Any, ...], dtype: Any = None, out: Any = None) -> Any:
+    if dtype is not None:
+        device, dtype = common_device(_arrays_in(inputs)), support.dtype_for(dtype)
+        inputs = tuple(asarray(as_operand(x, device, dtype), dtype=dtype) for x in inputs)
+    result = function(*inputs)
+    if out is None:
+        return result
+    if not support.is_same_kind(result.dtype.kind, out.dtype.kind):
+        raise error(TypeError, f"the {result.dtype} result cannot be stored in an array of {out.dtype}")
+    return deliver(ops.broadcast_to(result, out.shape), out)
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    outs = options.get("out", ())
-    for value in (*inputs, *outs):
-        if (
-            hasattr(value, "__array_ufunc__")
-            and not is_array(value)
-            and type(value) is not sys.modules["numpy"].ndarray
-        ):
-            if not is_numpy(value, "ndarray"):
-                return NotImplemented
-            return _in_numpy(ufunc.__name__, getattr(ufunc, method), inputs, options)  # a masked array, say
-    name = ufunc.__name__
-    is_numpys = getattr(sys.modules["numpy"], name, None) is ufunc
-    is_scipys = not is_numpys and "scipy.special" in sys.modules
-    ours_by_name = elementwise.UFUNCS.get(name) or _public(name)
-    function: Any = ours_by_name if is_numpys else _public(name, "special") if is_scipys else None
-    out = outs[0] if len(outs) == 1 and is_array(outs[0]) else None
-    rest = {key: value for key, value in options.items() if key != "out"}
+    name, outs, ndarray = ufunc.__name__, options.get("out", ()), sys.modules["numpy"].ndarray
+    others = [x for x in (*inputs, *outs) if hasattr(x, "__array_ufunc__") and not (is_array(x) or type(x) is ndarray)]
+    if not all(isinstance(x, ndarray) for x in others):
+        return NotImplemented
+    function = None if others else _ufunc_counterpart(ufunc)  # a subclass, such as a masked array, is NumPy's work
+    if function is not None and len(outs) <= 1 and all(map(is_array, outs)):
+        named = {**options, "out": outs[0]} if outs else options
+        if method == "__call__" and support.takes_ufunc(ufunc, inputs, named):
+            return _called(function, inputs, **named)
+        if method == "reduce" and name in _REDUCERS:
+            reducer = getattr(sys.modules["numpy"], _REDUCERS[name])
+            named = {"axis": 0} | {key: value for key, value in named.items() if key != "dtype" or value is not None}
+            if named.keys() <= _counterpart(reducer).numpys.parameters.keys() and (  # type: ignore[union-attr]
+                call := _in_arrayx(reducer, inputs, named)
+            ):
+                return call()
+    return _in_numpy(name, getattr(ufunc, method), inputs, options)
 
-    def plain() -> Any:
-        result = function(*inputs) if rest.get("dtype") is None else _in_dtype(function, inputs, rest["dtype"])
-        if out is None:
-            return result
-        if result_type(result, out).kind != out.dtype.kind:
-            raise error(TypeError, f"the {result.dtype} result cannot be stored in an array of {out.dtype}")
-        return deliver(ops.broadcast_to(result, out.shape), out)
 
-    def reduced() -> Any:
-        return getattr(reductions, _REDUCERS[name])(
-            inputs[0], out=out, **{"axis": 0, **{k: v for k, v in rest.items() if v is not None or k == "axis"}}
-        )
-
-    is_plain = method == "__call__" and rest.keys() <= {"dtype"}
-    ours = plain if is_plain else reduced if method == "reduce" and name in _REDUCERS else None
-    if function is None or ours is None or (outs and out is None):
-        return _in_numpy(name, getattr(ufunc, method), inputs, options)
-    return _first_that_takes(ours, name, getattr(ufunc, method), inputs, options)
+class _Counterpart(NamedTuple):
+    name: str  # with its module within NumPy, as `support` knows it
+    function: Callable[..., Any]
+    ours: Signature
+    numpys: Signature
 
 
 @cache
-def _counterpart(function: Any) -> tuple[Callable[..., Any], Signature, Signature] | None:
+def _counterpart(function: Any) -> _Counterpart | None:
     from inspect import signature  # slow to import
 
     name, path = _OTHER_NAMES.get(function.__name__, function.__name__), _SPACES.get(function.__module__)
@@ -159,9 +145,10 @@ def _counterpart(function: Any) -> tuple[Callable[..., Any], Signature, Signatur
             return None
         ours = ours if path else getattr(reductions, name, ours)
     try:
-        return ours, signature(ours), signature(function)
+        numpys = signature(function)
     except ValueError:  # older versions give their built-in functions no signature
-        return ours, signature(ours), signature(lambda *args, **kwargs: None)
+        numpys = signature(lambda *args, **kwargs: None)
+    return _Counterpart(".".join((*path, name)), ours, signature(ours), numpys)
 
 
 def _translated(ours: Signature, numpys: Signature, args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
@@ -194,6 +181,23 @@ def _translated(ours: Signature, numpys: Signature, args: Any, kwargs: Any) -> t
     return given, {name: value for name, value in named.items() if value is not sys.modules["numpy"]._NoValue}
 
 
+def _in_arrayx(function: Any, args: Any, kwargs: Any) -> Callable[[], Any] | None:
+    """Return what makes a call of one of NumPy's functions in arrayx, or None if that is not supported."""
+    if (found := _counterpart(function)) is None:
+        return None
+    given, named = _translated(found.ours, found.numpys, args, kwargs)
+    out = named.pop("out", None)
+    try:
+        bound = found.ours.bind(*given, **named)
+    except TypeError:  # an argument that only NumPy's has
+        return None
+    if not support.takes_call(found.name, bound, out):
+        return None
+    if bound.arguments.get("dtype") is not None:
+        bound.arguments["dtype"] = support.dtype_for(bound.arguments["dtype"])
+    return lambda: deliver(found.function(*bound.args, **bound.kwargs), out)
+
+
 def call_function(function: Any, types: tuple[type, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     numpy = sys.modules["numpy"]
     ndarray, own = numpy.ndarray, sys.modules["arrayx"].Array
@@ -210,23 +214,6 @@ def call_function(function: Any, types: tuple[type, ...], args: tuple[Any, ...],
         if function.__module__ == "numpy" and hasattr(function, "_implementation"):
             return function._implementation(*args, **kwargs)
         return asarray(function(*args, **kwargs))
-    found = _counterpart(function)
-    if found is None or not all(kind is ndarray or issubclass(kind, own) for kind in types):
-        return _in_numpy(name, function, args, kwargs)
-
-    def ours() -> Any:
-        given, named = _translated(*found[1:], args, kwargs)
-        out = None if "out" in found[1].parameters else named.pop("out", None)
-        try:
-            found[1].bind(*given, **named)
-        except TypeError as mismatch:
-            raise error(
-                TypeError,
-                f"arrayx's {name} does not take these arguments ({mismatch}); "
-                "to use NumPy's, call detach() and to_device('cpu') first",
-            ) from None
-        return deliver(found[0](*given, **named), out)
-
-    if name in ("put", "put_along_axis") and not is_array(args[0] if args else None):
-        return _in_numpy(name, function, args, kwargs)
-    return _first_that_takes(ours, name, function, args, kwargs)
+    is_plain = all(kind is ndarray or issubclass(kind, own) for kind in types)
+    call = _in_arrayx(function, args, kwargs) if is_plain else None
+    return call() if call else _in_numpy(name, function, args, kwargs)
