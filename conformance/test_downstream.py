@@ -462,6 +462,27 @@ def test_dask(xp):
     compare(xp, dask.delayed(xp.exp)(xp.asarray(a)).compute(scheduler="sync"), np.exp(a))
 
 
+def test_xarray_over_dask_skips_nan(xp):
+    import xarray as xr
+
+    def f(xp, a):
+        d = xr.DataArray(a, dims=("t", "x")).chunk(t=2)
+        return [r.compute().data for r in (d.mean(), d.sum("t"), d.std("t"), d.max("x"), d.argmax("t"), d.cumsum("t"))]
+
+    same(xp, f, np.where(np.eye(5, 3), np.nan, normal(5, 3)))
+
+
+def test_matplotlib_takes_columns(xp):
+    from matplotlib.figure import Figure
+
+    def drawn(table):
+        ax = Figure().subplots()
+        medians = [line.get_ydata()[0] for line in ax.boxplot(table)["medians"]]
+        return medians, ax.hist(table)[0].tolist(), len(ax.violinplot(table)["bodies"])
+
+    assert drawn(xp.asarray(normal(20, 3))) == drawn(normal(20, 3))
+
+
 def test_matplotlib(xp):
     """The picture must be the same, pixel for pixel."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg

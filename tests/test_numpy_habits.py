@@ -1,5 +1,7 @@
 """NumPy's methods, functions and ufuncs, on arrayx arrays."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,6 +148,45 @@ def test_pandas_takes_arrays():
     assert frame.equals(pd.DataFrame({"a": A[0], "b": A[1]}))
     assert (frame["a"] + x[1]).tolist() == (x[1] + frame["a"]).tolist() == [5, 3, -3]
     assert pd.DataFrame(x).shape == (2, 3)
+
+
+def test_to_numpy_shares_memory_unless_asked():
+    x = xp.zeros(2)
+    x.to_numpy()[0] = 1
+    x.to_numpy(copy=True)[1] = 1
+    assert x.tolist() == [1, 0]
+    assert x.to_numpy("f4").dtype == np.float32
+    with pytest.raises(BufferError, match="detach"):
+        x.requires_grad_().to_numpy()
+
+
+@pytest.mark.parametrize("values", [0j, [0j], [1j], [0j, 0j]])
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_cast_from_complex_does_not_depend_on_the_values(values, device):
+    z = xp.asarray(values, device=device)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with pytest.raises(TypeError, match="imaginary"):
+            z.astype(float)
+        warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+        assert z.astype(float).dtype is xp.float64
+
+
+def test_a_cast_from_complex_to_bool_reads_both_parts():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+        assert xp.asarray([1j, 0]).astype(bool).tolist() == [True, False]
+
+
+@pytest.mark.unsanitized
+def test_numpy_knows_the_kind_of_a_dtype_though_imported_last(python):
+    code = """
+import arrayx as xp, arrayx.data, arrayx.nn, arrayx.optim, arrayx.special, arrayx.testing
+early = {xp.int8: repr(xp.ones(2) / 3)}
+import numpy as np
+print(xp.int8 in early, all(np.isdtype(t, "real floating") for t in (xp.float16, xp.float32, xp.float64)))
+"""
+    assert python("-c", code) == "True True"
 
 
 def test_the_habits_that_libraries_rely_on():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import sys
 from typing import Any
@@ -64,8 +65,11 @@ def _register_tokens(tokenize: Any) -> None:
 
 
 def _register_chunks(dask_array: Any) -> None:
-    dask_array.register_chunk_type(Array)
-    lookups, ndarray = dask_array.dispatch, sys.modules["numpy"].ndarray
+    """The package's own names for these are stubs under query planning, so they come from their modules."""
+    from dask.array.chunk_types import register_chunk_type
+
+    register_chunk_type(Array)
+    lookups, ndarray = importlib.import_module("dask.array.dispatch"), sys.modules["numpy"].ndarray
     lookups.percentile_lookup.register(Array, lookups.percentile_lookup.dispatch(ndarray))
     count = lookups.numel_lookup.dispatch(ndarray)  # which reads only the shape
     lookups.numel_lookup.register(Array, lambda x, **options: asarray(count(x, **options), device=x.device))

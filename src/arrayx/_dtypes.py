@@ -21,7 +21,8 @@ class DType:
     """
 
     __module__ = "arrayx"
-    __slots__ = ("itemsize", "kind", "name")
+    __slots__ = ("_hash", "itemsize", "kind", "name")
+    _hash: int | None
     name: str
     kind: str
     itemsize: int
@@ -37,7 +38,13 @@ class DType:
         return self is other or (not isinstance(other, DType) and _BY_NAME.get(_name_of(other) or "") is self)
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        """That of NumPy's scalar type, as `numpy.isdtype` looks for a dtype in a set of those.
+
+        A hash must never change, so a dtype that is hashed before NumPy is imported keeps one of its own.
+        """
+        if self._hash is None:
+            object.__setattr__(self, "_hash", hash(getattr(sys.modules.get("numpy"), self.name, self.name)))
+        return self._hash  # type: ignore[return-value]
 
     @property
     def dtype(self) -> Any:
@@ -70,7 +77,7 @@ class DType:
 
 def _define(name: str, kind: str, itemsize: int) -> DType:
     dtype = object.__new__(DType)
-    for field, value in (("name", name), ("kind", kind), ("itemsize", itemsize)):
+    for field, value in (("name", name), ("kind", kind), ("itemsize", itemsize), ("_hash", None)):
         object.__setattr__(dtype, field, value)
     return dtype
 
@@ -164,8 +171,14 @@ def integer_range(dtype: DType) -> tuple[int, int]:
     return (-count // 2, count // 2 - 1) if dtype.kind == "i" else (0, count - 1)
 
 
-# The bits of precision, and the largest exponent.
-FLOAT_FORMATS = {float16: (11, 15), bfloat16: (8, 127), float32: (24, 127), float64: (53, 1023)}
+class _FloatFormats:
+    """The bits of precision and the largest exponent. A dict would fix the dtypes' hashes before NumPy is imported."""
+
+    def __getitem__(self, dtype: DType) -> tuple[int, int]:
+        return {"float16": (11, 15), "bfloat16": (8, 127), "float32": (24, 127), "float64": (53, 1023)}[dtype.name]
+
+
+FLOAT_FORMATS = _FloatFormats()
 
 
 def get_default_dtype() -> DType:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._conversion import adapt, asarray, is_array, is_weak
-from arrayx._dtypes import DType, bfloat16, complex64, complex128, float16, float32, float64
+from arrayx._dtypes import DType, complex128, float64
 from arrayx._errors import error
 from arrayx._indexing import unravel
 from arrayx._levels import is_batched
@@ -22,12 +22,12 @@ __all__ = ["assert_close"]
 
 # PyTorch's rtol and atol. Other dtypes must be equal.
 _TOLERANCES = {
-    float16: (1e-3, 1e-5),
-    bfloat16: (1.6e-2, 1e-5),
-    float32: (1.3e-6, 1e-5),
-    float64: (1e-7, 1e-7),
-    complex64: (1.3e-6, 1e-5),
-    complex128: (1e-7, 1e-7),
+    "float16": (1e-3, 1e-5),
+    "bfloat16": (1.6e-2, 1e-5),
+    "float32": (1.3e-6, 1e-5),
+    "float64": (1e-7, 1e-7),
+    "complex64": (1.3e-6, 1e-5),
+    "complex128": (1e-7, 1e-7),
 }
 _MOST_ONE_BY_ONE = 64
 _LABELS = (type(None), str, bytes, DType)  # compared with ==
@@ -115,7 +115,7 @@ def _values_of(value: Any) -> Array:
 
 
 def _default_tolerances(*dtypes: DType) -> tuple[float, float]:
-    rtols, atols = zip(*(_TOLERANCES.get(dtype, (0.0, 0.0)) for dtype in dtypes), strict=True)
+    rtols, atols = zip(*(_TOLERANCES.get(dtype.name, (0.0, 0.0)) for dtype in dtypes), strict=True)
     return max(rtols), max(atols)
 
 

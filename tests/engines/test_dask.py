@@ -28,6 +28,7 @@ CALLS = """
 1 - a; a * f; i // 2; (a > 0) & (i > 1); a + A; wrap(A) * a; a - wrap(A)[0, 0]; np.exp(a); da.where(a > 0, a, 0)
 a.clip(0, 1); a.round(1); a.astype("f4"); da.angle(z); da.nan_to_num(n); da.fmax(a, n); da.frexp(a)[1]; z.imag
 (a - a.mean()) / a.std(); a + da.ones((12, 8)); (a > 0).any(0); z.var(); da.nanstd(z)
+z.argmax(0); z.std(0, keepdims=True); da.moment(z, 3); da.linalg.norm(z); da.count_nonzero(z)
 a.sum(); i.sum(0); a.prod(1, keepdims=True); f.mean(1); z.var(0); a.std(split_every=2); a.min(); i.max(0)
 a.argmax(0); a.argmin(1, split_every=2); da.nanmean(n, axis=0); da.nanstd(n); da.nanmax(n); da.nanargmax(n, axis=1)
 da.nanprod(n, axis=0); a.cumsum(0); da.nancumsum(n, axis=1); da.median(a, axis=0); da.quantile(a, 0.3, axis=0)
@@ -79,6 +80,13 @@ def test_arrays_report_their_size():
 def test_tokens_are_the_same_in_every_process_whichever_is_imported_first(imports, python):
     name = "(da.ones(3, chunks=2) * xp.arange(3)).name"
     assert python("-c", f"import {imports}; print({name})") == eval(name)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("imports", ["arrayx as xp, dask.array as da", "dask.array as da, arrayx as xp"])
+def test_chunks_stay_arrayx_arrays_under_query_planning(imports, python):
+    code = f"import {imports}; print(repr((da.from_array(xp.arange(4.0), chunks=2) + 1).mean().compute()))"
+    assert python("-c", code, DASK_ARRAY__QUERY_PLANNING="True") == "Array(2.5)"
 
 
 def test_a_token_depends_on_values_and_form_and_not_on_layout():

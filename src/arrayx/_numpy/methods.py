@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import sys
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -10,22 +12,22 @@ from arrayx._axes import as_ints, require_choice
 from arrayx._conversion import adapt
 from arrayx._dtypes import as_dtype, promote, real_of, uint8
 from arrayx._errors import error
-from arrayx._export import on_host, require_untracked
+from arrayx._export import on_host, require_untracked, to_numpy
 from arrayx._ffi import hollow, separate, to_buffer
 from arrayx._levels import is_differentiated
 from arrayx._numpy import protocols, reductions
 from arrayx._numpy.arrangement import transpose
 from arrayx._operators import Operators
-from arrayx.devices import META
 
 if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx._typing import DTypeLike
 
 
-def _has_no_imaginary_part(x: Array) -> bool:
-    """Dask finds a result's dtype by casting a sample, which is empty or a single zero."""
-    return not x.size or (x.size == 1 and x._tracker is None and x.device is not META and x.item() == 0)
+def _caller_drops_imaginary_parts() -> bool:
+    """Code for NumPy says so by ignoring `ComplexWarning` by name, as Dask does to find the dtype of a variance."""
+    warning = getattr(sys.modules.get("numpy.exceptions"), "ComplexWarning", None)
+    return next((action for action, _, kind, *_ in warnings.filters if kind is warning), None) == "ignore"
 
 
 def _is_column_major(x: Any, order: str) -> bool:
@@ -96,7 +98,10 @@ class NumPyMethods(Operators):
     def astype(
         self: Any, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
     ) -> Array:
-        """Return a copy as `dtype`, or with `copy=False`, this array if it has that dtype."""
+        """Return a copy as `dtype`, or with `copy=False`, this array if it has that dtype.
+
+        Complex elements convert to a real dtype only while NumPy's `ComplexWarning` is ignored by name.
+        """
         require_choice("casting", casting, ("unsafe", "same_kind", "safe", "equiv", "no"))
         dtype, kinds = as_dtype(dtype), "buifc"
         allowed = {
@@ -106,7 +111,7 @@ class NumPyMethods(Operators):
         }
         if not allowed.get(casting, self.dtype is dtype):
             raise error(TypeError, f"cannot cast {self.dtype} to {dtype} with casting={casting!r}")
-        if self.dtype.kind == "c" != dtype.kind and _has_no_imaginary_part(self):
+        if self.dtype.kind == "c" and dtype.kind in "iuf" and (not self.size or _caller_drops_imaginary_parts()):
             self = ops.real(self)
         converted = adapt(self, dtype, None, bool(copy) or None)
         is_ready = order in ("K", "A") or ops.is_contiguous(
@@ -160,6 +165,10 @@ class NumPyMethods(Operators):
         return to_buffer(
             ops.bitcast(on_host(self).reshape(-1, order=order).astype(self.dtype, "C", copy=False), uint8)
         ).tobytes()
+
+    def to_numpy(self: Any, dtype: Any = None, copy: bool = False) -> Any:
+        """Return a NumPy array, over the same memory unless `copy` or `dtype` needs other memory."""
+        return to_numpy(self, dtype, bool(copy) or None)
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)
