@@ -88,7 +88,7 @@ def _import_buffer(obj: Any, host: Device) -> tuple[Array, bool] | None:
             if hasattr(obj, "__dlpack__"):  # which has more dtypes and devices
                 return None
             raise
-    if obj.dtype.name == "bfloat16":  # an extension of NumPy's, which no buffer format names
+    if obj.dtype.kind == "V" and obj.dtype.name == "bfloat16":  # an extension, which no buffer format names
         bits, copied = from_buffer(obj.view("uint16"), host) or (obj, False)
         return ops.bitcast(bits, bfloat16), copied
     if obj.dtype.kind not in "biufc" or obj.dtype.char in "gG":

@@ -42,6 +42,8 @@ def _kinds(value: Any, depth: int = 0) -> set[str]:
         if isinstance(value, numbers.Real) and not is_weak(value):
             return {"f"}
         value = sys.modules["numpy"].asarray(value)
+    if value.dtype.isbuiltin == 1 and value.dtype.char in "?bhilqBHILQefdFD":  # quicker than asking for its name
+        return {value.dtype.kind}
     return {_KIND_OF_DTYPE.get(value.dtype.name, _FOREIGN)}
 
 
