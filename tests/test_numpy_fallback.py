@@ -104,6 +104,13 @@ def test_a_cast_that_numpy_refuses_is_refused(call):
             evaluate(call, wrap)
 
 
+def test_an_error_names_numpys_function():
+    with pytest.raises(np.linalg.LinAlgError, match=r"^inv: "):
+        np.linalg.inv(xp.zeros((2, 2)))
+    with pytest.raises(ValueError, match=r"^add: "):
+        np.add(xp.ones(2), xp.ones(3))
+
+
 def test_every_out_of_a_ufunc_in_numpy_is_returned():
     ours, theirs = xp.zeros(3), np.zeros(3)
     first, second = np.divmod(xp.asarray(A[0]), 2, out=(ours, theirs))

@@ -39,6 +39,7 @@ _CORE_KINDS = (
     RuntimeError,
 )
 _NUMPY_HOMES: dict[type[Exception], str] = {AxisError: "numpy.exceptions", LinAlgError: "numpy.linalg"}
+_NUMPY_CALLS = {"__array_function__": "function", "__array_ufunc__": "ufunc"}  # the argument that was called
 _OPERATORS = {f"__{form}{row.operator}__": row.name for row in ROWS.values() if row.operator for form in ("", "r", "i")}
 
 
@@ -72,6 +73,8 @@ def _called_function() -> str | None:
         is_layer = name == "forward" and module.startswith("arrayx.nn.")
         if (is_layer or name == "__init__") and "self" in frame.f_locals:
             name = type(frame.f_locals["self"]).__name__
+        elif name in _NUMPY_CALLS:
+            name = getattr(frame.f_locals.get(_NUMPY_CALLS[name]), "__name__", name)
         frame = None if is_layer else frame.f_back
     if name is None or name in ("<module>", "core_error"):
         return None
