@@ -5,6 +5,7 @@ generated = custom_target(
   command: [python, '-B', root / 'tools/generate_c.py', '@OUTDIR@'],
   depend_files: files(
     root / 'native/arrayx.h',
+    root / 'src/arrayx/_table/chain.py',
     root / 'src/arrayx/_table/elementwise.py',
     root / 'src/arrayx/_table/layers.py',
     root / 'src/arrayx/_table/rows.py',

@@ -121,18 +121,6 @@ class Primitives(ABC):
         result: Array = self.run("where", (condition, x1, x2))
         return result
 
-    def chain_multiply(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
-        result: Array = self.run("chain_multiply", (x1, x2))
-        return result
-
-    def chain_multiply_scaled(self, x1: Handle | complex, x2: Handle | complex, x3: Handle | complex, /) -> Array:
-        result: Array = self.run("chain_multiply_scaled", (x1, x2, x3))
-        return result
-
-    def step(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
-        result: Array = self.run("step", (x1, x2))
-        return result
-
     def ceil(self, x: Handle | complex, /) -> Array:
         result: Array = self.run("ceil", (x,))
         return result
@@ -319,6 +307,50 @@ class Primitives(ABC):
 
     def scale_fraction(self, high: Handle | complex, low: Handle | complex, count: Handle | complex, /) -> Array:
         result: Array = self.run("scale_fraction", (high, low, count))
+        return result
+
+    def chain_multiply(self, d: Handle | complex, p: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_multiply", (d, p))
+        return result
+
+    def chain_multiply_scaled(self, d: Handle | complex, p: Handle | complex, scale: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_multiply_scaled", (d, p, scale))
+        return result
+
+    def chain_carry(self, d: Handle | complex, p: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_carry", (d, p))
+        return result
+
+    def chain_mask(self, d: Handle | complex, p: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_mask", (d, p))
+        return result
+
+    def chain_used(self, d: Handle | complex, p: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_used", (d, p))
+        return result
+
+    def chain_steep(self, d: Handle | complex, p: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_steep", (d, p))
+        return result
+
+    def chain_forward(self, d: Handle | complex, p: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_forward", (d, p))
+        return result
+
+    def chain_power(self, d: Handle | complex, p: Handle | complex, scale: Handle | complex, /) -> Array:
+        result: Array = self.run("chain_power", (d, p, scale))
+        return result
+
+    def marked(self, d: Handle | complex, unused: Handle | complex, /) -> Array:
+        result: Array = self.run("marked", (d, unused))
+        return result
+
+    def is_unused(self, d: Handle | complex, /) -> Array:
+        result: Array = self.run("is_unused", (d,))
+        return result
+
+    def step(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("step", (x1, x2))
         return result
 
     def expit(self, x: Handle | complex, /) -> Array:

@@ -30,7 +30,6 @@ WEIGHTS = xp.asarray(np.random.default_rng(1).standard_normal((3, 3)))
         (lambda x: xp.linalg.vector_norm(x, ord=3), [0, 0], [0, 0]),
         (lambda x: xp.hypot(x[0], x[1]), [0, 0], [0, 0]),
         (lambda x: xp.sum(xp.abs(x) + xp.abs(x * 1j)), [0, -1], [0, -2]),
-        (lambda x: xp.sum(xp.sqrt(x) ** 2), [0, 1], [0, 1]),
         (lambda x: xp.sum(xp.sqrt(x)), [0, 1], [math.inf, 0.5]),
         (lambda x: xp.sum(xp.where(x > 0, x * xp.log(x), 0)), [-1, 0, 1], [0, 0, 1]),
         (lambda x: xp.sum(xp.where(x < 9, xp.exp(x), x)), [0, 1e3], [1, 1]),

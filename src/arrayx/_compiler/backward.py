@@ -79,8 +79,7 @@ class _Pass:
         ]
         with tracer, no_grad():
             pairs = [(root._tracker.node, tracer.result(seed)) for root, seed in zip(roots, self.seeds, strict=True)]
-            has_hooks = roots[0]._tracker.level.has_view_hooks
-            found = records.backpropagate(pairs, retain=True, has_view_hooks=has_hooks, ends=set(ends))
+            found = roots[0]._tracker.level.backpropagate(pairs, retain=True, ends=set(ends), is_part=True)
             self.reached = [place for place, end in enumerate(ends) if end in found]
             parts = [ops.cast(found[ends[place]], ends[place].dtype) for place in self.reached]
         self.results = [tracer.node_at(tracer.place_of(g)) for g in parts]
@@ -103,6 +102,7 @@ class Backward:
         tracer, roots = run.tracer, _roots(run)
         outputs, self.forward_nodes = list(roots.values()), list(tracer.nodes)
         self.buffers, ends = list(roots), _ends(run, outputs, start)
+        self.is_steep = any(y._tracker.node.is_steep for y in outputs)
         self.parents: list[Any] = [run.entries.get(end, end) for end in ends]  # each an argument's place, or a leaf
         choices = [[y] for y in outputs] + [outputs] * (len(outputs) > 1)
         outcomes = tracer.assumptions.outcomes
@@ -141,6 +141,7 @@ class Backward:
             return []
         node = _Call(roots[0], [level.node_of(arrays[end]) if type(end) is int else end for end in self.parents])
         node.passes, node.forms, node.saved = self.passes, list(map(form_of, roots)), list(map(save, residuals))
+        node.is_steep |= self.is_steep
         node.unused = set(range(len(roots)))
         return [level.track(y, records.Output(y, node, i)) for i, y in enumerate(roots)]
 
@@ -148,6 +149,7 @@ class Backward:
 class _Call(records.Node):
     __slots__ = ("forms", "passes", "saved", "unused")
     name = "a compiled function"
+    can_be_recorded = False
     forms: list[Any]
     passes: list[_Pass]
     saved: list[Any]

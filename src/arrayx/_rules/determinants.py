@@ -9,7 +9,7 @@ from arrayx import ops
 from arrayx._dtypes import computed_as
 from arrayx._errors import LinAlgError
 from arrayx._levels import detach, holds_anywhere, is_differentiated
-from arrayx._rules.rule import RESULT, Derivative, adjoint, as_dtype_of, conj, total
+from arrayx._rules.rule import RESULT, Derivative, adjoint, always, as_dtype_of, conj, total
 from arrayx._standard.data_types import finfo
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def _inverse_or_nan(x: Array, sign: Array) -> Array:
 
 
 def _contract(t: Array, weights: Array) -> Array:
-    return ops.sum(ops.chain_multiply(t, weights), axis=(-2, -1))
+    return ops.sum(ops.chain_forward(t, weights), axis=(-2, -1))
 
 
 def _slogdet_forward(tangents: Sequence[Array], y: tuple[Array, Array], x: Array) -> tuple[Array | None, Array]:
@@ -80,10 +80,14 @@ def _slogdet_forward(tangents: Sequence[Array], y: tuple[Array, Array], x: Array
 
 
 def _slogdet_transpose(g: Sequence[Array | None], wanted: object, y: tuple[Array, Array], x: Array) -> tuple[Array]:
-    turning = None if g[0] is None else 1j * ops.imag(conj(y[0]) * g[0]) if x.dtype.kind == "c" else 0 * y[0]
+    turning = None
+    if g[0] is not None:
+        turning = ops.chain_mask(g[0], 0)
+        if x.dtype.kind == "c":
+            turning = ops.marked(1j * ops.imag(conj(y[0]) * g[0]), ops.is_unused(g[0]))
     change = total(turning, g[1])
     assert change is not None
-    return (ops.chain_multiply(_per_matrix(change), adjoint(_inverse_or_nan(x, y[0]))),)
+    return (ops.chain_steep(_per_matrix(change), adjoint(_inverse_or_nan(x, y[0]))),)
 
 
 def _det_transpose(g: Array, wanted: object, y: Any, x: Array) -> tuple[Array]:
@@ -98,5 +102,5 @@ RULES = [
         lambda g, wanted, y, x: (-(adjoint(y) @ g @ adjoint(y)),),
     ),
     Derivative("det", {0: (1,)}, lambda tangents, y, x: _contract(tangents[0], _cofactors(x)), _det_transpose),
-    Derivative("slogdet", {0: (RESULT, 1)}, _slogdet_forward, _slogdet_transpose),
+    Derivative("slogdet", {0: (RESULT, 1)}, _slogdet_forward, _slogdet_transpose, always),
 ]

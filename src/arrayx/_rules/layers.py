@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._dtypes import computed_as
 from arrayx._rules import compositions, recurrences
-from arrayx._rules.linear import Scatter, as_rows, linear_rule
+from arrayx._rules.linear import Scatter, as_rows, linear_rule, product_for
 from arrayx._rules.rule import RESULT, Derivative, Form, as_dtype_of, conj, form_of, total, zeros_for
+from arrayx._rules.zeros import marked_sum
 from arrayx._standard.indexing import take_along_axis
 
 if TYPE_CHECKING:
@@ -24,13 +25,13 @@ def _fused(name: str, needs: dict[int, tuple[int, ...]], transpose: Callable[...
     return Derivative(name, needs, lambda *_: NotImplemented, transpose)
 
 
-def _linear(g: Array, wanted: Sequence[object], y: Form, x: Array, weight: Array, bias: Any) -> _Parts:
+def _linear(g: Array, wanted: Sequence[Any], y: Form, x: Array, weight: Array, bias: Any) -> _Parts:
     rows = g if g.ndim == 2 else as_rows(g)
-    to_x = rows @ conj(weight) if wanted[0] else None
+    to_x = product_for(wanted, 0, rows, conj(weight), 0) if wanted[0] else None
     return (
         to_x if to_x is None or g.ndim == 2 else ops.reshape(to_x, x.shape),
-        rows.mT @ conj(x if g.ndim == 2 else as_rows(x)) if wanted[1] else None,
-        ops.sum(rows, axis=0) if wanted[2] else None,
+        product_for(wanted, 1, rows.mT, conj(x if g.ndim == 2 else as_rows(x)), 0) if wanted[1] else None,
+        (marked_sum(rows, 0, False) if wanted[2].is_steep else ops.sum(rows, axis=0)) if wanted[2] else None,
     )
 
 

@@ -9,6 +9,7 @@ from arrayx import ops
 from arrayx._axes import along, resolve_axes, resolve_axis, with_length
 from arrayx._levels import run_row
 from arrayx._rules.rule import RESULT, Derivative, Form, adjoint, conj, total, zeros_for
+from arrayx._rules.zeros import marked_product, marked_sum, unused_for
 from arrayx._standard.creation import tril, triu
 
 if TYPE_CHECKING:
@@ -56,6 +57,15 @@ def _mean(g: Array, x: Form, axis: Any, keepdims: bool) -> Array:
     return _sum(g * (1 / max(count, 1)), x, axis, None, keepdims)
 
 
+def _sum_forward(tangents: Sequence[Array], y: Array, x: Array, axis: Any, dtype: Any, keepdims: bool) -> Array:
+    return marked_sum(tangents[0], axis, keepdims, dtype)
+
+
+def _mean_forward(tangents: Sequence[Array], y: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    unused = ops.all(ops.is_unused(tangents[0]), axis=axis, keepdims=keepdims)
+    return ops.marked(ops.mean(tangents[0], axis=axis, keepdims=keepdims), unused)
+
+
 def _cumulative_sum(g: Array, x: Form, axis: int | None, dtype: Any, include_initial: bool) -> Array:
     axis = resolve_axis(axis or 0, g.ndim)
     terms = along(g, axis, slice(1, None)) if include_initial else g
@@ -63,7 +73,7 @@ def _cumulative_sum(g: Array, x: Form, axis: int | None, dtype: Any, include_ini
 
 
 def _compress(g: Array, x: Form, mask: Array) -> Array | Scatter:
-    return Scatter(tuple(ops.coordinates(mask)), 0, g) if mask.ndim else ops.sum(g)
+    return Scatter(tuple(ops.coordinates(mask)), 0, g) if mask.ndim else marked_sum(g, None, False)
 
 
 def _with_length(x: Array, axis: int, length: int) -> Array:
@@ -88,7 +98,7 @@ def _from_real_points(g: Array, x: Form, n: int, axis: int, inverse: bool, scale
 
 def _join_tangents(name: str) -> Callable[..., Array]:
     def forward(tangents: Sequence[Array | None], y: Array, *args: Any) -> Array:
-        parts = tuple(zeros_for(x) if t is None else t for t, x in zip(tangents[:-1], args[:-1], strict=True))
+        parts = tuple(unused_for(Form(x.shape, y.dtype, x.device)) if t is None else t for t, x in zip(tangents[:-1], args[:-1], strict=True))
         joined: Array = run_row(name, (parts, args[-1]))
         return joined
 
@@ -114,7 +124,15 @@ def _unstack(g: Array, wanted: Sequence[object], y: Form, *args: Any) -> list[Ar
 
 def _matmul_forward(tangents: Sequence[Array | None], y: Array, x1: Array, x2: Array) -> Array | None:
     t1, t2 = tangents
-    return total(None if t1 is None else t1 @ x2, None if t2 is None else x1 @ t2)
+    return total(
+        None if t1 is None else marked_product(t1, x2, 0, t2 is None),
+        None if t2 is None else marked_product(x1, t2, 1, t1 is None),
+    )
+
+
+def product_for(wanted: Sequence[Any], place: int, left: Array, right: Array, changing: int) -> Array:
+    """Return the cotangent of one of two factors, which is a product whose operand `changing` is a cotangent."""
+    return marked_product(left, right, changing, wanted[1 - place] is None) if wanted[place].is_steep else left @ right
 
 
 def as_rows(x: Array) -> Array:
@@ -128,11 +146,12 @@ def _matmul_transpose(g: Array, wanted: Sequence[object], y: Form, x1: Array, x2
         g = ops.expand_dims(g, -2)
     first = second = None
     if wanted[0]:
-        first = g @ (ops.expand_dims(conj(x2), 0) if x2.ndim == 1 else adjoint(x2))
+        first = product_for(wanted, 0, g, ops.expand_dims(conj(x2), 0) if x2.ndim == 1 else adjoint(x2), 0)
     if wanted[1]:
         left = ops.expand_dims(x1, 0) if x1.ndim == 1 else x1
         # One matrix that met a whole batch takes one tall product, and no sum over the batch.
-        second = adjoint(as_rows(left)) @ as_rows(g) if x2.ndim <= 2 else adjoint(left) @ g
+        left, g = (as_rows(left), as_rows(g)) if x2.ndim <= 2 else (left, g)
+        second = product_for(wanted, 1, adjoint(left), g, 1)
         if x2.ndim == 1:
             second = ops.squeeze(second, -1)
     return [first, second]
@@ -172,8 +191,8 @@ RULES = [
     linear_rule("transfer", lambda g, x, device: ops.transfer(g, x.device)),
     linear_rule("gather", lambda g, x, indices, axis: Scatter(indices, axis, g), needs=(2,)),
     linear_rule("compress", _compress, needs=(2,)),
-    linear_rule("sum", _sum),
-    linear_rule("mean", _mean),
+    linear_rule("sum", _sum)._replace(forward=_sum_forward),
+    linear_rule("mean", _mean)._replace(forward=_mean_forward),
     linear_rule("cumulative_sum", _cumulative_sum),
     linear_rule("fft_c2c", _from_complex_points),
     linear_rule("fft_r2c", _from_complex_points),

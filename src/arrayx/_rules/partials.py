@@ -83,19 +83,6 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
         ((1,), None),
         ((1,), lambda condition: ~condition),
     ),
-    "chain_multiply": (
-        ((2,), None),
-        ((1,), None),
-    ),
-    "chain_multiply_scaled": (
-        ((2, 3), lambda x2, x3: ops.chain_multiply(x2, x3)),
-        ((1, 3), lambda x1, x3: ops.chain_multiply(x1, x3)),
-        ((1, 2), lambda x1, x2: ops.chain_multiply(x1, x2)),
-    ),
-    "step": (
-        ((), lambda: 0),
-        ((), lambda: 0),
-    ),
     "ceil": (((), lambda: 0),),
     "floor": (((), lambda: 0),),
     "trunc": (((), lambda: 0),),
@@ -134,6 +121,53 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
     "asinh": (((1,), lambda x: 1 / (ops.sqrt(1 + x * x) if x.dtype.kind == "c" else ops.hypot(x, 1))),),
     "acosh": (((1,), lambda x: 1 / (ops.sqrt(x - 1) * ops.sqrt(x + 1))),),
     "atanh": (((1,), lambda x: 1 / ((1 - x) * (1 + x))),),
+    "chain_multiply": (
+        ((-1, 2), lambda t, p: ops.chain_mask(t, p)),
+        ((-1, 1), lambda t, d: ops.chain_used(t, d)),
+    ),
+    "chain_multiply_scaled": (
+        ((-1, 2, 3), lambda t, p, scale: ops.chain_mask(t, ops.chain_multiply(p, scale))),
+        ((-1, 1, 3), lambda t, d, scale: ops.chain_mask(ops.chain_used(t, d), scale)),
+        ((-1, 1, 2), lambda t, d, p: ops.chain_mask(ops.chain_used(t, d), p)),
+    ),
+    "chain_carry": (
+        ((-1, 2), lambda t, p: ops.chain_mask(t, p)),
+        ((-1, 1), lambda t, d: ops.chain_used(t, d)),
+    ),
+    "chain_mask": (
+        ((-1, 2), lambda t, p: ops.chain_mask(t, p)),
+        ((-1, 1), lambda t, d: ops.chain_used(t, d)),
+    ),
+    "chain_used": (
+        ((-1, 2), lambda t, p: ops.chain_used(t, p)),
+        ((-1, 1), lambda t, d: ops.chain_used(t, d)),
+    ),
+    "chain_steep": (
+        ((-1, 2), lambda t, p: ops.chain_mask(t, p)),
+        ((-1, 1), lambda t, d: ops.chain_used(t, d)),
+    ),
+    "chain_forward": (
+        ((2,), None),
+        ((1,), None),
+    ),
+    "chain_power": (
+        ((-1, 2, 3), lambda t, p, scale: ops.chain_power(t, p, scale)),
+        (
+            (-1, 1, 3),
+            lambda t, d, scale: ops.chain_mask(
+                ops.where(ops.isfinite(d), ops.chain_used(t, d), ops.chain_forward(t, d)), scale
+            ),
+        ),
+        ((-1, 1, 2), lambda t, d, p: ops.chain_mask(ops.chain_used(t, d), p)),
+    ),
+    "marked": (
+        ((), lambda: 1),
+        ((), lambda: 0),
+    ),
+    "step": (
+        ((), lambda: 0),
+        ((), lambda: 0),
+    ),
     "expit": (((0, 1), lambda y, x: y * ops.expit(-x)),),
     "log_expit": (((1,), lambda x: ops.expit(-x)),),
     "logit": (((1,), lambda x: 1 / (x * (1 - x))),),

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._axes import with_length
 from arrayx._dtypes import computed_as
+from arrayx._levels import is_differentiated
+from arrayx._rules.elementwise import SMOOTH, curvature_at_kink
 from arrayx._rules.linear import Scatter, reduced_axes, with_axes_kept
-from arrayx._rules.rule import RESULT, Derivative, as_dtype_of, conj
+from arrayx._rules.rule import RESULT, Derivative, always, as_dtype_of, conj
+from arrayx._rules.zeros import mark_of, marked_sum, zero_for
 from arrayx._standard.indexing import indices_along_axis, take_along_axis
 from arrayx._standard.manipulation import moveaxis
 
@@ -19,17 +22,23 @@ if TYPE_CHECKING:
     from arrayx._array import Array
 
 
-def _weighted(name: str, weights: Callable[..., Array], needs: tuple[int, ...]) -> Derivative:
+def _weighted(name: str, weights: Callable[..., Array], needs: tuple[int, ...], has_kink: bool = False) -> Derivative:
     """Return the rule of a reduction whose tangent is a weighted sum of its input's."""
 
     def forward(tangents: Sequence[Array], y: Array, x: Array, axis: Any, *options: Any) -> Array:
-        terms = ops.chain_multiply(tangents[0], weights(y, x, axis, *options))
-        return ops.sum(terms, axis=axis, keepdims=options[-1])
+        terms = ops.chain_forward(tangents[0], weights(y, x, axis, *options))
+        if has_kink and is_differentiated(x):
+            terms = terms + curvature_at_kink(x, with_axes_kept(y, x, axis, options[-1]) == 0, tangents[0], True)
+        return marked_sum(terms, axis, options[-1])
 
-    def transpose(g: Array, wanted: object, y: Array, x: Array, axis: Any, *options: Any) -> tuple[Array]:
-        return (ops.chain_multiply(with_axes_kept(g, x, axis, options[-1]), conj(weights(y, x, axis, *options))),)
+    def transpose(g: Array, wanted: Sequence[Any], y: Array, x: Array, axis: Any, *options: Any) -> tuple[Array]:
+        g = with_axes_kept(g, x, axis, options[-1])
+        part = SMOOTH[wanted[0].is_steep](g, conj(weights(y, x, axis, *options)))
+        if has_kink and is_differentiated(x):
+            part = part + curvature_at_kink(x, with_axes_kept(y, x, axis, options[-1]) == 0, g, False)
+        return (part,)
 
-    return Derivative(name, {0: needs}, forward, transpose)
+    return Derivative(name, {0: needs}, forward, transpose, always if has_kink else None)
 
 
 def _extreme(name: str) -> Derivative:
@@ -41,11 +50,11 @@ def _extreme(name: str) -> Derivative:
 
     def forward(tangents: Sequence[Array], y: Array, x: Array, axis: Any, keepdims: bool) -> Array:
         chosen, count = ties(y, x, axis, keepdims)
-        return ops.sum(ops.where(chosen, tangents[0], 0) / count, axis=axis, keepdims=keepdims)
+        return marked_sum(ops.where(chosen, tangents[0], mark_of(x.dtype)) / count, axis, keepdims)
 
-    def transpose(g: Array, wanted: object, y: Array, x: Array, axis: Any, keepdims: bool) -> tuple[Array]:
+    def transpose(g: Array, wanted: Sequence[Any], y: Array, x: Array, axis: Any, keepdims: bool) -> tuple[Array]:
         chosen, count = ties(y, x, axis, keepdims)
-        return (ops.where(chosen, with_axes_kept(g, x, axis, keepdims) / count, 0),)
+        return (ops.where(chosen, with_axes_kept(g, x, axis, keepdims) / count, zero_for(wanted[0])),)
 
     return Derivative(name, {0: (RESULT, 1)}, forward, transpose)
 
@@ -98,7 +107,7 @@ def _cumulative_prod_forward(
     tangents: Sequence[Array], y: Array, x: Array, axis: int | None, dtype: Any, initial: bool
 ) -> Array:
     factors = as_dtype_of(_as_lines(x, axis), computed_as(y.dtype))
-    running = _recurrence(factors, ops.chain_multiply(_as_lines(tangents[0], axis), _products_before(factors)))
+    running = _recurrence(factors, ops.chain_forward(_as_lines(tangents[0], axis), _products_before(factors)))
     if initial:
         first = ops.zeros(with_length(running.shape, running.ndim - 1, 1), dtype=running.dtype, device=y.device)
         running = ops.concat((first, running), axis=-1)
@@ -145,7 +154,7 @@ RULES = [
     _extreme("max"),
     _extreme("min"),
     _weighted("var", _deviations, (1,)),
-    _weighted("euclidean_norm", _direction, (RESULT, 1)),
+    _weighted("euclidean_norm", _direction, (RESULT, 1), has_kink=True),
     _weighted("prod", _products_of_the_others, (1,)),
     Derivative("cumulative_prod", {0: (1,)}, _cumulative_prod_forward, _cumulative_prod_transpose),
     *(Derivative(name, {0: (RESULT, 1)}, _running_extreme) for name in ("cumulative_max", "cumulative_min")),

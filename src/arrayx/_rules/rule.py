@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from arrayx import ops
+from arrayx._rules.zeros import marked_sum
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -29,12 +30,20 @@ class Derivative(NamedTuple):
 
     `needs[i]` lists the values whose elements the cotangent of argument `i` reads; only those are saved, and other
     arrays become a `Form`. An argument that is not listed is not differentiable.
+
+    `is_steep(wanted, *arguments)` says whether the rule reads the marks of `zeros.py`, as one whose slope can be
+    infinite does. None stands for never.
     """
 
     name: str
     needs: dict[int, tuple[int, ...]]
     forward: Callable[..., Any]
     transpose: Callable[..., Sequence[Any]] | None = None
+    is_steep: Callable[..., bool] | None = None
+
+
+def always(*_: Any) -> bool:
+    return True
 
 
 class Form(NamedTuple):
@@ -89,12 +98,16 @@ def fit_tangent(tangent: Array, y: Shaped) -> Array:
     return tangent if tangent.shape == y.shape else ops.broadcast_to(tangent, y.shape)
 
 
-def fit_cotangent(g: Array, shape: tuple[int, ...], dtype: DType, *, summed_as: DType | None = None) -> Array:
+def fit_cotangent(
+    g: Array, shape: tuple[int, ...], dtype: DType, keeps_marks: bool = False, *, summed_as: DType | None = None
+) -> Array:
     """Undo the broadcasting and the promotion of an argument."""
     if g.shape != shape:
         added = g.ndim - len(shape)
         axes = [i for i, length in enumerate(g.shape) if length != 1 and (i < added or shape[i - added] == 1)]
-        if axes:
+        if axes and keeps_marks:
+            g = marked_sum(g, axes, added == 0, summed_as)
+        elif axes:
             g = ops.sum(g, axis=axes, dtype=summed_as, keepdims=added == 0)
         if g.shape != shape:
             g = ops.reshape(g, shape)

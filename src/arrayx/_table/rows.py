@@ -44,6 +44,8 @@ class Formula(NamedTuple):
     # The CPU has a vector form, `vec_<name>`, perhaps in double precision alone. The expression serves rare lanes.
     vectorised: bool | Literal["double"]
     weight: int | None  # the arithmetic, as a multiple of reading one element; None to judge it by the expression
+    steep: tuple[str, ...]  # the operands whose partial has a pole or a branch point
+    selects: tuple[str, ...]  # those on which the result does not depend at all where their partial is zero
 
 
 class Row(NamedTuple):
@@ -114,16 +116,18 @@ def elementwise(
     vectorised: bool | Literal["double"] = False,
     weight: int | None = None,
     operator: str | None = None,
+    steep: str = "",
+    selects: str = "",
     **overrides: str,
 ) -> Row:
     """Declare a broadcasting `deftensor` row from its call form, such as `"add(x1, x2)"`.
 
     `partials` are separated by semicolons, and are None where the row is not differentiable. A partial written as
     `None` makes it an error to differentiate in that one operand. One that names the tangent `t` gives the whole
-    product with it, which a real row can then compute in one pass.
+    product with it, which a real row can then compute in one pass. `steep` and `selects` list operands; see `Formula`.
     """
     name, _, names = call.removesuffix(")").partition("(")
     params = tuple(Param(each, "operand", None, "position") for each in names.split(", "))
     stated = tuple(partials.split("; ")) if partials else ()
-    formula = Formula(category, expression, overrides, stated, vectorised, weight)
+    formula = Formula(category, expression, overrides, stated, vectorised, weight, tuple(steep.split()), tuple(selects.split()))
     return Row(name, "deftensor", params, "array", Rule.ELEMENTWISE if partials else Rule.NONE, doc, formula, operator)

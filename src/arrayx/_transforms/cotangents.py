@@ -13,10 +13,13 @@ from arrayx._dtypes import int64
 from arrayx._ffi import Handle
 from arrayx._layouts import Frame, Layout, Mirror, covers, reselect, structure
 from arrayx._rules.linear import Scatter
-from arrayx._rules.rule import Form, Shaped, zeros_for
+from arrayx._rules.rule import zeros_for
+from arrayx._rules.zeros import marked_sum, unused_for
 
 if TYPE_CHECKING:
     from arrayx._array import Array
+    from arrayx._dtypes import DType
+    from arrayx.devices import Device
 
 _WORTH_A_BUFFER = 4096  # elements; a smaller sum is quicker to make anew
 
@@ -36,14 +39,29 @@ class Slot(NamedTuple):
     values: Array
 
 
+class Detour(NamedTuple):
+    """Cotangents that go past a node's parent, straight to earlier nodes."""
+
+    parts: list[tuple[Any, Array]]
+
+
+class _View(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+    device: Device
+    is_steep: bool
+
+
 def as_array(total: Any) -> Any:
     return total.value if type(total) is Mirror else total
 
 
-def as_buffer(total: Any, node: Shaped) -> Mirror:
+def as_buffer(total: Any, node: Any) -> Mirror:
     if type(total) is Mirror:
         return total.own()
-    return Mirror(zeros_for(node), True) if total is None else Mirror(total, False).own()
+    if total is None:
+        return Mirror(unused_for(node) if node.is_steep else zeros_for(node), True)
+    return Mirror(total, False).own()
 
 
 def _add_overlapping(buffer: Mirror, frame: Frame, layout: Layout, values: Array) -> None:
@@ -52,17 +70,17 @@ def _add_overlapping(buffer: Mirror, frame: Frame, layout: Layout, values: Array
     ops.accumulate(buffer.view(frame, Layout((size,), (1,), 0, layout.part)), (positions,), 0, values)
 
 
-def _add_patch(total: Any, node: Shaped, frame: Frame, layout: Layout, values: Array | Scatter) -> Any:
+def _add_patch(total: Any, node: Any, frame: Frame, layout: Layout, values: Array | Scatter) -> Any:
     *_, repeated, is_injective = structure(layout.shape, layout.strides)
     if isinstance(values, Scatter):
         if is_injective:
             buffer = as_buffer(total, node)
             ops.accumulate(buffer.view(frame, layout), *values)
             return buffer
-        values = as_array(add(None, values, Form(layout.shape, values.values.dtype, node.device)))
+        values = as_array(add(None, values, _View(layout.shape, values.values.dtype, node.device, node.is_steep)))
     assert not isinstance(values, Scatter)
     if repeated:
-        values = ops.sum(values, axis=repeated, keepdims=True)
+        values = marked_sum(values, repeated, True) if node.is_steep else ops.sum(values, axis=repeated, keepdims=True)
         layout = layout._replace(shape=values.shape)
         is_injective = structure(layout.shape, layout.strides).is_injective
     if type(total) is not Mirror and covers(layout, frame):

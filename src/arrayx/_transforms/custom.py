@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
+from copy import copy
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any
@@ -70,6 +72,9 @@ class _BatchedCall(_Call):
         self.name, self._call, self._flags = call.name, call, flags
         self._level = level  # `backward` enters it again, as a rule may keep its arrays
         self._residual_flags: list[bool] = []
+
+    def __copy__(self) -> _BatchedCall:
+        return _BatchedCall(copy(self._call), self._level, self._flags)
 
     def _enter(self, *groups: tuple[_Arrays, list[bool]]) -> tuple[Batch, list[list[Array]]]:
         level = self._level
@@ -228,7 +233,11 @@ class _VjpCall(_TreeCall):
 
     def jvp(self, inputs: _Arrays, tangents: _Arrays) -> tuple[_Arrays, _Arrays]:
         outputs, residuals = self.forward(inputs)
-        return outputs, transposed_rule(self.name, partial(self.backward, residuals), self._output_forms)(tangents)
+        changes = transposed_rule(self.name, partial(self.backward, residuals), self._output_forms)(tangents)
+        if len(changes) == len(tangents) == 1 and form_of(changes[0]) == form_of(tangents[0]):
+            # The transpose is a backward pass, in which a zero slope stops an infinity. Here it must not.
+            return outputs, [ops.where(ops.isinf(tangents[0]) & (changes[0] == 0), math.nan, changes[0])]
+        return outputs, changes
 
 
 class _Custom:

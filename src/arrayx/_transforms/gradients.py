@@ -154,11 +154,11 @@ def jvp(
     require_floating(inputs, _INPUT)
     directions = as_directions(tangents, input_tree, inputs, "tangents")
     level = Forward("jvp")
-    tracked = [level.track(copy_of(x), copy_of(t)) for x, t in zip(inputs, directions, strict=True)]
+    tracked = [level.track(copy_of(x), ops.marked(t, True)) for x, t in zip(inputs, directions, strict=True)]
     with level:
         result, aux = split_aux(fun(*unflatten(input_tree, tracked)), has_aux)
         outputs, tree = as_leaves(result, "the function's result")
-    changes = [zeros_for(y) if (t := level.tangent_of(y)) is None else copy_of(t) for y in outputs]
+    changes = list(map(level.result_tangent, outputs))
     values = unflatten(tree, [leave(level, y) for y in outputs])
     return (values, unflatten(tree, changes), *[tree_map(lambda x: leave(level, x), aux)] * has_aux)
 

@@ -10,16 +10,18 @@ import itertools
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, Protocol
 
+from arrayx import ops
 from arrayx._errors import error
 from arrayx._ffi import Handle
 from arrayx._layouts import Frame, Layout, Mirror
 from arrayx._levels import copy_of, local
 from arrayx._rules.rule import Shaped, fit_cotangent
+from arrayx._rules.zeros import is_computed_zero
 from arrayx._transforms.anomaly import caller, check_finite
-from arrayx._transforms.cotangents import Patch, Slot, add, as_array, as_buffer
+from arrayx._transforms.cotangents import Detour, Patch, Slot, add, as_array, as_buffer
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Iterable, Sequence
+    from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
     from arrayx._array import Array
     from arrayx._dtypes import DType
@@ -36,8 +38,10 @@ next_order = itertools.count(0, -1).__next__
 class Node:
     """One array's place in a graph. A node with no parents is a leaf."""
 
-    __slots__ = ("device", "dtype", "hooks", "order", "origin", "parents", "shape")
+    __slots__ = ("device", "dtype", "hooks", "is_steep", "order", "origin", "parents", "shape")
     name = "a view"
+    has_repeats = False  # it is a factorization with repeated values
+    can_be_recorded = True  # its backward pass can
     shape: tuple[int, ...]
     dtype: DType
     device: Device
@@ -48,6 +52,10 @@ class Node:
         self.parents: Sequence[Node | None] | None = parents  # None once freed
         self.hooks: Hooks | None = None
         self.origin: Origin | None = None
+        self.is_steep = False  # its cotangent has the marks of `_rules/zeros.py`
+        for parent in parents:
+            if parent is not None and parent.is_steep:
+                self.is_steep = True
 
     def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
         """Return a part for each parent, given the sum of this node's cotangents."""
@@ -103,19 +111,21 @@ class View(Node):
 
     def __init__(self, x: Shaped, root: Node, frame: Frame, layout: Layout, lineage: Lineage) -> None:
         self.shape, self.dtype, self.device = x.shape, x.dtype, x.device
+        self.is_steep = root.is_steep
         self.root, self.frame, self.layout, self.lineage = root, frame, layout, lineage
 
 
-def run_hooks(hooks: Hooks, g: Array) -> Array:
+def run_hooks(hooks: Hooks, given: Array, keeps_marks: bool) -> Array:
+    g = given
     for hook in list(hooks.values()):
-        g = copy_of(g)  # so that the hook may keep it or write to it
+        g = ops.marked(g, False)  # a copy, so that the hook may keep it or write to it
         changed = hook(g)
         if changed is None:
             continue
         if not isinstance(changed, Handle) or (changed.shape, changed.device) != (g.shape, g.device):
             raise error(ValueError, f"a hook must return None or an array of shape {g.shape} on '{g.device}'")
         g = copy_of(fit_cotangent(changed, g.shape, g.dtype))
-    return g
+    return ops.marked(g, ~is_computed_zero(given)) if keeps_marks else g
 
 
 class _HookedView(Node):
@@ -131,7 +141,7 @@ class _HookedView(Node):
     def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
         assert self.layout is not None
         g = as_buffer(total, self).view(self.frame, self.layout)
-        return (Patch(self.frame, self.layout, run_hooks(self.view_hooks, g)),)
+        return (Patch(self.frame, self.layout, run_hooks(self.view_hooks, g, self.is_steep)),)
 
 
 class Taker(Protocol):
@@ -175,7 +185,11 @@ class _Walk:
     def send(self, node: Node, part: Any) -> None:
         is_array = isinstance(part, Handle)
         if is_array and (part.dtype is not node.dtype or part.shape != node.shape):
-            part = fit_cotangent(part, node.shape, node.dtype)
+            part = fit_cotangent(part, node.shape, node.dtype, node.is_steep)
+        elif not is_array and type(part) is Detour:
+            for earlier, values in part.parts:
+                self.send(earlier, values)
+            return
         if type(node) is View:
             part, is_array = Patch(node.frame, node.layout, part), False
             node = self._receiver(node)
@@ -193,11 +207,21 @@ def backpropagate(
     rewrap: Rewrap = None,
     ends: Container[Node] = (),
     taker: Taker | None = None,
+    is_part: bool = False,
+    runs_hooks: bool = True,
+    overrides: Mapping[Node, Callable[[Any, Rewrap], Sequence[Any]]] | None = None,
 ) -> dict[Any, Array]:
-    """Return the cotangent of each leaf that the seeds reach, in memory of its own. `ends` count as bare leaves."""
+    """Return the cotangent of each leaf that the seeds reach, in memory of its own. `ends` count as bare leaves.
+
+    A zero in a seed means an unused element, and the results have no marks, unless this `is_part` of a larger pass.
+    `overrides` take the place of some nodes' `backward`.
+    """
     walk, anomaly = _Walk(has_view_hooks, taker.turns if taker else None), local.state.anomaly
     taken = {}  # arrays that are someone else's, by identity
+    has_marks = False
     for node, seed in seeds:
+        if node.is_steep and not is_part:
+            seed, has_marks = ops.marked(seed, True), True
         taken[id(seed)] = seed
         walk.send(node, seed)
     heap, sums, send = walk.heap, walk.sums, walk.send
@@ -205,11 +229,15 @@ def backpropagate(
     while heap:
         node = heappop(heap)[2]
         total = sums.pop(node)
-        if node.hooks and node not in ends:
-            total = run_hooks(node.hooks, as_array(total))
+        if node.hooks and runs_hooks and node not in ends:
+            total = run_hooks(node.hooks, as_array(total), node.is_steep)
         if type(node) is Leaf or node in ends:
+            if type(total) is list:  # the pass of a rehearsal ends anywhere
+                continue
             if anomaly:
                 check_finite(as_array(total), "a sum of gradients", caller())
+            if has_marks:
+                total = ops.marked(as_array(total), False)
             if taker and type(node) is Leaf and node in taker.turns:
                 taker.take(node, as_array(total))
                 continue
@@ -223,7 +251,7 @@ def backpropagate(
                 "this graph was freed by an earlier backward pass; give that one retain_graph=True, or compute the "
                 "result again. If a parameter was updated in place, do that under no_grad()",
             )
-        parts = node.backward(total, rewrap)
+        parts = overrides[node](total, rewrap) if overrides and node in overrides else node.backward(total, rewrap)
         del total
         if anomaly or node.origin:
             check_finite(parts, node.name, node.origin)

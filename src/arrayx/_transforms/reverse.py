@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,14 +12,20 @@ from arrayx._ffi import Handle, Saved, backend_among, save, separate, set_tracke
 from arrayx._layouts import Frame, Layout, Mirror, can_be_root, covers, locate, reselect
 from arrayx._levels import copy_of, local
 from arrayx._rules import RULES, Derivative
+from arrayx._rules.freedoms import HAVE_FREEDOMS, unless_free
 from arrayx._rules.linear import JOINS
+from arrayx._rules.reach import KEEP_MARKS, marked_cotangents
 from arrayx._rules.rule import RESULT, Shaped, fit_tangent, form_of, zeros_for
+from arrayx._rules.spectra import VALUES_AMONG, has_repeats
 from arrayx._rules.writes import TRANSPOSES
+from arrayx._rules.zeros import marked_by_guess, zero_for
 from arrayx._table import ROWS
 from arrayx._transforms.anomaly import caller
 from arrayx._transforms.cotangents import as_array, as_buffer
 from arrayx._transforms.differentiating import Differentiating, ValueTracker, is_floating, run_spread
 from arrayx._transforms.graph import Leaf, Lineage, Node, Output, View, backpropagate
+from arrayx._transforms.kinks import POWERS, past_kink
+from arrayx._transforms.repeats import corrections_for
 from arrayx._transforms.replay import Constant, Region, Replayed
 
 if TYPE_CHECKING:
@@ -26,6 +33,8 @@ if TYPE_CHECKING:
 
     from arrayx._array import Array
     from arrayx._transforms.graph import Rewrap
+
+_REHEARSAL = "a backward pass through repeated values"
 
 
 class ReverseTracker(ValueTracker):
@@ -67,19 +76,42 @@ class _Op(Node):
     def name(self) -> str:  # type: ignore[override]
         return self.rule.name
 
-    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
-        values, parents = self.values.copy(), self.parents or ()
+    def saved(self, rewrap: Rewrap) -> list[Any]:
+        """Return the values of its rule."""
+        values = self.values.copy()
         for place, saved in self.kept:
             values[place] = saved.value if rewrap is None else self._tracked(place, saved.value, rewrap)
-        if self.rule.transpose is not None:
-            return self.rule.transpose(as_array(total), parents, *values)
+        return values
 
-        def forward(tangent: Array) -> list[Array | None]:
-            results, tangents = values[RESULT], self.rule.forward((tangent,), *values)
-            pairs = zip(tangents, results, strict=True) if type(total) is list else [(tangents, self)]
-            return [t if t is None else fit_tangent(t, y) for t, y in pairs]
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        values, parents, g = self.saved(rewrap), self.parents or (), as_array(total)
+        if self.is_steep and self.rule.name in POWERS and (detour := past_kink(self, g, values, rewrap)):
+            return (detour,)
 
-        return _transpose(forward, values[1], total if type(total) is list else [as_array(total)])
+        def transpose(rule: Derivative, g: Any) -> Sequence[Any]:
+            if rule.transpose is not None:
+                return rule.transpose(g, parents, *values)
+            results = values[RESULT] if type(g) is list else self
+            return self.transposed(lambda t: rule.forward((t,), *values), values[1], results, g)
+
+        parts = transpose(self.rule, g)
+        if self.rule.name in HAVE_FREEDOMS:
+            parts = [unless_free(self.rule.name, parts[0], g, values[RESULT], values[1])]
+        if self.is_steep and self.rule.name not in KEEP_MARKS and any(p is not None and p.is_steep for p in parents):
+            return marked_cotangents(self.rule, parts, g, parents, transpose, values[1:])
+        return parts
+
+    @staticmethod
+    def transposed(linear: Callable[[Array], Any], x: Shaped, results: Any, g: Any) -> list[Array]:
+        """Apply the transpose of a linear function, by differentiating it at zero. It has a list `g` if it has a tuple of
+        results, whose forms are those of `results`."""
+        level, leaf = Reverse("transpose"), Leaf(x)
+        with level:
+            outputs = linear(level.track(zeros_for(leaf), leaf))
+            pairs = zip(outputs, results, strict=True) if type(g) is list else [(outputs, results)]
+            fitted = [t if t is None else fit_tangent(t, y) for t, y in pairs]
+        ends = [level.node_of(y) if y is not None and level.owns(y) else None for y in fitted]
+        return level.pull(ends, g if type(g) is list else [g], [leaf], False)
 
     def _tracked(self, place: int, value: Any, rewrap: Callable[[Array, Node], Array]) -> Any:
         if place != RESULT:
@@ -92,6 +124,11 @@ class _Op(Node):
     def free(self) -> None:
         self.parents = None
         del self.values, self.kept
+
+
+class _Repeated(_Op):
+    __slots__ = ()
+    has_repeats = True
 
 
 class _Pointwise(Node):
@@ -107,7 +144,7 @@ class _Pointwise(Node):
     def name(self) -> str:  # type: ignore[override]
         return self.rule.name
 
-    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+    def saved(self, rewrap: Rewrap) -> tuple[Any, Any, Any]:
         y, x1, x2, parents = self.result, self.first, self.second, self.parents or ()
         if type(y) is Saved:
             y = y.value if rewrap is None else rewrap(y.value, self)
@@ -115,8 +152,20 @@ class _Pointwise(Node):
             x1 = x1.value if rewrap is None or parents[0] is None else rewrap(x1.value, parents[0])
         if type(x2) is Saved:
             x2 = x2.value if rewrap is None or parents[1] is None else rewrap(x2.value, parents[1])
-        assert self.rule.transpose is not None
-        return self.rule.transpose(total.value if type(total) is Mirror else total, parents, y, x1, x2)
+        return y, x1, x2
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        if rewrap is not None:
+            y, x1, x2 = self.saved(rewrap)
+        else:
+            y, x1, x2 = self.result, self.first, self.second
+            y = y.value if type(y) is Saved else y
+            x1 = x1.value if type(x1) is Saved else x1
+            x2 = x2.value if type(x2) is Saved else x2
+        g = total.value if type(total) is Mirror else total
+        if self.is_steep and self.rule.name in POWERS and (detour := past_kink(self, g, (y, x1, x2), rewrap)):
+            return (detour,)
+        return self.rule.transpose(g, self.parents, y, x1, x2)  # type: ignore[misc]
 
     def free(self) -> None:
         self.parents = self.result = self.first = self.second = None
@@ -127,9 +176,9 @@ def _saved_places(rule: Derivative, first: bool, second: bool) -> tuple[bool, ..
     return tuple(place in needed for place in range(3))
 
 
-# For each such row: its rule, and which values it saves, by whether the first and the second operand are tracked.
+# For each such row: its rule; which values it saves, by whether each operand is tracked; and the rule's `is_steep`.
 _POINTWISE = {
-    name: (rule, [[_saved_places(rule, first, second) for second in (False, True)] for first in (False, True)])
+    name: (rule, [[_saved_places(rule, first, second) for second in (False, True)] for first in (False, True)], rule.is_steep)
     for name, rule in RULES.items()
     if ROWS[name].formula and len(ROWS[name].params) <= 2
 }
@@ -147,7 +196,7 @@ class _Write(Node):
             return None, as_array(total)
         buffer = as_buffer(total, self)
         g = buffer.value if self.place is None else buffer.view(*self.place)
-        return buffer, TRANSPOSES[self.name](g, *self.where.value)
+        return buffer, TRANSPOSES[self.name](g, zero_for(self), *self.where.value)
 
     def free(self) -> None:
         self.parents = None
@@ -160,7 +209,7 @@ class _Custom(Node):
     __slots__ = ("forms", "function", "inputs", "residuals")
     function: Any
     forms: Sequence[Shaped]
-    inputs: _SavedTuple  # only on the tape, which cannot know whether its backward pass will be recorded
+    inputs: _SavedTuple  # only where its backward pass may be recorded: on the tape, and after repeated values
     residuals: _SavedTuple
 
     @property
@@ -169,13 +218,19 @@ class _Custom(Node):
 
     def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
         residuals: Sequence[Array] = self.residuals.value
+        function = self.function if rewrap is None else copy.copy(self.function)  # a run leaves its state there
         if rewrap is not None:
             pairs = zip(self.inputs.value, self.parents or (), strict=True)
-            again = self.function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
+            again = function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
             # The second run is only to track the residuals. Any that differ, such as random ones, stay as they were.
             residuals = [ops.where(new == old, new, old) for new, old in zip(again, residuals, strict=True)]
-        cotangents = [zeros_for(y) if g is None else copy_of(g) for g, y in zip(total, self.forms, strict=True)]
-        return [g if g is None else copy_of(g) for g in self.function.backward(residuals, cotangents)]
+        pairs = zip(total, self.forms, strict=True)
+        parts = function.backward(residuals, [zeros_for(y) if g is None else ops.marked(g, False) for g, y in pairs])
+        given = [g for g in total if g is not None]
+        return [
+            None if g is None or parent is None else marked_by_guess(g, given) if parent.is_steep else copy_of(g)
+            for g, parent in zip(parts, self.parents or (), strict=True)
+        ]
 
     def free(self) -> None:
         self.parents = None
@@ -193,6 +248,7 @@ def lineage_of(view: Array) -> Lineage:
 class Reverse(Differentiating):
     transposes = True
     has_view_hooks = False
+    has_repeats = False  # it has recorded a factorization with repeated values
     rebindings = 0  # on the tape, how many times a parameter was replaced, or given other memory
 
     def track(self, value: Array, node: Node) -> Array:
@@ -233,6 +289,8 @@ class Reverse(Differentiating):
             return y
         node = _Pointwise(y, (first, second))
         node.rule = found[0]
+        if found[2] is not None and found[2](node.parents, *inner):
+            node.is_steep = True
         keeps_result, keeps_first, keeps_second = found[1][first is not None][second is not None]
         node.result = save(y) if keeps_result else None
         node.first = (save(x1) if keeps_first else None) if is_array1 else x1
@@ -280,6 +338,11 @@ class Reverse(Differentiating):
                 values[place] = tuple(value)
 
         node = op_node(rule, y[0] if type(y) is tuple else y, parents, values, kept)
+        if name in VALUES_AMONG and self.transform != _REHEARSAL and has_repeats(name, y):
+            node.__class__ = _Repeated
+            node.is_steep = self.has_repeats = True
+        if rule.is_steep is not None and rule.is_steep(parents, *inner):
+            node.is_steep = True
         if state.anomaly:
             node.origin = caller()
         if type(y) is not tuple:
@@ -338,7 +401,7 @@ class Reverse(Differentiating):
             return []
         node = _Custom(outputs[0], [self.node_of(x) if self.owns(x) else None for x in inputs])
         node.function, node.forms = function, list(map(form_of, outputs))
-        node.inputs, node.residuals = _SavedTuple(inner if self.rank == 0 else ()), _SavedTuple(residuals)
+        node.inputs, node.residuals = _SavedTuple(inner if self.rank == 0 or self.has_repeats else ()), _SavedTuple(residuals)
         if local.state.anomaly:
             node.origin = caller()
         return [self.track(y, Output(y, node, i)) if is_floating(y) else y for i, y in enumerate(outputs)]
@@ -348,8 +411,14 @@ class Reverse(Differentiating):
     ) -> list[Array]:
         """Return the cotangents of the leaves, given those of some nodes."""
         seeds = [(node, g) for node, g in zip(ends, cotangents, strict=True) if node is not None and g is not None]
-        found = backpropagate(seeds, retain=retain, has_view_hooks=self.has_view_hooks)
+        found = self.backpropagate(seeds, retain=retain)
         return [found[leaf] if leaf in found else zeros_for(leaf) for leaf in leaves]
+
+    def backpropagate(self, seeds: Sequence[tuple[Node, Array]], **options: Any) -> dict[Any, Array]:
+        """Run `graph.backpropagate` on a graph of this level."""
+        if self.has_repeats:
+            options["overrides"] = corrections_for(seeds, partial(Reverse, _REHEARSAL), options.get("is_part", False))
+        return backpropagate(seeds, has_view_hooks=self.has_view_hooks, **options)
 
 
 def op_node(
@@ -358,15 +427,3 @@ def op_node(
     node = _Op(y, parents)
     node.rule, node.values, node.kept = rule, values, kept
     return node
-
-
-def _transpose(
-    linear: Callable[[Array], Sequence[Array | None]], x: Shaped, cotangents: Sequence[Array | None]
-) -> list[Array]:
-    """Apply the transpose of a linear function, by differentiating it at zero."""
-    level, leaf = Reverse("transpose"), Leaf(x)
-    with level:
-        outputs = linear(level.track(zeros_for(leaf), leaf))
-    return level.pull(
-        [level.node_of(y) if y is not None and level.owns(y) else None for y in outputs], cotangents, [leaf], False
-    )

@@ -181,9 +181,7 @@ def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: b
         root = TAPE.node_of(y)
         taker = None if exchange_for is None else exchange_for(root, create_graph)
         with taker or _NO_EXCHANGE:
-            found = backpropagate(
-                [(root, seed)], retain=retain, has_view_hooks=TAPE.has_view_hooks, rewrap=rewrap, taker=taker
-            )
+            found = TAPE.backpropagate([(root, seed)], retain=retain, rewrap=rewrap, taker=taker)
         with _accumulating:
             for leaf, g in found.items():
                 if (x := leaf.owner()) is not None and (now := leaf_of(x)) is not None:

@@ -58,8 +58,14 @@ __all__ = [
     "cast",
     "cbrt",
     "ceil",
+    "chain_carry",
+    "chain_forward",
+    "chain_mask",
     "chain_multiply",
     "chain_multiply_scaled",
+    "chain_power",
+    "chain_steep",
+    "chain_used",
     "channel_norm",
     "channel_norm_backward",
     "cholesky",
@@ -129,6 +135,7 @@ __all__ = [
     "inv",
     "inverse_mills",
     "is_contiguous",
+    "is_unused",
     "isfinite",
     "isinf",
     "isnan",
@@ -155,6 +162,7 @@ __all__ = [
     "logit",
     "lstm",
     "lstm_backward",
+    "marked",
     "masked_fill",
     "matmul",
     "matrix_transpose",
@@ -358,21 +366,6 @@ def clamp(x: Array | complex, low: Array | complex, high: Array | complex, /) ->
 def where(condition: Array | complex, x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1` where `condition` is true, and `x2` elsewhere."""
     return backend_for_elementwise(condition, x1, x2).where(condition, x1, x2)
-
-
-def chain_multiply(x1: Array | complex, x2: Array | complex, /) -> Array:
-    """Return `x1 * x2`, where zero times anything is zero."""
-    return backend_for_elementwise(x1, x2).chain_multiply(x1, x2)
-
-
-def chain_multiply_scaled(x1: Array | complex, x2: Array | complex, x3: Array | complex, /) -> Array:
-    """Return `chain_multiply` of three operands, in one pass."""
-    return backend_for_elementwise(x1, x2, x3).chain_multiply_scaled(x1, x2, x3)
-
-
-def step(x1: Array | complex, x2: Array | complex, /) -> Array:
-    """Return 1 where `x1 > x2`, a half where they are equal, and 0 elsewhere."""
-    return backend_for_elementwise(x1, x2).step(x1, x2)
 
 
 def ceil(x: Array | complex, /) -> Array:
@@ -608,6 +601,61 @@ def bitwise_right_shift(x1: Array | complex, x2: Array | complex, /) -> Array:
 def scale_fraction(high: Array | complex, low: Array | complex, count: Array | complex, /) -> Array:
     """Return `floor(f * count)` for the binary fraction `f` in two uint64s. A count of 0 is `2**64`."""
     return backend_for_elementwise(high, low, count).scale_fraction(high, low, count)
+
+
+def chain_multiply(d: Array | complex, p: Array | complex, /) -> Array:
+    """Return `d * p`, where zero times anything is zero."""
+    return backend_for_elementwise(d, p).chain_multiply(d, p)
+
+
+def chain_multiply_scaled(d: Array | complex, p: Array | complex, scale: Array | complex, /) -> Array:
+    """Return `chain_multiply` of three operands, in one pass."""
+    return backend_for_elementwise(d, p, scale).chain_multiply_scaled(d, p, scale)
+
+
+def chain_carry(d: Array | complex, p: Array | complex, /) -> Array:
+    """Like `chain_multiply`, but a zero in `d` keeps its sign."""
+    return backend_for_elementwise(d, p).chain_carry(d, p)
+
+
+def chain_mask(d: Array | complex, p: Array | complex, /) -> Array:
+    """Like `chain_carry`, but a zero in `p` marks the element as unused."""
+    return backend_for_elementwise(d, p).chain_mask(d, p)
+
+
+def chain_used(d: Array | complex, p: Array | complex, /) -> Array:
+    """Return `d * p`, but `d` where that is zero, and unused where `p` is."""
+    return backend_for_elementwise(d, p).chain_used(d, p)
+
+
+def chain_steep(d: Array | complex, p: Array | complex, /) -> Array:
+    """Like `chain_carry`, but a computed zero in `d` does not stop an infinity."""
+    return backend_for_elementwise(d, p).chain_steep(d, p)
+
+
+def chain_forward(d: Array | complex, p: Array | complex, /) -> Array:
+    """Return `d * p`, but unused where `d` is, or is finite and meets a zero."""
+    return backend_for_elementwise(d, p).chain_forward(d, p)
+
+
+def chain_power(d: Array | complex, p: Array | complex, scale: Array | complex, /) -> Array:
+    """Return `d * p * scale`, but unused where `d` is."""
+    return backend_for_elementwise(d, p, scale).chain_power(d, p, scale)
+
+
+def marked(d: Array | complex, unused: Array | complex, /) -> Array:
+    """Return `d`, with each zero marked as unused or as computed."""
+    return backend_for_elementwise(d, unused).marked(d, unused)
+
+
+def is_unused(d: Array | complex, /) -> Array:
+    """Return whether each element is the mark of an unused one."""
+    return backend_for_elementwise(d).is_unused(d)
+
+
+def step(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return 1 where `x1 > x2`, a half where they are equal, and 0 elsewhere."""
+    return backend_for_elementwise(x1, x2).step(x1, x2)
 
 
 def expit(x: Array | complex, /) -> Array:

@@ -1,0 +1,85 @@
+"""The two zeros of the chain rule.
+
+A zero may stop an infinite slope only where the path is unused. So in a tangent or a cotangent, `-0.0` marks an element
+that is unused, and `+0.0` is a zero that was computed, which gives NaN at an infinite slope. The mark survives addition
+exactly, and costs no memory.
+
+Forward mode always keeps the marks. Reverse mode keeps them only for a *steep* node: one at or after an op whose slope
+can be infinite. Nothing reads the sign of a zero in the cotangent of any other.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._dtypes import float32
+from arrayx._levels import holds_anywhere
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._array import Array
+    from arrayx._dtypes import DType
+    from arrayx._rules.rule import Shaped
+
+
+def mark_of(dtype: DType) -> complex:
+    return complex(-0.0, -0.0) if dtype.kind == "c" else -0.0
+
+
+def zero_for(node: Any) -> complex:
+    """Return the cotangent of an unused element of a node."""
+    return mark_of(node.dtype) if node.is_steep else 0
+
+
+def unused_for(form: Shaped) -> Array:
+    return ops.full(form.shape, mark_of(form.dtype), dtype=form.dtype, device=form.device)
+
+
+def is_computed_zero(change: Array) -> Array:
+    return (change == 0) & ~ops.is_unused(change)
+
+
+def marked_sum(change: Array, axis: Any, keepdims: bool, dtype: DType | None = None) -> Array:
+    """Return a sum that is unused where all its terms are."""
+    unused = ops.all(ops.is_unused(change), axis=axis, keepdims=keepdims)
+    return ops.marked(ops.sum(change, axis=axis, dtype=dtype, keepdims=keepdims), unused)
+
+
+def marked_product(left: Array, right: Array, changing: int, is_constant: bool) -> Array:
+    """Return `left @ right`, where operand `changing` is a derivative, and the other may be a constant.
+
+    An element is unused if its line of the derivative is, or if a constant has only zeros in its line. For a product
+    with a vector, so is one whose terms are each unused for either reason.
+    """
+    product, change, factor = left @ right, (left, right)[changing], (right, left)[changing]
+    lines = ops.is_unused(change)
+    if left.ndim > 1 and right.ndim > 1 and 1 not in product.shape[-2:]:
+        unused = ops.all(lines, axis=-1 - changing, keepdims=True)
+        return ops.marked(
+            product, unused | ~ops.any(factor, axis=changing - 2, keepdims=True) if is_constant else unused
+        )
+    if is_constant and holds_anywhere(product == 0):
+        present = ops.cast(factor != 0, float32)
+    else:
+        shape = list(factor.shape)
+        if factor.ndim > 1:
+            shape[-1 - changing] = 1
+        present = ops.ones(shape, dtype=float32, device=product.device)
+    used = ops.cast(~lines, float32)
+    return ops.marked(product, (present @ used if changing else used @ present) == 0)
+
+
+def marked_by_guess(result: Array, changes: Sequence[Array]) -> Array:
+    """Mark the result of a linear map that we cannot see into, given its operands.
+
+    A zero is unused if they all are, or if they hold no computed zero and are unused at that very place.
+    """
+    marks = [ops.is_unused(change) for change in changes]
+    unused: Any = True
+    for mark in marks:
+        unused = unused & ops.all(mark).to_device(result.device)
+    if len(changes) == 1 and (changes[0].shape, changes[0].device) == (result.shape, result.device):
+        unused = unused | (marks[0] & ~ops.any(is_computed_zero(changes[0])))
+    return ops.marked(result, unused)
