@@ -147,6 +147,7 @@ bridge_sources = files(
   'python/deletion.c',
   'python/dispatch.c',
   'python/dlpack.c',
+  'python/fingerprint.c',
   'python/handle.c',
   'python/modes.c',
   'python/module.c',

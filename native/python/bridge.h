@@ -52,7 +52,8 @@ extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type, 
     X(as_scalar)                                                                                                       \
     X(make_error)                                                                                                      \
     X(blas_path)                                                                                                       \
-    X(dispatcher) X(operator_dispatcher) X(apply_operators) X(stack_depth) X(mode_backend) X(tell_modes) X(hook_backend)
+    X(dispatcher)                                                                                                      \
+    X(operator_dispatcher) X(apply_operators) X(stack_depth) X(mode_backend) X(tell_modes) X(hook_backend) X(watch)
 
 #define PY_HOOK_FIELD(name) PyObject *name;
 extern struct py_hooks {
@@ -198,6 +199,9 @@ PY_FUNCTION(close_watch);
 PY_FUNCTION(save);
 PY_FUNCTION(list_saved);
 bool py_hand_over_saved(py_handle *x); /* gives the graphs that saved `x` a handle of their own */
+
+/* fingerprint.c */
+PY_FUNCTION(fingerprint);
 
 /* deletion.c */
 static inline bool py_is_live(PyObject *handle) {

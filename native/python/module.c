@@ -54,6 +54,7 @@ static PyMethodDef methods[] = {
     METHOD(save),
     METHOD(delete),
     METHOD(list_saved),
+    METHOD(fingerprint),
     METHOD(twin),
     METHOD(placeholder),
     METHOD(extent),

@@ -2,9 +2,12 @@
  * with a copy first, and it leaves the list when it is freed. */
 #include "python/bridge.h"
 
+#include <structmember.h>
+
 typedef struct py_saved {
     PyObject_HEAD
     PyObject *value;
+    PyObject *check;               /* NULL, or a function that raises if another library has changed the value */
     struct py_saved *next, **link; /* `link` is what points here, or NULL once off the list */
 } py_saved;
 
@@ -17,6 +20,7 @@ static void unlist(py_saved *saved) {
 
 static int visit_saved(py_saved *self, visitproc visit, void *arg) {
     Py_VISIT(self->value);
+    Py_VISIT(self->check);
     return 0;
 }
 
@@ -24,14 +28,21 @@ static void free_saved(py_saved *self) {
     PyObject_GC_UnTrack(self);
     unlist(self);
     Py_DECREF(self->value);
+    Py_XDECREF(self->check);
     PyObject_GC_Del(self);
 }
 
-static PyObject *get_value(py_saved *self, __attribute__((unused)) void *closure) { return Py_NewRef(self->value); }
+static PyObject *get_value(py_saved *self, __attribute__((unused)) void *closure) {
+    PyObject *check = Py_XNewRef(self->check), *passed = check ? PyObject_CallNoArgs(check) : Py_NewRef(Py_None);
+    Py_XDECREF(check);
+    Py_XDECREF(passed);
+    return passed ? Py_NewRef(self->value) : NULL;
+}
 
 static int set_value(py_saved *self, PyObject *value, __attribute__((unused)) void *closure) {
     unlist(self);
     Py_SETREF(self->value, Py_NewRef(value ? value : Py_None));
+    Py_CLEAR(self->check);
     return 0;
 }
 
@@ -43,18 +54,28 @@ PyTypeObject py_saved_type = {
     .tp_traverse = (traverseproc)visit_saved,
     .tp_dealloc = (destructor)free_saved,
     .tp_getset = (PyGetSetDef[]){{"value", (getter)get_value, (setter)set_value, NULL, NULL}, {0}},
+    .tp_members = (PyMemberDef[]){{"check", T_OBJECT, offsetof(py_saved, check), 0, NULL}, {0}},
 };
 
-/* save(x) */
+static bool is_shared(const ax_array *x) {
+    return x->storage && ((x->storage->release && ax_has_data(x)) || x->storage->exports);
+}
+
+/* save(x, is_sampled=False). If another library can write to `x`, the hook `watch` sees to that. */
 PY_FUNCTION(save) {
-    py_handle *x = py_first_handle(args, count, 1);
+    py_handle *x = py_first_handle(args, count, count == 2 ? 2 : 1);
     py_memory *memory = x ? py_memory_of(x) : NULL;
     py_saved *saved = memory ? (py_saved *)py_allocate(&py_saved_type) : NULL;
     if (!saved) return NULL;
     saved->value = Py_NewRef(x);
     saved->link = &memory->saved;
     if ((saved->next = memory->saved)) saved->next->link = &saved->next;
-    return (PyObject *)(memory->saved = saved);
+    memory->saved = saved;
+    if (!is_shared(x->array)) return (PyObject *)saved;
+    PyObject *watched = PyObject_CallFunctionObjArgs(py_hooks.watch, saved, count == 2 ? args[1] : Py_False, NULL);
+    if (!watched) Py_CLEAR(saved);
+    Py_XDECREF(watched);
+    return (PyObject *)saved;
 }
 
 /* list_saved(x): those listed for the storage of `x`. Each leaves the list when its value is replaced. */

@@ -17,6 +17,7 @@ typedef struct ax_storage {
     void *owner;
     struct ax_storage *next; /* while it waits to be released */
     void *block;             /* on an accelerator, what its backend has in place of `bytes` */
+    atomic_int exports;      /* the buffers and capsules by which another library can write to it */
 } ax_storage;
 
 struct ax_array {
@@ -54,6 +55,11 @@ static inline bool ax_has_data(const ax_array *x) { return x->device >= 0; }
 static inline bool ax_has_work(const ax_array *x) { return ax_has_data(x) && x->size > 0; }
 
 static inline char *ax_data(const ax_array *x) { return x->storage->bytes + x->offset; }
+
+/* Counts an export of `x` as it begins (1) or ends (-1). */
+static inline void ax_count_export(const ax_array *x, int change) {
+    if (x->storage && !x->read_only) x->storage->exports += change;
+}
 
 /* Fails for an array without bytes, when a result depends on its values. */
 bool ax_require_data(const ax_array *x);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
@@ -26,14 +27,14 @@ from arrayx._levels import concrete, detach, is_batched
 from arrayx._modes import tell
 from arrayx._numpy.methods import NumPyMethods
 from arrayx._subclasses import as_subclass, refuse_tracking_inside, with_memory
-from arrayx._transforms import tape
+from arrayx._transforms import escapes, tape
 from arrayx.devices import Device
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from types import ModuleType
 
-    from arrayx._transforms.graph import Lineage
+    from arrayx._transforms.graph import Hooks, Lineage
     from arrayx._typing import DeviceLike
 
 _Instance = TypeVar("_Instance", bound="Array")
@@ -49,7 +50,8 @@ class Array(NumPyMethods):
     """
 
     __module__ = "arrayx"
-    __slots__ = ("_grad", "_lineage")
+    __slots__ = ("_frozen_hooks", "_grad", "_lineage")
+    _frozen_hooks: Hooks | None
     _grad: Array | None
     _lineage: Lineage
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
@@ -158,12 +160,15 @@ class Array(NumPyMethods):
         """Return the only element as a Python number, or the one at a flat position or a full index."""
         if len(index) == 1:
             return self[index[0] if isinstance(index[0], tuple) else _indexing.unravel(index[0], self.shape)].item()
+        if self._tracker is not None:
+            escapes.refuse_in_transform(self, "item()")
         return self[index].item() if index else backend_for_arrays(self).item(self)
 
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""
         if is_batched(self):
             raise error(ValueError, "under vmap an array has values for each member, and so no single list")
+        escapes.refuse_in_transform(self, "tolist()")
         return to_nested(_export.on_host(with_memory(concrete(self))))
 
     def _scalar(self, kinds: str, target: str) -> Any:
@@ -184,16 +189,28 @@ class Array(NumPyMethods):
         return int(self._scalar("biuf", "int"))
 
     def __float__(self) -> float:
-        return float(self._scalar("biuf", "float"))
+        number = float(self._scalar("biuf", "float"))
+        if self._tracker is not None:
+            escapes.convert(self, "float")
+        return number
 
     def __complex__(self) -> complex:
-        return complex(self._scalar("biufc", "complex"))
+        number = complex(self._scalar("biufc", "complex"))
+        if self._tracker is not None:
+            escapes.convert(self, "complex")
+        return number
 
     def __index__(self) -> int:
         return operator.index(self._scalar("iu", "an index"))
 
     def __round__(self, ndigits: int | None = None, /) -> Any:
         return round(self._scalar("biuf", "a rounded number"), ndigits)
+
+    def __floor__(self) -> int:
+        return math.floor(self._scalar("biuf", "a rounded number"))  # type: ignore[no-any-return]
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._scalar("biuf", "a rounded number"))  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return _printing.represent(self)

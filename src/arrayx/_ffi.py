@@ -40,6 +40,7 @@ __all__ = [
     "empty_in_order",
     "exchange",
     "extent",
+    "fingerprint",
     "from_buffer",
     "from_capsule",
     "from_nested",
@@ -78,6 +79,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from arrayx._array import Array
     from arrayx._dtypes import DType
     from arrayx._levels import Tracker
@@ -98,6 +101,7 @@ if TYPE_CHECKING:
 
     class Saved:
         value: Array
+        check: Callable[[], None] | None
 
     class Scope:
         def _is_entered(self) -> bool: ...
@@ -176,7 +180,8 @@ if TYPE_CHECKING:
     def read_watch(watch: int, /) -> tuple[int, int, int]: ...
     def close_watch(watch: int, /) -> None: ...
     def exchange(x: Handle, y: Handle, /) -> None: ...
-    def save(x: Handle, /) -> Saved: ...
+    def save(x: Handle, is_sampled: bool = False, /) -> Saved: ...
+    def fingerprint(x: Handle, is_sampled: bool, /) -> int: ...
     def list_saved(x: Handle, /) -> list[Saved]: ...
     def backend_on(device: Device, /) -> Primitives: ...
     def twin(x: Handle, /) -> Array: ...

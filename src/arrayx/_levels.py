@@ -9,6 +9,8 @@ from __future__ import annotations
 import itertools
 import threading
 from abc import abstractmethod
+from collections import deque
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from arrayx import ops
@@ -37,7 +39,7 @@ new_rank = itertools.count(1).__next__
 class State:
     """One thread's modes."""
 
-    __slots__ = ("anomaly", "batches", "checkpoint", "cutoff", "innermost")
+    __slots__ = ("anomaly", "batches", "checkpoint", "conversions", "cutoff", "innermost", "losses", "refused")
 
     def __init__(self) -> None:
         self.cutoff = 0  # levels of a lower rank compute no derivatives
@@ -45,6 +47,10 @@ class State:
         self.anomaly = False
         self.checkpoint: Any = None
         self.batches: tuple[Any, ...] = ()  # the running levels whose members draw their own random numbers
+        # For `_transforms/escapes.py`: the numbers that left the tape, its latest losses, and one that was refused.
+        self.conversions: list[Any] = []
+        self.losses: deque[float] = deque(maxlen=16)
+        self.refused: tuple[float, tuple[str, int]] | None = None
 
 
 class _Local(threading.local):
@@ -91,6 +97,11 @@ class Tracker:
     level: Level
     frame: Any  # the root's, once a view has needed it
     lifted_from: Array | None  # the root as it was, if a write brought it to this level
+
+    @property
+    def is_steep(self) -> bool:
+        """Whether the level's derivative of the root may be infinite; see `_rules/zeros.py`."""
+        return False
 
     def inner(self, x: Array) -> Array:
         """Return the array that `x`, the root or a view of it, stands in front of."""
@@ -221,13 +232,20 @@ def is_differentiated(x: Array) -> bool:
     return any(not tracker.level.batches for tracker in trackers(x))
 
 
+def is_steep(x: Array) -> bool:
+    return any(tracker.is_steep for tracker in trackers(x))
+
+
 def copy_of(x: Array) -> Array:
     return ops.cast(x, x.dtype)
 
 
 def protect_saved(x: Array) -> None:
     """Give copies to the graphs that saved any array over the storage of `x`, which is about to change."""
-    listed = [(saved, saved.value) for saved in list_saved(x)]
+    listed = []
+    for saved in list_saved(x):
+        with suppress(RuntimeError):  # another library changed it, which is for the backward pass to report
+            listed.append((saved, saved.value))
     copies: dict[int, Array] = {}
     for saved, value in listed:
         if id(value) not in copies:

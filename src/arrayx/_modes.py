@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from arrayx import ops
 from arrayx._errors import error
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from arrayx._typing import Changes
 
+_Result = TypeVar("_Result")
 # For each row, the names of its keyword-only parameters, which come last.
 _KEYWORDS = {name: [p.name for p in row.params if p.passed == "keyword"] for name, row in ROWS.items()}
 
@@ -73,6 +74,16 @@ def within(modes: list[Mode], function: Callable[..., Any], *args: Any) -> Any:
     before = active.modes
     try:
         active.modes = (*before, *[mode for mode in modes if not any(mode is other for other in before)])
+        return function(*args)
+    finally:
+        active.modes = before
+
+
+def apart_from_modes(function: Callable[..., _Result], *args: Any) -> _Result:
+    """Call a function whose ops are bookkeeping, which no mode should see or change."""
+    before = active.modes
+    try:
+        active.modes = ()
         return function(*args)
     finally:
         active.modes = before

@@ -42,6 +42,17 @@ def chain_multiply(x1, x2):
     return np.where((x1 == 0) | (x2 == 0), 0, x1 * x2)
 
 
+def is_unused(d):
+    return (d == 0) & np.signbit(np.real(d))
+
+
+def chain_row(name, is_zero):
+    """A record for a product that is zero where `is_zero(d, p)`. `tests/transforms/test_zeros.py` checks which zero."""
+    return Record(
+        f"ops.{name}", operands(2, "fc"), lambda d, p: np.where(is_zero(d, p), 0, d * p), ulps=3, signed_zeros=False
+    )
+
+
 def draw_factors(d):
     x = d.array("fc", special=False)
     return Call(x, *(d.array(x.dtype, d.narrower(x.shape), special=False) for _ in range(2)))
@@ -111,6 +122,13 @@ RECORDS = [
     Record(
         "ops.chain_multiply_scaled", draw_factors, lambda a, b, c: chain_multiply(a, b * c), ulps=6, signed_zeros=False
     ),
+    *(chain_row(name, lambda d, p: (d == 0) | (p == 0)) for name in ("chain_carry", "chain_mask")),
+    chain_row("chain_used", lambda d, p: (d == 0) | is_unused(p)),
+    chain_row("chain_steep", lambda d, p: is_unused(d) | (p == 0)),
+    chain_row("chain_forward", lambda d, p: is_unused(d)),
+    Record("ops.chain_power", draw_factors, lambda d, p, scale: d * (p * scale), ulps=6, signed_zeros=False),
+    Record("ops.marked", operands(2, "fc"), lambda d, unused: d + np.zeros_like(d * unused), signed_zeros=False),
+    Record("ops.is_unused", operands(1, "hfc"), is_unused),
     Record("ops.step", operands(2, "fc"), step),
     Record("where", draw_where),
     Record("clip", draw_clip, signed_zeros=False),

@@ -154,7 +154,7 @@ def test_detach_and_no_grad_stop_every_level(derivative):
             constant = x * 1
         return x * constant
 
-    for f in (quietly, lambda x: x * x.detach(), lambda x: x * float(x)):
+    for f in (quietly, lambda x: x * x.detach(), lambda x: x * float(x.detach())):
         assert derivative(f)(3.0) == 3
         assert derivative(derivative(f))(3.0) == 0
     with xp.no_grad():

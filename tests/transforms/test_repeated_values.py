@@ -91,7 +91,9 @@ def test_a_matrix_function_is_exact(f, a):
 def test_a_function_of_singular_values_at_a_low_rank(shape, rank):
     a = xp.asarray(rank * np.outer(np.arange(1.0, shape[0] + 1), np.cos(np.arange(shape[1]))))
     for jacobian in (xp.jacrev, xp.jacfwd):
-        assert_allclose(jacobian(lambda a: by_svd(xp.tanh, a))(a), differences(lambda a: by_svd(xp.tanh, a), a), atol=1e-6)
+        assert_allclose(
+            jacobian(lambda a: by_svd(xp.tanh, a))(a), differences(lambda a: by_svd(xp.tanh, a), a), atol=1e-6
+        )
 
 
 def test_a_hermitian_matrix_function():
@@ -156,7 +158,9 @@ def test_functions_of_the_space_and_of_the_other_vectors(jacobian):
 
 @pytest.mark.parametrize("derivative", [xp.grad, xp.jacfwd])
 def test_one_of_the_repeated_vectors_has_no_slope(derivative):
-    assert not xp.all(xp.isfinite(derivative(lambda a: xp.sum(projector(linalg.eigh(a)[1][:, :1]) * WEIGHTS))(xp.eye(3))))
+    assert not xp.all(
+        xp.isfinite(derivative(lambda a: xp.sum(projector(linalg.eigh(a)[1][:, :1]) * WEIGHTS))(xp.eye(3)))
+    )
     assert xp.all(xp.isfinite(derivative(lambda a: linalg.matrix_norm(a, ord=2))(xp.eye(3))))
 
 

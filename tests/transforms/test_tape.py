@@ -236,3 +236,40 @@ def test_a_buffer_that_is_overwritten_whole_forgets_its_graph():
         buffer[:] = x * 2
         xp.sum(buffer).backward()
     assert x.grad.tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_parameter_has_the_gradient_of_the_values_that_it_was_given(write):
+    w = xp.nn.Parameter(xp.ones(2))
+    for _ in range(2):
+        write(w)
+        w.grad = None
+        xp.sum(w * w).backward()
+        assert w.grad.tolist() == (2 * w).tolist()
+
+
+def test_a_parameter_refuses_a_tracked_value():
+    w = xp.nn.Parameter(xp.ones(2))
+    with pytest.raises(RuntimeError, match=r"no_grad\(\)"):
+        w /= xp.sum(w)
+    with pytest.raises(RuntimeError, match=r"no_grad\(\)"):
+        w[0] = w[1] * 2
+    assert w.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("make", [xp.Array.requires_grad_, xp.nn.Parameter])
+def test_freezing_keeps_hooks(make):
+    w = make(xp.ones(2))
+    handle = w.register_hook(lambda g: g * 2)
+    for want in (2, 3):
+        xp.sum(w.requires_grad_(False).requires_grad_(True)).backward()
+        assert w.grad.tolist() == [want] * 2
+        handle.remove()
+
+
+@pytest.mark.parametrize("dtype", [xp.float16, xp.bfloat16])
+@pytest.mark.parametrize("use", [lambda w: w * 1, lambda w: w[0], lambda w: w[[0]], lambda w: xp.linalg.qr(w[None])[1]])
+def test_many_uses_add_up_in_half_precision(dtype, use):
+    w = xp.ones(1, dtype=dtype).requires_grad_()
+    sum(xp.sum(use(w), dtype=xp.float32) for _ in range(2560)).backward()
+    assert (w.grad.dtype, abs(w.grad.item())) == (dtype, 2560)

@@ -180,7 +180,9 @@ def test_an_unused_line_stops_an_infinite_slope(derivative, case):
 
 
 @pytest.mark.parametrize("jacobian", [xp.jacfwd, xp.jacrev])
-@pytest.mark.parametrize("f", [xp.sqrt, lambda x: xp.sqrt(xp.eye(2) @ x), lambda x: xp.sqrt(xp.sum(xp.diag(x), axis=0))])
+@pytest.mark.parametrize(
+    "f", [xp.sqrt, lambda x: xp.sqrt(xp.eye(2) @ x), lambda x: xp.sqrt(xp.sum(xp.diag(x), axis=0))]
+)
 def test_a_jacobian_is_infinite_only_where_it_should_be(jacobian, f):
     assert jacobian(f)(A([0.0, 4.0]))[1].tolist() == [0, 0.25]
     assert xp.jacfwd(f)(A([0.0, 4.0]))[0, 1] == 0
@@ -198,6 +200,18 @@ def test_a_factor_of_zero_keeps_its_own_derivative():
 
     for jacobian in (xp.jacfwd, xp.jacrev):
         assert_allclose(jacobian(gradient)(0.0), [1, 0.5])
+
+
+@pytest.mark.parametrize("outer", [xp.grad, xp.jacfwd])
+def test_a_slope_that_is_infinite_only_for_the_outer_transform(outer):
+    assert xp.isnan(outer(lambda k: xp.grad(lambda x: (xp.sqrt(k) * x) ** 2)(1.0))(0.0))
+    assert outer(lambda k: xp.grad(lambda x: xp.where(k > 0, xp.sqrt(k) * x, k * x))(1.0))(0.0) == 1
+
+
+@second_order
+def test_missing_data_that_is_masked_gives_no_nan(derivative):
+    data = A([math.nan, 1.0])
+    assert_allclose(derivative(lambda x: xp.sum(xp.where(data == data, xp.exp(x * data), 0)))(xp.zeros(2)), np.diag([0, 1]))
 
 
 def test_an_overflow_that_the_result_does_not_feel_gives_no_nan():

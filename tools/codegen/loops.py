@@ -16,7 +16,17 @@ _DTYPES = {
 _KIND_BITS = {"b": 1, "i": 2, "u": 2, "f": 4, "c": 8}  # by `ax_kind`
 _REAL_PART = {"C64": "F32", "C128": "F64"}
 # These also get loops in which one operand is a single number, as a scalar or a column of a long row is.
-_OFTEN_BROADCAST = ("add", "subtract", "multiply", "divide", "chain_multiply")
+_OFTEN_BROADCAST = (
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "chain_multiply",
+    "chain_carry",
+    "chain_mask",
+    "chain_steep",
+    "marked",
+)
 _SLOW = re.compile(r"/|\b(sqrt|nextafter|ax_floor_divide|ax_remainder)\(")
 
 

@@ -65,7 +65,15 @@ def _layout(x: Array) -> Hashable:
     if not (level.batches or can_be_root(x)):
         raise _Eagerly
     is_steep = not level.batches and tracker.node.is_steep
-    return _layout(inner), level.batches, is_steep, x._read_only, x._is_scalar, level is TAPE, level.rank < local.state.cutoff
+    return (
+        _layout(inner),
+        level.batches,
+        is_steep,
+        x._read_only,
+        x._is_scalar,
+        level is TAPE,
+        level.rank < local.state.cutoff,
+    )
 
 
 def _modules_near(fun: Any, depth: int = 3) -> list[Any]:

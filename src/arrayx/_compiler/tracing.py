@@ -400,6 +400,10 @@ class Tracer(Mode):
     def _on_hooked(self, x: object) -> None:
         raise self.give_up("uses an array with its own `__arrayx_dispatch__`")
 
+    def _on_saving(self) -> bool:
+        """A program reads shared memory afresh in each call, and nothing else runs meanwhile."""
+        return True
+
     def _on_protection(self, saved: Array) -> Array | None:
         """What an earlier graph saved is copied at once, unless the trace has met it."""
         values = concrete(saved)

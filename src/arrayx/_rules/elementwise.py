@@ -56,7 +56,7 @@ def _product(name: str, place: int) -> _Product:
     if formula and not places and formula() == -1:
         return lambda t, values, dtype, mode, *_: ops.chain_mask(t, -1) if mode else ops.negative(t)
     is_whole = places[:1] == (_TANGENT,)
-    if formula and is_whole and name.startswith("chain_"):
+    if formula and is_whole and name.startswith("chain_"):  # whose formulas say what their zeros mean
         return lambda t, values, dtype, mode, *_: formula(
             t, *[values[i] if mode == FORWARD else conj(values[i]) for i in places[1:]]
         )

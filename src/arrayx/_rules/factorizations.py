@@ -5,10 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._dtypes import int64
-from arrayx._rules.rule import RESULT, Derivative, adjoint, conj
+from arrayx._rules.rule import RESULT, Derivative, adjoint
 from arrayx._standard.creation import tril, triu
-from arrayx._standard.data_types import finfo
 from arrayx._standard.indexing import take_along_axis
 
 if TYPE_CHECKING:

@@ -98,7 +98,10 @@ def _from_real_points(g: Array, x: Form, n: int, axis: int, inverse: bool, scale
 
 def _join_tangents(name: str) -> Callable[..., Array]:
     def forward(tangents: Sequence[Array | None], y: Array, *args: Any) -> Array:
-        parts = tuple(unused_for(Form(x.shape, y.dtype, x.device)) if t is None else t for t, x in zip(tangents[:-1], args[:-1], strict=True))
+        parts = tuple(
+            unused_for(Form(x.shape, y.dtype, x.device)) if t is None else t
+            for t, x in zip(tangents[:-1], args[:-1], strict=True)
+        )
         joined: Array = run_row(name, (parts, args[-1]))
         return joined
 

@@ -42,7 +42,8 @@ _ALONG: dict[str, Callable[..., int]] = {
 _MATRICES = "cholesky pivoted_lu inv det slogdet qr svd svdvals eigh eigvalsh eig eigvals"
 _APART: dict[str, Callable[..., int]] = {
     **dict.fromkeys(_MATRICES.split(), lambda x, *_: x.ndim - 2),
-    **dict.fromkeys(("convolve", "convolve_transposed"), lambda *_: 1),
+    "convolve": lambda *_: 1,
+    "convolve_transposed": lambda *_: 1,
     "cross_entropy": lambda x, *_: x.ndim - 1,
     "channel_norm": lambda x, weight, bias, groups, eps: int(groups > 0),
     "attention": lambda query, *_: query.ndim - 1,

@@ -5,7 +5,7 @@ that is unused, and `+0.0` is a zero that was computed, which gives NaN at an in
 exactly, and costs no memory.
 
 Forward mode always keeps the marks. Reverse mode keeps them only for a *steep* node: one at or after an op whose slope
-can be infinite. Nothing reads the sign of a zero in the cotangent of any other.
+can be infinite, for its own level or an outer one. Nothing reads the sign of a zero in the cotangent of any other.
 """
 
 from __future__ import annotations

@@ -37,15 +37,15 @@ _BILINEAR = "chain_mask(t, p); chain_used(t, d)"
 
 # fmt: off
 ROWS = (
-    elementwise("chain_multiply(d, p)", FLOATING, "(d != 0) & (p != 0) ? d * p : 0", _BILINEAR,
+    elementwise("chain_multiply(d, p)", FLOATING, "(d != 0) & (p != 0) ? d * p : 0", "p; d",
                 "Return `d * p`, where zero times anything is zero.",
-                c="(d == 0) | (p == 0) ? 0 : ax_complex_multiply(d, p)"),
+                c="(d == 0) | (p == 0) ? 0 : ax_complex_multiply(d, p)", selects="d p"),
     elementwise("chain_multiply_scaled(d, p, scale)", FLOATING,
                 "(d != 0) & (p != 0) & (scale != 0) ? d * (p * scale) : 0",
-                "chain_mask(t, chain_multiply(p, scale)); chain_mask(chain_used(t, d), scale); "
-                "chain_mask(chain_used(t, d), p)",
+                "chain_multiply(p, scale); chain_multiply(d, scale); chain_multiply(d, p)",
                 "Return `chain_multiply` of three operands, in one pass.",
-                c="(d == 0) | (p == 0) | (scale == 0) ? 0 : ax_complex_multiply(d, ax_complex_multiply(p, scale))"),
+                c="(d == 0) | (p == 0) | (scale == 0) ? 0 : ax_complex_multiply(d, ax_complex_multiply(p, scale))",
+                selects="d p scale"),
     _row("chain_carry(d, p)", "d == 0 ? d : p == 0 ? 0 : {product}", _BILINEAR,
          "Like `chain_multiply`, but a zero in `d` keeps its sign."),
     _row("chain_mask(d, p)", "p == 0 ? {mark} : d == 0 ? d : {product}", _BILINEAR,

@@ -129,5 +129,7 @@ def elementwise(
     name, _, names = call.removesuffix(")").partition("(")
     params = tuple(Param(each, "operand", None, "position") for each in names.split(", "))
     stated = tuple(partials.split("; ")) if partials else ()
-    formula = Formula(category, expression, overrides, stated, vectorised, weight, tuple(steep.split()), tuple(selects.split()))
+    formula = Formula(
+        category, expression, overrides, stated, vectorised, weight, tuple(steep.split()), tuple(selects.split())
+    )
     return Row(name, "deftensor", params, "array", Rule.ELEMENTWISE if partials else Rule.NONE, doc, formula, operator)

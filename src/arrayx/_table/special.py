@@ -13,7 +13,9 @@ _LIBM = 32  # the weight of one call of the C library
 def _special(call: str, partials: str, calls: int, doc: str, *, expression: str | None = None, steep: str = "") -> Row:
     """Declare a row that takes about as long as so many `calls` of the C library. With none, it has a vector form."""
     weight, formula = calls * _LIBM or None, expression or f"ax_{call}"
-    return elementwise(call, REAL_FLOATING, formula, partials, doc, weight=weight, vectorised=not calls and "double", steep=steep)
+    return elementwise(
+        call, REAL_FLOATING, formula, partials, doc, weight=weight, vectorised=not calls and "double", steep=steep
+    )
 
 
 # fmt: off

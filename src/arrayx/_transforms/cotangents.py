@@ -1,7 +1,8 @@
 """The sums of cotangents that wait at the nodes of a graph.
 
 A sum is None, an array, or a `Mirror` that is added to in place, so that a slice or an element costs only its own size.
-A node with several results has a list of sums.
+A node with several results has a list of sums. A sum for half precision is kept in float32, or it would stop growing
+after a few hundred terms.
 """
 
 from __future__ import annotations
@@ -9,11 +10,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._dtypes import int64
+from arrayx._dtypes import HALVES, float32, int64
 from arrayx._ffi import Handle
 from arrayx._layouts import Frame, Layout, Mirror, covers, reselect, structure
 from arrayx._rules.linear import Scatter
-from arrayx._rules.rule import zeros_for
+from arrayx._rules.rule import Form, zeros_for
 from arrayx._rules.zeros import marked_sum, unused_for
 
 if TYPE_CHECKING:
@@ -56,12 +57,21 @@ def as_array(total: Any) -> Any:
     return total.value if type(total) is Mirror else total
 
 
+def narrowed(total: Any, node: Any) -> Any:
+    """Return a node's whole sum in the node's dtype."""
+    if type(total) is list:
+        return [narrowed(part, form) for part, form in zip(total, node.forms, strict=True)]
+    values = as_array(total)
+    return total if values is None or values.dtype is node.dtype else ops.cast(values, node.dtype)
+
+
 def as_buffer(total: Any, node: Any) -> Mirror:
     if type(total) is Mirror:
         return total.own()
     if total is None:
-        return Mirror(unused_for(node) if node.is_steep else zeros_for(node), True)
-    return Mirror(total, False).own()
+        form = Form(node.shape, float32, node.device) if node.dtype in HALVES else node
+        return Mirror(unused_for(form) if node.is_steep else zeros_for(form), True)
+    return Mirror(ops.cast(total, float32), True) if total.dtype in HALVES else Mirror(total, False).own()
 
 
 def _add_overlapping(buffer: Mirror, frame: Frame, layout: Layout, values: Array) -> None:
@@ -104,7 +114,7 @@ def add(total: Any, part: Any, node: Any) -> Any:
         if kind is Mirror:
             total, part = part, as_array(total)
         if type(total) is not Mirror:
-            both = ops.add(total, part)
+            both = ops.add(ops.cast(total, float32) if total.dtype.itemsize == 2 else total, part)
             return Mirror(both, True) if both.size >= _WORTH_A_BUFFER and both._tracker is None else both
         ops.update(total.own().value, "add", part)
         return total

@@ -18,7 +18,7 @@ from arrayx._table import ROWS
 from arrayx._table.rows import Rule
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from arrayx._array import Array
     from arrayx._typing import Changes
@@ -45,6 +45,19 @@ def is_floating(result: Any) -> bool:
 
 class Differentiating(Level):
     transposes: ClassVar[bool] = False  # so it can use the rule of a fused row
+
+    refusal_to_convert: Exception | None = None  # the latest, from `escapes.py`
+
+    def call_within(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call the user's function. C code that meets a refused conversion may raise a vaguer error in its place."""
+        try:
+            return function(*args)
+        except (SystemError, ValueError):
+            if self.refusal_to_convert is None:
+                raise
+            raise self.refusal_to_convert  # noqa: B904
+        finally:
+            self.refusal_to_convert = None
 
     def _changes(self) -> Changes:
         state = local.state

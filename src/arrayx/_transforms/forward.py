@@ -34,6 +34,10 @@ class ForwardTracker(ValueTracker):
         self.size: kinks.Size | None = None
         self.frame = self.lifted_from = None
 
+    @property
+    def is_steep(self) -> bool:
+        return self.level.is_steep  # type: ignore[attr-defined, no-any-return]
+
 
 def _as_tuple(results: Any) -> tuple[Any, ...]:
     return results if type(results) is tuple else (results,)
@@ -50,6 +54,7 @@ class Forward(Differentiating):
     def __init__(self, transform: str, *, follows_repeats: bool = True) -> None:
         super().__init__(transform)
         self._follows_repeats = follows_repeats
+        self.is_steep = False  # it has run an op whose slope can be infinite
         self._has_sizes = self._has_probes = False
         self._turns: tuple[Array, Array] | None = None  # the last two arguments of `probes.unless_turning`
 
@@ -96,6 +101,8 @@ class Forward(Differentiating):
         tangents = [self.tangent_of(x) if i in rule.needs or not rule.needs else None for i, x in enumerate(args)]
         if not is_floating(y) or all(t is None for t in tangents):
             return y
+        if rule.is_steep is not None and not self.is_steep:
+            self.is_steep = rule.is_steep(tangents, *inner)
         sizes = [x._tracker.size if self._has_sizes and self.owns(x) and x._is_root else None for x in args]
         changes = kinks.tangent_past_kink(name, sizes, inner) if self._has_sizes else None
         if changes is None:

@@ -9,7 +9,7 @@ from arrayx import ops
 from arrayx._dtypes import floating_or_default
 from arrayx._errors import error, reporting_as
 from arrayx._levels import copy_of
-from arrayx._rules.rule import conj, zeros_for
+from arrayx._rules.rule import conj
 from arrayx._transforms.arguments import (
     as_directions,
     as_leaves,
@@ -49,7 +49,7 @@ class Recording:
         pairs = zip(self.inputs, self._leaves, strict=True)
         tracked = [level.track(copy_of(x), leaf) if x.dtype is leaf.dtype else copy_of(x) for x, leaf in pairs]
         with level:
-            result, aux = split_aux(fun(unflatten(self.input_tree, tracked)), has_aux)
+            result, aux = split_aux(level.call_within(fun, unflatten(self.input_tree, tracked)), has_aux)
             outputs, self.output_tree = as_leaves(result, "the function's result")
         self._ends = [level.node_of(y) if level.owns(y) else None for y in outputs]
         self.outputs: list[Array] = [leave(level, y) for y in outputs]
@@ -156,7 +156,7 @@ def jvp(
     level = Forward("jvp")
     tracked = [level.track(copy_of(x), ops.marked(t, True)) for x, t in zip(inputs, directions, strict=True)]
     with level:
-        result, aux = split_aux(fun(*unflatten(input_tree, tracked)), has_aux)
+        result, aux = split_aux(level.call_within(fun, *unflatten(input_tree, tracked)), has_aux)
         outputs, tree = as_leaves(result, "the function's result")
     changes = list(map(level.result_tangent, outputs))
     values = unflatten(tree, [leave(level, y) for y in outputs])

@@ -18,7 +18,7 @@ from arrayx._levels import copy_of, local
 from arrayx._rules.rule import Shaped, fit_cotangent
 from arrayx._rules.zeros import is_computed_zero
 from arrayx._transforms.anomaly import caller, check_finite
-from arrayx._transforms.cotangents import Detour, Patch, Slot, add, as_array, as_buffer
+from arrayx._transforms.cotangents import Detour, Patch, Slot, add, as_array, as_buffer, narrowed
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -40,6 +40,7 @@ class Node:
 
     __slots__ = ("device", "dtype", "hooks", "is_steep", "order", "origin", "parents", "shape")
     name = "a view"
+    takes_wide_sums = False  # it passes its buffer on, so narrowing that would cost its whole size
     has_repeats = False  # it is a factorization with repeated values
     can_be_recorded = True  # its backward pass can
     shape: tuple[int, ...]
@@ -229,6 +230,8 @@ def backpropagate(
     while heap:
         node = heappop(heap)[2]
         total = sums.pop(node)
+        if node.dtype.itemsize == 2 and not node.takes_wide_sums:
+            total = narrowed(total, node)
         if node.hooks and runs_hooks and node not in ends:
             total = run_hooks(node.hooks, as_array(total), node.is_steep)
         if type(node) is Leaf or node in ends:

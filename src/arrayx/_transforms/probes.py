@@ -40,7 +40,9 @@ def through(
     """Pass the probes of some arguments through a function. The term holds at this point alone, so where that is
     differentiated again it is NaN."""
     terms = push(lambda *moved: push(function, moved, turns), args, splits)
-    terms = [ops.where(ops.is_unused(t), t, t * math.nan) if t is not None and is_differentiated(t) else t for t in terms]
+    terms = [
+        ops.where(ops.is_unused(t), t, t * math.nan) if t is not None and is_differentiated(t) else t for t in terms
+    ]
     return Probed(push(function, args, splits), push(function, args, turns), terms)
 
 

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._conversion import is_array
 from arrayx._levels import copy_of, detach, differentiably, holds_anywhere, is_differentiated
-from arrayx._rules.rule import RESULT, total
 from arrayx._rules.spectra import VALUES_ALONE, VALUES_AMONG, change_if_distinct, is_repeated, split, turn, widths
 from arrayx._standard.data_types import finfo
 from arrayx._transforms.cotangents import as_array
@@ -49,7 +48,8 @@ def _size(node: Any, parts: _Cotangents) -> Any:
 
 def _touches_repeats(node: Any, parts: _Cotangents, values: Array) -> Any:
     """Return whether a vector of a repeated value is used, for each matrix."""
-    repeated, touches = ops.expand_dims(is_repeated(node.name, values), -2), False
+    repeated = ops.expand_dims(is_repeated(node.name, values), -2)
+    touches: Any = False
     for i, part in enumerate(parts):
         if part is not None and i != VALUES_AMONG[node.name]:
             columns = (part.mT if i == 2 else part)[..., : values.shape[-1]]
@@ -94,7 +94,7 @@ class _Rehearsal:
         self._found[node] = [part if part is None else copy_of(part) for part in parts]
         inner = list(self._level.unwrap(tuple(parts)))
         backward = self._corrections.get(node, node.backward) if is_recorded else node.backward
-        return backward(inner if type(g) is list else inner[0], None)  # type: ignore[no-any-return]
+        return backward(inner if type(g) is list else inner[0], None)
 
     def _pass(self, seeds: _Seeds, rewrap: Rewrap, is_part: bool) -> dict[Any, Any]:
         self._found = {}

@@ -8,9 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._errors import error
 from arrayx._ffi import Handle, Saved, backend_among, save, separate, set_tracker, view_within, wrap
 from arrayx._layouts import Frame, Layout, Mirror, can_be_root, covers, locate, reselect
-from arrayx._levels import copy_of, local
+from arrayx._levels import copy_of, is_steep, local
 from arrayx._rules import RULES, Derivative
 from arrayx._rules.freedoms import HAVE_FREEDOMS, unless_free
 from arrayx._rules.linear import JOINS
@@ -18,7 +19,7 @@ from arrayx._rules.reach import KEEP_MARKS, marked_cotangents
 from arrayx._rules.rule import RESULT, Shaped, fit_tangent, form_of, zeros_for
 from arrayx._rules.spectra import VALUES_AMONG, has_repeats
 from arrayx._rules.writes import TRANSPOSES
-from arrayx._rules.zeros import marked_by_guess, zero_for
+from arrayx._rules.zeros import mark_of, marked_by_guess
 from arrayx._table import ROWS
 from arrayx._transforms.anomaly import caller
 from arrayx._transforms.cotangents import as_array, as_buffer
@@ -27,6 +28,7 @@ from arrayx._transforms.graph import Leaf, Lineage, Node, Output, View, backprop
 from arrayx._transforms.kinks import POWERS, past_kink
 from arrayx._transforms.repeats import corrections_for
 from arrayx._transforms.replay import Constant, Region, Replayed
+from arrayx._transforms.sharing import PRODUCTS, ProductCheck
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -46,6 +48,10 @@ class ReverseTracker(ValueTracker):
         self.leaf: Leaf | None = None  # on the tape, if the root began as one
         self.source: tuple[object, int, int] | None = None  # in a checkpoint: its log, step and version
 
+    @property
+    def is_steep(self) -> bool:
+        return self.node.is_steep
+
 
 class _SavedTuple:
     __slots__ = ("_items",)
@@ -58,9 +64,11 @@ class _SavedTuple:
         return tuple([item.value for item in self._items])
 
 
-def _keep(value: Any) -> Any:
+def _keep(value: Any, is_sampled: bool = False) -> Any:
     """Return something whose `value` stays as this is now, whatever is written later."""
-    return save(value) if isinstance(value, Handle) else _SavedTuple(value) if type(value) is tuple else Constant(value)
+    if isinstance(value, Handle):
+        return save(value, is_sampled)
+    return _SavedTuple(value) if type(value) is tuple else Constant(value)
 
 
 class _Op(Node):
@@ -103,8 +111,10 @@ class _Op(Node):
 
     @staticmethod
     def transposed(linear: Callable[[Array], Any], x: Shaped, results: Any, g: Any) -> list[Array]:
-        """Apply the transpose of a linear function, by differentiating it at zero. It has a list `g` if it has a tuple of
-        results, whose forms are those of `results`."""
+        """Apply the transpose of a linear function, by differentiating it at zero.
+
+        `results` has the form of its result. For several, that is a tuple, and `g` is a list.
+        """
         level, leaf = Reverse("transpose"), Leaf(x)
         with level:
             outputs = linear(level.track(zeros_for(leaf), leaf))
@@ -129,6 +139,20 @@ class _Op(Node):
 class _Repeated(_Op):
     __slots__ = ()
     has_repeats = True
+
+
+class _CheckedProduct(_Op):
+    """Its last value is a `ProductCheck`."""
+
+    __slots__ = ()
+
+    def saved(self, rewrap: Rewrap) -> list[Any]:
+        return super().saved(rewrap)[:-1]
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        parts = super().backward(total, rewrap)
+        self.values[-1](as_array(total), parts)
+        return parts
 
 
 class _Pointwise(Node):
@@ -178,7 +202,11 @@ def _saved_places(rule: Derivative, first: bool, second: bool) -> tuple[bool, ..
 
 # For each such row: its rule; which values it saves, by whether each operand is tracked; and the rule's `is_steep`.
 _POINTWISE = {
-    name: (rule, [[_saved_places(rule, first, second) for second in (False, True)] for first in (False, True)], rule.is_steep)
+    name: (
+        rule,
+        [[_saved_places(rule, first, second) for second in (False, True)] for first in (False, True)],
+        rule.is_steep,
+    )
     for name, rule in RULES.items()
     if ROWS[name].formula and len(ROWS[name].params) <= 2
 }
@@ -188,6 +216,7 @@ class _Write(Node):
     """A root after a write. Its parents are the root before, and the value."""
 
     __slots__ = ("name", "place", "where")
+    takes_wide_sums = True
     place: tuple[Frame, Layout] | None  # None for the whole root
     where: _SavedTuple
 
@@ -196,7 +225,7 @@ class _Write(Node):
             return None, as_array(total)
         buffer = as_buffer(total, self)
         g = buffer.value if self.place is None else buffer.view(*self.place)
-        return buffer, TRANSPOSES[self.name](g, zero_for(self), *self.where.value)
+        return buffer, TRANSPOSES[self.name](g, mark_of(g.dtype) if self.is_steep else 0, *self.where.value)
 
     def free(self) -> None:
         self.parents = None
@@ -224,8 +253,8 @@ class _Custom(Node):
             again = function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
             # The second run is only to track the residuals. Any that differ, such as random ones, stay as they were.
             residuals = [ops.where(new == old, new, old) for new, old in zip(again, residuals, strict=True)]
-        pairs = zip(total, self.forms, strict=True)
-        parts = function.backward(residuals, [zeros_for(y) if g is None else ops.marked(g, False) for g, y in pairs])
+        cotangents = [zeros_for(y) if g is None else ops.marked(g, False) for g, y in zip(total, self.forms, strict=True)]
+        parts = function.backward(residuals, cotangents)
         given = [g for g in total if g is not None]
         return [
             None if g is None or parent is None else marked_by_guess(g, given) if parent.is_steep else copy_of(g)
@@ -289,7 +318,7 @@ class Reverse(Differentiating):
             return y
         node = _Pointwise(y, (first, second))
         node.rule = found[0]
-        if found[2] is not None and found[2](node.parents, *inner):
+        if (found[2] is not None and found[2](node.parents, *inner)) or (y._tracker is not None and is_steep(y)):
             node.is_steep = True
         keeps_result, keeps_first, keeps_second = found[1][first is not None][second is not None]
         node.result = save(y) if keeps_result else None
@@ -322,7 +351,7 @@ class Reverse(Differentiating):
 
         state = local.state
         region = state.checkpoint and state.checkpoint.region_for(self)
-        kept = []
+        kept: list[tuple[int, Any]] = []
         if region:
             sources = [self._source(region, arg, value) for arg, value in zip(args, inner, strict=True)]
             step = region.add(partial(run_spread, name), sources)
@@ -332,16 +361,21 @@ class Reverse(Differentiating):
         for place, value in enumerate(values):
             if isinstance(value, Handle) or (type(value) is tuple and (place == RESULT or place in needed)):
                 if place in needed and not region:
-                    kept.append((place, _keep(value)))
+                    kept.append((place, _keep(value, name in PRODUCTS)))
                 values[place] = form_of(value) if isinstance(value, Handle) else None
             elif type(value) is list:  # the caller may change it
                 values[place] = tuple(value)
 
-        node = op_node(rule, y[0] if type(y) is tuple else y, parents, values, kept)
+        first = y[0] if type(y) is tuple else y
+        node = op_node(rule, first, parents, values, kept)
+        for place, saved in kept if name in PRODUCTS and not region else ():
+            if saved.check and type(node) is _Op and ProductCheck.suits(inner, y):
+                node.__class__ = _CheckedProduct
+                node.values.append(ProductCheck(name, inner, y, 2 - place, saved))
         if name in VALUES_AMONG and self.transform != _REHEARSAL and has_repeats(name, y):
             node.__class__ = _Repeated
             node.is_steep = self.has_repeats = True
-        if rule.is_steep is not None and rule.is_steep(parents, *inner):
+        if (rule.is_steep is not None and rule.is_steep(parents, *inner)) or (first._tracker and is_steep(first)):
             node.is_steep = True
         if state.anomaly:
             node.origin = caller()
@@ -393,6 +427,20 @@ class Reverse(Differentiating):
         if local.state.anomaly:
             node.origin = caller()
 
+    def _write(self, name: str, args: tuple[Any, ...]) -> None:
+        """A parameter is state: its gradient is for the values that it holds, so a write only sets those."""
+        leaf = args[0]._tracker.leaf if self.owns(args[0]) else None
+        if leaf is None or not getattr(leaf.owner(), "_is_state", False):
+            super()._write(name, args)
+        elif self.owns(args[-1]):
+            raise error(
+                RuntimeError,
+                "a parameter cannot take a value that requires a gradient. To set it, write under no_grad(); to "
+                "differentiate the write, write to a copy",
+            )
+        else:
+            self.run_untracked(name, args)
+
     def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
         inner = self.protected_inputs(inputs)
         outputs, residuals = function.forward(inner)
@@ -401,7 +449,10 @@ class Reverse(Differentiating):
             return []
         node = _Custom(outputs[0], [self.node_of(x) if self.owns(x) else None for x in inputs])
         node.function, node.forms = function, list(map(form_of, outputs))
-        node.inputs, node.residuals = _SavedTuple(inner if self.rank == 0 or self.has_repeats else ()), _SavedTuple(residuals)
+        node.inputs, node.residuals = (
+            _SavedTuple(inner if self.rank == 0 or self.has_repeats else ()),
+            _SavedTuple(residuals),
+        )
         if local.state.anomaly:
             node.origin = caller()
         return [self.track(y, Output(y, node, i)) if is_floating(y) else y for i, y in enumerate(outputs)]

@@ -16,7 +16,8 @@ from arrayx._ffi import Scope, make_root, separate, set_tracker
 from arrayx._layouts import frame_of, locate, structure
 from arrayx._levels import Level, copy_of, local, new_rank, protect_saved, trackers
 from arrayx._transforms.arguments import as_directions
-from arrayx._transforms.graph import Leaf, backpropagate
+from arrayx._transforms.escapes import require_whole
+from arrayx._transforms.graph import Leaf
 from arrayx._transforms.reverse import Reverse, ReverseTracker, lineage_of
 from arrayx._transforms.trees import flatten
 
@@ -138,8 +139,9 @@ def set_requires_grad(x: Array, wanted: bool) -> None:
         return
     _refuse_in_transform(x)
     if not wanted:
-        if leaf_of(x) is None:
+        if (frozen := leaf_of(x)) is None:
             raise error(RuntimeError, "only a leaf can stop requiring a gradient; use detach()")
+        x._frozen_hooks = frozen.hooks
         set_tracker(x, None)
         return
     if x.dtype.kind not in "fc":
@@ -150,6 +152,7 @@ def set_requires_grad(x: Array, wanted: bool) -> None:
         make_root(x)
     tracker = ReverseTracker(TAPE, separate(x, True), leaf := Leaf(x))
     tracker.leaf, leaf.owner = leaf, weakref.ref(x)
+    leaf.hooks = getattr(x, "_frozen_hooks", None)
     set_tracker(x, tracker)
 
 
@@ -175,6 +178,7 @@ def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: b
     else:
         raise error(RuntimeError, f"{y.dtype} of shape {y.shape} is not a real scalar; sum it, or give a gradient")
     _refuse_in_transform(seed)
+    require_whole(y._tracker.node)
     retain = create_graph if retain_graph is None else retain_graph
     with enable_grad() if create_graph else no_grad():
         rewrap = TAPE.rewrap if create_graph else None

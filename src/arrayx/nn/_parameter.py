@@ -34,6 +34,7 @@ class Parameter(Array):
     """
 
     __module__ = "arrayx.nn"
+    _is_state = True  # so the tape does not record a write to it
     __hash__ = object.__hash__  # type: ignore[assignment]  # by identity, for the sets and dicts that build groups
 
     def __new__(cls, data: Any = None, requires_grad: bool = True) -> Self:
