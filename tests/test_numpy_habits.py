@@ -1,6 +1,9 @@
 """NumPy's methods, functions and ufuncs, on arrayx arrays."""
 
 import warnings
+from array import array
+from collections import deque
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -252,3 +255,9 @@ def test_a_graph_keeps_what_was_deleted():
     y.delete()
     loss.backward()
     assert x.grad.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("other", [Fraction(1, 2), deque([0.5, 2]), array("d", [0.5, 2])])
+def test_equality_with_other_numbers_and_sequences_is_elementwise(other):
+    x = xp.asarray([0.5, 1.0])
+    assert ((x == other).tolist(), (x != other).tolist()) == ([True, False], [False, True])

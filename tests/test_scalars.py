@@ -23,6 +23,7 @@ EXPRESSIONS = [
     "ns.exp(z)", "ns.clip(z, 0, 1)", "ns.clip(z, None, None)", "ns.round(z, 1)", "v @ v", "ns.vecdot(v, v)",
     "ns.einsum('i,i', v, v)", "ns.einsum('', z)", "ns.linalg.det(m)", "ns.linalg.slogdet(m)[1]", "ns.linalg.norm(m)",
     "s.copy()", "s.astype('float32')", "ns.astype(s, ns.float32)", "copy.copy(s)", "copy.deepcopy(s)", "s.real",
+    "ns.linalg.vector_norm(v, ord=3)", "ns.quantile(v, 0.3)",
     "s.reshape(())", "ns.squeeze(s)", "s",
     "z", "z.copy()", "z.astype('float32')", "copy.copy(z)", "copy.deepcopy(z)", "z[...]", "s[...]", "v[0, ...]",
     "v[ns.asarray(ns.argmax(v)), ...]", "ns.reshape(v[:1], ())", "ns.squeeze(v[:1])", "ns.asarray(s)",
@@ -190,6 +191,29 @@ def test_leaves_their_gradients_and_buffers_change_in_place():
             leaf -= leaf.grad
     assert [leaf.item() for leaf in leaves] == [-2, -3]
     assert all(changes_in_place(x) for x in (leaves[0].detach(), leaves[1].data, nn.Buffer(xp.sum(xp.ones(2)))))
+
+
+def test_a_registered_buffer_changes_in_place():
+    (module := nn.Module()).register_buffer("seen", xp.sum(xp.zeros(2)))
+    for buffer in module.buffers():
+        buffer += 1
+    assert module.seen == 1
+
+
+@each("number", [2.0, np.float64(2)])
+def test_a_number_given_to_a_transform_rebinds(number):
+    def f(x):
+        old = x
+        x += 1
+        return x * old
+
+    assert xp.grad(f)(number) == xp.jvp(f, (number,), (1.0,))[1] == xp.jacfwd(f)(number) == 5
+
+
+@each("transform", [xp.grad, xp.jacrev, xp.jacfwd, lambda f: xp.compile(xp.grad(f))])
+@each("f", [lambda zs: zs[0] * zs[1], lambda zs: zs[0] + zs[1], lambda zs: xp.sum(xp.stack(zs)), lambda zs: zs[0]])
+def test_a_gradient_is_a_scalar_only_if_its_input_is(transform, f):
+    assert list(map(changes_in_place, transform(f)(operands(xp)[2:]))) == [True, False]
 
 
 def test_a_running_loss_leaves_its_first_term_alone():

@@ -52,8 +52,7 @@ extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type, 
     X(as_scalar)                                                                                                       \
     X(make_error)                                                                                                      \
     X(blas_path)                                                                                                       \
-    X(dispatcher)                                                                                                      \
-    X(operator_dispatcher) X(apply_operators) X(stack_depth) X(mode_backend) X(tell_modes) X(hook_backend) X(watch)
+    X(dispatcher) X(operator_dispatcher) X(stack_depth) X(mode_backend) X(tell_modes) X(hook_backend) X(watch)
 
 #define PY_HOOK_FIELD(name) PyObject *name;
 extern struct py_hooks {

@@ -12,7 +12,7 @@ from arrayx import ops
 from arrayx._axes import as_tuple
 from arrayx._dtypes import DType, as_dtype, bfloat16, int64, supported_on
 from arrayx._errors import error
-from arrayx._ffi import Handle, from_buffer, from_capsule, from_nested, lib, set_hook
+from arrayx._ffi import Handle, from_buffer, from_capsule, from_nested, lib, set_hook, set_scalar
 from arrayx._foreign import computed, require_unmasked, with_signs_applied
 from arrayx.devices import CPU, Device, as_device, device_available
 
@@ -188,7 +188,7 @@ def _settle(imported: tuple[Array, bool], dtype: DType | None, device: Device, c
     x, copied = imported
     if copied and copy is False:
         raise _refuse_copy("importing this data")
-    return adapt(x, dtype, device, None if copied and not x._read_only else copy)
+    return adapt(set_scalar(x, False), dtype, device, None if copied and not x._read_only else copy)
 
 
 def _is_sequence(obj: object) -> TypeGuard[Sequence[Any]]:
@@ -261,25 +261,19 @@ def _as_flag(copy: bool | None) -> bool | None:
 def asarray(
     obj: Any, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None, copy: bool | None = None
 ) -> Array:
-    """Return `obj` as an array: a number, nested sequences, a buffer, or an array of any library.
-
-    Memory is shared where possible. `copy=True` always copies, and `copy=False` raises `ValueError` rather than copy.
-
-    >>> arrayx.asarray([[1, 2], [3, 4]], dtype=arrayx.float32)
-    Array([[1., 2.],
-           [3., 4.]], dtype=float32)
-    """
-    if dtype is None and device is None and copy is None and is_array(obj):
-        return obj
+    """The public `asarray`, except that a scalar stays one. Compositions use it on their arguments and results."""
+    if dtype is None and device is None and copy is None and isinstance(obj, Handle):
+        return obj  # type: ignore[return-value]
     wanted = None if dtype is None else as_dtype(dtype)
     target = None if device is None else Device(device)
     if is_array(obj):
         return adapt(obj, wanted, target, _as_flag(copy))
-    if copy is None and as_device(target).type == "cpu" and (type(obj) is list or type(obj) in SCALAR_TYPES):
-        x = from_nested(obj, wanted, as_device(target))
+    default = as_device(target)
+    if copy is None and default.type == "cpu" and (type(obj) is list or type(obj) in SCALAR_TYPES):
+        x = from_nested(obj, wanted, default)
         if x is not None:
             return x
-    place = _device_within(obj) or as_device(target)
+    place = _device_within(obj) or default
     return adapt(_convert(obj, wanted, place, _as_flag(copy), 0, {}), None, target, None)
 
 

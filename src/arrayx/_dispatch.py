@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import MutableSequence
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 from arrayx._conversion import as_operand, is_array, is_numpy, is_weak
@@ -66,6 +68,8 @@ class _OperatorDispatcher(_Dispatcher):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         for arg in args:
             known = is_array(arg) or is_weak(arg) or isinstance(arg, list | tuple | range)
+            # Python would answer `==` by identity for these, where their elements are meant.
+            known |= name in ("equal", "not_equal") and isinstance(arg, Number | MutableSequence | memoryview)
             if known or has_hook(arg):
                 continue
             if not is_numpy(arg, "ndarray", "generic") or has_own_arithmetic(arg):
@@ -79,13 +83,5 @@ class _OperatorDispatcher(_Dispatcher):
         return super().run(name, args)
 
 
-def _apply_operators(x: Array) -> None:
-    """Show the core each way in which the interpreter calls an arithmetic operator, so that it knows a temporary."""
-    for a, b in ((x, x), (x, 1), (1, x)):
-        _ = a + b, a - b, a * b, a / b, a // b, a % b, a**b, a & b, a | b, a ^ b, a << b, a >> b
-    _ = -x, +x, ~x
-
-
-set_hook("apply_operators", _apply_operators)
 set_hook("dispatcher", _Dispatcher())
 set_hook("operator_dispatcher", _OperatorDispatcher())

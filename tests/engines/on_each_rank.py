@@ -103,6 +103,7 @@ def check_views_empty_and_0d_arrays():
     dist.broadcast(base[:, 0], SIZE - 1)
     assert (base[3, 0], base[3, 2]) == (SIZE, RANK + 1)
     assert dist.all_reduce(xp.asarray(1.0)) == SIZE
+    assert dist.all_reduce(xp.sum(xp.ones(2)), "mean") == 2
     assert dist.broadcast(dist.all_reduce(xp.zeros((0, 2)), "max")).shape == (0, 2)
     assert dist.all_gather(xp.asarray(RANK)).tolist() == list(range(SIZE))
     uneven = dist.all_gather(xp.broadcast_to(xp.asarray(RANK), (RANK, 2)))

@@ -122,7 +122,7 @@ def with_backward(rule, fun=xp.sin):
         (with_backward(lambda _, g: (g, g)), ValueError, "tuple of 2 where a tuple of 1"),
         (with_backward(lambda _, g: (X,)), ValueError, r"shape \(3,\) where shape \(\)"),
         (lambda x: with_backward(lambda _, g: (g,), lambda y: y * x)(x), TypeError, "closes over"),
-        (with_backward(lambda _, g: (g,), lambda x: x.__iadd__(1)), ValueError, "read-only"),
+        (with_backward(lambda _, g: (g,), lambda x: x.__setitem__((), 1)), ValueError, "read-only"),
     ],
 )
 def test_misuse_is_explained(f, kind, message):

@@ -211,7 +211,9 @@ def test_a_slope_that_is_infinite_only_for_the_outer_transform(outer):
 @second_order
 def test_missing_data_that_is_masked_gives_no_nan(derivative):
     data = A([math.nan, 1.0])
-    assert_allclose(derivative(lambda x: xp.sum(xp.where(data == data, xp.exp(x * data), 0)))(xp.zeros(2)), np.diag([0, 1]))
+    assert_allclose(
+        derivative(lambda x: xp.sum(xp.where(data == data, xp.exp(x * data), 0)))(xp.zeros(2)), np.diag([0, 1])
+    )
 
 
 def test_an_overflow_that_the_result_does_not_feel_gives_no_nan():

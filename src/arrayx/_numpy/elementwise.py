@@ -10,6 +10,7 @@ from arrayx import ops
 from arrayx._conversion import as_operand, asarray, is_array, is_weak
 from arrayx._dtypes import FLOAT_FORMATS, computed_as, float16, float32, float64, int32, int64, promote, supported_on
 from arrayx._errors import error
+from arrayx._ffi import set_scalar
 from arrayx._standard.data_types import finfo, result_type
 from arrayx._standard.elementwise import clip, round
 from arrayx.devices import common_device
@@ -154,7 +155,7 @@ def nan_to_num(x: Array, nan: float = 0.0, posinf: float | None = None, neginf: 
         bounded = ops.where(part == math.inf, largest if posinf is None else posinf, part)
         bounded = ops.where(part == -math.inf, -largest if neginf is None else neginf, bounded)
         ops.assign(part, ops.where(part != part, nan, bounded))
-    return result
+    return set_scalar(result, True)
 
 
 UFUNCS: dict[str, Callable[..., Any]] = {

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx import ops
 from arrayx._conversion import as_operand, asarray, is_array
 from arrayx._errors import error
+from arrayx._export import to_numpy
 from arrayx._levels import protect_saved
 from arrayx._numpy import counterparts, elementwise, reductions, support
 from arrayx._numpy.results import deliver
@@ -57,7 +58,7 @@ def _outs(kwargs: dict[str, Any]) -> tuple[Any, ...]:
 def _exported(value: Any) -> Any:
     if isinstance(value, tuple | list) and _arrays_in(value):
         return (list if isinstance(value, list) else tuple)(map(_exported, value))
-    return value.__array__() if is_array(value) else value
+    return to_numpy(value, None, None) if is_array(value) else value  # a scalar too is shared, as it may be written
 
 
 def _in_numpy(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -10,6 +10,7 @@ from arrayx._axes import require_choice, resolve_axes
 from arrayx._conversion import as_indices, asarray, is_weak
 from arrayx._dtypes import computed_as, float64, floating_or_default, int64, promote, supported_on
 from arrayx._errors import error
+from arrayx._ffi import set_scalar
 from arrayx._levels import holds_anywhere
 from arrayx._numpy.results import deliver
 from arrayx._scaling import scaled
@@ -158,7 +159,7 @@ def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights:
         result = asarray(_between(low, high, part), dtype=dtype)
     if not skip_nan and x.dtype.kind == "f":
         result = ops.where(count == lines.shape[-1], result, math.nan)
-    return ops.reshape(moveaxis(result, -1, 0), (*given.shape, *shape))
+    return set_scalar(ops.reshape(moveaxis(result, -1, 0), (*given.shape, *shape)), True)
 
 
 def quantile(

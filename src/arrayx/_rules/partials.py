@@ -122,13 +122,13 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
     "acosh": (((1,), lambda x: 1 / (ops.sqrt(x - 1) * ops.sqrt(x + 1))),),
     "atanh": (((1,), lambda x: 1 / ((1 - x) * (1 + x))),),
     "chain_multiply": (
-        ((-1, 2), lambda t, p: ops.chain_mask(t, p)),
-        ((-1, 1), lambda t, d: ops.chain_used(t, d)),
+        ((2,), None),
+        ((1,), None),
     ),
     "chain_multiply_scaled": (
-        ((-1, 2, 3), lambda t, p, scale: ops.chain_mask(t, ops.chain_multiply(p, scale))),
-        ((-1, 1, 3), lambda t, d, scale: ops.chain_mask(ops.chain_used(t, d), scale)),
-        ((-1, 1, 2), lambda t, d, p: ops.chain_mask(ops.chain_used(t, d), p)),
+        ((2, 3), lambda p, scale: ops.chain_multiply(p, scale)),
+        ((1, 3), lambda d, scale: ops.chain_multiply(d, scale)),
+        ((1, 2), lambda d, p: ops.chain_multiply(d, p)),
     ),
     "chain_carry": (
         ((-1, 2), lambda t, p: ops.chain_mask(t, p)),

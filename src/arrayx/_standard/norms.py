@@ -10,6 +10,7 @@ from arrayx._axes import require_choice, require_matrices, resolve_axes
 from arrayx._conversion import as_scalar, asarray
 from arrayx._dtypes import computed_as, floating_or_default, real_of
 from arrayx._errors import error
+from arrayx._ffi import set_scalar
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,7 +23,7 @@ def _magnitudes(x: Array) -> Array:
 
 
 def _as_norm_of(x: Array, norm: Array) -> Array:
-    return asarray(norm, dtype=real_of(floating_or_default(x.dtype, x.device)))
+    return set_scalar(asarray(norm, dtype=real_of(floating_or_default(x.dtype, x.device))), True)
 
 
 def _largest(sizes: Array, axes: tuple[int, ...], keepdims: bool) -> Array:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx._axes import as_ints
-from arrayx._conversion import as_operand, is_array, is_weak
+from arrayx._conversion import as_operand, is_array, is_numpy, is_weak
 from arrayx._errors import error
+from arrayx._ffi import set_scalar
 from arrayx._rules.rule import Shaped, as_dtype_of, zeros_for
 from arrayx._subclasses import refuse_tracking_inside
 from arrayx._transforms.trees import flatten, flatten_like
@@ -17,10 +18,16 @@ if TYPE_CHECKING:
 
     from arrayx._array import Array
     from arrayx._levels import Level
+    from arrayx.devices import Device
 
 
 def is_numeric(leaf: Any) -> bool:
     return is_array(leaf) or is_weak(leaf) or hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__")
+
+
+def _as_array(leaf: Any, device: Device | None) -> Array:
+    """A number becomes a scalar, which augmented assignment rebinds as it does the number."""
+    return leaf if is_array(leaf) else set_scalar(as_operand(leaf, device), is_weak(leaf) or is_numpy(leaf, "generic"))
 
 
 def as_leaves(tree: Any, what: str) -> tuple[list[Array], Any]:
@@ -33,7 +40,7 @@ def as_leaves(tree: Any, what: str) -> tuple[list[Array], Any]:
                 f"{what} must be arrays or numbers, in tuples, lists, dicts or dataclasses, not {type(leaf).__name__}",
             )
     device = next((leaf.device for leaf in leaves if is_array(leaf)), None)
-    return [as_operand(leaf, device) for leaf in leaves], skeleton
+    return [_as_array(leaf, device) for leaf in leaves], skeleton
 
 
 def require_floating(arrays: Sequence[Array], what: str, kinds: str = "fc") -> None:

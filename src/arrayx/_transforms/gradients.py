@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._dtypes import floating_or_default
 from arrayx._errors import error, reporting_as
+from arrayx._ffi import set_scalar
 from arrayx._levels import copy_of
 from arrayx._rules.rule import conj
 from arrayx._transforms.arguments import (
@@ -56,7 +57,8 @@ class Recording:
         self.aux = tree_map(lambda x: leave(level, x), aux)
 
     def pull(self, cotangents: Sequence[Array | None], *, retain: bool = True) -> list[Array]:
-        return self._level.pull(self._ends, cotangents, self._leaves, retain)
+        """A gradient is a scalar only if its input is, so that `g *= c` reaches that of a 0-d parameter."""
+        return list(map(set_scalar, self._level.pull(self._ends, cotangents, self._leaves, retain), self.inputs))
 
 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -158,7 +160,7 @@ def jvp(
     with level:
         result, aux = split_aux(level.call_within(fun, *unflatten(input_tree, tracked)), has_aux)
         outputs, tree = as_leaves(result, "the function's result")
-    changes = list(map(level.result_tangent, outputs))
+    changes = [set_scalar(level.result_tangent(y), y) for y in outputs]
     values = unflatten(tree, [leave(level, y) for y in outputs])
     return (values, unflatten(tree, changes), *[tree_map(lambda x: leave(level, x), aux)] * has_aux)
 

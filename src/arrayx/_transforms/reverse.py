@@ -253,7 +253,9 @@ class _Custom(Node):
             again = function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
             # The second run is only to track the residuals. Any that differ, such as random ones, stay as they were.
             residuals = [ops.where(new == old, new, old) for new, old in zip(again, residuals, strict=True)]
-        cotangents = [zeros_for(y) if g is None else ops.marked(g, False) for g, y in zip(total, self.forms, strict=True)]
+        cotangents = [
+            zeros_for(y) if g is None else ops.marked(g, False) for g, y in zip(total, self.forms, strict=True)
+        ]
         parts = function.backward(residuals, cotangents)
         given = [g for g in total if g is not None]
         return [

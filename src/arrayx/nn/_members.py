@@ -14,7 +14,7 @@ from arrayx._array import Array
 from arrayx._conversion import is_array
 from arrayx._dtypes import float32
 from arrayx._errors import error, shown, suggestion
-from arrayx._ffi import instance_over
+from arrayx._ffi import instance_over, set_scalar
 from arrayx._stand_ins import attributes_of, has_stand_in, redirects
 from arrayx._transforms.tape import TAPE
 from arrayx.nn._parameter import Parameter, _values
@@ -126,7 +126,7 @@ class Members:
             TAPE.rebindings += 1  # a trace may have reached it without meeting this module
         if former is not None and former != kind:
             del self._member_names[former][name]
-        self._member_names[kind][name], vars(self)[name] = bool(persistent), value
+        self._member_names[kind][name], vars(self)[name] = bool(persistent), set_scalar(value, False)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None keeps its place, and is left out of `parameters` and `state_dict`."""
