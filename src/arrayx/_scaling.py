@@ -98,7 +98,8 @@ def scaled(
     Otherwise it is brought near 1.
     """
     shift, size = _extent(detach(x), axis, centred, mask)
-    power, limit = _power_near(ops.maximum(size, least)), range_of(x).moderate
+    size = ops.maximum(size, least)
+    power, limit = _power_near(ops.where(size == 0, 1, size)), range_of(x).moderate
     factor = (ops.clamp(power, 1 / limit, limit) if is_minimal else 1) / power
     return Scaled((x - shift if is_array(shift) else x) * factor, factor, shift)
 

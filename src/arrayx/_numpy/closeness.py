@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._conversion import as_arrays, asarray, is_weak
-from arrayx._dtypes import floating_or_default, supported_on
+from arrayx._dtypes import floating_or_default, real_of, supported_on
 from arrayx._standard.data_types import result_type
 
 if TYPE_CHECKING:
@@ -19,7 +19,11 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
     dtype = supported_on(floating_or_default(result_type(a if is_weak(a) else x, b if is_weak(b) else y)), x.device)
     x, y = asarray(x, dtype=dtype), asarray(y, dtype=dtype)
     finite = ops.where(is_finite := ops.isfinite(y), y, 0)  # so that `stop_at_nan` meets no NaN here
-    close = ((ops.abs(x - finite) <= ops.add(ops.multiply(ops.abs(finite), rtol), atol)) & is_finite) | (x == y)
+    near = x
+    if dtype.kind == "c" or not (is_weak(rtol) and abs(rtol) < 0.5):  # or else both sides could overflow
+        factor = ops.where(ops.abs(finite) > 4, asarray(0.25, dtype=real_of(dtype), device=y.device), 1)
+        near, finite, atol = x * factor, finite * factor, factor * atol
+    close = ((ops.abs(near - finite) <= ops.add(ops.multiply(ops.abs(finite), rtol), atol)) & is_finite) | (x == y)
     return close | (ops.isnan(x) & ops.isnan(y)) if equal_nan else close
 
 

@@ -41,7 +41,7 @@ _ALONG: dict[str, Callable[..., int]] = {
 # How many of its leading axes keep them apart.
 _MATRICES = "cholesky pivoted_lu inv det slogdet qr svd svdvals eigh eigvalsh eig eigvals"
 _APART: dict[str, Callable[..., int]] = {
-    **dict.fromkeys(_MATRICES.split(), lambda x, *_: x.ndim - 2),
+    **{name: lambda x, *_: x.ndim - 2 for name in _MATRICES.split()},
     "convolve": lambda *_: 1,
     "convolve_transposed": lambda *_: 1,
     "cross_entropy": lambda x, *_: x.ndim - 1,

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._axes import with_length
-from arrayx._dtypes import computed_as
-from arrayx._levels import is_differentiated
+from arrayx._dtypes import computed_as, real_of
+from arrayx._levels import holds_anywhere, is_differentiated
 from arrayx._rules.elementwise import SMOOTH, curvature_at_kink
 from arrayx._rules.linear import Scatter, reduced_axes, with_axes_kept
 from arrayx._rules.rule import RESULT, Derivative, always, as_dtype_of, conj
 from arrayx._rules.zeros import mark_of, marked_sum, zero_for
+from arrayx._scaling import is_free_to_read
 from arrayx._standard.indexing import indices_along_axis, take_along_axis
 from arrayx._standard.manipulation import moveaxis
 
@@ -61,15 +62,21 @@ def _extreme(name: str) -> Derivative:
 
 def _deviations(y: Array, x: Array, axis: Any, correction: float, keepdims: bool) -> Array:
     freedom = math.prod(x.shape[i] for i in reduced_axes(x, axis)) - correction
-    scaled: Array = conj(x - ops.mean(x, axis=axis, keepdims=True)) * (2 / freedom if freedom > 0 else math.nan)
-    return scaled
+    x = as_dtype_of(x, computed_as(x.dtype))
+    slopes: Array = conj(x - ops.mean(x, axis=axis, keepdims=True)) * (2 / freedom if freedom > 0 else math.nan)
+    return slopes
 
 
 def _direction(y: Array, x: Array, axis: Any, keepdims: bool) -> Array:
     """A norm has the subgradient 0 at 0."""
     norm = with_axes_kept(y, x, axis, keepdims)
-    direction: Array = conj(x) / ops.where(norm == 0, 1, norm)
-    return direction
+    if is_free_to_read(x) and not holds_anywhere(ops.isinf(norm)):
+        return ops.divide(conj(x), ops.where(norm == 0, 1, norm))
+    # Where the norm overflowed, it is that of `x` scaled down.
+    x = as_dtype_of(x, computed_as(x.dtype))
+    x = x * ops.where(ops.isinf(norm), ops.full((), 2.0**-40, dtype=real_of(x.dtype), device=x.device), 1)
+    norm = ops.euclidean_norm(x, axis=axis, keepdims=True)
+    return ops.divide(conj(x), ops.where(norm == 0, 1, norm))
 
 
 def _products_before(x: Array) -> Array:

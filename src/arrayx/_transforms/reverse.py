@@ -268,6 +268,13 @@ class _Custom(Node):
         del self.function, self.inputs, self.residuals
 
 
+def _keep_marks_for_outer_levels(node: Node, y: Array) -> None:
+    """An outer level whose slope may be infinite here reads the marks as it differentiates this node's rule."""
+    if is_steep(y):
+        for each in filter(None, (node, *(node.parents or ()))):
+            each.is_steep = True
+
+
 def lineage_of(view: Array) -> Lineage:
     try:
         return view._lineage
@@ -320,8 +327,10 @@ class Reverse(Differentiating):
             return y
         node = _Pointwise(y, (first, second))
         node.rule = found[0]
-        if (found[2] is not None and found[2](node.parents, *inner)) or (y._tracker is not None and is_steep(y)):
+        if found[2] is not None and found[2](node.parents, *inner):
             node.is_steep = True
+        if y._tracker is not None:
+            _keep_marks_for_outer_levels(node, y)
         keeps_result, keeps_first, keeps_second = found[1][first is not None][second is not None]
         node.result = save(y) if keeps_result else None
         node.first = (save(x1) if keeps_first else None) if is_array1 else x1
@@ -377,8 +386,10 @@ class Reverse(Differentiating):
         if name in VALUES_AMONG and self.transform != _REHEARSAL and has_repeats(name, y):
             node.__class__ = _Repeated
             node.is_steep = self.has_repeats = True
-        if (rule.is_steep is not None and rule.is_steep(parents, *inner)) or (first._tracker and is_steep(first)):
+        if rule.is_steep is not None and rule.is_steep(parents, *inner):
             node.is_steep = True
+        if first._tracker is not None:
+            _keep_marks_for_outer_levels(node, first)
         if state.anomaly:
             node.origin = caller()
         if type(y) is not tuple:

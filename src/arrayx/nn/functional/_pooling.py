@@ -11,6 +11,7 @@ from arrayx._conversion import adapt
 from arrayx._dtypes import int64
 from arrayx._errors import error
 from arrayx._levels import holds_anywhere
+from arrayx._scaling import divided_sum
 from arrayx._standard.searching import searchsorted
 from arrayx.nn.functional._geometry import (
     Lengths,
@@ -120,18 +121,15 @@ def _averages(input: Array, windows: _Windows, with_padding: bool = False, divis
     if divisor is not None and not (count := as_int(divisor)):
         raise error(RuntimeError, "divisor_override must not be 0; pass None to divide by the size of each window")
     x = input if is_batch else ops.expand_dims(input)
-    sums = ops.sum_pool(widened(x), *geometry)
+    terms = widened(x)
+    counts: Array | int | None = count
     if count is None:  # the same windows over ones count their places
-        lengths = x.shape[2:]
+        lengths, counted = x.shape[2:], geometry
         if with_padding:
             lengths = tuple(n + 2 * p for n, p in zip(lengths, geometry[3], strict=True))
-            geometry = (*geometry[:3], (0,) * len(lengths))
-        result = ops.divide(
-            sums, ops.sum_pool(ops.ones((1, 1, *lengths), dtype=sums.dtype, device=x.device), *geometry)
-        )
-    else:
-        result = ops.divide(sums, count)
-    result = narrowed(result, x)
+            counted = (*geometry[:3], (0,) * len(lengths))
+        counts = ops.sum_pool(ops.ones((1, 1, *lengths), dtype=terms.dtype, device=x.device), *counted)
+    result = narrowed(divided_sum(lambda values: ops.sum_pool(values, *geometry), terms, counts), x)
     return result if is_batch else ops.squeeze(result, 0)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._axes import require_choice
+from arrayx._scaling import divided_sum
 from arrayx.nn.functional._precision import narrowed
 
 if TYPE_CHECKING:
@@ -21,8 +22,10 @@ def chosen(size_average: bool | None, reduce: bool | None, reduction: str) -> st
 
 def reduced(losses: Array, operands: tuple[Array, Array], reduction: str, weights: Array | None = None) -> Array:
     """Reduce, and round to the precision of the operands. With `weights`, the mean divides by their sum."""
-    if reduction == "mean":
-        losses = ops.mean(losses) if weights is None else ops.sum(losses) / ops.sum(weights, dtype=losses.dtype)
+    if reduction == "mean" and weights is not None:
+        losses = divided_sum(ops.sum, losses, ops.sum(weights, dtype=losses.dtype))
+    elif reduction == "mean":
+        losses = ops.mean(losses)
     elif reduction == "sum":
         losses = ops.sum(losses)
     else:
