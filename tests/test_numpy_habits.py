@@ -153,6 +153,27 @@ def test_pandas_takes_arrays():
     assert pd.DataFrame(x).shape == (2, 3)
 
 
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "float32", "Int64", "object"])
+def test_pandas_finds_the_elements_of_an_array(dtype):
+    assert pd.Series([10, 20, 30], dtype=dtype).isin(xp.asarray([20, 30])).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("table", [pd.Series([10, 20, 30]), pd.DataFrame({"a": [10, 20, 30]})])
+def test_pandas_does_not_read_a_mask_as_positions(table):
+    mask = xp.asarray([False, False, True])
+    with pytest.raises(TypeError, match=r"to_numpy\(\)"):
+        table.iloc[mask]
+    assert table.iloc[mask.to_numpy()].index.tolist() == table.iloc[xp.asarray([2])].index.tolist() == [2]
+    assert np.asarray(mask, dtype=np.intp).tolist() == [0, 0, 1]
+
+
+def test_only_an_untracked_scalar_has_a_hash():
+    assert set(xp.asarray([1, 2, 1])) == {1, 2}
+    for x in (xp.ones(1), xp.ones(()), xp.sum(xp.ones(2).requires_grad_()), xp.sum(xp.ones(2, device="meta"))):
+        with pytest.raises(TypeError, match="unhashable"):
+            hash(x)
+
+
 def test_to_numpy_shares_memory_unless_asked():
     x = xp.zeros(2)
     x.to_numpy()[0] = 1
@@ -168,11 +189,10 @@ def test_to_numpy_shares_memory_unless_asked():
 def test_a_cast_from_complex_does_not_depend_on_the_values(values, device):
     z = xp.asarray(values, device=device)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        with pytest.raises(TypeError, match="imaginary"):
-            z.astype(float)
         warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
-        assert z.astype(float).dtype is xp.float64
+        for each in (z, z[None][:0]):
+            with pytest.raises(TypeError, match="imaginary"):
+                each.astype(float)
 
 
 def test_a_cast_from_complex_to_bool_reads_both_parts():
@@ -184,7 +204,8 @@ def test_a_cast_from_complex_to_bool_reads_both_parts():
 @pytest.mark.unsanitized
 def test_numpy_knows_the_kind_of_a_dtype_though_imported_last(python):
     code = """
-import arrayx as xp, arrayx.data, arrayx.nn, arrayx.optim, arrayx.special, arrayx.testing
+import io, arrayx as xp, arrayx.data, arrayx.nn, arrayx.optim, arrayx.special, arrayx.testing
+xp.save(io.BytesIO(), {"g": xp.grad(xp.sum)(xp.ones(2))})
 early = {xp.int8: repr(xp.ones(2) / 3)}
 import numpy as np
 print(xp.int8 in early, all(np.isdtype(t, "real floating") for t in (xp.float16, xp.float32, xp.float64)))

@@ -63,6 +63,11 @@ static inline bool py_is_array(PyObject *object) {
     return Py_TYPE(object) == (PyTypeObject *)py_hooks.array_type || PyObject_TypeCheck(object, &py_handle_type);
 }
 
+/* Whether another library allocated the bytes. */
+static inline bool py_is_foreign(const ax_storage *storage) {
+    return storage && storage->release && storage->release != ax_free && !storage->block;
+}
+
 static inline bool py_is_exact_scalar(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object) ||
            PyComplex_CheckExact(object);

@@ -115,7 +115,9 @@ static int export_buffer(PyObject *self, Py_buffer *view, int flags) {
 }
 
 static void free_exporter(PyObject *self) {
-    ax_release(((exporter *)self)->array);
+    ax_array *x = ((exporter *)self)->array;
+    if (x) ax_count_export(x, -1);
+    ax_release(x);
     PyObject_Free(self);
 }
 
@@ -136,7 +138,7 @@ PY_FUNCTION(to_buffer) {
     if (!py_has_memory(args[0]) || !ax_require_data(x)) return py_raise();
     exporter *holder = PyObject_New(exporter, &py_exporter_type);
     if (!holder) return NULL;
-    holder->array = ax_alias(x);
+    if ((holder->array = ax_alias(x))) ax_count_export(x, 1);
     PyObject *view = holder->array ? PyMemoryView_FromObject((PyObject *)holder) : py_raise();
     Py_DECREF(holder);
     return view;

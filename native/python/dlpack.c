@@ -117,6 +117,7 @@ static void let_go(export *e) {
 
 static void free_export(export *e) {
     if (atomic_exchange(&e->is_released, true)) return;
+    ax_count_export(e->array, -1);
     ax_release(e->array);
     let_go(e);
 }
@@ -164,6 +165,7 @@ PY_FUNCTION(to_capsule) {
     else
         e->legacy = (dl_legacy){tensor, e, free_legacy};
     e->array = ax_take(&x);
+    ax_count_export(e->array, 1);
     atomic_init(&e->is_released, false);
     atomic_init(&e->holders, 1);
     PyObject *capsule = PyCapsule_New(e, args[1] == Py_True ? VERSIONED : LEGACY, free_if_unused);

@@ -27,10 +27,6 @@ static PyObject *tuple_of(int count, const int64_t *values) {
     return tuple;
 }
 
-static bool is_foreign(const ax_storage *storage) {
-    return storage && storage->release && storage->release != ax_free && !storage->block;
-}
-
 #define GETTER(name) static PyObject *get_##name(py_handle *self, __attribute__((unused)) void *closure)
 
 GETTER(shape) {
@@ -54,7 +50,7 @@ GETTER(is_wrapper) { return PyBool_FromLong(self->is_wrapper); }
 GETTER(version) { return PyLong_FromLongLong(self->base->memory ? self->base->memory->version : 0); }
 GETTER(storage) { return PyLong_FromVoidPtr(self->array->storage); }
 GETTER(sharers) { return PyLong_FromLongLong(self->array->storage ? self->array->storage->references : 0); }
-GETTER(is_foreign) { return PyBool_FromLong(is_foreign(self->array->storage)); }
+GETTER(is_foreign) { return PyBool_FromLong(py_is_foreign(self->array->storage)); }
 GETTER(block) {
     const ax_storage *storage = self->array->storage;
     return Py_NewRef(storage && storage->block ? storage->block : Py_None);
@@ -124,7 +120,7 @@ PyObject *py_from_array(ax_array *x) {
     if (!x) return py_raise();
     py_handle *parent = x->tag; /* a view's tag is the handle that it was taken from, which the caller still holds */
     bool is_root = !parent || !keeps_meaning(x, parent->array);
-    bool is_scalar = !x->ndim && (parent ? parent->is_scalar : !is_foreign(x->storage));
+    bool is_scalar = !x->ndim && (parent ? parent->is_scalar : !py_is_foreign(x->storage));
     py_base *base = parent && is_root
                         ? py_new_base_over(parent)
                         : (py_base *)Py_XNewRef(parent ? py_base_for_view(parent) : py_device_base(x->device));

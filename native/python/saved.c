@@ -57,9 +57,7 @@ PyTypeObject py_saved_type = {
     .tp_members = (PyMemberDef[]){{"check", T_OBJECT, offsetof(py_saved, check), 0, NULL}, {0}},
 };
 
-static bool is_shared(const ax_array *x) {
-    return x->storage && ((x->storage->release && ax_has_data(x)) || x->storage->exports);
-}
+static bool is_shared(const ax_array *x) { return py_is_foreign(x->storage) || (x->storage && x->storage->exports); }
 
 /* save(x, is_sampled=False). If another library can write to `x`, the hook `watch` sees to that. */
 PY_FUNCTION(save) {

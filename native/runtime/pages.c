@@ -20,7 +20,7 @@ enum {
     SLACK_BYTES = 32 << 20,         /* beyond a share of the peak, for small programs with many sizes */
     SPARE_NANOSECONDS = 1000000000, /* a block that waits longer is taken to be of a size that has gone out of use */
     WORTH_SWEEPING = 4 << 20,
-    SWEEPER_STACK_BYTES = 256 << 10,
+    SWEEPER_STACK_BYTES = 1 << 20,
     /* Ages are counted in the sweeper's ticks, so a process that was stopped does not wake to an empty cache. */
     TICK_NANOSECONDS = 500000000,
     QUIET_TICKS = 5,  /* after so many with no block taken or returned, all go back to the system */

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from arrayx import _export, _indexing, _pickling, _printing, ops
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
@@ -54,7 +54,6 @@ class Array(NumPyMethods):
     _frozen_hooks: Hooks | None
     _grad: Array | None
     _lineage: Lineage
-    __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         fix = "arrayx.asarray() or another creation function" if cls is Array else f"x.as_subclass({cls.__name__})"
@@ -294,6 +293,8 @@ class Array(NumPyMethods):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """Return a NumPy array over the same memory, or for a scalar, over a copy."""
+        if dtype is not None and self.dtype.kind == "b":
+            _export.refuse_mask_as_positions(dtype, sys._getframe().f_back)
         return _export.to_numpy(self, dtype, True if copy is None and self._is_scalar else copy)
 
     def __reduce_ex__(self, protocol: Any, /) -> tuple[Any, ...]:

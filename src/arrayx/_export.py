@@ -12,10 +12,13 @@ from arrayx._errors import error, shown
 from arrayx._ffi import to_buffer, to_capsule
 from arrayx._levels import is_batched
 from arrayx._modes import tell
+from arrayx._sharing import watch_saved
 from arrayx._subclasses import with_memory
 from arrayx.devices import CPU
 
 if TYPE_CHECKING:
+    from types import FrameType
+
     from arrayx._array import Array
 
 
@@ -85,12 +88,21 @@ def to_dlpack(
         if copied
         else x
     )
+    watch_saved(x)
     if not x.device._is_accelerator:
         return to_capsule(x, versioned, copied, None)
     from arrayx._accelerator.interchange import place_of  # which loads only with an accelerator
 
     tell("export", x)
     return to_capsule(x, versioned, copied, place_of(x))
+
+
+def refuse_mask_as_positions(dtype: Any, caller: FrameType | None) -> None:
+    """pandas knows only its own and NumPy's arrays as masks. Its `take` would read any other as positions 0 and 1."""
+    if caller is None or not caller.f_globals.get("__name__", "").startswith("pandas."):
+        return
+    if caller.f_code.co_name == "take" and getattr(dtype, "kind", None) == "i":
+        raise error(TypeError, "pandas would read this mask as positions; index with mask.to_numpy()")
 
 
 def to_numpy(x: Array, dtype: Any, copy: bool | None) -> Any:
@@ -104,6 +116,8 @@ def to_numpy(x: Array, dtype: Any, copy: bool | None) -> Any:
     if x._is_wrapper and copy is False:
         raise error(ValueError, f"this {type(x).__name__} has no memory of its own to share; use copy=None")
     x = with_memory(x)
+    if not copy:
+        watch_saved(x)
     if x.dtype is not bfloat16:
         shared = numpy.asarray(to_buffer(x))
     elif ml_dtypes := sys.modules.get("ml_dtypes"):

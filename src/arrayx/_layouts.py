@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from arrayx import ops
+from arrayx._dtypes import as_dtype
 from arrayx._errors import error
 from arrayx._ffi import separate
 from arrayx._levels import differentiably
@@ -65,7 +66,8 @@ def _steps(shape: tuple[int, ...], strides: tuple[int, ...], unit: int) -> tuple
 
 
 @lru_cache(1024)
-def _frame(shape: tuple[int, ...], strides: tuple[int, ...], offset: int, dtype: DType) -> Frame | None:
+def _frame(shape: tuple[int, ...], strides: tuple[int, ...], offset: int, dtype_name: str) -> Frame | None:
+    dtype = as_dtype(dtype_name)  # as a key, a dtype would fix its hash, perhaps before NumPy is imported
     if 0 in shape:
         return Frame(0, Layout(shape, (0,) * len(shape), 0), offset, dtype.itemsize, dtype)
     unit = math.gcd(*_steps(shape, strides, 1)) or dtype.itemsize
@@ -78,11 +80,11 @@ def _frame(shape: tuple[int, ...], strides: tuple[int, ...], offset: int, dtype:
 
 
 def can_be_root(x: Array) -> bool:
-    return _frame(x.shape, x._strides, x._offset, x.dtype) is not None
+    return _frame(x.shape, x._strides, x._offset, x.dtype.name) is not None
 
 
 def frame_of(root: Array) -> Frame:
-    frame = _frame(root.shape, root._strides, root._offset, root.dtype)
+    frame = _frame(root.shape, root._strides, root._offset, root.dtype.name)
     if frame is None:
         raise error(
             ValueError,

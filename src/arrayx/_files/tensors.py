@@ -26,7 +26,7 @@ DTYPES = {
     for dtype in ALL
     if dtype is not complex128
 }
-_CODES = {dtype: code for code, dtype in DTYPES.items()}
+_CODES = {dtype.name: code for code, dtype in DTYPES.items()}
 
 
 class Tensor(NamedTuple):
@@ -42,7 +42,7 @@ class Tensor(NamedTuple):
 
 def tensor_for(dtype: DType, shape: tuple[int, ...]) -> Tensor:
     nbytes = math.prod(shape) * dtype.itemsize
-    return Tensor("F64", (*shape, 2), nbytes) if dtype is complex128 else Tensor(_CODES[dtype], shape, nbytes)
+    return Tensor("F64", (*shape, 2), nbytes) if dtype is complex128 else Tensor(_CODES[dtype.name], shape, nbytes)
 
 
 def compact_json(value: object) -> str:

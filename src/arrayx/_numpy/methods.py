@@ -18,16 +18,20 @@ from arrayx._levels import is_differentiated
 from arrayx._numpy import protocols, reductions
 from arrayx._numpy.arrangement import transpose
 from arrayx._operators import Operators
+from arrayx.devices import META
 
 if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx._typing import DTypeLike
 
 
-def _caller_drops_imaginary_parts() -> bool:
-    """Code for NumPy says so by ignoring `ComplexWarning` by name, as Dask does to find the dtype of a variance."""
+def _is_sample_of_dask(x: Any) -> bool:
+    """Dask finds a result's dtype by casting a sample, which is empty, or cast while it ignores `ComplexWarning`."""
+    caller = sys._getframe(1).f_back
+    if caller is None or not caller.f_globals.get("__name__", "").startswith("dask."):
+        return False
     warning = getattr(sys.modules.get("numpy.exceptions"), "ComplexWarning", None)
-    return next((action for action, _, kind, *_ in warnings.filters if kind is warning), None) == "ignore"
+    return not x.size or next((action for action, _, kind, *_ in warnings.filters if kind is warning), None) == "ignore"
 
 
 def _is_column_major(x: Any, order: str) -> bool:
@@ -98,10 +102,7 @@ class NumPyMethods(Operators):
     def astype(
         self: Any, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
     ) -> Array:
-        """Return a copy as `dtype`, or with `copy=False`, this array if it has that dtype.
-
-        Complex elements convert to a real dtype only while NumPy's `ComplexWarning` is ignored by name.
-        """
+        """Return a copy as `dtype`, or with `copy=False`, this array if it has that dtype."""
         require_choice("casting", casting, ("unsafe", "same_kind", "safe", "equiv", "no"))
         dtype, kinds = as_dtype(dtype), "buifc"
         allowed = {
@@ -111,7 +112,7 @@ class NumPyMethods(Operators):
         }
         if not allowed.get(casting, self.dtype is dtype):
             raise error(TypeError, f"cannot cast {self.dtype} to {dtype} with casting={casting!r}")
-        if self.dtype.kind == "c" and dtype.kind in "iuf" and (not self.size or _caller_drops_imaginary_parts()):
+        if self.dtype.kind == "c" and dtype.kind in "iuf" and _is_sample_of_dask(self):
             self = ops.real(self)
         converted = adapt(self, dtype, None, bool(copy) or None)
         is_ready = order in ("K", "A") or ops.is_contiguous(
@@ -169,6 +170,13 @@ class NumPyMethods(Operators):
     def to_numpy(self: Any, dtype: Any = None, copy: bool = False) -> Any:
         """Return a NumPy array, over the same memory unless `copy` or `dtype` needs other memory."""
         return to_numpy(self, dtype, bool(copy) or None)
+
+    def __hash__(self: Any) -> int:
+        """A scalar hashes as its number does, as NumPy's do, unless that would lose a gradient."""
+        if not self._is_scalar or self._tracker is not None or self.device is META:
+            raise TypeError(f"unhashable type: '{type(self).__name__}'; only an untracked scalar has a hash")
+        number = self.item()
+        return hash(number) if number == number else object.__hash__(self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)

@@ -13,6 +13,7 @@ from arrayx._dtypes import float32
 from arrayx._ffi import Handle
 from arrayx._rules import RULES
 from arrayx._rules.rule import Derivative
+from arrayx._rules.spectra import VALUES_ALONE, VALUES_AMONG
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:
@@ -33,17 +34,19 @@ _ADDING = {
 
 # The one axis along which the first argument's elements mix, given the arguments.
 _ALONG: dict[str, Callable[..., int]] = {
-    **dict.fromkeys(("fft_c2c", "fft_r2c", "fft_c2r"), lambda x, n, axis, *_: axis),
+    "fft_c2c": lambda x, n, axis, *_: axis,
+    "fft_r2c": lambda x, n, axis, *_: axis,
+    "fft_c2r": lambda x, n, axis, *_: axis,
     "softmax": lambda x, axis, log: axis,
     "layer_norm": lambda *_: -1,
 }
 
-# How many of its leading axes keep them apart.
-_MATRICES = "cholesky pivoted_lu inv det slogdet qr svd svdvals eigh eigvalsh eig eigvals"
+_ON_MATRICES = ("cholesky", "pivoted_lu", "inv", "det", "slogdet", "qr", *VALUES_AMONG, *VALUES_ALONE)
+
+# For the other rows, how many of its leading axes keep them apart.
 _APART: dict[str, Callable[..., int]] = {
-    **{name: lambda x, *_: x.ndim - 2 for name in _MATRICES.split()},
-    "convolve": lambda *_: 1,
-    "convolve_transposed": lambda *_: 1,
+    "convolve": lambda x, *_: 1,
+    "convolve_transposed": lambda x, *_: 1,
     "cross_entropy": lambda x, *_: x.ndim - 1,
     "channel_norm": lambda x, weight, bias, groups, eps: int(groups > 0),
     "attention": lambda query, *_: query.ndim - 1,
@@ -59,7 +62,7 @@ def _unused(name: str, change: Array, result: Array, is_first: bool, args: Seque
     marks = ops.is_unused(change)
     if is_first and name in _ALONG:
         return ops.all(marks, axis=_ALONG[name](*args), keepdims=True)
-    lead = _APART[name](*args) if is_first and name in _APART else 0
+    lead = args[0].ndim - 2 if name in _ON_MATRICES else _APART[name](*args) if is_first and name in _APART else 0
     if change.shape[:lead] != result.shape[:lead]:
         lead = 0
     lines = ops.all(marks, axis=tuple(range(lead, change.ndim)))

@@ -26,9 +26,9 @@ from arrayx._transforms.cotangents import as_array, as_buffer
 from arrayx._transforms.differentiating import Differentiating, ValueTracker, is_floating, run_spread
 from arrayx._transforms.graph import Leaf, Lineage, Node, Output, View, backpropagate
 from arrayx._transforms.kinks import POWERS, past_kink
+from arrayx._transforms.product_check import PRODUCTS, ProductCheck
 from arrayx._transforms.repeats import corrections_for
 from arrayx._transforms.replay import Constant, Region, Replayed
-from arrayx._transforms.sharing import PRODUCTS, ProductCheck
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence

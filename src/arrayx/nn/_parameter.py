@@ -35,7 +35,7 @@ class Parameter(Array):
 
     __module__ = "arrayx.nn"
     _is_state = True  # so the tape does not record a write to it
-    __hash__ = object.__hash__  # type: ignore[assignment]  # by identity, for the sets and dicts that build groups
+    __hash__ = object.__hash__  # by identity, for the sets and dicts that build groups
 
     def __new__(cls, data: Any = None, requires_grad: bool = True) -> Self:
         values = ops.empty(0, dtype=float32) if data is None else _values(data)
