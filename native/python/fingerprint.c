@@ -4,7 +4,7 @@
 #include "programs/program.h"
 #include "runtime/threads.h"
 
-enum { LANES = 4, PIECE_BYTES = 1 << 18, BYTES_PER_SAMPLE = 1 << 14 };
+enum { LANES = 4, PIECE_BYTES = 1 << 18, BYTES_PER_SAMPLE = 1 << 16 };
 
 /* One to one in each argument, so a change to a single word always shows. */
 static inline uint64_t mixed(uint64_t hash, uint64_t word) {

@@ -51,8 +51,10 @@ def is_moderate(squares: Array) -> bool:
 def divided_sum(total: Callable[[Array], Array], terms: Array, divisor: Any) -> Array:
     """Return `total(terms) / divisor`, for a linear `total` that may overflow where the quotient does not."""
     result = ops.divide(total(terms), divisor)
-    if is_free_to_read(result) and cmath.isfinite(ops.sum(concrete(result)).item()):
-        return result
+    if is_free_to_read(result):
+        values = concrete(result)
+        if cmath.isfinite(ops.item(ops.sum(values) if values.ndim else values)):
+            return result
     shrinking = _SINGLE.moderate**-2
     return ops.where(ops.isfinite(result), result, total(terms * shrinking) / (divisor * shrinking))
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from arrayx._errors import error
-from arrayx._ffi import extent, fingerprint, list_saved, set_hook
+from arrayx._ffi import active, extent, fingerprint, list_saved, set_hook
 from arrayx._levels import concrete, copy_of, detach, differentiably, trackers
 from arrayx._modes import apart_from_modes, tell
 
@@ -34,9 +34,11 @@ def changed(x: Array) -> Exception:
 
 
 def _fingerprint(x: Array, is_sampled: bool) -> int:
+    if is_sampled:
+        return fingerprint(x, True)
     low, high = extent(x)
-    has_gaps = not is_sampled and high - low > x.nbytes  # which may be in other use
-    return fingerprint(apart_from_modes(copy_of, x) if has_gaps else x, is_sampled)
+    has_gaps = high - low > x.nbytes  # which may be in other use
+    return fingerprint(apart_from_modes(copy_of, x) if has_gaps else x, False)
 
 
 def _check(x: Array, is_sampled: bool, before: int) -> None:
@@ -55,7 +57,9 @@ def _copy(x: Array) -> Array:
 
 def watch(saved: Saved, is_sampled: bool) -> None:
     x = saved.value
-    if x._is_hooked or not x.size or tell("saving") or not all(tracker.level.alive for tracker in trackers(x)):
+    if x._is_hooked or not x.size or (active.modes and tell("saving")):
+        return
+    if x._tracker is not None and not all(tracker.level.alive for tracker in trackers(x)):
         return
     if x.nbytes <= _MOST_COPIED or x.device._is_accelerator:
         saved.value = apart_from_modes(_copy, x)

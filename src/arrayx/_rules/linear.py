@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._axes import along, resolve_axes, resolve_axis, with_length
-from arrayx._dtypes import HALVES, float32
+from arrayx._dtypes import float32
 from arrayx._levels import run_row
 from arrayx._rules.rule import RESULT, Derivative, Form, adjoint, as_dtype_of, conj, total, zeros_for
 from arrayx._rules.zeros import marked_product, marked_sum, unused_for
@@ -55,7 +55,7 @@ def _sum(g: Array, x: Form, axis: Any, dtype: Any, keepdims: bool) -> Array:
 
 def _mean(g: Array, x: Form, axis: Any, keepdims: bool) -> Array:
     count = math.prod(x.shape[i] for i in reduced_axes(x, axis))
-    share = as_dtype_of(g, float32) if g.dtype in HALVES else g  # which could not hold `1 / count`
+    share = as_dtype_of(g, float32) if g.dtype.itemsize == 2 else g  # which could not hold `1 / count`
     return _sum(as_dtype_of(share * (1 / max(count, 1)), g.dtype), x, axis, None, keepdims)
 
 

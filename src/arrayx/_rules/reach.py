@@ -14,6 +14,7 @@ from arrayx._ffi import Handle
 from arrayx._rules import RULES
 from arrayx._rules.rule import Derivative
 from arrayx._rules.spectra import VALUES_ALONE, VALUES_AMONG
+from arrayx._rules.zeros import has_no_zero
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:
@@ -33,23 +34,23 @@ _ADDING = {
 }
 
 # The one axis along which the first argument's elements mix, given the arguments.
-_ALONG: dict[str, Callable[..., int]] = {
-    "fft_c2c": lambda x, n, axis, *_: axis,
-    "fft_r2c": lambda x, n, axis, *_: axis,
-    "fft_c2r": lambda x, n, axis, *_: axis,
-    "softmax": lambda x, axis, log: axis,
-    "layer_norm": lambda *_: -1,
+_ALONG: dict[str, Callable[[Sequence[Any]], int]] = {
+    "fft_c2c": lambda args: args[2],
+    "fft_r2c": lambda args: args[2],
+    "fft_c2r": lambda args: args[2],
+    "softmax": lambda args: args[1],
+    "layer_norm": lambda args: -1,
 }
 
 _ON_MATRICES = ("cholesky", "pivoted_lu", "inv", "det", "slogdet", "qr", *VALUES_AMONG, *VALUES_ALONE)
 
 # For the other rows, how many of its leading axes keep them apart.
-_APART: dict[str, Callable[..., int]] = {
-    "convolve": lambda x, *_: 1,
-    "convolve_transposed": lambda x, *_: 1,
-    "cross_entropy": lambda x, *_: x.ndim - 1,
-    "channel_norm": lambda x, weight, bias, groups, eps: int(groups > 0),
-    "attention": lambda query, *_: query.ndim - 1,
+_APART: dict[str, Callable[[Sequence[Any]], int]] = {
+    "convolve": lambda args: 1,
+    "convolve_transposed": lambda args: 1,
+    "cross_entropy": lambda args: args[0].ndim - 1,
+    "channel_norm": lambda args: int(args[3] > 0),  # with groups
+    "attention": lambda args: args[0].ndim - 1,
 }
 
 
@@ -61,8 +62,8 @@ def _unused(name: str, change: Array, result: Array, is_first: bool, args: Seque
     """Return where `change` does not reach `result`. If `is_first`, one of them belongs to the first argument."""
     marks = ops.is_unused(change)
     if is_first and name in _ALONG:
-        return ops.all(marks, axis=_ALONG[name](*args), keepdims=True)
-    lead = args[0].ndim - 2 if name in _ON_MATRICES else _APART[name](*args) if is_first and name in _APART else 0
+        return ops.all(marks, axis=_ALONG[name](args), keepdims=True)
+    lead = args[0].ndim - 2 if name in _ON_MATRICES else _APART[name](args) if is_first and name in _APART else 0
     if change.shape[:lead] != result.shape[:lead]:
         lead = 0
     lines = ops.all(marks, axis=tuple(range(lead, change.ndim)))
@@ -70,7 +71,7 @@ def _unused(name: str, change: Array, result: Array, is_first: bool, args: Seque
 
 
 def _marked(name: str, result: Any, changes: Sequence[tuple[Array | None, bool]], args: Sequence[Any]) -> Any:
-    if not isinstance(result, Handle):
+    if not isinstance(result, Handle) or has_no_zero(result):  # type: ignore[arg-type]
         return result
     unused: Any = True
     for change, is_first in changes:

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._dtypes import float32
-from arrayx._levels import holds_anywhere
+from arrayx._levels import concrete, holds_anywhere
+from arrayx._scaling import is_free_to_read
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -41,10 +42,17 @@ def is_computed_zero(change: Array) -> Array:
     return (change == 0) & ~ops.is_unused(change)
 
 
+def has_no_zero(change: Array) -> bool:
+    """Return whether there is surely nothing to mark. On a device or in a trace, marking is cheaper than looking."""
+    return is_free_to_read(change) and bool(ops.all(concrete(change)))
+
+
 def marked_sum(change: Array, axis: Any, keepdims: bool, dtype: DType | None = None) -> Array:
     """Return a sum that is unused where all its terms are."""
-    unused = ops.all(ops.is_unused(change), axis=axis, keepdims=keepdims)
-    return ops.marked(ops.sum(change, axis=axis, dtype=dtype, keepdims=keepdims), unused)
+    total = ops.sum(change, axis=axis, dtype=dtype, keepdims=keepdims)
+    if has_no_zero(total):
+        return total
+    return ops.marked(total, ops.all(ops.is_unused(change), axis=axis, keepdims=keepdims))
 
 
 def marked_product(left: Array, right: Array, changing: int, is_constant: bool) -> Array:
@@ -54,6 +62,8 @@ def marked_product(left: Array, right: Array, changing: int, is_constant: bool) 
     with a vector, so is one whose terms are each unused for either reason.
     """
     product, change, factor = left @ right, (left, right)[changing], (right, left)[changing]
+    if has_no_zero(product):
+        return product
     lines = ops.is_unused(change)
     if left.ndim > 1 and right.ndim > 1 and 1 not in product.shape[-2:]:
         unused = ops.all(lines, axis=-1 - changing, keepdims=True)

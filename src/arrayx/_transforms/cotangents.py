@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._dtypes import HALVES, float32, int64
+from arrayx._dtypes import float32, int64
 from arrayx._ffi import Handle
 from arrayx._layouts import Frame, Layout, Mirror, covers, reselect, structure
 from arrayx._rules.linear import Scatter
@@ -69,9 +69,9 @@ def as_buffer(total: Any, node: Any) -> Mirror:
     if type(total) is Mirror:
         return total.own()
     if total is None:
-        form = Form(node.shape, float32, node.device) if node.dtype in HALVES else node
+        form = Form(node.shape, float32, node.device) if node.dtype.itemsize == 2 else node
         return Mirror(unused_for(form) if node.is_steep else zeros_for(form), True)
-    return Mirror(ops.cast(total, float32), True) if total.dtype in HALVES else Mirror(total, False).own()
+    return Mirror(ops.cast(total, float32), True) if total.dtype.itemsize == 2 else Mirror(total, False).own()
 
 
 def _add_overlapping(buffer: Mirror, frame: Frame, layout: Layout, values: Array) -> None:

@@ -120,7 +120,8 @@ def require_whole(root: Node) -> None:
         )
     if type(root) is not Leaf:
         state.losses.append(root.order)
-    noted[:] = [conversion for conversion in noted if root.order not in conversion.nodes]
+    if noted:
+        noted[:] = [conversion for conversion in noted if root.order not in conversion.nodes]
     if noted:
         orders = {node.order for node in last_uses(root)}
         noted[:] = [c for c in noted if c.nodes.isdisjoint(orders) and c.is_current()]

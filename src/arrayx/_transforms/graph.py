@@ -260,7 +260,7 @@ def backpropagate(
             check_finite(parts, node.name, node.origin)
         if not retain:
             node.free()
-        for parent, part in zip(parents, parts, strict=False):
+        for parent, part in zip(parents, parts):  # noqa: B905  # a keyword makes the call slow
             if parent is not None and part is not None:
                 send(parent, part)
         parts = part = None  # type: ignore[assignment]

@@ -6,25 +6,28 @@ and the gradient is checked against the result, where that is much smaller than 
 
 from __future__ import annotations
 
+import cmath
 import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._dtypes import ALL
 from arrayx._ffi import save
-from arrayx._levels import concrete, detach, holds_anywhere, run_row
+from arrayx._levels import detach, holds_anywhere, run_row
 from arrayx._rules.rule import conj
 from arrayx._sharing import changed
 from arrayx._standard.data_types import finfo
+from arrayx._transforms.nodes import keep
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from arrayx._array import Array
-    from arrayx._ffi import Saved
 
 PRODUCTS = ("matmul", "linear")
 _LEAST_INNER = 16
 _ESTIMATED_FROM = 256  # rows
+_BOUNDS = {dtype.name: 8 * finfo(dtype).eps for dtype in ALL if dtype.kind in "fc"}
 
 
 def _estimated_norm(x: Array) -> Array:
@@ -33,31 +36,36 @@ def _estimated_norm(x: Array) -> Array:
 
 
 def _inner(a: Array, b: Array) -> Array:
-    return ops.real(ops.matmul(ops.reshape(conj(a), -1), ops.reshape(b, -1)))
+    if a.size != b.size:
+        return ops.sum(conj(a) * b)
+    return ops.matmul(conj(a if a.ndim == 1 else ops.reshape(a, -1)), b if b.ndim == 1 else ops.reshape(b, -1))
+
+
+def suits(args: Sequence[Any], y: Array) -> bool:
+    return y._tracker is None and y.size > 0 and args[0].shape[-1] >= _LEAST_INNER
 
 
 class ProductCheck:
     """Notices what a sample misses. If `y = x @ w`, and `x` is the same when the cotangent `g` of `y` gives `p` for
     `w`, then `<g, y>` equals `<p, w>`. Where it does not to within rounding, the product is computed again."""
 
-    __slots__ = ("_args", "_name", "_place", "_result")
+    __slots__ = ("_bias", "_factor", "_name", "_place", "_result")
 
-    def __init__(self, name: str, args: Sequence[Any], y: Array, place: int, watched: Saved) -> None:
-        self._name, self._place, self._result = name, place, save(concrete(y))
-        self._args = [watched if i == 1 - place else save(x) if hasattr(x, "shape") else x for i, x in enumerate(args)]
+    def __init__(self, name: str, args: Sequence[Any], y: Array, place: int) -> None:
+        """`w` is argument `place`."""
+        self._name, self._place, self._result = name, place, save(y)
+        self._factor, self._bias = save(args[place], True), keep(args[2:]) if len(args) > 2 else None
 
-    @staticmethod
-    def suits(args: Sequence[Any], y: Array) -> bool:
-        is_plain = all(getattr(x, "_tracker", None) is None for x in (*args, y))
-        return is_plain and y.size > 0 and args[0].shape[-1] >= _LEAST_INNER
-
-    def __call__(self, g: Array, parts: Sequence[Any]) -> None:
-        args: list[Any] = [arg.value if hasattr(arg, "check") else arg for arg in self._args]
-        y, w, g, part = self._result.value, args[self._place], detach(g), detach(parts[self._place])
-        products = y - args[2] if self._name == "linear" else y
-        pulled = ops.real(ops.sum(conj(part) * w))
+    def __call__(self, x: Array, g: Array, part: Array) -> None:
+        y, w, bias = self._result.value, self._factor.value, self._bias.value if self._bias else ()
+        if g._tracker is not None or part._tracker is not None:
+            g, part = detach(g), detach(part)
+        given, pulled, bound = _inner(g, y - bias[0] if bias else y), _inner(part, w), _BOUNDS[y.dtype.name]
+        if given._tracker is None and cmath.isclose(ops.item(given), ops.item(pulled), rel_tol=bound):
+            return
         scale = _estimated_norm(g) * _estimated_norm(y) + ops.euclidean_norm(part) * ops.euclidean_norm(w)
-        if holds_anywhere(ops.abs(_inner(g, products) - pulled) > 8 * finfo(y.dtype).eps * scale):
-            again = run_row(self._name, args)
+        if holds_anywhere(ops.abs(given - pulled) > bound * scale):
+            x = detach(x)
+            again = run_row(self._name, (x, w, *bias) if self._place else (w, x, *bias))
             if holds_anywhere(ops.abs(again - y) > 0):
-                raise changed(args[1 - self._place])
+                raise changed(x)

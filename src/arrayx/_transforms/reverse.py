@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._errors import error
 from arrayx._ffi import Handle, Saved, backend_among, save, separate, set_tracker, view_within, wrap
-from arrayx._layouts import Frame, Layout, Mirror, can_be_root, covers, locate, reselect
+from arrayx._layouts import Mirror, can_be_root, covers, locate, reselect
 from arrayx._levels import copy_of, is_steep, local
 from arrayx._rules import RULES, Derivative
 from arrayx._rules.freedoms import HAVE_FREEDOMS, unless_free
@@ -18,15 +17,14 @@ from arrayx._rules.linear import JOINS
 from arrayx._rules.reach import KEEP_MARKS, marked_cotangents
 from arrayx._rules.rule import RESULT, Shaped, fit_tangent, form_of, zeros_for
 from arrayx._rules.spectra import VALUES_AMONG, has_repeats
-from arrayx._rules.writes import TRANSPOSES
-from arrayx._rules.zeros import mark_of, marked_by_guess
 from arrayx._table import ROWS
 from arrayx._transforms.anomaly import caller
-from arrayx._transforms.cotangents import as_array, as_buffer
+from arrayx._transforms.cotangents import as_array
 from arrayx._transforms.differentiating import Differentiating, ValueTracker, is_floating, run_spread
 from arrayx._transforms.graph import Leaf, Lineage, Node, Output, View, backpropagate
 from arrayx._transforms.kinks import POWERS, past_kink
-from arrayx._transforms.product_check import PRODUCTS, ProductCheck
+from arrayx._transforms.nodes import Custom, Pointwise, SavedTuple, Write, keep
+from arrayx._transforms.product_check import PRODUCTS, ProductCheck, suits
 from arrayx._transforms.repeats import corrections_for
 from arrayx._transforms.replay import Constant, Region, Replayed
 
@@ -36,6 +34,7 @@ if TYPE_CHECKING:
     from arrayx._array import Array
     from arrayx._transforms.graph import Rewrap
 
+_SPECIAL = frozenset((*PRODUCTS, *VALUES_AMONG))
 _REHEARSAL = "a backward pass through repeated values"
 
 
@@ -51,24 +50,6 @@ class ReverseTracker(ValueTracker):
     @property
     def is_steep(self) -> bool:
         return self.node.is_steep
-
-
-class _SavedTuple:
-    __slots__ = ("_items",)
-
-    def __init__(self, items: Sequence[Any]) -> None:
-        self._items = [_keep(item) for item in items]
-
-    @property
-    def value(self) -> tuple[Any, ...]:
-        return tuple([item.value for item in self._items])
-
-
-def _keep(value: Any, is_sampled: bool = False) -> Any:
-    """Return something whose `value` stays as this is now, whatever is written later."""
-    if isinstance(value, Handle):
-        return save(value, is_sampled)
-    return _SavedTuple(value) if type(value) is tuple else Constant(value)
 
 
 class _Op(Node):
@@ -92,7 +73,16 @@ class _Op(Node):
         return values
 
     def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
-        values, parents, g = self.saved(rewrap), self.parents or (), as_array(total)
+        values, rule = self.values.copy(), self.rule
+        for place, saved in self.kept:
+            values[place] = saved.value if rewrap is None else self._tracked(place, saved.value, rewrap)
+        g = total.value if type(total) is Mirror else total
+        if not self.is_steep and rule.transpose is not None:
+            return rule.transpose(g, self.parents, *values)
+        return self._with_care(g, values, rewrap)
+
+    def _with_care(self, g: Any, values: list[Any], rewrap: Rewrap) -> Sequence[Any]:
+        parents = self.parents or ()
         if self.is_steep and self.rule.name in POWERS and (detour := past_kink(self, g, values, rewrap)):
             return (detour,)
 
@@ -140,59 +130,25 @@ class _Repeated(_Op):
     __slots__ = ()
     has_repeats = True
 
+    def __init__(self, like: Shaped, parents: Sequence[Node | None]) -> None:
+        super().__init__(like, parents)
+        self.is_steep = True  # its corrections read which vectors are used
+
 
 class _CheckedProduct(_Op):
-    """Its last value is a `ProductCheck`."""
-
-    __slots__ = ()
-
-    def saved(self, rewrap: Rewrap) -> list[Any]:
-        return super().saved(rewrap)[:-1]
+    __slots__ = ("check", "watched")
+    check: ProductCheck
+    watched: int  # the place of the shared factor among the values
 
     def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
-        parts = super().backward(total, rewrap)
-        self.values[-1](as_array(total), parts)
+        values, g = self.saved(rewrap), as_array(total)
+        parts = self.rule.transpose(g, self.parents, *values)  # type: ignore[misc]
+        self.check(values[self.watched], g, parts[2 - self.watched])
         return parts
 
-
-class _Pointwise(Node):
-    """The result of an elementwise row of one or two operands. Each of its values is saved, a number, or None."""
-
-    __slots__ = ("first", "result", "rule", "second")
-    rule: Derivative
-    result: Any
-    first: Any
-    second: Any
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.rule.name
-
-    def saved(self, rewrap: Rewrap) -> tuple[Any, Any, Any]:
-        y, x1, x2, parents = self.result, self.first, self.second, self.parents or ()
-        if type(y) is Saved:
-            y = y.value if rewrap is None else rewrap(y.value, self)
-        if type(x1) is Saved:
-            x1 = x1.value if rewrap is None or parents[0] is None else rewrap(x1.value, parents[0])
-        if type(x2) is Saved:
-            x2 = x2.value if rewrap is None or parents[1] is None else rewrap(x2.value, parents[1])
-        return y, x1, x2
-
-    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
-        if rewrap is not None:
-            y, x1, x2 = self.saved(rewrap)
-        else:
-            y, x1, x2 = self.result, self.first, self.second
-            y = y.value if type(y) is Saved else y
-            x1 = x1.value if type(x1) is Saved else x1
-            x2 = x2.value if type(x2) is Saved else x2
-        g = total.value if type(total) is Mirror else total
-        if self.is_steep and self.rule.name in POWERS and (detour := past_kink(self, g, (y, x1, x2), rewrap)):
-            return (detour,)
-        return self.rule.transpose(g, self.parents, y, x1, x2)  # type: ignore[misc]
-
     def free(self) -> None:
-        self.parents = self.result = self.first = self.second = None
+        super().free()
+        del self.check
 
 
 def _saved_places(rule: Derivative, first: bool, second: bool) -> tuple[bool, ...]:
@@ -210,62 +166,6 @@ _POINTWISE = {
     for name, rule in RULES.items()
     if ROWS[name].formula and len(ROWS[name].params) <= 2
 }
-
-
-class _Write(Node):
-    """A root after a write. Its parents are the root before, and the value."""
-
-    __slots__ = ("name", "place", "where")
-    takes_wide_sums = True
-    place: tuple[Frame, Layout] | None  # None for the whole root
-    where: _SavedTuple
-
-    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
-        if self.place is None and self.name == "assign":
-            return None, as_array(total)
-        buffer = as_buffer(total, self)
-        g = buffer.value if self.place is None else buffer.view(*self.place)
-        return buffer, TRANSPOSES[self.name](g, mark_of(g.dtype) if self.is_steep else 0, *self.where.value)
-
-    def free(self) -> None:
-        self.parents = None
-        del self.where
-
-
-class _Custom(Node):
-    """The results of a function with rules of its own."""
-
-    __slots__ = ("forms", "function", "inputs", "residuals")
-    function: Any
-    forms: Sequence[Shaped]
-    inputs: _SavedTuple  # only where its backward pass may be recorded: on the tape, and after repeated values
-    residuals: _SavedTuple
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return str(self.function.name)
-
-    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
-        residuals: Sequence[Array] = self.residuals.value
-        function = self.function if rewrap is None else copy.copy(self.function)  # a run leaves its state there
-        if rewrap is not None:
-            pairs = zip(self.inputs.value, self.parents or (), strict=True)
-            again = function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
-            # The second run is only to track the residuals. Any that differ, such as random ones, stay as they were.
-            residuals = [ops.where(new == old, new, old) for new, old in zip(again, residuals, strict=True)]
-        cotangents = [
-            zeros_for(y) if g is None else ops.marked(g, False) for g, y in zip(total, self.forms, strict=True)
-        ]
-        parts = function.backward(residuals, cotangents)
-        given = [g for g in total if g is not None]
-        return [
-            None if g is None or parent is None else marked_by_guess(g, given) if parent.is_steep else copy_of(g)
-            for g, parent in zip(parts, self.parents or (), strict=True)
-        ]
-
-    def free(self) -> None:
-        self.parents = None
-        del self.function, self.inputs, self.residuals
 
 
 def _keep_marks_for_outer_levels(node: Node, y: Array) -> None:
@@ -325,7 +225,7 @@ class Reverse(Differentiating):
         y = getattr(backend_among(inner), name)(*inner)
         if y.dtype.kind not in "fc":
             return y
-        node = _Pointwise(y, (first, second))
+        node = Pointwise(y, first, second)
         node.rule = found[0]
         if found[2] is not None and found[2](node.parents, *inner):
             node.is_steep = True
@@ -372,20 +272,18 @@ class Reverse(Differentiating):
         for place, value in enumerate(values):
             if isinstance(value, Handle) or (type(value) is tuple and (place == RESULT or place in needed)):
                 if place in needed and not region:
-                    kept.append((place, _keep(value, name in PRODUCTS)))
+                    kept.append((place, keep(value, name in PRODUCTS)))
                 values[place] = form_of(value) if isinstance(value, Handle) else None
             elif type(value) is list:  # the caller may change it
                 values[place] = tuple(value)
 
         first = y[0] if type(y) is tuple else y
-        node = op_node(rule, first, parents, values, kept)
-        for place, saved in kept if name in PRODUCTS and not region else ():
-            if saved.check and type(node) is _Op and ProductCheck.suits(inner, y):
-                node.__class__ = _CheckedProduct
-                node.values.append(ProductCheck(name, inner, y, 2 - place, saved))
-        if name in VALUES_AMONG and self.transform != _REHEARSAL and has_repeats(name, y):
-            node.__class__ = _Repeated
-            node.is_steep = self.has_repeats = True
+        node = op_node(
+            rule, first, parents, values, kept, self._kind_of_node(name, inner, y, kept) if name in _SPECIAL else _Op
+        )
+        if type(node) is _CheckedProduct:
+            node.watched = next(place for place, saved in kept if type(saved) is Saved and saved.check)
+            node.check = ProductCheck(name, inner, y, 2 - node.watched)
         if rule.is_steep is not None and rule.is_steep(parents, *inner):
             node.is_steep = True
         if first._tracker is not None:
@@ -411,11 +309,21 @@ class Reverse(Differentiating):
             )
         return results
 
+    def _kind_of_node(self, name: str, args: Sequence[Any], y: Any, kept: list[tuple[int, Any]]) -> type[_Op]:
+        if name in PRODUCTS:
+            for _, saved in kept:
+                if type(saved) is Saved and saved.check and suits(args, y):
+                    return _CheckedProduct
+        elif self.transform != _REHEARSAL and has_repeats(name, y):
+            self.has_repeats = True
+            return _Repeated
+        return _Op
+
     def _source(self, region: Region, arg: Any, value: Any) -> Any:
         """Return the step of a checkpoint that gives an argument again, or else the argument saved."""
         source = arg._tracker.source if self.owns(arg) else None
         if source is None or source[0] is not region.log.token or source[2] != arg._version:
-            return _keep(tuple(value) if type(value) is list else value)
+            return keep(tuple(value) if type(value) is list else value)
         if arg._is_root:
             return source[1]
         frame, layout = locate(arg)
@@ -423,12 +331,12 @@ class Reverse(Differentiating):
 
     def write(self, name: str, target: Array, where: tuple[Any, ...], value: Any) -> None:
         value_node = self.node_of(value) if self.owns(value) else None
-        kept = _SavedTuple(where)
+        kept = SavedTuple(where)
         getattr(ops, name)(self.unwrap(target), *where, self.unwrap(value))
         tracker = target._tracker if self.owns(target) else None
         root = separate(target, True) if tracker is None else tracker.value
         is_spent = tracker is not None and tracker.node.parents is None
-        node = _Write(root, (tracker and tracker.node, value_node))
+        node = Write(root, (tracker and tracker.node, value_node))
         if tracker is None:
             tracker = ReverseTracker(self, root, node)
             tracker.lifted_from = root
@@ -460,11 +368,11 @@ class Reverse(Differentiating):
         outputs = self.adopt(outputs, function)
         if not outputs:
             return []
-        node = _Custom(outputs[0], [self.node_of(x) if self.owns(x) else None for x in inputs])
+        node = Custom(outputs[0], [self.node_of(x) if self.owns(x) else None for x in inputs])
         node.function, node.forms = function, list(map(form_of, outputs))
         node.inputs, node.residuals = (
-            _SavedTuple(inner if self.rank == 0 or self.has_repeats else ()),
-            _SavedTuple(residuals),
+            SavedTuple(inner if self.rank == 0 or self.has_repeats else ()),
+            SavedTuple(residuals),
         )
         if local.state.anomaly:
             node.origin = caller()
@@ -486,8 +394,13 @@ class Reverse(Differentiating):
 
 
 def op_node(
-    rule: Derivative, y: Array, parents: list[Node | None], values: list[Any], kept: list[tuple[int, Any]]
+    rule: Derivative,
+    y: Array,
+    parents: list[Node | None],
+    values: list[Any],
+    kept: list[tuple[int, Any]],
+    kind: type[_Op] = _Op,
 ) -> _Op:
-    node = _Op(y, parents)
+    node = kind(y, parents)
     node.rule, node.values, node.kept = rule, values, kept
     return node
