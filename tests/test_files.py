@@ -262,6 +262,22 @@ def test_a_sparse_matrix_of_scipy_is_loaded_and_saved_again(tmp_path):
     assert_same(round_trip(strings, "npz"), strings)
 
 
+@pytest.mark.parametrize("wrap", [list, np.array, np.asfortranarray])
+@pytest.mark.parametrize("names", [["cat", "", "naïve"], [[b"a", b"\0bc"], [b"", b"d"]]])
+def test_an_archive_holds_lists_and_arrays_of_strings(names, wrap):
+    xp.save(file := io.BytesIO(), {"names": wrap(names)}, format="npz")
+    assert np.load(io.BytesIO(file.getvalue()))["names"].tolist() == names
+    assert xp.load(io.BytesIO(file.getvalue())) == {"names": names}
+
+
+@pytest.mark.parametrize(
+    "names", [["a", 1], ["a", b"b"], [["a"], ["b", "c"]], [["a"], "b"], np.ma.array(["a"], mask=1)]
+)
+def test_an_archive_refuses_irregular_strings(names):
+    with pytest.raises((TypeError, ValueError), match=r"must be an array|masked"):
+        xp.save(io.BytesIO(), {"names": names}, format="npz")
+
+
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [(np.array([{}]), "object dtype"), (np.zeros(1, "i4,f4"), "structured"), (np.zeros(1, "M8[s]"), "M8")],

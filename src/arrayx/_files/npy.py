@@ -8,8 +8,10 @@ import re
 import sys
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from arrayx._conversion import is_numpy
 from arrayx._dtypes import ALL, bfloat16
 from arrayx._errors import error
+from arrayx._ffi import lib
 from arrayx._files.elements import Elements, check_shape, elements_of, is_any_array, read_array
 from arrayx._files.signatures import NPY_MAGIC
 from arrayx._files.streams import Reader, write_all
@@ -76,13 +78,36 @@ def write_elements(stream: IO[bytes], x: Elements) -> None:
         write_all(stream, piece)
 
 
-def text_file(text: str | bytes, where: str) -> bytes:
-    """Return the content of a file that holds one string."""
-    if text[-1:] in ("\0", b"\0"):
-        raise error(ValueError, f"{where} ends with a null, which NumPy's strings drop; use .safetensors")
-    if isinstance(text, bytes):
-        return _header_for(f"|S{len(text) or 1}", ()) + (text or b"\0")
-    return _header_for(f"<U{len(text) or 1}", ()) + (text or "\0").encode("utf-32-le", "surrogatepass")
+def _strings_in(value: Any) -> tuple[list[Any], tuple[int, ...], bool] | None:
+    """Return the strings of a value in row-major order, its shape, and whether they are bytes, if it is all strings."""
+    if is_numpy(value, "ndarray") and value.dtype.kind in "SU":
+        items, shape, kind = value.ravel().tolist(), value.shape, bytes if value.dtype.kind == "S" else str
+    else:
+        first, shape = value, ()
+        while type(first) is list and first and len(shape) < lib.AX_MAX_DIMS:
+            first, shape = first[0], (*shape, len(first))
+        items, kind = [value], bytes if isinstance(first, bytes) else str
+        if not isinstance(first, kind):
+            return None
+        for length in shape:
+            if not all(type(item) is list and len(item) == length for item in items):
+                return None
+            items = list(itertools.chain.from_iterable(items))
+    return (items, shape, kind is bytes) if all(isinstance(item, kind) for item in items) else None
+
+
+def text_file(value: object, where: str) -> bytes | None:
+    """Return the file for a string, for nested lists of strings or for NumPy's array of them, and None for others."""
+    if (strings := _strings_in(value)) is None:
+        return None
+    items, shape, is_bytes = strings
+    if any(item[-1:] in ("\0", b"\0") for item in items):
+        raise error(ValueError, f"a string in {where} ends with a null, which NumPy's strings drop; use .safetensors")
+    width = max([1, *map(len, items)])
+    if is_bytes:
+        return _header_for(f"|S{width}", shape) + b"".join(item.ljust(width, b"\0") for item in items)
+    text = "".join(item.ljust(width, "\0") for item in items)
+    return _header_for(f"<U{width}", shape) + text.encode("utf-32-le", "surrogatepass")
 
 
 def write(stream: IO[bytes], value: object) -> None:

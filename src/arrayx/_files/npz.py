@@ -43,7 +43,7 @@ def _entry_for(key: object) -> zipfile.ZipInfo:
 
 
 def _content_for(item: object, where: str) -> Elements | bytes:
-    return npy.text_file(item, where) if isinstance(item, str | bytes) else npy.storable(item, where)
+    return npy.text_file(item, where) or npy.storable(item, where)
 
 
 def write(stream: IO[bytes], value: object) -> None:
