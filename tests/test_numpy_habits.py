@@ -204,13 +204,20 @@ def test_a_cast_from_complex_to_bool_reads_both_parts():
 @pytest.mark.unsanitized
 def test_numpy_knows_the_kind_of_a_dtype_though_imported_last(python):
     code = """
-import io, arrayx as xp, arrayx.data, arrayx.nn, arrayx.optim, arrayx.special, arrayx.testing
-xp.save(io.BytesIO(), {"g": xp.grad(xp.sum)(xp.ones(2))})
-early = {xp.int8: repr(xp.ones(2) / 3)}
+import sys, arrayx as xp
+xp.compile(xp.grad(xp.sum))(xp.ones(2))
+early = {xp.float32: "numpy" in sys.modules}
 import numpy as np
-print(xp.int8 in early, all(np.isdtype(t, "real floating") for t in (xp.float16, xp.float32, xp.float64)))
+print(early[xp.float32], all(np.isdtype(t, "real floating") for t in (xp.float16, xp.float32, xp.float64)))
 """
-    assert python("-c", code) == "True True"
+    assert python("-c", code) == "False True"
+
+
+def test_a_dtype_is_found_among_names_and_by_numpy():
+    assert xp.float32 in {"float32", "float64"}
+    for kind in ("real floating", np.float32, xp.float32, ("bool", xp.float32)):
+        assert np.isdtype(xp.float32, kind)
+        assert not np.isdtype(xp.int32, kind)
 
 
 def test_the_habits_that_libraries_rely_on():

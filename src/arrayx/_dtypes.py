@@ -6,6 +6,7 @@ import builtins
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from arrayx._callers import is_called_by
 from arrayx._errors import error, shown, suggestion
 from arrayx._ffi import lib, set_hook
 
@@ -21,8 +22,7 @@ class DType:
     """
 
     __module__ = "arrayx"
-    __slots__ = ("_hash", "itemsize", "kind", "name")
-    _hash: int | None
+    __slots__ = ("itemsize", "kind", "name")
     name: str
     kind: str
     itemsize: int
@@ -38,13 +38,11 @@ class DType:
         return self is other or (not isinstance(other, DType) and _BY_NAME.get(_name_of(other) or "") is self)
 
     def __hash__(self) -> int:
-        """That of NumPy's scalar type, as `numpy.isdtype` looks for a dtype in a set of those.
+        """That of its name, except in `numpy.isdtype`, which looks for it in a passing set of NumPy's scalar types.
 
-        A hash must never change, so a dtype that is hashed before NumPy is imported keeps one of its own.
+        xarray asks that whether to skip NaN. Those types hash by address, so no constant could match them.
         """
-        if self._hash is None:
-            object.__setattr__(self, "_hash", hash(getattr(sys.modules.get("numpy"), self.name, self.name)))
-        return self._hash  # type: ignore[return-value]
+        return hash(self.type if is_called_by("numpy", ("isdtype",)) else self.name)
 
     @property
     def dtype(self) -> Any:
@@ -77,7 +75,7 @@ class DType:
 
 def _define(name: str, kind: str, itemsize: int) -> DType:
     dtype = object.__new__(DType)
-    for field, value in (("name", name), ("kind", kind), ("itemsize", itemsize), ("_hash", None)):
+    for field, value in (("name", name), ("kind", kind), ("itemsize", itemsize)):
         object.__setattr__(dtype, field, value)
     return dtype
 
@@ -171,14 +169,8 @@ def integer_range(dtype: DType) -> tuple[int, int]:
     return (-count // 2, count // 2 - 1) if dtype.kind == "i" else (0, count - 1)
 
 
-class _FloatFormats:
-    """The bits of precision and the largest exponent. A dict would fix the dtypes' hashes before NumPy is imported."""
-
-    def __getitem__(self, dtype: DType) -> tuple[int, int]:
-        return {"float16": (11, 15), "bfloat16": (8, 127), "float32": (24, 127), "float64": (53, 1023)}[dtype.name]
-
-
-FLOAT_FORMATS = _FloatFormats()
+# The bits of precision and the largest exponent.
+FLOAT_FORMATS = {float16: (11, 15), bfloat16: (8, 127), float32: (24, 127), float64: (53, 1023)}
 
 
 def get_default_dtype() -> DType:

@@ -28,6 +28,7 @@ CALLS = """
 1 - a; a * f; i // 2; (a > 0) & (i > 1); a + A; wrap(A) * a; a - wrap(A)[0, 0]; np.exp(a); da.where(a > 0, a, 0)
 a.clip(0, 1); a.round(1); a.astype("f4"); da.angle(z); da.nan_to_num(n); da.fmax(a, n); da.frexp(a)[1]; z.imag
 (a - a.mean()) / a.std(); a + da.ones((12, 8)); (a > 0).any(0); z.var(); da.nanstd(z)
+z[0, 0].var(); z.sum().std(); da.average(z, weights=abs(z))
 z.argmax(0); z.std(0, keepdims=True); da.moment(z, 3); da.linalg.norm(z); da.count_nonzero(z)
 a.sum(); i.sum(0); a.prod(1, keepdims=True); f.mean(1); z.var(0); a.std(split_every=2); a.min(); i.max(0)
 a.argmax(0); a.argmin(1, split_every=2); da.nanmean(n, axis=0); da.nanstd(n); da.nanmax(n); da.nanargmax(n, axis=1)
@@ -80,6 +81,13 @@ def test_arrays_report_their_size():
 def test_tokens_are_the_same_in_every_process_whichever_is_imported_first(imports, python):
     name = "(da.ones(3, chunks=2) * xp.arange(3)).name"
     assert python("-c", f"import {imports}; print({name})") == eval(name)
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize("call", ["z.astype(float)", "z[0, 0].astype(float)", "(0 * z).astype(int)"])
+def test_complex_chunks_are_not_cast_to_real(call):
+    with pytest.raises(TypeError, match="imaginary"):
+        lazily(call, xp.asarray).compute(scheduler="sync")
 
 
 @pytest.mark.unsanitized

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import sys
-import warnings
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._axes import as_ints, require_choice
+from arrayx._callers import is_called_by
 from arrayx._conversion import adapt
 from arrayx._dtypes import as_dtype, promote, real_of, uint8
 from arrayx._errors import error
@@ -25,13 +24,8 @@ if TYPE_CHECKING:
     from arrayx._typing import DTypeLike
 
 
-def _is_sample_of_dask(x: Any) -> bool:
-    """Dask finds a result's dtype by casting a sample, which is empty, or cast while it ignores `ComplexWarning`."""
-    caller = sys._getframe(1).f_back
-    if caller is None or not caller.f_globals.get("__name__", "").startswith("dask."):
-        return False
-    warning = getattr(sys.modules.get("numpy.exceptions"), "ComplexWarning", None)
-    return not x.size or next((action for action, _, kind, *_ in warnings.filters if kind is warning), None) == "ignore"
+# Where Dask casts the sample by which it knows a result's dtype. It casts the chunks themselves elsewhere.
+_DASK_SAMPLERS = ("meta_from_array", "compute_meta", "partial_reduce", "wrap_func_shape_as_first_arg")
 
 
 def _is_column_major(x: Any, order: str) -> bool:
@@ -112,7 +106,7 @@ class NumPyMethods(Operators):
         }
         if not allowed.get(casting, self.dtype is dtype):
             raise error(TypeError, f"cannot cast {self.dtype} to {dtype} with casting={casting!r}")
-        if self.dtype.kind == "c" and dtype.kind in "iuf" and _is_sample_of_dask(self):
+        if self.dtype.kind == "c" and dtype.kind in "iuf" and is_called_by("dask", _DASK_SAMPLERS):
             self = ops.real(self)
         converted = adapt(self, dtype, None, bool(copy) or None)
         is_ready = order in ("K", "A") or ops.is_contiguous(
