@@ -93,7 +93,13 @@ def test_what_dlpack_refuses_goes_through_numpy():
 
 @pytest.mark.parametrize(
     "column",
-    [pa.array([1, None, 3]), pa.chunked_array([[1], [None, 3]]), pd.array([1, None, 3]), pd.Categorical([1, None, 3])],
+    [
+        pa.array([1, None, 3]),
+        pa.chunked_array([[1], [None, 3]]),
+        pa.chunked_array([[1], [None, 3]]).dictionary_encode(),
+        pd.array([1, None, 3]),
+        pd.Categorical([1, None, 3]),
+    ],
     ids=lambda column: type(column).__name__,
 )
 def test_a_missing_number_is_nan_or_refused(column):

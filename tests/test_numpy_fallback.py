@@ -53,6 +53,7 @@ np.pad(v, 1, lambda line, *rest: line.fill(7)); np.pad(v, 1, constant_values=Non
 np.nan_to_num(z, nan=np.ones(3)); np.put(v, [True], 9); np.put(v, 0, z[0]); np.linalg.matrix_rank(v)
 np.linalg.qr(x, "r"); np.linalg.vector_norm(v, ord=None); np.fft.rfftn(x, axes=(0, 0)); np.sort(x, kind="stable")
 np.lib.stride_tricks.sliding_window_view(v, 2, writeable=True); np.meshgrid(v, sparse=True)
+np.tensordot(x, x, np.array([[0], [0]]))
 """
 
 
@@ -71,6 +72,7 @@ np.negative(abs(i).astype("u1"), out=i); np.add.reduce(x, 1, initial=2, where=x 
 np.isin(f, 0.1); np.searchsorted(f, 0.1, "right"); np.concatenate([v, pd.Series([1.0])]); np.dot(v, deque([1, 2, 3]))
 np.add(v, range(3)); np.einsum(x, [..., 0], [...]); np.sort(x, stable=None); np.roll(v, True); np.pad(x, {0: 1})
 np.fft.fft(x, norm=None); np.linalg.pinv(x, rtol=None); np.expand_dims(s, 0); np.stack([s, s], 0); np.clip(i, None, 0.5)
+np.linalg.norm(x, np.int64(1)); np.linalg.matrix_norm(x, ord=np.float32(2))
 """
 
 

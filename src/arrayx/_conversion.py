@@ -13,7 +13,7 @@ from arrayx._axes import as_tuple
 from arrayx._dtypes import DType, as_dtype, bfloat16, int64, supported_on
 from arrayx._errors import error
 from arrayx._ffi import Handle, from_buffer, from_capsule, from_nested, lib, set_hook, set_scalar
-from arrayx._foreign import computed, require_unmasked, with_signs_applied
+from arrayx._foreign import in_one_piece, require_unmasked, with_signs_applied
 from arrayx.devices import CPU, Device, as_device, device_available
 
 if TYPE_CHECKING:
@@ -92,7 +92,8 @@ def _import_buffer(obj: Any, host: Device) -> tuple[Array, bool] | None:
         bits, copied = from_buffer(obj.view("uint16"), host) or (obj, False)
         return ops.bitcast(bits, bfloat16), copied
     if obj.dtype.kind not in "biufc" or obj.dtype.char in "gG":
-        raise error(TypeError, f"NumPy's dtype {obj.dtype} has no counterpart; give a dtype to convert it to")
+        advice = "give a dtype to convert it to" if obj.dtype.char in "gGO" else "convert it with its astype first"
+        raise error(TypeError, f"NumPy's dtype {obj.dtype} has no counterpart; {advice}")
     return from_buffer(obj, host)
 
 
@@ -169,7 +170,7 @@ def _import(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool] | N
 def _as_ndarray(obj: Any, dtype: DType | None, copy: bool | None) -> Any:
     import numpy
 
-    values = numpy.array(computed(obj), copy=False if copy is False else None, subok=True)
+    values = numpy.array(in_one_piece(obj), copy=False if copy is False else None, subok=True)
     # pandas and Arrow give NaN for a missing number of any dtype.
     if dtype and dtype.kind in "biu" and values.dtype.kind == "f" and numpy.isnan(values).any():
         raise error(

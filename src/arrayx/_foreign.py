@@ -29,8 +29,10 @@ def with_signs_applied(obj: Any) -> Any:
     return obj
 
 
-def computed(obj: Any) -> Any:
-    """Dask's own conversion to NumPy drops the masks of its chunks."""
+def in_one_piece(obj: Any) -> Any:
+    """In converting their chunks to NumPy, Dask drops masks, and Arrow the nulls of a dictionary."""
+    if _is_instance(obj, "pyarrow", "ChunkedArray") and obj.null_count:
+        return obj.combine_chunks()
     return obj.compute() if _is_instance(obj, "dask.array", "Array") else obj
 
 

@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import as_operand, asarray, is_array
+from arrayx._conversion import as_operand, asarray, is_array, is_numpy
 from arrayx._errors import error
 from arrayx._export import to_numpy
 from arrayx._levels import protect_saved
@@ -196,6 +196,8 @@ def _in_arrayx(function: Any, args: Any, kwargs: Any) -> Callable[[], Any] | Non
         return None
     if bound.arguments.get("dtype") is not None:
         bound.arguments["dtype"] = support.dtype_for(bound.arguments["dtype"])
+    if "ord" in bound.arguments and is_numpy(bound.arguments["ord"], "generic"):
+        bound.arguments["ord"] = bound.arguments["ord"].item()
     return lambda: deliver(found.function(*bound.args, **bound.kwargs), out)
 
 

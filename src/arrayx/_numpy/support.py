@@ -191,6 +191,7 @@ _CONDITIONS: dict[str, Callable[..., bool]] = {
     "put": lambda a, v, **_: is_array(a) and _fits(v, a),
     "put_along_axis": lambda arr, values, **_: is_array(arr) and _fits(values, arr),
     "reshape": _takes_reshape,
+    **dict.fromkeys(("tensordot", "linalg.tensordot"), lambda axes, **_: getattr(axes, "ndim", 0) < 2),
     **dict.fromkeys(
         (f"fft.{name}{axes}" for name in ("fft", "ifft", "rfft", "irfft") for axes in "2n"), _each_axis_once
     ),
