@@ -132,23 +132,61 @@ def test_a_scalar_can_still_be_written_by_index():
     assert (x.tolist(), s.item(), changes_in_place(s)) == ([2, 2], 16, False)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 14), reason="reference counts do not say who holds an object")
-@each("statement", ["x[i][0] = 5", "x[i][0] += 5", "x[i][0][1] = 5", "x[:, i][[0]] = 5"])
-@each("transform", [lambda f: f, xp.vmap, lambda f: partial(xp.vjp, f)])
-def test_a_write_to_the_nameless_copy_that_a_scalar_index_gives_is_refused(statement, transform):
-    with pytest.raises(ValueError, match=r"would be lost.*x\[i, j\]"):
-        transform(lambda x: exec(statement, {"x": x, "i": xp.argmax(x)}))(xp.ones((2, 2, 2, 2)))
+NEEDS_COUNTS = pytest.mark.skipif(sys.version_info >= (3, 14), reason="reference counts do not say who holds an object")
+TRANSFORMS = [lambda f: f, xp.vmap, xp.compile, lambda f: partial(xp.vjp, f)]
 
 
-def test_other_writes_through_a_scalar_index_are_kept():
-    x = xp.zeros((2, 2))
-    i = xp.argmax(x)
-    x[i] += 1
-    x[i, 0] = 2
-    row = x[i]
-    row[1] = 3
-    row[:1][0] = 4
-    assert (x.tolist(), row.tolist()) == ([[2, 1], [0, 0]], [4, 3])
+@each(
+    "statement",
+    [
+        "x[i][0] = 5", "x[i][0] += 5", "x[i][0][1] = 5", "x[:, i][[0]] = 5", "row = x[i]; row[0] = 1",
+        "row = x.mT[i]; row[row > 0] = 2", "part = x[i][1:]; part -= 1", "xp.put(x[i], 0, 1.0)",
+        "xp.compile(lambda row: row.__setitem__(0, 1))(x[i])",
+        pytest.param("row = x[i]; row += 1", marks=NEEDS_COUNTS),
+        pytest.param("rows = [x[i]]; rows[0] @= x[0]", marks=NEEDS_COUNTS),
+    ],
+)  # fmt: skip
+@each("transform", TRANSFORMS)
+def test_a_write_to_the_copy_that_a_scalar_index_gives_is_refused(statement, transform):
+    def write(x):
+        exec(statement, {"xp": xp, "x": x, "i": xp.argmax(x)})
+        return x
+
+    with pytest.raises(ValueError, match=r"would not reach x.*x\[i, j\].*copy"):
+        transform(write)(xp.ones((2, 2, 2, 2)))
+
+
+def test_such_a_write_is_refused_while_another_library_holds_the_source():
+    row = xp.asarray(np.ones((2, 2)))[xp.argmax(xp.ones(2))]
+    with pytest.raises(ValueError, match="would not reach"):
+        row[0] = 2
+
+
+@each(
+    "transform",
+    [lambda f: f, xp.compile, lambda f: lambda x: xp.vmap(f)(x[None])[0], lambda f: lambda x: xp.vjp(f, x)[0]],
+)
+def test_other_writes_through_a_scalar_index_are_kept(transform):
+    def write(x, ns=xp):
+        x, i = x * 1, ns.argmax(x[0, 0])
+        x[i] += 1
+        x[i] @= x[0]
+        x[i, 0] = 2
+        row = x[i].copy()
+        row[1] = 3
+        return x + row
+
+    x = np.arange(8.0).reshape(2, 2, 2)
+    assert transform(write)(xp.asarray(x)).tolist() == write(x, np).tolist()
+
+
+def test_a_copy_can_be_written_once_its_source_is_gone():
+    x, i = xp.zeros((2, 2)), xp.argmax(xp.ones(2))
+    first, second = x[i], x[i]
+    del x
+    first[0] = 1
+    second += 2
+    assert (first.tolist(), second.tolist()) == ([1, 0], [2, 2])
 
 
 def test_arrays_made_from_a_scalar_leave_it_alone():

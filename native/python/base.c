@@ -18,12 +18,18 @@ static int visit_base(py_base *self, visitproc visit, void *arg) {
 
 static int clear_base(py_base *self) { return !py_set_base_tracker(self, NULL); }
 
+static void release_memory(py_memory *memory) {
+    if (memory && --memory->references == 0) free(memory);
+}
+
 static void free_base(py_base *self) {
     PyObject_GC_UnTrack(self);
+    if (self->weak_references) PyObject_ClearWeakRefs((PyObject *)self);
     clear_base(self);
     ax_release(self->root);
     Py_XDECREF(self->root_like);
-    if (self->memory && --self->memory->references == 0) free(self->memory);
+    release_memory(self->memory);
+    py_forget_source(self);
     Py_DECREF(self->device);
     Py_DECREF(self->backend);
     PyObject_GC_Del(self);
@@ -34,6 +40,7 @@ PyTypeObject py_base_type = {
     .tp_doc = "The record that a root array and its views share.",
     .tp_basicsize = sizeof(py_base),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_weaklistoffset = offsetof(py_base, weak_references),
     .tp_traverse = (traverseproc)visit_base,
     .tp_clear = (inquiry)clear_base,
     .tp_dealloc = (destructor)free_base,
@@ -96,6 +103,33 @@ py_base *py_new_base_over(py_handle *handle) {
     py_base *base = memory ? py_new_base(handle->base) : NULL;
     if (base) base->memory = memory, memory->references++;
     return base;
+}
+
+/* Copies that a scalar index made */
+
+/* mark_picked(x, source): returns `x`, which has just been copied out of `source`. */
+PY_FUNCTION(mark_picked) {
+    if (!py_expect_arguments(count, 2)) return NULL;
+    if (!py_is_array(args[0]) || !py_is_array(args[1])) return Py_NewRef(args[0]);
+    py_handle *source = (py_handle *)args[1];
+    py_memory *memory = py_memory_of(source);
+    py_base *base = memory ? py_own_base((py_handle *)args[0]) : NULL;
+    if (!base) return NULL;
+    py_forget_source(base);
+    base->picked_from = memory, memory->references++, memory->picks++;
+    base->is_source_foreign = py_is_foreign(source->array->storage);
+    return Py_NewRef(args[0]);
+}
+
+bool py_has_live_source(const py_base *picked) {
+    return picked->is_source_foreign || picked->picked_from->references > picked->picked_from->picks;
+}
+
+void py_forget_source(py_base *base) {
+    if (!base->picked_from) return;
+    base->picked_from->picks--;
+    release_memory(base->picked_from);
+    base->picked_from = NULL;
 }
 
 /* Devices */

@@ -9,6 +9,7 @@
 /* What every array over one storage shares, whichever base record it has. */
 typedef struct {
     Py_ssize_t references;
+    Py_ssize_t picks;       /* of the references, those that are some record's `picked_from` */
     int64_t version;        /* counts writes */
     struct py_saved *saved; /* the values that must be copied before the next write */
 } py_memory;
@@ -17,14 +18,16 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *device, *backend;
-    PyObject *tracker;   /* NULL unless a level follows these arrays */
-    PyObject *level;     /* the tracker's, which receives their ops */
-    int64_t rank;        /* the level's: of several, the highest goes first */
-    ax_array *root;      /* the root's layout, without storage; NULL until there is a view */
-    PyObject *root_like; /* from then on too, a handle with the root's class and attributes, if it has a hook */
-    py_memory *memory;   /* NULL until it is needed */
+    PyObject *tracker;      /* NULL unless a level follows these arrays */
+    PyObject *level;        /* the tracker's, which receives their ops */
+    int64_t rank;           /* the level's: of several, the highest goes first */
+    ax_array *root;         /* the root's layout, without storage; NULL until there is a view */
+    PyObject *root_like;    /* from then on too, a handle with the root's class and attributes, if it has a hook */
+    py_memory *memory;      /* NULL until it is needed */
+    py_memory *picked_from; /* for a copy that a scalar index made, where NumPy's gives a view: that of its source */
+    PyObject *weak_references;
+    bool is_source_foreign;
     bool borrowed;
-    bool is_picked; /* a copy that a scalar index made, where NumPy's gives a view */
 } py_base;
 
 /* The C half of `arrayx.Array`. It owns its descriptor, whose tag points back to it. */
@@ -167,6 +170,9 @@ py_memory *py_memory_of(py_handle *handle);
 bool py_set_base_tracker(py_base *base, PyObject *tracker);
 ax_array *py_without_storage(const ax_array *x);
 PY_FUNCTION(register_device);
+PY_FUNCTION(mark_picked);
+bool py_has_live_source(const py_base *picked); /* whether anything can still see the array that it was picked from */
+void py_forget_source(py_base *base);
 
 /* tracking.c */
 PY_FUNCTION(set_tracker);
@@ -175,6 +181,8 @@ PY_FUNCTION(wrap_batch);
 PY_FUNCTION(view_within);
 PY_FUNCTION(separate);
 PY_FUNCTION(make_root);
+PY_FUNCTION(base_of);
+PY_FUNCTION(root_on);
 PY_FUNCTION(hollow);
 PY_FUNCTION(exchange);
 
@@ -226,7 +234,6 @@ PY_FUNCTION(backend_for_elementwise);
 PY_FUNCTION(backend_for_arithmetic);
 PY_FUNCTION(backend_for_write);
 PY_FUNCTION(backend_for_update);
-PY_FUNCTION(backend_for_target);
 PY_FUNCTION(backend_for_writes);
 PY_FUNCTION(backend_among);
 PY_FUNCTION(backend_on);
@@ -258,8 +265,6 @@ PY_FUNCTION(spanned_bytes);
 PY_FUNCTION(plain_signature);
 
 /* temporaries.c */
-PY_FUNCTION(mark_picked);
-bool py_is_lost_write(const py_handle *target, PyObject *value);
 bool py_mark_temporaries(PyObject *const *args, Py_ssize_t count, bool by_operator);
 
 /* nested.c */

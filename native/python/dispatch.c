@@ -47,11 +47,20 @@ static inline PyObject *choose_elementwise(PyObject *const *args, Py_ssize_t cou
 PY_FUNCTION(backend_for_elementwise) { return choose_elementwise(args, count, false); }
 PY_FUNCTION(backend_for_arithmetic) { return choose_elementwise(args, count, true); }
 
+static PyObject *refuse_lost_write(void) {
+    ax_set_error(AX_VALUE_ERROR,
+                 "x[i] is a copy when i is a scalar array, so this write would not reach x; to change x, "
+                 "write x[i, j] = value or take x[int(i)]; to leave it alone, take x[i].copy()");
+    return py_raise();
+}
+
 static inline PyObject *choose_for_write(Py_ssize_t targets, PyObject *const *args, Py_ssize_t count) {
     bool is_plain = count > 0 && py_is_array(args[0]);
     for (Py_ssize_t i = 0; i < targets && i < count; i++) {
-        py_memory *memory = py_is_array(args[i]) ? ((py_handle *)args[i])->base->memory : NULL;
-        if (memory) memory->version++, is_plain &= !memory->saved;
+        if (!py_is_array(args[i])) continue;
+        const py_base *base = ((py_handle *)args[i])->base;
+        if (base->picked_from && py_has_live_source(base)) return refuse_lost_write();
+        if (base->memory) base->memory->version++, is_plain &= !base->memory->saved;
     }
     return is_plain ? choose(args, count, true, py_hooks.dispatcher) : Py_NewRef(py_hooks.dispatcher);
 }
@@ -61,19 +70,11 @@ PY_FUNCTION(backend_for_write) { return choose_for_write(1, args, count); }
 
 /* backend_for_update(target, operand): the same for an augmented assignment, or None if that rebinds a scalar. */
 PY_FUNCTION(backend_for_update) {
-    bool rebinds = count && py_is_array(args[0]) && ((py_handle *)args[0])->is_scalar;
-    return rebinds ? Py_NewRef(Py_None) : choose_for_write(1, args, count);
-}
-
-/* backend_for_target(x, value): the backend of `x`, for `__setitem__` alone. It refuses a write that nothing could see.
- */
-PY_FUNCTION(backend_for_target) {
-    const py_handle *x = count == 2 && py_is_array(args[0]) ? (py_handle *)args[0] : NULL;
-    if (!x || !x->base->is_picked || !py_is_lost_write(x, args[1]))
-        return choose(args, x != NULL, false, py_hooks.dispatcher);
-    ax_set_error(AX_VALUE_ERROR, "x[i] is a copy when i is a 0-d array, so this write would be lost; use one index, as "
-                                 "in x[i, j] = value, or x[int(i)]");
-    return py_raise();
+    const py_handle *x = count && py_is_array(args[0]) ? (py_handle *)args[0] : NULL;
+    if (x && x->is_scalar) return Py_NewRef(Py_None);
+    /* `x[i] += y` stores its copy back. Only the operator's caller, its parameter and the argument here hold that. */
+    if (x && x->base->picked_from && x->is_root && Py_REFCNT(x) <= 3) py_forget_source(x->base);
+    return choose_for_write(1, args, count);
 }
 
 /* backend_for_writes(targets, *operands): the first so many operands are written. */

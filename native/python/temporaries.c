@@ -46,29 +46,9 @@ bool py_mark_temporaries(PyObject *const *args, Py_ssize_t count, bool by_operat
     }
     return true;
 }
-
-/* Three references are those of the caller of `__setitem__`, its parameter and its argument here. After `x[k] += y`,
- * the value is a view of the target. */
-bool py_is_lost_write(const py_handle *target, PyObject *value) {
-    bool is_nameless_view = py_is_array(value) && ((py_handle *)value)->base == target->base && Py_REFCNT(value) <= 3;
-    return Py_REFCNT(target) <= 3 && Py_REFCNT(target->base) == 1 + is_nameless_view;
-}
 #else
-bool py_is_lost_write(__attribute__((unused)) const py_handle *target, __attribute__((unused)) PyObject *value) {
-    return false;
-}
-
 bool py_mark_temporaries(__attribute__((unused)) PyObject *const *args, __attribute__((unused)) Py_ssize_t count,
                          __attribute__((unused)) bool by_operator) {
     return true;
 }
 #endif
-
-/* mark_picked(x): returns `x`, which a scalar index has just copied. */
-PY_FUNCTION(mark_picked) {
-    if (!py_expect_arguments(count, 1)) return NULL;
-    if (!py_is_array(args[0])) return Py_NewRef(args[0]);
-    py_base *base = py_own_base((py_handle *)args[0]);
-    if (base) base->is_picked = true;
-    return base ? Py_NewRef(args[0]) : NULL;
-}

@@ -19,10 +19,11 @@ PY_FUNCTION(wrap) {
     return x ? py_new_like(x, ax_alias(x->array), tracked(py_new_base_over(x), args[1]), true) : NULL;
 }
 
-/* wrap_batch(x, tracker, plan): a tracked root that stands for each `x[i]`, and so has no bytes of its own. It is
- * dense, with its axes in the order that they have in the memory of `plan`, or if that is None, of `x[i]`. */
+/* wrap_batch(x, tracker, plan, parent): a tracked root that stands for each `x[i]`, and so has no bytes of its own. It
+ * is dense, with its axes in the order that they have in the memory of `plan`, or if that is None, of `x[i]`. It counts
+ * as sharing the memory of `parent`, unless that is None. */
 PY_FUNCTION(wrap_batch) {
-    py_handle *x = py_first_handle(args, count, 3);
+    py_handle *x = py_first_handle(args, count, 4);
     int axis;
     if (!x || !ax_resolve_axis(0, x->array->ndim, &axis)) return py_raise();
     ax_window window;
@@ -31,7 +32,8 @@ PY_FUNCTION(wrap_batch) {
     const ax_array *like = py_is_array(args[2]) ? ((py_handle *)args[2])->array : first;
     ax_array *member = ax_new_like(first->ndim, first->shape, first->dtype, AX_META, 1, &like, 0);
     if (member && like != first) member->read_only = like->read_only;
-    return py_with_scalar_flag(py_new_handle(member, tracked(py_new_base(x->base), args[1]), true), true);
+    py_base *base = py_is_array(args[3]) ? py_new_base_over((py_handle *)args[3]) : py_new_base(x->base);
+    return py_with_scalar_flag(py_new_handle(member, tracked(base, args[1]), true), true);
 }
 
 /* view_within(view, inner): the same view of the array that its root was wrapped around. */
@@ -41,6 +43,13 @@ PY_FUNCTION(view_within) {
                  : NULL;
 }
 
+/* A handle for the root of `of`, which has been viewed, over the storage of `x`. It takes the reference to `base`. */
+static PyObject *new_root(const py_base *of, const py_handle *x, py_base *base) {
+    ax_array root = *of->root;
+    root.storage = x->array->storage, root.device = x->array->device;
+    return py_new_like((py_handle *)of->root_like, ax_alias(&root), base, true);
+}
+
 /* separate(x, whole): `x`, or its root if `whole`, on a copy of its base record. Tracking one leaves the other alone.
  */
 PY_FUNCTION(separate) {
@@ -48,12 +57,25 @@ PY_FUNCTION(separate) {
     py_base *base = x ? py_new_base_over(x) : NULL;
     if (!(base = base ? tracked(base, x->base->tracker) : NULL)) return NULL;
     if (x->is_root) return py_new_like(x, ax_alias(x->array), base, true);
-    ax_array root = *x->base->root;
-    root.storage = x->array->storage, root.device = x->array->device;
-    if (args[1] == Py_True) return py_new_like((py_handle *)x->base->root_like, ax_alias(&root), base, true);
-    base->root = py_without_storage(&root);
+    if (args[1] == Py_True) return new_root(x->base, x, base);
+    base->root = py_without_storage(x->base->root);
     base->root_like = Py_XNewRef(x->base->root_like);
     return py_new_like(x, base->root ? ax_alias(x->array) : NULL, base, false);
+}
+
+/* base_of(x): its base record, which lives as long as `x` or any view of its root, and can be referred to weakly. */
+PY_FUNCTION(base_of) {
+    py_handle *x = py_first_handle(args, count, 1);
+    return x ? Py_XNewRef(py_base_for_view(x)) : NULL;
+}
+
+/* root_on(x, base): the root of a record from `base_of`, or None if that is not over the memory of `x`. */
+PY_FUNCTION(root_on) {
+    py_handle *x = py_first_handle(args, count, 2);
+    if (!x) return NULL;
+    py_base *base = Py_IS_TYPE(args[1], &py_base_type) ? (py_base *)args[1] : NULL;
+    if (!base || !base->root || !base->memory || base->memory != x->base->memory) return Py_NewRef(Py_None);
+    return new_root(base, x, (py_base *)Py_NewRef(base));
 }
 
 /* make_root(x): moves a view to an untracked base record of its own. */

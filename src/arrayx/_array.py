@@ -8,13 +8,14 @@ import sys
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from arrayx import _export, _indexing, _pickling, _printing, ops
+from arrayx._aliases import linked
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
 from arrayx._errors import error, shown
 from arrayx._ffi import (
     Handle,
     active,
     backend_for_arrays,
-    backend_for_target,
+    backend_for_update,
     backend_for_write,
     delete,
     key_kind,
@@ -113,9 +114,8 @@ class Array(NumPyMethods):
     def __setitem__(self, key: Any, value: Any, /) -> None:
         if not (type(value) in SCALAR_TYPES or isinstance(value, Handle) or is_weak(value)):
             value = as_operand(value, self.device, self.dtype)
-        backend = backend_for_target(self, value)
         if key_kind(self, key):
-            target = backend.subview(self, key)
+            target = backend_for_arrays(self).subview(self, key)
             backend_for_write(target, value).assign(target, value)
         else:
             _indexing.write(self, key, value)
@@ -144,7 +144,7 @@ class Array(NumPyMethods):
             raise error(ValueError, f"a result of shape {product.shape} cannot be stored in shape {self.shape}")
         if "buifc".index(product.dtype.kind) > "buifc".index(self.dtype.kind):
             raise error(TypeError, f"the {product.dtype} result cannot be stored in an array of {self.dtype}")
-        ops.assign(self, product)
+        backend_for_update(self, product).assign(self, product)  # type: ignore[union-attr]
         return self
 
     def __divmod__(self, other: Array | complex, /) -> tuple[Array, Array]:
@@ -267,7 +267,7 @@ class Array(NumPyMethods):
     def detach(self) -> Array:
         """Return an array over the same memory that is a constant to the tape and to every transform."""
         refuse_tracking_inside(self, 0, "this would not reach")
-        return detach(self)
+        return linked(self, detach(self))
 
     def register_hook(self, hook: Callable[[Array], Array | None]) -> tape.RemovableHandle:
         """Call `hook` on this array's gradient in each backward pass. If it returns an array, that is used instead."""

@@ -121,8 +121,9 @@ def read(x: Array, key: Any) -> Array:
     selected = ops.gather(view, _integers(indices), axis)
     if not selected.ndim:
         return set_scalar(selected, not any(part is ... for part in parts))
-    # NumPy takes a scalar for an integer, and gives a view. Under a transform there may be no one value to take.
-    return mark_picked(selected) if all(index._is_scalar for index in indices) else selected
+    # NumPy takes a scalar for an integer, and gives a view. Under a transform there may be no one value to take, so
+    # this is a copy, which refuses the writes that `x` would miss.
+    return mark_picked(selected, x) if all(index._is_scalar for index in indices) else selected
 
 
 def write(x: Array, key: Any, value: Array | complex) -> None:

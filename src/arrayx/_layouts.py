@@ -161,11 +161,21 @@ class Mirror:
 
     def view(self, frame: Frame, layout: Layout) -> Array:
         if self._root != frame.root or (layout.part == "both" and not _is_dense(self._flat)):
-            self._flat = differentiably(flatten, self.value, frame.root, frame)
-            if layout.part == "both" and not _is_dense(self._flat):
-                self._flat = differentiably(ops.reshape, self._flat, self._flat.shape, copy=True)
-            self.value, self._root = differentiably(select, self._flat, frame.root), frame.root
+            self._flatten(frame, layout.part == "both")
         return select(self._flat, layout)
+
+    def _flatten(self, frame: Frame, densely: bool) -> None:
+        self._flat = differentiably(flatten, self.value, frame.root, frame)
+        if densely and not _is_dense(self._flat):
+            self._flat = differentiably(ops.reshape, self._flat, self._flat.shape, copy=True)
+        self.value, self._root = differentiably(select, self._flat, frame.root), frame.root
+
+    def settle(self, frame: Frame) -> Array:
+        """Return the flat axis, in memory that no later write or view will move it from."""
+        self.own()
+        if self._root != frame.root or not _is_dense(self._flat):
+            self._flatten(frame, True)
+        return self._flat
 
     def like(self, x: Array) -> Array:
         """Return the part that corresponds to a tracked root or view."""

@@ -1,5 +1,8 @@
 """The normalisations, and their running statistics."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 from against_torch import torch
@@ -173,3 +176,28 @@ def test_a_half_precision_norm_keeps_float32_statistics(dtype, way):
     norm.to(dtype)
     assert_close(list(norm.buffers()), list(wide.buffers()), 1e-6)
     assert norm.weight.dtype == norm.eval()(x).dtype == x.dtype
+
+
+@pytest.mark.parametrize(
+    "mapped",
+    [
+        lambda f: arrayx.vmap(arrayx.vmap(f)),
+        lambda f: arrayx.vmap(arrayx.vmap(arrayx.grad(f))),
+        lambda f: arrayx.vmap(arrayx.compile(arrayx.vmap(f))),
+        lambda f: arrayx.vmap(arrayx.vmap(arrayx.compile(f))),
+        lambda f: arrayx.compile(arrayx.vmap(arrayx.vmap(f))),
+    ],
+)
+def test_mapped_statistics_are_updated_for_the_caller(mapped):
+    x, means, variances = arrayx.arange(24.0).reshape(2, 3, 4, 1), arrayx.zeros((2, 3, 1)), arrayx.ones((2, 3, 1))
+    step = mapped(lambda x, mean, var: F.batch_norm(x, mean, var, training=True, momentum=0.5).sum())
+    for _ in range(2):
+        step(x, means, variances)
+    assert arrayx.allclose(means, x.mean(axis=2) * 0.75)
+    assert arrayx.allclose(variances, 0.25 + x.var(axis=2, ddof=1) * 0.75)
+
+
+def test_half_statistics_in_a_pickle_of_the_first_release_go_on_in_float32():
+    norm = pickle.loads((Path(__file__).parents[1] / "data" / "half_norm_v1.pickle").read_bytes())
+    norm(arrayx.asarray([[-3000.0], [3000.0]], dtype="float16"))
+    assert norm.running_var.item() == pytest.approx(0.9 * 2 + 0.1 * 18e6)

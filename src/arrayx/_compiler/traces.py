@@ -78,7 +78,7 @@ class Run:
         self.arguments.append(node := self.tracer.add(nodes.argument, (place,), {}, hollow(inner), x.device))
         self.tracer.adopt(inner, node, is_outside=True)
         if is_batched(x):
-            inner = x._tracker.level.track(inner, owned=False)
+            inner = x._tracker.level.track_argument(inner, x)
         elif x._tracker is not None:
             level: Reverse = x._tracker.level
             entry = op_node(RULES["cast"], inner, [level.node_of(x)], [None] * 4, [])

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._aliases import linked
 from arrayx._axes import as_ints, require_choice
 from arrayx._callers import is_called_by
 from arrayx._conversion import adapt
@@ -152,7 +153,7 @@ class NumPyMethods(Operators):
             pairs = ops.empty(shape, dtype=dtype, device=self.device)
             ops.assign(ops.view_as_real(pairs), ops.reshape(self, (*shape, 2)))
             return ops.broadcast_to(pairs, shape)
-        return ops.bitcast(self, dtype)
+        return linked(self, ops.bitcast(self, dtype))
 
     def tobytes(self: Any, order: str = "C") -> bytes:
         """Return the elements' bytes, in this machine's byte order."""

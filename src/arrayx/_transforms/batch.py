@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from arrayx import ops
 from arrayx._errors import error
-from arrayx._ffi import Handle, separate, set_scalar, set_tracker, wrap_batch
-from arrayx._layouts import Frame, Layout, Mirror, frame_of
+from arrayx._ffi import Base, Handle, base_of, root_on, separate, set_scalar, set_tracker, wrap_batch
+from arrayx._layouts import Mirror, frame_of, locate
 from arrayx._levels import (
     VIEWS,
     WRITES,
     Level,
     Tracker,
-    detach,
     differentiably,
     is_differentiated,
     local,
@@ -23,10 +23,13 @@ from arrayx._levels import (
 from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._table import ROWS
 from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
+from arrayx._transforms.members import Argument, Detached, LeftBehind, Reinterpreted
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from arrayx._array import Array
-    from arrayx._typing import Changes, DTypeLike
+    from arrayx._typing import Changes
 
 
 class BatchTracker(Tracker):
@@ -40,64 +43,6 @@ class BatchTracker(Tracker):
         return self.members.like(x)
 
 
-class _DetachedMembers(Mirror):
-    """Another mirror's memory, wherever that moves to, as constants."""
-
-    __slots__ = ("_source",)
-
-    def __init__(self, source: Mirror) -> None:
-        self._source, self.owned = source, False
-
-    def view(self, frame: Frame, layout: Layout) -> Array:
-        return detach(self._source.view(frame, layout))
-
-    def like(self, x: Array) -> Array:
-        return detach(self._source.like(x))
-
-    def own(self) -> Mirror:
-        self._source.own()
-        return self
-
-    def after_write(self) -> None:
-        self._source.after_write()
-
-
-class _ReinterpretedMembers(Mirror):
-    """The bytes of a batched array as another dtype. Its members may move, and need not lie as one member does, so they
-    are read again for each use, and written back."""
-
-    __slots__ = ("_dtype", "_source")
-
-    def __init__(self, source: Array, dtype: DTypeLike) -> None:
-        self._source, self._dtype = source, dtype
-        self._read()
-
-    def _read(self) -> None:
-        members = self._source._tracker.inner(self._source)
-        Mirror.__init__(self, ops.bitcast(ops.cast(members, members.dtype, row_major=True), self._dtype), False)
-
-    def view(self, frame: Frame, layout: Layout) -> Array:
-        self._read()
-        return super().view(frame, layout)
-
-    def like(self, x: Array) -> Array:
-        if x._is_root:
-            self._read()
-        return super().like(x)
-
-    def own(self) -> Mirror:
-        if is_differentiated(self._source):
-            raise error(
-                ValueError,
-                "under vmap, a write through a view as another dtype would lose a gradient; copy the view first",
-            )
-        return self
-
-    def after_write(self) -> None:
-        members = ops.bitcast(ops.cast(self.value, self.value.dtype, row_major=True), self._source.dtype)
-        ops.assign(self._source, self._source._tracker.level.track(members, owned=False))
-
-
 class Batch(Level):
     batches = True
 
@@ -105,6 +50,7 @@ class Batch(Level):
         """The members of a Jacobian's batch share one run of the function, and so its random numbers."""
         super().__init__("vmap")
         self.size, self._draws_apart = size, draws_apart
+        self._aliases: WeakSet[Base] | None = None  # the records of unbatched arrays that share their memory
 
     def _changes(self) -> Changes:
         state = local.state
@@ -120,11 +66,34 @@ class Batch(Level):
 
         The layout is that of the `plan` for one member, since it decides whether a `reshape` writes through.
         """
-        return wrap_batch(members, BatchTracker(self, Mirror(members, owned)), plan)
+        return wrap_batch(members, BatchTracker(self, Mirror(members, owned)), plan, None)
+
+    def track_argument(self, members: Array, original: Array | None = None) -> Array:
+        """In a trace, the result stands in for an `original` that this level tracks."""
+        argument = Argument(members, members if original is None else original)
+        return wrap_batch(members, BatchTracker(self, argument), None, None)
+
+    def link(self, x: Array, alias: Array) -> None:
+        """Note that two arrays share memory, in case a write gives one of them a batch."""
+        if not self.owns(x):
+            if self._aliases is None:
+                self._aliases = WeakSet()
+            self._aliases.update((base_of(x), base_of(alias)))
+
+    def _aliases_of(self, target: Array) -> Iterator[Array]:
+        """Yield the other roots over the memory of an unbatched array, as this level sees them."""
+        seen = {target._base}
+        for base in self._aliases or ():
+            x = root_on(target, base)
+            while x is not None and x._tracker is not None and x._tracker.level.rank >= self.rank:
+                x = None if x._tracker.level.batches else x._tracker.inner(x)  # a batch has left this memory
+            if x is not None and x._base not in seen:
+                seen.add(x._base)
+                yield x
 
     def detach(self, x: Array) -> Array:
         detached = separate(x, False)
-        set_tracker(detached, BatchTracker(self, _DetachedMembers(x._tracker.members)))
+        set_tracker(detached, BatchTracker(self, Detached(x._tracker.members)))
         return detached
 
     def members_of(self, x: Array) -> Array:
@@ -153,8 +122,8 @@ class Batch(Level):
         if name == "is_contiguous":
             return plan_row(name, args)
         if name == "bitcast":
-            form, members = plan_row(name, args), _ReinterpretedMembers(*args)
-            return set_scalar(wrap_batch(members.value, BatchTracker(self, members), form), args[0])
+            form, members = plan_row(name, args), Reinterpreted(*args)
+            return set_scalar(wrap_batch(members.value, BatchTracker(self, members), form, args[0]), args[0])
         if name in COMPOSITIONS:
             return run_composed(name, args)
         if name not in RULES:
@@ -170,22 +139,41 @@ class Batch(Level):
             results = ops.reshape(results, (self.size, *plan.shape))
         return self.track(results, owned=True, plan=plan)
 
+    def _lifted(self, target: Array) -> list[tuple[Array, BatchTracker]]:
+        """Return a tracker for an array that is about to differ from member to member, which its own bytes cannot
+        hold, and then one for each of its aliases."""
+        arrays = [target, *self._aliases_of(target)]
+        roots = [separate(x, True) for x in arrays]
+        frame = frame_of(roots[0])
+        # Only one of them can bring its derivative along. The others see its members as constants.
+        alike = [root for root in roots if root.dtype is frame.dtype and frame_of(root) == frame]
+        keeper = next(filter(is_differentiated, alike), roots[0])
+        members, lifted = Mirror(differentiably(self.members_of, keeper), False).own(), []
+        for x, root in zip(arrays, roots, strict=True):
+            can_follow = any(root is other for other in alike) and not is_differentiated(root)
+            tracker = BatchTracker(
+                self,
+                members if root is keeper else Detached(members) if can_follow else LeftBehind(members.value, False),
+            )
+            tracker.lifted_from = root
+            lifted.append((x, tracker))
+        return lifted
+
     def _write(self, name: str, args: tuple[Any, ...]) -> None:
-        target, tracker = args[0], None
-        if self.owns(target):
-            target._tracker.members.own()
-        else:  # it is about to differ from member to member, which its own bytes cannot hold
+        target, lifted = args[0], []
+        if not self.owns(target):
             reclaim(name, target)
-            root = separate(target, True)
-            tracker = BatchTracker(self, Mirror(differentiably(self.members_of, root), False).own())
-            tracker.frame, tracker.lifted_from = frame_of(root), root
-            set_tracker(target := separate(target, False), tracker)
+            lifted = self._lifted(target)
+            set_tracker(target := separate(target, False), lifted[0][1])
+        members = target._tracker.members.own()
+        if type(members) is Detached and any(isinstance(x, Handle) and x._tracker for x in args[1:]):
+            members.settle(locate(target)[0])  # so that it stays tracked, if the write makes it so
         # Finding a view may move the members of its root, which can be the target's. So the target is found last.
         _, *operands = self._lanes(name, (None, *args[1:]))
         RULES[name](name, None, Lanes(self.unwrap(target), True, target.shape, self.size), *operands)
-        target._tracker.members.after_write()
-        if tracker is not None:
-            set_tracker(args[0], tracker)
+        members.after_write()
+        for x, tracker in lifted:
+            set_tracker(x, tracker)
 
     def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
         batched = function.batched(Batch(self.size, self._draws_apart), [self.owns(x) for x in inputs])

@@ -91,15 +91,18 @@ def _vectorised(
         axes = flatten_like(tree, (in_axes, 0), "in_axes", spread=True)
         members = {i: _members(leaves[i], axis) for i, axis in enumerate(axes) if axis is not None}
         level = Batch(_batch_size(list(members.values()), axis_size), draws_apart)
-        given, named = unflatten(
-            tree, [level.track(members[i], owned=False) if i in members else x for i, x in enumerate(leaves)]
-        )
+        tracked = {i: level.track_argument(x) for i, x in members.items()}
+        arguments = [x._tracker.members for x in tracked.values()]
+        given, named = unflatten(tree, [tracked.get(i, x) for i, x in enumerate(leaves)])
         with level:
             outputs, tree = flatten(
                 fun(*[a if is_whole else g for a, g, is_whole in zip(args, given, whole, strict=True)], **named)
             )
         axes = flatten_like(tree, out_axes, "out_axes", spread=True)
-        return unflatten(tree, [_result(level, y, axis) for y, axis in zip(outputs, axes, strict=True)])
+        results = [_result(level, y, axis) for y, axis in zip(outputs, axes, strict=True)]
+        for argument in arguments:
+            argument.hand_back()
+        return unflatten(tree, results)
 
     return mapped
 

@@ -114,6 +114,9 @@ class Module(Members):
         """Subclasses extend this. It also keeps a copy, while still empty, from reaching their `__getattr__`."""
         attributes, slots = state if isinstance(state, tuple) else (state, {})
         vars(self).update(attributes)
+        for name in self._float32_buffers:  # a pickle of the first release may hold them in half precision
+            if (x := vars(self).get(name)) is not None and x.dtype in _dtypes.HALVES:
+                vars(self)[name] = adapt(x, _dtypes.float32, None, None)
         for name, value in slots.items():
             object.__setattr__(self, name, value)
 
@@ -211,7 +214,7 @@ class Module(Members):
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         """Add this module's own entries. Subclasses written for PyTorch extend this."""
         for name, value in own_state(self):
-            destination[prefix + name] = value if keep_vars else detach(value)
+            destination[prefix + name] = value if keep_vars else value.detach()
         if overrides(self, "get_extra_state"):
             destination[prefix + EXTRA_STATE] = self.get_extra_state()
 

@@ -6,6 +6,7 @@ import copy
 from typing import Any, Self
 
 from arrayx import ops
+from arrayx._aliases import linked
 from arrayx._array import Array
 from arrayx._conversion import asarray, is_array
 from arrayx._dtypes import float32
@@ -39,12 +40,13 @@ class Parameter(Array):
 
     def __new__(cls, data: Any = None, requires_grad: bool = True) -> Self:
         values = ops.empty(0, dtype=float32) if data is None else _values(data)
-        return instance_over(values, cls).requires_grad_(requires_grad)
+        parameter = instance_over(values, cls).requires_grad_(requires_grad)
+        return linked(data, parameter) if is_array(data) else parameter
 
     @property
     def data(self) -> Array:
         """The same memory, as a constant. Assigning an array with as many axes gives this parameter new contents."""
-        return detach(self)
+        return self.detach()
 
     @data.setter
     def data(self, data: Array) -> None:

@@ -5,24 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
-from arrayx import ops
 from arrayx._conversion import is_array
 from arrayx._errors import error
-from arrayx._levels import concrete, is_batched
 from arrayx._modes import tell
 from arrayx._stand_ins import call_with
+from arrayx._transforms.members import mark_as_state
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
-    from arrayx._levels import Level
     from arrayx.nn._module import Module
-
-# For each running `vmap`, the copies that it has made of buffers, each with the caller's array, by the copy's place.
-_copies: WeakKeyDictionary[Level, dict[tuple[int, int], tuple[Array, Array]]] = WeakKeyDictionary()
 
 
 def _merged(parts: Any) -> Mapping[str, Any]:
@@ -42,15 +35,6 @@ def _with_ties(given: Mapping[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         if key in own and given[first := chosen.setdefault(id(own[key]), key)] is not given[key]:
             raise error(ValueError, f"{first!r} and {key!r} are tied; give one of them, or pass tie_weights=False")
     return {key: given[chosen[id(x)]] for key, x in own.items() if id(x) in chosen} | dict(given)
-
-
-def _pass_on_writes(buffer: Array, before: Array) -> None:
-    """`vmap` copies an argument that is written to. A buffer's new values belong in the caller's array too."""
-    now, known = concrete(buffer), _copies.setdefault(buffer._tracker.level, {})
-    _, original = known.get((before._storage, before._offset), (None, before))
-    if now._storage != original._storage and not original._read_only:
-        known[now._storage, now._offset] = now, original
-        ops.assign(original, now)
 
 
 def functional_call(
@@ -88,8 +72,8 @@ def functional_call(
             if x is not None and not is_array(x):
                 raise error(TypeError, f"{what} {key!r} must be an array or None, not {type(x).__name__}")
         slots.append((owner, name, value))
-    buffers = [x for owner, name, x in slots if name in owner._member_names["buffer"] and x is not None]
-    mapped = [(x, concrete(x)) for x in buffers if is_batched(x)]
+        if value is not None and name in owner._member_names["buffer"]:
+            mark_as_state(value)
 
     def call() -> Any:
         placed = [getattr(owner, name) for owner, name, _ in slots]
@@ -97,8 +81,6 @@ def functional_call(
         for key, (owner, name, _), value in zip(values, slots, placed, strict=True):
             if (now := getattr(owner, name)) is not value and key in given and isinstance(given, MutableMapping):
                 given[key] = now  # the module assigned to its buffer, and the caller holds the state
-        for buffer, before in mapped:
-            _pass_on_writes(buffer, before)
         return result
 
     return call_with(slots, call)

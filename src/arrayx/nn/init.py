@@ -15,7 +15,7 @@ from arrayx._constant_settings import untracked
 from arrayx._conversion import is_array
 from arrayx._dtypes import computed_as, float64, real_of, supported_on
 from arrayx._errors import error, shown
-from arrayx._levels import detach, holds_anywhere
+from arrayx._levels import holds_anywhere
 from arrayx._standard.data_types import finfo
 from arrayx.devices import META
 
@@ -72,14 +72,14 @@ def _draw(tensor: _A, generator: Generator | None, values: Callable[[Generator, 
         raise error(TypeError, f"only a floating array takes random values, not one of {tensor.dtype}")
     if tensor.device is not META and tensor.size:
         layout = {"size": tensor.shape, "dtype": real_of(computed_as(tensor.dtype)), "device": tensor.device}
-        ops.assign(detach(tensor), values(generator or random._global, layout))
+        ops.assign(tensor.detach(), values(generator or random._global, layout))
     return tensor
 
 
 def constant_(tensor: _A, val: float) -> _A:
     """Fill with one value."""
     _shape_of(tensor)
-    detach(tensor)[...] = untracked(val)
+    tensor.detach()[...] = untracked(val)
     return tensor
 
 
@@ -95,7 +95,7 @@ def zeros_(tensor: _A) -> _A:
 
 def eye_(tensor: _A) -> _A:
     """Fill a matrix with the identity."""
-    ops.assign(detach(tensor), ops.eye(*_shape_of(tensor, 2, 2), dtype=tensor.dtype, device=tensor.device))
+    ops.assign(tensor.detach(), ops.eye(*_shape_of(tensor, 2, 2), dtype=tensor.dtype, device=tensor.device))
     return tensor
 
 
@@ -106,7 +106,7 @@ def dirac_(tensor: _A, groups: int = 1) -> _A:
         raise error(ValueError, f"{outputs} output channels do not divide into {groups} groups")
     if zeros_(tensor).size:
         identity = ops.eye(outputs // groups, inputs, dtype=tensor.dtype, device=tensor.device)
-        detach(tensor)[(..., *(length // 2 for length in window))] = ops.concat([identity] * groups)
+        tensor.detach()[(..., *(length // 2 for length in window))] = ops.concat([identity] * groups)
     return tensor
 
 
@@ -246,9 +246,8 @@ def orthogonal_(tensor: _A, gain: float = 1, generator: Generator | None = None)
     def values(rng: Generator, layout: dict[str, Any]) -> Array:
         layout["size"] = max(rows, columns), min(rows, columns)
         q, r = ops.qr(rng.standard_normal(**layout))
-        q = q * (
-            untracked(gain) * ops.copysign(1, linalg.diagonal(r))
-        )  # without these signs, some matrices would be likelier
+        signs = ops.copysign(1, linalg.diagonal(r))  # without these, some matrices would be likelier
+        q = q * (untracked(gain) * signs)
         return ops.reshape(q.T if rows < columns else q, tensor.shape)
 
     return _draw(tensor, generator, values)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
+from arrayx._aliases import linked
 from arrayx._array import Array
 from arrayx._conversion import adapt
 from arrayx._dtypes import HALVES, float16, float32
@@ -126,12 +127,13 @@ class ElementwiseOptimizer(Optimizer):
             for parameter in settings["params"]:
                 if (grad := parameter.grad) is not None:
                     state = states[parameter] if names or parameter.dtype in HALVES else {}
-                    self._step_one(settings, names, state, detach(parameter), grad)
+                    self._step_one(settings, names, state, parameter, grad)
         return loss
 
-    def _step_one(self, settings: Group, names: tuple[str, ...], state: State, x: Array, grad: Array) -> None:
-        progress, rounded = self._advance(settings, state), None
-        grad = grad if grad._tracker is None else detach(grad)
+    def _step_one(self, settings: Group, names: tuple[str, ...], state: State, parameter: Array, grad: Array) -> None:
+        progress, x, rounded = self._advance(settings, state), detach(parameter), None
+        if grad._tracker is not None:
+            x, grad = linked(parameter, x), detach(grad)
         if x.dtype in HALVES:
             rounded, x, grad = x, master_of(state, x), ops.cast(grad, float32)
         elif MASTER in state:

@@ -17,6 +17,7 @@ from arrayx._errors import error
 from arrayx._levels import detach, holds_anywhere, is_differentiated, trackers
 from arrayx._rules.compositions import run_composed
 from arrayx._scaling import is_free_to_read
+from arrayx._transforms.members import mark_as_state
 from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._settings import fails, setting
 
@@ -93,7 +94,10 @@ def _destination(running: Array, statistic: Array) -> Array:
             "the members of a vmap() cannot update one set of running statistics; "
             "call eval(), set track_running_stats=False, or map over the statistics too",
         )
-    return detach(running) if running._tracker is not None and is_differentiated(running) else running
+    if running._tracker is None:
+        return running
+    mark_as_state(running)
+    return detach(running) if is_differentiated(running) else running
 
 
 def _by_own(

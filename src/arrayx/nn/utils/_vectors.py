@@ -25,7 +25,7 @@ def vector_to_parameters(vec: Array, parameters: Iterable[Array]) -> None:
     """Copy the elements of a vector into the parameters, without recording the writes."""
     if not is_array(vec):
         raise error(TypeError, f"expected an array, not {type(vec).__name__}")
-    targets, start = list(map(detach, parameters)), 0
+    targets, start = [parameter.detach() for parameter in parameters], 0
     common_device([vec, *targets])
     if vec.shape != (needed := (sum(target.size for target in targets),)):
         raise error(ValueError, f"the parameters need a vector of shape {needed}, not {vec.shape}")
