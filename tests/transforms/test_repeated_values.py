@@ -141,6 +141,66 @@ def test_hooks_run_once_and_do_not_give_a_wrong_term():
     assert xp.all(xp.isnan(gradient(lambda g: 2 * g)))
 
 
+@pytest.mark.parametrize("dtype", [xp.float32, xp.float64])
+def test_whitening_of_fewer_samples_than_features(dtype):
+    x, step, weights = (xp.asarray(a) for a in np.random.default_rng(1).standard_normal((3, 3, 8)))
+
+    def whitened(s):
+        moved = xp.astype(x, s.dtype) + s * xp.astype(step, s.dtype)
+        return xp.sum(moved @ applied(lambda w: (w + 0.1) ** -0.5, moved.T @ moved) * weights)
+
+    def leading(s):
+        moved = xp.astype(x, s.dtype) + s * xp.astype(step, s.dtype)
+        return xp.sum(linalg.eigh(moved.T @ moved)[1][:, -3:] ** 2 * weights.T)
+
+    for f, derivative in [(whitened, xp.grad), (whitened, xp.jacfwd), (xp.grad(leading), xp.jacfwd)]:
+        assert_allclose(derivative(f)(xp.zeros((), dtype=dtype)), differences(f, xp.zeros(())), rtol=2e-3)
+
+
+@pytest.mark.parametrize("function", [applied, by_svd])
+def test_a_spectrum_that_decays_into_the_noise(function):
+    basis, weights = np.random.default_rng(2).standard_normal((2, 40, 40))
+    basis = np.linalg.qr(basis).Q
+    a = xp.asarray((basis * np.logspace(0, -9, 40)) @ basis.T + np.eye(40) * (function is by_svd))
+    gradient = xp.grad(lambda a: xp.sum(function(xp.exp, a) * xp.asarray(weights, dtype=a.dtype)))
+    want = gradient(a)
+    assert linalg.matrix_norm(gradient(xp.astype(a, xp.float32)) - want) < 5e-3 * linalg.matrix_norm(want)
+
+
+@pytest.mark.parametrize("derivative", [xp.grad, xp.jacfwd])
+@pytest.mark.parametrize("dtype", [xp.float32, xp.complex64])
+def test_vectors_that_are_used_in_a_lower_precision(derivative, dtype):
+    def f(s, dtype):
+        a = xp.asarray(MATRICES["rotated"]) + s * STEP * (1 + 1j if dtype.kind == "c" else 1)
+        v = xp.astype(linalg.eigh(a)[1][:, 1:], dtype) * (0.6 + 0.8j if dtype.kind == "c" else 1)
+        return xp.sum(xp.real(xp.astype(WEIGHTS, dtype) @ v @ xp.conj(v).T))
+
+    want = differences(lambda s: f(s, xp.result_type(dtype, xp.float64)), xp.zeros(()))
+    assert_allclose(derivative(lambda s: f(s, dtype))(0.0), want, rtol=1e-4)
+
+
+def test_small_values_beside_a_huge_one_stay_apart():
+    a = xp.diag(xp.asarray([1.0, 2.0, 1e8], dtype=xp.float32))
+    got = xp.grad(lambda a: xp.sum(applied(xp.reciprocal, a)))(a)
+    assert_allclose(got[:2, :2], [[-1, -0.5], [-0.5, -0.25]], rtol=1e-5)
+
+
+def test_a_gradient_that_is_tracked_in_turn_is_exact_and_has_no_wrong_slope():
+    def loss(a, scale):
+        return xp.sum(applied(lambda w: xp.exp(scale * w), a) * WEIGHTS)
+
+    want, scale = np.e * (WEIGHTS + WEIGHTS.T) / 2, xp.ones(()).requires_grad_()
+    assert_allclose(xp.grad(loss)(xp.eye(3), scale).detach(), want)
+    gradient, slope = xp.jvp(lambda a: xp.grad(loss)(a, 1.0), (xp.eye(3),), (1 - xp.eye(3),))
+    assert_allclose(gradient, want)
+    assert xp.all(xp.isnan(slope))
+    a = xp.eye(3).requires_grad_()
+    loss(a, 1.0).backward(create_graph=True)
+    assert_allclose(a.grad.detach(), want)
+    a.grad[0, 1].backward()
+    assert xp.all(xp.isnan(a.grad))
+
+
 def projector(v):
     return v @ v.T
 

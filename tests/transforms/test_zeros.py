@@ -220,6 +220,15 @@ def test_an_overflow_that_the_result_does_not_feel_gives_no_nan():
     assert xp.grad(lambda x: 1 / (1 + xp.exp(-x)))(-1000.0) == 0
 
 
+@pytest.mark.parametrize("name", [name for name in FIRST if name != "jacfwd"])
+def test_an_infinite_edge_of_a_bin_does_not_depend_on_the_scale(name):
+    def mass(scale):
+        return xp.sum(xp.diff(xp.tanh(A([1.0, math.inf], dtype=scale.dtype) / scale)))
+
+    assert_allclose(FIRST[name](mass)(A(2.0)), 1 / (2 * math.cosh(0.5)) ** 2, rtol=1e-6)
+    assert xp.all(xp.isnan(FIRST[name](lambda k: xp.sum(xp.atan(1 / k)))(xp.zeros(2))))
+
+
 DISTANCES = {
     "square": lambda d: xp.sqrt(xp.sum(d**2, axis=-1)),
     "product": lambda d: xp.sum(d * d, axis=-1) ** 0.5,
@@ -256,6 +265,22 @@ def test_pairwise_distances_have_finite_derivatives(case, kernel):
         assert_allclose(got, want, atol=1e-12, equal_nan=False, err_msg=name)
 
 
+PRODUCT_DISTANCES = {
+    "vecdot": lambda d: xp.sqrt(xp.vecdot(d, d)),
+    "einsum": lambda d: (2 * xp.einsum("ijk,ijk->ij", d, d)) ** 0.5,
+    "learnt scales": lambda d: xp.sqrt(d**2 @ xp.exp(d[0, 1])),
+    "linear": lambda d: xp.sqrt(F.linear(d**2, xp.exp(d[0, 1:2]))[..., 0]),
+}
+
+
+@each(PRODUCT_DISTANCES)
+def test_pairwise_distances_by_a_matrix_product(case):
+    x = A([0.1, 0.5, 1.0, -0.7, 2.0, 0.9])
+    for name, derivative in (FIRST | {"hessian": xp.hessian}).items():
+        got, want = (derivative(pairwise(case, lambda r: xp.exp(-r), is_masked))(x) for is_masked in (False, True))
+        assert_allclose(got, want, atol=1e-6, equal_nan=False, err_msg=name)
+
+
 def self_product(r):
     return 0.5 * r * (2 * r)
 
@@ -271,6 +296,11 @@ SQUARES = {
     "root": lambda x: xp.sqrt(xp.sum(x * x)) ** 2,
     "std": lambda x: 2 * xp.std(xp.concat([x, -x])) ** 2,
     "product": lambda x: self_product(xp.linalg.vector_norm(x)),
+    "abs twice": lambda x: xp.sum(xp.abs(x) * xp.abs(x)),
+    "norm twice": lambda x: xp.linalg.vector_norm(x) * xp.linalg.vector_norm(x),
+    "negated": lambda x: xp.sum((-xp.abs(x)) ** 2),
+    "copied": lambda x: xp.sum(xp.astype(xp.abs(x), xp.float64) ** 2),
+    "dot": lambda x: xp.sqrt(x @ x) ** 2,
     "gaussian": lambda x: -4 * xp.exp(-((xp.linalg.vector_norm(x) / 2) ** 2)),
     "higher": lambda x: xp.sum(xp.abs(x) ** 3 + xp.abs(x) ** 4 + x**2),
     "checkpoint": xp.checkpoint(lambda x: xp.linalg.vector_norm(x) ** 2),
@@ -291,7 +321,10 @@ def test_the_square_of_a_size_is_exact_at_zero(derivative, case):
     "f",
     [
         lambda x: -2 * xp.cos(xp.linalg.vector_norm(x)),
-        lambda x: xp.sum(xp.abs(x) * xp.abs(x)),
+        lambda x: -2 * xp.cos(xp.sqrt(x @ x)),
+        lambda x: -2 * xp.cos(xp.sqrt(xp.sum(x * x))),
+        lambda x: -4 * xp.cos(xp.std(xp.concat([x, -x]))),
+        lambda x: xp.sum(xp.abs(x) * xp.abs(-x)),
         lambda x: xp.sum(xp.abs(x)[::-1] ** 2),
         lambda x: xp.sum(xp.sqrt(x**4)),
         lambda x: xp.linalg.vector_norm(xp.abs(x)) ** 2,
@@ -300,6 +333,15 @@ def test_the_square_of_a_size_is_exact_at_zero(derivative, case):
 def test_a_kink_hides_no_curvature(derivative, f):
     got = xp.linalg.diagonal(derivative(f)(xp.zeros(2)))
     assert xp.all(xp.isnan(got) | (got == 2))
+
+
+def test_sizes_of_one_array_before_and_after_it_is_set_stay_apart():
+    w = A(1.0).requires_grad_()
+    before = xp.abs(w)
+    with xp.no_grad():
+        w[...] = 3
+    (before * xp.abs(w)).backward(create_graph=True)
+    assert w.grad == 4
 
 
 def test_a_real_kink_has_no_curvature():

@@ -12,7 +12,7 @@ from arrayx._errors import error
 from arrayx._levels import is_differentiated
 from arrayx._rules.partials import PARTIALS
 from arrayx._rules.rule import RESULT, Derivative, always, conj, fit_cotangent, total
-from arrayx._rules.zeros import is_computed_zero, mark_of
+from arrayx._rules.zeros import has_no_zero, is_computed_zero, mark_of
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:
@@ -198,6 +198,19 @@ def _to_broadcast_divisor(g: Array, shape: tuple[int, ...], y: Array, divisor: A
     return ops.chain_steep(share, -1 / ops.cast(divisor, float64))
 
 
+def _by_divisor(t: Array, values: Sequence[Any], dtype: DType, mode: int, varying: Sequence[Any]) -> Array:
+    """Only a divisor of zero is a pole. A quotient that is infinite otherwise, as `inf / scale` is, hides no term."""
+    y, divisor = _promoted(values[RESULT], dtype, t), _promoted(values[2], dtype, t)
+    partial = y / -divisor
+    if mode == FORWARD:
+        return ops.chain_forward(t, partial)
+    if dtype.kind == "c":
+        return ops.chain_steep(t, conj(partial))
+    if has_no_zero(divisor):
+        return SMOOTH[mode](t, partial)
+    return ops.chain_steep(ops.chain_carry(t, partial), ops.where(divisor == 0, _promoted(math.inf, dtype, t), 1))
+
+
 def _steepness(name: str) -> Callable[..., bool] | None:
     row = ROWS[name]
     assert row.formula is not None
@@ -216,6 +229,8 @@ def _rule(name: str) -> Derivative:
     products = [_product(name, i) if any(partial) else _refusal(name, i) for i, partial in enumerate(PARTIALS[name])]
     if name == "pow":
         products[0] = _power_by_base
+    elif name == "divide":
+        products[1] = _by_divisor
     elif name in ("abs", "sign"):
         needs[0] = (1,)
         products[0] = _unless_complex(products[0], _complex_abs if name == "abs" else _complex_sign)

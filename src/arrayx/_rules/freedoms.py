@@ -9,10 +9,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._levels import detach
 from arrayx._rules.rule import adjoint, conj
-from arrayx._rules.spectra import split
-from arrayx._standard.data_types import finfo
+from arrayx._rules.spectra import bases, negligible, split
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -20,14 +18,6 @@ if TYPE_CHECKING:
     from arrayx._array import Array
 
 HAVE_FREEDOMS = ("eigh", "svd", "qr")
-
-
-def _bases(name: str, g: Sequence[Array | None], y: Sequence[Array]) -> list[tuple[Array, Array]]:
-    """Return the cotangent and the value of each matrix of vectors that is used, with the vectors as columns."""
-    pairs = [(g[1], y[1])] if name == "eigh" else [(g[0], y[0])]
-    if name == "svd" and g[2] is not None:
-        pairs.append((adjoint(g[2]), adjoint(y[2])))
-    return [(detach(cotangent), detach(vectors)) for cotangent, vectors in pairs if cotangent is not None]
 
 
 def unless_free(name: str, part: Array, g: Sequence[Array | None], y: Sequence[Array], x: Any) -> Array:
@@ -38,7 +28,7 @@ def unless_free(name: str, part: Array, g: Sequence[Array | None], y: Sequence[A
     dependence: Any = 0
     size: Any = 0
     phases: Any = 0
-    for cotangent, vectors in _bases(name, g, y):
+    for cotangent, vectors in bases(name, g, y):
         size = size + ops.euclidean_norm(cotangent, axis=(-2, -1), keepdims=True)
         if has_phases:
             phases = phases + ops.sum(ops.imag(conj(vectors[..., :k]) * cotangent[..., :k]), axis=-2, keepdims=True)
@@ -48,7 +38,7 @@ def unless_free(name: str, part: Array, g: Sequence[Array | None], y: Sequence[A
         return part
     if has_phases:
         dependence = dependence + ops.euclidean_norm(phases, axis=-1, keepdims=True)
-    return ops.where(dependence > math.sqrt(finfo(part.dtype).eps) * size, math.nan, part)
+    return ops.where(dependence > negligible(part.dtype) * size, math.nan, part)
 
 
 def _along_extra_turn(g: Array, vectors: Array) -> Array:

@@ -25,12 +25,14 @@ def _fused(name: str, needs: dict[int, tuple[int, ...]], transpose: Callable[...
     return Derivative(name, needs, lambda *_: NotImplemented, transpose)
 
 
-def _linear(g: Array, wanted: Sequence[Any], y: Form, x: Array, weight: Array, bias: Any) -> _Parts:
+def _linear(
+    g: Array, wanted: Sequence[Any], y: Form, x: Array, weight: Array, bias: Any, is_rooted: bool = False
+) -> _Parts:
     rows = g if g.ndim == 2 else as_rows(g)
-    to_x = product_for(wanted, 0, rows, conj(weight), 0) if wanted[0] else None
+    to_x = product_for(wanted, 0, rows, conj(weight), 0, is_rooted) if wanted[0] else None
     return (
         to_x if to_x is None or g.ndim == 2 else ops.reshape(to_x, x.shape),
-        product_for(wanted, 1, rows.mT, conj(x if g.ndim == 2 else as_rows(x)), 0) if wanted[1] else None,
+        product_for(wanted, 1, rows.mT, conj(x if g.ndim == 2 else as_rows(x)), 0, is_rooted) if wanted[1] else None,
         (marked_sum(rows, 0, False) if wanted[2].is_steep else ops.sum(rows, axis=0)) if wanted[2] else None,
     )
 

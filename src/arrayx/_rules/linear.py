@@ -10,7 +10,7 @@ from arrayx._axes import along, resolve_axes, resolve_axis, with_length
 from arrayx._dtypes import float32
 from arrayx._levels import run_row
 from arrayx._rules.rule import RESULT, Derivative, Form, adjoint, as_dtype_of, conj, total, zeros_for
-from arrayx._rules.zeros import marked_product, marked_sum, unused_for
+from arrayx._rules.zeros import marked_product, marked_sum, stopped_by_zeros, unused_for
 from arrayx._standard.creation import tril, triu
 
 if TYPE_CHECKING:
@@ -130,13 +130,20 @@ def _unstack(g: Array, wanted: Sequence[object], y: Form, *args: Any) -> list[Ar
 def _matmul_forward(tangents: Sequence[Array | None], y: Array, x1: Array, x2: Array) -> Array | None:
     t1, t2 = tangents
     return total(
-        None if t1 is None else marked_product(t1, x2, 0, t2 is None),
-        None if t2 is None else marked_product(x1, t2, 1, t1 is None),
+        None if t1 is None else marked_product(t1, x2, 0, True),
+        None if t2 is None else marked_product(x1, t2, 1, True),
     )
 
 
-def product_for(wanted: Sequence[Any], place: int, left: Array, right: Array, changing: int) -> Array:
-    """Return the cotangent of one of two factors, which is a product whose operand `changing` is a cotangent."""
+def product_for(
+    wanted: Sequence[Any], place: int, left: Array, right: Array, changing: int, is_rooted: bool = False
+) -> Array:
+    """Return the cotangent of one of two factors, which is a product whose operand `changing` is a cotangent.
+
+    If a root was taken of the result, that cotangent may be infinite.
+    """
+    if is_rooted:
+        left, right = stopped_by_zeros(left, right, changing)
     return marked_product(left, right, changing, wanted[1 - place] is None) if wanted[place].is_steep else left @ right
 
 
@@ -144,19 +151,21 @@ def as_rows(x: Array) -> Array:
     return ops.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-def _matmul_transpose(g: Array, wanted: Sequence[object], y: Form, x1: Array, x2: Array) -> list[Array | None]:
+def _matmul_transpose(
+    g: Array, wanted: Sequence[object], y: Form, x1: Array, x2: Array, is_rooted: bool = False
+) -> list[Array | None]:
     if x2.ndim == 1:
         g = ops.expand_dims(g, -1)
     if x1.ndim == 1:
         g = ops.expand_dims(g, -2)
     first = second = None
     if wanted[0]:
-        first = product_for(wanted, 0, g, ops.expand_dims(conj(x2), 0) if x2.ndim == 1 else adjoint(x2), 0)
+        first = product_for(wanted, 0, g, ops.expand_dims(conj(x2), 0) if x2.ndim == 1 else adjoint(x2), 0, is_rooted)
     if wanted[1]:
         left = ops.expand_dims(x1, 0) if x1.ndim == 1 else x1
         # One matrix that met a whole batch takes one tall product, and no sum over the batch.
         left, g = (as_rows(left), as_rows(g)) if x2.ndim <= 2 else (left, g)
-        second = product_for(wanted, 1, adjoint(left), g, 1)
+        second = product_for(wanted, 1, adjoint(left), g, 1, is_rooted)
         if x2.ndim == 1:
             second = ops.squeeze(second, -1)
     return [first, second]

@@ -11,10 +11,11 @@ split's gaps would give. The levels compute that; see `_transforms/repeats.py` a
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._dtypes import int64, real_of
+from arrayx._dtypes import computed_as, int64, real_of
 from arrayx._levels import detach, holds_anywhere
 from arrayx._rules.factorizations import as_column, as_row, completed, hermitian
 from arrayx._rules.rule import RESULT, Derivative, adjoint, conj
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from arrayx._array import Array
+    from arrayx._dtypes import DType
 
     _Results = tuple[Array, ...]
     # Gives the reciprocals of some gaps, which it finds by applying a function to the values.
@@ -55,13 +57,21 @@ def widths(values: Array) -> Array:
     return ops.maximum(_noise(values), _sums(ops.abs(detach(values))) * (nearness / 2))
 
 
-def _is_apart(values: Array, gaps: Array) -> Array:
+def negligible(dtype: DType) -> float:
+    """Return the share of a derivative that may be rounding. Double-precision vectors are often used in single."""
+    return max(math.sqrt(finfo(computed_as(dtype)).eps), 2**-18)
+
+
+def _is_apart(values: Array, gaps_of: Callable[[Array], Array], pairs: Array | None) -> Array:
+    if pairs is not None and gaps_of is _differences:
+        return pairs
+    gaps = gaps_of(values)
     return ops.abs(gaps) > (widths(values) if gaps.shape[-2] > 1 else _noise(values))
 
 
-def _where_apart(values: Array, gaps_of: Callable[[Array], Array]) -> Array:
-    is_apart = _is_apart(values, gaps := gaps_of(values))
-    return ops.where(is_apart, 1 / ops.where(is_apart, gaps, 1), 0)
+def _where_apart(values: Array, gaps_of: Callable[[Array], Array], pairs: Array | None = None) -> Array:
+    is_apart = _is_apart(values, gaps_of, pairs)
+    return ops.where(is_apart, 1 / ops.where(is_apart, gaps_of(values), 1), 0)
 
 
 def split(values: Array) -> Array:
@@ -70,9 +80,9 @@ def split(values: Array) -> Array:
     return ops.broadcast_to(steps, values.shape)
 
 
-def _where_split(values: Array, gaps_of: Callable[[Array], Array]) -> Array:
+def _where_split(values: Array, gaps_of: Callable[[Array], Array], pairs: Array | None) -> Array:
     gaps = gaps_of(split(values))
-    return ops.where(_is_apart(values, gaps_of(values)) | (gaps == 0), 0, 1 / gaps)
+    return ops.where(_is_apart(values, gaps_of, pairs) | (gaps == 0), 0, 1 / gaps)
 
 
 def _everywhere(values: Array, gaps_of: Callable[[Array], Array]) -> Array:
@@ -114,7 +124,8 @@ def _svd(t: Array, y: _Results, invert: _Invert) -> _Results:
 def _eigh(t: Array, y: _Results, invert: _Invert) -> _Results:
     w, v = y
     inside = adjoint(v) @ hermitian(t) @ v
-    return ops.diagonal(inside), v @ (inside * invert(w, _differences))
+    # Where `inside` is only rounding, as on a null space, the change must still keep the vectors orthonormal.
+    return ops.diagonal(inside), v @ ((inside + adjoint(inside)) * (0.5 * invert(w, _differences)))
 
 
 def _eig(t: Array, y: _Results, invert: _Invert) -> _Results:
@@ -132,10 +143,48 @@ def _eig(t: Array, y: _Results, invert: _Invert) -> _Results:
 _CHANGES = {"eigh": _eigh, "eig": _eig, "svd": _svd}
 
 
-def turn(name: str, t: Array, y: _Results) -> tuple[Array | None, ...]:
-    """Return how vectors that share a value would turn among themselves, if the values were `split`."""
-    changes = _CHANGES[name](t, y, _where_split)
-    return tuple(None if i == VALUES_AMONG[name] else change for i, change in enumerate(changes))
+def bases(name: str, g: Sequence[Array | None], y: Sequence[Array]) -> list[tuple[Array, Array]]:
+    """Return the cotangent and the value of each matrix of vectors that is used, with the vectors as columns."""
+    pairs = [(g[1], y[1])] if name == "eigh" else [(g[0], y[0])]
+    if name == "svd" and g[2] is not None:
+        pairs.append((adjoint(g[2]), adjoint(y[2])))
+    return [(detach(cotangent), detach(vectors)) for cotangent, vectors in pairs if cotangent is not None]
+
+
+def _torques(name: str, g: Sequence[Array | None], y: _Results) -> tuple[Any, Any]:
+    """Return the derivative by the turn of each pair of vectors, and the size of the cotangents that it came from."""
+    k = y[VALUES_AMONG[name]].shape[-1]
+    torques: Any = 0
+    sizes: Any = 0
+    for cotangent, vectors in bases(name, g, y):
+        inside = adjoint(vectors[..., :k]) @ cotangent[..., :k]
+        torques = torques + (inside - adjoint(inside))
+        sizes = sizes + _sums(ops.euclidean_norm(cotangent[..., :k], axis=-2))
+    return torques, sizes
+
+
+def pairs_apart(name: str, y: _Results, g: Sequence[Array | None], slopes: Sequence[Array | None]) -> Array:
+    """Return which pairs of vectors should take the quotient by their gap, and not its limit, in `eigh` or `svd`.
+
+    The quotient magnifies rounding, so the limit serves wherever the two agree to within that. This takes in pairs
+    beyond `widths`, as in a spectrum that decays into the noise, and leaves out those whose tiny gap is real.
+    """
+    values = y[VALUES_AMONG[name]]
+    gaps, steps, eps = _differences(values), _differences(split(values)), finfo(values.dtype).eps
+    (torques, sizes), limits = _torques(name, g, y), _torques(name, slopes, y)[0] / ops.where(steps == 0, 1, steps)
+    rounding: Array = sizes * ops.where(ops.abs(gaps) > widths(values), eps, negligible(values.dtype))
+    return (gaps != 0) & (ops.abs(torques - gaps * limits) > rounding)
+
+
+def change(name: str, t: Array, y: _Results, pairs: Array | None = None) -> _Results:
+    """Return the tangents, in which only `pairs` of vectors turn. By default those are all whose values differ."""
+    return _CHANGES[name](t, y, partial(_where_apart, pairs=pairs))
+
+
+def turn(name: str, t: Array, y: _Results, pairs: Array | None = None) -> tuple[Array | None, ...]:
+    """Return how the vectors that `change` keeps still would turn among themselves, if the values were `split`."""
+    changes = _CHANGES[name](t, y, partial(_where_split, pairs=pairs))
+    return tuple(None if i == VALUES_AMONG[name] else each for i, each in enumerate(changes))
 
 
 def change_if_distinct(name: str, t: Array, y: _Results) -> _Results:
@@ -161,17 +210,17 @@ def _eigvalsh(tangents: Sequence[Array], y: Any, x: Array) -> Array:
 def _eigvals(tangents: Sequence[Array], y: Array, x: Array) -> Array:
     """LAPACK may order the values otherwise when it also finds vectors, so they are matched up."""
     w, v = ops.eig(x)
-    change = ops.diagonal(ops.solve(v, tangents[0] @ v))
+    slopes = ops.diagonal(ops.solve(v, tangents[0] @ v))
     if w.shape[-1] == 0:
-        return change
+        return slopes
     distances = ops.abs(as_column(y) - as_row(w))
     is_in_place = ops.diagonal(distances <= ops.min(distances, axis=-1, keepdims=True) + _noise(w))
     places = ops.arange(w.shape[-1], dtype=int64, device=w.device)
-    return take_along_axis(change, ops.where(is_in_place, places, ops.argmin(distances, axis=-1)))
+    return take_along_axis(slopes, ops.where(is_in_place, places, ops.argmin(distances, axis=-1)))
 
 
 def _rule(name: str) -> Derivative:
-    return Derivative(name, {0: (RESULT,)}, lambda tangents, y, *_: _CHANGES[name](tangents[0], y, _where_apart))
+    return Derivative(name, {0: (RESULT,)}, lambda tangents, y, *_: change(name, tangents[0], y))
 
 
 RULES = [

@@ -10,11 +10,12 @@ can be infinite, for its own level or an outer one. Nothing reads the sign of a 
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._dtypes import float32
-from arrayx._levels import concrete, holds_anywhere
+from arrayx._levels import concrete, holds_anywhere, is_differentiated
 from arrayx._scaling import is_free_to_read
 
 if TYPE_CHECKING:
@@ -55,11 +56,12 @@ def marked_sum(change: Array, axis: Any, keepdims: bool, dtype: DType | None = N
     return ops.marked(total, ops.all(ops.is_unused(change), axis=axis, keepdims=keepdims))
 
 
-def marked_product(left: Array, right: Array, changing: int, is_constant: bool) -> Array:
-    """Return `left @ right`, where operand `changing` is a derivative, and the other may be a constant.
+def marked_product(left: Array, right: Array, changing: int, zeros_stop: bool) -> Array:
+    """Return `left @ right`, where operand `changing` is a derivative.
 
-    An element is unused if its line of the derivative is, or if a constant has only zeros in its line. For a product
-    with a vector, so is one whose terms are each unused for either reason.
+    An element is unused if its line of the derivative is, or if `zeros_stop` and the other operand has only zeros in
+    its line. For a product with a vector, so is one whose terms are each unused for either reason. As in the
+    elementwise rules, any zero stops a tangent, and only a constant one stops a cotangent.
     """
     product, change, factor = left @ right, (left, right)[changing], (right, left)[changing]
     if has_no_zero(product):
@@ -68,9 +70,9 @@ def marked_product(left: Array, right: Array, changing: int, is_constant: bool) 
     if left.ndim > 1 and right.ndim > 1 and 1 not in product.shape[-2:]:
         unused = ops.all(lines, axis=-1 - changing, keepdims=True)
         return ops.marked(
-            product, unused | ~ops.any(factor, axis=changing - 2, keepdims=True) if is_constant else unused
+            product, unused | ~ops.any(factor, axis=changing - 2, keepdims=True) if zeros_stop else unused
         )
-    if is_constant and holds_anywhere(product == 0):
+    if zeros_stop and holds_anywhere(product == 0):
         present = ops.cast(factor != 0, float32)
     else:
         shape = list(factor.shape)
@@ -79,6 +81,26 @@ def marked_product(left: Array, right: Array, changing: int, is_constant: bool) 
         present = ops.ones(shape, dtype=float32, device=product.device)
     used = ops.cast(~lines, float32)
     return ops.marked(product, (present @ used if changing else used @ present) == 0)
+
+
+def stopped_by_zeros(left: Array, right: Array, changing: int) -> tuple[Array, Array]:
+    """Return two matrices for the same product, but in which a line of zeros stops an infinite cotangent.
+
+    That is operand `changing`. A change of those zeros would not stop it, so the derivative by them is NaN.
+    """
+    change, factor = (left, right)[changing], (right, left)[changing]
+    is_wild = ~ops.isfinite(change)
+    if is_free_to_read(change) and not holds_anywhere(is_wild):
+        return left, right
+    is_stopped = is_wild & ~ops.any(factor, axis=-1 - changing, keepdims=True).mT
+    change = ops.where(is_stopped, 1, change)
+    if is_differentiated(factor):
+        lines, nan = (
+            ops.any(is_stopped, axis=changing - 2, keepdims=True).mT,
+            ops.full((), math.nan, dtype=factor.dtype, device=factor.device),
+        )
+        factor = factor + ops.chain_mask(factor, ops.where(lines, nan, 0))
+    return (factor, change) if changing else (change, factor)
 
 
 def marked_by_guess(result: Array, changes: Sequence[Array]) -> Array:

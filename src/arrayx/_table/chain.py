@@ -27,9 +27,11 @@ def _in_both_kinds(expression: str) -> tuple[str, str]:
     return real, both
 
 
-def _row(call: str, expression: str, partials: str | None, doc: str, category: Category = FLOATING) -> Row:
+def _row(
+    call: str, expression: str, partials: str | None, doc: str, category: Category = FLOATING, steep: str = ""
+) -> Row:
     real, both = _in_both_kinds(expression)
-    return elementwise(call, category, real, partials, doc, c=both)
+    return elementwise(call, category, real, partials, doc, c=both, steep=steep)
 
 
 # The derivatives of a product: `d` may be infinite at a point that the whole function passes smoothly.
@@ -55,7 +57,7 @@ ROWS = (
     _row("chain_steep(d, p)", "{d_unused} ? d : p == 0 ? 0 : {product}", _BILINEAR,
          "Like `chain_carry`, but a computed zero in `d` does not stop an infinity."),
     _row("chain_forward(d, p)", "({d_unused}) | ((p == 0) & (fabs(d) < INFINITY)) ? {mark} : {product}", "p; d",
-         "Return `d * p`, but unused where `d` is, or is finite and meets a zero."),
+         "Return `d * p`, but unused where `d` is, or is finite and meets a zero.", steep="d"),
     _row("chain_power(d, p, scale)", "{d_unused} ? d : {scaled}",
          "chain_power(t, p, scale); chain_mask(where(isfinite(d), chain_used(t, d), chain_forward(t, d)), scale); "
          "chain_mask(chain_used(t, d), p)",

@@ -26,13 +26,19 @@ _SPECTRAL = frozenset((*VALUES_AMONG, *VALUES_ALONE))
 
 
 class ForwardTracker(ValueTracker):
-    __slots__ = ("size", "tangents")
+    __slots__ = ("size", "taken", "tangents")
 
     def __init__(self, level: Forward, value: Array, tangents: list[Mirror]) -> None:
         self.level, self.value = level, value
         self.tangents = tangents  # the real one, and after repeated values the two of `probes.py`
         self.size: kinks.Size | None = None
         self.frame = self.lifted_from = None
+
+    def shared_size(self, call: tuple[Any, ...], size: kinks.Size) -> kinks.Size:
+        """Return one object for a size of this array that is taken twice running, as in `abs(x) * abs(x)`."""
+        if not hasattr(self, "taken") or self.taken[0] != call:
+            self.taken: tuple[tuple[Any, ...], kinks.Size] = call, size
+        return self.taken[1]
 
     @property
     def is_steep(self) -> bool:
@@ -122,6 +128,8 @@ class Forward(Differentiating):
         safe = [copy_of(t) if changing and t is not None and t._base in changing else t for t in _as_tuple(changes)]
         results = self._tracked(_as_tuple(y), safe, probed)
         if name in kinks.FOLLOWED and (size := kinks.size_of_result(name, sizes, tangents, inner)):
+            if name in kinks.TWINNED and args[0]._is_root:
+                size = args[0]._tracker.shared_size((name, args[0]._version, *inner[1:]), size)
             results[0]._tracker.size, self._has_sizes = size, True
         return tuple(results) if type(y) is tuple else results[0]
 

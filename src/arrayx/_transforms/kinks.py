@@ -1,7 +1,7 @@
 """Exact higher derivatives of the square of a size, such as `abs(x)**2` or `norm(x)**2`.
 
 A size has a kink at zero and its square has none, so the chain rule through the size cannot give the curvature there.
-A power or a product of sizes, each perhaps times a constant, therefore takes its derivative straight from the square.
+A power or a product of one size, perhaps times a constant, therefore takes its derivative straight from the square.
 That is needed only where the derivative is itself differentiated.
 """
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._conversion import is_array
-from arrayx._levels import is_differentiated
+from arrayx._levels import holds_anywhere, is_differentiated
 from arrayx._rules.elementwise import SMOOTH
 from arrayx._rules.linear import with_axes_kept
 from arrayx._rules.rule import conj, fit_cotangent, total
@@ -27,8 +27,9 @@ if TYPE_CHECKING:
 POWERS = frozenset(("pow", "square", "multiply"))
 _ROOTS = ("sqrt", "pow")
 _SIZES = ("abs", "hypot", "euclidean_norm", *_ROOTS)
-_SCALINGS = ("multiply", "divide")
+_SCALINGS = ("multiply", "divide", "negative", "cast")
 FOLLOWED = frozenset((*POWERS, *_SIZES, *_SCALINGS))
+TWINNED = ("abs", "euclidean_norm")
 _MOST_SCALINGS = 4  # which bounds the search
 
 
@@ -44,9 +45,11 @@ def _is_size(name: str, args: Sequence[Any]) -> bool:
 
 
 def _scaled(size: Size | None, name: str, place: int, args: Sequence[Any]) -> Size | None:
-    """Return a size after a product or a quotient in which it is at `place`, and the other operand is a constant."""
+    """Return a size after one of `_SCALINGS`, in which it is at `place`, and any other operand is a constant."""
     if size is None or (name == "divide" and place):
         return None
+    if name in ("negative", "cast"):
+        return Size(size.square, -size.factor) if name == "negative" else size
     return Size(size.square, size.factor * args[1 - place] if name == "multiply" else size.factor / args[1])
 
 
@@ -96,11 +99,21 @@ def _size_at(node: Any, rewrap: Rewrap, depth: int = 0) -> Size | None:
     return size and _scaled(size, name, places[0], node.saved(rewrap)[1:])
 
 
+def _are_twins(first: Any, second: Any) -> bool:
+    """Return whether two nodes are the same call on the same array, as in `abs(x) * abs(x)`."""
+    if first.name != second.name or first.name not in TWINNED or first.parents[0] is not second.parents[0]:
+        return False
+    (_, x, *options), (_, other, *other_options) = first.saved(None), second.saved(None)
+    return options == other_options and (x is other or not holds_anywhere(x != other))  # a leaf may have been set
+
+
 def past_kink(node: Any, g: Array, values: Sequence[Any], rewrap: Rewrap) -> Detour | None:
     """Return where a node's cotangent goes, if the node is a power of a size and its backward pass is recorded."""
     if not any(is_array(x) and x._tracker is not None and is_differentiated(x) for x in values):
         return None
     sizes = [_size_at(parent, rewrap) for parent in node.parents]
+    if len(sizes) == 2 and sizes[0] and sizes[1] and _are_twins(sizes[0].square, sizes[1].square):
+        sizes[1] = Size(sizes[0].square, sizes[1].factor)
     if sizes[0] is None or not _is_size((size := sizes[0].square).name, (args := size.saved(rewrap)[1:])):
         return None
     if (slope := _slope_by_square(node.name, sizes, values[1:])) is None:

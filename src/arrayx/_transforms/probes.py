@@ -10,11 +10,9 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._dtypes import computed_as
 from arrayx._levels import detach, is_differentiated
 from arrayx._rules.rule import total
-from arrayx._rules.spectra import VALUES_AMONG, split, turn
-from arrayx._standard.data_types import finfo
+from arrayx._rules.spectra import VALUES_AMONG, negligible, split, turn
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -68,5 +66,5 @@ def unless_turning(tangent: Array, y: Array, turning: Array, first: Array, most:
 
     `first` and `most` are the sizes of the turn itself and of the largest probe along it, which bound the rounding.
     """
-    noise = math.sqrt(finfo(computed_as(y.dtype)).eps) * total(most, first * largest(y))  # type: ignore[operator]
+    noise = max(negligible(y.dtype), negligible(first.dtype)) * total(most, first * largest(y))  # type: ignore[operator]
     return ops.where(ops.abs(turning) > noise, math.nan, tangent)

@@ -12,10 +12,20 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import is_array
 from arrayx._levels import copy_of, detach, differentiably, holds_anywhere, is_differentiated
-from arrayx._rules.spectra import VALUES_ALONE, VALUES_AMONG, change_if_distinct, is_repeated, split, turn, widths
-from arrayx._standard.data_types import finfo
+from arrayx._rules.freedoms import unless_free
+from arrayx._rules.spectra import (
+    VALUES_ALONE,
+    VALUES_AMONG,
+    change,
+    change_if_distinct,
+    is_repeated,
+    negligible,
+    pairs_apart,
+    split,
+    turn,
+    widths,
+)
 from arrayx._transforms.cotangents import as_array
 from arrayx._transforms.graph import backpropagate, last_uses
 
@@ -57,6 +67,16 @@ def _touches_repeats(node: Any, parts: _Cotangents, values: Array) -> Any:
     return touches
 
 
+def _without_slope(part: Array, sources: _Cotangents) -> Array:
+    """Return a cotangent that holds at this point alone, so that its derivative by any of the `sources` is NaN."""
+    for x in sources:
+        if x is not None and is_differentiated(x):
+            moved = ops.sum(ops.real(x - detach(x)), axis=tuple(range(part.ndim - 2, x.ndim)))
+            steep = ops.sqrt(ops.expand_dims(moved, (-2, -1)))
+            part = part + (steep - steep)
+    return part
+
+
 def _corrected(node: Any, seen: _Cotangents | None, slopes: _Cotangents | None, g: Any, rewrap: Rewrap) -> list[Array]:
     """Return a node's cotangent, given the `slopes` that were found for the cotangents `seen`. With slopes but nothing
     seen, they say only where the missing term may be."""
@@ -64,18 +84,24 @@ def _corrected(node: Any, seen: _Cotangents | None, slopes: _Cotangents | None, 
     if isinstance(size := _size(node, g), int):
         return [part]
     values, fixed = y[VALUES_AMONG[node.name]], tuple(map(detach, y))
-    tolerance = math.sqrt(finfo(part.dtype).eps) * size
-    pull_turn = partial(node.transposed, lambda t: turn(node.name, t, fixed), x, fixed)
+    tolerance = negligible(part.dtype) * size
     if slopes is not None:
-        is_unsure = seen is None or is_differentiated(values) or any(is_array(p) and is_differentiated(p) for p in g)
-        if not is_unsure and seen is not None:  # a hook may have changed them since
+        is_unsure = True
+        if seen is not None:  # a hook may have changed them since
             changes = [None if a is None or b is None else a - b for a, b in zip(g, seen, strict=True)]
             is_unsure = _size(node, changes) > tolerance
-        whole = part + pull_turn(list(slopes))[0]
-        whole = ops.where(is_unsure, whole * math.nan, whole)  # a product, so that its derivatives are NaN too
+        whole, pairs = part, None
+        if node.name != "eig" and not any(p is not None and is_differentiated(p) for p in (values, *g)):
+            pairs = pairs_apart(node.name, fixed, g, slopes)
+            whole = node.transposed(lambda t: change(node.name, t, fixed, pairs), x, fixed, g)[0]
+            whole = unless_free(node.name, whole, g, fixed, x)
+        whole = whole + node.transposed(lambda t: turn(node.name, t, fixed, pairs), x, fixed, list(slopes))[0]
+        whole = _without_slope(ops.where(is_unsure, math.nan, whole), [values, *g])
         part = ops.where(_touches_repeats(node, slopes, values), whole, part)
         tolerance = tolerance + 4 * ops.max(widths(values), axis=(-2, -1), keepdims=True) * _size(node, slopes)
-    turning = pull_turn([p if p is None else detach(p) for p in g])[0]
+    turning = node.transposed(
+        lambda t: turn(node.name, t, fixed), x, fixed, [p if p is None else detach(p) for p in g]
+    )[0]
     tells_apart = ops.euclidean_norm(turning, axis=(-2, -1), keepdims=True) > tolerance
     if holds_anywhere(tells_apart):
         part = ops.where(tells_apart, node.transposed(lambda t: change_if_distinct(node.name, t, y), x, y, g)[0], part)

@@ -35,6 +35,13 @@ if TYPE_CHECKING:
     from arrayx._transforms.graph import Rewrap
 
 _SPECIAL = frozenset((*PRODUCTS, *VALUES_AMONG))
+_ROOTS = ("sqrt", "pow")
+_STEPS_TO_ROOT = frozenset(("multiply", "divide", "sum", "mean", "maximum", "clamp", "cast"))
+_MOST_STEPS_TO_ROOT = 4
+_ROOTED = {
+    name: RULES[name]._replace(transpose=partial(RULES[name].transpose, is_rooted=True))  # type: ignore[arg-type, misc]
+    for name in PRODUCTS
+}
 _REHEARSAL = "a backward pass through repeated values"
 
 
@@ -175,6 +182,22 @@ def _keep_marks_for_outer_levels(node: Node, y: Array) -> None:
             each.is_steep = True
 
 
+def _note_root(node: Any, exponent: Any = None) -> None:
+    """Prepare a product for an infinite cotangent, if a root is taken of it, at once or after a few plain steps.
+
+    So `sqrt(d @ d)` has the gradient of `sqrt(sum(d * d))` at zero, and other products pay for no search of theirs.
+    """
+    if exponent is not None and not (isinstance(exponent, float) and 0 < exponent < 1):
+        return
+    for _ in range(_MOST_STEPS_TO_ROOT):
+        node = node.root if type(node) is View else node
+        if node.name in _ROOTED and hasattr(node, "rule"):
+            node.rule = _ROOTED[node.name]
+        if node.name not in _STEPS_TO_ROOT or len(parents := list(filter(None, node.parents or ()))) != 1:
+            return
+        (node,) = parents
+
+
 def lineage_of(view: Array) -> Lineage:
     try:
         return view._lineage
@@ -229,6 +252,8 @@ class Reverse(Differentiating):
         node.rule = found[0]
         if found[2] is not None and found[2](node.parents, *inner):
             node.is_steep = True
+            if name in _ROOTS:
+                _note_root(first, x2)
         if y._tracker is not None:
             _keep_marks_for_outer_levels(node, y)
         keeps_result, keeps_first, keeps_second = found[1][first is not None][second is not None]
@@ -286,6 +311,8 @@ class Reverse(Differentiating):
             node.check = ProductCheck(name, inner, y, 2 - node.watched)
         if rule.is_steep is not None and rule.is_steep(parents, *inner):
             node.is_steep = True
+            if name in _ROOTS:
+                _note_root(parents[0], *inner[1:])
         if first._tracker is not None:
             _keep_marks_for_outer_levels(node, first)
         if state.anomaly:
