@@ -80,10 +80,22 @@ def _add_overlapping(buffer: Mirror, frame: Frame, layout: Layout, values: Array
     ops.accumulate(buffer.view(frame, Layout((size,), (1,), 0, layout.part)), (positions,), 0, values)
 
 
+def _mark_as_used(buffer: Mirror, frame: Frame, layout: Layout, values: Array) -> None:
+    """A complex zero has its mark in the real part, which must give way to a computed zero in the imaginary one."""
+    used = ~ops.is_unused(values)
+    if layout.part == "both":
+        reached = Mirror(zeros_for(buffer.value), True)
+        ops.assign(reached.view(frame, layout), used)
+        used, layout = ops.imag(reached.value) != 0, frame.root
+    real, imaginary = (buffer.view(frame, layout._replace(part=part)) for part in ("real", "imag"))
+    ops.update(real, "add", ops.marked(zeros_for(real), ~used | (imaginary != 0)))
+
+
 def _add_patch(total: Any, node: Any, frame: Frame, layout: Layout, values: Array | Scatter) -> Any:
     *_, repeated, is_injective = structure(layout.shape, layout.strides)
+    moves_marks = layout.part in ("imag", "both") and node.is_steep
     if isinstance(values, Scatter):
-        if is_injective:
+        if is_injective and not moves_marks:
             buffer = as_buffer(total, node)
             ops.accumulate(buffer.view(frame, layout), *values)
             return buffer
@@ -102,6 +114,8 @@ def _add_patch(total: Any, node: Any, frame: Frame, layout: Layout, values: Arra
         ops.assign(buffer.view(frame, layout), values)
     else:
         ops.update(buffer.view(frame, layout), "add", values)
+    if moves_marks and is_injective:
+        _mark_as_used(buffer, frame, layout, values)
     return buffer
 
 
