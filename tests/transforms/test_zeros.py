@@ -232,7 +232,7 @@ def test_an_infinite_edge_of_a_bin_does_not_depend_on_the_scale(name):
         return xp.sum(xp.diff(xp.tanh(A([1.0, math.inf], dtype=scale.dtype) / scale)))
 
     assert_allclose(FIRST[name](mass)(A(2.0)), 1 / (2 * math.cosh(0.5)) ** 2, rtol=1e-6)
-    assert xp.all(xp.isnan(FIRST[name](lambda k: xp.sum(xp.atan(1 / k)))(xp.zeros(2))))
+    assert xp.all(xp.isnan(FIRST[name](lambda k: xp.sum(xp.atan(xp.ones((3, 1), dtype=k.dtype) / k)))(xp.zeros(2))))
 
 
 DISTANCES = {

@@ -192,23 +192,16 @@ def _unless_unused(smooth: _Product) -> _Product:
     return product
 
 
-def _to_broadcast_divisor(g: Array, shape: tuple[int, ...], y: Array, divisor: Array) -> Array:
-    """Sum first, and divide the smaller array. That needs the range of float64, so it serves float32 alone."""
-    share = fit_cotangent(ops.chain_carry(g, y), shape, float64, True, summed_as=float64)
-    return ops.chain_steep(share, -1 / ops.cast(divisor, float64))
-
-
-def _by_divisor(t: Array, values: Sequence[Any], dtype: DType, mode: int, varying: Sequence[Any]) -> Array:
-    """Only a divisor of zero is a pole. A quotient that is infinite otherwise, as `inf / scale` is, hides no term."""
-    y, divisor = _promoted(values[RESULT], dtype, t), _promoted(values[2], dtype, t)
-    partial = y / -divisor
-    if mode == FORWARD:
-        return ops.chain_forward(t, partial)
-    if dtype.kind == "c":
-        return ops.chain_steep(t, conj(partial))
+def _to_broadcast_divisor(g: Array, want: Any, dtype: DType, y: Array, divisor: Array) -> Array:
+    """Only a divisor of zero is a pole. A zero stops a quotient that is infinite otherwise, as `inf / scale` is."""
+    if g.dtype is float32 and g.device._has_float64:  # whose range lets us sum first, and divide the smaller array
+        share = fit_cotangent(ops.chain_carry(g, y), want.shape, float64, True, summed_as=float64)
+        return ops.chain_steep(share, -1 / ops.cast(divisor, float64))
+    divisor = _promoted(divisor, dtype, g)
+    partial = _promoted(y, dtype, g) / -divisor
     if has_no_zero(divisor):
-        return SMOOTH[mode](t, partial)
-    return ops.chain_steep(ops.chain_carry(t, partial), ops.where(divisor == 0, _promoted(math.inf, dtype, t), 1))
+        return SMOOTH[want.is_steep](g, partial)
+    return ops.chain_steep(ops.chain_carry(g, partial), ops.where(divisor == 0, _promoted(math.inf, dtype, g), 1))
 
 
 def _steepness(name: str) -> Callable[..., bool] | None:
@@ -229,8 +222,6 @@ def _rule(name: str) -> Derivative:
     products = [_product(name, i) if any(partial) else _refusal(name, i) for i, partial in enumerate(PARTIALS[name])]
     if name == "pow":
         products[0] = _power_by_base
-    elif name == "divide":
-        products[1] = _by_divisor
     elif name in ("abs", "sign"):
         needs[0] = (1,)
         products[0] = _unless_complex(products[0], _complex_abs if name == "abs" else _complex_sign)
@@ -265,8 +256,8 @@ def _rule(name: str) -> Derivative:
             return to_first, None
         if name == "subtract" and want.shape != g.shape:  # summing first leaves less to negate
             g = fit_cotangent(g, want.shape, g.dtype, want.is_steep)
-        elif name == "divide" and g.dtype is float32 and want.shape != g.shape and g.device._has_float64:
-            return to_first, _to_broadcast_divisor(g, want.shape, values[RESULT], values[2])
+        elif name == "divide" and want.shape != g.shape and dtype.kind == "f":
+            return to_first, _to_broadcast_divisor(g, want, dtype, values[RESULT], values[2])
         return to_first, second(g, values, dtype, want.is_steep, wanted)
 
     return Derivative(name, needs, forward, transpose, _steepness(name))
