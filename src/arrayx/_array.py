@@ -24,7 +24,7 @@ from arrayx._ffi import (
     to_nested,
 )
 from arrayx._indexing import ELEMENT, VIEW, VIEW_OF_SCALAR
-from arrayx._levels import concrete, detach, is_batched
+from arrayx._levels import concrete, detach, is_batched, local
 from arrayx._modes import tell
 from arrayx._numpy.methods import NumPyMethods
 from arrayx._subclasses import as_subclass, refuse_tracking_inside, with_memory
@@ -267,7 +267,7 @@ class Array(NumPyMethods):
     def detach(self) -> Array:
         """Return an array over the same memory that is a constant to the tape and to every transform."""
         refuse_tracking_inside(self, 0, "this would not reach")
-        return linked(self, detach(self))
+        return linked(self, detach(self)) if local.state.batches else detach(self)
 
     def register_hook(self, hook: Callable[[Array], Array | None]) -> tape.RemovableHandle:
         """Call `hook` on this array's gradient in each backward pass. If it returns an array, that is used instead."""
