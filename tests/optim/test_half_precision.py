@@ -162,3 +162,15 @@ def test_a_subclass_keeps_the_precision_of_its_state():
     optimizer.state[p] = {name: xp.ones(1, dtype=name) for name in ("float16", "float32", "float64")}
     optimizer.load_state_dict(optimizer.state_dict())
     assert [x.dtype for x in optimizer.state[p].values()] == [xp.float16, xp.float32, xp.float32]
+
+
+@pytest.mark.parametrize("shape", [(), (2,)])
+@pytest.mark.parametrize(("dtype", "passes"), [("float16", 2304), ("bfloat16", 512)])
+def test_a_gradient_keeps_growing_over_many_backward_passes(dtype, passes, shape):
+    p = nn.Parameter(xp.zeros(shape, dtype=dtype))
+    for _ in range(passes + 1):
+        p.sum().backward()
+    assert p.grad.dtype == dtype and xp.all(p.grad == passes)
+    optim.SGD([p]).zero_grad(set_to_none=False)
+    p.sum().backward()
+    assert xp.all(p.grad == 1)

@@ -15,6 +15,7 @@ from arrayx._errors import error
 from arrayx._ffi import Scope, make_root, separate, set_tracker
 from arrayx._layouts import frame_of, locate, structure
 from arrayx._levels import Level, copy_of, local, new_rank, protect_saved, trackers
+from arrayx._transforms.accumulation import accumulated
 from arrayx._transforms.arguments import as_directions
 from arrayx._transforms.escapes import require_whole
 from arrayx._transforms.graph import Leaf
@@ -191,7 +192,7 @@ def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: b
                 if (x := leaf.owner()) is not None and (now := leaf_of(x)) is not None:
                     if now is not leaf:  # a parameter was given new contents after the forward pass
                         g = adapt(g, x.dtype, x.device, None)
-                    x.grad = g if x.grad is None else x.grad + g
+                    x.grad = g if x.grad is None else accumulated(x.grad, g)
 
 
 def deep_copy(x: Array) -> Array:
