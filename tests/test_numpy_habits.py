@@ -167,6 +167,40 @@ def test_pandas_does_not_read_a_mask_as_positions(table):
     assert np.asarray(mask, dtype=np.intp).tolist() == [0, 0, 1]
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        "t.loc[:, m] = 0",
+        "t.loc[m] = 0",
+        "t.iloc[m, m] = 0",
+        "t.iloc[i, i] = 0",
+        "t.iloc[[0, 1], i] = 0",
+        "t[0][m]",
+        "t.loc[m]",
+    ],
+)
+@pytest.mark.parametrize("labels", [[0, 1, 2], [True, False, True]])
+def test_pandas_does_not_misread_an_index(use, labels):
+    table = pd.DataFrame(np.ones((3, 3)), index=labels)
+    with pytest.raises(TypeError, match=r"to_numpy\(\)"):
+        exec(use, {"t": table, "m": xp.asarray([False, True, True]), "i": xp.asarray([0, 2])})
+    assert table.to_numpy().tolist() == [[1] * 3] * 3
+
+
+def test_pandas_writes_through_one_index_and_stores_a_mask():
+    table, mask = pd.DataFrame(np.ones((2, 2))), xp.asarray([False, True])
+    table.iloc[mask, 0] = 2
+    table.iloc[:, xp.asarray([1])] = 3
+    table["kept"] = mask
+    assert table.to_numpy().tolist() == [[1, 3, False], [2, 3, True]]
+
+
+def test_pandas_finds_nan_and_tracked_elements():
+    x = xp.asarray([2, np.nan])
+    for values in (x, x.copy().requires_grad_(), x[None]):
+        assert pd.Series([1, 2, np.nan]).isin(values).tolist() == [False, True, True]
+
+
 def test_only_an_untracked_scalar_has_a_hash():
     assert set(xp.asarray([1, 2, 1])) == {1, 2}
     for x in (xp.ones(1), xp.ones(()), xp.sum(xp.ones(2).requires_grad_()), xp.sum(xp.ones(2, device="meta"))):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from arrayx import _export, _indexing, _pickling, _printing, ops
 from arrayx._aliases import linked
+from arrayx._callers import is_called_by, refuse_misread_index
 from arrayx._conversion import SCALAR_TYPES, adapt, as_operand, is_weak
 from arrayx._errors import error, shown
 from arrayx._ffi import (
@@ -131,6 +132,9 @@ class Array(NumPyMethods):
     def __iter__(self) -> Iterator[Array]:
         if self.ndim == 0:
             raise error(TypeError, "a 0-d array cannot be iterated over")
+        if is_called_by("pandas", ("isin",)):  # which matches NaN only among Python's floats
+            numbers: list[Any] = ops.reshape(self.detach(), -1).tolist()
+            return iter(numbers)
         return map(self.__getitem__, range(self.shape[0]))
 
     def __contains__(self, value: Any, /) -> bool:
@@ -293,8 +297,8 @@ class Array(NumPyMethods):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """Return a NumPy array over the same memory, or for a scalar, over a copy."""
-        if dtype is not None and self.dtype.kind == "b":
-            _export.refuse_mask_as_positions(dtype, sys._getframe().f_back)
+        if self.dtype.kind in "biu" and self.ndim:
+            refuse_misread_index(self, dtype)
         return _export.to_numpy(self, dtype, True if copy is None and self._is_scalar else copy)
 
     def __reduce_ex__(self, protocol: Any, /) -> tuple[Any, ...]:

@@ -17,8 +17,6 @@ from arrayx._subclasses import with_memory
 from arrayx.devices import CPU
 
 if TYPE_CHECKING:
-    from types import FrameType
-
     from arrayx._array import Array
 
 
@@ -95,14 +93,6 @@ def to_dlpack(
 
     tell("export", x)
     return to_capsule(x, versioned, copied, place_of(x))
-
-
-def refuse_mask_as_positions(dtype: Any, caller: FrameType | None) -> None:
-    """pandas knows only its own and NumPy's arrays as masks. Its `take` would read any other as positions 0 and 1."""
-    if caller is None or not caller.f_globals.get("__name__", "").startswith("pandas."):
-        return
-    if caller.f_code.co_name == "take" and getattr(dtype, "kind", None) == "i":
-        raise error(TypeError, "pandas would read this mask as positions; index with mask.to_numpy()")
 
 
 def to_numpy(x: Array, dtype: Any, copy: bool | None) -> Any:
