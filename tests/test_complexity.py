@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import arrayx as xp
+from arrayx.testing import assert_close
 
 N = 600_000
 RNG = np.random.default_rng(0)
@@ -35,9 +36,9 @@ def test_a_long_list_is_converted_at_once(items):
 
 def test_long_lists_are_compared_at_once():
     floats = [i / 7 for i in range(5000)]
-    assert python_calls(lambda: xp.testing.assert_close(floats, floats)) < 1000
+    assert python_calls(lambda: assert_close(floats, floats)) < 1000
     with pytest.raises(AssertionError, match=r"(?s)1 of 5000.*4999"):
-        xp.testing.assert_close([*range(4999), 0], list(range(5000)))
+        assert_close([*range(4999), 0], list(range(5000)))
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

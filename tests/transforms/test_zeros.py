@@ -63,6 +63,8 @@ def custom_cos(x):
 
 
 custom_cos.defvjp(lambda x: (xp.cos(x), x), lambda x, g: (-g * xp.sin(x),))
+custom_root = xp.custom_jvp(xp.sqrt)
+custom_root.defjvps(lambda t, y, x: t / (2 * y))
 
 # Each has a slope at 0 that is not 0.
 HIDDEN = {
@@ -93,6 +95,7 @@ HIDDEN = {
     "imaginary, cancelling": lambda k: xp.exp(s := xp.imag(1j * xp.sqrt(k))) - s,
     "pairs": lambda k: xp.view_as_real(1j * xp.sqrt(k))[A([0]), A([1])] ** 2,
     "custom": lambda k: custom_cos(xp.sqrt(k)),
+    "custom root": lambda k: xp.cos(custom_root(k)),
     "compiled root": lambda k: xp.cos(xp.compile(xp.sqrt)(k)),
     "compiled cos": lambda k: xp.compile(xp.cos)(xp.sqrt(k)),
 }
@@ -110,6 +113,11 @@ def test_a_computed_zero_does_not_hide_an_infinite_slope(derivative, case):
 @pytest.mark.parametrize("derivative", [xp.grad, xp.jacfwd])
 def test_the_determinant_by_its_logarithm_is_not_flat_where_it_is_zero(derivative):
     assert xp.isnan(derivative(lambda k: xp.exp(xp.linalg.slogdet(xp.diag(k + A([0.0, 1.0])))[1]))(0.0))
+
+
+@pytest.mark.parametrize("derivative", [xp.grad, xp.jacrev, lambda f: lambda x: xp.vmap(xp.grad(f))(x[None])[0]])
+def test_an_unused_path_stops_the_infinite_slope_of_a_custom_rule(derivative):
+    assert derivative(lambda x: custom_root(x)[1])(A([0.0, 4.0])).tolist() == [0, 0.25]
 
 
 def overwritten(y, key):

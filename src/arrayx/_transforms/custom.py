@@ -16,9 +16,11 @@ from arrayx._errors import error
 from arrayx._ffi import Saved, backend_among, save
 from arrayx._levels import Level, copy_of, local
 from arrayx._rules.rule import Form, form_of
+from arrayx._rules.zeros import is_computed_zero
 from arrayx._subclasses import refuse_tracking_inside
 from arrayx._transforms.arguments import as_directions, as_leaves, require_callable
 from arrayx._transforms.batch import Batch
+from arrayx._transforms.differentiating import is_floating
 from arrayx._transforms.transposition import transposed_rule
 from arrayx._transforms.trees import flatten, flatten_like, tree_map, unflatten
 
@@ -34,6 +36,7 @@ class _Call(ABC):
     """One call of a custom function, on flat lists of arrays. The highest level among them picks the method."""
 
     name: str
+    reads_marks = False  # its `backward` wants those of `_rules/zeros.py`
 
     def apply(self, inputs: _Arrays) -> _Arrays:
         level = backend_among(tuple(inputs))
@@ -70,6 +73,7 @@ class _BatchedCall(_Call):
 
     def __init__(self, call: _Call, level: Batch, flags: list[bool]) -> None:
         self.name, self._call, self._flags = call.name, call, flags
+        self.reads_marks = call.reads_marks
         self._level = level  # `backward` enters it again, as a rule may keep its arrays
         self._residual_flags: list[bool] = []
 
@@ -188,6 +192,8 @@ class _TreeCall(_Call):
 
 
 class _JvpCall(_TreeCall):
+    reads_marks = True
+
     def jvp(self, inputs: _Arrays, tangents: _Arrays) -> tuple[_Arrays, _Arrays]:
         directions = self._inputs.fill(tangents, lambda leaf: 0.0 if is_weak(leaf) else None)
         result, change = self._pair(
@@ -197,17 +203,24 @@ class _JvpCall(_TreeCall):
         return outputs, as_directions(change, self.output_tree, outputs, f"the tangent from the rule of {self.name}")
 
     def forward(self, inputs: _Arrays) -> tuple[_Arrays, _Arrays]:
+        """The residuals say where the slope is not finite, which the rule shows by giving NaN for zeros."""
         outputs: list[Array] = []
+        is_steep: list[Array] = []
 
         def linear(tangents: _Arrays) -> _Arrays:
             outputs[:], changes = self.jvp(inputs, tangents)
+            level = backend_among(tuple(tangents))
+            is_steep[:] = map(ops.isnan, level.unwrap(tuple(changes)) if isinstance(level, Level) else changes)
             return changes
 
         self._transposed = transposed_rule(self.name, linear, self._inputs.forms)
-        return outputs, ()
+        return outputs, is_steep
 
     def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
-        return self._transposed(cotangents)
+        pairs = zip(cotangents, residuals, strict=True)
+        return self._transposed(
+            [ops.where(is_steep & is_computed_zero(g), math.nan, g) if is_floating(g) else g for g, is_steep in pairs]
+        )
 
 
 class _VjpCall(_TreeCall):

@@ -12,7 +12,7 @@ from arrayx._levels import copy_of
 from arrayx._rules import Derivative
 from arrayx._rules.rule import Shaped, zeros_for
 from arrayx._rules.writes import TRANSPOSES
-from arrayx._rules.zeros import mark_of, marked_by_guess
+from arrayx._rules.zeros import mark_of, marked_by_guess, unused_for
 from arrayx._transforms.cotangents import as_array, as_buffer
 from arrayx._transforms.graph import Node, next_order
 from arrayx._transforms.kinks import POWERS, past_kink
@@ -130,9 +130,11 @@ class Custom(Node):
             again = function.forward([x if parent is None else rewrap(x, parent) for x, parent in pairs])[1]
             # The second run is only to track the residuals. Any that differ, such as random ones, stay as they were.
             residuals = [ops.where(new == old, new, old) for new, old in zip(again, residuals, strict=True)]
-        cotangents = [
-            zeros_for(y) if g is None else ops.marked(g, False) for g, y in zip(total, self.forms, strict=True)
-        ]
+        results = zip(total, self.forms, strict=True)
+        if function.reads_marks:
+            cotangents = [unused_for(y) if g is None else copy_of(g) for g, y in results]
+        else:
+            cotangents = [zeros_for(y) if g is None else ops.marked(g, False) for g, y in results]
         parts = function.backward(residuals, cotangents)
         given = [g for g in total if g is not None]
         return [

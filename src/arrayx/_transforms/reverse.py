@@ -397,6 +397,7 @@ class Reverse(Differentiating):
             return []
         node = Custom(outputs[0], [self.node_of(x) if self.owns(x) else None for x in inputs])
         node.function, node.forms = function, list(map(form_of, outputs))
+        node.is_steep |= function.reads_marks
         node.inputs, node.residuals = (
             SavedTuple(inner if self.rank == 0 or self.has_repeats else ()),
             SavedTuple(residuals),
