@@ -6,7 +6,6 @@ and the gradient is checked against the result, where that is much smaller than 
 
 from __future__ import annotations
 
-import cmath
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +35,8 @@ def _estimated_norm(x: Array) -> Array:
 
 
 def _inner(a: Array, b: Array) -> Array:
+    if a.shape == b.shape and not any(a._strides):  # the cotangent of a sum
+        return ops.multiply(conj(a[(0,) * a.ndim]), ops.sum(b))
     if a.size != b.size:
         return ops.sum(conj(a) * b)
     return ops.matmul(conj(a if a.ndim == 1 else ops.reshape(a, -1)), b if b.ndim == 1 else ops.reshape(b, -1))
@@ -61,9 +62,10 @@ class ProductCheck:
         if g._tracker is not None or part._tracker is not None:
             g, part = detach(g), detach(part)
         given, pulled, bound = _inner(g, y - bias[0] if bias else y), _inner(part, w), _BOUNDS[y.dtype.name]
-        if given._tracker is None and cmath.isclose(ops.item(given), ops.item(pulled), rel_tol=bound):
+        scale = ops.euclidean_norm(part) * ops.euclidean_norm(w)
+        if given._tracker is None and abs(ops.item(given) - ops.item(pulled)) <= bound * ops.item(scale):
             return
-        scale = _estimated_norm(g) * _estimated_norm(y) + ops.euclidean_norm(part) * ops.euclidean_norm(w)
+        scale = scale + _estimated_norm(g) * _estimated_norm(y)
         if holds_anywhere(ops.abs(given - pulled) > bound * scale):
             x = detach(x)
             again = run_row(self._name, (x, w, *bias) if self._place else (w, x, *bias))
