@@ -11,7 +11,7 @@ C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -na
 # With the folders of the package, so that a deleted file counts as a change.
 SOURCES := meson.build meson.options $(shell find src native -name __pycache__ -prune -o -print) $(shell find tools -name '*.py')
 
-.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 lint format generate reference conformance downstream upstream examples bench bench-checks bench-opencl bench-mpi bench-text bench-report clean
+.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 lint format generate reference conformance downstream upstream examples bench bench-checks bench-guards bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -90,6 +90,9 @@ bench: build .venv/.group-bench
 
 bench-checks: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/checks.py $(or $(ARGS),memory training growth busy limits)
+
+bench-guards: build .venv/.group-examples
+	$(VENV_PYTHON) benchmarks/guards.py
 
 bench-opencl: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/opencl.py $(ARGS)

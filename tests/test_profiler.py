@@ -113,7 +113,7 @@ def test_a_compiled_program_is_one_op():
     with profile() as p:
         f(x)
     assert {name: (t.bytes_read, t.bytes_written) for name, t in p.ops.items()} == {"compiled f": (800, 800)}
-    with count_flops() as flops:
+    with count_flops() as flops, pytest.warns(UserWarning, match="within the mode count_flops"):
         f(x)
     assert flops.total == 200
 

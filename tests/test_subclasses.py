@@ -128,6 +128,7 @@ WAYS = {
 
 @each_class
 @pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+@pytest.mark.filterwarnings("ignore:compiled .* runs eagerly")
 def test_autograd_works_outside(cls, way):
     for f in PROGRAMS:
         np.testing.assert_allclose(way(f, cls(point(), "x")), way(f, point()))

@@ -120,6 +120,8 @@ ax_array *ax_reshape(const ax_array *x, const ax_ints *wanted, const bool *copy)
             return ax_null(AX_VALUE_ERROR, "this array of shape %s cannot be viewed as %s; allow a copy", AX_SHAPE(x),
                            AX_DIMS(wanted->count, shape));
     }
+    if (x->storage && !x->storage->bytes && ax_has_work(x))
+        return ax_null(AX_RUNTIME_ERROR, "a trace has yet to compute the array");
     AX_LOCAL ax_array *dense = ax_copy(x, x->dtype, true);
     return dense ? ax_view(dense, wanted->count, shape, NULL, 0) : NULL;
 }

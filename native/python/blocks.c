@@ -63,7 +63,8 @@ PY_FUNCTION(empty_in_order) {
 /* spanned_bytes(x): a view of the memory that an array on the CPU spans. It must not outlive the array. */
 PY_FUNCTION(spanned_bytes) {
     py_handle *x = py_first_handle(args, count, 1);
-    if (!x || !py_has_memory(args[0]) || !ax_require_data(x->array)) return py_raise();
+    if (!x || !py_has_memory(args[0]) || !py_is_filled(args[0], __func__) || !ax_require_data(x->array))
+        return py_raise();
     int64_t below, bytes = ax_span_of(x->array, &below);
     return PyMemoryView_FromMemory(ax_data(x->array) - below, x->array->size ? bytes : 0,
                                    x->array->read_only ? PyBUF_READ : PyBUF_WRITE);

@@ -55,7 +55,7 @@ extern PyTypeObject py_base_type, py_handle_type, py_saved_type, py_scope_type, 
     X(as_scalar)                                                                                                       \
     X(make_error)                                                                                                      \
     X(blas_path)                                                                                                       \
-    X(dispatcher) X(operator_dispatcher) X(stack_depth) X(mode_backend) X(tell_modes) X(hook_backend) X(watch)
+    X(dispatcher) X(operator_dispatcher) X(stack_depth) X(mode_backend) X(tell_modes) X(hook_backend) X(watch) X(fill)
 
 #define PY_HOOK_FIELD(name) PyObject *name;
 extern struct py_hooks {
@@ -109,7 +109,7 @@ typedef struct py_used {
 
 /* Bracket a call of the core, which may then drop the GIL if its work is long. Leaving fails if the call was
  * interrupted, and its result must be discarded. After entering, `py_stop_using` is due. */
-bool py_enter_core(const py_used *arrays);
+bool py_enter_core(const py_used *arrays, const char *caller);
 bool py_leave_core(void);
 void py_install_host_hooks(void);
 
@@ -181,6 +181,7 @@ PY_FUNCTION(wrap_batch);
 PY_FUNCTION(view_within);
 PY_FUNCTION(separate);
 PY_FUNCTION(make_root);
+PY_FUNCTION(rejoin);
 PY_FUNCTION(base_of);
 PY_FUNCTION(root_on);
 PY_FUNCTION(hollow);
@@ -220,7 +221,8 @@ static inline bool py_is_live(PyObject *handle) {
     return !((py_handle *)handle)->deleted || py_fail(AX_RUNTIME_ERROR, "the array was deleted by its delete() method");
 }
 
-bool py_start_using(const py_used *arrays); /* fails if one was deleted while later arguments were read */
+/* Fails if one was deleted while later arguments were read. */
+bool py_start_using(const py_used *arrays, const char *caller);
 void py_stop_using(const py_used *arrays);
 PY_FUNCTION(delete);
 
@@ -244,11 +246,11 @@ extern _Thread_local PyObject *py_modes; /* a tuple that is not empty, or NULL *
 
 static inline bool py_has_modes(void) { return py_threads_with_modes && py_modes; }
 
-bool py_tell_modes(const char *event, PyObject *array);
+/* `source` is what the array was made from, or NULL. */
+bool py_tell_modes(const char *event, PyObject *array, PyObject *source);
 
 /* compiling.c */
 PY_FUNCTION(twin);
-PY_FUNCTION(placeholder);
 PY_FUNCTION(extent);
 PY_FUNCTION(plan_loop);
 PY_FUNCTION(run_program);
@@ -261,8 +263,29 @@ PY_FUNCTION(span);
 PY_FUNCTION(empty_in_order);
 PY_FUNCTION(spanned_bytes);
 
-/* signatures.c */
-PY_FUNCTION(plain_signature);
+/* placeholders.c */
+PY_FUNCTION(placeholder);
+PY_FUNCTION(set_pending);
+PY_FUNCTION(give_memory);
+bool py_fill(PyObject *x, const char *caller);
+
+/* Due before the bytes of an array are used. `caller` names the C function that wants them. */
+static inline bool py_is_filled(PyObject *x, const char *caller) {
+    const ax_storage *storage = ((py_handle *)x)->array->storage;
+    return !storage || !storage->is_pending || py_fill(x, caller);
+}
+
+/* steps.c */
+PY_FUNCTION(layout_of);
+PY_FUNCTION(run_steps);
+
+/* frames.c */
+PY_FUNCTION(frame_slots);
+PY_FUNCTION(set_frame_slot);
+PY_FUNCTION(frame_function);
+PY_FUNCTION(is_in_callback);
+PY_FUNCTION(new_int);
+PY_FUNCTION(listen);
 
 /* temporaries.c */
 bool py_mark_temporaries(PyObject *const *args, Py_ssize_t count, bool by_operator);

@@ -28,8 +28,8 @@ static void take_gil(void) {
 /* Kept apart, so that the thread's local data is first touched after its check. */
 __attribute__((noinline)) static void mark_inside(void) { call.inside = true; }
 
-bool py_enter_core(const py_used *arrays) {
-    if (!py_check_thread() || !py_start_using(arrays)) return false;
+bool py_enter_core(const py_used *arrays, const char *caller) {
+    if (!py_check_thread() || !py_start_using(arrays, caller)) return false;
     mark_inside();
     return true;
 }

@@ -1,4 +1,4 @@
-/* The arrays that a trace hands out, and the calls that plan and run a compiled program. */
+/* The arguments of `make_graph`'s function, and the calls that plan and run a compiled program. */
 #include "python/bridge.h"
 
 #include "programs/program.h"
@@ -13,26 +13,12 @@ PY_FUNCTION(twin) {
     if (own && own->storage && own->storage->block)
         return py_new_handle(py_array_in_block(own->storage->block, own->device, own, own->offset), py_new_base_over(x),
                              true);
+    if (x && !py_is_filled(args[0], __func__)) return NULL;
     ax_array *held = x && ax_require_data(x->array) ? ax_alias(x->array) : NULL;
     if (!held) return py_raise();
     ax_array *twin = ax_wrap(ax_data(held), held->ndim, held->shape, held->strides, held->dtype, held->device,
                              held->read_only, release_array, held);
     return py_new_handle(twin, py_new_base_over(x), true);
-}
-
-/* placeholder(plan, device): an array with the dense layout of `plan`, over memory that is neither touched nor counted
- * until it is filled. Its bytes are real, so that code that a trace does not see can at worst read nonsense. */
-PY_FUNCTION(placeholder) {
-    py_handle *plan = py_first_handle(args, count, 2);
-    int device = plan ? py_to_int_or_device(args[1]) : -1;
-    if (PyErr_Occurred()) return NULL;
-    const ax_array *form = plan->array;
-    int64_t below, bytes = ax_span_of(form, &below);
-    char *memory = ax_alloc_plain(bytes);
-    ax_array *x = memory ? ax_wrap(memory + below, form->ndim, form->shape, form->strides, form->dtype, device, false,
-                                   free, memory)
-                         : NULL;
-    return py_with_scalar_flag(py_from_array(x), true);
 }
 
 /* extent(x): the address of its lowest byte, and that after its highest. */
@@ -93,7 +79,7 @@ PY_FUNCTION(run_program) {
     int64_t wanted = ax_program_results(code), failed_guard = -1;
     ax_array **results = ax_alloc_plain((wanted + 1) * sizeof *results);
     py_used used = {NULL, args[1]};
-    if (!results || !py_enter_core(&used)) return free(results), py_raise();
+    if (!results || !py_enter_core(&used, __func__)) return free(results), py_raise();
     bool is_done = ax_run_program(code, inputs, (const int64_t *)PyBytes_AS_STRING(args[2]), results, &failed_guard);
     PyObject *tuple = py_leave_core() && is_done ? PyTuple_New(wanted) : NULL;
     for (int64_t i = 0; is_done && i < wanted; i++) {

@@ -11,8 +11,11 @@ static void release(py_handle *x) {
     Py_DECREF(base);
 }
 
-bool py_start_using(const py_used *list) {
+bool py_start_using(const py_used *list, const char *caller) {
     Py_ssize_t count;
+    for (const py_used *used = list; used; used = used->next)
+        for (PyObject *const *x = py_items(&used->object, &count); count--; x++)
+            if (!py_is_filled(*x, caller)) return false;
     for (const py_used *used = list; used; used = used->next)
         for (PyObject *const *x = py_items(&used->object, &count); count--; x++)
             if (!py_is_live(*x)) return false;

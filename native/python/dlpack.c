@@ -137,13 +137,14 @@ static void free_if_unused(PyObject *capsule) {
  * CPU, and otherwise the handle of its block, and DLPack's type and number for its device. */
 PY_FUNCTION(to_capsule) {
     const ax_array *given;
-    if (!py_expect_arguments(count, 4) || !py_tell_modes("export", args[0]) ||
+    if (!py_expect_arguments(count, 4) || !py_tell_modes("export", args[0], NULL) ||
         !py_array_argument(args[0], &given, NULL))
         return NULL;
     Py_ssize_t handle = 0;
     int type = DL_CPU, id = 0;
     if (args[3] != Py_None && !PyArg_Parse(args[3], "(nii)", &handle, &type, &id)) return NULL;
-    if (!py_has_memory(args[0]) || !(handle || ax_require_data(given))) return py_raise();
+    if (!py_has_memory(args[0]) || !py_is_filled(args[0], __func__) || !(handle || ax_require_data(given)))
+        return py_raise();
     AX_LOCAL ax_array *x = ax_alias(given);
     export *e = x ? ax_alloc_plain(sizeof *e + x->ndim * sizeof *e->strides) : NULL;
     if (!e) return py_raise();

@@ -55,13 +55,14 @@ static uint64_t hash_of_sample(const ax_array *x) {
 /* fingerprint(x, is_sampled): of some of its elements, or else of all the bytes that it spans. */
 PY_FUNCTION(fingerprint) {
     const ax_array *given;
-    if (!py_expect_arguments(count, 2) || !py_array_argument(args[0], &given, NULL)) return NULL;
+    if (!py_expect_arguments(count, 2) || !py_array_argument(args[0], &given, NULL) || !py_is_filled(args[0], __func__))
+        return NULL;
     AX_LOCAL ax_array *x = ax_require_data(given) ? ax_alias(given) : NULL;
     if (!x) return py_raise();
     if (args[1] == Py_True || !x->size) return PyLong_FromUnsignedLongLong(hash_of_sample(x));
     int64_t below, size = ax_span_of(x, &below);
     hashing h = {ax_data(x) - below, size, 0};
-    if (!py_enter_core(NULL)) return NULL;
+    if (!py_enter_core(NULL, __func__)) return NULL;
     ax_parallel((size + PIECE_BYTES - 1) / PIECE_BYTES, PIECE_BYTES, hash_pieces, &h);
     return py_leave_core() ? PyLong_FromUnsignedLongLong(h.sum) : NULL;
 }

@@ -51,6 +51,7 @@ GETTER(version) { return PyLong_FromLongLong(self->base->memory ? self->base->me
 GETTER(storage) { return PyLong_FromVoidPtr(self->array->storage); }
 GETTER(sharers) { return PyLong_FromLongLong(self->array->storage ? self->array->storage->references : 0); }
 GETTER(is_foreign) { return PyBool_FromLong(py_is_foreign(self->array->storage)); }
+GETTER(is_pending) { return PyBool_FromLong(self->array->storage && self->array->storage->is_pending); }
 GETTER(block) {
     const ax_storage *storage = self->array->storage;
     return Py_NewRef(storage && storage->block ? storage->block : Py_None);
@@ -78,6 +79,7 @@ static PyGetSetDef attributes[] = {
     ATTRIBUTE("_storage", storage, "A number that identifies the storage while it lives."),
     ATTRIBUTE("_sharers", sharers, "How many descriptors hold the storage."),
     ATTRIBUTE("_is_foreign", is_foreign, "Whether something other than the core allocated the bytes."),
+    ATTRIBUTE("_is_pending", is_pending, "Whether a trace has yet to compute its values."),
     ATTRIBUTE("_block", block, "The accelerator's memory that holds the elements, or None."),
     ATTRIBUTE("_read_only", read_only, "Whether writes are refused."),
     {0},

@@ -21,7 +21,7 @@ static inline void discard_nothing(__attribute__((unused)) const void *value) {}
 #undef Py_BEGIN_ALLOW_THREADS
 #undef Py_END_ALLOW_THREADS
 #define Py_BEGIN_ALLOW_THREADS                                                                                         \
-    if (!py_enter_core(large_args_free)) return NULL;
+    if (!py_enter_core(large_args_free, __func__)) return NULL;
 #define Py_END_ALLOW_THREADS                                                                                           \
     if (!py_leave_core()) {                                                                                            \
         _Generic(result, ax_array *: discard_array, ax_results: discard_results, default: discard_nothing)(&result);   \

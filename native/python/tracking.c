@@ -88,6 +88,17 @@ PY_FUNCTION(make_root) {
     return Py_NewRef(Py_None);
 }
 
+/* rejoin(x, view): `x` is a root over the elements of a view. Its own views become views of that one's root. */
+PY_FUNCTION(rejoin) {
+    py_handle *x = py_first_handle(args, count, 2), *view = x ? py_first_handle(args + 1, 1, 1) : NULL;
+    py_base *base = view ? py_base_for_view(x) : NULL, *other = base ? py_base_for_view(view) : NULL;
+    ax_array *root = other ? py_without_storage(other->root) : NULL;
+    if (!root) return py_raise();
+    ax_release(base->root);
+    base->root = root, x->is_root = false;
+    return py_set_base_tracker(base, other->tracker) ? Py_NewRef(Py_None) : NULL;
+}
+
 /* hollow(x): an untracked array on `meta` with the layout of `x`, on which an op can be checked. */
 PY_FUNCTION(hollow) {
     py_handle *x = py_first_handle(args, count, 1);

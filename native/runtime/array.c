@@ -88,7 +88,7 @@ static ax_array *new_descriptor(int ndim, const int64_t *shape, const int64_t *s
 static ax_storage *foreign_storage(void *bytes, void (*release)(void *), void *owner) {
     ax_storage *storage = ax_alloc(sizeof *storage);
     if (storage)
-        *storage = (ax_storage){1, bytes, release, owner, NULL, NULL, 0};
+        *storage = (ax_storage){1, bytes, release, owner, NULL, NULL, 0, false};
     else
         release(owner);
     return storage;
@@ -100,7 +100,7 @@ static ax_storage *new_storage(int64_t bytes, void *(*allocate)(int64_t)) {
         return block ? foreign_storage(block, ax_free, block) : NULL;
     }
     ax_storage *storage = allocate(AX_ALIGNMENT + bytes);
-    if (storage) *storage = (ax_storage){1, (char *)storage + AX_ALIGNMENT, NULL, NULL, NULL, NULL, 0};
+    if (storage) *storage = (ax_storage){1, (char *)storage + AX_ALIGNMENT, NULL, NULL, NULL, NULL, 0, false};
     return storage;
 }
 

@@ -18,6 +18,7 @@ typedef struct ax_storage {
     struct ax_storage *next; /* while it waits to be released */
     void *block;             /* on an accelerator, what its backend has in place of `bytes` */
     atomic_int exports;      /* the buffers and capsules by which another library can write to it */
+    bool is_pending;         /* the host has yet to compute its values, and keeps it from the core until then */
 } ax_storage;
 
 struct ax_array {

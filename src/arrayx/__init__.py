@@ -79,6 +79,7 @@ from arrayx._transforms.custom import custom_jvp, custom_vjp
 from arrayx._transforms.gradients import grad, hvp, jvp, value_and_grad, vjp
 from arrayx._transforms.replay import checkpoint
 from arrayx._transforms.tape import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from arrayx._transforms.trees import register_pytree_node
 from arrayx._transforms.vmap import hessian, jacfwd, jacrev, vmap
 from arrayx._windows import as_strided, narrow, unfold
 from arrayx.devices import (
@@ -436,6 +437,7 @@ __all__ = [
     "quantile",
     "real",
     "reciprocal",
+    "register_pytree_node",
     "remainder",
     "repeat",
     "reshape",

@@ -84,6 +84,8 @@ class Array(NumPyMethods):
 
     def delete(self) -> None:
         """Drop this array's hold on its memory now. Using it later raises; its views and exports stay valid."""
+        if active.modes:
+            tell("change", self, "deletes")
         delete(self)
         self._grad = None
 
@@ -184,8 +186,8 @@ class Array(NumPyMethods):
     def __bool__(self) -> bool:
         if self.size != 1:
             raise error(ValueError, f"the truth of an array of shape {self.shape} is ambiguous; use any() or all()")
-        if active.modes:
-            tell("truth", self)
+        if active.modes and (truth := tell("truth", self)) is not None:
+            return bool(truth)
         return bool(backend_for_arrays(self).item(self))
 
     def __int__(self) -> int:
@@ -243,20 +245,18 @@ class Array(NumPyMethods):
     @property
     def grad(self) -> Array | None:
         """The sum of this leaf's gradients from `backward` so far, or None. Set it to None to start again."""
-        return getattr(self._gradient_holder() if active.modes else self, "_grad", None)
+        if active.modes:
+            tell("gradient", self)
+        return getattr(self, "_grad", None)
 
     @grad.setter
     def grad(self, gradient: Array | None) -> None:
-        holder = self._gradient_holder() if active.modes else self
-        holder._grad = tape.checked_gradient(self, gradient)
+        if active.modes:
+            tell("gradient", self)
+        self._grad = tape.checked_gradient(self, gradient)
         if gradient is not None and not self.ndim:  # optimisers and clipping change both in place
-            set_scalar(holder, False)
+            set_scalar(self, False)
             set_scalar(gradient, False)
-
-    def _gradient_holder(self) -> Array:
-        """In a trace that was given up, an argument's stand-in has the argument's gradient."""
-        original: Array | None = tell("gradient", self)
-        return self if original is None else original
 
     def backward(
         self, gradient: Array | None = None, retain_graph: bool | None = None, create_graph: bool = False

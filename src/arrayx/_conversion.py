@@ -6,14 +6,15 @@ import numbers
 import operator
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeGuard, cast
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, cast
 
 from arrayx import ops
 from arrayx._axes import as_tuple
 from arrayx._dtypes import DType, as_dtype, bfloat16, int64, supported_on
 from arrayx._errors import error
-from arrayx._ffi import Handle, from_buffer, from_capsule, from_nested, lib, set_hook, set_scalar
+from arrayx._ffi import Handle, active, from_buffer, from_capsule, from_nested, lib, set_hook, set_scalar
 from arrayx._foreign import in_one_piece, require_unmasked, with_signs_applied
+from arrayx._modes import tell
 from arrayx.devices import CPU, Device, as_device, device_available
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from arrayx._typing import DeviceLike, DTypeLike
 
     _Converted = dict[int, tuple[object, Array]]  # by `id`, with the object to keep that its own
+
+_Imported = TypeVar("_Imported", bound="tuple[Any, ...] | None")
 
 SCALAR_TYPES = (bool, int, float, complex)
 DLPACK_CPU, DLPACK_OPENCL = (1, 0), 4
@@ -80,21 +83,28 @@ def adapt(x: Array, dtype: DType | None, device: Device | None, copy: bool | Non
     return ops.cast(x, x.dtype) if copy else x
 
 
+def _announced(imported: _Imported, source: object) -> _Imported:
+    """Tell the modes of an import. One may answer with the array that it has for that memory."""
+    if imported is None or not active.modes or (x := tell("import", imported[0], source)) is None:
+        return imported
+    return cast("_Imported", (x, imported[1]))
+
+
 def _import_buffer(obj: Any, host: Device) -> tuple[Array, bool] | None:
     if not is_numpy(obj, "ndarray", "generic"):
         try:
-            return from_buffer(obj, host)
+            return _announced(from_buffer(obj, host), obj)
         except BufferError:
             if hasattr(obj, "__dlpack__"):  # which has more dtypes and devices
                 return None
             raise
     if obj.dtype.kind == "V" and obj.dtype.name == "bfloat16":  # an extension, which no buffer format names
-        bits, copied = from_buffer(obj.view("uint16"), host) or (obj, False)
+        bits, copied = _announced(from_buffer(bare := obj.view("uint16"), host), bare) or (obj, False)
         return ops.bitcast(bits, bfloat16), copied
     if obj.dtype.kind not in "biufc" or obj.dtype.char in "gG":
         advice = "give a dtype to convert it to" if obj.dtype.char in "gGO" else "convert it with its astype first"
         raise error(TypeError, f"NumPy's dtype {obj.dtype} has no counterpart; {advice}")
-    return from_buffer(obj, host)
+    return _announced(from_buffer(obj, host), obj)
 
 
 def _is_immutable(obj: Any) -> bool:
@@ -146,7 +156,7 @@ def _import_dlpack(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bo
         if type(refusal) is not TypeError:  # Arrow's, for data that DLPack cannot describe
             raise
         capsule = obj.__dlpack__()  # a producer from before DLPack 1.0 takes none of the options
-    x, copied = from_capsule(capsule, host)
+    x, copied = _announced(from_capsule(capsule, host), obj)
     is_legacy = "versioned" not in repr(capsule)
     return (ops.broadcast_to(x, x.shape) if is_legacy and _is_immutable(obj) else x), copied
 

@@ -177,6 +177,9 @@ class Mirror:
             self._flatten(frame, True)
         return self._flat
 
+    def forget_views(self) -> None:
+        self._flat, self._root = self.value, None
+
     def like(self, x: Array) -> Array:
         """Return the part that corresponds to a tracked root or view."""
         return self.value if x._is_root else self.view(*locate(x))

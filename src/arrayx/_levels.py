@@ -31,6 +31,10 @@ _Result = TypeVar("_Result")
 
 VIEWS = frozenset(name for name, row in ROWS.items() if row.rule is Rule.VIEW)
 WRITES = frozenset(name for name, row in ROWS.items() if row.returns == "none")
+_OPERANDS = {
+    name: [place for place, param in enumerate(row.params) if param.role in ("array", "operand", "arrays")]
+    for name, row in ROWS.items()
+}
 
 # Later levels are higher. The tape has rank 0.
 new_rank = itertools.count(1).__next__
@@ -78,15 +82,12 @@ def run_row(name: str, args: Sequence[Any]) -> Any:
 
 def plan_row(name: str, args: Sequence[Any]) -> Any:
     """Check a row's arguments, and return its result on `meta`."""
-
-    def emptied(arg: Any) -> Any:
-        return hollow(arg) if isinstance(arg, Handle) else arg
-
-    roles = (param.role for param in ROWS[name].params)
-    forms = [
-        tuple(map(emptied, a)) if r == "arrays" else emptied(a) if r in ("array", "operand") else a
-        for r, a in zip(roles, args, strict=True)
-    ]
+    forms = list(args)
+    for place in _OPERANDS[name]:
+        if isinstance(arg := forms[place], Handle):
+            forms[place] = hollow(arg)
+        elif type(arg) is tuple or type(arg) is list:
+            forms[place] = tuple([hollow(x) if isinstance(x, Handle) else x for x in arg])
     return getattr(BACKENDS["meta"], name)(*forms)
 
 

@@ -22,6 +22,8 @@ _KEYWORDS = {name: [p.name for p in row.params if p.passed == "keyword"] for nam
 
 def as_call(name: str, args: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
     """Return a row's wrapper, and its arguments as that takes them."""
+    if not _KEYWORDS[name]:
+        return getattr(ops, name), args, {}
     count = len(args) - len(_KEYWORDS[name])
     return getattr(ops, name), args[:count], dict(zip(_KEYWORDS[name], args[count:], strict=True))
 
@@ -41,6 +43,8 @@ class Mode(Scope):
     __module__ = "arrayx.modes"
     # Whether a compiled program may reach it as one op. If not, compiled functions run eagerly within it.
     _sees_programs: ClassVar[bool] = False
+    # Whether it now passes everything on, and so may leave the stack early.
+    _is_over: ClassVar[bool] = False
     # Whether a checkpoint's second forward pass can do without it, as it leaves results as they are.
     _only_observes: ClassVar[bool] = False
 
@@ -65,8 +69,12 @@ class Mode(Scope):
             raise error(TypeError, f"{type(self).__name__}.dispatch returned {result} for the op {name}; {fix}")
         return result
 
+    def _around_walk(self, walk: Callable[[], _Result]) -> _Result:
+        """Run a backward pass, as the innermost mode."""
+        return walk()
+
     def _hear(self, event: str, *details: Any) -> Any:
-        """Learn of something that is not an op, and perhaps answer. `_compiler/tracing.py` lists the events."""
+        """Learn of something that is not an op, and perhaps answer. The tracers in `_compiler/` list the events."""
 
 
 def within(modes: list[Mode], function: Callable[..., Any], *args: Any) -> Any:
@@ -111,7 +119,7 @@ class _ModeBackend(Primitives):
             active.modes = modes[:-1]
             return modes[-1]._run_row(name, args)
         finally:
-            active.modes = modes
+            active.modes = modes[:-1] if modes[-1]._is_over else modes
 
 
 set_hook("mode_backend", _ModeBackend())

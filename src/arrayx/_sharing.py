@@ -57,7 +57,7 @@ def _copy(x: Array) -> Array:
 
 def watch(saved: Saved, is_sampled: bool) -> None:
     x = saved.value
-    if x._is_hooked or not x.size or (active.modes and tell("saving")):
+    if x._is_hooked or not x.size or (active.modes and tell("saving", saved)):
         return
     if x._tracker is not None and not all(tracker.level.alive for tracker in trackers(x)):
         return

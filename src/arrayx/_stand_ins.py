@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     # The stand-ins of one object. Each is in a list of its own, which nested calls share.
     _Cells = dict[str, list[Any]]
 
-_ABSENT: Any = object()
+ABSENT: Any = object()
 _in_force: ContextVar[dict[int, _Cells] | None] = ContextVar("stand-ins", default=None)  # by the id of a `__dict__`
-redirects: dict[tuple[type, str], _Redirect] = {}  # empty unless some thread has stand-ins
+redirects: dict[tuple[type, str], Redirect] = {}  # empty unless some thread has stand-ins
 _redirecting = threading.RLock()
 os.register_at_fork(after_in_child=lambda: globals().update(_redirecting=threading.RLock()))
 
@@ -33,29 +33,42 @@ def _cells_of(attributes: dict[str, Any]) -> _Cells | None:
     return everything.get(id(attributes)) if everything else None
 
 
-class _Redirect:
+stand_ins_in_force = _in_force.get
+
+
+def stand_in_cell(attributes: dict[str, Any], name: str) -> list[Any] | None:
+    """Return the list that holds a name's stand-in, if it has one."""
+    return (_cells_of(attributes) or {}).get(name) if redirects else None
+
+
+def class_attribute(kind: type, name: str, start: int = 0) -> Any:
+    """Return what a class or its bases have under a name, past any redirect, or ABSENT. No descriptor is called."""
+    for base in kind.__mro__[start:]:
+        found = vars(base).get(name, ABSENT)
+        if (found := found.hidden if type(found) is Redirect else found) is not ABSENT:
+            return found
+    return ABSENT
+
+
+class Redirect:
     """Gives a name's stand-in if the caller has one, and otherwise acts as if it were not there."""
 
     def __init__(self, kind: type, name: str) -> None:
-        self._kind, self._name, self.hidden = kind, name, vars(kind).get(name, _ABSENT)
+        self._kind, self._name, self.hidden = kind, name, vars(kind).get(name, ABSENT)
         self.calls: set[object] = set()
 
     def _behind(self, kind: type) -> Any:
         """Return the class attribute that would be found without any redirect."""
-        for base in kind.__mro__[kind.__mro__.index(self._kind) :]:
-            found = vars(base).get(self._name, _ABSENT)
-            if (found := found.hidden if type(found) is _Redirect else found) is not _ABSENT:
-                return found
-        return _ABSENT
+        return class_attribute(kind, self._name, kind.__mro__.index(self._kind))
 
     def __get__(self, instance: object, kind: type) -> Any:
         name, attributes = self._name, {} if instance is None else instance.__dict__
         if (cells := _cells_of(attributes)) and name in cells:
             return cells[name][0]
         behind = self._behind(kind)
-        if name in attributes and (behind is _ABSENT or not hasattr(type(behind), "__set__")):
+        if name in attributes and (behind is ABSENT or not hasattr(type(behind), "__set__")):
             return attributes[name]
-        if behind is _ABSENT:
+        if behind is ABSENT:
             raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
         return type(behind).__get__(behind, instance, kind) if hasattr(type(behind), "__get__") else behind
 
@@ -70,7 +83,7 @@ class _Redirect:
         behind = self._behind(type(instance))
         if hasattr(type(behind), "__delete__"):
             behind.__delete__(instance)
-        elif attributes_of(instance).pop(self._name, _ABSENT) is _ABSENT:
+        elif attributes_of(instance).pop(self._name, ABSENT) is ABSENT:
             raise AttributeError(f"{type(instance).__name__!r} object has no attribute {self._name!r}")
 
 
@@ -119,7 +132,7 @@ def _release(keys: set[tuple[type, str]], call: object) -> None:
         redirect = redirects[kind, name]
         redirect.calls.discard(call)
         if not redirect.calls:
-            if redirect.hidden is not _ABSENT:
+            if redirect.hidden is not ABSENT:
                 type.__setattr__(kind, name, redirect.hidden)
             elif name in vars(kind):
                 type.__delattr__(kind, name)
@@ -139,7 +152,7 @@ def call_with(stand_ins: Sequence[tuple[Any, str, Any]], function: Callable[[], 
         with _redirecting:
             for key in keys:
                 if key not in redirects:
-                    redirects[key] = _Redirect(*key)
+                    redirects[key] = Redirect(*key)
                     type.__setattr__(*key, redirects[key])
                 redirects[key].calls.add(call)
         _in_force.set(everything)

@@ -82,7 +82,10 @@ class Stream:
         """Under `vmap`, each member gets its own numbers."""
         levels = local.state.batches
         lengths = (*[level.size for level in levels], *shape)
-        values = ops.philox(lengths, _signed(self._key), _signed(number), dtype=dtype, device=device)
+        key, number = _signed(self._key), _signed(number)
+        if active.modes:
+            tell("draw", self, key, number)
+        values = ops.philox(lengths, key, number, dtype=dtype, device=device)
         for level in levels:
             values = level.track(values, owned=True)
         return values

@@ -137,3 +137,27 @@ def test_a_fused_sum_over_any_axes(shape, dtype):
 
             for got, want in zip(xp.compile(f)(values, y), f(xp.asarray(values), xp.asarray(y)), strict=True):
                 np.testing.assert_array_equal(got, want, err_msg=str(axis), strict=True)
+
+
+def _recurrence(x):
+    for i in range(1, 20):
+        x[i] = x[i - 1] * 0.5 + x[i]
+        x[:, i] = x[:, i - 1]
+
+
+def _swaps(x):
+    for i in range(1, 20):
+        held = x[i] * 1
+        x[i] = x[0] - xp.sum(x[i + 1])
+        x[0] = held
+
+
+@pytest.mark.parametrize("f", [_recurrence, _swaps])
+def test_a_write_to_a_row_copies_none_of_the_others(f):
+    x, expected = (xp.reshape(xp.arange(40_000.0), (200, 200)) for _ in range(2))
+    compiled = xp.compile(f, fullgraph=True)
+    compiled(x), f(expected), f(expected)
+    with xp.profiler.profile() as profile:
+        compiled(x)
+    assert profile.peak_bytes < x.nbytes // 4
+    np.testing.assert_allclose(x, expected, rtol=1e-12)

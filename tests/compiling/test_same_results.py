@@ -1,9 +1,12 @@
 """Compiled functions and graphs give what the function gives: on every record, and on random programs."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from effort import IS_FULL, examples, seeds
 from records import RECORDS, Draw, assert_matches, leaves, map_arrays
+from scenarios import traces
 
 import arrayx as xp
 
@@ -132,24 +135,20 @@ def assert_same(got, want, what):
         np.testing.assert_allclose(x.detach(), y.detach(), rtol=2e-5, atol=2e-5, err_msg=str(what))
 
 
+@pytest.mark.filterwarnings("ignore:compiled .* batch")
 @pytest.mark.parametrize("seed", seeds(examples(120)))
 def test_a_random_program_compiles(seed):
     xp.set_num_threads(1 + seed % 3)
-    calls = []
-
-    def f(*inputs):
-        calls.append(None)
-        return program(seed, *inputs)
-
+    f = partial(program, seed)
     compiled, graph = xp.compile(f, fullgraph=True), xp.make_graph(f, *inputs_for(seed, 0))
     for turn in range(2):
         want = program(seed, *(inputs := inputs_for(seed, turn))), inputs
         for function in (compiled, graph):
             assert_same((function(*(inputs := inputs_for(seed, turn))), inputs), want, (function, turn))
-    assert len(calls) == 2
+    assert traces(compiled) == 1
     if seed % 3 == 0:
         batch = [xp.stack(pair) for pair in zip(inputs_for(seed, 0), inputs_for(seed, 1), strict=True)]
-        for mapped in (xp.vmap(compiled), xp.compile(xp.vmap(f), fullgraph=True)):
+        for mapped in (xp.vmap(xp.compile(f)), xp.compile(xp.vmap(f), fullgraph=True)):
             assert_same(mapped(*batch), xp.vmap(f)(*batch), mapped)
 
 

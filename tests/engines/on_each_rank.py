@@ -72,7 +72,7 @@ def check_a_compiled_function_makes_its_calls_every_time():
             warnings.simplefilter("always")
             for _ in range(3):
                 compiled(xp.ones(1)) if RANK else call()
-        assert not RANK or "other ranks" in str(caught[0].message)
+        assert not RANK or (len(caught) == 1 and "runs eagerly, as it calls arrayx's" in str(caught[0].message))
 
 
 def check_a_second_thread_is_refused_during_a_call():

@@ -188,6 +188,7 @@ def test_a_half_precision_norm_keeps_float32_statistics(dtype, way):
         lambda f: arrayx.compile(arrayx.vmap(arrayx.vmap(f))),
     ],
 )
+@pytest.mark.filterwarnings("ignore:compiled .* runs eagerly")
 def test_mapped_statistics_are_updated_for_the_caller(mapped):
     x, means, variances = arrayx.arange(24.0).reshape(2, 3, 4, 1), arrayx.zeros((2, 3, 1)), arrayx.ones((2, 3, 1))
     step = mapped(lambda x, mean, var: F.batch_norm(x, mean, var, training=True, momentum=0.5).sum())

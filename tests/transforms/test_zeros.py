@@ -103,6 +103,7 @@ HIDDEN = {
 
 @first_order
 @each(HIDDEN)
+@pytest.mark.filterwarnings("ignore:compiled .* runs eagerly")
 def test_a_computed_zero_does_not_hide_an_infinite_slope(derivative, case):
     got = derivative(lambda k: xp.sum(case(k)))(xp.zeros(2))
     want = (float(xp.sum(case(A([1e-9, 0.0])))) - float(xp.sum(case(xp.zeros(2))))) / 1e-9
@@ -181,6 +182,7 @@ UNUSED_IN_PRODUCTS = {
 @pytest.mark.filterwarnings("ignore:.*what a mask selects")
 @first_order
 @each(UNUSED)
+@pytest.mark.filterwarnings("ignore:compiled .* runs eagerly")
 def test_an_unused_path_stops_an_infinite_slope(derivative, case):
     got = derivative(lambda x: xp.sum(case(xp.sqrt(x))))(A([0.0, 4.0]))
     assert_allclose(got, [0, 0.25], rtol=1e-6)

@@ -2,84 +2,112 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler import nodes
-from arrayx._compiler.nodes import Node, needed_for
+from arrayx._compiler.nodes import Node, ancestors, needed_for
 from arrayx._compiler.programs import Program
-from arrayx._conversion import is_array
-from arrayx._errors import error
-from arrayx._ffi import active, save, separate
-from arrayx._levels import concrete
+from arrayx._compiler.unfolding import Template
+from arrayx._ffi import active, save
+from arrayx._observer import known
+from arrayx._observer.known import Doubt
+from arrayx._rules import RULES
 from arrayx._rules.rule import form_of, total
 from arrayx._transforms import graph as records
-from arrayx._transforms.tape import TAPE, leaf_of, no_grad
-from arrayx._transforms.trees import flatten
+from arrayx._transforms.reverse import op_node
+from arrayx._transforms.tape import no_grad
 from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from arrayx._array import Array
-    from arrayx._compiler.traces import Run
-    from arrayx._compiler.tracing import Buffer, Tracer
+    from arrayx._compiler.traces import CallTracer
+    from arrayx._observer.state import State
     from arrayx._transforms.reverse import Reverse
 
-_MOST_RESULTS = 8  # each has a pass of its own, for when the others are not used
+_MOST_PASSES = 8  # from one result each, for when the others are not used
 
 
-class Untraceable(Exception):
-    """The levels know more of the results than one node can stand for."""
+def _roots(record: records.Node) -> list[records.Node]:
+    return [parent.root if type(parent) is records.View else parent for parent in filter(None, record.parents or ())]
 
 
-def _roots(run: Run) -> dict[Buffer, Array]:
-    """Return the tracked results that the function made, each as its whole buffer."""
-    outputs = [y for y in flatten(run.result)[0] if is_array(y) and y._tracker is not None]
-    roots: dict[Buffer, Array] = {}
-    for y in outputs:
-        if y._tracker.level is not outputs[0]._tracker.level or y._tracker.value._tracker is not None:
-            raise Untraceable
-        buffer = run.tracer.place_of(concrete(y)).buffer
-        if y._tracker.node not in run.entries and (
-            buffer.first is not None or roots.setdefault(buffer, separate(y, True))._tracker is not y._tracker
-        ):
-            raise Untraceable
-    if len(roots) > _MOST_RESULTS:
-        raise Untraceable
-    return roots
+class Survey:
+    """The graph of some results, as far as the inputs of the trace."""
+
+    def __init__(self, tracer: CallTracer, results: Sequence[Array]) -> None:
+        self.inner, self.ends = list[records.Node](), list[records.Node]()
+        self.used: set[object] = set()  # the records and the views' lineages that it goes through
+        pending = list(seen := {y._tracker.node: None for y in results})
+        while pending:
+            record = pending.pop()
+            if record in tracer.tracked.entries:
+                self.ends.append(record)
+                continue
+            self._require_own(tracer, record)
+            self.inner.append(record)
+            for parent in filter(None, record.parents):
+                if type(parent) is records.View:
+                    self._use(parent.lineage)
+                    parent = parent.root
+                self.used.add(parent)
+                if parent not in seen:
+                    seen[parent] = pending.append(parent)  # type: ignore[func-returns-value]
+        self.inner.sort(key=lambda record: -record.order)
+
+    def sharers(self, results: Sequence[records.Node]) -> list[int]:
+        """Return for each result, as a set of bits, the results whose graphs a pass from it leaves freed."""
+        reaching: dict[Any, int] = defaultdict(int)
+        for i, result in enumerate(results):
+            reaching[result] |= 1 << i
+        spoiled: dict[Any, int] = defaultdict(int)
+        for record in reversed(self.inner):
+            for parent in _roots(record):
+                reaching[parent] |= reaching[record]
+        for record in self.inner:
+            spoiled[record] = reaching[record] * (type(record).free is not records.Node.free)
+            for parent in _roots(record):
+                spoiled[record] |= spoiled[parent]
+        return [spoiled[result] for result in results]
+
+    def _use(self, lineage: records.Lineage | None) -> None:
+        while lineage is not None and lineage not in self.used:
+            self.used.add(lineage)
+            lineage = lineage.parent
+
+    @staticmethod
+    def _require_own(tracer: CallTracer, record: Any) -> None:
+        if record.order > tracer.first_order:
+            raise Doubt("reaches a graph from outside by a way that was not observed")
+        if not record.parents:
+            raise Doubt("makes a leaf of the tape, or frees the graph of a result")
 
 
-def _ends(run: Run, outputs: Sequence[Array], start: float) -> list[records.Node]:
-    """Return where the graph of the outputs leaves the trace: at arguments, and at leaves of the tape."""
-    ends, pending = list[records.Node](), [y._tracker.node for y in outputs]
-    seen = set(pending)
-    while pending:
-        node = pending.pop()
-        is_old = node.order > start
-        if node in run.entries or (type(node) is records.Leaf and is_old and outputs[0]._tracker.level is TAPE):
-            ends.append(node)
-            continue
-        if is_old or not node.parents:
-            raise Untraceable
-        for parent in (p.root if type(p) is records.View else p for p in node.parents if p is not None):
-            pending += [parent] * (parent not in seen)
-            seen.add(parent)
-    return ends
+def _require_lasting(state: State, call: Any) -> None:
+    """A later call of a custom function must be the same, apart from its arrays."""
+    for thing in call.held():
+        if state.guards.is_outside(thing):
+            state.guards.pin(thing)
+        elif not (state.varying.is_lasting(thing) or known.is_trusted(getattr(thing, "fun", None))):
+            raise Doubt(f"is differentiated through {call.name}, whose rule holds a new object or an array")
 
 
 class _Pass:
     """The way back from some of the results. It reaches those of the ends that are listed in `reached`."""
 
-    def __init__(self, tracer: Tracer, roots: Sequence[Array], ends: list[records.Node]) -> None:
-        forms = [ops.empty(root.shape, dtype=root.dtype, device=META) for root in roots]
+    def __init__(self, tracer: CallTracer, level: Reverse, results: Sequence[Array], ends: list[records.Node]) -> None:
+        forms = [ops.empty(y.shape, dtype=y.dtype, device=META) for y in results]
         self.seeds = [
-            tracer.add(nodes.argument, (0,), {}, form, y.device) for form, y in zip(forms, roots, strict=True)
+            tracer.add(nodes.argument, (0,), {}, form, y.device) for form, y in zip(forms, results, strict=True)
         ]
         with tracer, no_grad():
-            pairs = [(root._tracker.node, tracer.result(seed)) for root, seed in zip(roots, self.seeds, strict=True)]
-            found = roots[0]._tracker.level.backpropagate(pairs, retain=True, ends=set(ends), is_part=True)
+            pairs = [(level.node_of(y), tracer.result(seed)) for y, seed in zip(results, self.seeds, strict=True)]
+            found = level.backpropagate(pairs, retain=True, ends=set(ends), is_part=True)
             self.reached = [place for place, end in enumerate(ends) if end in found]
             parts = [ops.cast(found[ends[place]], ends[place].dtype) for place in self.reached]
         self.results = [tracer.node_at(tracer.place_of(g)) for g in parts]
@@ -96,80 +124,130 @@ class _Pass:
 
 
 class Backward:
-    """Traces the backward pass from a run's tracked results. The forward program must also return `residuals`."""
+    """Traces the backward pass from tracked roots. The forward program must also return `residuals`.
 
-    def __init__(self, name: str, run: Run, start: float) -> None:
-        tracer, roots = run.tracer, _roots(run)
-        outputs, self.forward_nodes = list(roots.values()), list(tracer.nodes)
-        self.buffers, ends = list(roots), _ends(run, outputs, start)
-        self.is_steep = any(y._tracker.node.is_steep for y in outputs)
-        self.parents: list[Any] = [run.entries.get(end, end) for end in ends]  # each an argument's place, or a leaf
-        choices = [[y] for y in outputs] + [outputs] * (len(outputs) > 1)
-        outcomes = tracer.assumptions.outcomes
-        branches, allowed, tracer.may_give_up = len(outcomes), tracer.may_give_up, False
-        try:
-            self.passes = [_Pass(tracer, chosen, ends) for chosen in choices]
-            if len(outcomes) > branches:  # a backward pass cannot start again eagerly
-                raise Untraceable
-        except Exception:
-            del tracer.nodes[len(self.forward_nodes) :], outcomes[branches:]
-            tracer.forget_after(self.forward_nodes)
-            raise Untraceable from None
-        finally:
-            tracer.may_give_up = allowed
+    If the pass cannot be traced, or hooks must be able to see the uses of `lineages`, each call has the graph itself.
+    """
+
+    def __init__(
+        self, name: str, tracer: CallTracer, roots: Sequence[Array], lineages: list[records.Lineage], survey: Survey
+    ) -> None:
+        level: Reverse = roots[0]._tracker.level
+        results = [y._tracker.node for y in roots]
+        self.forward_nodes = list(tracer.nodes)
+        self.parents = [tracer.tracked.entries[end] for end in survey.ends]  # places among the guards' values
+        self.is_steep = any(result.is_steep for result in results)
+        self.has_repeats = any(record.has_repeats for record in survey.inner)
+        self.is_used_within = [result in survey.used for result in results]
+        alone = [i for i, is_used in enumerate(self.is_used_within) if len(results) <= _MOST_PASSES or not is_used]
+        choices = dict.fromkeys([*[(i,) for i in alone[:_MOST_PASSES]], tuple(range(len(results)))])
+        self.sharers = survey.sharers(results)
+        self.passes: dict[tuple[int, ...], _Pass] = {}
+        with tracer.speculating():
+            with tracer:
+                self.template = Template(survey.inner, survey.ends, [*results, *lineages], tracer)
+            for call in self.template.calls:
+                _require_lasting(tracer.state, call)
+            if lineages or self.has_repeats or any(call.transposed is None for call in self.template.calls):
+                choices = {}
+            with suppress(ArithmeticError, RuntimeError, TypeError, ValueError):  # which the graph itself will meet
+                self.passes = {each: _Pass(tracer, level, [roots[i] for i in each], survey.ends) for each in choices}
         stored = {
             n for n in self.forward_nodes if n.shape is not None and not nodes.is_view(n) and n.op is not nodes.constant
         }
-        stored |= {node for node in tracer.nodes if node.op is nodes.captured}
-        for each in self.passes:
+        for each in self.passes.values():
             each.name, each.graph = f"{name}, backward", needed_for(tracer.nodes, each.results, [*stored, *each.seeds])
-        used = [operand for each in self.passes for node in each.graph for operand in node.operands]
+        used = [operand for each in self.passes.values() for node in each.graph for operand in node.operands]
+        used += ancestors(self.template.saved, (dict.fromkeys(stored),))[1]
         self.residuals: list[Node] = list(dict.fromkeys(operand for operand in used if operand in stored))
-        for each in self.passes:
+        for each in self.passes.values():
             each.residuals = self.residuals
 
-    def is_current(self) -> bool:
-        """Return whether each leaf that it leads to is still its array's latest node."""
-        leaves = [leaf for leaf in self.parents if type(leaf) is not int]
-        return all((x := leaf.owner()) is not None and leaf_of(x) is leaf is x._tracker.node for leaf in leaves)
+    def unfolded(self, parents: Sequence[Any], residuals: Sequence[Array]) -> tuple[list[records.Node], list[Any]]:
+        """Return a new graph: where it begins, and the records of its results, which the lineages follow."""
+        ends = [op_node(RULES["cast"], parent, [parent], [None] * 4, []) for parent in parents]
+        return list(ends), self.template.unfold(dict(zip(self.residuals, residuals, strict=True)), ends)
 
     def track(
-        self, level: Reverse, arrays: Sequence[Array], roots: Sequence[Array], residuals: Sequence[Array]
-    ) -> list[Array]:
-        """Return the values of `buffers` as the results of one node."""
-        if not roots:
-            return []
-        node = _Call(roots[0], [level.node_of(arrays[end]) if type(end) is int else end for end in self.parents])
-        node.passes, node.forms, node.saved = self.passes, list(map(form_of, roots)), list(map(save, residuals))
-        node.is_steep |= self.is_steep
-        node.unused = set(range(len(roots)))
-        return [level.track(y, records.Output(y, node, i)) for i, y in enumerate(roots)]
+        self, level: Reverse, values: Sequence[Any], results: Sequence[Array], residuals: Sequence[Array]
+    ) -> list[Any]:
+        """Return the results tracked, and then the lineages. `values` are the guards'."""
+        parents = [level.node_of(values[place]) for place in self.parents]
+        if not self.passes:
+            level.has_repeats |= self.has_repeats
+            made = self.unfolded(parents, residuals)[1]
+            return [*map(level.track, results, made), *made[len(results) :]]
+        node = _Call(results[0], parents)
+        node.source, node.level, node.spent, node.late_hooks = self, level, 0, {}
+        node.forms, node.is_steep = list(map(form_of, results)), node.is_steep or self.is_steep
+        saved, tracked = list(map(save, residuals)), []
+        for i, y in enumerate(results):
+            output = (_UsedOutput if self.is_used_within[i] else _Output)(y, node, i)
+            output.saved = saved
+            if self.is_used_within[i]:
+                output.hooks = node.late_hooks[i] = {}
+            tracked.append(level.track(y, output))
+        return tracked
+
+
+class _Output(records.Output):
+    """The results hold what the call saved, so that goes when no result that could need it is left."""
+
+    __slots__ = ("saved",)
+    saved: list[Any] | None
+
+    def backward(self, total: Any, rewrap: records.Rewrap) -> Sequence[Any]:
+        if self.saved is None:
+            raise records.freed()
+        self.parents[0].saved = self.saved  # type: ignore[index, union-attr]
+        return super().backward(total, rewrap)
+
+    def free(self) -> None:
+        self.saved = None
+
+
+class _UsedOutput(_Output):
+    """A result that leads to another within the call, so that its gradient is not whole before that is entered."""
+
+    __slots__ = ()
+    runs_its_hooks = False
 
 
 class _Call(records.Node):
-    __slots__ = ("forms", "passes", "saved", "unused")
+    __slots__ = ("forms", "late_hooks", "latest", "level", "saved", "source", "spent")
     name = "a compiled function"
-    can_be_recorded = False
     forms: list[Any]
-    passes: list[_Pass]
+    late_hooks: dict[int, records.Hooks]
+    latest: list[int]  # the results that the latest pass came from
+    level: Reverse
     saved: list[Any]
-    unused: set[int]  # the results that no backward pass has come from
+    source: Backward
+    spent: int  # a bit for each result whose graph is freed, at least in part
 
     def backward(self, seeds: Any, rewrap: records.Rewrap) -> Sequence[Any]:
-        if rewrap is not None:
-            raise error(
-                RuntimeError,
-                "create_graph=True cannot pass through a compiled function; call the function itself, or nest grad()",
-            )
-        values, given = [saved.value for saved in self.saved], [i for i, g in enumerate(seeds) if g is not None]
-        self.unused.difference_update(given)
-        if len(given) == len(seeds):
-            found = [self.passes[-1]((*values, *seeds))]
-        else:
-            found = [self.passes[i]((*values, seeds[i])) for i in given]
+        values = [saved.value for saved in self.saved]
+        self.latest = given = [i for i, g in enumerate(seeds) if g is not None]
+        if self.spent and any(self.spent >> i & 1 for i in given):
+            raise records.freed()
+        passes = self.source.passes
+        choices = [tuple(given)] if tuple(given) in passes else [(i,) for i in given]
+        if rewrap is not None or any(self.late_hooks.values()) or not all(chosen in passes for chosen in choices):
+            return self._through_graph(values, seeds, rewrap)
+        found = [passes[chosen]((*values, *[seeds[i] for i in chosen])) for chosen in choices]
         return [total(*[parts.get(place) for parts in found]) for place in range(len(self.parents or ()))]
 
+    def _through_graph(self, values: list[Array], seeds: Any, rewrap: records.Rewrap) -> Sequence[Any]:
+        ends, results = self.source.unfolded(self.parents or (), values)
+        for i, hooks in self.late_hooks.items():
+            results[i].hooks = hooks
+        pairs = [(result, g) for result, g in zip(results, seeds, strict=False) if g is not None]
+        found = self.level.backpropagate(pairs, retain=True, rewrap=rewrap, ends=set(ends), is_part=True)
+        return [found.get(end) for end in ends]
+
     def free(self) -> None:
-        if not self.unused:
+        for i in self.latest:
+            self.spent |= self.source.sharers[i]
+        if self.spent.bit_count() == len(self.source.sharers):
             self.parents = None
-            del self.saved
+            self.saved.clear()
+        del self.saved

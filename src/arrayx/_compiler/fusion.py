@@ -7,6 +7,7 @@ that is cheaper.
 
 from __future__ import annotations
 
+import math
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -127,12 +128,26 @@ def _repeat_in(group: Group, step: Step) -> None:
     group.take(twin)
 
 
+def _forces_copy(step: Step, group: Group, writes: dict[Value | None, int]) -> bool:
+    """Return whether a step that joined a group would need a large array's old values, for a small part of them."""
+    view = group.steps[0].view
+    for ref in step.refs():
+        if (position := writes.get(ref.value, math.inf)) <= group.position and ref.is_small_part:
+            is_in_step = position == group.position and step.kind == "map" and view is not None and ref.is_like(view)
+            if not is_in_step:
+                return True
+    return False
+
+
 def fuse(steps: Sequence[Step], most_steps: int | None = None) -> list[Group]:
     """Return the groups in the order in which they run. A step that cannot fuse is a group of its own."""
     groups, quick = list[Group](), _quick(steps)
-    for position, step in reversed(list(enumerate(steps))):
+    backwards = list(enumerate(steps))[::-1]
+    writes = {step.base: position for position, step in backwards}  # the first to each value
+    for position, step in backwards:
         users = sorted({user.group for value in step.results for user, _ in value.uses}, key=_POSITION)
-        if not (users and step.kind in ("map", "fold") and users[0].take(step)):
+        can_join = users and step.kind in ("map", "fold") and not _forces_copy(step, users[0], writes)
+        if not (can_join and users[0].take(step)):
             step.group = Group(step, position, most_steps or _MOST_STEPS)
             groups.append(step.group)
         elif step in quick and not step.results[0].is_kept:

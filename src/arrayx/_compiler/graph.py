@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler import nodes
+from arrayx._compiler.graph_calls import GraphTracer
 from arrayx._compiler.nodes import Node, evaluate
 from arrayx._compiler.signatures import as_array_if_numpys, signature
-from arrayx._compiler.traces import Result, Run
-from arrayx._compiler.tracing import Tracer
 from arrayx._conversion import is_array
 from arrayx._errors import error, reporting_as
+from arrayx._ffi import give_memory, set_pending
 from arrayx._levels import concrete, detach, is_batched
 from arrayx._transforms.arguments import require_callable
-from arrayx._transforms.tape import no_grad
-from arrayx._transforms.trees import tree_map, unflatten
+from arrayx._transforms.trees import flatten, unflatten
 from arrayx.devices import META
 
 if TYPE_CHECKING:
@@ -41,8 +40,8 @@ class Graph:
     outputs: list[Node]
     writes: list[tuple[Node, Node]]
     _signature: object
-    _arguments: Any  # with a node for each array
-    _result: Any  # the same
+    _arguments: tuple[list[Any], Any]  # their leaves, with a node for each array, and their skeleton
+    _result: tuple[list[Any], Any]  # the same
 
     def __new__(cls, *args: object, **kwargs: object) -> Graph:
         raise TypeError("Graph cannot be instantiated. Use arrayx.make_graph().")
@@ -82,7 +81,8 @@ class Graph:
         for target, source in zip(targets, sources, strict=True):
             ops.assign(target, source)
         remaining = iter(results)
-        return tree_map(lambda leaf: next(remaining) if type(leaf) is Node else leaf, self._result)
+        leaves, skeleton = self._result
+        return unflatten(skeleton, [next(remaining) if type(leaf) is Node else leaf for leaf in leaves])
 
     def rewrite(self, rule: Callable[[Node, tuple[Any, ...]], Any]) -> Graph:
         """Return a graph in which each node is what `rule(node, args)` computes, or stays as it is if that gives None.
@@ -99,9 +99,8 @@ class Graph:
         def run(node: Node, args: tuple[Any, ...]) -> Any:
             return node.op(*args, **node.kwargs) if (replaced := rule(node, args)) is None else replaced
 
-        args, kwargs = tree_map(
-            lambda x: nodes.stand_in_for(x._form, x.device) if type(x) is Node and x.device else x, self._arguments
-        )
+        leaves, skeleton = self._arguments
+        args, kwargs = unflatten(skeleton, [_blank(x) if type(x) is Node else x for x in leaves])
         return make_graph(lambda *args, **kwargs: self._run(args, kwargs, run), *args, **kwargs)
 
     def __repr__(self) -> str:
@@ -165,34 +164,21 @@ def make_graph(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     graph._signature = signature((args, kwargs), _form, arrays)
     if any(is_batched(x) or x.device is META for x in arrays):
         raise error(ValueError, "an array on 'meta' or under vmap cannot be traced; give one that holds values")
-    run = Run(tracer := Tracer(may_give_up=False), [concrete(detach(x)) for x in arrays])
-    try:
-        with no_grad():
-            run.call(fun, args, kwargs)
-        if (part := run.opaque_part(run.result)) is not None or run.changed_containers():
-            what = "changes a container that it was given" if part is None else f"returns a {type(part).__name__}"
-            raise error(
-                TypeError,
-                f"the function {what}; return arrays and plain values, in tuples, lists, dicts or dataclasses",
-            )
-        leaves, skeleton = run.results()
-        graph.outputs = [_output(tracer, leaf) for leaf in leaves if type(leaf) is Result]
-    finally:
-        run.abandon()
-    graph.inputs, remaining = run.arguments, iter(graph.outputs)
+    tracer = GraphTracer([concrete(detach(x)) for x in arrays])
+    graph._result = tracer.record(fun, args, kwargs)
+    graph.inputs, graph.outputs = tracer.arguments, [leaf for leaf in graph._result[0] if type(leaf) is Node]
     graph.nodes = [node for node in tracer.nodes if node.op is not nodes.argument]
-    graph.writes = [(b.first, b.node) for b in tracer.outside if b.is_written_outside and b.first and b.node]
-    graph._result = unflatten(skeleton, [next(remaining) if type(leaf) is Result else leaf for leaf in leaves])
-    remaining = iter(graph.inputs)
-    graph._arguments = tree_map(lambda x: next(remaining) if is_array(as_array_if_numpys(x)) else x, (args, kwargs))
+    graph.writes = [(b.first, b.node) for b in tracer.pending.outside if b.is_written_outside and b.first and b.node]
+    remaining, (leaves, skeleton) = iter(graph.inputs), flatten((args, kwargs))
+    graph._arguments = [next(remaining) if is_array(as_array_if_numpys(x)) else x for x in leaves], skeleton
     return graph
 
 
-def _output(tracer: Tracer, result: Result) -> Node:
-    node = result.buffer.node
-    assert node is not None
-    if node.op is nodes.constant:  # which a caller must not be able to change
-        node = tracer.add(ops.cast, (node, node.dtype), {"row_major": False}, node._form, node.device)
-    for op, args, kwargs in result.views:
-        node = tracer.add(op, (node, *args), kwargs, op(node._form, *args, **kwargs), node.device)
-    return node
+def _blank(node: Node) -> Array:
+    """Return an array of zeros with the layout of an input."""
+    assert node.device is not None
+    x = nodes.stand_in_for(node._form, node.device)
+    give_memory(x, None)
+    set_pending(x, False)
+    ops.assign(x, False)
+    return x

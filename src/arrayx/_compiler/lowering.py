@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
+from arrayx._array import Array
 from arrayx._compiler import nodes
-from arrayx._compiler.nodes import Node
-from arrayx._compiler.tracing import FILLS
+from arrayx._compiler.nodes import CHECKED, FILLS, Node
 from arrayx._dtypes import ALL, float32, float64
 from arrayx._dtypes import bool as bool_
 from arrayx._ffi import hollow, plan_loop
@@ -20,7 +20,6 @@ from arrayx.devices import META
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
     from arrayx._dtypes import DType
     from arrayx.devices import Device
 
@@ -59,6 +58,10 @@ class Ref(NamedTuple):
     def steps_over(self, domain: Shape) -> Shape:
         """Return the stride along each axis of a broadcast shape whose length is not 1."""
         return _steps_over(self.shape, self.strides, domain)
+
+    @property
+    def is_small_part(self) -> bool:
+        return 4 * math.prod(self.shape) < self.value.form.size
 
     def is_like(self, other: Ref) -> bool:
         """Return whether it has the same elements as a view of the same memory, where that is iterated over."""
@@ -127,6 +130,11 @@ class Step:
         self.by_row = False
         self.folded: tuple[bool, ...] = ()
 
+    @property
+    def can_fail(self) -> bool:
+        """Whether the values can stop a program here. Until the last such step, no input is written."""
+        return self.kind in ("guard", "mutate") or (self.kind == "call" and self.name in CHECKED)
+
     def refs(self) -> Sequence[Ref]:
         if self.kind == "map":
             return self.args
@@ -183,6 +191,7 @@ class Lowering:
         self.refs: dict[Node, Any] = {node: value.whole for node, value in zip(inputs, self.inputs, strict=True)}
         self.refs |= {node: 2 * i for i, node in enumerate(reservations)}
         self._seen: dict[Any, Any] = {}
+        self._loops: dict[Any, Any] = {}
         self._guards = 0
         self._early: dict[Step | None, None] = {None: None}  # small steps that run first, so as to part no kernels
         for node in graph:
@@ -286,13 +295,17 @@ class Lowering:
         return ref
 
     def _map(self, node: Node, args: list[Any]) -> Step | None:
-        planned = plan_loop(node.name, *[arg._form if type(arg) is Node else arg for arg in node.args])
-        if planned is None or node.device is None:
+        given = [arg._form if type(arg) is Node else arg for arg in node.args]
+        key = node.op, *[(arg.dtype.name, arg.size == 1) if type(arg) is Array else _hashable(arg) for arg in given]
+        if key not in self._loops:
+            planned = plan_loop(node.name, *given)
+            self._loops[key] = planned and Loop(*planned)
+        if (loop := self._loops[key]) is None or node.device is None:
             return None
-        loop, operands = Loop(*planned), list[Ref]()
+        operands = list[Ref]()
         for arg, code in zip(args[: loop.inputs], loop.dtypes[1:], strict=False):
-            given = ALL[code if node.name == "where" and not operands else loop.common]
-            operands.append(self._operand(arg, given, ALL[code], node.device))
+            dtype = ALL[code if node.op is ops.where and not operands else loop.common]
+            operands.append(self._operand(arg, dtype, ALL[code], node.device))
         if loop.inputs == 3 and loop.link >= 0 and not _is_plain_factor(args[2]):
             loop = loop._replace(link=-1)
         step = Step("map", node.name, operands, node._form.shape)
@@ -342,6 +355,9 @@ class Lowering:
         view = Ref(base.value, target._offset - form._offset, target.shape, target._strides, target.dtype)
         if name == "assign" and view.is_like(base) and view.shape == base.shape:
             return self._copy(node, args[0])
+        if name == "assign" and args[0].value is base.value and args[0].is_small_part:  # or all of it would be copied
+            part = ops.empty(args[0].shape, dtype=args[0].dtype, device=META)
+            args = [self._add(Step("map", "cast", args, part.shape), Node(ops.cast, (), {}, part, node.device))]
         step = (
             Step("assign", name, (_cheapest(args[0]),), view.shape) if name == "assign" else Step("mutate", name, args)
         )
@@ -361,7 +377,7 @@ class Lowering:
             self.refs[node].value.is_kept = True
         live = []
         for step in reversed([*filter(None, self._early), *self.steps]):
-            if step.kind in ("guard", "commit") or any(value.uses or value.is_kept for value in step.results):
+            if step.kind == "commit" or step.can_fail or any(value.uses or value.is_kept for value in step.results):
                 live.append(step)
                 for ref in step.refs():
                     ref.value.uses.append((step, ref))

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._conversion import is_array
 from arrayx._errors import error
-from arrayx._ffi import active, extent, placeholder, span, twin
+from arrayx._ffi import active, extent, placeholder, set_pending, span, twin
 from arrayx._levels import VIEWS, holds_anywhere
 from arrayx._modes import tell
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Iterable, Sequence
+    from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
     from arrayx._array import Array
     from arrayx._dtypes import DType
@@ -22,6 +22,15 @@ if TYPE_CHECKING:
     Axes = tuple[int, ...]
     # Each is a view op and its arguments after the array.
     Views = tuple[tuple[Callable[..., Array], tuple[Any, ...], dict[str, Any]], ...]
+
+
+FILLS = ("empty", "zeros", "ones", "full")
+# The rows that raise for some values: of any operand, or else of their indices or exponents.
+CHECKED_BY_VALUE = {"cholesky", "solve", "triangular_solve", "inv", "svd", "svdvals", "eigh", "eigvalsh", "eig"}
+CHECKED_BY_VALUE |= {"eigvals", "row_order"}
+CHECKED_WRITES = {"place", "accumulate"}
+CHECKED = CHECKED_BY_VALUE | {"gather", "embedding", "cross_entropy", "cross_entropy_backward", "unpool", "ranked"}
+CHECKED |= {"pow"}
 
 
 class Node:
@@ -92,6 +101,12 @@ def is_view(node: Node) -> bool:
     return (node.name in VIEWS and node.kwargs.get("copy") is not True) or node.name == "bitcast"
 
 
+def can_fail(node: Node) -> bool:
+    if node.op is ops.pow:
+        return node._form.dtype.kind in "iu" and type(node.args[1]) is Node
+    return node.args[3].__name__ in CHECKED_WRITES if node.op is written else node.name in CHECKED
+
+
 def viewed(x: Array, views: Views) -> Array:
     for op, args, kwargs in views:
         x = op(x, *args, **kwargs)
@@ -111,15 +126,16 @@ def written(x: Array, layout: tuple[Axes, Axes], views: Views, write: Callable[.
 
 
 def stand_in_for(form: Array, device: Device) -> Array:
-    """Return an array with the layout of a plan, whose memory costs nothing until it is filled."""
+    """Return an array with the layout of a plan, which has no memory until it is filled."""
     if not device._is_accelerator:
         return placeholder(form, device)
     from arrayx._accelerator.memory import unallocated  # which loads only with an accelerator
 
-    return unallocated(form, device)
+    set_pending(x := unallocated(form, device), True)
+    return x
 
 
-def _addresses(x: Array) -> tuple[int, int]:
+def addresses(x: Array) -> tuple[int, int]:
     """Return where its bytes begin and end. Each block of an accelerator counts as a range beyond all others."""
     if x._block is None:
         return extent(x)
@@ -130,7 +146,7 @@ def _addresses(x: Array) -> tuple[int, int]:
 def overlap(arrays: Sequence[Array], targets: Container[int]) -> bool:
     """Return whether an array at one of these places may share memory with another."""
     ends = [0, 0]  # of all the arrays so far, and of the targets
-    for (low, high), is_target in sorted((_addresses(x), i in targets) for i, x in enumerate(arrays) if x.size):
+    for (low, high), is_target in sorted((addresses(x), i in targets) for i, x in enumerate(arrays) if x.size):
         if low < ends[not is_target]:
             return True
         ends = [max(ends[0], high), max(ends[1], high * is_target)]
@@ -170,9 +186,26 @@ def needed_for(nodes: Sequence[Node], wanted: Iterable[Node], given: Iterable[No
     return [node for node in nodes if node in needed and node not in known]
 
 
-def _filled(arg: Any, values: dict[Node, Any]) -> Any:
+def ancestors(wanted: Iterable[Node], known: Sequence[Mapping[Node, Any]]) -> tuple[list[Node], dict[Node, Any]]:
+    """Like `needed_for`, but in a time that follows its result. Also return the known values that those nodes read."""
+    order, given, seen = list[Node](), dict[Node, Any](), set[Node]()
+    pending = [(node, False) for node in reversed(list(wanted))]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            if (values := next((values for values in known if node in values), None)) is not None:
+                given[node] = values[node]
+            else:
+                pending += [(node, True), *[(operand, False) for operand in reversed(_nodes_in(node.args))]]
+    return order, given
+
+
+def with_values(arg: Any, values: dict[Node, Any]) -> Any:
     if type(arg) is tuple:
-        return tuple([_filled(item, values) for item in arg])
+        return tuple([with_values(item, values) for item in arg])
     return values[arg] if type(arg) is Node else arg
 
 
@@ -185,7 +218,7 @@ def evaluate(
 
     for node in nodes:
         if node not in values:
-            args = _filled(node.args, values)
+            args = with_values(node.args, values)
             values[node] = node.op(*args, **node.kwargs) if run is None else run(node, args)
             del args
         for operand in _nodes_in(node.args):

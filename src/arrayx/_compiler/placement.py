@@ -16,15 +16,6 @@ if TYPE_CHECKING:
 # Takes the inputs and the reserved draws, and returns the results, or the number of a guard that failed.
 Runner = Callable[[tuple[Any, ...], bytes], Any]
 
-# The rows that raise for some values.
-_CHECKING = {"gather", "embedding", "cross_entropy", "cross_entropy_backward", "unpool", "ranked", "row_order", "pow"}
-_CHECKING |= {"cholesky", "solve", "triangular_solve", "inv", "svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals"}
-
-
-def _can_fail(step: Step) -> bool:
-    """Return whether the values can stop a program here. Until the last such step, no input is written."""
-    return step.kind in ("guard", "mutate") or (step.kind == "call" and step.name in _CHECKING)
-
 
 def _are_in_step(reads: Sequence[tuple[Step, Ref]], view: Ref) -> bool:
     """Return whether a kernel that stores each element of `view` reads only that element of the same memory."""
@@ -38,9 +29,10 @@ class Placement(ABC):
     def __init__(self, inputs: list[Value], groups: list[Group]) -> None:
         self.slots = self.inputs = len(inputs)
         self._occupants = dict(enumerate(inputs))
-        last_risk = max((group.position for group in groups if _can_fail(group.steps[0])), default=-1)
+        last_risk = max((group.position for group in groups if group.steps[0].can_fail), default=-1)
         committed = {step.base for group in groups if (step := group.steps[0]).kind == "commit"}
         self._homes = {value: slot for slot, value in enumerate(inputs) if value in committed}
+        self._home_slots = set(self._homes.values())
         for slot, value in enumerate(inputs):
             value.slot = slot
             self._conform(value)
@@ -116,12 +108,12 @@ class Placement(ABC):
 
     def _slots_of(self, results: list[Value]) -> list[int]:
         """Give each result memory of its own."""
-        slots: list[int] = []
+        slots: dict[int, None] = {}
         for value in results:
             if value.slot < self.inputs or value.slot in slots:
                 self.copy(value, value := Value(value.form, value.device))
-            slots.append(value.slot)
-        return slots
+            slots[value.slot] = None
+        return list(slots)
 
     def _target_of(self, step: Step, group: Group) -> int:
         """Return the slot to write to. It holds the base, and no value that is still to be read."""
@@ -131,7 +123,7 @@ class Placement(ABC):
         reads = [(each, ref) for each in group.steps for ref in each.refs() if ref.value is base]
         is_in_step = step.kind != "mutate" and _are_in_step(reads, view)
         is_read = self._is_needed_after(base, group) or (reads and not is_in_step)
-        is_ours = slot >= self.inputs or (self._may_write_inputs and slot in self._homes.values())
+        is_ours = slot >= self.inputs or (self._may_write_inputs and slot in self._home_slots)
         if step.kind != "commit" and (not is_ours or (is_read and slot >= self.inputs)):
             self.copy(base, step.results[0])
             return step.results[0].slot

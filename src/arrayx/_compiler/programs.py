@@ -6,6 +6,7 @@ import gc
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from arrayx import ops
 from arrayx._compiler import nodes
 from arrayx._compiler.assembly import Assembler
 from arrayx._compiler.fusion import fuse
@@ -52,6 +53,16 @@ def _stages(graph: Sequence[Node]) -> tuple[type[Lowering], type[Placement], int
     return launches.DeviceLowering, launches.Launches, launches.most_steps(devices.pop())
 
 
+def _checks_in(graph: Sequence[Node]) -> list[Node]:
+    """Return the nodes that must run though nothing reads them. A loss's backward row checks its labels."""
+    has_backward = any(node.op is ops.cross_entropy_backward for node in graph)
+    return [
+        node
+        for node in graph
+        if node.op is nodes.assume or (nodes.can_fail(node) and not (has_backward and node.op is ops.cross_entropy))
+    ]
+
+
 class Program:
     """Computes some nodes from the given ones, and then writes to those."""
 
@@ -66,7 +77,7 @@ class Program:
     ) -> None:
         self.name, self._inputs, self._results = name, inputs, results
         reservations = [node for node in graph if node.op is nodes.reserve]
-        wanted = [*results, *[source for _, source in writes], *[node for node in graph if node.op is nodes.assume]]
+        wanted = [*results, *[source for _, source in writes], *_checks_in(graph)]
         self._nodes = push_slices(needed_for(graph, wanted, [*inputs, *reservations]), wanted)
         lower, place, most_steps = _stages([*self._nodes, *wanted])
         lowering = lower(self._nodes, inputs, reservations)

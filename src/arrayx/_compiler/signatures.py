@@ -1,4 +1,4 @@
-"""What a trace may assume of its arguments: their structure, their plain values, and the layouts of their arrays."""
+"""What a graph assumes of its arguments: their structure, their plain values, and the forms of their arrays."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._conversion import asarray, is_array, is_numpy
 from arrayx._errors import error
-from arrayx._transforms.trees import DEEPEST, child_of, keys_of
+from arrayx._transforms.trees import DEEPEST, labels_of, parts_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Hashable
@@ -27,19 +27,18 @@ def _exactly(value: Any) -> Any:
 
 
 def signature(tree: Any, describe: Callable[[Array], Hashable], arrays: list[Array], depth: int = 0) -> Any:
-    """Return a key for a tree, and list its arrays in the order of `tree_map`. The key may turn out not to hash."""
+    """Return a key for a tree, and list its arrays in the order of `tree_map`."""
     if is_array(tree := as_array_if_numpys(tree)):
         arrays.append(tree)
         return describe(tree)
-    kind, keys = type(tree), keys_of(tree)
-    if keys is None:
+    children = parts_of(tree)
+    if children is None:
         return _exactly(tree)
     if depth == DEEPEST:
         raise error(ValueError, f"the containers are nested more than {DEEPEST} deep, or contain themselves")
-    labels = [getattr(tree, name, None) for name in getattr(kind, "__dataclass_fields__", ()) if name not in keys]
     return (
-        kind,
-        *(map(_exactly, keys) if isinstance(tree, dict) else keys),
-        *labels,
-        *[signature(child_of(tree, key), describe, arrays, depth + 1) for key in keys],
+        type(tree),
+        *map(_exactly, children),
+        *map(_exactly, labels_of(tree)),
+        *[signature(child, describe, arrays, depth + 1) for child in children.values()],
     )

@@ -1,175 +1,315 @@
-"""One run of a function under the tracer: the stand-ins for its arguments, and how its results follow from buffers."""
+"""The tracer of one call of a compiled function, which runs beside the observer of its Python.
+
+The call is the real one. Whatever can fail is checked where it stands. When the function does what cannot be recorded,
+all that was put off is done, and the rest of the call runs eagerly.
+"""
 
 from __future__ import annotations
 
-from enum import Enum
-from numbers import Number
-from typing import TYPE_CHECKING, Any, NamedTuple
+import gc
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler import nodes
-from arrayx._compiler.signatures import as_array_if_numpys
-from arrayx._conversion import is_array, is_numpy
-from arrayx._dtypes import DType
-from arrayx._ffi import hollow, set_scalar, twin
-from arrayx._levels import concrete, differentiably, is_batched
-from arrayx._rules import RULES
-from arrayx._transforms.reverse import Reverse, op_node
-from arrayx._transforms.tape import leaf_of
-from arrayx._transforms.trees import child_of, flatten, keys_of, tree_map
-from arrayx.devices import Device
+from arrayx._compiler.buffers import key_of
+from arrayx._compiler.index_checks import is_in_bounds, run_on_zeros
+from arrayx._compiler.tracing import NeedsValue, Tracer
+from arrayx._compiler.tracked_inputs import TrackedInputs
+from arrayx._ffi import hollow
+from arrayx._levels import concrete, is_batched, new_rank
+from arrayx._observer.frames import Frames, users_line
+from arrayx._observer.journal import Journal
+from arrayx._observer.known import Doubt
+from arrayx._observer.state import State
+from arrayx._sharing import watch
+from arrayx._transforms.graph import next_order
+from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
     from arrayx._array import Array
-    from arrayx._compiler.nodes import Node, Views
-    from arrayx._compiler.tracing import Buffer, Tracer
-    from arrayx._transforms.graph import Node as Record
-
-_IMMUTABLE = (Number, str, bytes, range, Enum, DType, Device, type)
-
-
-class Result(NamedTuple):
-    """An array that the function returned: some views of a buffer."""
-
-    buffer: Buffer
-    views: Views
-    is_tracked: bool
-    is_apart: bool  # from the buffer's first array, as a `detach()` of that is
-    is_scalar: bool | None  # None if it has axes
+    from arrayx._compiler.buffers import Buffer, Place
+    from arrayx._ffi import Saved
+    from arrayx._levels import Level
+    from arrayx._observer.varying import History
+    from arrayx._transforms.anomaly import Origin
 
 
-def _contents(container: Any) -> dict[Any, Any]:
-    return (
-        dict(enumerate(container))
-        if isinstance(container, list)
-        else dict(container if isinstance(container, dict) else vars(container))
-    )
+class Refusal(BaseException):
+    """Leaves a function that must compile whole, past its `except Exception`."""
 
 
-def _mutable_pairs(original: Any, copy: Any) -> Iterator[tuple[Any, Any]]:
-    keys = keys_of(original)
-    if (
-        keys is not None
-        and not isinstance(original, tuple)
-        and (isinstance(copy, list | dict) or hasattr(copy, "__dict__"))
-    ):
-        yield original, copy
-    for key in keys or ():
-        yield from _mutable_pairs(child_of(original, key), child_of(copy, key))
+def _relation(first: Array, second: Array) -> tuple[bool, int]:
+    return first._storage == second._storage, first._offset - second._offset
 
 
-class Run:
-    """Calls a function on stand-ins for its arrays, each untracked or tracked by one level: reverse mode, or `vmap`."""
+class CallTracer(Tracer):
+    def __init__(self, given: list[Any], history: History, is_strict: bool) -> None:
+        """`given` is the function, its arguments and its keyword arguments. With `is_strict` it never gives up."""
+        super().__init__()
+        self.is_strict, self.refused = is_strict, list[NeedsValue]()
+        self.state = State(given, history, self, self._take_array)
+        self.frames, self.tracked = Frames(self.state, self.doubt), TrackedInputs(self.state.guards)
+        self.inputs: dict[Buffer, int] = {}  # each with its place among the guards' values
+        self.handles: dict[Buffer, list[Array]] = {}  # the outside arrays that are all of an input
+        self.failure: Origin | None = None  # where an op raised for its values
+        self.borrowed: set[Buffer] = set()  # constants in the memory of an outside NumPy array
+        self.is_speculating, self._unwatched = False, list["Saved"]()
+        self.first_order, self._first_rank = next_order(), new_rank()
+        self._was_probed = self._has_callbacks = self._pauses_collector = False
 
-    def __init__(self, tracer: Tracer, arrays: list[Array]) -> None:
-        self.tracer, self.arrays = tracer, arrays
-        self.arguments: list[Node] = []
-        self.entries: dict[Record, int] = {}  # where the level's graph passes to each tracked argument
-        self._stand_ins = [self._stand_in(place, x) for place, x in enumerate(arrays)]
-        self._states = [self._state_of(x) for x in self._stand_ins]
-        self._containers: list[tuple[Any, Any, dict[Any, Any]]] = []  # each original, its copy, and what that held
-        self._given: list[Any] = []
-        self.result: Any = None
+    @property
+    def _sees_programs(self) -> bool:  # type: ignore[override]
+        return self.gave_up is not None
 
-    def _stand_in(self, place: int, x: Array) -> Array:
-        inner = twin(concrete(x))
-        self.arguments.append(node := self.tracer.add(nodes.argument, (place,), {}, hollow(inner), x.device))
-        self.tracer.adopt(inner, node, is_outside=True)
-        if is_batched(x):
-            inner = x._tracker.level.track_argument(inner, x)
-        elif x._tracker is not None:
-            level: Reverse = x._tracker.level
-            entry = op_node(RULES["cast"], inner, [level.node_of(x)], [None] * 4, [])
-            self.entries[entry], inner = place, level.track(inner, entry)
-        self.tracer.originals[id(inner)] = x
-        return set_scalar(inner, x)
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether a later call that passes the guards would do the same."""
+        return self.frames.calls.is_repeatable
 
-    @staticmethod
-    def _state_of(x: Array) -> object:
-        """Return something that changes if a level records a write to `x`, or starts to track it."""
-        if (tracker := x._tracker) is None:
-            return None
-        return (tracker.members.owned or tracker) if tracker.level.batches else getattr(tracker, "node", tracker)
+    def _hold_for_this_call_alone(self) -> None:
+        self.frames.calls.is_repeatable = False
 
-    def call(self, fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        remaining = iter(self._stand_ins)
-        copy = tree_map(lambda x: next(remaining) if is_array(as_array_if_numpys(x)) else x, (args, kwargs))
-        self._containers = [(a, b, _contents(b)) for a, b in _mutable_pairs((args, kwargs), copy)]
-        self._given = flatten(copy)[0]
-        with self.tracer:
-            self.result = fun(*copy[0], **copy[1])
+    def run(self) -> Any:
+        """Call the function. A collection would run finalizers, which would pass for part of it."""
+        self._pauses_collector = gc.isenabled()
+        gc.disable()
+        with self:
+            return self.frames.run()
 
-    def changed_containers(self) -> list[tuple[Any, Any]]:
-        def differs(now: dict[Any, Any], before: dict[Any, Any]) -> bool:
-            return now.keys() != before.keys() or any(value is not before[key] for key, value in now.items())
-
-        return [(original, copy) for original, copy, before in self._containers if differs(_contents(copy), before)]
-
-    def has_changed_tracking(self) -> bool:
-        is_changed = any(self._state_of(x) is not state for x, state in zip(self._stand_ins, self._states, strict=True))
-        return is_changed or any(entry.hooks for entry in self.entries)
-
-    def has_plain_batches(self, outputs: list[Array]) -> bool:
-        """Return whether each output that is tracked is a batch of the arguments' level, and shares it with nothing."""
-        levels = {x._tracker.level for x in self.arrays if is_batched(x)}
-        trackers = [x._tracker for x in (*outputs, *self._stand_ins) if x._tracker is not None]
-        is_plain = all(t.level in levels and t.members.value._tracker is None for t in trackers)
-        return is_plain and len(set(map(id, trackers))) == len(trackers)
-
-    def opaque_part(self, tree: Any) -> Any:
-        """Return a part of a result that could not be made again from its arrays, or None."""
-        keys = keys_of(tree)
-        if keys is None:
-            is_value = tree is None or is_array(tree) or isinstance(tree, _IMMUTABLE) or is_numpy(tree, "generic")
-            return None if is_value or any(tree is given for given in self._given) else tree
-        fields = getattr(tree, "__dataclass_fields__", ())
-        if any(
-            name not in fields or (name not in keys and is_array(x))
-            for name, x in getattr(tree, "__dict__", {}).items()
-        ):
-            return tree
-        return next((part for key in keys if (part := self.opaque_part(child_of(tree, key))) is not None), None)
-
-    def finish_eagerly(self) -> Any:
-        """Return the result of a run that the tracer gave up on, and pass on what it did to the stand-ins."""
-        for x, stand_in, state in zip(self.arrays, self._stand_ins, self._states, strict=True):
-            if self._state_of(stand_in) is not state:
-                x.requires_grad_() if leaf_of(stand_in) else differentiably(ops.assign, x, stand_in)
-        originals = self.tracer.originals | {id(copy): original for original, copy, _ in self._containers}
-        for original, copy in self.changed_containers():
-            contents = {key: originals.get(id(value), value) for key, value in _contents(copy).items()}
-            target = original if isinstance(original, list | dict) else vars(original)
-            target.clear()
-            target.extend(contents.values()) if isinstance(target, list) else target.update(contents)
-        if id(self.result) in originals or not any(id(leaf) in originals for leaf in flatten(self.result)[0]):
-            return originals.get(id(self.result), self.result)
-        return tree_map(lambda leaf: originals.get(id(leaf), leaf), self.result)
-
-    def results(self) -> tuple[list[Any], Any]:
-        """Return the leaves of the result, with a `Result` for each array, and its skeleton."""
-        leaves, skeleton = flatten(self.result)
-        bases = {buffer: x._base for buffer, x in zip(self.tracer.outside, self._stand_ins, strict=False)}
-        for i, y in enumerate(leaves):
-            if is_array(y):
-                with self.tracer:  # the members of a view are found by ops
-                    values = concrete(y)
-                place = self.tracer.place_of(values)
-                self.tracer.node_at(self.tracer.root_of(place.buffer))
-                is_apart = bases.setdefault(place.buffer, y._base) is not y._base
-                leaves[i] = Result(
-                    place.buffer, place.views, y._tracker is not None, is_apart, None if y.ndim else y._is_scalar
-                )
-        return leaves, skeleton
+    def _resume_collector(self) -> None:
+        if self._pauses_collector:
+            self._pauses_collector = False
+            gc.enable()
 
     def close(self) -> None:
-        """Drop the result, and give their values to whichever of the trace's arrays are still held."""
-        self.result = None
-        if self.tracer.gave_up is None:
-            self.tracer.fill_escaped()
+        """Its parts point to one another, and hold the call's arrays."""
+        self.tracked.restore(is_for_use=False)
+        self.pending.close()
+        pauses_collector = self._pauses_collector
+        for part in (self.state, self.frames, self):
+            vars(part).clear()
+        if pauses_collector:
+            gc.enable()
+        self.gave_up = NeedsValue("has ended", ("", 0))
 
-    def abandon(self) -> None:
-        """Undo a run that will be repeated eagerly. Its writes to arrays from outside were never made."""
-        self.close()
-        self.tracer.give_back_draws()
+    # Giving up
+
+    def give_up(self, reason: str, origin: Origin | None = None) -> BaseException:
+        need = NeedsValue(reason, origin or users_line())
+        if self.is_strict or self.is_speculating:
+            self.refused += [need] * (not self.is_speculating)
+            return need if self.is_speculating else Refusal()
+        self.finish_eagerly(need)
+        return need
+
+    def finish_eagerly(self, need: NeedsValue | None = None) -> None:
+        if self.gave_up is None:
+            self.frames.events.close()
+            self._resume_collector()
+            self.gave_up = need or NeedsValue("", ("", 0))
+            self.pending.flush()
+            self.tracked.restore(is_for_use=True)
+            for saved in self._unwatched:
+                watch(saved, False)
+
+    def doubt(self, reason: str, origin: Origin | None = None) -> None:
+        if self.gave_up is None and (raised := self.give_up(reason, origin)) is not self.gave_up:
+            raise raised
+
+    def undo(self) -> None:
+        """Take back the call's changes to Python's objects. It has written to no array from outside."""
+        self.state.journal.undo()
+        self.state.journal = Journal()
+        self.tracked.restore(is_for_use=False)
+        self.pending.fill_awaited()
+
+    @contextmanager
+    def speculating(self) -> Iterator[None]:
+        """Record what may never run, and so must neither be computed nor make the trace give up."""
+        before, self.is_speculating = self.is_speculating, True
+        try:
+            yield
+        finally:
+            self.is_speculating = before
+
+    def _run_row(self, name: str, args: tuple[Any, ...]) -> Any:
+        was_on = self.frames.events.suspend()
+        try:
+            return super()._run_row(name, args)
+        finally:
+            if was_on:
+                self.frames.events.resume()
+
+    def _around_walk(self, walk: Callable[[], Any]) -> Any:
+        """Listening slows all Python, and is not needed for a graph that holds none of the user's."""
+        was_on = not (self._has_callbacks or self.frames.uses.has_searched) and self.frames.events.suspend()
+        try:
+            return walk()
+        finally:
+            if was_on:
+                self.frames.events.resume()
+
+    def _hear(self, event: str, *details: Any) -> Any:
+        was_on = self.frames.events.suspend()
+        try:
+            return super()._hear(event, *details)
+        except Doubt as doubt:
+            self.doubt(str(doubt))
+            return None
+        finally:
+            if was_on:
+                self.frames.events.resume()
+
+    # Inputs
+
+    def _take_array(self, x: Array, place: int) -> None:
+        """Make an input of an outside array that the function has come to."""
+        if x._is_hooked or x._deleted or x.device is META:  # an op on it is never recorded
+            return
+        values, place = (x, place) if x._tracker is None else self.tracked.take(x, place)
+        if values._storage in self._storages:  # which code that was not observed has kept
+            self._hold_for_this_call_alone()
+            return
+        if (met := self._places.get(key_of(values))) is not None:
+            self._require_relation(met, place)
+        elif self.has_pending_write(values):
+            raise Doubt("reads memory that it wrote through another array")
+        else:
+            met = self.adopt(values, self.add(nodes.argument, (0,), {}, hollow(values), x.device), is_outside=True)
+            self.inputs[met.buffer] = place
+        if met.parent is None:
+            self.handles.setdefault(met.buffer, []).append(x)
+
+    def _require_relation(self, met: Place, place: int | None) -> None:
+        """The trace takes two arrays with the same elements for one, so they must go on sharing them."""
+        if (other := self.inputs.get(met.buffer)) is None or place is None:
+            self._hold_for_this_call_alone()
+        else:
+            self.state.guards.require(_relation, place, other)
+
+    def _on_coincidence(self, met: Place, parent: Place) -> None:
+        self._require_relation(met, self.inputs.get(parent.buffer))
+
+    def _capture(self, x: Array) -> Place:
+        """Code that was not observed has found this array, and a later call might find another."""
+        self._hold_for_this_call_alone()
+        if x._is_pending and x._storage not in self._storages:
+            raise self.give_up("uses an array of another thread's trace")
+        return super()._capture(x)
+
+    def _overlapping(self, reason: str) -> BaseException:
+        """No guard says which arrays overlap, so a later call may compile."""
+        self._hold_for_this_call_alone()
+        return self.give_up(reason)
+
+    def has_pending_write(self, x: Array) -> bool:
+        is_written = self._overlaps.is_written(x)
+        if is_written:
+            self._hold_for_this_call_alone()
+        return is_written
+
+    def has_effects(self) -> bool:
+        return bool(self.pending.reserved) or any(buffer.is_written_outside for buffer in self.inputs)
+
+    def _record(self, name: str, given: tuple[Any, ...]) -> Any:
+        if name == "full" and given[1] in self.state.varying and given[3] is not META:
+            form = ops.full(given[0], given[1], dtype=given[2], device=META)
+            if (number := self.state.varying.as_scalar(given[1], form.dtype, given[3])) is not None:
+                with self:
+                    return ops.cast(ops.broadcast_to(number, form.shape), number.dtype, row_major=True)
+        return super()._record(name, given)
+
+    # What depends on values
+
+    def _check(self, name: str, args: tuple[Any, ...], node: nodes.Node | None) -> None:
+        if self.is_speculating or name == "cross_entropy_backward":
+            return
+        try:
+            if node is not None and name in nodes.CHECKED_BY_VALUE:
+                self.pending.values_of([node])
+            else:
+                self._check_indices(name, args)
+        except (IndexError, ValueError):
+            self.failure = users_line()
+            self._hold_for_this_call_alone()
+            raise
+
+    def _check_indices(self, name: str, args: tuple[Any, ...]) -> None:
+        """Check a row whose second operand alone can make it fail. The others need not be computed."""
+        indices = self._as_nodes(args[1])
+        found = self.pending.values_of(indices if type(indices) is tuple else [indices])
+        if not is_in_bounds(name, args, found):
+            run_on_zeros(name, args, tuple(found) if type(indices) is tuple else found[0])
+
+    def _decide(self, condition: nodes.Node) -> bool:
+        if self.is_speculating:
+            raise self.give_up("branches")
+        return bool(self.pending.values_of([condition])[0])
+
+    # Events
+
+    def _on_truth(self, x: Array) -> bool | None:
+        """A library that asks whether arrays have a truth is told that they do. Its branches then become guards."""
+        self._was_probed |= self.frames.is_probing
+        if is_batched(x) or not self._was_probed or not self._is_dynamic(x):
+            return None
+        with self:
+            condition = None if self.frames.is_probing else ops.any(concrete(x))
+        return condition is None or self._on_branch(condition)
+
+    def _on_literal(self, x: Array, source: Any = None) -> None:
+        if x.device is not META and self.state.varying.places:
+            if self.state.varying.adopt_literal(source, x):
+                return
+            self.frames.calls.uses.use((source,))
+        super()._on_literal(x)
+
+    def _on_import(self, x: Array, source: Any) -> Array | None:
+        """Memory that the function made is a constant, which another library may still read."""
+        if source in self.state.varying:
+            return self.state.varying.imported(source, x)
+        self.frames.calls.uses.look(source)
+        buffer = self.adopt(x, None).buffer
+        buffer.is_exported = self.state.varying.is_numpy_shared = True
+        if self.state.varying.is_part_of_pinned(source):
+            self.borrowed.add(buffer)
+        return None
+
+    def _on_saving(self, saved: Saved) -> bool:
+        self._unwatched.append(saved)
+        return True
+
+    def _on_base(self, x: Array) -> None:
+        if self._is_from_outside(x):
+            raise self.give_up("asks for the base of an array from outside")
+
+    def _on_export(self, x: Array) -> None:
+        super()._on_export(x)
+        self.state.varying.is_numpy_shared = True
+
+    def _on_tracked_write(self, x: Array) -> None:
+        if self.tracked.is_input(x):
+            raise self.give_up("writes to a batch from outside")
+        super()._on_tracked_write(x)
+
+    def _on_backward(self) -> None:
+        if self.tracked.has_tape:
+            raise self.give_up("uses the `grad` of an array from outside")
+
+    def _on_callback(self) -> None:
+        self._has_callbacks = True
+
+    def _on_hook(self, level: Level) -> None:
+        self._has_callbacks = True
+        if level.rank < self._first_rank:
+            raise self.give_up("registers a hook for a later backward pass")
+
+    def _on_change(self, x: Array, what: str) -> None:
+        if self.state.guards.is_outside(x):
+            raise self.give_up(f"{what} an array from outside")
+
+    def _on_warning(self) -> None:
+        raise self.give_up("makes arrayx warn")

@@ -15,6 +15,7 @@ from arrayx._errors import error
 from arrayx._export import on_host, require_untracked, to_numpy
 from arrayx._ffi import hollow, separate, to_buffer
 from arrayx._levels import is_differentiated
+from arrayx._modes import tell
 from arrayx._numpy import protocols, reductions
 from arrayx._numpy.arrangement import transpose
 from arrayx._operators import Operators
@@ -44,6 +45,7 @@ class _Base:
     def __get__(self, x: Any, owner: type | None = None) -> Any:
         if x is None:
             return self
+        tell("base", x)
         return None if x._is_root else separate(x, True) if x._tracker is None and not x._is_hooked else x
 
 

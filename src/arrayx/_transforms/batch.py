@@ -7,7 +7,7 @@ from weakref import WeakSet
 
 from arrayx import ops
 from arrayx._errors import error
-from arrayx._ffi import Base, Handle, base_of, root_on, separate, set_scalar, set_tracker, wrap_batch
+from arrayx._ffi import Base, Handle, active, base_of, root_on, separate, set_scalar, set_tracker, wrap_batch
 from arrayx._layouts import Mirror, frame_of, locate
 from arrayx._levels import (
     VIEWS,
@@ -20,6 +20,7 @@ from arrayx._levels import (
     plan_row,
     reclaim,
 )
+from arrayx._modes import tell
 from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._table import ROWS
 from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
@@ -68,10 +69,8 @@ class Batch(Level):
         """
         return wrap_batch(members, BatchTracker(self, Mirror(members, owned)), plan, None)
 
-    def track_argument(self, members: Array, original: Array | None = None) -> Array:
-        """In a trace, the result stands in for an `original` that this level tracks."""
-        argument = Argument(members, members if original is None else original)
-        return wrap_batch(members, BatchTracker(self, argument), None, None)
+    def track_argument(self, members: Array) -> Array:
+        return wrap_batch(members, BatchTracker(self, Argument(members)), None, None)
 
     def link(self, x: Array, alias: Array) -> None:
         """Note that two arrays share memory, in case a write gives one of them a batch."""
@@ -161,6 +160,8 @@ class Batch(Level):
 
     def _write(self, name: str, args: tuple[Any, ...]) -> None:
         target, lifted = args[0], []
+        if active.modes:
+            tell("tracked_write", target)
         if not self.owns(target):
             reclaim(name, target)
             lifted = self._lifted(target)

@@ -21,7 +21,7 @@ from arrayx._subclasses import refuse_tracking_inside
 from arrayx._transforms.arguments import as_directions, as_leaves, require_callable
 from arrayx._transforms.batch import Batch
 from arrayx._transforms.differentiating import is_floating
-from arrayx._transforms.transposition import transposed_rule
+from arrayx._transforms.transposition import Transposed, transposed_rule
 from arrayx._transforms.trees import flatten, flatten_like, tree_map, unflatten
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class _Call(ABC):
     """One call of a custom function, on flat lists of arrays. The highest level among them picks the method."""
 
     name: str
+    transposed: Transposed | None = None  # a rule's graph, with which `backward` runs no code of the user's
     reads_marks = False  # its `backward` wants those of `_rules/zeros.py`
 
     def apply(self, inputs: _Arrays) -> _Arrays:
@@ -47,6 +48,10 @@ class _Call(ABC):
         if not level.batches and level.rank < local.state.cutoff:
             return self.apply(level.unwrap(tuple(inputs)))
         return level.call(self, tuple(inputs))
+
+    def held(self) -> list[Any]:
+        """Return what the call keeps for its backward pass, beside its residuals and its transposed rule."""
+        return [self]
 
     def batched(self, level: Batch, flags: list[bool]) -> _Call:
         return _BatchedCall(self, level, flags)
@@ -158,6 +163,9 @@ class _TreeCall(_Call):
         self.output_tree: Any = None
         self._output_forms: list[Form] = []
 
+    def held(self) -> list[Any]:
+        return [self._owner, *flatten([*self._fixed.values(), *self._inputs.others])[0]]
+
     def _fixed_arguments(self) -> list[Any]:
         return [tree_map(_restored, arg) if place in self._has_arrays else arg for place, arg in self._fixed.items()]
 
@@ -213,17 +221,21 @@ class _JvpCall(_TreeCall):
             is_steep[:] = map(ops.isnan, level.unwrap(tuple(changes)) if isinstance(level, Level) else changes)
             return changes
 
-        self._transposed = transposed_rule(self.name, linear, self._inputs.forms)
+        self.transposed = transposed_rule(self.name, linear, self._inputs.forms)
         return outputs, is_steep
 
     def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
         pairs = zip(cotangents, residuals, strict=True)
-        return self._transposed(
+        assert self.transposed is not None
+        return self.transposed(
             [ops.where(is_steep & is_computed_zero(g), math.nan, g) if is_floating(g) else g for g, is_steep in pairs]
         )
 
 
 class _VjpCall(_TreeCall):
+    def held(self) -> list[Any]:
+        return [*super().held(), *self._residuals.others]
+
     def forward(self, inputs: _Arrays) -> tuple[_Arrays, _Arrays]:
         result, residuals = self._pair(self._rule(0)(*self._all_arguments(inputs)), "the residuals")
         self._residuals = _Template(residuals)

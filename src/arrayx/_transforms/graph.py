@@ -42,7 +42,7 @@ class Node:
     name = "a view"
     takes_wide_sums = False  # it passes its buffer on, so narrowing that would cost its whole size
     has_repeats = False  # it is a factorization with repeated values
-    can_be_recorded = True  # its backward pass can
+    runs_its_hooks = True  # and not its parent
     shape: tuple[int, ...]
     dtype: DType
     device: Device
@@ -200,6 +200,14 @@ class _Walk:
         self.sums[node] = part if total is None and is_array else add(total, part, node)
 
 
+def freed() -> Exception:
+    return error(
+        RuntimeError,
+        "this graph was freed by an earlier backward pass; give that one retain_graph=True, or compute the "
+        "result again. If a parameter was updated in place, do that under no_grad()",
+    )
+
+
 def backpropagate(
     seeds: Iterable[tuple[Node, Array]],
     *,
@@ -232,7 +240,7 @@ def backpropagate(
         total = sums.pop(node)
         if node.dtype.itemsize == 2 and not node.takes_wide_sums:
             total = narrowed(total, node)
-        if node.hooks and runs_hooks and node not in ends:
+        if node.hooks and runs_hooks and node.runs_its_hooks and node not in ends:
             total = run_hooks(node.hooks, as_array(total), node.is_steep)
         if type(node) is Leaf or node in ends:
             if type(total) is list:  # the pass of a rehearsal ends anywhere
@@ -249,11 +257,7 @@ def backpropagate(
             continue
         parents = node.parents
         if parents is None:
-            raise error(
-                RuntimeError,
-                "this graph was freed by an earlier backward pass; give that one retain_graph=True, or compute the "
-                "result again. If a parameter was updated in place, do that under no_grad()",
-            )
+            raise freed()
         parts = overrides[node](total, rewrap) if overrides and node in overrides else node.backward(total, rewrap)
         del total
         if anomaly or node.origin:

@@ -20,9 +20,9 @@ class Argument(Mirror):
 
     __slots__ = ("given", "is_state")
 
-    def __init__(self, members: Array, given: Array) -> None:
+    def __init__(self, members: Array) -> None:
         super().__init__(members, False)
-        self.given, self.is_state = given, False
+        self.given, self.is_state = members, False
 
     def hand_back(self) -> None:
         if self.is_state and self.owned and not concrete(self.given)._read_only:

@@ -138,10 +138,6 @@ class _Rehearsal:
         return {node: level.unwrap(tuple(parts)) for node, parts in seen.items()}, self._pass(directions, None, True)
 
 
-def _assuming_the_worst(node: Any, g: Any, rewrap: Rewrap) -> list[Array]:
-    return _corrected(node, None, g, g, rewrap)
-
-
 def corrections_for(seeds: _Seeds, new_level: Callable[[], Any], is_part: bool) -> Overrides:
     """Return the backward pass of each factorization with repeated values that the seeds reach."""
     nodes: set[Any] = {node for root, _ in seeds if root.is_steep for node in last_uses(root)}
@@ -154,9 +150,6 @@ def corrections_for(seeds: _Seeds, new_level: Callable[[], Any], is_part: bool) 
     uses_values = any(node.name in VALUES_ALONE or (node, VALUES_AMONG[node.name]) in places for node in spectral)
     if not (uses_values and any(node in repeated and place != VALUES_AMONG[node.name] for node, place in places)):
         return corrections
-    earlier = _Earlier(spectral)
-    if not all(node.can_be_recorded or node in earlier for node in nodes):
-        return {node: partial(_assuming_the_worst, node) for node in repeated}
     before: dict[Any, Any] = {}
     for _ in repeated:  # each round settles one more of those that lie behind one another
         seen, slopes = _Rehearsal(new_level(), spectral, corrections).run(seeds, is_part)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._errors import error
-from arrayx._ffi import Handle, Saved, backend_among, save, separate, set_tracker, view_within, wrap
+from arrayx._ffi import Handle, Saved, active, backend_among, save, separate, set_tracker, view_within, wrap
 from arrayx._layouts import Mirror, can_be_root, covers, locate, reselect
 from arrayx._levels import copy_of, is_steep, local
+from arrayx._modes import tell
 from arrayx._rules import RULES, Derivative
 from arrayx._rules.freedoms import HAVE_FREEDOMS, unless_free
 from arrayx._rules.linear import JOINS
@@ -210,7 +211,6 @@ class Reverse(Differentiating):
     transposes = True
     has_view_hooks = False
     has_repeats = False  # it has recorded a factorization with repeated values
-    rebindings = 0  # on the tape, how many times a parameter was replaced, or given other memory
 
     def track(self, value: Array, node: Node) -> Array:
         return wrap(value, ReverseTracker(self, value, node))
@@ -390,6 +390,8 @@ class Reverse(Differentiating):
             self.run_untracked(name, args)
 
     def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
+        if active.modes:
+            tell("callback")
         inner = self.protected_inputs(inputs)
         outputs, residuals = function.forward(inner)
         outputs = self.adopt(outputs, function)
@@ -418,7 +420,8 @@ class Reverse(Differentiating):
         """Run `graph.backpropagate` on a graph of this level."""
         if self.has_repeats:
             options["overrides"] = corrections_for(seeds, partial(Reverse, _REHEARSAL), options.get("is_part", False))
-        return backpropagate(seeds, has_view_hooks=self.has_view_hooks, **options)
+        walk = partial(backpropagate, seeds, has_view_hooks=self.has_view_hooks, **options)
+        return walk() if not active.modes else active.modes[-1]._around_walk(walk)
 
 
 def op_node(

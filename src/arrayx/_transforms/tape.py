@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from arrayx import ops
 from arrayx._conversion import adapt, is_array
 from arrayx._errors import error
-from arrayx._ffi import Scope, make_root, separate, set_tracker
+from arrayx._ffi import Scope, active, make_root, separate, set_tracker
 from arrayx._layouts import frame_of, locate, structure
 from arrayx._levels import Level, copy_of, local, new_rank, protect_saved, trackers
+from arrayx._modes import tell
 from arrayx._transforms.accumulation import accumulated
 from arrayx._transforms.arguments import as_directions
 from arrayx._transforms.escapes import require_whole
@@ -138,6 +139,8 @@ def _refuse_in_transform(x: Array) -> None:
 def set_requires_grad(x: Array, wanted: bool) -> None:
     if wanted == requires_grad(x):
         return
+    if active.modes:
+        tell("change", x, "starts or stops tracking")
     _refuse_in_transform(x)
     if not wanted:
         if (frozen := leaf_of(x)) is None:
@@ -167,6 +170,8 @@ def checked_gradient(x: Array, gradient: Array | None) -> Array | None:
 
 
 def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: bool) -> None:
+    if active.modes:
+        tell("backward")
     _refuse_in_transform(y)
     if not TAPE.owns(y):
         raise error(RuntimeError, "this array does not depend on any that requires a gradient; see requires_grad_()")
@@ -226,11 +231,14 @@ class RemovableHandle:
 def register_hook(x: Array, hook: Callable[[Array], Array | None]) -> RemovableHandle:
     if not callable(hook):
         raise error(TypeError, f"expected a function, not {type(hook).__name__}")
+    if active.modes and x._tracker is not None:
+        tell("hook", x._tracker.level)
     tracker = x._tracker
     if tracker is None or not isinstance(tracker.level, Reverse):
         raise error(RuntimeError, "a hook needs an array that the tape or a reverse-mode transform tracks directly")
     if x._is_root:
-        tracker.node.hooks = tracker.node.hooks or {}
+        if tracker.node.hooks is None:
+            tracker.node.hooks = {}
         return RemovableHandle(tracker.node.hooks, hook)
     lineage, layout = lineage_of(x), locate(x)[1]
     if not structure(layout.shape, layout.strides).is_injective:

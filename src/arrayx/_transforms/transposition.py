@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._errors import error
 from arrayx._levels import holds_anywhere
 from arrayx._rules.rule import RESULT, Form, zeros_for
 from arrayx._transforms.differentiating import Differentiating
-from arrayx._transforms.graph import Leaf
+from arrayx._transforms.graph import Leaf, Node
 from arrayx._transforms.reverse import Reverse
 
 if TYPE_CHECKING:
@@ -48,12 +48,20 @@ class _Linearity(Reverse):
         raise self.refusal("detaches one")
 
 
-def transposed_rule(name: str, linear: _Linear, forms: Sequence[Form]) -> _Linear:
+class Transposed(NamedTuple):
+    level: Reverse
+    ends: list[Node | None]
+    leaves: list[Leaf]
+
+    def __call__(self, directions: Sequence[Array]) -> list[Array]:
+        return self.level.pull(self.ends, directions, self.leaves, True)
+
+
+def transposed_rule(name: str, linear: _Linear, forms: Sequence[Form]) -> Transposed:
     """Run a linear rule now, on zeros of the given forms, and return its transpose. Integers stay at zero."""
     level, leaves = _Linearity(name), [Leaf(form) for form in forms]
     with level:
         outputs = linear([level.track(zeros_for(x), x) if x.dtype.kind in "fc" else zeros_for(x) for x in leaves])
     if any(holds_anywhere(ops.abs(level.unwrap(y)) > 0) for y in outputs):
         raise level.refusal("is not zero where they are")
-    ends = [level.node_of(y) if level.owns(y) else None for y in outputs]
-    return lambda directions: level.pull(ends, directions, leaves, True)
+    return Transposed(level, [level.node_of(y) if level.owns(y) else None for y in outputs], leaves)

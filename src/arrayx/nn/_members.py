@@ -16,7 +16,6 @@ from arrayx._dtypes import float32
 from arrayx._errors import error, shown, suggestion
 from arrayx._ffi import instance_over, set_scalar
 from arrayx._stand_ins import attributes_of, has_stand_in, redirects
-from arrayx._transforms.tape import TAPE
 from arrayx.nn._parameter import Parameter, _values
 
 if TYPE_CHECKING:
@@ -122,8 +121,6 @@ class Members:
         if value is not None and not isinstance(value, wanted):
             needed = "an array" if kind == "buffer" else f"an nn.{kind.title()}"
             raise error(TypeError, f"the {kind} {name!r} must be {needed} or None, not {type(value).__name__}")
-        if isinstance(old := vars(self).get(name), Parameter | Members) and old is not value:
-            TAPE.rebindings += 1  # a trace may have reached it without meeting this module
         if former is not None and former != kind:
             del self._member_names[former][name]
         self._member_names[kind][name], vars(self)[name] = bool(persistent), set_scalar(value, False)

@@ -11,9 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from arrayx import _dtypes, ops
 from arrayx._conversion import adapt, is_array
 from arrayx._errors import error, reporting_as, shown
-from arrayx._ffi import active
 from arrayx._levels import detach
-from arrayx._modes import tell
 from arrayx._overrides import refuse_uncalled_overrides
 from arrayx._stand_ins import attributes_of, has_stand_in
 from arrayx._transforms.tape import RemovableHandle
@@ -48,21 +46,6 @@ def _add_hook(hooks: Any, hook: Callable[..., Any], prepend: bool, *options: boo
     return handle
 
 
-class _TrainingFlag:
-    """An attribute like any other, but a trace learns of each module whose mode it reads."""
-
-    def __get__(self, module: object, owner: type | None = None) -> bool:
-        if active.modes:
-            tell("module", module)
-        try:
-            return vars(module)["training"]  # type: ignore[no-any-return]
-        except (KeyError, TypeError):
-            raise AttributeError("training") from None
-
-    def __set__(self, module: object, mode: bool) -> None:
-        vars(module)["training"] = mode
-
-
 class Module(Members):
     """A layer or a model. A subclass assigns its parameters and children to attributes, and defines `forward`.
 
@@ -87,7 +70,7 @@ class Module(Members):
     _float32_buffers: ClassVar[tuple[str, ...]] = ()
     _uncalled_in_arrayx: ClassVar[dict[str, str]] = {"_call_impl": "__call__", "_named_members": "named_parameters"}
 
-    training = _TrainingFlag()
+    training = True
     # Pickles hold these, so their names must stay.
     _forward_pre_hooks: OrderedDict[object, tuple[Callable[..., Any], bool]]
     _forward_hooks: OrderedDict[object, tuple[Callable[..., Any], bool, bool]]
@@ -134,8 +117,6 @@ class Module(Members):
 
     @reporting_as("forward")
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if active.modes:
-            tell("module", self)
         if self._forward_hooks or self._forward_pre_hooks:
             return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs)
@@ -143,6 +124,8 @@ class Module(Members):
     def _with_call(self, call: Any) -> Self:
         """Return this module as `compile` gives it: one with the very same attributes, which `call` runs."""
         methods = {"__call__": staticmethod(call), "__reduce_ex__": lambda _, protocol: call.__reduce__()}
+        if not hasattr(self, "explain") or hasattr(self, "_compiled_from"):
+            methods["explain"] = staticmethod(call.explain)
         origin = {"_compiled_from": getattr(type(self), "_compiled_from", type(self))}
         twin: Self = object.__new__(type(type(self).__name__, (type(self),), methods | origin))
         object.__setattr__(twin, "__dict__", vars(self))

@@ -15,7 +15,7 @@ from arrayx._ffi import exchange, instance_over
 from arrayx._layouts import can_be_root
 from arrayx._levels import copy_of, detach
 from arrayx._modes import tell
-from arrayx._transforms.tape import TAPE, leaf_of
+from arrayx._transforms.tape import leaf_of
 
 
 def _values(data: Any) -> Array:
@@ -58,7 +58,6 @@ class Parameter(Array):
             return  # as after `p.data -= step`
         tell("rebinding")
         exchange(self, instance_over(values, Array))
-        TAPE.rebindings += 1
         if leaf is not None:
             self.requires_grad_()
             if is_alike:  # graphs that were recorded earlier still lead here

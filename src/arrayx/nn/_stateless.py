@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._conversion import is_array
 from arrayx._errors import error
-from arrayx._modes import tell
 from arrayx._stand_ins import call_with
 from arrayx._transforms.members import mark_as_state
 
@@ -55,7 +54,6 @@ def functional_call(
     >>> arrayx.grad(lambda state: arrayx.nn.functional_call(layer, state, x).sum())({"weight": arrayx.ones((1, 2))})
     {'weight': Array([[3., 4.]])}
     """
-    tell("module", module)  # so that a trace sees it as it is before and after
     given = _merged(parameters_and_buffers)
     own = dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
     values = _with_ties(given, own) if tie_weights else given

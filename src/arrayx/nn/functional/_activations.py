@@ -11,6 +11,7 @@ from arrayx._constant_settings import constant
 from arrayx._errors import error
 from arrayx._ffi import exchange
 from arrayx._levels import detach, is_differentiated
+from arrayx._modes import tell
 from arrayx._transforms.tape import TAPE, leaf_of
 from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._settings import fails, is_exactly, setting
@@ -214,6 +215,7 @@ def glu(input: Array, dim: int = -1) -> Array:
 def _softmax(x: Array, dim: int | None, stacklevel: int, dtype: DTypeLike | None, log: bool) -> Array:
     if dim is None:
         dim = 0 if x.ndim in (0, 1, 3) else 1
+        tell("warning")
         warnings.warn(f"no dim was given, so axis {dim} is used; pass dim={dim}", stacklevel=stacklevel)
     if dtype is not None:
         x = x.astype(dtype, copy=False)

@@ -9,6 +9,7 @@ from arrayx import ops
 from arrayx._axes import require_choice
 from arrayx._errors import error
 from arrayx._levels import detach, holds_anywhere, is_differentiated
+from arrayx._modes import tell
 from arrayx._standard.manipulation import broadcast_shapes
 from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._reduction import chosen, reduced
@@ -33,6 +34,7 @@ def _difference(input: Array, target: Array, weight: Array | None = None) -> Arr
     difference = ops.subtract(*_operands(input, target))
     if input.shape != target.shape:
         shapes = f"an input of shape {input.shape} and a target of shape {target.shape}"
+        tell("warning")
         warnings.warn(f"{shapes} are broadcast to {difference.shape}, which is seldom meant", stacklevel=3)
     return difference
 

@@ -1,0 +1,155 @@
+/* Runs the steps of `_observer/steps.py`: each fetches one value, checks it, and appends it to a list. */
+#include "python/bridge.h"
+
+enum { SAME, CONSTANT, ITEM, ATTRIBUTE, INHERITED, CALL };
+enum { ANY, IS, EQUALS, TYPE, OBJECT, ALIAS, LAYOUT };
+enum { FEW = 64, DEEPEST = 32 };
+
+typedef struct {
+    PyObject *values, *absent, *redirect, *look_behind;
+    PyObject **met; /* an open hash table of the objects that must all differ */
+    size_t mask;
+} run;
+
+static PyObject *value_at(const run *r, PyObject *place) { return PyList_GetItem(r->values, PyLong_AsSsize_t(place)); }
+
+static PyObject *found_or_absent(const run *r, PyObject *found) {
+    return PyErr_Occurred() ? NULL : Py_NewRef(found ? found : r->absent);
+}
+
+/* No method of a subclass is called. */
+static PyObject *item_of(const run *r, PyObject *container, PyObject *key) {
+    if (PyDict_Check(container)) return found_or_absent(r, PyDict_GetItemWithError(container, key));
+    if (!PyList_Check(container) && !PyTuple_Check(container)) return Py_NewRef(r->absent);
+    Py_ssize_t index = PyLong_AsSsize_t(key), length = Py_SIZE(container);
+    index += index < 0 ? length : 0;
+    return found_or_absent(r, 0 <= index && index < length ? PySequence_Fast_GET_ITEM(container, index) : NULL);
+}
+
+static PyObject *attribute_of(const run *r, PyObject *object, PyObject *name) {
+    PyObject *value = PyObject_GenericGetAttr(object, name);
+    bool is_empty_cell = !value && PyCell_Check(object);
+    if (value || !(is_empty_cell || PyErr_ExceptionMatches(PyExc_AttributeError))) return value;
+    PyErr_Clear();
+    return Py_NewRef(r->absent);
+}
+
+static PyObject *inherited_by(const run *r, PyObject *type, PyObject *name) {
+    PyObject *found = PyType_Check(type) ? _PyType_Lookup((PyTypeObject *)type, name) : NULL;
+    if (found && (PyObject *)Py_TYPE(found) == r->redirect)
+        return PyObject_CallFunctionObjArgs(r->look_behind, type, name, NULL);
+    return found_or_absent(r, found);
+}
+
+static PyObject *result_of(const run *r, PyObject *function, PyObject *places) {
+    Py_ssize_t count = PyTuple_Size(places);
+    PyObject *args = count < 0 ? NULL : PyTuple_New(count);
+    for (Py_ssize_t i = 0; args && i < count; i++) {
+        PyObject *arg = Py_XNewRef(value_at(r, PyTuple_GET_ITEM(places, i)));
+        PyTuple_SET_ITEM(args, i, arg);
+        if (!arg) Py_CLEAR(args);
+    }
+    PyObject *result = args ? PyObject_Call(function, args, NULL) : NULL;
+    Py_XDECREF(args);
+    return result;
+}
+
+static PyObject *fetch(const run *r, long how, PyObject *source, PyObject *key) {
+    if (how == CONSTANT) return Py_NewRef(key);
+    if (how == CALL) return result_of(r, key, source);
+    PyObject *from = how == INHERITED ? source : value_at(r, source);
+    if (!from || how == SAME) return Py_XNewRef(from);
+    return (how == ITEM ? item_of : how == ATTRIBUTE ? attribute_of : inherited_by)(r, from, key);
+}
+
+/* Unlike `==`, it tells 1 from 1.0 and the two zeros apart, and lets a NaN equal itself. Returns -1 on failure. */
+static int are_equal(PyObject *a, PyObject *b, int depth) {
+    if (a == b) return true;
+    if (Py_TYPE(a) != Py_TYPE(b)) return false;
+    if (PyFloat_CheckExact(a))
+        return memcmp(&(double){PyFloat_AS_DOUBLE(a)}, &(double){PyFloat_AS_DOUBLE(b)}, sizeof(double)) == 0;
+    if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a))
+        return PyObject_RichCompareBool(a, b, Py_EQ);
+    int is_equal = PyTuple_CheckExact(a) && Py_SIZE(a) == Py_SIZE(b) && depth < DEEPEST;
+    for (Py_ssize_t i = 0; is_equal > 0 && i < Py_SIZE(a); i++)
+        is_equal = are_equal(PyTuple_GET_ITEM(a, i), PyTuple_GET_ITEM(b, i), depth + 1);
+    return is_equal;
+}
+
+static bool is_new(run *r, PyObject *object) {
+    size_t slot = (uintptr_t)object * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    while (r->met[slot &= r->mask] && r->met[slot] != object) slot++;
+    return !r->met[slot] && (r->met[slot] = object);
+}
+
+typedef struct {
+    int64_t words[3 + 2 * AX_MAX_DIMS];
+    Py_ssize_t bytes;
+} layout;
+
+/* The guard that holds the layout keeps the class and the device alive. */
+static void describe(const py_handle *x, layout *out) {
+    const ax_array *a = x->array;
+    bool flags[] = {a->read_only, x->is_scalar, x->is_hooked, x->deleted != NULL, x->base->tracker != NULL};
+    int64_t *word = out->words;
+    *word++ = (intptr_t)Py_TYPE(x), *word++ = (intptr_t)x->base->device, *word = a->dtype;
+    for (size_t i = 0; i < sizeof flags; i++) *word = 2 * *word + flags[i];
+    for (int i = 0; i < a->ndim; i++) *++word = a->shape[i], *++word = a->strides[i];
+    out->bytes = (word + 1 - out->words) * sizeof *word;
+}
+
+/* layout_of(x): what a LAYOUT check expects of it. */
+PY_FUNCTION(layout_of) {
+    if (!py_expect_arguments(count, 1)) return NULL;
+    if (!py_is_array(args[0])) return PyErr_Format(PyExc_TypeError, "expected an array");
+    layout own;
+    describe((py_handle *)args[0], &own);
+    return Py_BuildValue("ON", Py_TYPE(args[0]), PyBytes_FromStringAndSize((char *)own.words, own.bytes));
+}
+
+static bool has_layout(PyObject *x, PyObject *expected) {
+    PyObject *bytes = PyTuple_Check(expected) && Py_SIZE(expected) == 2 ? PyTuple_GET_ITEM(expected, 1) : Py_None;
+    if (!py_is_array(x) || !PyBytes_Check(bytes)) return false;
+    layout own;
+    describe((py_handle *)x, &own);
+    return own.bytes == Py_SIZE(bytes) && memcmp(own.words, PyBytes_AS_STRING(bytes), own.bytes) == 0;
+}
+
+static int holds(run *r, long check, PyObject *value, PyObject *expected) {
+    switch (check) {
+    case IS: return value == expected;
+    case EQUALS: return are_equal(value, expected, 0);
+    case TYPE: return (PyObject *)Py_TYPE(value) == expected;
+    case OBJECT: return (PyObject *)Py_TYPE(value) == expected && is_new(r, value);
+    case ALIAS: return value == value_at(r, expected);
+    case LAYOUT: return has_layout(value, expected) && is_new(r, value);
+    default: return true;
+    }
+}
+
+static int take_step(run *r, PyObject *step) {
+    if (!PyTuple_Check(step) || Py_SIZE(step) != 5) return PyErr_Format(PyExc_TypeError, "expected a step"), -1;
+    PyObject **fields = ((PyTupleObject *)step)->ob_item;
+    PyObject *value = fetch(r, PyLong_AsLong(fields[0]), fields[1], fields[2]);
+    int status = value ? holds(r, PyLong_AsLong(fields[3]), value, fields[4]) : -1;
+    if (PyErr_Occurred() || (status > 0 && PyList_Append(r->values, value) < 0)) status = -1;
+    Py_XDECREF(value);
+    return status;
+}
+
+/* run_steps(absent, redirect, look_behind, steps, values): whether all the checks hold. It stops at one that does not.
+ * `look_behind(cls, name)` finds the attribute that an instance of the class `redirect` hides. */
+PY_FUNCTION(run_steps) {
+    if (!py_expect_arguments(count, 5)) return NULL;
+    if (!PyTuple_Check(args[3]) || !PyList_Check(args[4]))
+        return PyErr_Format(PyExc_TypeError, "expected a tuple and a list");
+    PyObject *few[FEW] = {0};
+    run r = {args[4], args[0], args[1], args[2], few, FEW - 1};
+    while (r.mask < 2 * (size_t)Py_SIZE(args[3])) r.mask = 2 * r.mask + 1;
+    if (r.mask >= FEW && !(r.met = PyMem_Calloc(r.mask + 1, sizeof *r.met))) return PyErr_NoMemory();
+    int status = 1;
+    for (Py_ssize_t i = 0; status > 0 && i < Py_SIZE(args[3]); i++)
+        status = take_step(&r, PyTuple_GET_ITEM(args[3], i));
+    if (r.met != few) PyMem_Free(r.met);
+    return status < 0 ? NULL : PyBool_FromLong(status);
+}

@@ -1,0 +1,72 @@
+"""The text of `explain()`."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from arrayx._errors import shown
+from arrayx._observer import steps
+from arrayx._stand_ins import ABSENT
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from arrayx._compiler.fusion import Group
+    from arrayx._compiler.variants import Variant, Variants
+
+_MOST_TRACES, _MOST_LISTED = 3, 40
+
+
+def _listed(title: str, items: list[str]) -> Iterator[str]:
+    if len(items) > _MOST_LISTED:
+        items = [*items[:_MOST_LISTED], f"and {len(items) - _MOST_LISTED} more"]
+    if items:
+        yield textwrap.fill(f"{title}: {', '.join(items)}", 100, initial_indent="  ", subsequent_indent="    ")
+
+
+def _counted(names: list[str]) -> list[str]:
+    return [name if count == 1 else f"{name} ({count} times)" for name, count in Counter(names).items()]
+
+
+def _loop(group: Group) -> str:
+    return f"[{' '.join(step.name for step in reversed(group.steps))}] over {group.lengths}"
+
+
+def _guards(variant: Variant) -> Iterator[str]:
+    inputs, values, objects = dict[str, None](), dict[str, None](), dict[str, None]()
+    first = len(variant.names) - len(variant.steps)
+    for place, (how, _, _, check, expected) in enumerate(variant.steps, first):
+        name = variant.names[place]
+        if name.endswith(("__", "arguments")) or expected is ABSENT or check == steps.ANY:
+            continue
+        if place in variant.layouts or (check == steps.TYPE and expected is not tuple):
+            inputs[name] = None
+        elif check == steps.EQUALS:
+            values[name if how == steps.CALL else f"{name} = {shown(expected)}"] = None
+        else:
+            objects[name] = None
+    yield from _listed("Read afresh in each call", list(inputs))
+    yield from _listed("Guarded values", list(values))
+    yield from _listed("Guarded objects", [name for name in objects if name not in inputs])
+
+
+def _trace(variant: Variant) -> Iterator[str]:
+    if variant.replay is None:
+        yield f"  Runs eagerly, as it {variant.need}"
+    else:
+        groups = variant.replay.program.groups
+        yield from _listed("Fused", _counted([_loop(group) for group in groups if len(group.steps) > 1]))
+        alone = [group.steps[0] for group in groups if len(group.steps) == 1]
+        yield from _listed("Not fused", _counted([step.name for step in alone if step.kind != "commit"]))
+        yield from _listed("Changes", variant.replay.effects)
+    yield from _guards(variant)
+
+
+def explanation(name: str, variants: Variants) -> str:
+    count = len(variants.kept)
+    lines = [f"{name} has {count or 'no'} trace{'s' * (count != 1)}.", *variants.log]
+    for place, variant in enumerate(variants.kept[:_MOST_TRACES]):
+        lines += ["An earlier trace:" if place else "The latest trace to be used:", *_trace(variant)]
+    return "\n".join(lines)

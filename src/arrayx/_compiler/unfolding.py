@@ -1,0 +1,105 @@
+"""A copy of the graph that a trace recorded for reverse mode, from which a call can have that graph again.
+
+A compiled backward pass goes straight from all the results to the inputs. The graph itself is needed to record that
+pass, to show a hook the uses of its result within the call, to run the user's backward rule, and to take a branch
+that depends on values.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from arrayx._compiler.nodes import Node, ancestors, evaluate
+from arrayx._conversion import is_array
+from arrayx._ffi import Saved
+from arrayx._identity_cache import cached_by_identity
+from arrayx._levels import concrete
+from arrayx._transforms import graph as records
+from arrayx._transforms.nodes import Custom, SavedTuple, keep
+from arrayx._transforms.replay import Replayed
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from arrayx._array import Array
+    from arrayx._compiler.tracing import Tracer
+
+
+class _Value(NamedTuple):
+    """Takes the place of what was saved: a node, a tuple of them, or something plain."""
+
+    held: Any
+
+
+@cached_by_identity
+def _slots(kind: type) -> list[str]:
+    return [name for base in kind.__mro__ for name in vars(base).get("__slots__", ())]
+
+
+class _Copier:
+    """Copies records, parents first. Each that is in `copies` already is replaced by what that has."""
+
+    def __init__(self, copies: dict[Any, Any], convert: Callable[[Any], Any]) -> None:
+        self.copies, self._convert = copies, convert
+        self.calls: list[Any] = []  # of custom functions
+
+    def __call__(self, field: Any) -> Any:
+        kind = type(field)
+        if kind in (Saved, SavedTuple, Replayed, _Value):
+            return self._convert(field)
+        if kind is list or kind is tuple:
+            return kind(map(self, field))
+        if not isinstance(field, records.Node | records.Lineage):
+            return field
+        if field not in self.copies:
+            duplicate = self.copies[field] = object.__new__(kind)
+            for name in _slots(kind):
+                if hasattr(field, name):
+                    setattr(duplicate, name, self(getattr(field, name)))
+            if kind is Custom:
+                self._copy_call(duplicate)
+            if kind is records.Lineage:
+                duplicate.hooks = {}
+            elif kind is not records.View:
+                duplicate.order = records.next_order()
+        return self.copies[field]
+
+    def _copy_call(self, record: Any) -> None:
+        self.calls.append(call := copy.copy(record.function))
+        if call.transposed is not None:
+            call.transposed = call.transposed._make(map(self, call.transposed))
+        record.function = call
+
+
+class Template:
+    def __init__(
+        self,
+        inner: Sequence[records.Node],
+        ends: Sequence[records.Node],
+        results: Sequence[records.Node | records.Lineage],
+        tracer: Tracer,
+    ) -> None:
+        """`inner` are the records between the ends and the results, from the first to the last."""
+        self.saved: list[Node] = []
+
+        def nodes_of(value: Any) -> Any:
+            if is_array(value):
+                self.saved.append(value := tracer.node_at(tracer.place_of(concrete(value))))
+            return tuple(map(nodes_of, value)) if type(value) is tuple else value
+
+        self._ends = list(map(records.Leaf, ends))
+        copier = _Copier(dict(zip(ends, self._ends, strict=True)), lambda saved: _Value(nodes_of(saved.value)))
+        self._inner, self._results = copier(list(inner)), copier(list(results))
+        self.calls = copier.calls
+
+    def unfold(self, given: dict[Node, Array], ends: Sequence[records.Node]) -> list[Any]:
+        """Return the records of the results, in a new graph over these values of the forward program."""
+        values = dict(zip(self.saved, evaluate(*ancestors(self.saved, (given,)), self.saved), strict=True))
+
+        def restored(held: Any) -> Any:
+            return values[held] if type(held) is Node else tuple(map(restored, held)) if type(held) is tuple else held
+
+        copier = _Copier(dict(zip(self._ends, ends, strict=True)), lambda value: keep(restored(value.held)))
+        copier(self._inner)  # in order, so that it does not recurse far
+        return copier(self._results)  # type: ignore[no-any-return]
