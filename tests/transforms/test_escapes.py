@@ -3,6 +3,7 @@
 import cmath
 import logging
 import math
+import sys
 import threading
 
 import numpy as np
@@ -40,6 +41,17 @@ each_transform = pytest.mark.parametrize("transform", [xp.grad, xp.jacfwd, xp.he
 def test_a_transform_refuses_a_float(transform, f):
     with pytest.raises(TypeError, match=r"detach\(\)"):
         transform(f)(1.0)
+
+
+@each_transform
+def test_a_refusal_is_raised_when_c_code_calls_python_without_clearing_it(transform):
+    def residual(s, k):
+        value = s**3 - k
+        sys._clear_type_cache()
+        return value
+
+    with pytest.raises(TypeError, match=r"detach\(\)"):
+        transform(lambda k: k + optimize.brentq(residual, 0, 2, args=(k,)))(1.0)
 
 
 @each_transform

@@ -52,7 +52,7 @@ class Differentiating(Level):
         """Call the user's function. C code that meets a refused conversion may raise a vaguer error in its place."""
         try:
             return function(*args)
-        except (SystemError, ValueError):
+        except (SystemError, ValueError, TypeError, AttributeError):  # lookups fail while the refusal is left pending
             if self.refusal_to_convert is None:
                 raise
             raise self.refusal_to_convert  # noqa: B904
