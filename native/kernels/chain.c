@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "kernels/vector.h"
-#include "runtime/memory.h"
+#include "runtime/integers.h"
 
 #define SUFFIX F32
 #define PICK(single, double_) single

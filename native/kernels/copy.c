@@ -1,6 +1,6 @@
 /* Moves elements between layouts, whatever they mean. */
 #include "kernels/vector.h"
-#include "runtime/memory.h"
+#include "runtime/integers.h"
 
 /* For at least one vector. The C library's string instructions are several times slower on some CPUs when the two
  * addresses are a few bytes apart within a page, as those of a shifted slice are. */

@@ -1,7 +1,7 @@
 /* The inner loops of the factorizations. */
 #include "kernels/scalar.h"
 #include "kernels/vector.h"
-#include "runtime/memory.h"
+#include "runtime/integers.h"
 
 /* The scalar forms round as the vector forms do, so that equal rows cancel exactly. */
 #define LESS_REAL_PRODUCT(sum, a, b) (AX_HAS_FMA ? fma(-(a), b, sum) : (sum) - (a) * (b))

@@ -1,7 +1,7 @@
 /* The reductions of one tile. Sums and products of floats accumulate in double precision. */
 #include "kernels/scalar.h"
 #include "kernels/vector.h"
-#include "runtime/memory.h"
+#include "runtime/integers.h"
 
 /* A fold is a term for each element, and a way to combine two of them. */
 #define PLAIN(x, operand) (x)

@@ -3,7 +3,7 @@
 
 #include "kernels/scaled_norm.h"
 #include "kernels/vector.h"
-#include "runtime/memory.h"
+#include "runtime/integers.h"
 
 #define T FN(ax)
 #define V FN(ax_vector)

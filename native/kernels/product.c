@@ -1,5 +1,6 @@
 /* Matrix products on one thread. */
 #include "kernels/vector.h"
+#include "runtime/integers.h"
 #include "runtime/memory.h"
 
 /* A block of the result has TALLEST rows of WIDEST vectors, which leaves registers for one row of `b` and a factor. */

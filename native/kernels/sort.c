@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "kernels/vector.h"
-#include "runtime/memory.h"
+#include "runtime/integers.h"
 
 #define AX_JOIN_WORDS(a, b) AX_JOIN_WORDS_NOW(a, b)
 #define AX_JOIN_WORDS_NOW(a, b) a##b

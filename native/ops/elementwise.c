@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/ops.h"
+#include "ops/folding.h"
 
 /* These follow `Category` in the op table. */
 typedef enum { LIFT_refuse, LIFT_int8, LIFT_float, LIFT_default_float, LIFT_bool } lift;
@@ -80,7 +80,9 @@ static bool broadcast(call *c, int count, const ax_operand *const *operands) {
 static bool has_negative(const ax_array *x, bool *found) {
     *found = false;
     if (!ax_is_signed(x->dtype) || !ax_has_work(x)) return true;
-    AX_LOCAL ax_array *least = x->size > 1 ? ax_extreme(AX_FOLD_MIN, x, NULL, false) : NULL;
+    ax_folding minimum = {AX_FOLD_MIN, x->dtype, .dtype = x->dtype}; /* each signed dtype has a kernel */
+    AX_LOCAL ax_array *least =
+        x->size > 1 ? ax_fold_axes(&minimum, x, UINT64_MAX >> (64 - x->ndim), false, NULL) : NULL;
     if (x->size > 1 && !least) return false;
     *found = ax_load_scalar(ax_data(least ? least : x), x->dtype).negative;
     return true;

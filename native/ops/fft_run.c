@@ -1,8 +1,7 @@
-/* Carries out the plans for complex transforms. */
+#include "ops/fft_run.h"
+
 #include <math.h>
 #include <string.h>
-
-#include "ops/fft_plan.h"
 
 static bool interleaved(const ax_fft_plan *plan, ax_signal x) { return x.im && x.im - x.re == plan->size; }
 

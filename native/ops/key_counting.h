@@ -2,7 +2,7 @@
  * do not suit it. */
 #pragma once
 
-#include "ops/key_sort.h"
+#include "ops/keys.h"
 
 /* For keys in a narrow range. */
 bool ax_sort_by_counting(int64_t size, ax_unsorted all);

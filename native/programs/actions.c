@@ -1,8 +1,6 @@
-/* From a kernel's instructions to what is done for each tile, which depends on where its operands lie. */
-#include <string.h>
+#include "programs/actions.h"
 
-#include "programs/kernel.h"
-#include "programs/program.h"
+#include <string.h>
 
 enum { SHORT_ROW = 48, CACHED_BYTES = 1 << 20 };
 

@@ -1,10 +1,11 @@
 /* Kernels that write to one array in turn, run on one band of its outermost axis at a time, so that the array passes
  * through the cache once. The words are the number of kernels, the length of that axis, the length of a band, the cost
  * of one, and then for each kernel a `member` and its own words. */
+#include "programs/bands.h"
+
 #include <stdlib.h>
 
 #include "programs/kernel.h"
-#include "programs/program.h"
 
 /* A kernel covers `length` places of the axis from `start`. Each is `scale` elements of its outermost `dimension`. */
 typedef struct {

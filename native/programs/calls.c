@@ -1,8 +1,7 @@
-/* Calls any entry point from the words of a program. */
+#include "programs/calls.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "programs/program.h"
 
 enum { MOST_ARGUMENTS = 16 };
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "ops/folding.h"
-#include "programs/program.h"
 
 enum { MOST_ROWS = 1024 };
 

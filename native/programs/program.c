@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "programs/bands.h"
+#include "programs/calls.h"
+#include "programs/kernel.h"
+
 int64_t ax_span_of(const ax_array *form, int64_t *below) {
     int64_t bytes = ax_itemsize(form->dtype);
     *below = 0;

@@ -1,5 +1,4 @@
-/* Python objects as arguments of the core. */
-#include "python/bridge.h"
+#include "python/arguments.h"
 
 #include <math.h>
 
@@ -12,6 +11,11 @@ static const ax_array *array_of(PyObject *handle) { return ((py_handle *)handle)
 bool py_array_argument(PyObject *object, const ax_array **slot, __attribute__((unused)) void *room) {
     *slot = py_is_array(object) ? array_of(object) : NULL;
     return *slot ? py_is_live(object) : wrong_type("an array", object);
+}
+
+py_handle *py_first_handle(PyObject *const *args, Py_ssize_t count, Py_ssize_t expected) {
+    const ax_array *x;
+    return py_expect_arguments(count, expected) && py_array_argument(args[0], &x, NULL) ? (py_handle *)args[0] : NULL;
 }
 
 static void read_integer(PyObject *object, ax_scalar *scalar) {

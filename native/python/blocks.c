@@ -1,7 +1,9 @@
-/* Arrays in an accelerator's memory. The core makes their views and plans their ops; their backend does the rest. */
-#include "python/bridge.h"
+#include "python/blocks.h"
 
 #include "programs/program.h"
+#include "python/arguments.h"
+#include "python/objects/subclasses.h"
+#include "python/placeholders.h"
 
 /* May run on any thread, and after Python has ended, when a DLPack consumer lets go. */
 static void release_block(void *block) {

@@ -1,6 +1,8 @@
 /* The buffer protocol, both ways. */
-#include "python/bridge.h"
-
+#include "python/arguments.h"
+#include "python/modes.h"
+#include "python/objects/subclasses.h"
+#include "python/placeholders.h"
 #include "runtime/map.h"
 
 _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t) && sizeof(long) == sizeof(int64_t), "only LP64 is supported");

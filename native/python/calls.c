@@ -1,13 +1,15 @@
-/* What surrounds a call of the core: the GIL, the host's hooks, and errors. */
-#include "python/bridge.h"
+#include "python/calls.h"
 
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "python/errors.h"
+#include "python/thread_checks.h"
 #include "runtime/blas_gate.h"
+#include "runtime/clock.h"
 #include "runtime/host.h"
-#include "runtime/threads.h"
+#include "runtime/interrupt.h"
 
 enum { SIGNAL_NANOSECONDS = 50000000 }; /* ten times as long as a busy Python thread keeps the GIL */
 
@@ -80,22 +82,3 @@ static const char *blas_path(void) {
 }
 
 void py_install_host_hooks(void) { ax_host = (ax_host_hooks){drop_gil, handle_signals, blas_path}; }
-
-PyObject *py_raise(void) {
-    if (PyErr_Occurred()) return NULL; /* a hook raised, and knows the cause better */
-    const ax_error *error = ax_last_error();
-    PyObject *message = PyUnicode_DecodeUTF8(error->message, strlen(error->message), "replace");
-    PyObject *exception = message ? PyObject_CallFunction(py_hooks.make_error, "iN", (int)error->kind, message) : NULL;
-    if (exception) PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
-    Py_XDECREF(exception);
-    return NULL;
-}
-
-bool py_expect_arguments(Py_ssize_t count, Py_ssize_t expected) {
-    return count == expected || py_fail(AX_TYPE_ERROR, "expected %zd arguments, not %zd", expected, count);
-}
-
-py_handle *py_first_handle(PyObject *const *args, Py_ssize_t count, Py_ssize_t expected) {
-    const ax_array *x;
-    return py_expect_arguments(count, expected) && py_array_argument(args[0], &x, NULL) ? (py_handle *)args[0] : NULL;
-}

@@ -1,6 +1,8 @@
 /* The arguments of `make_graph`'s function, and the calls that plan and run a compiled program. */
-#include "python/bridge.h"
-
+#include "python/arguments.h"
+#include "python/blocks.h"
+#include "python/calls.h"
+#include "python/placeholders.h"
 #include "programs/program.h"
 
 static void release_array(void *x) { ax_release(x); }

@@ -1,5 +1,8 @@
-/* `x.delete()`. A call of the core on another thread may be using the array, and the last of those then releases it. */
-#include "python/bridge.h"
+#include "python/deletion.h"
+
+#include "python/arguments.h"
+#include "python/objects/saved.h"
+#include "python/placeholders.h"
 
 /* The release can run Python code, which must find the handle whole. */
 static void release(py_handle *x) {

@@ -1,7 +1,9 @@
 /* The check that starts every op. Arrays on one device go to the highest level that tracks one of them, or else to the
  * hooks of their classes, or else to the thread's modes, or else straight to the device's backend. All else goes to the
  * dispatcher in Python, which converts operands, reports mixed devices and protects saved values. */
-#include "python/bridge.h"
+#include "python/arguments.h"
+#include "python/modes.h"
+#include "python/temporaries.h"
 
 static inline const py_base *higher(const py_base *top, const py_base *base) {
     return !top || (base->tracker && (!top->tracker || base->rank > top->rank)) ? base : top;

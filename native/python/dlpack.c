@@ -1,5 +1,8 @@
 /* DLPack capsules, both ways: version 1 and the legacy form. The records follow the DLPack ABI. */
-#include "python/bridge.h"
+#include "python/arguments.h"
+#include "python/modes.h"
+#include "python/objects/subclasses.h"
+#include "python/placeholders.h"
 
 enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_OPENCL = 4, DL_ROCM_HOST = 11 };
 enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_COMPLEX, DL_BOOL };

@@ -1,6 +1,7 @@
 /* A hash of an array's memory, by which a graph notices that another library changed a value that it saved. */
-#include "python/bridge.h"
-
+#include "python/arguments.h"
+#include "python/calls.h"
+#include "python/placeholders.h"
 #include "programs/program.h"
 #include "runtime/threads.h"
 

@@ -1,5 +1,5 @@
 /* The frames of a function that is being traced, for `_observer/`. No public function reaches a frame's stack. */
-#include "python/bridge.h"
+#include "python/errors.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter" /* in the inline functions of these headers */
 #define Py_BUILD_CORE

@@ -1,5 +1,7 @@
-/* Each thread's stack of modes, and the events that modes hear of beside ops. */
-#include "python/bridge.h"
+#include "python/modes.h"
+
+#include "python/errors.h"
+#include "python/thread_checks.h"
 
 Py_ssize_t py_threads_with_modes;
 _Thread_local PyObject *py_modes;

@@ -1,7 +1,9 @@
-/* The bridge as a Python module. `arrayx/_ffi.py` declares its contents. */
-#include "python/bridge.h"
+#include "python/module.h"
 
-struct py_hooks py_hooks;
+#include "python/arguments.h"
+#include "python/calls.h"
+#include "python/modes.h"
+#include "python/objects/saved.h"
 
 /* threadpoolctl tells this library from others named `_core` by this symbol. */
 __attribute__((visibility("default"))) const bool arrayx_has_thread_pool = true;
@@ -19,73 +21,28 @@ static PY_FUNCTION(set_hook) {
     return PyErr_Format(PyExc_ValueError, "there is no hook named %s", given);
 }
 
-#define METHOD(name) {#name, (PyCFunction)(void (*)(void))py_##name, METH_FASTCALL, NULL}
+/* Each is a `PY_FUNCTION` of another file, and only Python calls it. */
+#define EACH_FUNCTION(ENTRY)                                                                                           \
+    ENTRY(register_device), ENTRY(backend_for_arrays), ENTRY(backend_for_operator), ENTRY(backend_for_elementwise),    \
+        ENTRY(backend_for_arithmetic), ENTRY(backend_for_write), ENTRY(backend_for_update), ENTRY(backend_for_writes), \
+        ENTRY(backend_among), ENTRY(backend_on), ENTRY(set_scalar), ENTRY(mark_picked), ENTRY(set_tracker),            \
+        ENTRY(wrap), ENTRY(wrap_batch), ENTRY(view_within), ENTRY(separate), ENTRY(make_root), ENTRY(rejoin),          \
+        ENTRY(base_of), ENTRY(root_on), ENTRY(hollow), ENTRY(instance_over), ENTRY(view_as), ENTRY(new_wrapper),       \
+        ENTRY(dressed_as), ENTRY(open_watch), ENTRY(read_watch), ENTRY(close_watch), ENTRY(exchange), ENTRY(save),     \
+        ENTRY(delete), ENTRY(list_saved), ENTRY(fingerprint), ENTRY(twin), ENTRY(placeholder), ENTRY(set_pending),     \
+        ENTRY(give_memory), ENTRY(extent), ENTRY(plan_loop), ENTRY(run_program), ENTRY(layout_of), ENTRY(run_steps),   \
+        ENTRY(frame_slots), ENTRY(set_frame_slot), ENTRY(frame_function), ENTRY(is_in_callback), ENTRY(new_int),       \
+        ENTRY(listen), ENTRY(in_block), ENTRY(new_form), ENTRY(span), ENTRY(empty_in_order), ENTRY(spanned_bytes),     \
+        ENTRY(key_kind), ENTRY(from_nested), ENTRY(to_nested), ENTRY(from_buffer), ENTRY(to_buffer),                   \
+        ENTRY(from_capsule), ENTRY(to_capsule)
 
-static PyMethodDef methods[] = {
-    METHOD(set_hook),
-    METHOD(register_device),
-    METHOD(backend_for_arrays),
-    METHOD(backend_for_operator),
-    METHOD(backend_for_elementwise),
-    METHOD(backend_for_arithmetic),
-    METHOD(backend_for_write),
-    METHOD(backend_for_update),
-    METHOD(backend_for_writes),
-    METHOD(backend_among),
-    METHOD(backend_on),
-    METHOD(set_scalar),
-    METHOD(mark_picked),
-    METHOD(set_tracker),
-    METHOD(wrap),
-    METHOD(wrap_batch),
-    METHOD(view_within),
-    METHOD(separate),
-    METHOD(make_root),
-    METHOD(rejoin),
-    METHOD(base_of),
-    METHOD(root_on),
-    METHOD(hollow),
-    METHOD(instance_over),
-    METHOD(view_as),
-    METHOD(new_wrapper),
-    METHOD(dressed_as),
-    METHOD(open_watch),
-    METHOD(read_watch),
-    METHOD(close_watch),
-    METHOD(exchange),
-    METHOD(save),
-    METHOD(delete),
-    METHOD(list_saved),
-    METHOD(fingerprint),
-    METHOD(twin),
-    METHOD(placeholder),
-    METHOD(set_pending),
-    METHOD(give_memory),
-    METHOD(extent),
-    METHOD(plan_loop),
-    METHOD(run_program),
-    METHOD(layout_of),
-    METHOD(run_steps),
-    METHOD(frame_slots),
-    METHOD(set_frame_slot),
-    METHOD(frame_function),
-    METHOD(is_in_callback),
-    METHOD(new_int),
-    METHOD(listen),
-    METHOD(in_block),
-    METHOD(new_form),
-    METHOD(span),
-    METHOD(empty_in_order),
-    METHOD(spanned_bytes),
-    METHOD(key_kind),
-    METHOD(from_nested),
-    METHOD(to_nested),
-    METHOD(from_buffer),
-    METHOD(to_buffer),
-    METHOD(from_capsule),
-    METHOD(to_capsule),
-    {0},
-};
+#define C_NAME(name) py_##name
+typedef PyObject *function(PyObject *module, PyObject *const *args, Py_ssize_t count);
+extern function EACH_FUNCTION(C_NAME);
+extern PyTypeObject py_exporter_type, py_scope_type;
+
+#define METHOD(name) {#name, (PyCFunction)(void (*)(void))py_##name, METH_FASTCALL, NULL}
+static PyMethodDef methods[] = {METHOD(set_hook), EACH_FUNCTION(METHOD), {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "arrayx._ffi", .m_size = -1, .m_methods = methods};
 

@@ -1,5 +1,8 @@
 /* Python numbers in nested lists, to and from arrays. */
-#include "python/bridge.h"
+#include "python/arguments.h"
+#include "python/modes.h"
+#include "python/objects/subclasses.h"
+#include "python/placeholders.h"
 
 /* No Python code runs between the survey and the fill, so the lists cannot change. */
 typedef struct {

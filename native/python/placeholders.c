@@ -1,7 +1,7 @@
-/* The arrays that a trace hands out. They have no memory until something needs their values. */
-#include "python/bridge.h"
+#include "python/placeholders.h"
 
 #include "programs/program.h"
+#include "python/arguments.h"
 
 /* placeholder(plan, device): an array with the dense layout of `plan`, which is pending. */
 PY_FUNCTION(placeholder) {

@@ -2,7 +2,9 @@
  * Python call then reaches the core with no intermediate cdata object, and keeps the GIL unless the work is long.
  *
  * This leans on the text that cffi emits, so pyproject.toml pins the version that builds the core. */
-#include "python/bridge.h"
+#include "python/arguments.h"
+#include "python/calls.h"
+#include "python/module.h"
 
 /* cffi gives each wrapper that takes pointers a list, for its copies of large arguments. Here it lists the arrays. */
 #define _cffi_freeme_s py_used

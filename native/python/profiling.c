@@ -1,6 +1,5 @@
 /* The watches by which a profile follows memory. */
-#include "python/bridge.h"
-
+#include "python/arguments.h"
 #include "runtime/watches.h"
 
 static int watch_in(PyObject *const *args, Py_ssize_t count) {
@@ -11,7 +10,7 @@ static int watch_in(PyObject *const *args, Py_ssize_t count) {
 /* open_watch() */
 PY_FUNCTION(open_watch) {
     (void)args;
-    int watch = py_expect_arguments(count, 0) ? ax_open_watch() : -1;
+    int watch = py_expect_arguments(count, 0) ? ax_open_watch(ax_memory_stat(AX_LIVE_BYTES)) : -1;
     return watch < 0 ? py_raise() : PyLong_FromLong(watch);
 }
 
@@ -19,7 +18,7 @@ PY_FUNCTION(open_watch) {
 PY_FUNCTION(read_watch) {
     int watch = watch_in(args, count);
     if (watch < 0) return NULL;
-    ax_reading reading = ax_read_watch(watch);
+    ax_reading reading = ax_read_watch(watch, ax_memory_stat(AX_LIVE_BYTES));
     return Py_BuildValue("LLL", (long long)reading.live, (long long)reading.peak, (long long)reading.allocated);
 }
 

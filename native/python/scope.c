@@ -3,7 +3,7 @@
  *
  * A subclass has a method `_changes` that returns None or a tuple of (object, name, value on entry, value on exit).
  * While it is entered, its dict has a list of (thread, changes), under a key that no attribute can have. */
-#include "python/bridge.h"
+#include "python/errors.h"
 
 enum { OBJECT, NAME, ON_ENTRY, ON_EXIT };
 

@@ -1,5 +1,5 @@
 /* Runs the steps of `_observer/steps.py`: each fetches one value, checks it, and appends it to a list. */
-#include "python/bridge.h"
+#include "python/objects/handle.h"
 
 enum { SAME, CONSTANT, ITEM, ATTRIBUTE, INHERITED, CALL };
 enum { ANY, IS, EQUALS, TYPE, OBJECT, ALIAS, LAYOUT };

@@ -1,7 +1,6 @@
-/* Finds the operands that die with their op, such as `a + b` in `exp(a + b)`, so that the result can take their memory.
- *
- * This goes by reference counts, which say who holds an object only up to CPython 3.13, and only with the GIL. */
-#include "python/bridge.h"
+#include "python/temporaries.h"
+
+#include "python/objects/handle.h"
 
 #if PY_VERSION_HEX < 0x030e0000 && !defined(Py_GIL_DISABLED)
 #define Py_BUILD_CORE /* no public function of these versions reads a frame's stack */

@@ -1,7 +1,8 @@
-/* Refuses a call on a thread whose stack the core's buffers would overrun, or whose local data cannot be allocated. */
-#include "python/bridge.h"
+#include "python/thread_checks.h"
 
 #include <pthread.h>
+
+#include "python/errors.h"
 
 enum { NEEDED_BYTES = 224 << 10, LOCAL_BYTES = 64 << 10 };
 

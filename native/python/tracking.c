@@ -1,5 +1,6 @@
 /* The handles by which a level stands in front of an array: the same layout on another base record. */
-#include "python/bridge.h"
+#include "python/arguments.h"
+#include "python/objects/saved.h"
 
 static py_base *tracked(py_base *base, PyObject *tracker) {
     if (base && !py_set_base_tracker(base, tracker)) Py_CLEAR(base);

@@ -8,6 +8,7 @@
 #include "arrayx.h"
 #include "runtime/dtype.h"
 #include "runtime/error.h"
+#include "runtime/integers.h"
 #include "runtime/memory.h"
 
 typedef struct ax_storage {

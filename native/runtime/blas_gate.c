@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "runtime/integers.h"
 #include "runtime/memory.h"
 #include "runtime/threads.h"
 

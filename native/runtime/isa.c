@@ -3,8 +3,6 @@
 
 #include "kernels/kernels.h"
 
-ax_kernel_table ax_kernels;
-
 typedef struct {
     const char *name;
     bool (*supported)(void);

@@ -10,6 +10,7 @@
 
 #include "arrayx.h"
 #include "runtime/error.h"
+#include "runtime/integers.h"
 #include "runtime/pages.h"
 #include "runtime/watches.h"
 

@@ -34,9 +34,3 @@ char *ax_thread_room(void);
 
 /* The size of one core's second-level cache. */
 int64_t ax_cache_bytes(void);
-
-static inline int64_t ax_min(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t ax_max(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t ax_magnitude(int64_t a) { return a < 0 ? -a : a; }
-static inline int64_t ax_ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
-static inline int64_t ax_round_up(int64_t a, int64_t b) { return ax_ceil_div(a, b) * b; }

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "arrayx.h"
-#include "runtime/memory.h"
-#include "runtime/threads.h"
+#include "runtime/clock.h"
+#include "runtime/integers.h"
 
 enum {
     HUGE_PAGE = 2 << 20,

@@ -4,11 +4,12 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <time.h>
 
 #include "arrayx.h"
+#include "runtime/clock.h"
 #include "runtime/error.h"
 #include "runtime/host.h"
+#include "runtime/integers.h"
 #include "runtime/memory.h"
 
 enum {
@@ -20,8 +21,6 @@ enum {
     SPINS_PER_YIELD = 256,
     STACK_BYTES = 8 << 20, /* some C libraries default to less than the tile buffers and LAPACK need */
 };
-
-ax_host_hooks ax_host;
 
 /* Each thread starts on its own share, so that it meets the same part of an array in op after op and finds
  * it in its cache. It then helps with the others' shares, so a late or descheduled worker costs nothing. Every other
@@ -80,12 +79,6 @@ static void relax(unsigned spins) {
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
-}
-
-int64_t ax_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 static void work_through_shares(int own) {

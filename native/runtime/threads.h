@@ -33,5 +33,3 @@ void ax_announce_work(double cost);
 
 /* How many threads an `ax_parallel` from here could use: 1 inside a task that is on the pool. */
 int ax_free_threads(void);
-
-int64_t ax_nanoseconds(void);

@@ -1,8 +1,7 @@
 #include "runtime/watches.h"
 
-#include "arrayx.h"
 #include "runtime/error.h"
-#include "runtime/memory.h"
+#include "runtime/integers.h"
 
 atomic_uint_fast64_t ax_open_watches;
 
@@ -10,18 +9,18 @@ static struct {
     atomic_int_fast64_t peak, allocated;
 } watches[AX_WATCHES];
 
-int ax_open_watch(void) {
+int ax_open_watch(int64_t live) {
     for (int watch = 0; watch < AX_WATCHES; watch++) {
         if (atomic_fetch_or(&ax_open_watches, (uint64_t)1 << watch) >> watch & 1) continue;
-        ax_read_watch(watch);
+        ax_read_watch(watch, live);
         return watch;
     }
     ax_set_error(AX_RUNTIME_ERROR, "at most %d profiles can be active at once", AX_WATCHES);
     return -1;
 }
 
-ax_reading ax_read_watch(int watch) {
-    int64_t live = ax_memory_stat(AX_LIVE_BYTES), peak = atomic_exchange(&watches[watch].peak, live);
+ax_reading ax_read_watch(int watch, int64_t live) {
+    int64_t peak = atomic_exchange(&watches[watch].peak, live);
     return (ax_reading){live, ax_max(peak, live), atomic_exchange(&watches[watch].allocated, 0)};
 }
 

@@ -1,4 +1,5 @@
-/* Watches on the allocator, each of which has a peak of its own. They see the allocations of every thread. */
+/* Watches on the allocator, each of which has a peak of its own. They see the allocations of every thread.
+ * `live` is the allocator's count of the bytes in use. */
 #pragma once
 
 #include <stdatomic.h>
@@ -13,8 +14,8 @@ typedef struct {
 } ax_reading;
 
 /* Returns the number of a watch, or -1 after recording an error if all are in use. */
-int ax_open_watch(void);
-ax_reading ax_read_watch(int watch);
+int ax_open_watch(int64_t live);
+ax_reading ax_read_watch(int watch, int64_t live);
 void ax_close_watch(int watch);
 
 /* For the allocator, while a watch is open. `live` includes the new block. */

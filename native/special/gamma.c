@@ -1,14 +1,6 @@
 /* The logarithm of the gamma function, and its derivatives. */
 #include "special/pairs.h"
-#include "special/wide.h"
-
-/* From here on, the first term of Stirling's series that the Bernoulli numbers leave out is under 1e-21. */
-enum { ASYMPTOTIC = 10 };
-
-const wide ax_bernoulli[BERNOULLI_COUNT] = {
-    1.0L / 6, -1.0L / 30,     1.0L / 42,      -1.0L / 30,       5.0L / 66,       -691.0L / 2730,
-    7.0L / 6, -3617.0L / 510, 43867.0L / 798, -174611.0L / 330, 854513.0L / 138, -236364091.0L / 2730,
-};
+#include "special/series.h"
 
 /* The two zeros of psi that are nearest the origin, each as the sum of two doubles. */
 static const double psi_zeros[2][2] = {{1.4616321449683622, 9.549995429965697e-17},
@@ -32,14 +24,6 @@ wide ax_log_gamma_increase(wide x, wide step) {
     for (int j = 0; j < BERNOULLI_COUNT; j++, power /= x * x)
         sum += stirling_coefficient(j) * power * expm1l(-(2 * j + 1) * log_ratio);
     return sum + (x - 0.5L) * log_ratio + step * (logl(x + step) - 1);
-}
-
-wide ax_wide_psi(wide x) {
-    wide steps = 0, series = 0;
-    for (int k = 0; k < ASYMPTOTIC && x < ASYMPTOTIC; k++, x++) steps += 1 / x;
-    wide inverse_square = 1 / (x * x);
-    for (int j = BERNOULLI_COUNT - 1; j >= 0; j--) series = (series + ax_bernoulli[j] / (2 * j + 2)) * inverse_square;
-    return logl(x) - 0.5L / x - series - steps;
 }
 
 double ax_gammaln(double x) {

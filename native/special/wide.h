@@ -17,10 +17,7 @@ typedef long double wide;
 /* A series stops at a term that is this small beside its sum. */
 #define NEGLIGIBLE 1e-20L
 
-enum { MAX_ORDER = 64, BERNOULLI_COUNT = 12 };
-
-/* The Bernoulli numbers B(2), B(4) and so on. */
-extern const wide ax_bernoulli[BERNOULLI_COUNT];
+enum { MAX_ORDER = 64 };
 
 static inline bool is_order(double order) { return order >= 0 && order <= MAX_ORDER && order == floor(order); }
 
@@ -33,10 +30,7 @@ static inline wide log_gamma(wide x) {
 /* Hurwitz's zeta function, with SciPy's domain. */
 wide ax_wide_hurwitz(wide s, wide q);
 
-/* These three take positive arguments. */
-wide ax_wide_psi(wide x);
-
-/* log Gamma(x) - ((x - 1/2) log x - x + log(2 pi) / 2) */
+/* log Gamma(x) - ((x - 1/2) log x - x + log(2 pi) / 2). This and the next take positive arguments. */
 wide ax_stirling_remainder(wide x);
 
 /* log Gamma(x + step) - log Gamma(x), however small the step. */

@@ -1,6 +1,6 @@
 /* The zeta functions, and their derivatives in s. A derivative is read from a jet: the Taylor coefficients in h of a
  * function of s + h, up to some order. */
-#include "special/wide.h"
+#include "special/series.h"
 
 /* If this many terms do not reach the Euler-Maclaurin tail, s is so large that the tail is under 1e-70 of the sum. */
 enum { MAX_TERMS = 256 };

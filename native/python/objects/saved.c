@@ -1,8 +1,8 @@
-/* Values that a graph needs later. Each is listed in its storage's memory record, so that a write can replace it
- * with a copy first, and it leaves the list when it is freed. */
-#include "python/bridge.h"
+#include "python/objects/saved.h"
 
 #include <structmember.h>
+
+#include "python/arguments.h"
 
 typedef struct py_saved {
     PyObject_HEAD

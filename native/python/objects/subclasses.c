@@ -1,22 +1,6 @@
-/* Instances of the subclasses of `Array` that have a dispatch hook. What such an instance stands for is told by its
- * class and its attributes, so each handle that the bridge makes in its place has the same class and the same dict. */
-#include "python/bridge.h"
+#include "python/objects/subclasses.h"
 
-static bool share_attributes(PyObject *handle, PyObject *source) {
-    if (!Py_TYPE(source)->tp_dictoffset) return true;
-    PyObject *attributes = PyObject_GenericGetDict(source, NULL);
-    bool is_shared = attributes && PyObject_GenericSetDict(handle, attributes, NULL) == 0;
-    Py_XDECREF(attributes);
-    return is_shared;
-}
-
-PyObject *py_new_hooked(py_handle *like, ax_array *x, py_base *base, bool is_root) {
-    PyObject *handle = py_new_instance(Py_TYPE(like), x, base, is_root);
-    if (!handle) return NULL;
-    ((py_handle *)handle)->is_hooked = true, ((py_handle *)handle)->is_wrapper = like->is_wrapper;
-    if (!share_attributes(handle, (PyObject *)like)) Py_CLEAR(handle);
-    return handle;
-}
+#include "python/arguments.h"
 
 bool py_has_memory(PyObject *x) {
     return !((py_handle *)x)->is_wrapper ||

@@ -1,5 +1,4 @@
-/* Base records, and the one that each device lends to its new arrays. */
-#include "python/bridge.h"
+#include "python/objects/base.h"
 
 static py_base *allocate(PyObject *device, PyObject *backend) {
     py_base *base = (py_base *)py_allocate(&py_base_type);
@@ -67,59 +66,13 @@ bool py_set_base_tracker(py_base *base, PyObject *tracker) {
     return true;
 }
 
-py_base *py_own_base(py_handle *handle) {
-    if (!handle->base->borrowed) return handle->base;
-    py_base *base = py_new_base(handle->base);
-    if (base) Py_SETREF(handle->base, base);
-    return base;
-}
-
 ax_array *py_without_storage(const ax_array *x) {
     ax_array layout = *x;
     layout.storage = NULL, layout.device = AX_META, layout.tag = NULL;
     return ax_alias(&layout);
 }
 
-/* The first view of a base is always taken from its root. */
-py_base *py_base_for_view(py_handle *parent) {
-    py_base *base = py_own_base(parent);
-    if (!base || base->root) return base;
-    if (parent->is_hooked && !base->root_like &&
-        !(base->root_like = py_new_hooked(parent, py_without_storage(parent->array), py_new_base(base), true)))
-        return NULL;
-    return (base->root = py_without_storage(parent->array)) ? base : (py_base *)py_raise();
-}
-
-py_memory *py_memory_of(py_handle *handle) {
-    py_base *base = py_own_base(handle);
-    if (!base || base->memory) return base ? base->memory : NULL;
-    if (!(base->memory = ax_alloc_plain(sizeof *base->memory))) return (py_memory *)py_raise();
-    *base->memory = (py_memory){.references = 1};
-    return base->memory;
-}
-
-py_base *py_new_base_over(py_handle *handle) {
-    py_memory *memory = py_memory_of(handle);
-    py_base *base = memory ? py_new_base(handle->base) : NULL;
-    if (base) base->memory = memory, memory->references++;
-    return base;
-}
-
 /* Copies that a scalar index made */
-
-/* mark_picked(x, source): returns `x`, which has just been copied out of `source`. */
-PY_FUNCTION(mark_picked) {
-    if (!py_expect_arguments(count, 2)) return NULL;
-    if (!py_is_array(args[0]) || !py_is_array(args[1])) return Py_NewRef(args[0]);
-    py_handle *source = (py_handle *)args[1];
-    py_memory *memory = py_memory_of(source);
-    py_base *base = memory ? py_own_base((py_handle *)args[0]) : NULL;
-    if (!base) return NULL;
-    py_forget_source(base);
-    base->picked_from = memory, memory->references++, memory->picks++;
-    base->is_source_foreign = py_is_foreign(source->array->storage);
-    return Py_NewRef(args[0]);
-}
 
 bool py_has_live_source(const py_base *picked) {
     return picked->is_source_foreign || picked->picked_from->references > picked->picked_from->picks;

@@ -1,5 +1,4 @@
-/* The Python objects that own descriptors, and the core's results as Python objects. */
-#include "python/bridge.h"
+#include "python/objects/handle.h"
 
 /* Handles */
 
@@ -96,8 +95,6 @@ PyTypeObject py_handle_type = {
     .tp_getset = attributes,
 };
 
-/* Results */
-
 PyObject *py_new_instance(PyTypeObject *type, ax_array *x, py_base *base, bool is_root) {
     py_handle *handle = x && base ? (py_handle *)py_allocate(type) : NULL;
     if (!handle) {
@@ -110,6 +107,72 @@ PyObject *py_new_instance(PyTypeObject *type, ax_array *x, py_base *base, bool i
     handle->is_root = is_root;
     return x->tag = handle;
 }
+
+static bool share_attributes(PyObject *handle, PyObject *source) {
+    if (!Py_TYPE(source)->tp_dictoffset) return true;
+    PyObject *attributes = PyObject_GenericGetDict(source, NULL);
+    bool is_shared = attributes && PyObject_GenericSetDict(handle, attributes, NULL) == 0;
+    Py_XDECREF(attributes);
+    return is_shared;
+}
+
+PyObject *py_new_hooked(py_handle *like, ax_array *x, py_base *base, bool is_root) {
+    PyObject *handle = py_new_instance(Py_TYPE(like), x, base, is_root);
+    if (!handle) return NULL;
+    ((py_handle *)handle)->is_hooked = true, ((py_handle *)handle)->is_wrapper = like->is_wrapper;
+    if (!share_attributes(handle, (PyObject *)like)) Py_CLEAR(handle);
+    return handle;
+}
+
+/* A handle's records */
+
+py_base *py_own_base(py_handle *handle) {
+    if (!handle->base->borrowed) return handle->base;
+    py_base *base = py_new_base(handle->base);
+    if (base) Py_SETREF(handle->base, base);
+    return base;
+}
+
+/* The first view of a base is always taken from its root. */
+py_base *py_base_for_view(py_handle *parent) {
+    py_base *base = py_own_base(parent);
+    if (!base || base->root) return base;
+    if (parent->is_hooked && !base->root_like &&
+        !(base->root_like = py_new_hooked(parent, py_without_storage(parent->array), py_new_base(base), true)))
+        return NULL;
+    return (base->root = py_without_storage(parent->array)) ? base : (py_base *)py_raise();
+}
+
+py_memory *py_memory_of(py_handle *handle) {
+    py_base *base = py_own_base(handle);
+    if (!base || base->memory) return base ? base->memory : NULL;
+    if (!(base->memory = ax_alloc_plain(sizeof *base->memory))) return (py_memory *)py_raise();
+    *base->memory = (py_memory){.references = 1};
+    return base->memory;
+}
+
+py_base *py_new_base_over(py_handle *handle) {
+    py_memory *memory = py_memory_of(handle);
+    py_base *base = memory ? py_new_base(handle->base) : NULL;
+    if (base) base->memory = memory, memory->references++;
+    return base;
+}
+
+/* mark_picked(x, source): returns `x`, which has just been copied out of `source`. */
+PY_FUNCTION(mark_picked) {
+    if (!py_expect_arguments(count, 2)) return NULL;
+    if (!py_is_array(args[0]) || !py_is_array(args[1])) return Py_NewRef(args[0]);
+    py_handle *source = (py_handle *)args[1];
+    py_memory *memory = py_memory_of(source);
+    py_base *base = memory ? py_own_base((py_handle *)args[0]) : NULL;
+    if (!base) return NULL;
+    py_forget_source(base);
+    base->picked_from = memory, memory->references++, memory->picks++;
+    base->is_source_foreign = py_is_foreign(source->array->storage);
+    return Py_NewRef(args[0]);
+}
+
+/* Results */
 
 /* Whether a view has its parent's elements or their real or imaginary parts, and not just its bytes. */
 static bool keeps_meaning(const ax_array *view, const ax_array *parent) {

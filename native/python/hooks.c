@@ -1,0 +1,3 @@
+#include "python/hooks.h"
+
+struct py_hooks py_hooks;

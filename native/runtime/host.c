@@ -1,0 +1,3 @@
+#include "runtime/host.h"
+
+ax_host_hooks ax_host;
