@@ -38,11 +38,11 @@ sanitize: build/.sanitized .venv/.group-test
 	tools/sanitize.sh run $(ARGS)
 
 fuzz: build .venv/.group-test
-	cd tests && for kind in calls files; do ../$(VENV_PYTHON) -m fuzzing $$kind $(or $(ARGS),1000000) || exit; done
+	for kind in calls files; do PYTHONPATH=tests:tests/support $(VENV_PYTHON) -m fuzzing $$kind $(or $(ARGS),1000000) || exit; done
 
 accuracy: build .venv/.group-test
 	ninja --quiet -C build/release tests/native/sweep
-	$(VENV_PYTHON) tests/measure_accuracy.py build/release/tests/native/sweep build/accuracy
+	$(VENV_PYTHON) tests/support/measure_accuracy.py build/release/tests/native/sweep build/accuracy
 
 aarch64: .venv/.group-build
 	meson setup --reconfigure build/aarch64 --cross-file tests/native/aarch64.ini -Dmodule=false -Dwerror=true >/dev/null

@@ -2,6 +2,7 @@ import gc
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's threads would spin against t
 import arrayx
 
 pytest.register_assert_rewrite("records")
+TESTS = Path(__file__).parent
 
 
 def pytest_collection_modifyitems(items):
@@ -48,7 +50,7 @@ def python():
 
     def run(*args, fails=False, stdin=None, **settings):
         env = {k: v for k, v in os.environ.items() if not k.startswith(("ARRAYX_", "OMP_", "OPENBLAS_"))} | settings
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), os.path.dirname(__file__))))
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), str(TESTS), str(TESTS / "support"))))
         command = [sys.executable, *args]
         done = subprocess.run(command, input=stdin, env=env, capture_output=True, text=True, timeout=600)
         assert bool(done.returncode) == fails, done.stdout + done.stderr

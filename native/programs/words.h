@@ -1,4 +1,4 @@
-/* Compiled programs: a graph as a list of 64-bit words, which `_compiler/assembly.py` writes and the core trusts.
+/* Compiled programs: a graph as a list of 64-bit words, which `_compiler/tiles/` writes and the core trusts.
  *
  * A program is its number of slots, its number of results, their slots, and then steps, up to AX_STEP_END. A slot holds
  * one array. The inputs fill the first slots. Within a step:

@@ -135,7 +135,7 @@ PyTypeObject py_exporter_type = {
 /* to_buffer(x): a memoryview. */
 PY_FUNCTION(to_buffer) {
     const ax_array *x;
-    if (!py_expect_arguments(count, 1) || !py_tell_modes("export", args[0], NULL) ||
+    if (!py_expect_arguments(count, 1) || !py_tell_modes("on_export", args[0], NULL) ||
         !py_array_argument(args[0], &x, NULL))
         return NULL;
     if (!py_has_memory(args[0]) || !py_is_filled(args[0], __func__) || !ax_require_data(x)) return py_raise();

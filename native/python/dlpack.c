@@ -4,7 +4,7 @@
 #include "python/objects/subclasses.h"
 #include "python/placeholders.h"
 
-enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_OPENCL = 4, DL_ROCM_HOST = 11 };
+enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_ROCM_HOST = 11 };
 enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_COMPLEX, DL_BOOL };
 enum { DL_READ_ONLY = 1, DL_IS_COPIED = 2 };
 
@@ -54,9 +54,9 @@ static void delete_versioned(void *record) {
 
 /* Import */
 
-static bool read_layout(const dl_tensor *t, int device, ax_dtype *dtype, int64_t *strides) {
+static bool read_layout(const dl_tensor *t, int64_t type, ax_dtype *dtype, int64_t *strides) {
     bool is_on_host = t->device_type == DL_CPU || t->device_type == DL_CUDA_HOST || t->device_type == DL_ROCM_HOST;
-    if (device < AX_META ? t->device_type != DL_OPENCL : !is_on_host)
+    if (type == DL_CPU ? !is_on_host : t->device_type != type)
         return ax_fail(AX_BUFFER_ERROR, "the data is on DLPack device type %d; move it to the CPU first",
                        t->device_type);
     if (t->ndim < 0 || t->ndim > AX_MAX_DIMS)
@@ -72,14 +72,15 @@ static bool read_layout(const dl_tensor *t, int device, ax_dtype *dtype, int64_t
                    t->bits, t->lanes);
 }
 
-/* from_capsule(capsule, device): an array, and whether the producer made a copy for it. A capsule that is refused
- * stays unused, so its own destructor frees it.
+/* from_capsule(capsule, device, its DLPack type): an array, and whether the producer made a copy for it. A capsule that
+ * is refused stays unused, so its own destructor frees it.
  *
  * On an accelerator the array has no block yet, and only keeps the memory alive. It comes with the memory's handle and
  * the offset of the first element. */
 PY_FUNCTION(from_capsule) {
-    if (!py_expect_arguments(count, 2)) return NULL;
+    if (!py_expect_arguments(count, 3)) return NULL;
     int device = py_to_int_or_device(args[1]);
+    int64_t type = PyErr_Occurred() ? 0 : py_to_integer(args[2]);
     if (PyErr_Occurred()) return NULL;
     dl_versioned *versioned = PyCapsule_IsValid(args[0], VERSIONED) ? PyCapsule_GetPointer(args[0], VERSIONED) : NULL;
     dl_legacy *legacy = PyCapsule_IsValid(args[0], LEGACY) ? PyCapsule_GetPointer(args[0], LEGACY) : NULL;
@@ -90,7 +91,7 @@ PY_FUNCTION(from_capsule) {
     uint64_t flags = versioned ? versioned->flags : 0;
     int64_t strides[AX_MAX_DIMS];
     ax_dtype dtype;
-    if (!read_layout(t, device, &dtype, strides)) return py_raise();
+    if (!read_layout(t, type, &dtype, strides)) return py_raise();
     if (PyCapsule_SetName(args[0], versioned ? "used_dltensor_versioned" : "used_dltensor") < 0) return NULL;
     PyObject *array = py_from_array(ax_wrap(
         (char *)t->data + t->byte_offset, t->ndim, t->shape, t->strides ? strides : NULL, dtype, device,
@@ -140,7 +141,7 @@ static void free_if_unused(PyObject *capsule) {
  * CPU, and otherwise the handle of its block, and DLPack's type and number for its device. */
 PY_FUNCTION(to_capsule) {
     const ax_array *given;
-    if (!py_expect_arguments(count, 4) || !py_tell_modes("export", args[0], NULL) ||
+    if (!py_expect_arguments(count, 4) || !py_tell_modes("on_export", args[0], NULL) ||
         !py_array_argument(args[0], &given, NULL))
         return NULL;
     Py_ssize_t handle = 0;

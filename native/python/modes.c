@@ -63,9 +63,9 @@ PyTypeObject py_active_type = {
                                  {0}},
 };
 
-bool py_tell_modes(const char *event, PyObject *array, PyObject *source) {
+bool py_tell_modes(const char *method, PyObject *array, PyObject *source) {
     if (!py_has_modes()) return true;
-    PyObject *answer = PyObject_CallFunction(py_hooks.tell_modes, source ? "sOO" : "sO", event, array, source);
+    PyObject *answer = PyObject_CallMethod(py_hooks.listeners, method, source ? "(OO)" : "(O)", array, source);
     Py_XDECREF(answer);
     return answer != NULL;
 }

@@ -12,4 +12,4 @@ extern _Thread_local PyObject *py_modes; /* a tuple that is not empty, or NULL *
 static inline bool py_has_modes(void) { return py_threads_with_modes && py_modes; }
 
 /* `source` is what the array was made from, or NULL. */
-bool py_tell_modes(const char *event, PyObject *array, PyObject *source);
+bool py_tell_modes(const char *method, PyObject *array, PyObject *source);

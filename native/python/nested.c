@@ -101,7 +101,7 @@ PY_FUNCTION(from_nested) {
         if (!fill(&n, args[0], 0)) return py_raise();
     }
     PyObject *made = py_with_scalar_flag(py_from_array(ax_take(&out)), false);
-    if (made && !py_tell_modes("literal", made, args[0])) Py_CLEAR(made);
+    if (made && !py_tell_modes("on_literal", made, args[0])) Py_CLEAR(made);
     return made;
 }
 
@@ -119,7 +119,7 @@ static PyObject *list_from(const ax_array *x, int axis, int64_t offset) {
 /* to_nested(x) */
 PY_FUNCTION(to_nested) {
     const ax_array *x;
-    if (!py_expect_arguments(count, 1) || !py_tell_modes("read", args[0], NULL) ||
+    if (!py_expect_arguments(count, 1) || !py_tell_modes("on_read", args[0], NULL) ||
         !py_array_argument(args[0], &x, NULL))
         return NULL;
     AX_LOCAL ax_array *held = py_has_memory(args[0]) && py_is_filled(args[0], __func__) && ax_require_data(x)

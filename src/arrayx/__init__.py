@@ -5,14 +5,17 @@
 Array(14.)
 """
 
-import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from arrayx import _dask, _dispatch, _temporaries, _thread_limits, autograd, fft, linalg, ops  # noqa: F401 (for hooks)
+from arrayx import autograd, fft, linalg, ops
 from arrayx._array import Array
-from arrayx._conversion import from_dlpack
-from arrayx._crossings import HostFallbackWarning
+from arrayx._array.printing import get_printoptions, set_printoptions
+from arrayx._base import loading as _loading
+from arrayx._base.crossings import HostFallbackWarning
+from arrayx._base.errors import AxisError
+from arrayx._base.naming import publish as _publish
+from arrayx._dispatch import temporaries as _temporaries  # noqa: F401 (these four set hooks)
 from arrayx._dtypes import (
     DType,
     bfloat16,
@@ -33,15 +36,19 @@ from arrayx._dtypes import (
     uint32,
     uint64,
 )
-from arrayx._einsum import einsum
-from arrayx._errors import AxisError
 from arrayx._files import load, save
+from arrayx._integrations import dask as _dask  # noqa: F401
+from arrayx._integrations import thread_limits as _thread_limits  # noqa: F401
 from arrayx._numpy.arrangement import diag, frombuffer, logspace, split, swapaxes, transpose
 from arrayx._numpy.closeness import allclose, isclose
+from arrayx._numpy.einsum import einsum
 from arrayx._numpy.padding import pad
 from arrayx._numpy.quantiles import median, nanquantile, quantile
 from arrayx._numpy.reductions import cumprod, cumsum, nanmax, nanmean, nanmin, nanstd, nansum, nanvar
-from arrayx._printing import get_printoptions, set_printoptions
+from arrayx._numpy.scattering import bincount, put, put_along_axis, scatter, scatter_add, top_k
+from arrayx._numpy.windows import as_strided, narrow, unfold
+from arrayx._operands import dispatcher as _dispatcher  # noqa: F401
+from arrayx._operands.conversion import from_dlpack
 from arrayx._runtime import (
     are_deterministic_algorithms_enabled,
     empty_cache,
@@ -51,7 +58,6 @@ from arrayx._runtime import (
     set_num_threads,
     use_deterministic_algorithms,
 )
-from arrayx._scattering import bincount, put, put_along_axis, scatter, scatter_add, top_k
 from arrayx._standard.creation import (
     asarray,
     empty_like,
@@ -81,7 +87,6 @@ from arrayx._transforms.replay import checkpoint
 from arrayx._transforms.tape import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from arrayx._transforms.trees import register_pytree_node
 from arrayx._transforms.vmap import hessian, jacfwd, jacrev, vmap
-from arrayx._windows import as_strided, narrow, unfold
 from arrayx.devices import (
     Device,
     default_device,
@@ -219,28 +224,24 @@ power = pow
 right_shift = bitwise_right_shift
 true_divide = divide
 
-# These load on first use, which keeps `import arrayx` quick.
-_SUBPACKAGES = ("data", "distributed", "lib", "modes", "nn", "optim", "profiler", "random", "special", "testing")
-_COMPILING = {"compile": "compiled", "make_graph": "graph", "Graph": "graph", "Node": "nodes"}
-
 if TYPE_CHECKING:
     from arrayx import data, distributed, lib, modes, nn, optim, profiler, random, special, testing  # noqa: F401
     from arrayx._compiler.compiled import compile
-    from arrayx._compiler.graph import Graph, make_graph
-    from arrayx._compiler.nodes import Node
+    from arrayx._graph.graph import Graph, make_graph
+    from arrayx._graph.nodes import Node
 else:
 
     def __getattr__(name: str) -> object:
-        if name in _COMPILING:
-            return getattr(importlib.import_module(f"arrayx._compiler.{_COMPILING[name]}"), name)
-        if name not in _SUBPACKAGES:
+        if name in _loading.MEMBERS:
+            return getattr(_loading.loaded(name), name)
+        if name not in _loading.SUBPACKAGES:
             raise AttributeError(f"module 'arrayx' has no attribute {name!r}")
-        return importlib.import_module(f"arrayx.{name}")
+        return _loading.loaded(name)
 
     def __dir__() -> list[str]:
         """`distributed` is left out until it is imported, as a tool that read every name would join the MPI job."""
         listed = {name for name in globals() if name.startswith("__") or name == "distributed"}
-        return [*listed.union(__all__, set(_SUBPACKAGES) - {"distributed"})]
+        return [*listed.union(__all__, set(_loading.SUBPACKAGES) - {"distributed"})]
 
 
 __all__ = [
@@ -505,3 +506,4 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+_publish(globals())

@@ -6,12 +6,12 @@ import builtins
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from arrayx._callers import is_called_by
-from arrayx._errors import error, shown, suggestion
+from arrayx._base.errors import error, shown, suggestion
+from arrayx._base.foreign_callers import is_called_by
 from arrayx._ffi import lib, set_hook
 
 if TYPE_CHECKING:
-    from arrayx._typing import DTypeLike
+    from arrayx._base.typing import DTypeLike
     from arrayx.devices import Device
 
 
@@ -99,6 +99,8 @@ ALL = (
     complex128 := _define("complex128", "c", 16),
 )
 HALVES = (float16, bfloat16)
+KINDS = "buifc"  # from the narrowest
+CODES = {dtype.name: code for code, dtype in enumerate(ALL)}  # the core's
 
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _SHORT_NAMES = {f"{dtype.kind}{dtype.itemsize}": dtype.name for dtype in ALL if dtype is not bfloat16}
@@ -136,6 +138,11 @@ def promote(first: DType, second: DType | complex) -> DType:
     """Return the dtype that holds two dtypes, or that one takes on beside a Python scalar."""
     code: int = (lib.ax_promote_dtypes if isinstance(second, DType) else lib.ax_promote_scalar)(first, second)
     return ALL[code]
+
+
+def is_same_kind(source: str, target: str) -> builtins.bool:
+    """Return whether NumPy's default casting goes from one kind of dtype to another."""
+    return KINDS.index(source) <= KINDS.index(target)
 
 
 def real_of(dtype: DType) -> DType:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from arrayx._errors import core_error
+from arrayx._base.errors import core_error
 
 try:
     from arrayx._core import lib
@@ -93,12 +93,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array, Changes, DTypeLike
+    from arrayx._dispatch.levels import Tracker
+    from arrayx._dispatch.modes import Mode
     from arrayx._dtypes import DType
-    from arrayx._levels import Tracker
-    from arrayx._modes import Mode
-    from arrayx._primitives import Primitives
-    from arrayx._typing import Changes, DTypeLike
+    from arrayx._generated.primitives import Primitives
     from arrayx.devices import Device
 
     _Instance = TypeVar("_Instance")
@@ -225,7 +224,7 @@ if TYPE_CHECKING:
     def to_nested(x: Handle, /) -> Any: ...
     def from_buffer(obj: object, device: Device, /) -> tuple[Array, bool] | None: ...
     def to_buffer(x: Handle, /) -> memoryview: ...
-    def from_capsule(capsule: object, device: Device, /) -> tuple[Any, ...]: ...
+    def from_capsule(capsule: object, device: Device, dlpack_type: int, /) -> tuple[Any, ...]: ...
     def to_capsule(x: Handle, versioned: bool, copied: bool, place: tuple[int, int, int] | None, /) -> Any: ...
 
 else:

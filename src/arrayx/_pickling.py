@@ -9,16 +9,16 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import asarray
+from arrayx._base.errors import error
 from arrayx._dtypes import DType, as_dtype, real_of, uint8
-from arrayx._errors import error
-from arrayx._export import on_host, require_untracked
 from arrayx._ffi import to_buffer
+from arrayx._operands.conversion import asarray
+from arrayx._operands.export import on_host, require_untracked
 from arrayx._transforms.tape import leaf_of
 from arrayx.devices import META, Device
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _little_endian(raw: Array, dtype: DType) -> Array:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from arrayx._axes import as_int
-from arrayx._environment import count_from, usable_cpus, usable_memory
-from arrayx._errors import error
+from arrayx._base.environment import count_from, usable_cpus, usable_memory
+from arrayx._base.errors import error
 from arrayx._ffi import lib
+from arrayx._operands.arguments import as_int
 from arrayx.backend import DRIVERS, driver_of
 from arrayx.devices import Device
 
 if TYPE_CHECKING:
-    from arrayx._typing import DeviceLike
+    from arrayx._base.typing import DeviceLike
 
 _is_deterministic = False
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import as_operand, is_array
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import copy_of
 from arrayx._dtypes import float64, promote
-from arrayx._errors import error
-from arrayx._levels import copy_of
+from arrayx._operands.conversion import as_operand, is_array
 from arrayx._rules.rule import zeros_for
 from arrayx._transforms.anomaly import detect_anomaly
 from arrayx._transforms.arguments import as_leaves, is_numeric
@@ -19,7 +19,7 @@ from arrayx._transforms.trees import flatten, unflatten
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 __all__ = ["GradcheckError", "detect_anomaly", "gradcheck", "gradgradcheck"]
 

@@ -8,21 +8,26 @@ from __future__ import annotations
 
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._base.loading import loaded
 from arrayx._ffi import lib
-from arrayx._primitives import Primitives
+from arrayx._generated.primitives import Primitives
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from arrayx._accelerator.driver import Driver
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.devices import Device
 
 __all__ = ["BACKENDS", "Backend"]
+
+# The kinds of accelerator, each with its package.
+KINDS = {"opencl": "arrayx._accelerator.opencl"}
 
 
 class Backend(Primitives):
@@ -47,25 +52,34 @@ class _Core(Backend):
 class _Accelerated(Backend):
     """Kernels that are generated from the op table. Their code loads with the first op."""
 
-    def __init__(self) -> None:
-        self._functions: dict[str, Callable[..., Any]] = {}
-
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
-        if not self._functions:
-            from arrayx._accelerator.rows import FUNCTIONS
-
-            self._functions = FUNCTIONS
-        if not ROWS[name].targets:
-            return self._functions[name](*args)
-        try:
-            return self._functions[name](*args)
-        finally:  # and not before, as a row may check the very integers that it overwrites
-            for target in args[: ROWS[name].targets]:
-                if block := getattr(target, "_block", None):
-                    block.bounds = None
+        return loaded("accelerator").run(name, args)
 
 
-BACKENDS: dict[str, Backend] = {**dict.fromkeys(("cpu", "meta"), _Core()), "opencl": _Accelerated()}
+class Found(NamedTuple):
+    """An accelerator, as its kind describes it."""
+
+    native: Any
+    name: str
+    has_float64: bool
+    process: int  # that loaded its driver
+
+
+class Kind(Protocol):
+    """The package of a kind of accelerator. Importing it loads no driver; its module `driver` has `open_driver`."""
+
+    TITLE: str
+    DLPACK_TYPE: int
+
+    def find(self) -> tuple[list[Found], str]:
+        """Return the devices, the best first, and if there are none, what to do about that."""
+
+
+def kind_named(name: str) -> Kind:
+    return import_module(KINDS[name])
+
+
+BACKENDS: dict[str, Backend] = dict.fromkeys(("cpu", "meta"), _Core()) | dict.fromkeys(KINDS, _Accelerated())
 DRIVERS: dict[int, Driver] = {}  # of the accelerators that this process has used, by the core's number
 memory_watches: list[Callable[[int], None]] = []  # each is told the size of every new buffer of theirs
 _opening = threading.Lock()
@@ -94,9 +108,8 @@ def driver_of(device: Device) -> Driver:
     if device._number not in DRIVERS:
         if device._found.process != os.getpid():
             raise forked(device)
-        from arrayx._opencl.driver import OpenCLDriver  # which imports pyopencl
-
+        module = import_module(f"{KINDS[device.type]}.driver")
         with _opening:
             if device._number not in DRIVERS:
-                DRIVERS[device._number] = OpenCLDriver(device)
+                DRIVERS[device._number] = module.open_driver(device)
     return DRIVERS[device._number]

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import threading
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from arrayx._environment import count_from
-from arrayx._errors import error, shown, suggestion
+from arrayx._base.environment import count_from
+from arrayx._base.errors import error, shown, suggestion
 from arrayx._ffi import lib, register_device
-from arrayx._opencl import discovery
-from arrayx.backend import BACKENDS, driver_of
+from arrayx.backend import BACKENDS, KINDS, Found, driver_of, kind_named
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from arrayx._typing import DeviceLike
+    from arrayx._base.typing import DeviceLike
 
 __all__ = [
     "Device",
@@ -31,14 +31,16 @@ __all__ = [
 
 # Other libraries have these. Asking for one is no typo.
 _FOREIGN_TYPES = ("cuda", "gpu", "hip", "metal", "mps", "npu", "rocm", "tpu", "vulkan", "xla", "xpu")
+_GPUS = " or ".join(f"'{kind}:0'" for kind in KINDS)
 _HINTS = {
     "cpu": "ARRAYX_CPU_DEVICES sets the number of logical CPUs.",
-    **dict.fromkeys(("cuda", "gpu", "hip", "rocm", "xpu"), "A GPU is reached as 'opencl:0'."),
+    **dict.fromkeys(("cuda", "gpu", "hip", "rocm", "xpu"), f"A GPU is reached as {_GPUS}."),
 }
 _MAX_CPU_DEVICES = 64
 
 _devices: dict[str, Device] = {}  # by every spelling
-_search: list[tuple[tuple[Device, ...], str]] = []
+_searched: dict[str, tuple[tuple[Device, ...], str]] = {}
+_numbers = itertools.count(lib.AX_META - 1, -1)  # of the accelerators
 _searching = threading.Lock()
 os.register_at_fork(after_in_child=lambda: globals().update(_searching=threading.Lock()))
 
@@ -91,7 +93,7 @@ class Device:
         return Device, (str(self),)
 
 
-def _add_device(kind: str, index: int, number: int, found: discovery.Found | None = None) -> Device:
+def _add_device(kind: str, index: int, number: int, found: Found | None = None) -> Device:
     device = object.__new__(Device)
     device._type, device._index, device._number, device._found = kind, index, number, found
     device._is_accelerator, device._has_float64 = found is not None, found is None or found.has_float64
@@ -100,29 +102,29 @@ def _add_device(kind: str, index: int, number: int, found: discovery.Found | Non
     return device
 
 
-def accelerators() -> tuple[tuple[Device, ...], str]:
-    """Return the OpenCL devices, and if there are none, the reason. The first call looks for them."""
+def accelerators(kind: str) -> tuple[tuple[Device, ...], str]:
+    """Return the devices of a kind, and if there are none, the reason. The first call looks for them."""
     with _searching:
-        if not _search:
-            found, reason = discovery.find()
-            added = (_add_device("opencl", i, lib.AX_META - 1 - i, each) for i, each in enumerate(found))
-            _search.append((tuple(added), reason))
-    return _search[0]
+        if kind not in _searched:
+            found, reason = kind_named(kind).find()
+            _searched[kind] = tuple(_add_device(kind, i, next(_numbers), each) for i, each in enumerate(found)), reason
+    return _searched[kind]
 
 
 def _named(name: str) -> Device | None:
-    if name not in _devices and name.partition(":")[0] == "opencl":
-        accelerators()
+    if name not in _devices and (kind := name.partition(":")[0]) in KINDS:
+        accelerators(kind)
     return _devices.get(name)
 
 
 def _explain_missing(name: str) -> str:
     names = [str(device) for device in dict.fromkeys(_devices.values())]
-    others = "" if _search else ", and any of OpenCL's"  # whose drivers a typo should not load
+    # A typo should not load their drivers.
+    others = "".join(f", and any of {kind_named(kind).TITLE}'s" for kind in KINDS if kind not in _searched)
     available = f"The available devices are {', '.join(map(repr, names))}{others}."
     kind, colon, index = name.partition(":")
     if (kind in BACKENDS or kind in _FOREIGN_TYPES) and (index.isdecimal() or not colon):
-        hint = accelerators()[1] if kind == "opencl" else _HINTS.get(kind, "")
+        hint = accelerators(kind)[1] if kind in KINDS else _HINTS.get(kind, "")
         return f"device {name!r} is not available. {available} {hint}".rstrip()
     return f"unknown device {name!r}.{suggestion(name, [*names, *BACKENDS]) or suggestion(kind, BACKENDS)} {available}"
 

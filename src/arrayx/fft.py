@@ -10,19 +10,18 @@ import math
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import as_int, as_ints, require_choice, resolve_axis
-from arrayx._conversion import asarray
+from arrayx._base.errors import error
 from arrayx._dtypes import as_dtype, computed_as, float64, get_default_dtype, promote, supported_on
-from arrayx._errors import error
 from arrayx._numpy.results import deliver
+from arrayx._operands.arguments import as_int, as_ints, require_choice, resolve_axis
+from arrayx._operands.conversion import asarray
 from arrayx._standard.manipulation import roll
 from arrayx.devices import as_device
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
     _Row = Callable[[Array, int, int, bool, float], Array]
 

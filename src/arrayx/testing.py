@@ -8,15 +8,15 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import adapt, asarray, is_array, is_weak
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import is_batched
 from arrayx._dtypes import DType, complex128, float64
-from arrayx._errors import error
-from arrayx._indexing import unravel
-from arrayx._levels import is_batched
+from arrayx._operands.conversion import adapt, asarray, is_array, is_weak
+from arrayx._operands.indexing import unravel
 from arrayx.devices import CPU, META
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 __all__ = ["assert_close"]
 

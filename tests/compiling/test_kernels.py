@@ -8,7 +8,8 @@ from effort import examples, seeds
 from records import Draw
 
 import arrayx as xp
-from arrayx._compiler import bands, fusion, lowering
+from arrayx._compiler import fusion, lowering
+from arrayx._compiler.tiles import bands
 
 SHAPES = [(1,), (37,), (700,), (9000,), (33, 3), (20, 50), (12, 700), (3, 5000), (11, 4, 70), (40, 5, 6)]
 BINARY = [xp.add, xp.subtract, xp.multiply, xp.divide, xp.ops.chain_multiply]

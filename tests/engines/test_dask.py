@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from distributed.protocol import deserialize, serialize
 
 import arrayx as xp
-from arrayx._numpy import protocols
+from arrayx._array import protocols
 
 A = np.random.default_rng(0).normal(size=(12, 8))
 GIVEN = {

@@ -19,7 +19,7 @@ MODEL = "model = dist.DistributedDataParallel(nn.Linear(1, 1))\nloss = model(xp.
 
 @pytest.mark.parametrize("ranks", [None, 2, pytest.param(3, marks=pytest.mark.unsanitized)])
 def test_every_rank_passes_its_checks(ranks):
-    done, size = mpiexec(ranks, Path(__file__).with_name("on_each_rank.py")), ranks or 1
+    done, size = mpiexec(ranks, Path(__file__).parents[1] / "support" / "on_each_rank.py"), ranks or 1
     assert done.returncode == 0, done.stderr
     assert sorted(done.stdout.splitlines()) == [f"rank {rank} of {size} passed" for rank in range(size)]
 

@@ -12,8 +12,8 @@ import pytest
 from on_device import DEVICE, MARKS, fetch, put
 
 import arrayx as xp
-from arrayx import _crossings, nn
-from arrayx._accelerator import expressions, rows
+from arrayx import nn
+from arrayx._accelerator import expressions, services
 from arrayx.profiler import profile
 
 pytestmark = MARKS
@@ -275,7 +275,7 @@ def test_threads_share_the_device():
 
 
 def test_work_on_the_host_warns_once_for_each_op_and_shows_in_a_profile(monkeypatch):
-    monkeypatch.setattr(_crossings, "_warned", set())
+    monkeypatch.setattr("arrayx._base.crossings._warned", set())
     x = put([[4.0, 0.0], [0.0, 9.0]])
     with warnings.catch_warnings(record=True, action="always") as caught, profile() as p:
         roots = [xp.linalg.cholesky(x) for _ in range(2)]
@@ -291,7 +291,7 @@ def test_work_on_the_host_warns_once_for_each_op_and_shows_in_a_profile(monkeypa
 
 
 def test_the_docs_list_the_ops_that_run_on_the_host(request):
-    names = {name for name, run in rows.FUNCTIONS.items() if getattr(run, "func", None) is rows._on_host}
+    names = {name for name, run in services._FUNCTIONS.items() if getattr(run, "func", None) is services._on_host}
     names |= {
         r.name
         for r in xp.ops.table()

@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 import pytest
+from calling import Lazy, arrays_in, call
 from effort import examples, seeds
 from on_device import DEVICE, MARKS
 from records import RECORDS, assert_matches, leaves
-from test_records import Lazy, arrays_in, call
 
 import arrayx as xp
 from arrayx._ffi import in_block, span, spanned_bytes

@@ -32,8 +32,8 @@ from arrayx.devices import as_device
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike, ViewKey
+    from arrayx._base.typing import Array
+    from arrayx._base.typing import DeviceLike, DTypeLike, ViewKey
     from arrayx.devices import Device
 '''
 
@@ -173,8 +173,8 @@ def main() -> int:
     check = parser.parse_args().check
     files = {
         "ops/_wrappers.py": _wrappers(),
-        "_primitives.py": _interface(),
-        "_operators.py": _operators(),
+        "_generated/primitives.py": _interface(),
+        "_generated/operators.py": _operators(),
         "_rules/partials.py": _partials(),
     }
     stale = []

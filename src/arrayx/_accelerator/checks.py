@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from arrayx import ops
 from arrayx._accelerator.host import download
 from arrayx._accelerator.memory import CORE, bounded, known_bounds
+from arrayx._base.errors import error
 from arrayx._dtypes import require_supported
-from arrayx._errors import error
 from arrayx.devices import CPU
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def require_dtype(plan: Array) -> Array:

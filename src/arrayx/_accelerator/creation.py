@@ -12,14 +12,14 @@ from arrayx._accelerator.driver import Kernel, packed
 from arrayx._accelerator.maps import copy_into
 from arrayx._accelerator.memory import CORE, allocated, bounded, new_array
 from arrayx._accelerator.sources import kernel_from
-from arrayx._accelerator.types import CODES, widest
-from arrayx._conversion import as_scalar
-from arrayx._dtypes import float32, int64, uint64
+from arrayx._accelerator.types import widest
+from arrayx._dtypes import CODES, float32, int64, uint64
 from arrayx._ffi import in_block, new_form
+from arrayx._operands.conversion import as_scalar
 
 if TYPE_CHECKING:
     from arrayx._accelerator.driver import Driver, Tuning
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.devices import Device
 
 

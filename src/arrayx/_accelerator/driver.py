@@ -35,7 +35,6 @@ class Tuning(NamedTuple):
 class Driver(ABC):
     """The memory and the queue of one device. Work runs in the order in which it is given."""
 
-    dlpack_type: ClassVar[int]
     dialect: ClassVar[str]  # defines the names that `kernels/` use
 
     def __init__(self, device: Device, tuning: Tuning) -> None:

@@ -11,15 +11,15 @@ from arrayx._accelerator.checks import bounds_within, require_dtype
 from arrayx._accelerator.maps import as_type, compute, copied, copy_into
 from arrayx._accelerator.memory import CORE, allocated, bounded, known_bounds
 from arrayx._accelerator.types import looped_as
-from arrayx._conversion import is_array
+from arrayx._base.errors import error
 from arrayx._dtypes import ALL, float32, integer_range, supported_on, uint64
-from arrayx._errors import error
 from arrayx._ffi import in_block, new_form, plan_loop, span
+from arrayx._operands.conversion import is_array
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
     from arrayx.devices import Device
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._accelerator.maps import copy_into
 from arrayx._accelerator.memory import CORE, allocated, bounded, has_layout
-from arrayx._conversion import is_array
-from arrayx._crossings import crossing, on_the_host
+from arrayx._base.crossings import crossing, on_the_host
 from arrayx._dtypes import require_supported, supported_on
 from arrayx._ffi import empty_in_order, spanned_bytes
+from arrayx._operands.conversion import is_array
 from arrayx.devices import CPU, META
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.devices import Device
 
 

@@ -13,16 +13,16 @@ from arrayx._accelerator.maps import as_type, compute, copy_into, dense
 from arrayx._accelerator.memory import CORE, allocated, bounded, new_array
 from arrayx._accelerator.sources import kernel_from
 from arrayx._accelerator.types import looped_as
-from arrayx._axes import as_ints
-from arrayx._conversion import is_array
+from arrayx._base.errors import error
 from arrayx._dtypes import int64, supported_on
-from arrayx._errors import error
+from arrayx._operands.arguments import as_ints
+from arrayx._operands.conversion import is_array
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from arrayx._accelerator.driver import Driver, Tuning
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
 _SCRATCH_BYTES = 32 << 20  # for the patches of some points, unless one point needs more

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._accelerator.elementwise import is_aligned
 from arrayx._accelerator.memory import Block, allocated
+from arrayx._base.errors import error
 from arrayx._dtypes import supported_on
-from arrayx._errors import error
 from arrayx._ffi import from_capsule, in_block, span
-from arrayx.backend import driver_of
+from arrayx.backend import driver_of, kind_named
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.devices import Device
 
 
@@ -22,12 +22,13 @@ def place_of(x: Array) -> tuple[int, int, int]:
     handle, block.is_shared = driver.handle_of(block.buffer), True
     driver.shared[handle] = block
     driver.synchronize()
-    return handle, driver.dlpack_type, x.device.index
+    return handle, kind_named(x.device.type).DLPACK_TYPE, x.device.index
 
 
 def imported(capsule: Any, device: Device) -> tuple[Array, bool]:
     """Return an array over a capsule's buffer, and whether that is a copy. One buffer is always one block."""
-    (keeper, is_copy, handle, offset), driver = from_capsule(capsule, device), driver_of(device)
+    keeper, is_copy, handle, offset = from_capsule(capsule, device, kind_named(device.type).DLPACK_TYPE)
+    driver = driver_of(device)
     if supported_on(keeper.dtype, device) is not keeper.dtype:
         raise error(BufferError, f"'{device}' has no {keeper.dtype}")
     if not keeper.size:

@@ -11,17 +11,17 @@ from arrayx._accelerator.driver import Kernel, packed
 from arrayx._accelerator.memory import CORE, USUAL_RANK, Shape, allocated, in_memory_order, strides_over, walk
 from arrayx._accelerator.sketches import Sketch
 from arrayx._accelerator.sources import kernel_from
-from arrayx._accelerator.types import CODES, c_type, converted, general, looped_as, number_words
-from arrayx._conversion import is_array
-from arrayx._dtypes import as_dtype, uint16
+from arrayx._accelerator.types import c_type, converted, general, looped_as, number_words
+from arrayx._dtypes import CODES, as_dtype, uint16
 from arrayx._dtypes import bool as bool_
+from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from arrayx._accelerator.driver import Driver, Tuning
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
     _Form = tuple[str, Shape, Shape]  # the name of a dtype, a shape and strides

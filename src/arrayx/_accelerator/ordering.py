@@ -12,13 +12,13 @@ from arrayx._accelerator.maps import as_type, copy_into, dense
 from arrayx._accelerator.memory import CORE, allocated, bounded, new_array
 from arrayx._accelerator.sketches import power_of_two
 from arrayx._accelerator.sources import kernel_from
-from arrayx._accelerator.types import CODES, widest
-from arrayx._dtypes import complex64, float32, int64, promote, supported_on
+from arrayx._accelerator.types import widest
+from arrayx._dtypes import CODES, complex64, float32, int64, promote, supported_on
 from arrayx._standard.indexing import take_along_axis
 
 if TYPE_CHECKING:
     from arrayx._accelerator.driver import Driver, Tuning
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _FIRST_RUN = 32  # each of whose elements is compared with all the others
 

@@ -17,7 +17,7 @@ from arrayx._dtypes import int64
 
 if TYPE_CHECKING:
     from arrayx._accelerator.driver import Driver, Tuning
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
 _FEWEST_TERMS = 256  # that are worth a part of their own

@@ -25,18 +25,18 @@ from arrayx._accelerator.memory import (
 )
 from arrayx._accelerator.sketches import Plan, Sketch, are_interleaved, teams_for
 from arrayx._accelerator.sources import kernel_from
-from arrayx._accelerator.types import CODES, looped_as, number_words, widest
-from arrayx._axes import as_ints
-from arrayx._dtypes import as_dtype, float16, float32, int64, promote, real_of
+from arrayx._accelerator.types import looped_as, number_words, widest
+from arrayx._dtypes import CODES, as_dtype, float16, float32, int64, promote, real_of
 from arrayx._dtypes import bool as bool_
-from arrayx._scaling import scaled, scaled_back
+from arrayx._operands.arguments import as_ints
+from arrayx._operands.scaling import scaled, scaled_back
 from arrayx._standard.indexing import take_along_axis
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from arrayx._accelerator.driver import Driver, Tuning
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
     from arrayx.devices import Device
 

@@ -15,11 +15,12 @@ from arrayx._accelerator.memory import CORE, allocated, new_array
 from arrayx._accelerator.reductions import terms_of
 from arrayx._accelerator.sketches import are_interleaved, teams_for
 from arrayx._accelerator.sources import kernel_from
-from arrayx._accelerator.types import CODES, widest
+from arrayx._accelerator.types import widest
+from arrayx._dtypes import CODES
 
 if TYPE_CHECKING:
     from arrayx._accelerator.driver import Driver, Tuning
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
 

@@ -8,8 +8,8 @@ from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from arrayx._accelerator.driver import Kernel
-from arrayx._accelerator.types import CODES, c_type, converted
-from arrayx._dtypes import ALL, float32, float64, real_of, supported_on
+from arrayx._accelerator.types import c_type, converted
+from arrayx._dtypes import ALL, CODES, float32, float64, real_of, supported_on
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

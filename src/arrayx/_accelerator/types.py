@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from arrayx._dtypes import DType
     from arrayx.devices import Device
 
-CODES = {dtype.name: code for code, dtype in enumerate(ALL)}
 _NAMES = {dtype.name: f"{dtype.kind.upper()}{8 * dtype.itemsize}" for dtype in ALL} | {
     "bool": "BOOL",
     "bfloat16": "BF16",

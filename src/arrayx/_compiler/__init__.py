@@ -1,4 +1,4 @@
-"""Tracing a function into a graph, and turning that into a program for the core.
+"""`compile`: keeping the graph of a call while its guards hold, and turning it into a program for a target.
 
-tracing -> graph -> lowering -> fusion -> kernels and assembly; `compiled` keeps the results while their guards hold.
+traces -> lowering -> fusion -> nests -> `tiles` for the CPU, or `launches` for an accelerator
 """

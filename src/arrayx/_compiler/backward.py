@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._compiler import nodes
-from arrayx._compiler.nodes import Node, ancestors, needed_for
 from arrayx._compiler.programs import Program
 from arrayx._compiler.unfolding import Template
 from arrayx._ffi import active, save
+from arrayx._graph import nodes
+from arrayx._graph.nodes import Node, ancestors, needed_for
 from arrayx._observer import known
 from arrayx._observer.known import Doubt
 from arrayx._rules import RULES
@@ -25,7 +25,7 @@ from arrayx.devices import META
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._compiler.traces import CallTracer
     from arrayx._observer.state import State
     from arrayx._transforms.reverse import Reverse

@@ -8,19 +8,20 @@ from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, overload
 
+from arrayx._base.errors import error, reporting_as
 from arrayx._compiler.explaining import explanation
 from arrayx._compiler.replays import Replay
 from arrayx._compiler.traces import CallTracer, Refusal
-from arrayx._compiler.tracing import NeedsValue, Tracer
 from arrayx._compiler.variants import Cause, Variant, Variants
-from arrayx._errors import error, reporting_as
+from arrayx._dispatch.levels import local
+from arrayx._dispatch.stand_ins import stand_ins_in_force
+from arrayx._dispatch.twins import Twinned, twin_of
 from arrayx._ffi import active, lib
-from arrayx._levels import local
+from arrayx._graph.tracing import NeedsValue, Tracer
 from arrayx._observer.events import can_listen
 from arrayx._observer.frames import users_line
 from arrayx._observer.instructions import IS_SUPPORTED
 from arrayx._observer.known import Doubt
-from arrayx._stand_ins import stand_ins_in_force
 from arrayx._transforms.arguments import require_callable
 from arrayx.devices import as_device
 
@@ -206,4 +207,7 @@ def compile(fun: Callable[..., Any] | None = None, /, *, fullgraph: bool = False
         return partial(compile, fullgraph=fullgraph)
     require_callable(fun)
     compiled = _Compiled(fun, bool(fullgraph))
-    return fun._with_call(compiled) if hasattr(type(fun), "_with_call") else compiled  # type: ignore[attr-defined]
+    return twin_of(fun, compiled) if isinstance(fun, Twinned) else compiled
+
+
+compile.__module__ = "arrayx"

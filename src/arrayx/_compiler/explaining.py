@@ -6,9 +6,9 @@ import textwrap
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from arrayx._errors import shown
+from arrayx._base.errors import shown
+from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._observer import steps
-from arrayx._stand_ins import ABSENT
 
 if TYPE_CHECKING:
     from collections.abc import Iterator

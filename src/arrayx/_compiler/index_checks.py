@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._compiler.nodes import CHECKED_WRITES
-from arrayx._conversion import is_array
+from arrayx._graph.nodes import CHECKED_WRITES
+from arrayx._operands.conversion import is_array
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def is_in_bounds(name: str, args: Sequence[Any], indices: Sequence[Array]) -> bool:

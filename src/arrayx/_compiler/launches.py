@@ -12,20 +12,20 @@ from arrayx._accelerator.maps import compute, copy_into
 from arrayx._accelerator.memory import allocated, has_layout
 from arrayx._accelerator.reductions import add_reduction, ending_in
 from arrayx._accelerator.sketches import Sketch
-from arrayx._accelerator.types import CODES, looped_as, number_words
+from arrayx._accelerator.types import looped_as, number_words
 from arrayx._compiler.lowering import Loop, Lowering, Number, Ref, Step, Value
-from arrayx._compiler.nodes import Node
 from arrayx._compiler.placement import Placement, Runner
-from arrayx._dtypes import ALL
+from arrayx._dtypes import ALL, CODES
 from arrayx._dtypes import bool as bool_
 from arrayx._ffi import in_block, new_form
+from arrayx._graph.nodes import Node
 from arrayx.backend import BACKENDS, driver_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from arrayx._accelerator.memory import Block, Shape
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._compiler.fusion import Group
     from arrayx.devices import Device
 

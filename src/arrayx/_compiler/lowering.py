@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._array import Array
-from arrayx._compiler import nodes
-from arrayx._compiler.nodes import CHECKED, FILLS, Node
 from arrayx._dtypes import ALL, float32, float64
 from arrayx._dtypes import bool as bool_
 from arrayx._ffi import hollow, plan_loop
+from arrayx._graph import nodes
+from arrayx._graph.nodes import CHECKED, FILLS, Node
 from arrayx._table import ROWS
 from arrayx.devices import META
 

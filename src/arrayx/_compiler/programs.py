@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import gc
+from array import array
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._compiler import nodes
-from arrayx._compiler.assembly import Assembler
+from arrayx._base.loading import loaded
 from arrayx._compiler.fusion import fuse
 from arrayx._compiler.lowering import Lowering
-from arrayx._compiler.nodes import Node, evaluate, needed_for
 from arrayx._compiler.slicing import push_slices
+from arrayx._compiler.tiles.assembly import Assembler
 from arrayx._ffi import active
+from arrayx._graph import nodes
+from arrayx._graph.nodes import Node, evaluate, needed_for
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._compiler.placement import Placement
 
 
@@ -48,8 +50,7 @@ def _stages(graph: Sequence[Node]) -> tuple[type[Lowering], type[Placement], int
         return Lowering, Assembler, None
     if len(devices) > 1:
         raise Unreplayable("computes on an accelerator and on another device")
-    from arrayx._compiler import launches  # which loads only with an accelerator
-
+    launches = loaded("launches")
     return launches.DeviceLowering, launches.Launches, launches.most_steps(devices.pop())
 
 
@@ -106,3 +107,18 @@ class Program:
     def interpret(self, arrays: Sequence[Array]) -> list[Array]:
         """Run op by op, so that levels and modes can follow. The program must not write or draw."""
         return evaluate(self._nodes, dict(zip(self._inputs, arrays, strict=True)), self._results)
+
+
+def run_part(graph: Sequence[Node], given: dict[Node, Any], wanted: Sequence[Node]) -> dict[Node, Any]:
+    """Compute part of a running trace, if one program can. Assembling changes nodes, so it is given copies."""
+    copies = {node: node for node in given}
+    for node in graph:
+        copies[node] = Node(node.op, nodes.with_values(node.args, copies), node.kwargs, node._form, node.device)
+    draws, inputs = ([node for node in given if (node.op is nodes.reserve) is flag] for flag in (True, False))
+    steps, results = [*draws, *[copies[node] for node in graph]], [copies[node] for node in wanted]
+    try:
+        program = Program("part of a trace", steps, inputs, results)
+    except Unreplayable:
+        return {}
+    numbers = array("Q", [word for node in draws for word in given[node]]).tobytes()
+    return dict(zip(wanted, program.run(tuple(given[node] for node in inputs), numbers), strict=True))

@@ -6,11 +6,11 @@ import itertools
 from array import array
 from typing import TYPE_CHECKING, Any
 
-from arrayx._compiler import nodes
 from arrayx._compiler.programs import Program, Unreplayable
 from arrayx._compiler.results import Results
+from arrayx._dispatch.levels import protect_saved
 from arrayx._ffi import backend_for_write
-from arrayx._levels import protect_saved
+from arrayx._graph import nodes
 from arrayx._observer.known import Doubt
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx import ops
 from arrayx._array import Array
 from arrayx._compiler.backward import Backward, Survey
-from arrayx._compiler.buffers import key_of
-from arrayx._compiler.nodes import viewed
+from arrayx._dispatch.levels import concrete, differentiably
 from arrayx._ffi import instance_over, separate, set_scalar, view_as
-from arrayx._levels import concrete, differentiably
+from arrayx._graph.buffers import key_of
+from arrayx._graph.nodes import viewed
 from arrayx._observer.known import Doubt
 from arrayx._observer.outcomes import Outcome
 from arrayx._observer.steps import CONSTANT, ITEM, called
@@ -21,10 +21,10 @@ from arrayx.devices import META
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection
 
-    from arrayx._compiler.buffers import Buffer
-    from arrayx._compiler.nodes import Views
     from arrayx._compiler.traces import CallTracer
-    from arrayx._levels import Level
+    from arrayx._dispatch.levels import Level
+    from arrayx._graph.buffers import Buffer
+    from arrayx._graph.nodes import Views
     from arrayx._transforms.graph import Lineage
 
 _WHOLE: Views = ((ops.subview, (...,), {}),)

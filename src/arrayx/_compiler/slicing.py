@@ -6,9 +6,9 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._compiler import nodes
-from arrayx._compiler.nodes import Node
-from arrayx._levels import plan_row
+from arrayx._dispatch.levels import plan_row
+from arrayx._graph import nodes
+from arrayx._graph.nodes import Node
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:

@@ -11,30 +11,31 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._compiler import nodes
-from arrayx._compiler.buffers import key_of
 from arrayx._compiler.index_checks import is_in_bounds, run_on_zeros
-from arrayx._compiler.tracing import NeedsValue, Tracer
+from arrayx._compiler.programs import run_part
 from arrayx._compiler.tracked_inputs import TrackedInputs
+from arrayx._dispatch.levels import concrete, is_batched, new_rank
+from arrayx._dispatch.sharing import watch
 from arrayx._ffi import hollow
-from arrayx._levels import concrete, is_batched, new_rank
+from arrayx._graph import nodes
+from arrayx._graph.buffers import key_of
+from arrayx._graph.tracing import NeedsValue, Tracer
 from arrayx._observer.frames import Frames, users_line
 from arrayx._observer.journal import Journal
 from arrayx._observer.known import Doubt
 from arrayx._observer.state import State
-from arrayx._sharing import watch
 from arrayx._transforms.graph import next_order
 from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from arrayx._array import Array
-    from arrayx._compiler.buffers import Buffer, Place
+    from arrayx._base.callers import Origin
+    from arrayx._base.typing import Array
+    from arrayx._dispatch.levels import Level
     from arrayx._ffi import Saved
-    from arrayx._levels import Level
+    from arrayx._graph.buffers import Buffer, Place
     from arrayx._observer.varying import History
-    from arrayx._transforms.anomaly import Origin
 
 
 class Refusal(BaseException):
@@ -48,7 +49,7 @@ def _relation(first: Array, second: Array) -> tuple[bool, int]:
 class CallTracer(Tracer):
     def __init__(self, given: list[Any], history: History, is_strict: bool) -> None:
         """`given` is the function, its arguments and its keyword arguments. With `is_strict` it never gives up."""
-        super().__init__()
+        super().__init__(run_part)
         self.is_strict, self.refused = is_strict, list[NeedsValue]()
         self.state = State(given, history, self, self._take_array)
         self.frames, self.tracked = Frames(self.state, self.doubt), TrackedInputs(self.state.guards)
@@ -152,10 +153,10 @@ class CallTracer(Tracer):
             if was_on:
                 self.frames.events.resume()
 
-    def _hear(self, event: str, *details: Any) -> Any:
+    def hear(self, method: Callable[..., Any], *details: Any) -> Any:
         was_on = self.frames.events.suspend()
         try:
-            return super()._hear(event, *details)
+            return super().hear(method, *details)
         except Doubt as doubt:
             self.doubt(str(doubt))
             return None
@@ -190,7 +191,7 @@ class CallTracer(Tracer):
         else:
             self.state.guards.require(_relation, place, other)
 
-    def _on_coincidence(self, met: Place, parent: Place) -> None:
+    def _coincide(self, met: Place, parent: Place) -> None:
         self._require_relation(met, self.inputs.get(parent.buffer))
 
     def _capture(self, x: Array) -> Place:
@@ -251,23 +252,23 @@ class CallTracer(Tracer):
 
     # Events
 
-    def _on_truth(self, x: Array) -> bool | None:
+    def on_truth(self, x: Array) -> bool | None:
         """A library that asks whether arrays have a truth is told that they do. Its branches then become guards."""
         self._was_probed |= self.frames.is_probing
         if is_batched(x) or not self._was_probed or not self._is_dynamic(x):
             return None
         with self:
             condition = None if self.frames.is_probing else ops.any(concrete(x))
-        return condition is None or self._on_branch(condition)
+        return condition is None or self.on_branch(condition)
 
-    def _on_literal(self, x: Array, source: Any = None) -> None:
+    def on_literal(self, x: Array, source: Any = None) -> None:
         if x.device is not META and self.state.varying.places:
             if self.state.varying.adopt_literal(source, x):
                 return
             self.frames.calls.uses.use((source,))
-        super()._on_literal(x)
+        super().on_literal(x)
 
-    def _on_import(self, x: Array, source: Any) -> Array | None:
+    def on_import(self, x: Array, source: Any) -> Array | None:
         """Memory that the function made is a constant, which another library may still read."""
         if source in self.state.varying:
             return self.state.varying.imported(source, x)
@@ -278,38 +279,38 @@ class CallTracer(Tracer):
             self.borrowed.add(buffer)
         return None
 
-    def _on_saving(self, saved: Saved) -> bool:
+    def on_saving(self, saved: Saved) -> bool:
         self._unwatched.append(saved)
         return True
 
-    def _on_base(self, x: Array) -> None:
+    def on_base(self, x: Array) -> None:
         if self._is_from_outside(x):
             raise self.give_up("asks for the base of an array from outside")
 
-    def _on_export(self, x: Array) -> None:
-        super()._on_export(x)
+    def on_export(self, x: Array) -> None:
+        super().on_export(x)
         self.state.varying.is_numpy_shared = True
 
-    def _on_tracked_write(self, x: Array) -> None:
+    def on_tracked_write(self, x: Array) -> None:
         if self.tracked.is_input(x):
             raise self.give_up("writes to a batch from outside")
-        super()._on_tracked_write(x)
+        super().on_tracked_write(x)
 
-    def _on_backward(self) -> None:
+    def on_backward(self) -> None:
         if self.tracked.has_tape:
             raise self.give_up("uses the `grad` of an array from outside")
 
-    def _on_callback(self) -> None:
+    def on_callback(self) -> None:
         self._has_callbacks = True
 
-    def _on_hook(self, level: Level) -> None:
+    def on_hook(self, level: Level) -> None:
         self._has_callbacks = True
         if level.rank < self._first_rank:
             raise self.give_up("registers a hook for a later backward pass")
 
-    def _on_change(self, x: Array, what: str) -> None:
+    def on_change(self, x: Array, what: str) -> None:
         if self.state.guards.is_outside(x):
             raise self.give_up(f"{what} an array from outside")
 
-    def _on_warning(self) -> None:
+    def on_warning(self) -> None:
         raise self.give_up("makes arrayx warn")

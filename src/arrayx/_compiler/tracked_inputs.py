@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dispatch.layouts import Mirror, can_be_root
+from arrayx._dispatch.levels import concrete, local, trackers
+from arrayx._dispatch.modes import apart_from_modes
 from arrayx._ffi import exchange, rejoin
-from arrayx._layouts import Mirror, can_be_root
-from arrayx._levels import concrete, local, trackers
-from arrayx._modes import apart_from_modes
 from arrayx._observer.known import Doubt
 from arrayx._observer.steps import called
 from arrayx._rules import RULES
@@ -20,8 +20,8 @@ from arrayx._transforms.reverse import Reverse, op_node
 from arrayx._transforms.tape import TAPE
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-    from arrayx._levels import Level
+    from arrayx._base.typing import Array
+    from arrayx._dispatch.levels import Level
     from arrayx._observer.guards import Guards
     from arrayx._transforms.batch import Batch
     from arrayx._transforms.graph import Node as Record

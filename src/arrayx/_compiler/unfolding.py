@@ -10,11 +10,11 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arrayx._compiler.nodes import Node, ancestors, evaluate
-from arrayx._conversion import is_array
+from arrayx._base.identity_cache import cached_by_identity
+from arrayx._dispatch.levels import concrete
 from arrayx._ffi import Saved
-from arrayx._identity_cache import cached_by_identity
-from arrayx._levels import concrete
+from arrayx._graph.nodes import Node, ancestors, evaluate
+from arrayx._operands.conversion import is_array
 from arrayx._transforms import graph as records
 from arrayx._transforms.nodes import Custom, SavedTuple, keep
 from arrayx._transforms.replay import Replayed
@@ -22,8 +22,8 @@ from arrayx._transforms.replay import Replayed
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
-    from arrayx._compiler.tracing import Tracer
+    from arrayx._base.typing import Array
+    from arrayx._graph.tracing import Tracer
 
 
 class _Value(NamedTuple):

@@ -10,10 +10,10 @@ from arrayx._observer.varying import History
 if TYPE_CHECKING:
     from collections.abc import Hashable
 
+    from arrayx._base.callers import Origin
     from arrayx._compiler.replays import Replay
-    from arrayx._compiler.tracing import NeedsValue
+    from arrayx._graph.tracing import NeedsValue
     from arrayx._observer.guards import Guards
-    from arrayx._transforms.anomaly import Origin
 
 _MOST_VARIANTS = 64
 # The traces that one cause may bring about, if it is a value and if it is a layout. So many calls that need no trace

@@ -6,19 +6,19 @@ checks the whole value before its first byte. `read` raises `ValueError` with th
 
 from __future__ import annotations
 
-import importlib
 import io
 import os
 from typing import IO, TYPE_CHECKING, Any, Literal
 
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
+from arrayx._base.loading import loaded
 from arrayx._files.atomic import write_atomically
 from arrayx._files.signatures import FORMATS, NPY_MAGIC, format_of_content, format_of_name
 from arrayx._files.streams import MismatchError, Reader, bytes_left
 from arrayx.devices import Device, as_device
 
 if TYPE_CHECKING:
-    from arrayx._typing import DeviceLike
+    from arrayx._base.typing import DeviceLike
 
     File = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
     Format = Literal["safetensors", "npy", "npz"]
@@ -72,12 +72,12 @@ def save(file: File, value: Any, /, *, format: Format | None = None) -> None:
     _check_format(format)
     if isinstance(file, _PATHS):
         path = os.fsdecode(file)
-        write = importlib.import_module(f"{__name__}.{_format_of_path(path, format)}").write
+        write = loaded(_format_of_path(path, format)).write
         write_atomically(path, lambda stream: write(stream, value))
     else:
         _check_stream(file, "write")
         chosen = format or format_of_name(_name_of(file)) or "safetensors"
-        importlib.import_module(f"{__name__}.{chosen}").write(file, value)
+        loaded(chosen).write(file, value)
 
 
 def _read(stream: IO[bytes], expected: str | None, device: Device, verify: bool, *, whole: bool) -> Any:
@@ -85,7 +85,7 @@ def _read(stream: IO[bytes], expected: str | None, device: Device, verify: bool,
     found = format_of_content(reader.peek(16))
     if expected not in (None, found):
         raise ValueError(f"its content is in the .{found} format, not .{expected}; give it that extension")
-    value = importlib.import_module(f"{__name__}.{found}").read(reader, device, verify)
+    value = loaded(found).read(reader, device, verify)
     # NumPy's users append arrays to one file. Anything else there means that the header gave too small a shape.
     if whole and found == "npy" and reader.peek(len(NPY_MAGIC)) not in (b"", NPY_MAGIC):
         raise ValueError("it has more data than its header describes")

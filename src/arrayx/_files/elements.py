@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import adapt, asarray, is_array, is_numpy
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import is_batched
 from arrayx._dtypes import DType, real_of, uint8
-from arrayx._errors import error
-from arrayx._export import bytes_of
 from arrayx._ffi import lib, to_buffer
 from arrayx._files.streams import PIECE, Reader, truncated
-from arrayx._levels import is_batched
+from arrayx._operands.conversion import adapt, asarray, is_array, is_numpy
+from arrayx._operands.export import bytes_of
 from arrayx.devices import CPU, META, Device
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _parts(x: Any, itemsize: int) -> Iterator[Any]:

@@ -8,17 +8,17 @@ import re
 import sys
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from arrayx._conversion import is_numpy
+from arrayx._base.errors import error
 from arrayx._dtypes import ALL, bfloat16
-from arrayx._errors import error
 from arrayx._ffi import lib
 from arrayx._files.elements import Elements, check_shape, elements_of, is_any_array, read_array
 from arrayx._files.signatures import NPY_MAGIC
 from arrayx._files.streams import Reader, write_all
 from arrayx._files.unreadable import UnsupportedError
+from arrayx._operands.conversion import is_numpy
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.devices import Device
 
 _DTYPES = {f"{dtype.kind}{dtype.itemsize}": dtype for dtype in ALL if dtype is not bfloat16}

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, Any
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx._files import npy
 from arrayx._files.signatures import NPY_MAGIC, ZIP_END
 from arrayx._files.streams import PIECE, Reader, write_forwards

@@ -15,7 +15,7 @@ from arrayx._files.tensors import DTYPES, Tensor, compact_json, header_for, read
 from arrayx._files.unreadable import Unreadable, require_some_readable
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.devices import Device
 
 VERSION = 1  # a reader that knows nothing of the checksums loads the same state, so they are optional within it

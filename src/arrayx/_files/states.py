@@ -6,11 +6,11 @@ import math
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
-from arrayx._conversion import is_numpy
+from arrayx._base.errors import error
 from arrayx._dtypes import DType, as_dtype, complex128
-from arrayx._errors import error
 from arrayx._files.elements import Elements, elements_of, is_any_array
 from arrayx._files.tensors import METADATA
+from arrayx._operands.conversion import is_numpy
 
 Path = tuple[str | int, ...]
 

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, cast
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 
 PIECE = 1 << 20
 

@@ -11,8 +11,8 @@ import math
 from collections import Counter
 from typing import Any, NamedTuple
 
+from arrayx._base.errors import error
 from arrayx._dtypes import ALL, DType, bfloat16, complex128
-from arrayx._errors import error
 from arrayx._files.elements import check_shape
 from arrayx._files.streams import Reader
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NoReturn
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 
 
 class UnsupportedError(ValueError):

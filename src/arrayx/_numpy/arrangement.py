@@ -6,19 +6,18 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import along, as_int, as_ints, require_objects, resolve_axis
-from arrayx._conversion import asarray, is_weak
+from arrayx._base.errors import error
 from arrayx._dtypes import as_dtype, float64
-from arrayx._errors import error
-from arrayx._foreign import require_unmasked
+from arrayx._operands.arguments import along, as_int, as_ints, require_objects, resolve_axis
+from arrayx._operands.conversion import asarray, is_weak
+from arrayx._operands.foreign import require_unmasked
 from arrayx._standard.creation import linspace
 from arrayx._standard.manipulation import broadcast_arrays, moveaxis
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 
 def frombuffer(

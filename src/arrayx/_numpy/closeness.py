@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import as_arrays, asarray, is_weak
 from arrayx._dtypes import floating_or_default, real_of, supported_on
+from arrayx._operands.conversion import as_arrays, asarray, is_weak
 from arrayx._standard.data_types import result_type
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:

@@ -9,11 +9,11 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import linalg, ops
-from arrayx._axes import as_ints, require_choice, resolve_axes, resolve_axis
-from arrayx._conversion import as_arrays, asarray, is_weak
-from arrayx._errors import error
-from arrayx._levels import holds_anywhere
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import holds_anywhere
 from arrayx._numpy import elementwise, quantiles, reductions
+from arrayx._operands.arguments import as_ints, require_choice, resolve_axes, resolve_axis
+from arrayx._operands.conversion import as_arrays, asarray, is_weak
 from arrayx._standard.creation import full
 from arrayx._standard.data_types import result_type
 from arrayx._standard.elementwise import clip
@@ -25,7 +25,7 @@ from arrayx._standard.sets import isin
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _size(a: Array, axis: Any = None) -> int:

@@ -7,10 +7,10 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import as_operand, asarray, is_array, is_weak
+from arrayx._base.errors import error
 from arrayx._dtypes import FLOAT_FORMATS, computed_as, float16, float32, float64, int32, int64, promote, supported_on
-from arrayx._errors import error
 from arrayx._ffi import set_scalar
+from arrayx._operands.conversion import as_operand, asarray, is_array, is_weak
 from arrayx._standard.data_types import finfo, result_type
 from arrayx._standard.elementwise import clip, round
 from arrayx.devices import common_device
@@ -18,7 +18,7 @@ from arrayx.devices import common_device
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
 

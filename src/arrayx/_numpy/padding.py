@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import along, as_int, as_tuple, require_choice, resolve_axis, with_length
-from arrayx._conversion import as_operand, asarray
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
 from arrayx._numpy.quantiles import median
+from arrayx._operands.arguments import along, as_int, as_tuple, require_choice, resolve_axis, with_length
+from arrayx._operands.conversion import as_operand, asarray
 from arrayx._standard.creation import linspace
 from arrayx._standard.manipulation import moveaxis
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _STATISTICS: dict[str, Callable[..., Array]] = {
     "maximum": ops.max,

@@ -6,21 +6,21 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import require_choice, resolve_axes
-from arrayx._conversion import as_indices, asarray, is_weak
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import holds_anywhere
 from arrayx._dtypes import computed_as, float64, floating_or_default, int64, promote, supported_on
-from arrayx._errors import error
 from arrayx._ffi import set_scalar
-from arrayx._levels import holds_anywhere
 from arrayx._numpy.results import deliver
-from arrayx._scaling import scaled
+from arrayx._operands.arguments import require_choice, resolve_axes
+from arrayx._operands.conversion import as_indices, asarray, is_weak
+from arrayx._operands.scaling import scaled
 from arrayx._standard.indexing import take_along_axis
 from arrayx._standard.manipulation import moveaxis
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
     Axes = int | Sequence[int] | None
 

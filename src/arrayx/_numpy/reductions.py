@@ -7,18 +7,17 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import as_operand, asarray, is_weak
+from arrayx._base.errors import error
 from arrayx._dtypes import computed_as, floating_or_default, real_of
-from arrayx._errors import error
 from arrayx._numpy.results import deliver
-from arrayx._scaling import divided_sum, is_free_to_read, is_moderate, scaled, scaled_back
+from arrayx._operands.conversion import as_operand, asarray, is_weak
+from arrayx._operands.scaling import divided_sum, is_free_to_read, is_moderate, scaled, scaled_back
 from arrayx._standard import statistics
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
-    from arrayx._typing import DTypeLike
+    from arrayx._base.typing import Array, DTypeLike
 
     Axes = int | Sequence[int] | None
     DType = DTypeLike | None

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import is_array, is_numpy
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.conversion import is_array, is_numpy
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def deliver(result: Array, out: Any) -> Array:

@@ -11,16 +11,15 @@ import numbers
 import sys
 from typing import TYPE_CHECKING, Any
 
-from arrayx._conversion import SCALAR_TYPES, is_array, is_numpy, is_weak
-from arrayx._dtypes import ALL, DType, as_dtype, bfloat16
+from arrayx._dispatch.subclasses import has_hook
+from arrayx._dtypes import ALL, KINDS, DType, as_dtype, bfloat16, is_same_kind
 from arrayx._ffi import lib
-from arrayx._subclasses import has_hook
+from arrayx._operands.conversion import SCALAR_TYPES, is_array, is_numpy, is_weak
 
 if TYPE_CHECKING:
     from collections.abc import Callable
     from inspect import BoundArguments
 
-_KINDS = "buifc"
 _FOREIGN = "O"  # the kind of whatever is not numbers that arrayx has: text, dates, objects, long doubles
 _KIND_OF_DTYPE = {dtype.name: dtype.kind for dtype in ALL}
 _KIND_OF_TYPE = dict(zip(SCALAR_TYPES, "bifc", strict=True))
@@ -49,18 +48,13 @@ def _kinds(value: Any, depth: int = 0) -> set[str]:
 
 def _kind(value: Any) -> str:
     """Return the kind of the widest dtype in a numeric value."""
-    return max(_kinds(value), key=_KINDS.index, default="b")
+    return max(_kinds(value), key=KINDS.index, default="b")
 
 
 def _ndim(value: Any) -> int:
     if isinstance(value, list | tuple):
         return 1 + (_ndim(value[0]) if value else 0)
     return int(value.ndim if hasattr(value, "ndim") else sys.modules["numpy"].ndim(value))
-
-
-def is_same_kind(source: str, target: str) -> bool:
-    """Return whether NumPy's default casting goes from one kind of dtype to another."""
-    return _KINDS.index(source) <= _KINDS.index(target)
 
 
 def dtype_for(given: Any) -> DType | None:
@@ -121,7 +115,7 @@ def _takes_argument(name: str, value: Any, default: Any) -> bool:
         return all(_takes_argument(key, item, None if key == "stat_length" else 0) for key, item in value.items())
     if name == "operands":  # of `einsum`, with their subscripts
         value = [each for each in value if not (isinstance(each, str) or (type(each) is list and _has_dots(each)))]
-    return _kinds(value) <= set(_KINDS_TAKEN.get(name, _KINDS))
+    return _kinds(value) <= set(_KINDS_TAKEN.get(name, KINDS))
 
 
 def _has_dots(subscripts: list[Any]) -> bool:

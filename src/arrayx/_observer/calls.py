@@ -14,6 +14,7 @@ from types import FunctionType, GeneratorType, MethodType, UnionType
 from typing import TYPE_CHECKING, Any, NewType, Protocol, get_args
 
 from arrayx import ops
+from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._observer import known
 from arrayx._observer.guards import is_unbound
 from arrayx._observer.known import Doubt, called_name, is_observed, nature_of
@@ -21,7 +22,6 @@ from arrayx._observer.methods import Methods
 from arrayx._observer.state import origin_of
 from arrayx._observer.steps import called
 from arrayx._observer.uses import CALLS, PASSES, READS, SHOWS, can_construct
-from arrayx._stand_ins import ABSENT, class_attribute
 from arrayx._standard.creation import asarray, full, full_like
 from arrayx._standard.elementwise import clip
 from arrayx._table import ROWS

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from functools import lru_cache
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
+from arrayx._base.callers import origin_of, package_of, walk_out
+from arrayx._dispatch.stand_ins import ABSENT, class_attribute, stand_ins_in_force
 from arrayx._ffi import frame_function, frame_slots, set_frame_slot
 from arrayx._observer import known
 from arrayx._observer.events import Events, ignore
@@ -16,34 +17,24 @@ from arrayx._observer.instructions import CONTINUED, plan_of
 from arrayx._observer.known import Doubt
 from arrayx._observer.steps import called
 from arrayx._observer.uses import PASSES, READS
-from arrayx._stand_ins import ABSENT, class_attribute, stand_ins_in_force
 
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import CodeType, FrameType
 
+    from arrayx._base.callers import Origin
     from arrayx._observer.instructions import Action
     from arrayx._observer.state import State
     from arrayx._observer.varying import After
-    from arrayx._transforms.anomaly import Origin
 
 
-def _is_users(frame: FrameType) -> bool:
-    return _is_users_module(frame.f_globals.get("__name__"))
-
-
-@lru_cache(1024)
-def _is_users_module(name: str | None) -> bool:
-    package = str(name).partition(".")[0]
-    return package != "arrayx" and package not in sys.stdlib_module_names
+def _is_a_librarys(frame: FrameType) -> bool:
+    return (package := package_of(frame)) == "arrayx" or package in sys.stdlib_module_names
 
 
 def users_line(frame: FrameType | None = None) -> Origin:
     """Return the file and line of the innermost frame that is neither arrayx's nor the standard library's."""
-    frame = frame or sys._getframe()
-    while frame.f_back and not _is_users(frame):
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
+    return origin_of(walk_out(_is_a_librarys, frame)[-1])
 
 
 _HAS_VARARGS = 4
@@ -152,7 +143,7 @@ class Frames(Handlers):
         except Exception as raised:
             self._doubt(raised)
             return False
-        origin = None if _is_users(frame) else (parent and parent.origin) or users_line(frame)
+        origin = ((parent and parent.origin) or users_line(frame)) if _is_a_librarys(frame) else None
         self._frames[id(frame)] = _Frame(code, plan.actions, origin)
         return True
 

@@ -11,6 +11,7 @@ from functools import partial
 from types import FunctionType, MappingProxyType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._ffi import layout_of
 from arrayx._observer import known
 from arrayx._observer.known import SIMPLE, nature_of
@@ -29,7 +30,6 @@ from arrayx._observer.steps import (
     Steps,
     called,
 )
-from arrayx._stand_ins import ABSENT
 
 if TYPE_CHECKING:
     from collections.abc import Callable

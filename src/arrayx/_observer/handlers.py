@@ -6,11 +6,11 @@ from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
+from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._ffi import frame_slots
 from arrayx._observer.calls import Calls
 from arrayx._observer.known import Doubt
 from arrayx._observer.uses import SHOWS
-from arrayx._stand_ins import ABSENT
 
 if TYPE_CHECKING:
     from types import FrameType

@@ -8,8 +8,8 @@ import sys
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arrayx._bytecode import Instruction, instructions_in
-from arrayx._identity_cache import cached_by_identity
+from arrayx._base.bytecode import Instruction, instructions_in
+from arrayx._base.identity_cache import cached_by_identity
 from arrayx._observer.known import words
 
 if TYPE_CHECKING:

@@ -13,11 +13,11 @@ from enum import Enum
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._observer import known
 from arrayx._observer.journal import Journal, contents_of, keys_in, put_item
 from arrayx._observer.known import native_base, nature_of
 from arrayx._observer.steps import ATTRIBUTE, EQUALS, ITEM, Fetch, called
-from arrayx._stand_ins import ABSENT, class_attribute
 
 if TYPE_CHECKING:
     from collections.abc import Callable

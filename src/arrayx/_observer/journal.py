@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._observer import known
 from arrayx._observer.known import native_base, nature_of
-from arrayx._stand_ins import ABSENT
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence

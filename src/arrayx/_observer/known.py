@@ -19,9 +19,9 @@ import typing
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.identity_cache import cached_by_identity
 from arrayx._dtypes import DType
 from arrayx._ffi import Handle, Scope, instance_over, set_scalar
-from arrayx._identity_cache import cached_by_identity
 from arrayx.devices import Device
 
 if TYPE_CHECKING:
@@ -167,14 +167,14 @@ def is_numeric(a: Any) -> bool:
 
 # The first prefix that fits a function's full name decides.
 _STANDINGS = (
-    (OBSERVED, "arrayx._stand_ins._Overlaid. arrayx._observer.frames._enter"),
+    (OBSERVED, "arrayx._dispatch.stand_ins._Overlaid. arrayx._observer.frames._enter"),
     (TRUSTED, "arrayx.nn.functional. arrayx.nn.init. arrayx.nn._parameter. arrayx._transforms.custom."),
     (PASSING, "arrayx.profiler.span arrayx.profiler._profile.span. arrayx.profiler._profile.count"),
     (OBSERVED, "arrayx.nn. arrayx.optim. arrayx.data."),
-    (REFUSED, "arrayx._runtime. arrayx._files. arrayx.distributed. arrayx.profiler. arrayx._compiler.graph.make_graph"),
-    (REFUSED, "arrayx.devices.set_ arrayx.devices.synchronize arrayx._dtypes.set_ arrayx._printing.set_"),
-    (REFUSED, "arrayx._printing.get_ arrayx._transforms.anomaly.detect_anomaly"),
-    (PASSING, "arrayx._transforms. arrayx._stand_ins. arrayx._compiler.compiled."),
+    (REFUSED, "arrayx._runtime. arrayx._files. arrayx.distributed. arrayx.profiler. arrayx._graph.graph.make_graph"),
+    (REFUSED, "arrayx.devices.set_ arrayx.devices.synchronize arrayx._dtypes.set_ arrayx._array.printing.set_"),
+    (REFUSED, "arrayx._array.printing.get_ arrayx._transforms.anomaly.detect_anomaly"),
+    (PASSING, "arrayx._transforms. arrayx._dispatch.stand_ins. arrayx._compiler.compiled."),
     (TRUSTED, "arrayx. numpy."),
     (LIBRARY, "typing.get_type_hints"),
     (QUIET, "abc. typing. typing_extensions. namedtuple_"),

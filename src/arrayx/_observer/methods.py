@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._observer import known
 from arrayx._observer.known import Doubt, called_name, nature_of
 from arrayx._observer.operations import Operations
@@ -14,7 +15,6 @@ from arrayx._observer.state import slots_of
 from arrayx._observer.steps import CONSTANT, called
 from arrayx._observer.uses import CALLS, IMPORTS, READERS, READS, SHOWS, reads_attributes
 from arrayx._observer.varying import is_ndarray
-from arrayx._stand_ins import ABSENT
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -13,12 +13,12 @@ from types import FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
+from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._observer import known
 from arrayx._observer.guards import exactly, is_simple
 from arrayx._observer.known import Doubt, is_observed, nature_of
 from arrayx._observer.uses import CALLS, IMPORTS, READS, SHOWS, Uses
 from arrayx._observer.varying import is_ndarray
-from arrayx._stand_ins import ABSENT, class_attribute
 from arrayx._standard.data_types import result_type
 
 if TYPE_CHECKING:
@@ -47,7 +47,8 @@ def _are_alike(left: Any, right: Any) -> bool:
 def _is_plain_array(x: object) -> bool:
     """Return whether it is an array whose operators are ours."""
     kind = type(x)
-    return kind is Array or (nature_of(kind) == known.ARRAY and kind.__module__ == "arrayx.nn")
+    is_ours = kind is Array or (issubclass(kind, Array) and kind.__module__.partition(".")[0] == "arrayx")
+    return is_ours and not hasattr(kind, "__arrayx_dispatch__")
 
 
 def _is_users(thing: object) -> bool:

@@ -10,13 +10,13 @@ from types import MethodType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
+from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._observer import known
 from arrayx._observer.guards import is_unbound
 from arrayx._observer.journal import contents_of, extend
 from arrayx._observer.known import Doubt, native_base, nature_of
 from arrayx._observer.state import field_of, slots_of
 from arrayx._observer.steps import CONSTANT, ITEM, Steps, called
-from arrayx._stand_ins import ABSENT, class_attribute
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -7,6 +7,7 @@ import threading
 from types import CellType, FrameType, FunctionType, GenericAlias, MemberDescriptorType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dispatch.stand_ins import ABSENT, class_attribute, stand_in_cell, stand_ins_in_force
 from arrayx._ffi import Handle
 from arrayx._observer import known
 from arrayx._observer.guards import Guards
@@ -15,7 +16,6 @@ from arrayx._observer.journal import put_field, put_in_class, put_item
 from arrayx._observer.known import Doubt, nature_of
 from arrayx._observer.steps import ATTRIBUTE, INHERITED, ITEM, SAME, called
 from arrayx._observer.varying import History, Memory, Varying
-from arrayx._stand_ins import ABSENT, class_attribute, stand_in_cell, stand_ins_in_force
 
 if TYPE_CHECKING:
     from collections.abc import Callable

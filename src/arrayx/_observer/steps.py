@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dispatch.stand_ins import ABSENT, Redirect, class_attribute
 from arrayx._ffi import run_steps
-from arrayx._stand_ins import ABSENT, Redirect, class_attribute
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -16,12 +16,12 @@ from types import (
 )
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._observer import known
 from arrayx._observer.guards import is_simple, is_unbound
 from arrayx._observer.journal import contents_of
 from arrayx._observer.known import ATOMS, Doubt, called_name, nature_of
 from arrayx._observer.state import field_of, slots_of
-from arrayx._stand_ins import ABSENT, class_attribute
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

@@ -13,20 +13,20 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from arrayx import ops
-from arrayx._conversion import as_operand
+from arrayx._dispatch.modes import apart_from_modes
+from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._ffi import from_buffer, from_nested, new_int, separate, set_scalar
-from arrayx._modes import apart_from_modes
 from arrayx._observer import known
 from arrayx._observer.guards import is_simple
 from arrayx._observer.known import Doubt, nature_of
 from arrayx._observer.steps import ALIAS, CONSTANT, ITEM, SAME, TYPE, Fetch, called
-from arrayx._stand_ins import ABSENT
+from arrayx._operands.conversion import as_operand
 from arrayx.devices import CPU
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
     from arrayx._observer.guards import Guards
     from arrayx.devices import Device

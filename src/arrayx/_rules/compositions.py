@@ -9,19 +9,19 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import is_array
+from arrayx._dispatch.levels import detach, holds_anywhere, plan_row
 from arrayx._dtypes import computed_as, int64, supported_on
-from arrayx._levels import detach, holds_anywhere, plan_row
+from arrayx._operands.conversion import is_array
+from arrayx._operands.scaling import is_free_to_read, is_moderate, scaled, scaled_back
 from arrayx._rules import recurrences
 from arrayx._rules.rule import as_dtype_of, fit_cotangent
-from arrayx._scaling import is_free_to_read, is_moderate, scaled, scaled_back
 from arrayx._standard.indexing import take_along_axis
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _Arrays = tuple["Array", ...]
 _POSITIONS = ("indices", "targets")

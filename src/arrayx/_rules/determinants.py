@@ -6,16 +6,16 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.errors import LinAlgError
+from arrayx._dispatch.levels import detach, holds_anywhere, is_differentiated
 from arrayx._dtypes import computed_as
-from arrayx._errors import LinAlgError
-from arrayx._levels import detach, holds_anywhere, is_differentiated
 from arrayx._rules.rule import RESULT, Derivative, adjoint, always, as_dtype_of, conj, total
 from arrayx._standard.data_types import finfo
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _ALWAYS_BY_MINORS = 6  # for higher derivatives, up to this order
 

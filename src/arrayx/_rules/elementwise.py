@@ -6,10 +6,10 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import is_array
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import is_differentiated
 from arrayx._dtypes import float32, float64
-from arrayx._errors import error
-from arrayx._levels import is_differentiated
+from arrayx._operands.conversion import is_array
 from arrayx._rules.partials import PARTIALS
 from arrayx._rules.rule import RESULT, Derivative, always, conj, fit_cotangent, total
 from arrayx._rules.zeros import has_no_zero, is_computed_zero, mark_of
@@ -18,7 +18,7 @@ from arrayx._table import ROWS
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
     # Multiplies a tangent by a partial derivative, or a cotangent by its conjugate. It is given the row's values, the

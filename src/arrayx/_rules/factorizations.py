@@ -12,7 +12,7 @@ from arrayx._standard.indexing import take_along_axis
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
     _Pair = tuple[Array, Array]
 

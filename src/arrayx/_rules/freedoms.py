@@ -15,7 +15,7 @@ from arrayx._rules.spectra import bases, negligible, split
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 HAVE_FREEDOMS = ("eigh", "svd", "qr")
 

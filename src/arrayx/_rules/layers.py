@@ -16,7 +16,7 @@ from arrayx._standard.indexing import take_along_axis
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
     _Parts = Sequence[Array | None]
 

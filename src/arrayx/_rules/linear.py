@@ -6,9 +6,9 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._axes import along, resolve_axes, resolve_axis, with_length
+from arrayx._dispatch.levels import run_row
 from arrayx._dtypes import float32
-from arrayx._levels import run_row
+from arrayx._operands.arguments import along, resolve_axes, resolve_axis, with_length
 from arrayx._rules.rule import RESULT, Derivative, Form, adjoint, as_dtype_of, conj, total, zeros_for
 from arrayx._rules.zeros import marked_product, marked_sum, stopped_by_zeros, unused_for
 from arrayx._standard.creation import tril, triu
@@ -16,7 +16,7 @@ from arrayx._standard.creation import tril, triu
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 # These take their arrays spread out, as `(*arrays, axis)`.
 JOINS = ("concat", "stack")

@@ -20,7 +20,7 @@ from arrayx._table import ROWS
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _MOVING = "cast transfer gather compress concat stack embedding sort ranked"
 _MARKING = "sum mean max min var euclidean_norm prod matmul linear"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _Arrays = tuple["Array", ...]
 

@@ -6,21 +6,21 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import with_length
+from arrayx._dispatch.levels import holds_anywhere, is_differentiated
 from arrayx._dtypes import computed_as, real_of
-from arrayx._levels import holds_anywhere, is_differentiated
+from arrayx._operands.arguments import with_length
+from arrayx._operands.scaling import is_free_to_read
 from arrayx._rules.elementwise import SMOOTH, curvature_at_kink
 from arrayx._rules.linear import Scatter, reduced_axes, with_axes_kept
 from arrayx._rules.rule import RESULT, Derivative, always, as_dtype_of, conj
 from arrayx._rules.zeros import mark_of, marked_sum, zero_for
-from arrayx._scaling import is_free_to_read
 from arrayx._standard.indexing import indices_along_axis, take_along_axis
 from arrayx._standard.manipulation import moveaxis
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _weighted(name: str, weights: Callable[..., Array], needs: tuple[int, ...], has_kink: bool = False) -> Derivative:

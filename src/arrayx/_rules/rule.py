@@ -14,7 +14,7 @@ from arrayx._rules.zeros import marked_sum
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
     from arrayx.devices import Device
 

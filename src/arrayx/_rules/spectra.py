@@ -15,8 +15,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._dispatch.levels import detach, holds_anywhere
 from arrayx._dtypes import computed_as, int64, real_of
-from arrayx._levels import detach, holds_anywhere
 from arrayx._rules.factorizations import as_column, as_row, completed, hermitian
 from arrayx._rules.rule import RESULT, Derivative, adjoint, conj
 from arrayx._standard.data_types import finfo
@@ -25,7 +25,7 @@ from arrayx._standard.indexing import take_along_axis
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
     _Results = tuple[Array, ...]

@@ -10,13 +10,13 @@ import math
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import resolve_axis
 from arrayx._dtypes import int64
+from arrayx._operands.arguments import resolve_axis
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _assign(g: Array, zero: complex) -> Array:

@@ -14,14 +14,14 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._dispatch.levels import concrete, holds_anywhere, is_differentiated
 from arrayx._dtypes import float32
-from arrayx._levels import concrete, holds_anywhere, is_differentiated
-from arrayx._scaling import is_free_to_read
+from arrayx._operands.scaling import is_free_to_read
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
     from arrayx._rules.rule import Shaped
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from arrayx import _conversion, ops
-from arrayx._axes import as_int, require_choice, require_matrices
-from arrayx._conversion import as_arrays, as_scalar, is_array, is_numpy, is_weak
+from arrayx import ops
 from arrayx._dtypes import as_dtype, floating_or_default, int16, int64, real_of, supported_on
 from arrayx._ffi import Handle, set_scalar
+from arrayx._operands import conversion
+from arrayx._operands.arguments import as_int, require_choice, require_matrices
+from arrayx._operands.conversion import as_arrays, as_scalar, is_array, is_numpy, is_weak
 from arrayx._standard.data_types import result_type
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 
 def asarray(
@@ -33,11 +33,11 @@ def asarray(
     """
     if isinstance(obj, Handle):
         if obj._is_scalar:
-            x = _conversion.asarray(obj, dtype=dtype, device=device, copy=True if copy is None else copy)
+            x = conversion.asarray(obj, dtype=dtype, device=device, copy=True if copy is None else copy)
             return set_scalar(ops.subview(x, ...) if x is obj else x, False)
         if dtype is None and device is None and copy is None:
             return obj  # type: ignore[return-value]
-    return _conversion.asarray(obj, dtype=dtype, device=device, copy=copy)
+    return conversion.asarray(obj, dtype=dtype, device=device, copy=copy)
 
 
 def full(
@@ -80,7 +80,7 @@ def linspace(
 
 
 def _like(x: Array, dtype: DTypeLike | None, device: DeviceLike | None) -> dict[str, Any]:
-    x = _conversion.asarray(x)
+    x = conversion.asarray(x)
     return {
         "shape": x.shape,
         "dtype": x.dtype if dtype is None else dtype,

@@ -6,15 +6,14 @@ import math
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arrayx._conversion import adapt, asarray, is_array, is_numpy, is_weak
+from arrayx._base.errors import error, suggestion
 from arrayx._dtypes import FLOAT_FORMATS, DType, as_dtype, integer_range, promote, real_of, supported_on
 from arrayx._dtypes import bool as bool_dtype
-from arrayx._errors import error, suggestion
+from arrayx._operands.conversion import adapt, asarray, is_array, is_numpy, is_weak
 from arrayx.devices import Device
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 _KINDS = {
     "bool": "b",

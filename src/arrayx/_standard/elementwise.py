@@ -6,18 +6,16 @@ import builtins
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import as_int
-from arrayx._conversion import as_operand, asarray, is_array, is_weak
-from arrayx._dtypes import DType, float64, integer_range, promote, supported_on
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import detach, holds_anywhere
+from arrayx._dtypes import DType, float64, integer_range, is_same_kind, promote, supported_on
 from arrayx._ffi import set_scalar
-from arrayx._levels import detach, holds_anywhere
+from arrayx._operands.arguments import as_int
+from arrayx._operands.conversion import as_operand, asarray, is_array, is_weak
 from arrayx._standard.data_types import finfo, result_type
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-
-_KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+    from arrayx._base.typing import Array
 
 
 def saturate(x: Array, dtype: DType) -> Array:
@@ -40,7 +38,7 @@ def _within(bound: Array | complex, dtype: DType) -> Array | complex:
 
 def _is_wider_kind(bound: Array | complex, dtype: DType) -> bool:
     kind = (bound.dtype if is_array(bound) else result_type(bound)).kind
-    return _KIND_RANKS[kind] > _KIND_RANKS[dtype.kind]
+    return not is_same_kind(kind.replace("i", "u"), dtype.kind)  # any integer can bound an unsigned one
 
 
 def _require_reachable(bound: Any, dtype: DType, is_min: bool) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import resolve_axis, with_length
-from arrayx._conversion import as_indices, asarray
+from arrayx._base.errors import error
 from arrayx._dtypes import int64
-from arrayx._errors import error
+from arrayx._operands.arguments import resolve_axis, with_length
+from arrayx._operands.conversion import as_indices, asarray
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def take(x: Array, indices: Array, /, *, axis: int | None = None) -> Array:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from arrayx._dtypes import ALL, HALVES, DType, get_default_dtype, int64, promote, supported_on
 from arrayx._ffi import lib
 from arrayx._standard.data_types import isdtype
+from arrayx.backend import KINDS
 from arrayx.devices import CPUS, Device, accelerators, as_device, get_default_device
 
 if TYPE_CHECKING:
-    from arrayx._typing import DeviceLike
+    from arrayx._base.typing import DeviceLike
 
 
 class Info:
@@ -31,7 +32,7 @@ class Info:
 
     def devices(self) -> tuple[Device, ...]:
         """Return the devices that hold data, which leaves out `meta`."""
-        return (*CPUS, *accelerators()[0])
+        return (*CPUS, *[device for kind in KINDS for device in accelerators(kind)[0]])
 
     def dtypes(
         self, *, device: DeviceLike | None = None, kind: str | tuple[str, ...] | None = None

@@ -6,16 +6,16 @@ import math
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import as_int, resolve_axes
-from arrayx._conversion import as_arrays
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
 from arrayx._ffi import set_scalar
+from arrayx._operands.arguments import as_int, resolve_axes
+from arrayx._operands.conversion import as_arrays
 from arrayx._standard.manipulation import moveaxis
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:

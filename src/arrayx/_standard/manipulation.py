@@ -6,15 +6,15 @@ from numbers import Integral
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import along, as_ints, require_objects, resolve_axes, resolve_axis, with_length
-from arrayx._conversion import as_arrays, as_indices, asarray
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.arguments import along, as_ints, require_objects, resolve_axes, resolve_axis, with_length
+from arrayx._operands.conversion import as_arrays, as_indices, asarray
 from arrayx.devices import META, common_device
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> tuple[int, ...]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import require_choice
-from arrayx._conversion import as_indices, as_operand, asarray, is_weak
+from arrayx._base.errors import error
 from arrayx._dtypes import HALVES, complex64, int64, integer_range, promote, supported_on
 from arrayx._dtypes import bool as bool_dtype
-from arrayx._errors import error
+from arrayx._operands.arguments import require_choice
+from arrayx._operands.conversion import as_indices, as_operand, asarray, is_weak
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _CONVERTED = (bool_dtype, *HALVES, complex64)  # whole, before `bisect` searches them
 _PROBE_COST = 500  # a search by `_by_probes` takes about as long as a pass over so many elements

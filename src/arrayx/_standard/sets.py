@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import as_arrays, asarray, is_weak
+from arrayx._dispatch.events import listeners
 from arrayx._dtypes import int64
-from arrayx._modes import tell
+from arrayx._operands.conversion import as_arrays, asarray, is_weak
 from arrayx._standard.elementwise import saturate
 from arrayx.devices import META, common_device
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 class UniqueAllResult(NamedTuple):
@@ -80,7 +80,7 @@ def _by_table(values: Array, members: Array) -> Array | None:
         not {values.dtype.kind, members.dtype.kind} <= {"i", "u"}
         or members._tracker is not None
         or members.device is META
-        or tell("is_traced", members)
+        or listeners.on_is_traced(members)
     ):
         return None
     low, high = int(ops.min(members)) - 1, int(ops.max(members)) + 1  # the two ends stand for all that is beyond them

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import as_scalar
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.conversion import as_scalar
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def lost_freedom(correction: float, ddof: float | None) -> float:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import along, as_int, resolve_axis, with_length
-from arrayx._conversion import as_operand, asarray
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.arguments import along, as_int, resolve_axis, with_length
+from arrayx._operands.conversion import as_operand, asarray
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def diff(

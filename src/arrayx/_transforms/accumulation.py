@@ -13,7 +13,7 @@ from arrayx import ops
 from arrayx._dtypes import HALVES, float32
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._ffi import Base
 
 _unrounded: WeakKeyDictionary[Base, Array] = WeakKeyDictionary()

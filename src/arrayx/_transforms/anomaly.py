@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.callers import Origin, quoted
+from arrayx._dispatch.levels import concrete, local
 from arrayx._ffi import Handle
-from arrayx._levels import concrete, local
 from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from types import FrameType
-
-    Origin = tuple[str, int]
 
 
 @contextmanager
@@ -32,14 +29,6 @@ def detect_anomaly() -> Iterator[None]:
         state.anomaly = before
 
 
-def caller() -> Origin:
-    """Return the file and line of the innermost frame outside arrayx."""
-    frame: FrameType = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "arrayx":
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
-
-
 def check_finite(derivatives: Any, name: str, origin: Origin | None) -> None:
     if isinstance(derivatives, tuple | list):
         for item in derivatives:
@@ -47,10 +36,6 @@ def check_finite(derivatives: Any, name: str, origin: Origin | None) -> None:
     elif isinstance(derivatives, Handle) and derivatives.device is not META:
         values = concrete(derivatives)  # type: ignore[arg-type]
         if not ops.all(ops.isfinite(values)):
-            where = "outside detect_anomaly()"
-            if origin:
-                import linecache  # slow to import
-
-                where = f'in file "{origin[0]}", line {origin[1]}:\n    {linecache.getline(*origin).strip()}'
+            where = quoted(origin) if origin else "outside detect_anomaly()"
             kind = "NaN" if ops.any(ops.isnan(values)) else "infinite"
             raise RuntimeError(f"the derivative of {name} became {kind}. It was called {where}")

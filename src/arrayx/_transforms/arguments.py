@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from arrayx._axes import as_ints
-from arrayx._conversion import as_operand, is_array, is_numpy, is_weak
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._dispatch.subclasses import refuse_tracking_inside
 from arrayx._ffi import set_scalar
+from arrayx._operands.arguments import as_ints
+from arrayx._operands.conversion import as_operand, is_array, is_numpy, is_weak
 from arrayx._rules.rule import Shaped, as_dtype_of, zeros_for
-from arrayx._subclasses import refuse_tracking_inside
 from arrayx._transforms.trees import flatten, flatten_like
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
-    from arrayx._levels import Level
+    from arrayx._base.typing import Array
+    from arrayx._dispatch.levels import Level
     from arrayx.devices import Device
 
 

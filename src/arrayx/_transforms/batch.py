@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from arrayx import ops
-from arrayx._errors import error
-from arrayx._ffi import Base, Handle, active, base_of, root_on, separate, set_scalar, set_tracker, wrap_batch
-from arrayx._layouts import Mirror, frame_of, locate
-from arrayx._levels import (
+from arrayx._base.errors import error
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.layouts import Mirror, frame_of, locate
+from arrayx._dispatch.levels import (
     VIEWS,
     WRITES,
     Level,
@@ -20,7 +20,7 @@ from arrayx._levels import (
     plan_row,
     reclaim,
 )
-from arrayx._modes import tell
+from arrayx._ffi import Base, Handle, active, base_of, root_on, separate, set_scalar, set_tracker, wrap_batch
 from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._table import ROWS
 from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
@@ -29,8 +29,7 @@ from arrayx._transforms.members import Argument, Detached, LeftBehind, Reinterpr
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from arrayx._array import Array
-    from arrayx._typing import Changes
+    from arrayx._base.typing import Array, Changes
 
 
 class BatchTracker(Tracker):
@@ -161,7 +160,7 @@ class Batch(Level):
     def _write(self, name: str, args: tuple[Any, ...]) -> None:
         target, lifted = args[0], []
         if active.modes:
-            tell("tracked_write", target)
+            listeners.on_tracked_write(target)
         if not self.owns(target):
             reclaim(name, target)
             lifted = self._lifted(target)

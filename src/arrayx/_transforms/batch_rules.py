@@ -9,10 +9,10 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._axes import resolve_axes, resolve_axis, with_length
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import run_row
 from arrayx._dtypes import int64
-from arrayx._errors import error
-from arrayx._levels import run_row
+from arrayx._operands.arguments import resolve_axes, resolve_axis, with_length
 from arrayx._standard.indexing import take_along_axis
 from arrayx._standard.manipulation import moveaxis
 from arrayx._table import ROWS
@@ -20,7 +20,7 @@ from arrayx._table import ROWS
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 class Lanes(NamedTuple):

@@ -10,15 +10,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
+from arrayx._dispatch.layouts import Frame, Layout, Mirror, covers, reselect, structure
 from arrayx._dtypes import float32, int64
 from arrayx._ffi import Handle
-from arrayx._layouts import Frame, Layout, Mirror, covers, reselect, structure
 from arrayx._rules.linear import Scatter
 from arrayx._rules.rule import Form, zeros_for
 from arrayx._rules.zeros import marked_sum, unused_for
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
     from arrayx.devices import Device
 

@@ -10,14 +10,14 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import as_ints
-from arrayx._conversion import is_array, is_weak
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import Level, copy_of, local
+from arrayx._dispatch.subclasses import refuse_tracking_inside
 from arrayx._ffi import Saved, backend_among, save
-from arrayx._levels import Level, copy_of, local
+from arrayx._operands.arguments import as_ints
+from arrayx._operands.conversion import is_array, is_weak
 from arrayx._rules.rule import Form, form_of
 from arrayx._rules.zeros import is_computed_zero
-from arrayx._subclasses import refuse_tracking_inside
 from arrayx._transforms.arguments import as_directions, as_leaves, require_callable
 from arrayx._transforms.batch import Batch
 from arrayx._transforms.differentiating import is_floating
@@ -27,7 +27,7 @@ from arrayx._transforms.trees import flatten, flatten_like, tree_map, unflatten
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
     _Arrays = Sequence[Array]
 

@@ -6,11 +6,11 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.layouts import frame_of
+from arrayx._dispatch.levels import VIEWS, WRITES, Level, Tracker, copy_of, local, plan_row, run_row
 from arrayx._ffi import active, separate, view_within
-from arrayx._layouts import frame_of
-from arrayx._levels import VIEWS, WRITES, Level, Tracker, copy_of, local, plan_row, run_row
-from arrayx._modes import tell
 from arrayx._rules import RULES, Derivative
 from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._rules.linear import JOINS
@@ -20,8 +20,7 @@ from arrayx._table.rows import Rule
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
-    from arrayx._typing import Changes
+    from arrayx._base.typing import Array, Changes
 
 
 class ValueTracker(Tracker):
@@ -96,7 +95,7 @@ class Differentiating(Level):
             self.run_untracked(name, args)
         else:
             if active.modes:
-                tell("tracked_write", target)
+                listeners.on_tracked_write(target)
             if target._tracker is None or target._tracker.level is not self:
                 frame_of(separate(target, True))  # fails now if the buffer cannot be tracked
             self.write(name, target, self.unwrap(args[1:-1]), args[-1])

@@ -11,13 +11,13 @@ import opcode
 import sys
 from typing import TYPE_CHECKING, Any
 
-from arrayx._errors import error
-from arrayx._levels import local, trackers
-from arrayx._transforms.anomaly import caller
+from arrayx._base.callers import caller
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import local, trackers
 from arrayx._transforms.graph import Leaf, View, last_uses, next_order
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._transforms.graph import Node
     from arrayx._transforms.reverse import ReverseTracker
 

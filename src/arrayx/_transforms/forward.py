@@ -5,21 +5,22 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.callers import caller
+from arrayx._dispatch.layouts import Mirror
+from arrayx._dispatch.levels import copy_of, local
 from arrayx._ffi import separate, set_tracker, wrap
-from arrayx._layouts import Mirror
-from arrayx._levels import copy_of, local
 from arrayx._rules.reach import KEEP_MARKS, marked_tangents
 from arrayx._rules.rule import fit_tangent, total, zeros_for
 from arrayx._rules.spectra import VALUES_ALONE, VALUES_AMONG, has_repeats
 from arrayx._rules.zeros import mark_of, marked_by_guess, unused_for
 from arrayx._transforms import kinks, probes
-from arrayx._transforms.anomaly import caller, check_finite
+from arrayx._transforms.anomaly import check_finite
 from arrayx._transforms.differentiating import Differentiating, ValueTracker, is_floating, run_spread
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._rules import Derivative
 
 _SPECTRAL = frozenset((*VALUES_AMONG, *VALUES_ALONE))

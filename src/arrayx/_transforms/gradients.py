@@ -6,10 +6,10 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.errors import error, reporting_as
+from arrayx._dispatch.levels import copy_of
 from arrayx._dtypes import floating_or_default
-from arrayx._errors import error, reporting_as
 from arrayx._ffi import set_scalar
-from arrayx._levels import copy_of
 from arrayx._rules.rule import conj
 from arrayx._transforms.arguments import (
     as_directions,
@@ -28,7 +28,7 @@ from arrayx._transforms.trees import tree_map, unflatten
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _INPUT = "an input to be differentiated"
 

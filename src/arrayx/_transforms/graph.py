@@ -11,21 +11,22 @@ from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, Protocol
 
 from arrayx import ops
-from arrayx._errors import error
+from arrayx._base.callers import caller
+from arrayx._base.errors import error
+from arrayx._dispatch.layouts import Frame, Layout, Mirror
+from arrayx._dispatch.levels import copy_of, local
 from arrayx._ffi import Handle
-from arrayx._layouts import Frame, Layout, Mirror
-from arrayx._levels import copy_of, local
 from arrayx._rules.rule import Shaped, fit_cotangent
 from arrayx._rules.zeros import is_computed_zero
-from arrayx._transforms.anomaly import caller, check_finite
+from arrayx._transforms.anomaly import check_finite
 from arrayx._transforms.cotangents import Detour, Patch, Slot, add, as_array, as_buffer, narrowed
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.callers import Origin
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
-    from arrayx._transforms.anomaly import Origin
     from arrayx.devices import Device
 
     Hooks = dict[object, Callable[[Array], Array | None]]

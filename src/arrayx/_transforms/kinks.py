@@ -10,8 +10,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import is_array
-from arrayx._levels import holds_anywhere, is_differentiated
+from arrayx._dispatch.levels import holds_anywhere, is_differentiated
+from arrayx._operands.conversion import is_array
 from arrayx._rules.elementwise import SMOOTH
 from arrayx._rules.linear import with_axes_kept
 from arrayx._rules.rule import conj, fit_cotangent, total
@@ -21,7 +21,7 @@ from arrayx._transforms.cotangents import Detour
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._transforms.graph import Rewrap
 
 POWERS = frozenset(("pow", "square", "multiply"))

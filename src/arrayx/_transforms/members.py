@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._aliases import linked
-from arrayx._errors import error
-from arrayx._layouts import Frame, Layout, Mirror, select
-from arrayx._levels import concrete, detach, differentiably, is_differentiated
+from arrayx._base.errors import error
+from arrayx._dispatch.aliases import linked
+from arrayx._dispatch.layouts import Frame, Layout, Mirror, select
+from arrayx._dispatch.levels import concrete, detach, differentiably, is_differentiated
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-    from arrayx._typing import DTypeLike
+    from arrayx._base.typing import Array, DTypeLike
 
 
 class Argument(Mirror):

@@ -6,9 +6,9 @@ import copy
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._dispatch.layouts import Frame, Layout, Mirror
+from arrayx._dispatch.levels import copy_of
 from arrayx._ffi import Handle, Saved, save
-from arrayx._layouts import Frame, Layout, Mirror
-from arrayx._levels import copy_of
 from arrayx._rules import Derivative
 from arrayx._rules.rule import Shaped, zeros_for
 from arrayx._rules.writes import TRANSPOSES
@@ -21,7 +21,7 @@ from arrayx._transforms.replay import Constant
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._transforms.graph import Rewrap
 
 

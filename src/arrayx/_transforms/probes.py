@@ -10,14 +10,14 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._levels import detach, is_differentiated
+from arrayx._dispatch.levels import detach, is_differentiated
 from arrayx._rules.rule import total
 from arrayx._rules.spectra import VALUES_AMONG, negligible, split, turn
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
     _Changes = Sequence[Array | None]
     # Gives the tangents of a function's results, from its arguments and their tangents.

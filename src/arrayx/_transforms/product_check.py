@@ -1,7 +1,7 @@
 """Noticing that another library changed a large factor of a product.
 
-A product reads its factor once, so hashing all of it twice would double the time. It is only sampled (`_sharing.py`),
-and the gradient is checked against the result, where that is much smaller than the factor.
+A product reads its factor once, so hashing all of it twice would double the time. It is only sampled
+(`_dispatch/sharing.py`), and the gradient is checked against the result, where that is much smaller than the factor.
 """
 
 from __future__ import annotations
@@ -10,18 +10,18 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._dispatch.levels import detach, holds_anywhere, run_row
+from arrayx._dispatch.sharing import changed
 from arrayx._dtypes import ALL
 from arrayx._ffi import save
-from arrayx._levels import detach, holds_anywhere, run_row
 from arrayx._rules.rule import conj
-from arrayx._sharing import changed
 from arrayx._standard.data_types import finfo
 from arrayx._transforms.nodes import keep
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 PRODUCTS = ("matmul", "linear")
 _LEAST_INNER = 16

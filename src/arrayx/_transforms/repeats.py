@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._levels import copy_of, detach, differentiably, holds_anywhere, is_differentiated
+from arrayx._dispatch.levels import copy_of, detach, differentiably, holds_anywhere, is_differentiated
 from arrayx._rules.freedoms import unless_free
 from arrayx._rules.spectra import (
     VALUES_ALONE,
@@ -32,7 +32,7 @@ from arrayx._transforms.graph import backpropagate, last_uses
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._transforms.graph import Node, Rewrap
 
     _Cotangents = Sequence[Array | None]  # of the results of a factorization

@@ -9,9 +9,9 @@ from __future__ import annotations
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
+from arrayx._dispatch.levels import Level, differentiably, local, new_rank
+from arrayx._dispatch.modes import within
 from arrayx._ffi import active
-from arrayx._levels import Level, differentiably, local, new_rank
-from arrayx._modes import within
 from arrayx._transforms.arguments import require_callable
 
 if TYPE_CHECKING:

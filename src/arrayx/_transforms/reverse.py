@@ -7,11 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._errors import error
+from arrayx._base.callers import caller
+from arrayx._base.errors import error
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.layouts import Mirror, can_be_root, covers, locate, reselect
+from arrayx._dispatch.levels import copy_of, is_steep, local
 from arrayx._ffi import Handle, Saved, active, backend_among, save, separate, set_tracker, view_within, wrap
-from arrayx._layouts import Mirror, can_be_root, covers, locate, reselect
-from arrayx._levels import copy_of, is_steep, local
-from arrayx._modes import tell
 from arrayx._rules import RULES, Derivative
 from arrayx._rules.freedoms import HAVE_FREEDOMS, unless_free
 from arrayx._rules.linear import JOINS
@@ -19,7 +20,6 @@ from arrayx._rules.reach import KEEP_MARKS, marked_cotangents
 from arrayx._rules.rule import RESULT, Shaped, fit_tangent, form_of, zeros_for
 from arrayx._rules.spectra import VALUES_AMONG, has_repeats
 from arrayx._table import ROWS
-from arrayx._transforms.anomaly import caller
 from arrayx._transforms.cotangents import as_array
 from arrayx._transforms.differentiating import Differentiating, ValueTracker, is_floating, run_spread
 from arrayx._transforms.graph import Leaf, Lineage, Node, Output, View, backpropagate
@@ -32,7 +32,7 @@ from arrayx._transforms.replay import Constant, Region, Replayed
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._transforms.graph import Rewrap
 
 _SPECIAL = frozenset((*PRODUCTS, *VALUES_AMONG))
@@ -391,7 +391,7 @@ class Reverse(Differentiating):
 
     def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
         if active.modes:
-            tell("callback")
+            listeners.on_callback()
         inner = self.protected_inputs(inputs)
         outputs, residuals = function.forward(inner)
         outputs = self.adopt(outputs, function)

@@ -10,12 +10,12 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from arrayx import ops
-from arrayx._conversion import adapt, is_array
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.layouts import frame_of, locate, structure
+from arrayx._dispatch.levels import Level, copy_of, local, new_rank, protect_saved, trackers
 from arrayx._ffi import Scope, active, make_root, separate, set_tracker
-from arrayx._layouts import frame_of, locate, structure
-from arrayx._levels import Level, copy_of, local, new_rank, protect_saved, trackers
-from arrayx._modes import tell
+from arrayx._operands.conversion import adapt, is_array
 from arrayx._transforms.accumulation import accumulated
 from arrayx._transforms.arguments import as_directions
 from arrayx._transforms.escapes import require_whole
@@ -26,9 +26,8 @@ from arrayx._transforms.trees import flatten
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array, Changes
     from arrayx._transforms.graph import Hooks, Node
-    from arrayx._typing import Changes
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -140,7 +139,7 @@ def set_requires_grad(x: Array, wanted: bool) -> None:
     if wanted == requires_grad(x):
         return
     if active.modes:
-        tell("change", x, "starts or stops tracking")
+        listeners.on_change(x, "starts or stops tracking")
     _refuse_in_transform(x)
     if not wanted:
         if (frozen := leaf_of(x)) is None:
@@ -171,7 +170,7 @@ def checked_gradient(x: Array, gradient: Array | None) -> Array | None:
 
 def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: bool) -> None:
     if active.modes:
-        tell("backward")
+        listeners.on_backward()
     _refuse_in_transform(y)
     if not TAPE.owns(y):
         raise error(RuntimeError, "this array does not depend on any that requires a gradient; see requires_grad_()")
@@ -232,7 +231,7 @@ def register_hook(x: Array, hook: Callable[[Array], Array | None]) -> RemovableH
     if not callable(hook):
         raise error(TypeError, f"expected a function, not {type(hook).__name__}")
     if active.modes and x._tracker is not None:
-        tell("hook", x._tracker.level)
+        listeners.on_hook(x._tracker.level)
     tracker = x._tracker
     if tracker is None or not isinstance(tracker.level, Reverse):
         raise error(RuntimeError, "a hook needs an array that the tape or a reverse-mode transform tracks directly")

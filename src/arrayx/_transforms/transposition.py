@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._errors import error
-from arrayx._levels import holds_anywhere
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import holds_anywhere
 from arrayx._rules.rule import RESULT, Form, zeros_for
 from arrayx._transforms.differentiating import Differentiating
 from arrayx._transforms.graph import Leaf, Node
@@ -15,7 +15,7 @@ from arrayx._transforms.reverse import Reverse
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._rules import Derivative
 
     _Linear = Callable[[Sequence[Array]], Sequence[Array]]

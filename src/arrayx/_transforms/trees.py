@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
 from arrayx._ffi import Handle
 
 if TYPE_CHECKING:

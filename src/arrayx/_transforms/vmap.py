@@ -7,11 +7,11 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import as_int
-from arrayx._conversion import as_operand
-from arrayx._errors import error, reporting_as
+from arrayx._base.errors import error, reporting_as
+from arrayx._dispatch.levels import copy_of, differentiably
 from arrayx._ffi import separate, set_scalar
-from arrayx._levels import copy_of, differentiably
+from arrayx._operands.arguments import as_int
+from arrayx._operands.conversion import as_operand
 from arrayx._rules.rule import conj
 from arrayx._standard.manipulation import moveaxis
 from arrayx._transforms.arguments import as_leaves, choose, is_numeric, leave, require_callable, require_floating
@@ -22,7 +22,7 @@ from arrayx._transforms.trees import flatten, flatten_like, unflatten
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _members(leaf: Any, axis: Any) -> Array:

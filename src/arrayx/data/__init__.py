@@ -1,5 +1,6 @@
 """Data sets, samplers and the loader, with PyTorch's names, arguments and defaults."""
 
+from arrayx._base.naming import publish
 from arrayx.data._collation import default_collate, default_convert
 from arrayx.data._datasets import (
     ChainDataset,
@@ -27,7 +28,4 @@ __all__ = [
     "default_collate", "default_convert", "get_worker_info", "random_split",
 ]  # fmt: skip
 
-# Pickles then name this module, and outlive a rearrangement of the private ones.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
-del _name
+publish(globals(), with_classes=True)

@@ -17,8 +17,8 @@ from io import BufferedRandom
 from typing import Any, NamedTuple
 
 from arrayx import ops
+from arrayx._base.errors import error
 from arrayx._dtypes import uint8
-from arrayx._errors import error
 from arrayx._ffi import to_buffer
 from arrayx.devices import CPU
 

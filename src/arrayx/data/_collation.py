@@ -7,13 +7,13 @@ from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import asarray, is_array, is_numpy
+from arrayx._base.errors import error, shown
 from arrayx._dtypes import float64, supported_on
-from arrayx._errors import error, shown
+from arrayx._operands.conversion import asarray, is_array, is_numpy
 from arrayx.devices import get_default_device
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _TEXT = (str, bytes, bytearray)
 

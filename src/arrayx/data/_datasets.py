@@ -11,9 +11,9 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from arrayx._array import Array
-from arrayx._axes import as_int
-from arrayx._conversion import as_operand, is_array, is_numpy
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
+from arrayx._operands.arguments import as_int
+from arrayx._operands.conversion import as_operand, is_array, is_numpy
 from arrayx.data._seeds import branch, shuffled
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.data._channel import pack, unpack
 from arrayx.data._failures import Failure
 from arrayx.data._fetching import Fetcher, Marker, Recipe

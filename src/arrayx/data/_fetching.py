@@ -7,9 +7,9 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import asarray, is_array, is_numpy
+from arrayx._base.errors import error
 from arrayx._dtypes import int64
-from arrayx._errors import error
+from arrayx._operands.conversion import asarray, is_array, is_numpy
 from arrayx.data._collation import default_collate
 from arrayx.data._datasets import IterableDataset, Subset, TensorDataset, as_python, items_at, look_up
 from arrayx.data._samplers import batches_of
@@ -17,7 +17,7 @@ from arrayx.data._samplers import batches_of
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 class Marker(Enum):

@@ -7,9 +7,9 @@ from itertools import repeat
 from multiprocessing.context import BaseContext
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
-from arrayx._axes import as_int, require_choice
-from arrayx._errors import error, shown
-from arrayx._overrides import refuse_uncalled_overrides
+from arrayx._base.errors import error, shown
+from arrayx._base.overrides import refuse_uncalled_overrides
+from arrayx._operands.arguments import as_int, require_choice
 from arrayx.data._collation import default_collate, default_convert
 from arrayx.data._datasets import Dataset, Item, IterableDataset, as_python
 from arrayx.data._epochs import Epoch, LocalEpoch, ParallelEpoch

@@ -19,8 +19,8 @@ from multiprocessing.reduction import ForkingPickler
 from multiprocessing.util import Finalize
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.errors import error
 from arrayx._dtypes import get_default_dtype
-from arrayx._errors import error
 from arrayx.data._channel import Packet, pack, receive, send
 from arrayx.data._worker import GRACE, NewEpoch, serve
 from arrayx.devices import CPU, get_default_device

@@ -7,9 +7,9 @@ from itertools import chain, islice, takewhile
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from arrayx import ops
-from arrayx._conversion import asarray
+from arrayx._base.errors import error, shown
 from arrayx._dtypes import float64
-from arrayx._errors import error, shown
+from arrayx._operands.conversion import asarray
 from arrayx.data._datasets import as_python, look_up
 from arrayx.data._seeds import branch, checked_generator, shuffled
 from arrayx.devices import CPU
@@ -17,7 +17,7 @@ from arrayx.devices import CPU
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.random import Generator
 
 Index = TypeVar("Index", covariant=True)

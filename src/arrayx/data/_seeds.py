@@ -7,7 +7,7 @@ or where it leaves that generator.
 from __future__ import annotations
 
 from arrayx import random
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.devices import CPU
 from arrayx.random import Generator
 

@@ -16,8 +16,8 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 import arrayx.random
+from arrayx._base.errors import error, reporting_as
 from arrayx._dtypes import set_default_dtype
-from arrayx._errors import error, reporting_as
 from arrayx._runtime import set_num_threads
 from arrayx.data._channel import Packet, pack, receive, send, unpack
 from arrayx.data._failures import Failure

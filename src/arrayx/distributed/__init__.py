@@ -3,6 +3,7 @@
 Import this at the top of the script. That joins the job, and from then on an uncaught exception ends all ranks.
 """
 
+from arrayx._base.naming import publish
 from arrayx.distributed._collectives import (
     all_gather,
     all_reduce,
@@ -20,5 +21,4 @@ __all__ = [
     "get_world_size", "reduce_scatter",
 ]  # fmt: skip
 
-# Pickles then name this module, and outlive a rearrangement of the private ones.
-DistributedDataParallel.__module__ = DistributedSampler.__module__ = __name__
+publish(globals(), with_classes=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import adapt
+from arrayx._dispatch.levels import detach
 from arrayx._dtypes import computed_as
-from arrayx._levels import detach
+from arrayx._operands.conversion import adapt
 from arrayx.devices import CPU
 from arrayx.distributed._joining import WORLD
 from arrayx.distributed._messages import message
@@ -15,7 +15,7 @@ from arrayx.distributed._messages import message
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
 

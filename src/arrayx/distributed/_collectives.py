@@ -6,10 +6,10 @@ import math
 from typing import TYPE_CHECKING, Literal
 
 from arrayx import ops
-from arrayx._axes import as_int, require_choice
+from arrayx._base.errors import error
 from arrayx._dtypes import float16, float32
-from arrayx._errors import error
-from arrayx._export import bytes_of
+from arrayx._operands.arguments import as_int, require_choice
+from arrayx._operands.export import bytes_of
 from arrayx.devices import CPU
 from arrayx.distributed._joining import WORLD
 from arrayx.distributed._messages import (
@@ -24,7 +24,7 @@ from arrayx.distributed._messages import (
 )
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 Reduction = Literal["sum", "mean", "prod", "max", "min"]
 

@@ -10,7 +10,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any, ClassVar
 from zlib import crc32
 
-from arrayx._crossings import crossing
+from arrayx._base.crossings import crossing
 from arrayx.distributed._buckets import Bucket, in_buckets
 from arrayx.distributed._joining import WORLD
 from arrayx.distributed._messages import message, readable, store, writable
@@ -19,7 +19,7 @@ from arrayx.distributed._world import Announcement
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._transforms.graph import Leaf, Node
 
 

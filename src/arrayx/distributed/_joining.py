@@ -8,7 +8,7 @@ import sys
 import time
 from typing import Any
 
-from arrayx._environment import allowed_cpus, share_of_cpus
+from arrayx._base.environment import allowed_cpus, share_of_cpus
 from arrayx._runtime import lower_default_threads
 from arrayx.distributed._world import World
 

@@ -6,18 +6,18 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import asarray, is_array
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import detach, protect_saved
+from arrayx._dispatch.subclasses import with_memory
 from arrayx._dtypes import HALVES
-from arrayx._errors import error
-from arrayx._export import bytes_of, on_host, require_untracked
-from arrayx._levels import detach, protect_saved
-from arrayx._subclasses import with_memory
+from arrayx._operands.conversion import asarray, is_array
+from arrayx._operands.export import bytes_of, on_host, require_untracked
 from arrayx._transforms.tape import is_grad_enabled
 from arrayx.devices import CPU, META
 from arrayx.distributed._joining import WORLD
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
 _DATATYPES = {

@@ -9,10 +9,10 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakValueDictionary
 
-from arrayx._conversion import is_array
-from arrayx._errors import error, shown
-from arrayx._levels import detach
-from arrayx._modes import tell
+from arrayx._base.errors import error, shown
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.levels import detach
+from arrayx._operands.conversion import is_array
 from arrayx._transforms import tape
 from arrayx._transforms.graph import Leaf, last_uses
 from arrayx._transforms.trees import flatten
@@ -24,7 +24,7 @@ from arrayx.nn import Module
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._transforms.graph import Node
 
 _serials = count(1)
@@ -78,7 +78,7 @@ def _exchange_for(root: Node, create_graph: bool) -> Exchange | None:
     if create_graph or Exchange.is_running:
         case = "with create_graph" if create_graph else "within another, or beside one on another thread,"
         raise error(RuntimeError, f"a backward pass {case} cannot average gradients; run it under no_sync()")
-    tell("communicate")  # a trace gives up here, before any rank is told
+    listeners.on_communicate()  # a trace gives up here, before any rank is told
     turns = {leaf: uses[leaf] for leaf, owner in leaves.items() if owner in parameters}
     return Exchange(list(parameters.values()), buffers, turns, serials)  # type: ignore[arg-type]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
-from arrayx._axes import as_int
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.arguments import as_int
 from arrayx.data._samplers import Sampler, count_batches
 from arrayx.data._seeds import shuffled
 from arrayx.distributed._joining import WORLD

@@ -13,9 +13,9 @@ from contextlib import contextmanager
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
-from arrayx._crossings import crossing
-from arrayx._errors import error
-from arrayx._modes import tell
+from arrayx._base.crossings import crossing
+from arrayx._base.errors import error
+from arrayx._dispatch.events import listeners
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
@@ -47,7 +47,7 @@ class World:
     def calling(self, name: str, nbytes: int = 0) -> Iterator[None]:
         """Surrounds a collective. A trace gives up here, as its replays would leave the call out."""
         if self.size > 1:
-            tell("communicate")
+            listeners.on_communicate()
         if not self._in_call.acquire(blocking=self.size == 1):
             raise error(RuntimeError, "another thread is in a collective; a rank must make its calls in one order")
         try:

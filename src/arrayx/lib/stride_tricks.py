@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import as_ints, resolve_axis
-from arrayx._conversion import asarray
-from arrayx._errors import error
-from arrayx._windows import unfold
+from arrayx._base.errors import error
+from arrayx._numpy.windows import unfold
+from arrayx._operands.arguments import as_ints, resolve_axis
+from arrayx._operands.conversion import asarray
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 __all__ = ["sliding_window_view"]
 

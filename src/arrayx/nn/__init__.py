@@ -1,5 +1,6 @@
 """Layers, losses and containers, with PyTorch's names, arguments, defaults and `state_dict` keys."""
 
+from arrayx._base.naming import publish
 from arrayx.nn import functional, init, utils
 from arrayx.nn._activations import (
     CELU,
@@ -189,3 +190,6 @@ __all__ = [
     "init",
     "utils",
 ]
+
+
+publish(globals())

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.nn import functional
 from arrayx.nn._module import Module, Shown, new_parameter
 from arrayx.nn.init import constant_
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 
 class _InPlace(Module):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.nn import init
 from arrayx.nn._linear import Linear
 from arrayx.nn._module import Module, new_parameter
@@ -13,8 +13,7 @@ from arrayx.nn.functional._linear import linear
 from arrayx.nn.functional._multi_head import attend_heads, project_heads
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
     from arrayx.nn._parameter import Parameter
 
 

@@ -8,8 +8,8 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from arrayx._axes import as_int
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
+from arrayx._operands.arguments import as_int
 from arrayx.nn._module import Module
 
 if TYPE_CHECKING:

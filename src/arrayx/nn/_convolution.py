@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, ClassVar
 
-from arrayx._axes import as_ints, require_choice
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.arguments import as_ints, require_choice
 from arrayx.nn import functional, init
 from arrayx.nn._module import Module, new_parameter
 from arrayx.nn.functional._convolution import margins, transposed_size
@@ -15,8 +15,7 @@ from arrayx.nn.functional._geometry import Lengths, Shape, has_batch, per_axis, 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
     from arrayx.nn._parameter import Parameter
 
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.nn import init
 from arrayx.nn._module import Module, new_parameter
 from arrayx.nn._parameter import Parameter
 from arrayx.nn.functional._embedding import embedding, padding_row, require_dense
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 
 class Embedding(Module):

@@ -10,8 +10,7 @@ from arrayx.nn._module import Module, new_parameter
 from arrayx.nn.functional._linear import bilinear, linear
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
     from arrayx.nn._parameter import Parameter
 
 

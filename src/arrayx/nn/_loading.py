@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import adapt, asarray, is_array
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import copy_of, detach, holds_anywhere
+from arrayx._dispatch.stand_ins import attributes_of
 from arrayx._dtypes import HALVES, float32
-from arrayx._errors import error
-from arrayx._levels import copy_of, detach, holds_anywhere
-from arrayx._stand_ins import attributes_of
+from arrayx._operands.conversion import adapt, asarray, is_array
 from arrayx._transforms.tape import no_grad
 from arrayx.devices import CPU, META
 from arrayx.nn._parameter import Parameter
@@ -19,7 +19,7 @@ from arrayx.nn._parameter import Parameter
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.nn._module import Module
 
 EXTRA_STATE = "_extra_state"

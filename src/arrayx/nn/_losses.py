@@ -9,7 +9,7 @@ from arrayx.nn._module import Module
 from arrayx.nn.functional._reduction import chosen
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 class _Loss(Module):

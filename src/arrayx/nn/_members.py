@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arrayx import ops
 from arrayx._array import Array
-from arrayx._conversion import is_array
+from arrayx._base.errors import error, shown, suggestion
+from arrayx._dispatch.stand_ins import attributes_of, has_stand_in, redirects
 from arrayx._dtypes import float32
-from arrayx._errors import error, shown, suggestion
 from arrayx._ffi import instance_over, set_scalar
-from arrayx._stand_ins import attributes_of, has_stand_in, redirects
+from arrayx._operands.conversion import is_array
 from arrayx.nn._parameter import Parameter, _values
 
 if TYPE_CHECKING:

@@ -9,11 +9,12 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from arrayx import _dtypes, ops
-from arrayx._conversion import adapt, is_array
-from arrayx._errors import error, reporting_as, shown
-from arrayx._levels import detach
-from arrayx._overrides import refuse_uncalled_overrides
-from arrayx._stand_ins import attributes_of, has_stand_in
+from arrayx._base.errors import error, reporting_as, shown
+from arrayx._base.overrides import refuse_uncalled_overrides
+from arrayx._dispatch.levels import detach
+from arrayx._dispatch.stand_ins import attributes_of, has_stand_in
+from arrayx._dispatch.twins import Twinned
+from arrayx._operands.conversion import adapt, is_array
 from arrayx._transforms.tape import RemovableHandle
 from arrayx.devices import CPU
 from arrayx.nn._loading import EXTRA_STATE, IncompatibleKeys, load, load_own, overrides, own_state
@@ -24,8 +25,7 @@ from arrayx.nn._targets import device_and_dtype
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 Shown = tuple[str | tuple[str, object], ...]
 
@@ -46,7 +46,7 @@ def _add_hook(hooks: Any, hook: Callable[..., Any], prepend: bool, *options: boo
     return handle
 
 
-class Module(Members):
+class Module(Members, Twinned):
     """A layer or a model. A subclass assigns its parameters and children to attributes, and defines `forward`.
 
     >>> class Scale(arrayx.nn.Module):
@@ -120,16 +120,6 @@ class Module(Members):
         if self._forward_hooks or self._forward_pre_hooks:
             return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs)
-
-    def _with_call(self, call: Any) -> Self:
-        """Return this module as `compile` gives it: one with the very same attributes, which `call` runs."""
-        methods = {"__call__": staticmethod(call), "__reduce_ex__": lambda _, protocol: call.__reduce__()}
-        if not hasattr(self, "explain") or hasattr(self, "_compiled_from"):
-            methods["explain"] = staticmethod(call.explain)
-        origin = {"_compiled_from": getattr(type(self), "_compiled_from", type(self))}
-        twin: Self = object.__new__(type(type(self).__name__, (type(self),), methods | origin))
-        object.__setattr__(twin, "__dict__", vars(self))
-        return twin
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         output, pending = None, None

@@ -6,18 +6,17 @@ import warnings
 from typing import TYPE_CHECKING, ClassVar
 
 from arrayx import ops
-from arrayx._axes import as_ints
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import trackers
 from arrayx._dtypes import HALVES, as_dtype, float32, float64, int64, supported_on
-from arrayx._errors import error
-from arrayx._levels import trackers
+from arrayx._operands.arguments import as_ints
 from arrayx._transforms.tape import TAPE
 from arrayx.nn import functional, init
 from arrayx.nn._module import Module, new_parameter
 from arrayx.nn.functional._geometry import Lengths, Shape, has_batch
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
     from arrayx.nn._parameter import Parameter
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._conversion import adapt
+from arrayx._operands.conversion import adapt
 from arrayx._standard.searching import nonzero
 from arrayx.devices import CPU
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.devices import Device
 
 

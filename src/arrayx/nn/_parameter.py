@@ -6,15 +6,15 @@ import copy
 from typing import Any, Self
 
 from arrayx import ops
-from arrayx._aliases import linked
 from arrayx._array import Array
-from arrayx._conversion import asarray, is_array
+from arrayx._base.errors import error
+from arrayx._dispatch.aliases import linked
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.layouts import can_be_root
+from arrayx._dispatch.levels import copy_of, detach
 from arrayx._dtypes import float32
-from arrayx._errors import error
 from arrayx._ffi import exchange, instance_over
-from arrayx._layouts import can_be_root
-from arrayx._levels import copy_of, detach
-from arrayx._modes import tell
+from arrayx._operands.conversion import asarray, is_array
 from arrayx._transforms.tape import leaf_of
 
 
@@ -56,7 +56,7 @@ class Parameter(Array):
         is_alike = (values.shape, values.dtype, values.device) == (self.shape, self.dtype, self.device)
         if is_alike and all(getattr(values, n) == getattr(self, n) for n in ("_storage", "_offset", "_strides")):
             return  # as after `p.data -= step`
-        tell("rebinding")
+        listeners.on_rebinding()
         exchange(self, instance_over(values, Array))
         if leaf is not None:
             self.requires_grad_()

@@ -6,9 +6,9 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from arrayx._conversion import is_array
-from arrayx._errors import error
-from arrayx._stand_ins import attributes_of
+from arrayx._base.errors import error
+from arrayx._dispatch.stand_ins import attributes_of
+from arrayx._operands.conversion import is_array
 from arrayx.nn._containers import _Keyed, position
 from arrayx.nn._members import _Slots
 from arrayx.nn._module import Module

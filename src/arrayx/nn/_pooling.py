@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from arrayx._axes import as_ints
+from arrayx._operands.arguments import as_ints
 from arrayx.nn import functional
 from arrayx.nn._module import Module, Shown
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.nn.functional._geometry import Lengths
     from arrayx.nn.functional._pooling import OutputSize
 

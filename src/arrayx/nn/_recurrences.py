@@ -6,13 +6,13 @@ import itertools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._conversion import is_array
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.conversion import is_array
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 State = tuple["Array", ...]
 GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}

@@ -7,8 +7,8 @@ import warnings
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
-from arrayx._axes import as_int, require_choice
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
+from arrayx._operands.arguments import as_int, require_choice
 from arrayx.nn._module import new_parameter
 from arrayx.nn._packing import reversal
 from arrayx.nn._recurrences import GATES, Recurrence, State, checked_state
@@ -19,8 +19,7 @@ from arrayx.nn.utils.rnn import PackedSequence
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 
 class RNNBase(_Recurrent):

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
 from arrayx.nn import init
 from arrayx.nn._module import Module, new_parameter
 from arrayx.nn._recurrences import Recurrence, State, checked_state
@@ -14,8 +14,7 @@ from arrayx.nn._recurrences import Recurrence, State, checked_state
 if TYPE_CHECKING:
     from typing import ClassVar
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
     from arrayx.nn._module import Shown
     from arrayx.nn._parameter import Parameter
 

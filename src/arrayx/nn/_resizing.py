@@ -10,7 +10,7 @@ from arrayx.nn._module import Module
 from arrayx.nn.functional._interpolation import as_factors
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.nn.functional._geometry import Lengths
     from arrayx.nn.functional._interpolation import Factors
 

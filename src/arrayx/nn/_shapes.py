@@ -6,15 +6,15 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import as_ints, resolve_axis, with_length
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
+from arrayx._operands.arguments import as_ints, resolve_axis, with_length
 from arrayx.nn import functional
 from arrayx.nn._module import Module
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 class Identity(Module):

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
-from arrayx._conversion import is_array
-from arrayx._errors import error
-from arrayx._stand_ins import call_with
+from arrayx._base.errors import error
+from arrayx._dispatch.stand_ins import call_with
+from arrayx._operands.conversion import is_array
 from arrayx._transforms.members import mark_as_state
 
 if TYPE_CHECKING:

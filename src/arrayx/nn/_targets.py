@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import _dtypes
-from arrayx._conversion import is_array
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
+from arrayx._operands.conversion import is_array
 from arrayx.devices import Device
 
 if TYPE_CHECKING:

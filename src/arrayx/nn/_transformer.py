@@ -7,9 +7,9 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import holds_anywhere
 from arrayx._dtypes import float32
-from arrayx._errors import error
-from arrayx._levels import holds_anywhere
 from arrayx._standard.creation import triu
 from arrayx.nn import init
 from arrayx.nn._containers import ModuleList
@@ -22,8 +22,7 @@ from arrayx.nn.functional._attention import additive
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 
 class _Stack(Module):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
 from arrayx.nn._attention import MultiheadAttention
 from arrayx.nn._dropout import Dropout
 from arrayx.nn._linear import Linear
@@ -15,8 +15,7 @@ from arrayx.nn.functional._activations import gelu, relu
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"relu": relu, "gelu": gelu}
 

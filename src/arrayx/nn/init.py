@@ -10,19 +10,19 @@ import math
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from arrayx import linalg, ops, random
-from arrayx._axes import require_choice
-from arrayx._constant_settings import untracked
-from arrayx._conversion import is_array
+from arrayx._base.errors import error, shown
+from arrayx._dispatch.levels import holds_anywhere
 from arrayx._dtypes import computed_as, float64, real_of, supported_on
-from arrayx._errors import error, shown
-from arrayx._levels import holds_anywhere
+from arrayx._operands.arguments import require_choice
+from arrayx._operands.constant_settings import untracked
+from arrayx._operands.conversion import is_array
 from arrayx._standard.data_types import finfo
 from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
     from arrayx.random import Generator
 

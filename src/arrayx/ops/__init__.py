@@ -6,7 +6,8 @@ A row that is named after a public function of arrayx is stable. The other rows 
 
 from typing import TYPE_CHECKING
 
-from arrayx._errors import suggestion as _suggestion
+from arrayx._base.errors import suggestion as _suggestion
+from arrayx._base.naming import publish as _publish
 from arrayx._table import ROWS as _ROWS
 from arrayx._table import Row
 
@@ -15,6 +16,7 @@ from ._wrappers import *  # noqa: F403
 
 __all__ = ["Row", "table"]
 __all__ += _wrappers.__all__
+_publish(globals())
 
 
 def table() -> tuple[Row, ...]:

@@ -18,8 +18,7 @@ from arrayx.devices import as_device
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
-    from arrayx._typing import DeviceLike, DTypeLike, ViewKey
+    from arrayx._base.typing import Array, DeviceLike, DTypeLike, ViewKey
 
 __all__ = [
     "abs",

@@ -10,7 +10,7 @@ from arrayx.optim._elementwise import ElementwiseOptimizer, average_square, desc
 from arrayx.optim._settings import as_number
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.optim._optimizer import Group, Parameters
     from arrayx.optim._states import State
 

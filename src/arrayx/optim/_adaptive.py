@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._levels import detach
+from arrayx._dispatch.levels import detach
 from arrayx._standard.creation import full_like
 from arrayx.optim._elementwise import ElementwiseOptimizer, average_square, descent_gradient, move_towards, scalar
 from arrayx.optim._precision import working_dtype
 from arrayx.optim._settings import require
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.optim._optimizer import Group, Parameters
     from arrayx.optim._states import State
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import TYPE_CHECKING, Any
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.optim._plateau import ReduceLROnPlateau
 from arrayx.optim._resuming import Basis, resume, take_in_order
 from arrayx.optim._scheduler import LRScheduler

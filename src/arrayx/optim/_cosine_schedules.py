@@ -6,8 +6,8 @@ import math
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from arrayx._constant_settings import require_constant
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.constant_settings import require_constant
 from arrayx.optim._resuming import Basis
 from arrayx.optim._scheduler import LRScheduler, Rates, for_each_group, keep_loaded_settings
 from arrayx.optim._settings import require, require_choice, require_count

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
-from arrayx._aliases import linked
 from arrayx._array import Array
-from arrayx._conversion import adapt
+from arrayx._base.errors import error, shown
+from arrayx._dispatch.aliases import linked
+from arrayx._dispatch.levels import copy_of, detach
 from arrayx._dtypes import HALVES, float16, float32
-from arrayx._errors import error, shown
-from arrayx._levels import copy_of, detach
+from arrayx._operands.conversion import adapt
 from arrayx._standard.creation import zeros_like
 from arrayx._transforms.tape import enable_grad
 from arrayx.optim._optimizer import Group, Optimizer, Parameters

@@ -6,7 +6,7 @@ from collections import Counter
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
 from arrayx.optim._resuming import Basis
 from arrayx.optim._scheduler import LRScheduler, Rates, for_each_group
 from arrayx.optim._settings import require

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import adapt
+from arrayx._base.errors import error, shown
+from arrayx._dispatch.levels import copy_of, detach
 from arrayx._dtypes import HALVES
-from arrayx._errors import error, shown
-from arrayx._levels import copy_of, detach
+from arrayx._operands.conversion import adapt
 from arrayx._standard.creation import zeros_like
 from arrayx._transforms.tape import enable_grad
 from arrayx.optim._line_search import Point, strong_wolfe
@@ -20,7 +20,7 @@ from arrayx.optim._states import State, copied, copy_for, imported
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 # A pair that shows less curvature is not remembered, which keeps the estimated Hessian positive definite.
 _LEAST_CURVATURE = 1e-10

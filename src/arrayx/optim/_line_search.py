@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _DECREASE, _CURVATURE = 1e-4, 0.9
 _SMALLEST_MOVE = 1e-9

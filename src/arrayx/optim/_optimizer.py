@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._array import Array
-from arrayx._errors import error, reporting_as, shown
-from arrayx._levels import detach
-from arrayx._overrides import refuse_uncalled_overrides
+from arrayx._base.errors import error, reporting_as, shown
+from arrayx._base.overrides import refuse_uncalled_overrides
+from arrayx._dispatch.levels import detach
 from arrayx._transforms.tape import RemovableHandle, leaf_of
 from arrayx.optim._states import State, StateByParameter, copied, copy_for
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.optim._scheduler import LRScheduler, for_each_group
 from arrayx.optim._settings import as_number, require, require_choice, value_of
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._conversion import adapt
 from arrayx._dtypes import HALVES, float32
+from arrayx._operands.conversion import adapt
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
     from arrayx.optim._states import State
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 from arrayx import ops
 from arrayx._array import Array
-from arrayx._constant_settings import require_constant
-from arrayx._errors import error
-from arrayx._levels import detach
-from arrayx._overrides import refuse_uncalled_overrides
+from arrayx._base.errors import error
+from arrayx._base.overrides import refuse_uncalled_overrides
+from arrayx._dispatch.levels import detach
+from arrayx._operands.constant_settings import require_constant
 from arrayx.optim._optimizer import Optimizer, settings_of
 from arrayx.optim._resuming import Basis, resume
 from arrayx.optim._settings import as_number

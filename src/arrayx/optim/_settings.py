@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from arrayx._array import Array
-from arrayx._constant_settings import require_constant
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
+from arrayx._operands.constant_settings import require_constant
 
 
 def as_number(name: str, value: Any) -> float:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.optim._elementwise import ElementwiseOptimizer, descent_gradient
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.optim._optimizer import Group, Parameters
     from arrayx.optim._states import State
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
-from arrayx._conversion import adapt, asarray
-from arrayx._levels import copy_of, detach
+from arrayx._dispatch.levels import copy_of, detach
+from arrayx._operands.conversion import adapt, asarray
 from arrayx.optim._precision import working_dtype
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ import threading
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from arrayx._conversion import is_array
-from arrayx._levels import VIEWS
-from arrayx._modes import Mode
+from arrayx._dispatch.levels import VIEWS
+from arrayx._dispatch.modes import Mode
+from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS
 from arrayx.profiler._reports import aligned, checked_limit
 from arrayx.profiler._traffic import selected
@@ -17,7 +17,7 @@ from arrayx.profiler._traffic import selected
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
     _Formula = Callable[..., float]  # of the first result, and then the arguments
 

@@ -11,12 +11,12 @@ from functools import wraps
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
 
-from arrayx._conversion import is_array
-from arrayx._crossings import watchers
-from arrayx._errors import error
+from arrayx._base.crossings import watchers
+from arrayx._base.errors import error
+from arrayx._dispatch.modes import Mode
 from arrayx._ffi import active
 from arrayx._files.atomic import write_atomically
-from arrayx._modes import Mode
+from arrayx._operands.conversion import is_array
 from arrayx.backend import DRIVERS
 from arrayx.profiler._memory import MemoryWatch
 from arrayx.profiler._reports import Event, Sample, Totals, as_bytes, chrome_trace, tabulate, totals
@@ -25,7 +25,7 @@ from arrayx.profiler._traffic import traffic
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

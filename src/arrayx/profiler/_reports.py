@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from arrayx._axes import as_int
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
+from arrayx._operands.arguments import as_int
 
 
 class Event(NamedTuple):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from arrayx._conversion import is_array
-from arrayx._levels import VIEWS
+from arrayx._dispatch.layouts import distinct_shape
+from arrayx._dispatch.levels import VIEWS
+from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS
 
 
@@ -14,9 +15,7 @@ def _size(value: Any) -> int:
     """An element that is broadcast counts once."""
     if type(value) is tuple:
         return sum(map(_size, value))
-    if not (is_array(value) and value.size):
-        return 0
-    return math.prod(n for n, stride in zip(value.shape, value._strides, strict=True) if stride) * value.dtype.itemsize
+    return math.prod(distinct_shape(value)) * value.dtype.itemsize if is_array(value) else 0
 
 
 def selected(x: Any, indices: tuple[Any, ...], axis: int) -> int:

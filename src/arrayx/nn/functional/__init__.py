@@ -1,5 +1,6 @@
 """The stateless forms of the layers, activations and losses."""
 
+from arrayx._base.naming import publish
 from arrayx.nn.functional._activations import (
     celu,
     elu,
@@ -148,7 +149,4 @@ __all__ = [
     "threshold",
 ]
 
-# A pickled layer may hold one of these as its activation. It then names this module, and not a private one.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
-del _name
+publish(globals())

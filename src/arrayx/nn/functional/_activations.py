@@ -6,19 +6,18 @@ import warnings
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import along, require_choice, resolve_axis
-from arrayx._constant_settings import constant
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.levels import detach, is_differentiated
 from arrayx._ffi import exchange
-from arrayx._levels import detach, is_differentiated
-from arrayx._modes import tell
+from arrayx._operands.arguments import along, require_choice, resolve_axis
+from arrayx._operands.constant_settings import constant
 from arrayx._transforms.tape import TAPE, leaf_of
 from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._settings import fails, is_exactly, setting
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
-    from arrayx._typing import DTypeLike
+    from arrayx._base.typing import Array, DTypeLike
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -215,7 +214,7 @@ def glu(input: Array, dim: int = -1) -> Array:
 def _softmax(x: Array, dim: int | None, stacklevel: int, dtype: DTypeLike | None, log: bool) -> Array:
     if dim is None:
         dim = 0 if x.ndim in (0, 1, 3) else 1
-        tell("warning")
+        listeners.on_warning()
         warnings.warn(f"no dim was given, so axis {dim} is used; pass dim={dim}", stacklevel=stacklevel)
     if dtype is not None:
         x = x.astype(dtype, copy=False)

@@ -6,11 +6,11 @@ import math
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import with_length
-from arrayx._constant_settings import constant
-from arrayx._conversion import adapt, is_array
+from arrayx._base.errors import error
 from arrayx._dtypes import float32
-from arrayx._errors import error
+from arrayx._operands.arguments import with_length
+from arrayx._operands.constant_settings import constant
+from arrayx._operands.conversion import adapt, is_array
 from arrayx._rules.compositions import attention_weights
 from arrayx._standard.data_types import result_type
 from arrayx._standard.manipulation import broadcast_shapes
@@ -19,7 +19,7 @@ from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._settings import setting
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def additive(name: str, mask: Array | None, like: Array, true_hides: bool = True) -> Array | None:

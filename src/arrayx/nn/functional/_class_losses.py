@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._conversion import is_array
-from arrayx._errors import error
-from arrayx._levels import is_differentiated
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import is_differentiated
+from arrayx._operands.conversion import is_array
 from arrayx._standard.indexing import take_along_axis
 from arrayx.nn.functional._embedding import require_classes
 from arrayx.nn.functional._precision import widened
@@ -15,7 +15,7 @@ from arrayx.nn.functional._reduction import chosen, reduced
 from arrayx.nn.functional._settings import fails, is_exactly, setting
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _classes_last(x: Array, weight: Array | None = None) -> Array:

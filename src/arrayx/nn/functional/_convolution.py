@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import as_int
+from arrayx._base.errors import error, shown
+from arrayx._dispatch.levels import holds_anywhere
 from arrayx._dtypes import int64
-from arrayx._errors import error, shown
-from arrayx._levels import holds_anywhere
+from arrayx._operands.arguments import as_int
 from arrayx.nn.functional._geometry import (
     Lengths,
     Shape,
@@ -24,7 +24,7 @@ from arrayx.nn.functional._precision import exact_integers
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
     _Plan = tuple[bool, tuple[Any, ...]]  # whether there is a batch axis, and the row's arguments from `size` on
 

@@ -6,11 +6,11 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import linalg, ops
-from arrayx._axes import as_ints
-from arrayx._constant_settings import constant
-from arrayx._errors import error
-from arrayx._levels import detach, holds_anywhere
-from arrayx._scaling import is_free_to_read, range_of
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import detach, holds_anywhere
+from arrayx._operands.arguments import as_ints
+from arrayx._operands.constant_settings import constant
+from arrayx._operands.scaling import is_free_to_read, range_of
 from arrayx._standard.manipulation import broadcast_arrays
 from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._settings import setting
@@ -18,7 +18,7 @@ from arrayx.nn.functional._settings import setting
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _measured(x: Array, axis: int | Sequence[int] | None, p: float, eps: Any) -> tuple[Array, Array, Any]:

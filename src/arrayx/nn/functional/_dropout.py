@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._constant_settings import constant
+from arrayx._base.errors import error
 from arrayx._dtypes import float32
-from arrayx._errors import error
+from arrayx._operands.constant_settings import constant
 from arrayx.nn.functional._activations import written
 from arrayx.random import random
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def require_probability(p: float) -> None:

@@ -6,17 +6,17 @@ import warnings
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import require_choice
-from arrayx._errors import error
-from arrayx._levels import detach, holds_anywhere, is_differentiated
-from arrayx._modes import tell
+from arrayx._base.errors import error
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.levels import detach, holds_anywhere, is_differentiated
+from arrayx._operands.arguments import require_choice
 from arrayx._standard.manipulation import broadcast_shapes
 from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._reduction import chosen, reduced
 from arrayx.nn.functional._settings import fails, setting
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 # PyTorch's floors, which keep the binary cross-entropy and its gradient finite at probabilities of 0 and 1.
 _LEAST_LOG, _LEAST_VARIANCE = -100.0, 1e-12
@@ -34,7 +34,7 @@ def _difference(input: Array, target: Array, weight: Array | None = None) -> Arr
     difference = ops.subtract(*_operands(input, target))
     if input.shape != target.shape:
         shapes = f"an input of shape {input.shape} and a target of shape {target.shape}"
-        tell("warning")
+        listeners.on_warning()
         warnings.warn(f"{shapes} are broadcast to {difference.shape}, which is seldom meant", stacklevel=3)
     return difference
 

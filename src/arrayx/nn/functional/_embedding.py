@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import linalg, ops
-from arrayx._constant_settings import constant
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import concrete, detach, holds_anywhere, is_batched, is_differentiated
 from arrayx._dtypes import computed_as, int64
-from arrayx._errors import error
-from arrayx._levels import concrete, detach, holds_anywhere, is_batched, is_differentiated
+from arrayx._operands.constant_settings import constant
 from arrayx.nn.functional._precision import widened
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def require_classes(indices: Array, count: int) -> None:

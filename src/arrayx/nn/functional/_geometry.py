@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from arrayx._axes import as_ints
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.arguments import as_ints
 
 _Plan = TypeVar("_Plan")
 

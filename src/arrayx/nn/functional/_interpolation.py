@@ -11,12 +11,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._axes import as_int
-from arrayx._constant_settings import constant
-from arrayx._conversion import adapt
+from arrayx._base.errors import error, shown
 from arrayx._dtypes import DType, computed_as, float32, int64, uint8
-from arrayx._errors import error, shown
 from arrayx._ffi import lib
+from arrayx._operands.arguments import as_int
+from arrayx._operands.constant_settings import constant
+from arrayx._operands.conversion import adapt
 from arrayx.devices import CPU, META, Device
 from arrayx.nn.functional import _taps
 from arrayx.nn.functional._geometry import Lengths, Shape, remembered, require_elements
@@ -25,7 +25,7 @@ from arrayx.nn.functional._pooling import adaptive_average
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
     Factors = float | Sequence[float]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.nn.functional._precision import narrowed, widened
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:

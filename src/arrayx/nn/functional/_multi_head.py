@@ -9,7 +9,7 @@ import math
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._errors import error
+from arrayx._base.errors import error
 from arrayx.nn.functional._attention import additive, attend
 from arrayx.nn.functional._linear import linear
 from arrayx.nn.functional._padding import pad
@@ -17,7 +17,7 @@ from arrayx.nn.functional._padding import pad
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _check_inputs(query: Array, key: Array, value: Array, widths: Sequence[int], batch_first: bool) -> None:

@@ -9,20 +9,20 @@ import math
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import as_int, as_ints
-from arrayx._constant_settings import require_constant, untracked
-from arrayx._conversion import adapt
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import detach, holds_anywhere, is_differentiated, trackers
 from arrayx._dtypes import computed_as, float32
-from arrayx._errors import error
-from arrayx._levels import detach, holds_anywhere, is_differentiated, trackers
+from arrayx._operands.arguments import as_int, as_ints
+from arrayx._operands.constant_settings import require_constant, untracked
+from arrayx._operands.conversion import adapt
+from arrayx._operands.scaling import is_free_to_read
 from arrayx._rules.compositions import run_composed
-from arrayx._scaling import is_free_to_read
 from arrayx._transforms.members import mark_as_state
 from arrayx.nn.functional._precision import narrowed, widened
 from arrayx.nn.functional._settings import fails, setting
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.nn.functional._geometry import Lengths, Shape
 
 _NAMES = ("weight", "bias", "running_mean", "running_var")

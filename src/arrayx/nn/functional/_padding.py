@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._axes import as_ints
-from arrayx._constant_settings import require_constant
-from arrayx._conversion import is_array
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
 from arrayx._numpy import padding
+from arrayx._operands.arguments import as_ints
+from arrayx._operands.constant_settings import require_constant
+from arrayx._operands.conversion import is_array
 from arrayx.nn.functional._settings import setting
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

@@ -6,12 +6,12 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._axes import as_int, as_ints
-from arrayx._conversion import adapt
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import holds_anywhere
 from arrayx._dtypes import int64
-from arrayx._errors import error
-from arrayx._levels import holds_anywhere
-from arrayx._scaling import divided_sum
+from arrayx._operands.arguments import as_int, as_ints
+from arrayx._operands.conversion import adapt
+from arrayx._operands.scaling import divided_sum
 from arrayx._standard.searching import searchsorted
 from arrayx.nn.functional._geometry import (
     Lengths,
@@ -28,7 +28,7 @@ from arrayx.nn.functional._precision import exact_integers, narrowed, widened
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
     OutputSize = int | Sequence[int | None]
 

@@ -8,7 +8,7 @@ from arrayx import ops
 from arrayx._dtypes import HALVES, computed_as, float32
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import require_choice
-from arrayx._scaling import divided_sum
+from arrayx._operands.arguments import require_choice
+from arrayx._operands.scaling import divided_sum
 from arrayx.nn.functional._precision import narrowed
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def chosen(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._conversion import adapt, is_array
-from arrayx._errors import error
-from arrayx._levels import holds_anywhere
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import holds_anywhere
+from arrayx._operands.conversion import adapt, is_array
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def setting(name: str, value: Any, like: Array) -> Array | float:

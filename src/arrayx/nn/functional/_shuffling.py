@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._axes import as_int
-from arrayx._errors import error
+from arrayx._base.errors import error
+from arrayx._operands.arguments import as_int
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
     from arrayx.nn.functional._geometry import Shape
 
 

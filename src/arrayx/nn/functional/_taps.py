@@ -14,7 +14,7 @@ from arrayx._dtypes import DType, float32, float64, int64
 from arrayx.devices import CPU
 
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 _RADII = {"linear": 1, "bilinear": 1, "trilinear": 1, "bicubic": 2, "lanczos": 3}
 

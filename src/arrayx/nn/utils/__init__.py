@@ -1,5 +1,6 @@
 """Tools for training."""
 
+from arrayx._base.naming import publish
 from arrayx.nn.utils import rnn
 from arrayx.nn.utils._clipping import clip_grad_norm_, clip_grad_value_
 from arrayx.nn.utils._vectors import parameters_to_vector, vector_to_parameters
@@ -11,3 +12,6 @@ __all__ = [
     "rnn",
     "vector_to_parameters",
 ]
+
+
+publish(globals())

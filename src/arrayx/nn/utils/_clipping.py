@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from arrayx import linalg, ops
-from arrayx._constant_settings import constant
-from arrayx._conversion import is_array
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import detach, holds_anywhere
 from arrayx._dtypes import HALVES, float32
-from arrayx._errors import error
-from arrayx._levels import detach, holds_anywhere
+from arrayx._operands.constant_settings import constant
+from arrayx._operands.conversion import is_array
 from arrayx._standard.data_types import finfo
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def _gradients(parameters: Array | Iterable[Array]) -> list[Array]:

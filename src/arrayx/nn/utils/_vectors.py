@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from arrayx import ops
-from arrayx._conversion import is_array
-from arrayx._errors import error
-from arrayx._levels import detach
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import detach
+from arrayx._operands.conversion import is_array
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from arrayx._array import Array
+    from arrayx._base.typing import Array
 
 
 def parameters_to_vector(parameters: Iterable[Array]) -> Array:

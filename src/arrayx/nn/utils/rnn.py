@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from arrayx import _dtypes, ops
-from arrayx._axes import along
-from arrayx._conversion import adapt, asarray, is_array
-from arrayx._errors import error, shown
+from arrayx._base.errors import error, shown
+from arrayx._operands.arguments import along
+from arrayx._operands.conversion import adapt, asarray, is_array
 from arrayx.devices import CPU, META
 from arrayx.nn._packing import places, staircase
 from arrayx.nn._targets import device_and_dtype
@@ -16,8 +16,7 @@ from arrayx.nn.functional._padding import filled
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
-    from arrayx._array import Array
-    from arrayx._typing import DTypeLike
+    from arrayx._base.typing import Array, DTypeLike
 
 __all__ = [
     "PackedSequence", "invert_permutation", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence",

@@ -1,0 +1,1 @@
+"""What every layer uses, and what needs neither the core nor arrays."""

@@ -1,0 +1,27 @@
+"""The modules that load on first use, which keeps `import arrayx` quick. Only these are imported from below."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+SUBPACKAGES = ("data", "distributed", "lib", "modes", "nn", "optim", "profiler", "random", "special", "testing")
+# The public names that are not modules, each with the module that has it.
+MEMBERS = {
+    "compile": "_compiler.compiled",
+    "make_graph": "_graph.graph",
+    "Graph": "_graph.graph",
+    "Node": "_graph.nodes",
+}
+
+ON_FIRST_USE = {
+    **{name: name for name in SUBPACKAGES},
+    **MEMBERS,
+    **{name: f"_files.{name}" for name in ("npy", "npz", "safetensors")},
+    "accelerator": "_accelerator.services",
+    "launches": "_compiler.launches",
+}
+
+
+@cache
+def loaded(name: str) -> Any:
+    return import_module(f"arrayx.{ON_FIRST_USE[name]}")

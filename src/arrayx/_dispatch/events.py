@@ -1,0 +1,97 @@
+"""What a mode may learn of, beside ops. A trace must know of each thing that its graph would leave out."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, cast
+
+from arrayx._ffi import active, set_hook
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from arrayx._base.typing import Array
+
+
+class Listener:
+    """A base for modes that hear events. An answer other than None keeps the event from the outer modes."""
+
+    def hear(self, method: Callable[..., Any], *details: Any) -> Any:
+        """Surrounds each of the methods below."""
+        return method(*details)
+
+    def on_literal(self, x: Array, source: Any = None) -> None:
+        """An array is made of Python data."""
+
+    def on_import(self, x: Array, source: Any) -> Array | None:
+        """An array is made over another library's memory. The answer takes its place."""
+
+    def on_read(self, x: Array) -> None: ...
+    def on_export(self, x: Array) -> None: ...
+    def on_base(self, x: Array) -> None: ...
+
+    def on_truth(self, x: Array) -> bool | None:
+        """The answer is that of `bool(x)`."""
+
+    def on_branch(self, condition: Array) -> bool | None:
+        """The answer is the way that one of arrayx's own functions takes."""
+
+    def on_is_traced(self, x: Array) -> bool | None:
+        """The answer says whether the array has no values yet."""
+
+    def on_change(self, x: Array, what: str) -> None:
+        """An array is deleted, or starts or stops being tracked."""
+
+    def on_rebinding(self) -> None:
+        """A parameter is given other memory."""
+
+    def on_hooked(self, x: object) -> None:
+        """An op goes to an operand's `__arrayx_dispatch__`."""
+
+    def on_warning(self) -> None: ...
+    def on_communicate(self) -> None: ...
+
+    # Derivatives
+
+    def on_gradient(self, x: Array) -> None:
+        """An array's `grad` is read or set."""
+
+    def on_tracked_write(self, x: Array) -> None: ...
+    def on_backward(self) -> None: ...
+    def on_hook(self, level: Any) -> None: ...
+
+    def on_callback(self) -> None:
+        """A graph gets a node whose backward pass runs the user's Python."""
+
+    def on_saving(self, saved: Any) -> bool | None:
+        """A graph saves shared memory. A true answer spares it the watch for changes."""
+
+    def on_protection(self, saved: Array) -> Array | None:
+        """A saved value is about to be overwritten. The answer is the copy to keep."""
+
+    # Random streams
+
+    def on_seed(self, stream: Any) -> None: ...
+    def on_reserve(self, stream: Any, first: int, count: int) -> None: ...
+    def on_draw(self, stream: Any, key: int, number: int) -> None: ...
+    def on_generator_state(self, stream: Any) -> None: ...
+
+
+def _to_all(name: str) -> Any:
+    def tell(*details: Any) -> Any:
+        modes = active.modes
+        try:
+            for place in reversed(range(len(modes))):
+                active.modes, mode = modes[:place], modes[place]
+                if isinstance(mode, Listener) and (answer := mode.hear(getattr(mode, name), *details)) is not None:
+                    return answer
+            return None
+        finally:
+            active.modes = modes
+
+    return tell
+
+
+# Its methods pass an event to this thread's modes, from the innermost, and return the first answer.
+listeners = cast("Listener", SimpleNamespace(**{name: _to_all(name) for name in vars(Listener) if name[:3] == "on_"}))
+set_hook("listeners", listeners)

@@ -1,0 +1,1 @@
+"""Classes that mirror the op table. `make generate` writes them."""

@@ -1,0 +1,1 @@
+"""What other libraries are told about arrayx, once they are imported."""

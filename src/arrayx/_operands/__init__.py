@@ -1,0 +1,1 @@
+"""Arguments on their way in, and arrays on their way out: conversion, axes, indices and exports."""

@@ -1,0 +1,87 @@
+"""The slow path of every op: foreign operands, hooks, mixed devices, and writes over saved values."""
+
+from __future__ import annotations
+
+from collections.abc import MutableSequence
+from numbers import Number
+from typing import TYPE_CHECKING, Any
+
+from arrayx._base.errors import error
+from arrayx._dispatch.levels import protect_saved
+from arrayx._dispatch.subclasses import HOOKS, has_hook
+from arrayx._ffi import backend_among, set_hook
+from arrayx._generated.primitives import Primitives
+from arrayx._operands.conversion import as_operand, is_array, is_numpy, is_weak
+from arrayx._operands.foreign import has_own_arithmetic
+from arrayx._table import ROWS, Row
+from arrayx.backend import BACKENDS
+from arrayx.devices import common_device
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from arrayx._base.typing import Array
+
+
+def _operands(row: Row, args: tuple[Any, ...]) -> Iterator[Any]:
+    for param, arg in zip(row.params, args, strict=True):
+        if param.role == "arrays":
+            yield from arg
+        elif param.role in ("array", "operand"):
+            yield arg
+
+
+def _arrays(row: Row, args: tuple[Any, ...]) -> list[Array]:
+    return [operand for operand in _operands(row, args) if is_array(operand)]
+
+
+def _converted(row: Row, args: tuple[Any, ...]) -> Iterator[Any]:
+    device = common_device(_arrays(row, args))
+    all_weak = all(map(is_weak, _operands(row, args)))
+    for param, arg in zip(row.params, args, strict=True):
+        if param.role == "arrays":
+            yield tuple(as_operand(item, device) for item in arg)
+        elif param.role == "array" or (param.role == "operand" and (all_weak or not is_weak(arg))):
+            yield as_operand(arg, device)
+        else:
+            yield arg
+
+
+class _Dispatcher(Primitives):
+    def run(self, name: str, args: tuple[Any, ...]) -> Any:
+        row = ROWS[name]
+        for param, target in zip(row.params, args[: row.targets], strict=False):
+            if not (is_array(target) or has_hook(target) or (param.role == "operand" and is_weak(target))):
+                raise error(TypeError, f"the target of a write must be an arrayx array, not {type(target).__name__}")
+        args = tuple(_converted(row, args))
+        common_device(_arrays(row, args))
+        for target in filter(is_array, args[: row.targets]):
+            protect_saved(target)
+        operands = tuple(_operands(row, args))
+        backend = HOOKS if any(map(has_hook, operands)) else backend_among(operands) or BACKENDS["cpu"]
+        return getattr(backend, name)(*args)
+
+
+class _OperatorDispatcher(_Dispatcher):
+    """Leaves an operand of an unknown type to answer with its own reflected operator."""
+
+    def run(self, name: str, args: tuple[Any, ...]) -> Any:
+        for arg in args:
+            known = is_array(arg) or is_weak(arg) or isinstance(arg, list | tuple | range)
+            # Python would answer `==` by identity for these, where their elements are meant.
+            known |= name in ("equal", "not_equal") and isinstance(arg, Number | MutableSequence | memoryview)
+            if known or has_hook(arg):
+                continue
+            if not is_numpy(arg, "ndarray", "generic") or has_own_arithmetic(arg):
+                return NotImplemented
+            if name == "multiply" and is_numpy(arg, "matrix"):
+                raise error(
+                    TypeError,
+                    "* is a matrix product for numpy.matrix, and elementwise for arrays; "
+                    "use @, or convert the matrix with asarray()",
+                )
+        return super().run(name, args)
+
+
+set_hook("dispatcher", _Dispatcher())
+set_hook("operator_dispatcher", _OperatorDispatcher())
