@@ -11,7 +11,7 @@ C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -na
 # With the folders of the package, so that a deleted file counts as a change.
 SOURCES := meson.build meson.options $(shell find src native -name __pycache__ -prune -o -print) $(shell find tools -name '*.py')
 
-.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 lint format generate reference conformance downstream upstream examples bench bench-checks bench-guards bench-opencl bench-mpi bench-text bench-report clean
+.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-guards bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -63,8 +63,7 @@ format: .venv/.group-lint
 
 generate: .venv/.group-lint
 	$(VENV_PYTHON) -m tools.codegen.wrappers
-
-reference: build
+	$(MAKE) --no-print-directory build
 	$(VENV_PYTHON) tools/public_api.py
 
 conformance: build .venv/.group-conformance

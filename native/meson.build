@@ -52,7 +52,7 @@ foreach name, flags : instruction_sets
     built_sets += '-DAX_BUILT_' + name
     kernels += static_library(
       'kernels_' + name,
-      [kernel_sources, generated[0], generated[1], generated[2], generated[3]],
+      [kernel_sources, generated_header],
       c_args: c_args + kernel_args + flags + ['-DAX_ISA=' + name],
       gnu_symbol_visibility: 'hidden',
       pic: true,
@@ -132,7 +132,7 @@ sources = files(
 
 core = static_library(
   'core',
-  [sources, special_sources, generated[0], generated[1], generated[4]],
+  [sources, special_sources, generated_header],
   c_args: c_args + built_sets,
   link_with: kernels,
   gnu_symbol_visibility: 'hidden',

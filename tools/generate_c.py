@@ -5,23 +5,25 @@ import sys
 from pathlib import Path
 
 from cffi import FFI
-from codegen import calls, loops
+from codegen import entries, loops
 from codegen.table import ROOT
 
 
 def main(folder: Path) -> None:
     headers = {
-        "entries": loops.entries(),
-        "ops": loops.properties(),
-        "loops": loops.loops(vectorised=False),
-        "vector_loops": loops.loops(vectorised=True),
+        "codes": entries.enumerations(),
+        "prototypes": entries.prototypes(),
+        "entries": entries.definitions(),
+        "row_calls": entries.switch(),
+        "elementwise_ops": loops.properties(),
+        "elementwise_loops": loops.loops(vectorised=False),
+        "elementwise_vector_loops": loops.loops(vectorised=True),
     }
     for name, lines in headers.items():
-        (folder / f"elementwise_{name}.h").write_text("\n".join(lines) + "\n")
-    (folder / "row_calls.h").write_text("\n".join(calls.switch()) + "\n")
+        (folder / f"{name}.h").write_text("\n".join(lines) + "\n")
     interface = re.sub(r"^#.*$", "", (ROOT / "native" / "arrayx.h").read_text(), flags=re.MULTILINE)
     ffi = FFI()
-    ffi.cdef("\n".join([interface, *loops.entries(), "void *bridge(void);"]))
+    ffi.cdef("\n".join([interface, *entries.prototypes(), "void *bridge(void);"]))
     ffi.set_source("arrayx._core", '#include "python/preamble.h"')
     ffi.emit_c_code(str(folder / "core.c"))
 

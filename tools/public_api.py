@@ -1,4 +1,4 @@
-"""Lists the public names of the installed arrayx. Run as a script, it writes the reference page from them."""
+"""Lists the public names of the installed arrayx. As a script, it writes their reference, and pins the new ones."""
 
 import importlib
 import inspect
@@ -13,12 +13,13 @@ import arrayx
 from arrayx._table import layers
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+PINNED = Path(__file__).parents[1] / "tests" / "data" / "public_api.txt"
 
 _INTRODUCTION = """\
 # Reference
 
 Every public name, with its signature and the start of its docstring. `help()` shows the rest, and the types. A class
-lists the members that it adds to those of its public base. `make reference` writes this page.
+lists the members that it adds to those of its public base. `make generate` writes this page.
 
 Programs that use these names keep working in later releases, as do those that use the attributes that the other pages
 describe or that PyTorch's classes have. Any other name is private or, like `arrayx.backend` and the marked rows of
@@ -174,3 +175,5 @@ def reference() -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(reference())
+    pinned = PINNED.read_text().splitlines()
+    PINNED.write_text("\n".join(dict.fromkeys([*signatures(), *pinned])) + "\n")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arrayx.h"
+#include "generated/codes.h"
 #include "generated/elementwise_ops.h"
 #include "kernels/layer_kernels.h"
 
@@ -54,18 +55,6 @@ typedef struct {
 } ax_link;
 
 /* Reductions */
-
-typedef enum {
-    AX_FOLD_SUM,
-    AX_FOLD_PROD,
-    AX_FOLD_MAX,
-    AX_FOLD_MIN,
-    AX_FOLD_ARGMAX,
-    AX_FOLD_ARGMIN,
-    AX_FOLD_DEVIATIONS,     /* the sum of (x - operand)^2 */
-    AX_FOLD_SCALED_SQUARES, /* the sum of (x * operand)^2 */
-    AX_FOLD_COUNT
-} ax_fold;
 
 /* `lines` independent reductions of `length` elements each, with `length` at least 1. */
 typedef struct {

@@ -213,15 +213,14 @@ static bool stays_in_kind(ax_dtype from, ax_dtype to) {
     return ax_kind_of(from) <= ax_kind_of(to) && !(ax_is_signed(from) && ax_is_unsigned(to));
 }
 
-static ax_op op_named(const char *name) {
+ax_op ax_op_named(const char *name) {
     ax_op op = 0;
     while (op < AX_OP_COUNT && strcmp(rows[op].name, name) != 0) op++;
     return op;
 }
 
-bool ax_plan_loop(const char *name, int count, const ax_operand *const *operands, ax_mapping *mapping, ax_dtype *dtype,
+bool ax_plan_loop(ax_op op, int count, const ax_operand *const *operands, ax_mapping *mapping, ax_dtype *dtype,
                   ax_dtype *common) {
-    ax_op op = op_named(name);
     call c;
     ax_array *compared = NULL;
     if (op == AX_OP_COUNT || rows[op].inputs != count) return false;
@@ -232,7 +231,7 @@ bool ax_plan_loop(const char *name, int count, const ax_operand *const *operands
 }
 
 bool ax_update(const ax_array *x, const char *name, const ax_operand *value) {
-    ax_op op = op_named(name);
+    ax_op op = ax_op_named(name);
     if (op == AX_OP_COUNT || rows[op].inputs != 2)
         return ax_fail(AX_VALUE_ERROR, "'%s' is not an elementwise op of two operands", name);
     call c;

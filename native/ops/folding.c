@@ -9,6 +9,7 @@ enum {
     DEEP_CHUNK = 128,            /* across lines that lie side by side */
     MOST_LINES = 1024,
     SHORT = 16,
+    SHORT_FOR_LOOP = 512, /* halving a shorter line ends in many calls on a few elements */
 };
 
 enum { IN, OUT, OPERAND, INDEX };
@@ -16,6 +17,8 @@ enum { IN, OUT, OPERAND, INDEX };
 /* One pass over one axis. The walk is over tiles: its two innermost dimensions are the lines and the chunks. */
 typedef struct {
     const ax_fold_kernel *kernel;
+    ax_loop loop; /* in place of the kernel's functions, if set */
+    int cost;
     const ax_array *arrays[AX_WALK_OPERANDS];
     ax_dtype read_as;
     const double *divisor;
@@ -32,6 +35,14 @@ static bool locates(ax_fold fold) { return fold == AX_FOLD_ARGMAX || fold == AX_
 
 static ax_plane line_of(const pass *p, const ax_cursor *at, int k) {
     return (ax_plane){ax_data(p->arrays[k]) + at->offsets[k], 0, p->line_strides[k]};
+}
+
+static void fold_buffer(const pass *p, const ax_fold_tile *tile, char *buffer) {
+    const int64_t size = ax_itemsize(p->read_as), width = p->along ? 1 : tile->lines;
+    for (int64_t line = 0; line < tile->lines; line += width, buffer += tile->pitch) {
+        ax_fold_in_place(p->loop, buffer, tile->length, width, size);
+        memcpy((char *)tile->out + line * size, buffer, width * size);
+    }
 }
 
 static bool fold_tiles(void *context, int64_t begin, int64_t end) {
@@ -57,7 +68,10 @@ static bool fold_tiles(void *context, int64_t begin, int64_t end) {
             ax_load_tile(1, tile.lines, (char *)operand, AX_F64, line_of(p, &at, OPERAND), AX_F64);
             tile.operand = operand;
         }
-        (p->along ? p->kernel->along : p->kernel->across)(&tile);
+        if (p->loop)
+            fold_buffer(p, &tile, buffer.bytes);
+        else
+            (p->along ? p->kernel->along : p->kernel->across)(&tile);
         int64_t reals = p->divisor ? tile.lines << ax_is_complex(p->kernel->result) : 0;
         for (int64_t i = 0; i < reals; i++) results[i] += 0; /* a sum starts from +0, so it is never -0 */
         for (int64_t i = 0; i < reals && *p->divisor != 1; i++) results[i] /= *p->divisor;
@@ -82,6 +96,7 @@ static void plan_tiles(pass *p, const ax_array *x) {
     bool is_real = p->read_as == AX_F32 || p->read_as == AX_F64; /* these have kernels that are quick on short lines */
     int64_t shortest =
         is_real && p->step == ax_itemsize(x->dtype) && p->kernel != &ax_kernels.fold[AX_FOLD_PROD][AX_F64] ? 6 : SHORT;
+    if (p->loop) shortest = SHORT_FOR_LOOP;
     p->along = lines < SHORT ? p->all_length >= lines
                              : p->all_length >= shortest && ax_magnitude(p->step) <= ax_magnitude(spacing);
     int64_t widest = ax_max(ax_itemsize(p->read_as), ax_itemsize(x->dtype));
@@ -99,7 +114,7 @@ static bool run_pass(pass *p) {
     ax_plan_walk(walk, last, x->shape, AX_WALK_OPERANDS, strides, true);
     ax_choose_inner(walk, SHORT);
     memcpy(p->line_strides, walk->strides[0], sizeof p->line_strides);
-    p->buffered = p->factor || !ax_usable_in_place(x, p->along ? p->step : p->line_strides[IN], p->read_as);
+    p->buffered = p->loop || p->factor || !ax_usable_in_place(x, p->along ? p->step : p->line_strides[IN], p->read_as);
     int64_t widest = ax_max(ax_itemsize(p->read_as), ax_itemsize(x->dtype));
     int64_t room = p->buffered || p->along ? AX_TILE_BYTES / widest / p->length : MOST_LINES;
     p->lines = ax_max(1, ax_min(ax_min(walk->shape[0], MOST_LINES), room));
@@ -111,8 +126,8 @@ static bool run_pass(pass *p) {
         walk->strides[chunks][k] = k == IN ? p->step * p->length : k == OPERAND ? 0 : strides[k][last];
     for (p->chunk_dim = chunks; p->chunk_dim > !p->along; p->chunk_dim--)
         ax_swap_dimensions(walk, p->chunk_dim, p->chunk_dim - 1);
-    return ax_parallel_interruptibly(walk->size, (p->buffered ? 3.0 : 1.5) * widest * x->size / walk->size, fold_tiles,
-                                     p);
+    double cost = (p->buffered ? 3.0 : 1.5) * widest + p->cost;
+    return ax_parallel_interruptibly(walk->size, cost * x->size / walk->size, fold_tiles, p);
 }
 
 /* `chunk` holds, for each line, which chunk won; this replaces it by the index in the whole line. */
@@ -138,8 +153,9 @@ static ax_array *new_partials(const ax_array *x, int64_t chunks, ax_dtype dtype,
 /* Folds all axes of `x` after the first `kept` into `out`, which is row-major, from the last axis backwards. */
 static bool fold_trailing(ax_folding f, const ax_array *x, int kept, const ax_array *out) {
     pass p;
-    p.kernel = &ax_kernels.fold[f.fold][f.read_as];
-    p.read_as = f.read_as;
+    const ax_fold_kernel by_loop = {.result = f.read_as};
+    p.kernel = f.loop ? &by_loop : &ax_kernels.fold[f.fold][f.read_as];
+    p.read_as = f.read_as, p.loop = f.loop, p.cost = f.cost;
     plan_tiles(&p, x);
     int64_t chunks = ax_ceil_div(p.all_length, p.length);
     bool final = chunks == 1 && x->ndim == kept + 1, locating = locates(f.fold);

@@ -16,7 +16,15 @@ typedef struct {
     const double *divisor;   /* of a floating result, if set */
     double factor;           /* if not 0, it multiplies the terms, which are read in double precision */
     atomic_bool *overflowed; /* if set, with a divisor, it is raised if a result may not be finite */
+    ax_loop loop;            /* for AX_FOLD_BY_LOOP, on `read_as` */
+    int cost;                /* of that, for one element */
 } ax_folding;
+
+/* Combines `length` runs of `width` dense elements, each of `size` bytes, into the first, a half at a time. */
+static inline void ax_fold_in_place(ax_loop loop, char *data, int64_t length, int64_t width, int64_t size) {
+    for (; length > 1; length -= length / 2)
+        loop(length / 2 * width, data, data, data + (length - length / 2) * width * size, NULL);
+}
 
 /* One fold of at least one dense double. A finite sum shows quickly that all are finite. */
 static inline double ax_fold_doubles(ax_fold fold, int64_t n, const double *values) {

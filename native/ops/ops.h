@@ -11,8 +11,9 @@ bool ax_update(const ax_array *x, const char *op, const ax_operand *value);
 
 /* The loop that computes a row on operands without data. Returns false if it takes more, such as a look at the values.
  */
-bool ax_plan_loop(const char *name, int count, const ax_operand *const *operands, ax_mapping *mapping, ax_dtype *dtype,
+bool ax_plan_loop(ax_op op, int count, const ax_operand *const *operands, ax_mapping *mapping, ax_dtype *dtype,
                   ax_dtype *common);
+ax_op ax_op_named(const char *name); /* AX_OP_COUNT if there is none */
 
 /* creation.c */
 ax_array *ax_full(const ax_ints *shape, ax_scalar value, ax_dtype dtype, int device);
@@ -68,6 +69,17 @@ ax_array *ax_euclidean_norm(const ax_array *x, const ax_ints *axes, bool keepdim
 ax_array *ax_extreme(ax_fold fold, const ax_array *x, const ax_ints *axes, bool keepdims);
 ax_array *ax_truth(ax_fold fold, const ax_array *x, const ax_ints *axes, bool keepdims);
 ax_array *ax_locate(ax_fold fold, const ax_array *x, const int64_t *axis, bool keepdims);
+
+/* A row that has no C of its own; see `Reduction` in the op table. */
+typedef struct {
+    ax_fold fold;
+    ax_op combine;
+    bool is_mean;
+    const ax_scalar *identity;
+    const ax_op *terms, *finish; /* each ends with AX_OP_COUNT */
+} ax_reduction;
+
+ax_array *ax_reduce(const ax_reduction *r, const ax_array *x, const ax_ints *axes, bool keepdims);
 
 /* `x` ready to be summed or multiplied, as the dtype that was asked for or the default for it, which is set in
  * `result`. Values are rounded to that dtype first only where it cannot hold them. */

@@ -104,8 +104,8 @@ static ax_array *mean_as(ax_dtype dtype, const ax_array *x, uint64_t set, bool k
                          atomic_bool *overflowed) {
     double divisor = count_over(x, set) * (factor ? factor : 1);
     ax_scalar undefined = {.kind = ax_kind_of(dtype), .real = NAN, .imag = NAN};
-    ax_folding folding = {AX_FOLD_SUM, readable_floating(AX_FOLD_SUM, x->dtype), dtype, NULL, &divisor, factor,
-                          overflowed};
+    ax_folding folding = {
+        AX_FOLD_SUM, readable_floating(AX_FOLD_SUM, x->dtype), dtype, NULL, &divisor, factor, .overflowed = overflowed};
     return ax_fold_axes(&folding, x, set, keepdims, &undefined);
 }
 
@@ -234,4 +234,42 @@ ax_array *ax_euclidean_norm(const ax_array *x, const ax_ints *axes, bool keepdim
         if (again) ax_kernels.elementwise[AX_OP_divide][AX_F64](sums->size, sum, sum, scale, NULL);
     }
     return ax_finish_as(ax_take(&sums), ax_real_of(ax_floating_or_default(x->dtype)));
+}
+
+/* Takes over `x`, which may be NULL, and applies rows to it in turn. A binary one takes `count` as well. */
+static ax_array *through(const ax_op *rows, ax_array *x, double count) {
+    const ax_operand second = {.scalar = ax_integer_scalar(count)};
+    for (; x && *rows != AX_OP_COUNT; rows++) {
+        AX_LOCAL ax_array *operand = x;
+        x = ax_elementwise(*rows, (const ax_operand *[3]){&(ax_operand){.array = operand}, &second});
+    }
+    return x;
+}
+
+/* The result has the dtype that the row gives for two terms. Like sums, floats are combined in double precision. */
+static ax_array *fold_by_loop(const ax_reduction *r, const ax_array *x, uint64_t set, bool keepdims) {
+    const ax_operand term = {.array = x};
+    ax_mapping mapping;
+    ax_dtype dtype, common;
+    if (!ax_plan_loop(r->combine, 2, (const ax_operand *[]){&term, &term}, &mapping, &dtype, &common)) return NULL;
+    ax_dtype wide = ax_is_floating(dtype) ? ax_promote(dtype, AX_F64) : dtype;
+    ax_folding folding = {AX_FOLD_BY_LOOP, wide, dtype, .loop = ax_kernels.elementwise[r->combine][wide],
+                          .cost = mapping.cost};
+    return ax_fold_axes(&folding, x, set, keepdims, r->identity);
+}
+
+ax_array *ax_reduce(const ax_reduction *r, const ax_array *x, const ax_ints *axes, bool keepdims) {
+    uint64_t set;
+    if (!ax_resolve_axes(axes, x->ndim, &set)) return NULL;
+    AX_LOCAL ax_array *terms = through(r->terms, ax_alias(x), 0);
+    if (!terms) return NULL;
+    ax_array *total;
+    if (r->fold == AX_FOLD_BY_LOOP)
+        total = fold_by_loop(r, terms, set, keepdims);
+    else if (r->fold == AX_FOLD_SUM || r->fold == AX_FOLD_PROD)
+        total = r->is_mean ? ax_mean(terms, axes, keepdims) : ax_accumulate(r->fold, terms, axes, NULL, keepdims);
+    else
+        total = ax_fold_axes(&(ax_folding){r->fold, readable(r->fold, terms->dtype), .dtype = terms->dtype}, terms, set,
+                             keepdims, r->identity);
+    return through(r->finish, total, count_over(x, set));
 }

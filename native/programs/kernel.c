@@ -65,6 +65,17 @@ static void fold(const ax_instruction *in, char *out, ax_plane from, int64_t row
         ax_kernels.cast[folding->result][in->dtype](t.lines, out, results, NULL, NULL);
 }
 
+/* The lines are laid side by side, so that each call of the loop serves them all. */
+static void fold_by_loop(const ax_instruction *in, char *out, ax_plane from, int64_t rows, int64_t cols, char *spare) {
+    const int64_t size = from.col, width = in->extent == AX_EACH_ROW ? rows : 1;
+    if (width > 1)
+        ax_copy_plane(size, cols, rows, (ax_plane){spare, rows * size, size}, ax_transposed(from));
+    else
+        ax_copy_plane(size, rows, cols, (ax_plane){spare, cols * size, size}, from);
+    ax_fold_in_place((ax_loop)in->c, spare, rows * cols / width, width, size);
+    memcpy(out, spare, width * size);
+}
+
 /* Any action but a loop. */
 static void move(const walk *w, const ax_action *action, int64_t all_rows, int64_t all_cols) {
     const ax_instruction *in = action->in;
@@ -74,7 +85,7 @@ static void move(const walk *w, const ax_action *action, int64_t all_rows, int64
     ax_plane held = {w->at[action->places[0]], action->pitches[0], size};
     if (in->opcode == AX_DO_FOLD) {
         ax_plane lines = {w->at[action->places[1]], action->pitches[1], ax_itemsize(in->b)};
-        fold(in, held.data, lines, all_rows, all_cols, w->spare);
+        (in->detail == AX_FOLD_BY_LOOP ? fold_by_loop : fold)(in, held.data, lines, all_rows, all_cols, w->spare);
         return;
     }
     if (in->opcode == AX_DO_SPREAD) {

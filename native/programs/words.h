@@ -5,38 +5,11 @@
  *
  * - a view is slot, device, dtype, offset, ndim, shape..., strides..., with the offset from the slot's first element;
  * - a form is a view of offset 0, which says how its slot is laid out.
- */
+ *
+ * `_table/codes.py` lists the steps, the arguments of calls and the instructions of kernels. */
 #pragma once
 
 #include "ops/ops.h"
-
-typedef enum {
-    AX_STEP_END,
-    AX_STEP_CONFORM,  /* form: copies the slot's array to that layout, if it has another */
-    AX_STEP_ALLOCATE, /* form */
-    AX_STEP_FREE,     /* slot */
-    AX_STEP_COPY,     /* view to, view from */
-    AX_STEP_GUARD,    /* view of one boolean, its expected value, the guard's number */
-    AX_STEP_CALL,     /* the row's place in the table, count, arguments..., count, the results' slots... */
-    AX_STEP_KERNEL,   /* length, and the words of a fused kernel, below */
-    AX_STEP_BANDED,   /* length, and the words that bands.c describes */
-} ax_step;
-
-/* An argument is one of these, and then its words. */
-typedef enum {
-    AX_GIVEN_NULL,
-    AX_GIVEN_WORD,   /* an integer, flag, device or the bits of a double, by value */
-    AX_GIVEN_NUMBER, /* an index into the run's numbers, and an amount to add */
-    AX_GIVEN_WORDS,  /* count, words...: a pointer to an integer or to text */
-    AX_GIVEN_FLAG,
-    AX_GIVEN_DTYPE,
-    AX_GIVEN_INTS,   /* count, items... */
-    AX_GIVEN_SCALAR, /* kind, negative, huge, bits, real, imag */
-    AX_GIVEN_ARRAY,  /* view */
-    AX_GIVEN_ARRAYS, /* count, views... */
-    AX_GIVEN_SCALAR_OPERAND,
-    AX_GIVEN_ARRAY_OPERAND,
-} ax_given;
 
 static inline int64_t ax_program_results(const int64_t *code) { return code[1]; }
 
@@ -71,22 +44,6 @@ typedef struct {
     int64_t dimensions, row_dimension;
     int64_t operands, instructions, registers, register_bytes, cost;
 } ax_kernel_header;
-
-typedef enum { AX_EACH_ELEMENT, AX_EACH_ROW, AX_WHOLE_TILE, AX_EACH_COLUMN } ax_extent;
-
-typedef enum {
-    AX_DO_LOAD,   /* `out` from operand `a`. If `held`, the register is its own, so a tile that recurs is loaded once */
-    AX_DO_TARGET, /* the next instruction may compute in operand `a`, where its result is then stored */
-    AX_DO_STORE,  /* `out` to operand `a` */
-    AX_DO_LOOP, /* `out` from `a`, `b` and `c`, or fewer. `detail` is the loop; it takes one element of input `held` */
-    AX_DO_LINK, /* the same by link `detail`. Input i has one element if `held` has bit i; see AX_FLEETING */
-    AX_DO_CAST, /* `out` from `a`, whose dtype is `detail` */
-    AX_DO_SPREAD, /* each element of `out` from its row in `a` */
-    AX_DO_FOLD, /* `out` from the lines of `a`, or all of it, by fold `detail` on dtype `b`; a sum is divided by `c` */
-} ax_opcode;
-
-/* In `held`: only the next link reads the result. */
-enum { AX_FLEETING = 1 };
 
 typedef struct {
     int64_t opcode, extent, dtype, out, a, b, c, detail, held;

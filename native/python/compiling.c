@@ -49,13 +49,13 @@ static int link_of(const ax_mapping *m) {
     return -1;
 }
 
-static PyObject *tuple_of_loop(const ax_mapping *m, ax_dtype dtype, int constant_dtype) {
-    return Py_BuildValue("(nnn)i(iiii)iiii", (Py_ssize_t)m->loop, m->holding ? (Py_ssize_t)m->holding[0] : 0,
-                         m->holding ? (Py_ssize_t)m->holding[1] : 0, m->inputs, m->dtypes[0], m->dtypes[1],
-                         m->dtypes[2], m->dtypes[3], m->cost, dtype, constant_dtype, link_of(m));
+static PyObject *tuple_of_loop(const ax_mapping *m, int common) {
+    return Py_BuildValue("iiii(nnn)", common, m->cost, m->inputs, link_of(m), (Py_ssize_t)m->loop,
+                         m->holding ? (Py_ssize_t)m->holding[0] : 0, m->holding ? (Py_ssize_t)m->holding[1] : 0);
 }
 
-/* plan_loop(name, *operands): the fields of `_compiler.lowering.Loop`, or None if no one loop computes the row. */
+/* plan_loop(name, *operands): None if no one loop computes the row. Otherwise the dtype that the operands promote to,
+ * the cost, and for the CPU's kernels: the inputs that it reads, its link, and its address and those of `holding`. */
 PY_FUNCTION(plan_loop) {
     const char *name;
     ax_operand rooms[AX_WALK_OPERANDS - 1];
@@ -67,8 +67,9 @@ PY_FUNCTION(plan_loop) {
         if (!py_operand_argument(args[k + 1], &operands[k], &rooms[k])) return NULL;
     ax_mapping mapping;
     ax_dtype dtype, common;
-    return ax_plan_loop(name, count - 1, operands, &mapping, &dtype, &common) ? tuple_of_loop(&mapping, dtype, common)
-                                                                              : Py_NewRef(Py_None);
+    return ax_plan_loop(ax_op_named(name), count - 1, operands, &mapping, &dtype, &common)
+               ? tuple_of_loop(&mapping, common)
+               : Py_NewRef(Py_None);
 }
 
 /* run_program(code, arrays, numbers): the results, or the number of the guard that failed. */

@@ -1,8 +1,6 @@
 /* Runs the steps of `_observer/steps.py`: each fetches one value, checks it, and appends it to a list. */
 #include "python/objects/handle.h"
 
-enum { SAME, CONSTANT, ITEM, ATTRIBUTE, INHERITED, CALL };
-enum { ANY, IS, EQUALS, TYPE, OBJECT, ALIAS, LAYOUT };
 enum { FEW = 64, DEEPEST = 32 };
 
 typedef struct {
@@ -55,11 +53,11 @@ static PyObject *result_of(const run *r, PyObject *function, PyObject *places) {
 }
 
 static PyObject *fetch(const run *r, long how, PyObject *source, PyObject *key) {
-    if (how == CONSTANT) return Py_NewRef(key);
-    if (how == CALL) return result_of(r, key, source);
-    PyObject *from = how == INHERITED ? source : value_at(r, source);
-    if (!from || how == SAME) return Py_XNewRef(from);
-    return (how == ITEM ? item_of : how == ATTRIBUTE ? attribute_of : inherited_by)(r, from, key);
+    if (how == AX_BY_CONSTANT) return Py_NewRef(key);
+    if (how == AX_BY_CALL) return result_of(r, key, source);
+    PyObject *from = how == AX_BY_INHERITED ? source : value_at(r, source);
+    if (!from || how == AX_BY_SAME) return Py_XNewRef(from);
+    return (how == AX_BY_ITEM ? item_of : how == AX_BY_ATTRIBUTE ? attribute_of : inherited_by)(r, from, key);
 }
 
 /* Unlike `==`, it tells 1 from 1.0 and the two zeros apart, and lets a NaN equal itself. Returns -1 on failure. */
@@ -98,7 +96,7 @@ static void describe(const py_handle *x, layout *out) {
     out->bytes = (word + 1 - out->words) * sizeof *word;
 }
 
-/* layout_of(x): what a LAYOUT check expects of it. */
+/* layout_of(x): what a AX_CHECK_LAYOUT check expects of it. */
 PY_FUNCTION(layout_of) {
     if (!py_expect_arguments(count, 1)) return NULL;
     if (!py_is_array(args[0])) return PyErr_Format(PyExc_TypeError, "expected an array");
@@ -117,12 +115,12 @@ static bool has_layout(PyObject *x, PyObject *expected) {
 
 static int holds(run *r, long check, PyObject *value, PyObject *expected) {
     switch (check) {
-    case IS: return value == expected;
-    case EQUALS: return are_equal(value, expected, 0);
-    case TYPE: return (PyObject *)Py_TYPE(value) == expected;
-    case OBJECT: return (PyObject *)Py_TYPE(value) == expected && is_new(r, value);
-    case ALIAS: return value == value_at(r, expected);
-    case LAYOUT: return has_layout(value, expected) && is_new(r, value);
+    case AX_CHECK_IS: return value == expected;
+    case AX_CHECK_EQUALS: return are_equal(value, expected, 0);
+    case AX_CHECK_TYPE: return (PyObject *)Py_TYPE(value) == expected;
+    case AX_CHECK_OBJECT: return (PyObject *)Py_TYPE(value) == expected && is_new(r, value);
+    case AX_CHECK_ALIAS: return value == value_at(r, expected);
+    case AX_CHECK_LAYOUT: return has_layout(value, expected) && is_new(r, value);
     default: return true;
     }
 }

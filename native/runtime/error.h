@@ -4,20 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The order is that of the exception types in `arrayx/_errors.py`. */
-typedef enum {
-    AX_TYPE_ERROR,
-    AX_VALUE_ERROR,
-    AX_INDEX_ERROR,
-    AX_AXIS_ERROR,
-    AX_OVERFLOW_ERROR,
-    AX_ZERO_DIVISION_ERROR,
-    AX_MEMORY_ERROR,
-    AX_BUFFER_ERROR,
-    AX_LINALG_ERROR,
-    AX_IMPORT_ERROR,
-    AX_RUNTIME_ERROR,
-} ax_error_kind;
+#include "generated/codes.h"
 
 typedef struct {
     ax_error_kind kind;

@@ -8,8 +8,7 @@ from effort import examples, seeds
 from records import Draw
 
 import arrayx as xp
-from arrayx._compiler import fusion, lowering
-from arrayx._compiler.tiles import bands
+from arrayx._compiler.tiles import assembly, bands
 
 SHAPES = [(1,), (37,), (700,), (9000,), (33, 3), (20, 50), (12, 700), (3, 5000), (11, 4, 70), (40, 5, 6)]
 BINARY = [xp.add, xp.subtract, xp.multiply, xp.divide, xp.ops.chain_multiply]
@@ -21,8 +20,7 @@ UNARY = [xp.negative, xp.square, xp.abs, xp.zeros_like, lambda x: x**2, lambda x
 def _small_caches(monkeypatch):
     monkeypatch.setattr(bands, "_BAND_BYTES", 4096)
     monkeypatch.setattr(bands, "_LEAST_BANDS", 2)
-    monkeypatch.setattr(fusion, "_LEAST_RECOMPUTED", 64)
-    monkeypatch.setattr(lowering, "_LEAST_PART", 1)
+    monkeypatch.setattr(assembly, "TARGET", assembly.TARGET._replace(least_recomputed=64, least_part=1))
 
 
 def inputs_for(seed):

@@ -10,7 +10,7 @@ import arrayx as xp
 from arrayx import nn, ops
 from arrayx._table import ROWS
 from arrayx.profiler import count, count_flops, profile, span
-from arrayx.profiler._flops import FORMULAS, FREE
+from arrayx.profiler._formulas import FORMULAS
 
 
 def about(nbytes):
@@ -131,6 +131,14 @@ def test_a_compiled_program_is_one_op():
 def test_bad_arguments_are_refused(use, kind):
     with profile() as p, pytest.raises(kind):
         use(p)
+
+
+# These make, move, order or inspect elements.
+FREE = {name for name, row in ROWS.items() if row.kind != "deftensor" or row.rule.name == "VIEW"} | {
+    *("bitcast", "cast", "transfer", "concat", "stack", "assign", "place", "masked_fill"),
+    *("gather", "embedding", "compress", "coordinates", "repeat_indices"),
+    *("sort", "argsort", "ranked", "bisect", "row_order"),
+}
 
 
 def test_every_row_is_counted_or_free():

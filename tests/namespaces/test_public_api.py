@@ -13,14 +13,14 @@ MODULES = public_api.public_modules()
 
 
 def test_the_public_names_and_signatures_are_the_pinned_ones():
-    """Edit the list by hand. A released line may gain optional parameters, and must otherwise stay."""
+    """`make generate` only adds lines. A released one may gain optional parameters, and must otherwise stay."""
     pinned, present = set((DATA / "public_api.txt").read_text().splitlines()), set(public_api.signatures())
     assert not pinned - present, "these are gone or changed"
-    assert not present - pinned, "these are new, and belong in tests/data/public_api.txt"
+    assert not present - pinned, "these are new: run `make generate`"
 
 
 def test_the_reference_is_current():
-    assert public_api.PAGE.read_text() == public_api.reference(), "run `make reference`"
+    assert public_api.PAGE.read_text() == public_api.reference(), "run `make generate`"
 
 
 @pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)

@@ -4,7 +4,7 @@ programs = {'check': files('check.c', 'concurrency.c', 'elementwise.c', 'layers.
 foreach name, sources : programs
   executable(
     name,
-    [sources, generated[0], generated[1]],
+    [sources, generated_header],
     c_args: c_args,
     include_directories: native_folder,
     link_with: core,

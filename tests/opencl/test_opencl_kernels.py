@@ -53,6 +53,16 @@ def test_large_arrays_match_the_cpu(name, tuning):
         agrees(function, x, rtol=1e-4)
 
 
+@pytest.mark.parametrize("axis", [None, 0, (0, 1), (1, 2), -1])
+@pytest.mark.parametrize("outer", [xp.sum, xp.mean, xp.max])
+def test_a_compiled_reduction_of_rows_and_one_over_other_axes_keep_their_own_axes(outer, axis):
+    def f(x):
+        return outer(x * xp.mean(x, axis=-1, keepdims=True) - xp.min(x, axis=-1, keepdims=True), axis=axis)
+
+    x = X[:, :40].astype(float)
+    np.testing.assert_allclose(fetch(xp.compile(f, fullgraph=True)(put(x))), f(xp.asarray(x)), rtol=1e-12)
+
+
 def test_a_long_sort_is_stable():
     agrees(lambda x: xp.argsort(x, descending=True), np.round(LONG[:20_011].astype(float)), rtol=0, atol=0)
 

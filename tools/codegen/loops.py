@@ -1,4 +1,4 @@
-"""The C of the elementwise rows: their declarations, their properties, and a loop for each dtype."""
+"""The C of the elementwise rows: their properties, and a loop for each dtype."""
 
 import re
 from collections.abc import Iterator
@@ -32,12 +32,6 @@ _SLOW = re.compile(r"/|\b(sqrt|nextafter|ax_floor_divide|ax_remainder)\(")
 
 def _elementwise() -> Iterator[tuple[Row, Formula]]:
     return ((row, row.formula) for row in ROWS.values() if row.formula)
-
-
-def entries() -> Iterator[str]:
-    """Yield the prototypes of the entry points."""
-    for row, _ in _elementwise():
-        yield f"ax_array *arrayx_{row.name}({', '.join(f'const ax_operand *{p.name}' for p in row.params)});"
 
 
 def properties() -> Iterator[str]:

@@ -28,6 +28,7 @@ from arrayx._ffi import Handle, backend_for_arithmetic, backend_for_arrays, back
 from arrayx._ffi import backend_for_operator, backend_for_update, backend_for_write, backend_for_writes
 from arrayx._ffi import backend_on, set_scalar
 from arrayx.devices import as_device
+import arrayx.profiler._counting as counting
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -133,19 +134,27 @@ def _operators() -> Iterator[str]:
             yield from _operator(row)
 
 
+def _function(formula: str, params: list[str], module: str) -> str:
+    """Return a formula as a lambda, in which the names that it does not bind are those of a module."""
+    tree = ast.parse(formula, mode="eval")
+    bound = {*params, *(node.arg for node in ast.walk(tree) if isinstance(node, ast.arg))}
+    bound |= {node.target.id for node in ast.walk(tree) if isinstance(node, ast.NamedExpr)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id not in bound:
+            node.id = f"{module}.{node.id}"
+    return f"lambda {', '.join(params)}: {ast.unparse(tree)}"
+
+
 def _partial(row: Row, formula: str) -> str:
     if formula == "None":
         return "((), None)"
-    tree = ast.parse(formula, mode="eval")
-    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    names = {node.id for node in ast.walk(ast.parse(formula)) if isinstance(node, ast.Name)}
     values = ["y", *(param.name for param in row.params)]
     places = {"t": -1} | {value: place for place, value in enumerate(values)}
-    used = [value for value in places if any(name.id == value for name in names)]
+    used = [value for value in places if value in names]
     if formula in values:
         return f"({(values.index(formula),)}, None)"
-    for name in names:
-        name.id = name.id if name.id in places else f"ops.{name.id}"
-    return f"({tuple(map(places.get, used))}, lambda {', '.join(used)}: {ast.unparse(tree)})"
+    return f"({tuple(map(places.get, used))}, {_function(formula, used, 'ops')})"
 
 
 def _partials() -> Iterator[str]:
@@ -158,6 +167,34 @@ def _partials() -> Iterator[str]:
         if row.formula and row.formula.partials:
             yield f'"{row.name}": ({"".join(_partial(row, formula) + ", " for formula in row.formula.partials)}),'
     yield "}"
+    yield "# For a reduction: its formula, and whether that can be infinite."
+    yield "REDUCTION_PARTIALS: dict[str, tuple[Callable[..., Any], bool]] = {"
+    for name, row in ROWS.items():
+        if row.reduction and row.reduction.partial:
+            function = _function(row.reduction.partial, ["y", "x", "n", "sum"], "ops")
+            yield f'"{name}": ({function}, {row.reduction.steep}),'
+    yield "}"
+
+
+def _flops() -> Iterator[str]:
+    yield _HEADER.format(doc="The arithmetic of each row that has any, from its first result and its arguments.")
+    yield "# ruff: noqa: E501"
+    yield "FORMULAS: dict[str, Callable[..., float]] = {"
+    for name, row in ROWS.items():
+        if row.flops:
+            params = ["out", *(param.name for param in row.params if param.passed != "keyword")]
+            yield f'"{name}": {_function(row.flops, params, "counting")},'
+    yield "}"
+
+
+def _exports() -> Iterator[str]:
+    yield _HEADER.format(doc="The rows that are functions of `arrayx`, under each of their names.").partition("\nfrom")[
+        0
+    ]
+    for row in ROWS.values():
+        yield from (f"from arrayx.ops._wrappers import {row.name} as {name}" for name in row.names if name != row.name)
+    yield f"from arrayx.ops._wrappers import {', '.join(row.name for row in ROWS.values() if row.name in row.names)}"
+    yield f"__all__ = {sorted(name for row in ROWS.values() for name in row.names)}"
 
 
 def _formatted(path: Path, source: str) -> str:
@@ -175,7 +212,9 @@ def main() -> int:
         "ops/_wrappers.py": _wrappers(),
         "_generated/primitives.py": _interface(),
         "_generated/operators.py": _operators(),
+        "ops/_exports.py": _exports(),
         "_rules/partials.py": _partials(),
+        "profiler/_formulas.py": _flops(),
     }
     stale = []
     for name, lines in files.items():

@@ -10,31 +10,16 @@ from arrayx._accelerator import expressions, host
 from arrayx._accelerator.checks import bounds_within, require_dtype
 from arrayx._accelerator.maps import as_type, compute, copied, copy_into
 from arrayx._accelerator.memory import CORE, allocated, bounded, known_bounds
-from arrayx._accelerator.types import looped_as
 from arrayx._base.errors import error
-from arrayx._dtypes import ALL, float32, integer_range, supported_on, uint64
-from arrayx._ffi import in_block, new_form, plan_loop, span
+from arrayx._dtypes import float32, integer_range, uint64
+from arrayx._ffi import in_block, new_form, span
+from arrayx._loops.rows import loop_for, result_of
 from arrayx._operands.conversion import is_array
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from arrayx._base.typing import Array
-    from arrayx._dtypes import DType
-    from arrayx.devices import Device
-
-_SIMPLE_POWERS = {2: "square", 1: "positive", -1: "reciprocal"}
-
-
-def loop_for(name: str, args: Sequence[Any], device: Device) -> tuple[str, DType, Sequence[Any]] | None:
-    """Return the row that one kernel should apply, the dtype that its operands promote to, and those operands."""
-    planned = plan_loop(name, *args)
-    if planned is None:
-        return None
-    common = supported_on(ALL[planned[5]], device)
-    if name == "pow" and common.kind != "c" and not is_array(args[1]) and args[1] in _SIMPLE_POWERS:
-        return _SIMPLE_POWERS[args[1]], common, args[:1]
-    return (name, common, args) if expressions.has_kernel(name, looped_as(common)) else None
 
 
 def _exactly_compared(name: str, args: Sequence[Any]) -> Array:
@@ -49,14 +34,14 @@ def _exactly_compared(name: str, args: Sequence[Any]) -> Array:
 
 def _store(out: Array, name: str, args: Sequence[Any]) -> Array:
     loop = loop_for(name, args, out.device)
-    if loop is not None:
-        return compute(out, *loop)
+    if loop is not None and expressions.has_kernel(loop.row, loop.common):
+        return compute(out, loop.row, loop.common, args[: loop.inputs])
     if name == "pow":  # of integers
         if out.size and bounds_within(args[1], 0, 2**64)[0] < 0:
             fix = "convert the base to a floating dtype"
             raise error(ValueError, f"integers cannot be raised to negative integer powers; {fix}")
         return compute(out, name, CORE.pow(*args).dtype, args)
-    is_comparison = expressions.result_of(name, float32).kind == "b"
+    is_comparison = result_of(name, float32).kind == "b"
     return copy_into(out, _exactly_compared(name, args) if is_comparison else host.run(name, tuple(args), out.device))
 
 

@@ -12,20 +12,19 @@ from pycparser import CParser, c_ast
 
 from arrayx._accelerator.sources import helper_names
 from arrayx._accelerator.types import c_type
-from arrayx._dtypes import HALVES, real_of
-from arrayx._dtypes import bool as bool_
+from arrayx._dtypes import real_of
+from arrayx._loops.rows import formula_of, looped_as, result_of, takes_bits
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:
     from arrayx._dtypes import DType
-    from arrayx._table.rows import Formula
 
 # The functions that every dialect has for reals. The first take one instruction.
 _QUICK = {"fabs", "sqrt", "ceil", "floor", "trunc", "rint", "copysign", "isfinite", "isinf"}
 _BUILT_IN = _QUICK | {
     *("exp", "expm1", "log", "log1p", "log2", "log10", "pow", "cbrt", "hypot", "fmod", "nextafter"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
-    *("erf", "erfc", "tgamma"),
+    *("erf", "erfc", "tgamma", "exp2", "fdim", "fma", "fmax", "fmin", "round"),
 }
 _QUICK_HELPERS = {"maximum", "minimum", "less", "signbit", "select", "conj", "creal", "cimag", "multiply", "divide"}
 _REAL_OF_COMPLEX = {"creal", "cimag", "fabs", "less"}
@@ -40,12 +39,6 @@ class _Unsupported(Exception):
     """The kernels lack a function that the expression calls."""
 
 
-def _formula(name: str) -> Formula:
-    formula = ROWS[name].formula
-    assert formula is not None
-    return formula
-
-
 @cache
 def _parsed(expression: str) -> Any:
     return CParser().parse(f"typedef int uint64_t; int y = {expression};").ext[1].init
@@ -56,7 +49,7 @@ class _Translation:
         self.dtype, self.type_name, self.real = dtype, type_name, c_type(real_of(dtype))
         self.parameters = [param.name for param in ROWS[name].params]
         self.is_slow = False
-        formula = _formula(name)
+        formula = formula_of(name)
         own = (text for kinds, text in formula.overrides.items() if dtype.kind in kinds)
         self.text, self.is_complex = self._term(_parsed(next(own, formula.expression)))
 
@@ -123,8 +116,9 @@ def _translated(name: str, dtype: DType, type_name: str) -> _Translation | None:
 
 
 def has_kernel(name: str, dtype: DType) -> bool:
-    """Return whether an elementwise row can run on the device in a dtype that is not a 16-bit float."""
-    return dtype.kind in _formula(name).category.kinds and _translated(name, dtype, c_type(dtype)) is not None
+    """Return whether an elementwise row can run on the device, on operands that promote to a dtype."""
+    dtype = looped_as(dtype)
+    return dtype.kind in formula_of(name).category.kinds and _translated(name, dtype, c_type(dtype)) is not None
 
 
 def is_slow(name: str, dtype: DType) -> bool:
@@ -133,25 +127,16 @@ def is_slow(name: str, dtype: DType) -> bool:
     return translation is not None and translation.is_slow
 
 
-def takes_bits(name: str, dtype: DType) -> bool:
-    """Return whether it works on a 16-bit float as that is stored."""
-    return dtype in HALVES and "h" in _formula(name).overrides
-
-
 def takes_vectors(name: str, dtype: DType) -> bool:
     is_unsound = name == "pow" and dtype.itemsize == 8  # in PoCL 3.1, for very large and very small bases
-    return dtype.kind == "f" and bool(_formula(name).vectorised) and not is_unsound
-
-
-def result_of(name: str, dtype: DType) -> DType:
-    return {"bool": bool_, "real": real_of(dtype), "same": dtype}[_formula(name).category.result]
+    return dtype.kind == "f" and bool(formula_of(name).vectorised) and not is_unsound
 
 
 def function(name: str, dtype: DType, *, on_vectors: bool = False) -> tuple[str, str]:
     """Return the name and the definition of the function of a row. All its parameters have the dtype."""
     given = f"VECTOR_{c_type(dtype)}" if on_vectors else c_type(dtype)
     if takes_bits(name, dtype):
-        body = _formula(name).overrides["h"].removeprefix("ax_").replace("infinity", str(_INFINITY_BITS[dtype.name]))
+        body = formula_of(name).overrides["h"].removeprefix("ax_").replace("infinity", str(_INFINITY_BITS[dtype.name]))
     else:
         translation = _translated(name, dtype, given)
         assert translation is not None

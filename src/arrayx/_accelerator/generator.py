@@ -1,4 +1,4 @@
-"""Writes the kernel that computes some elementwise rows and reductions over one grid.
+"""Writes the kernel of a loop nest, which may also ask for the "place" where an argmax or an argmin found its value.
 
 The grid's axes are rows and columns. Without a reduction all are columns, and a work item takes one block of LANES
 adjacent elements. Otherwise a team takes a row, and passes over its columns once for each depth of reductions. It keeps
@@ -12,32 +12,20 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from arrayx._accelerator import expressions
 from arrayx._accelerator.driver import Kernel
 from arrayx._accelerator.sources import read, start, template
-from arrayx._accelerator.types import c_type, converted, looped_as
+from arrayx._accelerator.types import c_type, converted
+from arrayx._loops.rows import looped_as
+from arrayx._table import ROWS
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from arrayx._accelerator.driver import Driver
-    from arrayx._dtypes import DType
+    from arrayx._loops.nest import Op
 
-FOLDS = ("sum", "prod", "max", "min", "argmax", "argmin")  # in the order of `kernels/base.h`
 # With a huge argument in any lane, the vector forms of these are wrong in PoCL 3.1, also in the other lanes.
 _WARY_OF_LARGE = ("sin", "cos", "tan")
 # How an array meets a row: with one element, with one for each block, with adjacent ones, or with any stride.
 Access = Literal["row", "block", "dense", "strided"]
-
-
-class Op(NamedTuple):
-    """A value. Beside the elementwise rows, whose arguments are earlier values of one dtype, there are:
-
-    - "read" and "number", whose argument is the number of an array or of a number;
-    - "store", of a value to an array; "cast";
-    - the `FOLDS`, and "place", which is where an argmax or an argmin found its value.
-    """
-
-    name: str
-    dtype: DType
-    args: tuple[int, ...]
 
 
 class Recipe(NamedTuple):
@@ -51,10 +39,6 @@ class Recipe(NamedTuple):
     is_huge: bool  # whether counts need 64 bits, whose division is slow
 
 
-def _operands(op: Op) -> tuple[int, ...]:
-    return () if op.name in ("read", "number") else op.args[:1] if op.name == "store" else op.args
-
-
 class _Writer:
     def __init__(self, driver: Driver, recipe: Recipe) -> None:
         self.driver, self.recipe, self.ops = driver, recipe, recipe.ops
@@ -64,7 +48,7 @@ class _Writer:
         self.varies: list[bool] = []  # along the row
         self.is_wide: list[bool] = []  # whether it has an element for each lane
         for op in self.ops:
-            operands, is_fold = _operands(op), op.name in FOLDS
+            operands, is_fold = op.operands, op.axes is not None
             access = recipe.accesses[op.args[-1]] if op.name in ("read", "store") else "row"
             self.depths.append(is_fold + max((self.depths[i] for i in operands), default=0))
             self.varies.append(not is_fold and (access != "row" or any(self.varies[i] for i in operands)))
@@ -101,8 +85,21 @@ class _Writer:
             self.lines.append(f"{kind} v{value} = {expression};")
 
     def _call(self, op: Op, args: Iterable[str], on_vectors: bool = False) -> str:
-        name, self.functions[name] = expressions.function(op.name, self.ops[op.args[0]].dtype, on_vectors=on_vectors)
-        return f"{name}({', '.join(args)})"
+        dtype, wide = self.ops[op.args[-1]].dtype, self.driver.has_float64
+        name, self.functions[name] = expressions.function(op.name, dtype, on_vectors=on_vectors)
+        given = [converted(text, self.ops[i].dtype, dtype, wide) for text, i in zip(args, op.args, strict=True)]
+        return f"{name}({', '.join(given)})"
+
+    def _joining(self, op: Op) -> tuple[str, str]:
+        """Return the function that joins two tallies, and the code that it takes."""
+        kind, tally = c_type(op.dtype), f"tally_{c_type(op.dtype)}"
+        if ROWS[op.name].formula is None:
+            return f"join_{kind}", op.name.upper()
+        row, self.functions[row] = expressions.function(op.name, op.dtype)
+        name = f"join_{row}"
+        joined = f"a.place == NOWHERE ? b : b.place == NOWHERE ? a : tally_of_{kind}({row}(a.value, b.value), 0)"
+        self.functions[name] = f"FUNCTION {tally} {name}(I32 fold, {tally} a, {tally} b) {{ return {joined}; }}\n"
+        return name, "BY_LOOP"
 
     def _row(self, value: int, op: Op) -> None:
         if not (self.is_wide[value] and self.recipe.lanes > 1 and expressions.takes_vectors(op.name, op.dtype)):
@@ -144,13 +141,14 @@ class _Writer:
                 self._memory(value, op)
             elif op.name == "number":
                 words = (f"args.numbers[{op.args[0]}][{i}]" for i in (0, 1))
-                self._define(value, f"number_{c_type(op.dtype)}({', '.join(words)})")
+                given = f"number_{c_type(looped_as(op.dtype))}({', '.join(words)})"
+                self._define(value, converted(given, looped_as(op.dtype), op.dtype, self.driver.has_float64))
             elif op.name == "cast":
                 source = self.ops[op.args[0]].dtype
                 self._define(value, converted(self._at(op.args[0]), source, op.dtype, self.driver.has_float64))
             elif op.name == "place":
                 self._define(value, f"tally{op.args[0]}.place")
-            elif op.name not in FOLDS:
+            elif op.axes is None:
                 self._row(value, op)
 
     def _block(self, goals: list[int]) -> None:
@@ -158,7 +156,7 @@ class _Writer:
         needed = set(goals)
         for value in reversed(range(len(self.ops))):
             if value in needed:
-                needed.update(i for i in _operands(self.ops[value]) if self.varies[i])
+                needed.update(i for i in self.ops[value].operands if self.varies[i])
         values, last = sorted(needed), self.recipe.column_rank - 1
         arrays = [self.ops[value].args[-1] for value in values if self.ops[value].name in ("read", "store")]
         self._locate("block", "column", last + 1, arrays, "row{}")
@@ -166,24 +164,24 @@ class _Writer:
         self._emit(sorted(values, key=lambda value: self.ops[value].name == "store"))
 
     def _pass(self, folds: list[int], stores: list[int]) -> None:
-        named = [(i, c_type(self.ops[i].dtype), self.ops[i].name.upper()) for i in folds]
-        for i, kind, fold in named:
+        named = [(i, c_type(self.ops[i].dtype), *self._joining(self.ops[i])) for i in folds]
+        for i, kind, _, fold in named:
             self.lines.append(f"tally_{kind} lanes{i}[LANES]; EACH_LANE lanes{i}[l] = no_tally_{kind}({fold});")
         self.lines.append("for (I64 block = begin; block < end; block += args.teams.members) {")
         self._block(folds + stores)
         last = self.recipe.column_rank - 1
         place = f"{f'block / args.column_lengths[{last}] * args.width + ' * (last > 0)}column_{last} + l"
-        for i, kind, fold in named:
+        for i, kind, join, fold in named:
             term = f"tally_of_{kind}({self._at(self.ops[i].args[0])}, {place})"
-            join = f"lanes{i}[l] = join_{kind}({fold}, lanes{i}[l], {term});"
-            self.lines.append(f"if (count == LANES) {{ EACH_LANE {join} }} else EACH_LANE if (l < count) {join}")
+            step = f"lanes{i}[l] = {join}({fold}, lanes{i}[l], {term});"
+            self.lines.append(f"if (count == LANES) {{ EACH_LANE {step} }} else EACH_LANE if (l < count) {step}")
         self.lines.append("}")
-        for i, kind, fold in named:
+        for i, kind, join, fold in named:
             self.lines += [
                 "UNROLL for (int n = LANES / 2; n > 0; n /= 2)",
-                f"    EACH_LANE if (l < n) lanes{i}[l] = join_{kind}({fold}, lanes{i}[l], lanes{i}[(l + n) % LANES]);",
+                f"    EACH_LANE if (l < n) lanes{i}[l] = {join}({fold}, lanes{i}[l], lanes{i}[(l + n) % LANES]);",
                 f"tally_{kind} tally{i} = lanes{i}[0];",
-                f"JOIN_TEAM(join_{kind}, {fold}, tally{i}, shared_{kind}, s, args.teams.members);",
+                f"JOIN_TEAM({join}, {fold}, tally{i}, shared_{kind}, s, args.teams.members);",
                 f"{kind} v{i} = tally{i}.value;",
             ]
 
@@ -202,7 +200,7 @@ class _Writer:
             self._emit(self._steady(0))
             self._block(varying)
         else:
-            for kind in sorted({c_type(op.dtype) for op in self.ops if op.name in FOLDS}):
+            for kind in sorted({c_type(op.dtype) for op in self.ops if op.axes is not None}):
                 self.lines.append(f"SHARED tally_{kind} shared_{kind}[GROUP];")
             self.lines += [
                 "seat s = take_seat(args.teams);",
@@ -213,7 +211,7 @@ class _Writer:
             self._emit(self._steady(0))
             is_late = any(self.depths[i] == deepest for i in varying)
             for depth in range(1, deepest + 1 + is_late):  # stores come in the last pass, as they may be in place
-                folds = [i for i, op in enumerate(self.ops) if op.name in FOLDS and self.depths[i] == depth]
+                folds = [i for i, op in enumerate(self.ops) if op.axes is not None and self.depths[i] == depth]
                 self._pass(folds, varying if depth == deepest + is_late else [])
                 self._emit(self._steady(depth))
         self._emit(steady)

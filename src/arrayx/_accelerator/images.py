@@ -12,9 +12,9 @@ from arrayx._accelerator.driver import Kernel, packed
 from arrayx._accelerator.maps import as_type, compute, copy_into, dense
 from arrayx._accelerator.memory import CORE, allocated, bounded, new_array
 from arrayx._accelerator.sources import kernel_from
-from arrayx._accelerator.types import looped_as
 from arrayx._base.errors import error
 from arrayx._dtypes import int64, supported_on
+from arrayx._loops.rows import looped_as
 from arrayx._operands.arguments import as_ints
 from arrayx._operands.conversion import is_array
 

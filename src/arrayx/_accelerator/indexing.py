@@ -14,10 +14,10 @@ from arrayx._accelerator.elementwise import apart_from, with_axes
 from arrayx._accelerator.maps import as_type, copy_into, dense, truth
 from arrayx._accelerator.memory import CORE, allocated, bounded, known_bounds, new_array, walk
 from arrayx._accelerator.sources import kernel_from
-from arrayx._accelerator.types import looped_as
 from arrayx._base.errors import error
 from arrayx._dtypes import CODES, int64, real_of
 from arrayx._ffi import hollow
+from arrayx._loops.rows import looped_as
 from arrayx._operands.conversion import is_array
 
 if TYPE_CHECKING:

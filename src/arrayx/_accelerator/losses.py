@@ -8,9 +8,9 @@ from arrayx import ops
 from arrayx._accelerator.checks import bounds_within, first_outside, require_indices
 from arrayx._accelerator.maps import as_type, copy_into
 from arrayx._accelerator.memory import CORE, allocated, bounded, known_bounds
-from arrayx._accelerator.types import looped_as
 from arrayx._base.errors import error
 from arrayx._dtypes import int64
+from arrayx._loops.rows import looped_as
 from arrayx._standard.indexing import take_along_axis
 
 if TYPE_CHECKING:

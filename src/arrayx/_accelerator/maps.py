@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 from arrayx._accelerator import expressions
 from arrayx._accelerator.driver import Kernel, packed
 from arrayx._accelerator.memory import CORE, USUAL_RANK, Shape, allocated, in_memory_order, strides_over, walk
-from arrayx._accelerator.sketches import Sketch
+from arrayx._accelerator.schedules import planned
 from arrayx._accelerator.sources import kernel_from
-from arrayx._accelerator.types import c_type, converted, general, looped_as, number_words
+from arrayx._accelerator.types import c_type, converted, general, number_words
 from arrayx._dtypes import CODES, as_dtype, uint16
 from arrayx._dtypes import bool as bool_
+from arrayx._loops.nest import Nest
+from arrayx._loops.rows import looped_as, result_of, takes_bits
 from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS
 
@@ -47,7 +49,7 @@ def _general_kernel(driver: Driver, tuning: Tuning, dtype: DType, family: tuple[
         if name != "cast":
             function, definition = expressions.function(name, dtype)
             call = f"{function}({', '.join('abc'[: len(ROWS[name].params)])})"
-            result = converted(call, expressions.result_of(name, dtype), dtype, driver.has_float64)
+            result = converted(call, result_of(name, dtype), dtype, driver.has_float64)
             definitions.append(definition)
             cases.append(f"case {number}: return {result};\n")
     head = f"FUNCTION {kind} any_row(I32 row, {kind} a, {kind} b, {kind} c) {{ switch (row) {{\n"
@@ -78,19 +80,19 @@ def _launcher(driver: Driver, tuning: Tuning, name: str, common_name: str, out: 
     """The launch takes the operands' arrays and then the result, and the words of the numbers."""
     common, shape = as_dtype(common_name), out[1]
     strides = [strides_over(*form[1:], len(shape)) if form else (0,) * len(shape) for form in (out, *forms)]
-    if math.prod(shape) < tuning.least_specialised and (name == "cast" or not expressions.takes_bits(name, common)):
+    if math.prod(shape) < tuning.least_specialised and (name == "cast" or not takes_bits(name, common)):
         padded = strides + [(0,) * len(shape)] * (4 - len(strides))
         rank, words = walk(shape, padded, in_memory_order(strides[0], range(len(shape))))
         if rank == USUAL_RANK:
             return _general(driver, name, common, (out, *forms), words)
-    sketch = Sketch(shape)
+    nest = Nest(shape)
     operands = [
-        sketch.read(as_dtype(form[0]), steps) if form else sketch.number(common)
+        nest.read(as_dtype(form[0]), steps) if form else nest.number(looped_as(common))
         for form, steps in zip(forms, strides[1:], strict=True)
     ]
-    value = operands[0] if name == "cast" else sketch.apply(name, common, *operands)
-    sketch.store(value, as_dtype(out[0]), strides[0])
-    return sketch.plan(driver).__call__
+    value = operands[0] if name == "cast" else nest.apply(name, common, *operands)
+    nest.store(value, as_dtype(out[0]), strides[0])
+    return planned(driver, nest).__call__
 
 
 def compute(out: Array, name: str, common: DType, operands: Sequence[Any]) -> Array:

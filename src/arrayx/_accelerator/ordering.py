@@ -10,7 +10,7 @@ from arrayx._accelerator.checks import require_indices
 from arrayx._accelerator.driver import Kernel, packed
 from arrayx._accelerator.maps import as_type, copy_into, dense
 from arrayx._accelerator.memory import CORE, allocated, bounded, new_array
-from arrayx._accelerator.sketches import power_of_two
+from arrayx._accelerator.schedules import power_of_two
 from arrayx._accelerator.sources import kernel_from
 from arrayx._accelerator.types import widest
 from arrayx._dtypes import CODES, complex64, float32, int64, promote, supported_on

@@ -7,13 +7,13 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from arrayx._accelerator.driver import Kernel, packed
+from arrayx._accelerator.folds import Launch, fold_into
 from arrayx._accelerator.maps import as_type, copy_into
 from arrayx._accelerator.memory import CORE, Shape, allocated, new_array, strides_over, walk
-from arrayx._accelerator.reductions import Reduction, ending_in, fold_into
-from arrayx._accelerator.sketches import Sketch
 from arrayx._accelerator.sources import kernel_from
-from arrayx._accelerator.types import looped_as
 from arrayx._dtypes import int64
+from arrayx._loops.nest import Nest
+from arrayx._loops.rows import looped_as
 
 if TYPE_CHECKING:
     from arrayx._accelerator.driver import Driver, Tuning
@@ -58,10 +58,11 @@ def _kernel(driver: Driver, tuning: Tuning, dtype: DType, rank: int) -> Kernel:
 
 
 @lru_cache(1024)
-def _sum_of_products(driver: Driver, tuning: Tuning, dtype: DType, shape: Shape, *strides: Shape) -> Reduction:
-    sketch = Sketch(shape, (len(shape) - 1,))
-    product = sketch.apply("multiply", dtype, *[sketch.read(dtype, each) for each in strides])
-    return ending_in(driver, sketch, "sum", product, dtype)
+def _sum_of_products(driver: Driver, tuning: Tuning, dtype: DType, shape: Shape, *strides: Shape) -> Launch:
+    nest = Nest(shape)
+    product = nest.apply("multiply", dtype, *[nest.read(dtype, each) for each in strides])
+    nest.add("sum", dtype, product, axes=(len(shape) - 1,))
+    return Launch(driver, nest)
 
 
 def multiply_into(out: Array, a: Array, b: Array) -> None:

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._accelerator.checks import require_dtype
 from arrayx._accelerator.driver import Kernel, packed
-from arrayx._accelerator.generator import FOLDS
 from arrayx._accelerator.maps import copy_into
 from arrayx._accelerator.memory import CORE, allocated, new_array
 from arrayx._accelerator.reductions import terms_of
-from arrayx._accelerator.sketches import are_interleaved, teams_for
+from arrayx._accelerator.schedules import are_interleaved, teams_for
 from arrayx._accelerator.sources import kernel_from
 from arrayx._accelerator.types import widest
 from arrayx._dtypes import CODES
+from arrayx._table.codes import Fold
+from arrayx._table.rows import TUNED_FOLDS
 
 if TYPE_CHECKING:
     from arrayx._accelerator.driver import Driver, Tuning
@@ -41,7 +42,7 @@ def _scan_into(out: Array, fold: str, x: Array) -> None:
 
     def launch(only_totals: bool, *arrays: Array) -> None:
         operands = [word for a in arrays for word in (CODES[a.dtype.name], a._offset, *a._strides)]
-        words = packed([*teams, FOLDS.index(fold), length, width, run, only_totals, *operands])
+        words = packed([*teams, getattr(Fold, fold.upper()), length, width, run, only_totals, *operands])
         _kernel(driver, tuning, wide)(teams.items(tuning), [a._block.buffer for a in arrays], words)
 
     carried = x
@@ -65,4 +66,4 @@ def _scan(fold: str, x: Array, axis: int | None, *options: Any) -> Array:
     return out
 
 
-ROWS = {f"cumulative_{fold}": partial(_scan, fold) for fold in FOLDS[:4]}
+ROWS = {f"cumulative_{fold}": partial(_scan, fold) for fold in TUNED_FOLDS.values()}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from arrayx._accelerator.driver import Kernel
 from arrayx._accelerator.types import c_type, converted
 from arrayx._dtypes import ALL, CODES, float32, float64, real_of, supported_on
+from arrayx._table.codes import Fold
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -62,6 +63,7 @@ def start(driver: Driver, group: int, dtypes: Iterable[DType], lanes: int = 1) -
     wide = c_type(float64 if driver.has_float64 else float32)
     settings = {"GROUP": group, "LANES": lanes, "HAS_F64": int(driver.has_float64), "WIDE": wide}
     codes = {f"DTYPE_{c_type(dtype)}": CODES[dtype.name] for dtype in ALL}
+    codes |= {name: code for name, code in vars(Fold).items() if name.isupper() and name != "COUNT"}
     parts = [defined({**settings, **codes, "WIDE_BITS": f"bits_{wide}"}), driver.dialect, template("base.h")]
     for dtype in (ALL[code] for code in sorted(needed)):
         parts.append(_instance("".join(map(template, _HELPERS.get(dtype.kind, _INTEGER_HELPERS))), _macros(dtype)))

@@ -18,6 +18,7 @@ from arrayx._dtypes import (
     supported_on,
     uint64,
 )
+from arrayx._loops.rows import looped_as
 from arrayx.devices import CPU
 
 if TYPE_CHECKING:
@@ -34,10 +35,6 @@ _SINGLES = {"f": "f12x", "c": "f4xf4x"}
 
 def c_type(dtype: DType) -> str:
     return _NAMES[dtype.name]
-
-
-def looped_as(dtype: DType) -> DType:
-    return float32 if dtype.kind == "f" and dtype.itemsize == 2 else dtype
 
 
 def general(dtype: DType) -> DType:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 from arrayx._base.callers import is_ours, walk_out
 from arrayx._table import ROWS
+from arrayx._table.codes import Error
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -24,20 +25,19 @@ class LinAlgError(ValueError):
     __module__ = "arrayx.linalg"
 
 
-# In the order of `ax_error_kind`.
-_CORE_KINDS = (
-    TypeError,
-    ValueError,
-    IndexError,
-    AxisError,
-    OverflowError,
-    ZeroDivisionError,
-    MemoryError,
-    BufferError,
-    LinAlgError,
-    ImportError,
-    RuntimeError,
-)
+_CORE_KINDS = {
+    Error.TYPE: TypeError,
+    Error.VALUE: ValueError,
+    Error.INDEX: IndexError,
+    Error.AXIS: AxisError,
+    Error.OVERFLOW: OverflowError,
+    Error.ZERO_DIVISION: ZeroDivisionError,
+    Error.MEMORY: MemoryError,
+    Error.BUFFER: BufferError,
+    Error.LINALG: LinAlgError,
+    Error.IMPORT: ImportError,
+    Error.RUNTIME: RuntimeError,
+}
 _NUMPY_HOMES: dict[type[Exception], str] = {AxisError: "numpy.exceptions", LinAlgError: "numpy.linalg"}
 _NUMPY_CALLS = {"__array_function__": "function", "__array_ufunc__": "ufunc"}  # the argument that was called
 _OPERATORS = {f"__{form}{row.operator}__": row.name for row in ROWS.values() if row.operator for form in ("", "r", "i")}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from arrayx._base.errors import shown
 from arrayx._dispatch.stand_ins import ABSENT
-from arrayx._observer import steps
+from arrayx._table.codes import By, Check
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -39,12 +39,12 @@ def _guards(variant: Variant) -> Iterator[str]:
     first = len(variant.names) - len(variant.steps)
     for place, (how, _, _, check, expected) in enumerate(variant.steps, first):
         name = variant.names[place]
-        if name.endswith(("__", "arguments")) or expected is ABSENT or check == steps.ANY:
+        if name.endswith(("__", "arguments")) or expected is ABSENT or check == Check.ANY:
             continue
-        if place in variant.layouts or (check == steps.TYPE and expected is not tuple):
+        if place in variant.layouts or (check == Check.TYPE and expected is not tuple):
             inputs[name] = None
-        elif check == steps.EQUALS:
-            values[name if how == steps.CALL else f"{name} = {shown(expected)}"] = None
+        elif check == Check.EQUALS:
+            values[name if how == By.CALL else f"{name} = {shown(expected)}"] = None
         else:
             objects[name] = None
     yield from _listed("Read afresh in each call", list(inputs))

@@ -11,24 +11,25 @@ import math
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from arrayx._compiler.lowering import LONGEST_ROW, Ref, Shape, Step, Value, lengths
+from arrayx._compiler.steps import Ref, Step, Value, lengths
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-_MOST_STEPS = 1024  # which bounds a kernel's registers
-# A value that is larger than this leaves the cache, and a few quick steps take less time than storing and loading it.
-_LEAST_RECOMPUTED, _MOST_QUICK_STEPS = 1 << 19, 6
+    from arrayx._loops.nest import Shape
+    from arrayx._loops.target import Target
+
+_MOST_QUICK_STEPS = 6
 _POSITION = attrgetter("position")
 
 
 class Group:
     """Steps over one grid of `lengths`. If it `has_rows`, a tile holds whole rows, and some steps run once for each."""
 
-    __slots__ = ("has_rows", "lengths", "most_steps", "position", "steps")
+    __slots__ = ("has_rows", "lengths", "position", "steps", "target")
 
-    def __init__(self, last: Step, position: int, most_steps: int) -> None:
-        self.most_steps = most_steps
+    def __init__(self, last: Step, position: int, target: Target) -> None:
+        self.target = target
         self.steps, self.position = [last], position  # from the last to the first, until the groups are final
         self.lengths, self.has_rows = lengths(last.domain), last.kind == "fold"
 
@@ -41,18 +42,13 @@ class Group:
 
     def _can_have_rows(self) -> bool:
         order = self.order
-        return self.has_rows or (self.lengths[-1] <= LONGEST_ROW and not any(0 < step < order[-1] for step in order))
-
-    @property
-    def is_chain(self) -> bool:
-        """Whether all its steps are copies and real arithmetic."""
-        return not self.has_rows and all(
-            step.loop.link >= 0 if step.loop else step.kind != "total" for step in self.steps
+        return self.has_rows or (
+            self.lengths[-1] <= self.target.longest_row and not any(0 < step < order[-1] for step in order)
         )
 
     @property
     def is_open(self) -> bool:
-        return self.steps[0].kind not in ("call", "mutate", "guard") and len(self.steps) < self.most_steps
+        return self.steps[0].kind not in ("call", "mutate", "guard") and len(self.steps) < self.target.most_steps
 
     def reads_by_row(self, value: Value) -> bool | None:
         """Return whether the group reads a value once for each row, or None if its reads cannot fuse."""
@@ -75,6 +71,8 @@ class Group:
     def take(self, step: Step) -> bool:
         if not self.is_open or (by_row := self.reads_by_row(step.results[0])) is None:
             return False
+        if step.kind == "fold" and self.steps[0].kind == "total" and not self.target.mixes_folds:
+            return False
         if step.kind == "fold" and not by_row:  # all that the group does so far is then done for each row
             if self.has_rows or self.steps[0].kind != "map":
                 return False
@@ -94,12 +92,12 @@ def _bytes(value: Value) -> int:
     return value.form.size * value.form.dtype.itemsize
 
 
-def _quick(steps: Sequence[Step]) -> set[Step]:
+def _quick(steps: Sequence[Step], least_bytes: int) -> set[Step]:
     """Return the steps that take a few quick loops, from no more memory than their result has, which nothing writes."""
     written = {step.base for step in steps}
     recipes: dict[Value, tuple[set[Step], set[Value]]] = {}
     for step in steps:
-        if step.kind != "map" or (size := _bytes(value := step.results[0])) < _LEAST_RECOMPUTED:
+        if step.kind != "map" or (size := _bytes(value := step.results[0])) < least_bytes:
             continue
         parts = [recipes.get(ref.value, (set[Step](), {ref.value})) for ref in step.args]
         loops, sources = {step}.union(*[part[0] for part in parts]), set[Value]().union(*[part[1] for part in parts])
@@ -139,16 +137,16 @@ def _forces_copy(step: Step, group: Group, writes: dict[Value | None, int]) -> b
     return False
 
 
-def fuse(steps: Sequence[Step], most_steps: int | None = None) -> list[Group]:
+def fuse(steps: Sequence[Step], target: Target) -> list[Group]:
     """Return the groups in the order in which they run. A step that cannot fuse is a group of its own."""
-    groups, quick = list[Group](), _quick(steps)
+    groups, quick = list[Group](), _quick(steps, target.least_recomputed)
     backwards = list(enumerate(steps))[::-1]
     writes = {step.base: position for position, step in backwards}  # the first to each value
     for position, step in backwards:
         users = sorted({user.group for value in step.results for user, _ in value.uses}, key=_POSITION)
         can_join = users and step.kind in ("map", "fold") and not _forces_copy(step, users[0], writes)
         if not (can_join and users[0].take(step)):
-            step.group = Group(step, position, most_steps or _MOST_STEPS)
+            step.group = Group(step, position, target)
             groups.append(step.group)
         elif step in quick and not step.results[0].is_kept:
             can_repeat = all(later.is_open and later.reads_by_row(step.results[0]) is not None for later in users[1:])

@@ -4,27 +4,23 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from arrayx._accelerator import expressions
-from arrayx._accelerator.elementwise import loop_for
+from arrayx._accelerator.expressions import has_kernel
+from arrayx._accelerator.folds import Launch
 from arrayx._accelerator.maps import compute, copy_into
 from arrayx._accelerator.memory import allocated, has_layout
-from arrayx._accelerator.reductions import add_reduction, ending_in
-from arrayx._accelerator.sketches import Sketch
-from arrayx._accelerator.types import looped_as, number_words
-from arrayx._compiler.lowering import Loop, Lowering, Number, Ref, Step, Value
+from arrayx._accelerator.types import number_words
+from arrayx._compiler.nests import Fused
 from arrayx._compiler.placement import Placement, Runner
-from arrayx._dtypes import ALL, CODES
-from arrayx._dtypes import bool as bool_
+from arrayx._compiler.steps import Number, Ref, Step, Value
 from arrayx._ffi import in_block, new_form
-from arrayx._graph.nodes import Node
+from arrayx._loops.target import Target
 from arrayx.backend import BACKENDS, driver_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._accelerator.memory import Block, Shape
     from arrayx._base.typing import Array
     from arrayx._compiler.fusion import Group
     from arrayx.devices import Device
@@ -33,43 +29,13 @@ _Slots = list[Any]  # and after them, the words of the reserved draws
 _Action = Callable[[_Slots], Any]  # only a guard that fails returns anything but None
 
 
-def most_steps(device: Device) -> int:
-    """A step may read three arrays and store one, and a kernel's arguments are limited."""
-    return driver_of(device).tuning.argument_bytes // (4 * 8) - 1
-
-
-class DeviceLowering(Lowering):
-    def _map(self, node: Node, args: list[Any]) -> Step | None:
-        assert node.device is not None
-        loop = loop_for(node.name, [arg._form if type(arg) is Node else arg for arg in node.args], node.device)
-        if loop is None:
-            return None
-        name, common, given = loop
-        dtypes = [bool_ if name == "where" else common, common, common]
-        refs = [
-            self._operand(arg, dtype, dtype, node.device) for arg, dtype, _ in zip(args, dtypes, given, strict=False)
-        ]
-        cost = common.itemsize * (1 + expressions.is_slow(name, looped_as(common)))
-        step = Step("map", name, refs, node._form.shape)
-        step.loop = Loop((0, 0, 0), len(refs), (), cost, CODES[node._form.dtype.name], CODES[common.name], -1)
-        return step
-
-
-class _Address(NamedTuple):
-    slot: int
-    offset: int
-
-    def within(self, slots: _Slots) -> _Place:
-        return _Place(slots[self.slot]._block, slots[self.slot]._offset + self.offset)
-
-
 class _Place:
     """As much of an array as a kernel needs."""
 
     __slots__ = ("_block", "_offset")
 
-    def __init__(self, block: Block, offset: int) -> None:
-        self._block, self._offset = block, offset
+    def __init__(self, x: Array, offset: int) -> None:
+        self._block, self._offset = x._block, x._offset + offset
 
 
 def _getter(arg: Any, slot: int | None = None) -> Callable[[_Slots], Any]:
@@ -86,58 +52,25 @@ def _getter(arg: Any, slot: int | None = None) -> Callable[[_Slots], Any]:
     return lambda slots: in_block(slots[place]._block, device, form, slots[place]._offset + offset)
 
 
-class _Fused:
-    """The steps of a group as one sketch, with the places of its arrays and the words of its numbers."""
-
-    def __init__(self, group: Group) -> None:
-        last, rank = group.steps[0], len(group.lengths)
-        has_folds = any(step.kind == "fold" for step in group.steps)
-        folded = [i for i, flag in enumerate(last.folded) if flag] if last.kind == "total" else [rank - 1]
-        self.group, self.sketch = group, Sketch(group.lengths, folded if has_folds or last.kind == "total" else None)
-        self.addresses, self.numbers = list[_Address](), b""
-        self._values: dict[Any, int] = {}
-
-    def _strides(self, ref: Ref, domain: Shape, by_row: bool) -> Shape:
-        return (*ref.steps_over(domain), *[0] * by_row)
-
-    def operand(self, step: Step, ref: Ref) -> int:
-        value = ref.value
-        if value.step is not None and value.step.group is self.group:
-            return self._values[value]
-        key = value, ref.offset, ref.dtype.name, (strides := self._strides(ref, step.domain, step.by_row))
-        if key not in self._values and value.number is not None and ref.dtype is value.form.dtype:
-            self._values[key] = self.sketch.cast(self.sketch.number(ref.dtype), ref.dtype)
-            self.numbers += number_words(value.number, ref.dtype)
-        elif key not in self._values:
-            self._values[key] = self.sketch.read(ref.dtype, strides)
-            self.addresses.append(_Address(value.slot, ref.offset))
-        return self._values[key]
-
-    def store(self, value: int, ref: Ref, slot: int, by_row: bool) -> None:
-        self.sketch.store(value, ref.dtype, self._strides(ref, ref.shape, by_row))
-        self.addresses.append(_Address(slot, ref.offset))
-
-    def add(self, step: Step, is_stored: bool) -> None:
-        """Add a map or a fold."""
-        (result,), sketch = step.results, self.sketch
-        operands = [self.operand(step, ref) for ref in step.args]
-        if step.kind == "fold":
-            value, numbers = add_reduction(sketch, step.name, operands[0], result.form.dtype, result.device)
-            self.numbers += numbers
-        elif step.loop is None:
-            value = operands[0]
-        else:
-            operands[0] = sketch.cast(operands[0], bool_) if step.name == "where" else operands[0]
-            value = sketch.apply(step.name, ALL[step.loop.common], *operands)
-        self._values[result] = sketch.cast(value, result.form.dtype)
-        if is_stored:
-            self.store(self._values[result], result.whole, result.slot, step.by_row or step.kind == "fold")
-
-
 class Launches(Placement):
     def __init__(self, inputs: list[Value], groups: list[Group]) -> None:
         self._actions: list[_Action] = []
         super().__init__(inputs, groups)
+
+    @staticmethod
+    def target_for(device: Device) -> Target:
+        return Target(
+            has_loop=has_kernel,
+            # A step may read three arrays and store one, and a kernel's arguments are limited.
+            most_steps=driver_of(device).tuning.argument_bytes // (4 * 8) - 1,
+            mixes_folds=False,
+            longest_row=8192,
+            least_block=256,
+            least_depth=32,
+            widest_columns=128,
+            least_part=4096,
+            least_recomputed=1 << 19,
+        )
 
     def finish(self, results: list[Value]) -> Runner:
         wanted, actions, count = self._slots_of(results), self._actions, self.slots
@@ -205,31 +138,17 @@ class Launches(Placement):
 
     def _fuse(self, group: Group, last: Step, donor: Value | None) -> None:
         target = self._target_of(last, group) if last.view else 0
-        computed = [step for step in reversed(group.steps) if step.kind in ("map", "fold")]
-        stored = [
-            value
-            for step in group.steps
-            for value in step.results * (step.view is None)
-            if value.is_kept or any(user.group is not group for user, _ in value.uses)
-        ]
-        self._house(stored, last, donor)
+        fused, totals = Fused(group), last.results * (last.kind == "total")
+        self._house([*fused.stored, *totals], last, donor)
         if (reused := target if last.view else donor.slot if donor else None) is not None:
             self._actions.append(lambda slots: setattr(slots[reused]._block, "bounds", None))
         if len(group.steps) == 1 and last.kind not in ("fold", "total"):
             self._alone(last, target)
             return
-        fused, driver = _Fused(group), driver_of(last.args[0].value.device)
-        for step in computed:
-            fused.add(step, step.results[0] in stored)
-        if last.view:
-            fused.store(fused.operand(last, last.args[0]), last.view, target, False)
-        if last.kind == "total":
-            total, result = fused.operand(last, last.args[0]), last.results[0]
-            kernel: Any = ending_in(driver, fused.sketch, last.name, total, result.form.dtype)
-        else:
-            kernel = fused.sketch.plan(driver)
-        addresses, outs = fused.addresses, [_getter(last.results[0].whole)] if last.kind == "total" else []
-        self._launch(kernel, lambda slots: [each.within(slots) for each in addresses], _getter(fused.numbers), *outs)
+        kernel, places = Launch(driver_of(last.args[0].value.device), fused.nest), fused.slots(target)
+        numbers = _getter(b"".join(number_words(*value.number) for value in fused.numbers if value.number))
+        outs = [_getter(value.whole) for value in totals]
+        self._launch(kernel, lambda slots: [_Place(slots[slot], offset) for slot, offset in places], numbers, *outs)
 
     def _alone(self, step: Step, target: int) -> None:
         """One step needs no kernel of its own."""
@@ -237,4 +156,4 @@ class Launches(Placement):
         if step.loop is None:
             self._launch(copy_into, out, _getter(step.args[0]))
         else:
-            self._launch(compute, out, _getter(step.name), _getter(ALL[step.loop.common]), _getter(list(step.args)))
+            self._launch(compute, out, _getter(step.loop.row), _getter(step.loop.common), _getter(list(step.args)))

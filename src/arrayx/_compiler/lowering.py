@@ -4,148 +4,31 @@ from __future__ import annotations
 
 import math
 import operator
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._array import Array
-from arrayx._dtypes import ALL, float32, float64
+from arrayx._compiler.steps import Number, Ref, Step, Value, lengths, strides_over
+from arrayx._dispatch.levels import plan_row
 from arrayx._dtypes import bool as bool_
-from arrayx._ffi import hollow, plan_loop
+from arrayx._dtypes import float32, float64
+from arrayx._ffi import hollow
 from arrayx._graph import nodes
-from arrayx._graph.nodes import CHECKED, FILLS, Node
-from arrayx._table import ROWS
+from arrayx._graph.nodes import FILLS, Node
+from arrayx._loops.rows import loop_for, looped_dtype
+from arrayx._table import PLAIN_FOLDS, ROWS
 from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from arrayx._dtypes import DType
+    from arrayx._loops.nest import Shape
+    from arrayx._loops.target import Target
+    from arrayx._table.rows import Reduction
     from arrayx.devices import Device
 
-Shape = tuple[int, ...]
-LONGEST_ROW = 8192  # that a tile holds whole
-_LEAST_BLOCK = 256  # of elements, for a sum that is taken a tile at a time
-_LEAST_DEPTH, _WIDEST_COLUMNS = 32, 128  # the same, for sums down the columns of a tile
-_MOST_EARLY = _LEAST_PART = 4096  # elements
-_FOLDED: dict[str, tuple[DType, ...]] = dict.fromkeys(
-    ("sum", "mean", "max", "min", "argmax", "argmin"), (float32, float64)
-)
-_FOLDED |= dict.fromkeys(("count_nonzero", "any", "all"), (bool_,))
-
-
-class Value:
-    """Some memory, with the layout of `form`."""
-
-    __slots__ = ("device", "form", "is_kept", "number", "same", "slot", "step", "uses", "whole")
-
-    def __init__(self, form: Array, device: Device, step: Step | None = None) -> None:
-        self.form, self.device, self.step = form, device, step
-        self.uses: list[tuple[Step, Ref]] = []
-        self.is_kept, self.slot = False, -1  # whether it is a result
-        self.number: complex | None = None  # of a constant that was a Python number
-        self.same: Ref | None = None  # a broadcast of less memory that it equals
-        self.whole = Ref(self, 0, form.shape, form._strides, form.dtype)
-
-
-class Ref(NamedTuple):
-    value: Value
-    offset: int
-    shape: Shape
-    strides: Shape
-    dtype: DType
-
-    def steps_over(self, domain: Shape) -> Shape:
-        """Return the stride along each axis of a broadcast shape whose length is not 1."""
-        return _steps_over(self.shape, self.strides, domain)
-
-    @property
-    def is_small_part(self) -> bool:
-        return 4 * math.prod(self.shape) < self.value.form.size
-
-    def is_like(self, other: Ref) -> bool:
-        """Return whether it has the same elements as a view of the same memory, where that is iterated over."""
-        alike = (self.offset, self.dtype, lengths(self.shape)) == (other.offset, other.dtype, lengths(other.shape))
-        return alike and self.steps_over(other.shape) == other.steps_over(other.shape)
-
-
-@lru_cache(256)
-def _steps_over(shape: Shape, strides: Shape, domain: Shape) -> Shape:
-    steps = _strides_over(shape, strides, len(domain))
-    return tuple([step for step, length in zip(steps, domain, strict=True) if length != 1])
-
-
-def _strides_over(shape: Shape, strides: Shape, ndim: int) -> Shape:
-    own = [stride * (length != 1) for stride, length in zip(strides, shape, strict=True)]
-    return tuple([0] * (ndim - len(own)) + own)[max(0, len(own) - ndim) :]
-
-
-@lru_cache(256)
-def lengths(shape: Shape) -> Shape:
-    return tuple([length for length in shape if length != 1])
-
-
-class Loop(NamedTuple):
-    addresses: tuple[int, int, int]  # of the loop, and of those that take one element of the first or second input
-    inputs: int
-    dtypes: tuple[int, ...]  # as the loop sees its output and its inputs
-    cost: int
-    result: int
-    common: int
-    link: int  # by which it can be part of a chain, or -1
-
-
-class Step:
-    """One op. Its `kind` is one of these, of which the first four can fuse:
-
-    - "map": elementwise, by `loop`, or without one a cast of its argument;
-    - "fold": a reduction along the last axis; "total": one over the axes that are `folded`, a tile at a time;
-    - "assign": its result is `base` with its argument stored in `view`; "commit": the same, into an input;
-    - "mutate": the same, by another writing row; "call": any other row; "guard": a check of its argument.
-    """
-
-    __slots__ = (
-        "args",
-        "base",
-        "by_row",
-        "domain",
-        "folded",
-        "group",
-        "kind",
-        "loop",
-        "name",
-        "results",
-        "row_args",
-        "view",
-    )
-
-    def __init__(self, kind: str, name: str, args: Sequence[Any], domain: Shape = ()) -> None:
-        self.kind, self.name, self.args, self.domain = kind, name, args, domain
-        self.row_args = args  # for calling the row when it fuses with nothing
-        self.results: list[Value] = []
-        self.loop: Loop | None = None
-        self.base: Value | None = None
-        self.view: Ref | None = None
-        self.group: Any = None
-        self.by_row = False
-        self.folded: tuple[bool, ...] = ()
-
-    @property
-    def can_fail(self) -> bool:
-        """Whether the values can stop a program here. Until the last such step, no input is written."""
-        return self.kind in ("guard", "mutate") or (self.kind == "call" and self.name in CHECKED)
-
-    def refs(self) -> Sequence[Ref]:
-        if self.kind == "map":
-            return self.args
-        return [ref for arg in self.args for ref in (arg if type(arg) is list else [arg]) if type(ref) is Ref]
-
-
-class Number(NamedTuple):
-    """An integer that is known only when the program runs."""
-
-    place: int
-    added: int
+_MOST_EARLY = 4096  # elements
 
 
 def _hashable(arg: Any) -> Any:
@@ -162,29 +45,11 @@ def _hashable(arg: Any) -> Any:
     return (kind, complex.__repr__(arg)) if isinstance(arg, complex) else arg
 
 
-def _kind_of_reduction(name: str, shape: Shape, folded: tuple[bool, ...]) -> str | None:
-    """Return the kind of step that does it, if one can. The folded axes must be neighbours."""
-    first, count = folded.index(True), folded.count(True)
-    if not all(folded[first : first + count]):
-        return None
-    block, width = math.prod(shape[first : first + count]), math.prod(shape[first + count :])
-    if count == width == 1 and block <= LONGEST_ROW:
-        return "fold"
-    if name in ("argmax", "argmin"):
-        return None
-    if width == 1:
-        return "total" if block >= _LEAST_BLOCK or not first else None
-    is_deep = shape[first + count - 1] >= _LEAST_DEPTH
-    return "total" if name in ("sum", "mean") and is_deep and width <= _WIDEST_COLUMNS else None
-
-
-def _is_plain_factor(arg: Any) -> bool:
-    """Return whether it is one number, which is not zero in any precision."""
-    return type(arg) in (int, float) and abs(arg) >= 2**-14
-
-
 class Lowering:
-    def __init__(self, graph: Sequence[Node], inputs: Sequence[Node], reservations: Sequence[Node]) -> None:
+    def __init__(
+        self, graph: Sequence[Node], inputs: Sequence[Node], reservations: Sequence[Node], target: Target
+    ) -> None:
+        self._target = target
         self.steps: list[Step] = []
         self.inputs = [Value(node._form, node.device) for node in inputs if node.device]
         self.constants: dict[Value, Array] = {}
@@ -206,16 +71,16 @@ class Lowering:
         self.constants[value := Value(hollow(x) if form is None else form, x.device)] = x
         return value.whole
 
-    def _number(self, number: Any, dtype: DType, held_as: DType, device: Device) -> Ref:
-        key = _hashable(number), dtype.name, held_as.name, device._number
+    def _number(self, number: Any, dtype: DType, looped: DType | None, device: Device) -> Ref:
+        """Only the operand of a loop stays known as a number. A cheaper loop for a fill would change the bits."""
+        key = _hashable(number), dtype.name, looped and looped.name, device._number
         if key not in self._seen:
-            self._seen[key] = self._constant(ops.cast(ops.full((), number, dtype=dtype, device=device), held_as))
-            self._seen[key].value.number = number
+            self._seen[key] = self._constant(
+                ops.cast(ops.full((), number, dtype=dtype, device=device), looped or dtype)
+            )
+            self._seen[key].value.number = looped and (number, dtype)
         ref: Ref = self._seen[key]
         return ref
-
-    def _operand(self, arg: Any, dtype: DType, held_as: DType, device: Device) -> Ref:
-        return _cheapest(arg) if type(arg) is Ref else self._number(arg, dtype, held_as, device)
 
     def _add(self, step: Step, node: Node) -> Any:
         assert node.device is not None
@@ -261,11 +126,14 @@ class Lowering:
                 return joined
             if name in FILLS:
                 number = args[1] if name == "full" else int(name == "ones")
-                return self._copy(node, self._number(number, form.dtype, form.dtype, device))
-            step = self._map(node, args) if ROWS[name].formula else self._reduction(node, args)
-            if step is not None:
-                step.row_args = args if step.name == name else step.args
-                return self._mapped(step, node) if step.kind == "map" else self._add(step, node)
+                return self._copy(node, self._number(number, form.dtype, None, device))
+            row = ROWS[name]
+            if (
+                fused := self._map(node, args)
+                if row.formula
+                else row.reduction and self._reduced(node, args, row.reduction)
+            ):
+                return fused
         return self._add(Step("call", name, args), node)
 
     def _copy(self, node: Node, source: Ref) -> Ref:
@@ -294,48 +162,73 @@ class Lowering:
         ref.value.same = same
         return ref
 
-    def _map(self, node: Node, args: list[Any]) -> Step | None:
-        given = [arg._form if type(arg) is Node else arg for arg in node.args]
-        key = node.op, *[(arg.dtype.name, arg.size == 1) if type(arg) is Array else _hashable(arg) for arg in given]
+    def _map(self, node: Node, args: list[Any]) -> Ref | None:
+        given, device = [arg._form if type(arg) is Node else arg for arg in node.args], node.device
+        assert device is not None
+        key = node.op, *[arg.dtype.name if type(arg) is Array else _hashable(arg) for arg in given]
         if key not in self._loops:
-            planned = plan_loop(node.name, *given)
-            self._loops[key] = planned and Loop(*planned)
-        if (loop := self._loops[key]) is None or node.device is None:
+            loop = loop_for(node.name, given, device)
+            self._loops[key] = loop if loop and self._target.has_loop(loop.row, loop.common) else None
+        if (loop := self._loops[key]) is None:
             return None
         operands = list[Ref]()
-        for arg, code in zip(args[: loop.inputs], loop.dtypes[1:], strict=False):
-            dtype = ALL[code if node.op is ops.where and not operands else loop.common]
-            operands.append(self._operand(arg, dtype, ALL[code], node.device))
-        if loop.inputs == 3 and loop.link >= 0 and not _is_plain_factor(args[2]):
-            loop = loop._replace(link=-1)
+        for arg in args[: loop.inputs]:
+            if type(arg) is Ref:
+                operands.append(_cheapest(arg))
+            else:
+                dtype = bool_ if node.op is ops.where and not operands else loop.common
+                operands.append(self._number(arg, dtype, looped_dtype(loop.row, dtype), device))
         step = Step("map", node.name, operands, node._form.shape)
-        step.loop = loop
-        return step
+        step.loop, step.row_args = loop, args
+        return self._mapped(step, node)
 
-    def _reduction(self, node: Node, args: list[Any]) -> Step | None:
-        if node.name not in _FOLDED or args[0].dtype not in _FOLDED[node.name] or 0 in args[0].shape:
-            return None
-        x, axis = args[:2]
-        axes = {
-            i % len(x.shape) for i in (range(len(x.shape)) if axis is None else axis if type(axis) is tuple else [axis])
-        }
-        folded = tuple([i in axes for i, length in enumerate(x.shape) if length != 1])
+    def _through(self, rows: tuple[str, ...], node: Node, count: int) -> Node:
+        """Lower elementwise rows on a node, in turn. A binary one takes `count` as well."""
+        for name in rows:
+            rest = (count,) * (len(ROWS[name].params) - 1)
+            node = Node(getattr(ops, name), (node, *rest), {}, plan_row(name, (node._form, *rest)), node.device)
+            self.refs[node] = self._lower(node)
+        return node
+
+    def _reduced(self, node: Node, args: list[Any], stated: Reduction) -> Ref | None:
+        """Lower a reduction of floats or of booleans as its terms, a fold and its finish, if a kernel can fold them."""
+        terms = self._through(stated.terms, node.args[0], 0)
+        x, axis = self.refs[terms], args[1]
+        ndim, form = len(x.shape), node._form
+        given = {i % ndim for i in (range(ndim) if axis is None else axis if type(axis) is tuple else [axis])}
+        axes = tuple([len(lengths(x.shape[:i])) for i in sorted(given) if x.shape[i] != 1])
         steps = [abs(step) for step in x.steps_over(x.shape)]
-        if (node.name == "sum" and node._form.dtype is not x.dtype) or not any(folded):
+        is_readable = x.dtype is bool_ if stated.of_truths else x.dtype is float32 or x.dtype is float64
+        keeps_dtype = form.dtype is x.dtype or stated.of_truths or stated.locates or stated.after_fold
+        if not (axes and is_readable and keeps_dtype) or 0 in x.shape or stated.fold == "prod":
             return None
-        if not all(folded) and any(0 < step < steps[-1] for step in steps):  # its rows are not where the memory runs
+        if len(axes) < len(steps) and any(0 < step < steps[-1] for step in steps):  # its rows run across the memory
             return None
-        if (kind := _kind_of_reduction(node.name, lengths(x.shape), folded)) is None:
+        kind = self._target.kind_of_fold(stated.fold, lengths(x.shape), axes)
+        if stated.fold == stated.combine:
+            loop = loop_for(stated.combine, [terms._form] * 2, x.value.device)
+            if loop is None or loop.common is not x.dtype or not self._target.has_loop(loop.row, x.dtype):
+                return None
+        if kind is None or (kind == "total" and stated.fold not in PLAIN_FOLDS):  # which would join its parts
             return None
         step = Step(kind, node.name, (_cheapest(x),), x.shape)
-        step.folded = folded
-        return step
+        step.fold, step.axes = stated.fold, axes
+        step.row_args = step.args if stated.terms or stated.after_fold else args
+        total = Node(node.op, (), {}, ops.cast(form, x.dtype) if stated.after_fold else form, node.device)
+        self.refs[total] = self._add(step, total)
+        finished = self.refs[self._through(stated.after_fold, total, math.prod(x.shape) // form.size)]
+        return self._copy(node, finished)
 
     def _joined(self, node: Node, parts: list[Ref], axis: int | None) -> Ref | None:
         """Return a concatenation as writes to its result, if that lets elementwise steps store their results there."""
         form = node._form
         is_computed = any((step := part.value.step) and step.kind == "map" for part in parts)
-        if axis is None or not is_computed or form.size < len(parts) * _LEAST_PART or not ops.is_contiguous(form):
+        if (
+            axis is None
+            or not is_computed
+            or form.size < len(parts) * self._target.least_part
+            or not ops.is_contiguous(form)
+        ):
             return None
         whole: Ref = self._add(Step("call", "empty", (form.shape, form.dtype, node.device)), node)
         offset, axis = 0, axis % form.ndim
@@ -391,13 +284,13 @@ def _varying(refs: Sequence[Ref], shape: Shape) -> Shape:
     for ref in refs:
         if ref.shape == shape and 0 not in ref.strides:
             return shape
-    strides = [_strides_over(ref.shape, ref.strides, len(shape)) for ref in refs]
+    strides = [strides_over(ref.shape, ref.strides, len(shape)) for ref in refs]
     return tuple([length if any(steps) else 1 for length, *steps in zip(shape, *strides, strict=True)])
 
 
 def _narrowed(ref: Ref, shape: Shape) -> Ref:
     """Return a view with other lengths along the axes where it is broadcast."""
-    return ref._replace(shape=shape, strides=_strides_over(ref.shape, ref.strides, len(shape)))
+    return ref._replace(shape=shape, strides=strides_over(ref.shape, ref.strides, len(shape)))
 
 
 def _expanded(ref: Ref, axis: int) -> Ref:

@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from arrayx._compiler.lowering import Ref, Step, Value
+from arrayx._compiler.steps import Ref, Step, Value
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
     from arrayx._compiler.fusion import Group
+    from arrayx._loops.target import Target
+    from arrayx.devices import Device
 
 # Takes the inputs and the reserved draws, and returns the results, or the number of a guard that failed.
 Runner = Callable[[tuple[Any, ...], bytes], Any]
@@ -40,6 +42,10 @@ class Placement(ABC):
             self._may_write_inputs = group.position >= last_risk
             self._run(group)
             self._free_after(group)
+
+    @staticmethod
+    @abstractmethod
+    def target_for(device: Device) -> Target: ...
 
     @abstractmethod
     def finish(self, results: list[Value]) -> Runner: ...

@@ -16,6 +16,7 @@ from arrayx._compiler.tiles.assembly import Assembler
 from arrayx._ffi import active
 from arrayx._graph import nodes
 from arrayx._graph.nodes import Node, evaluate, needed_for
+from arrayx.devices import CPU, Device
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -43,15 +44,13 @@ class Unreplayable(Exception):
     """The call must be made eagerly."""
 
 
-def _stages(graph: Sequence[Node]) -> tuple[type[Lowering], type[Placement], int | None]:
-    """Return the stages for the devices of some nodes, and how many steps a kernel can have, if fewer than usual."""
+def _placement_for(graph: Sequence[Node]) -> tuple[type[Placement], Device]:
     devices = {each.device for node in graph for each in (node, *node.operands) if each.device}
     if not any(device._is_accelerator for device in devices):
-        return Lowering, Assembler, None
+        return Assembler, CPU
     if len(devices) > 1:
         raise Unreplayable("computes on an accelerator and on another device")
-    launches = loaded("launches")
-    return launches.DeviceLowering, launches.Launches, launches.most_steps(devices.pop())
+    return loaded("launches").Launches, devices.pop()
 
 
 def _checks_in(graph: Sequence[Node]) -> list[Node]:
@@ -80,9 +79,9 @@ class Program:
         reservations = [node for node in graph if node.op is nodes.reserve]
         wanted = [*results, *[source for _, source in writes], *_checks_in(graph)]
         self._nodes = push_slices(needed_for(graph, wanted, [*inputs, *reservations]), wanted)
-        lower, place, most_steps = _stages([*self._nodes, *wanted])
-        lowering = lower(self._nodes, inputs, reservations)
-        self.groups = fuse(lowering.finish(results, writes), most_steps)
+        place, device = _placement_for([*self._nodes, *wanted])
+        lowering = Lowering(self._nodes, inputs, reservations, target := place.target_for(device))
+        self.groups = fuse(lowering.finish(results, writes), target)
         constants = {value: x for value, x in lowering.constants.items() if value.uses or value.is_kept}
         self._constants = tuple(constants.values())
         placement = place([*lowering.inputs, *constants], self.groups)

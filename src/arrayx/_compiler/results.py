@@ -14,7 +14,8 @@ from arrayx._graph.buffers import key_of
 from arrayx._graph.nodes import viewed
 from arrayx._observer.known import Doubt
 from arrayx._observer.outcomes import Outcome
-from arrayx._observer.steps import CONSTANT, ITEM, called
+from arrayx._observer.steps import called
+from arrayx._table.codes import By
 from arrayx._transforms.reverse import Reverse
 from arrayx.devices import META
 
@@ -145,7 +146,7 @@ class Results:
 
     def _level_place(self, outcome: Outcome) -> int:
         place = self._tracer.tracked.levels[self._level]  # type: ignore[index]
-        return outcome.add((CONSTANT, None, self._level)) if place is None else outcome.guarded(place)
+        return outcome.add((By.CONSTANT, None, self._level)) if place is None else outcome.guarded(place)
 
     def _from_backward(self, outcome: Outcome, index: int) -> int:
         """Return the place of one of the things that `Backward.track` gives."""
@@ -154,14 +155,16 @@ class Results:
             roots = [self._first + self.buffers[buffer] for buffer in self._roots]
             track = partial(_tracked, self.backward, roots, self._residuals)
             self._tracked = outcome.add(called(track, self._level_place(outcome), 0, 1))
-        return outcome.add((ITEM, self._tracked, index))
+        return outcome.add((By.ITEM, self._tracked, index))
 
     def _base(self, outcome: Outcome, y: Array, buffer: Buffer) -> int:
         """Return the place of an untracked array over a whole buffer, which shares its base record as `y` does."""
         inputs = self._tracer.inputs
         if (key := (buffer, y._base)) not in self._bases:
             is_own = buffer.first is None
-            place = outcome.add((ITEM, 1, self._first + self.buffers[buffer]) if is_own else (ITEM, 0, inputs[buffer]))
+            place = outcome.add(
+                (By.ITEM, 1, self._first + self.buffers[buffer]) if is_own else (By.ITEM, 0, inputs[buffer])
+            )
             self._bases[key] = place if is_own and buffer not in self._taken else outcome.add(called(_apart, place))
             self._taken.add(buffer)
         return self._bases[key]

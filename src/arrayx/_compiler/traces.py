@@ -24,6 +24,7 @@ from arrayx._observer.frames import Frames, users_line
 from arrayx._observer.journal import Journal
 from arrayx._observer.known import Doubt
 from arrayx._observer.state import State
+from arrayx._table import ROWS
 from arrayx._transforms.graph import next_order
 from arrayx.devices import META
 
@@ -229,7 +230,7 @@ class CallTracer(Tracer):
         if self.is_speculating or name == "cross_entropy_backward":
             return
         try:
-            if node is not None and name in nodes.CHECKED_BY_VALUE:
+            if node is not None and ROWS[name].fails_by == "values":
                 self.pending.values_of([node])
             else:
                 self._check_indices(name, args)

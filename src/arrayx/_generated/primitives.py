@@ -599,6 +599,30 @@ class Primitives(ABC):
         result: Array = self.run("repeat_indices", (counts,))
         return result
 
+    def sort(self, x: Handle, axis: int, descending: bool, stable: bool, /) -> Array:
+        result: Array = self.run("sort", (x, axis, descending, stable))
+        return result
+
+    def argsort(self, x: Handle, axis: int, descending: bool, stable: bool, /) -> Array:
+        result: Array = self.run("argsort", (x, axis, descending, stable))
+        return result
+
+    def ranked(self, x: Handle, ranks: Handle, /) -> Array:
+        result: Array = self.run("ranked", (x, ranks))
+        return result
+
+    def bisect(self, ordered: Handle, values: Handle, right: bool, /) -> Array:
+        result: Array = self.run("bisect", (ordered, values, right))
+        return result
+
+    def item(self, x: Handle, /) -> Any:
+        result: Any = self.run("item", (x,))
+        return result
+
+    def is_contiguous(self, x: Handle, /) -> bool:
+        result: bool = self.run("is_contiguous", (x,))
+        return result
+
     def sum(self, x: Handle, axis: int | Sequence[int] | None, dtype: DTypeLike | None, keepdims: bool, /) -> Array:
         result: Array = self.run("sum", (x, axis, dtype, keepdims))
         return result
@@ -609,18 +633,6 @@ class Primitives(ABC):
 
     def mean(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
         result: Array = self.run("mean", (x, axis, keepdims))
-        return result
-
-    def var(self, x: Handle, axis: int | Sequence[int] | None, correction: float, keepdims: bool, /) -> Array:
-        result: Array = self.run("var", (x, axis, correction, keepdims))
-        return result
-
-    def std(self, x: Handle, axis: int | Sequence[int] | None, correction: float, keepdims: bool, /) -> Array:
-        result: Array = self.run("std", (x, axis, correction, keepdims))
-        return result
-
-    def euclidean_norm(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
-        result: Array = self.run("euclidean_norm", (x, axis, keepdims))
         return result
 
     def max(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
@@ -651,6 +663,18 @@ class Primitives(ABC):
         result: Array = self.run("argmin", (x, axis, keepdims))
         return result
 
+    def var(self, x: Handle, axis: int | Sequence[int] | None, correction: float, keepdims: bool, /) -> Array:
+        result: Array = self.run("var", (x, axis, correction, keepdims))
+        return result
+
+    def std(self, x: Handle, axis: int | Sequence[int] | None, correction: float, keepdims: bool, /) -> Array:
+        result: Array = self.run("std", (x, axis, correction, keepdims))
+        return result
+
+    def euclidean_norm(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("euclidean_norm", (x, axis, keepdims))
+        return result
+
     def cumulative_sum(self, x: Handle, axis: int | None, dtype: DTypeLike | None, include_initial: bool, /) -> Array:
         result: Array = self.run("cumulative_sum", (x, axis, dtype, include_initial))
         return result
@@ -665,22 +689,6 @@ class Primitives(ABC):
 
     def cumulative_min(self, x: Handle, axis: int | None, /) -> Array:
         result: Array = self.run("cumulative_min", (x, axis))
-        return result
-
-    def sort(self, x: Handle, axis: int, descending: bool, stable: bool, /) -> Array:
-        result: Array = self.run("sort", (x, axis, descending, stable))
-        return result
-
-    def argsort(self, x: Handle, axis: int, descending: bool, stable: bool, /) -> Array:
-        result: Array = self.run("argsort", (x, axis, descending, stable))
-        return result
-
-    def ranked(self, x: Handle, ranks: Handle, /) -> Array:
-        result: Array = self.run("ranked", (x, ranks))
-        return result
-
-    def bisect(self, ordered: Handle, values: Handle, right: bool, /) -> Array:
-        result: Array = self.run("bisect", (ordered, values, right))
         return result
 
     def matmul(self, x1: Handle, x2: Handle, /) -> Array:
@@ -757,14 +765,6 @@ class Primitives(ABC):
 
     def fft_c2r(self, x: Handle, n: int, axis: int, inverse: bool, scale: float, /) -> Array:
         result: Array = self.run("fft_c2r", (x, n, axis, inverse, scale))
-        return result
-
-    def item(self, x: Handle, /) -> Any:
-        result: Any = self.run("item", (x,))
-        return result
-
-    def is_contiguous(self, x: Handle, /) -> bool:
-        result: bool = self.run("is_contiguous", (x,))
         return result
 
     def relu(self, x: Handle | complex, /) -> Array:

@@ -11,6 +11,7 @@ from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import VIEWS, holds_anywhere
 from arrayx._ffi import active, extent, placeholder, set_pending, span, twin
 from arrayx._operands.conversion import is_array
+from arrayx._table import ROWS
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -26,12 +27,7 @@ if TYPE_CHECKING:
 
 
 FILLS = ("empty", "zeros", "ones", "full")
-# The rows that raise for some values: of any operand, or else of their indices or exponents.
-CHECKED_BY_VALUE = {"cholesky", "solve", "triangular_solve", "inv", "svd", "svdvals", "eigh", "eigvalsh", "eig"}
-CHECKED_BY_VALUE |= {"eigvals", "row_order"}
-CHECKED_WRITES = {"place", "accumulate"}
-CHECKED = CHECKED_BY_VALUE | {"gather", "embedding", "cross_entropy", "cross_entropy_backward", "unpool", "ranked"}
-CHECKED |= {"pow"}
+_CHECKED = frozenset(name for name, row in ROWS.items() if row.fails_by)
 
 
 class Node:
@@ -105,7 +101,7 @@ def is_view(node: Node) -> bool:
 def can_fail(node: Node) -> bool:
     if node.op is ops.pow:
         return node._form.dtype.kind in "iu" and type(node.args[1]) is Node
-    return node.args[3].__name__ in CHECKED_WRITES if node.op is written else node.name in CHECKED
+    return (node.args[3].__name__ if node.op is written else node.name) in _CHECKED
 
 
 def viewed(x: Array, views: Views) -> Array:

@@ -38,12 +38,6 @@ if TYPE_CHECKING:
     from arrayx.devices import Device
     from arrayx.random._stream import Stream
 
-_VALUE_NEEDS = {
-    "item": "needs the value of an array",
-    "compress": "needs the length of what a mask selects",
-    "coordinates": "needs the number of nonzero elements",
-    "repeat_indices": "needs the sum of the counts",
-}
 _CONVERSIONS: dict[str, Any] = {"dtype": as_dtype, "scalar": as_scalar, "float": float, "bool": bool}
 _INTEGERS = frozenset((int,))
 # For each row, the role of each parameter, or None where that takes operands.
@@ -182,7 +176,7 @@ class Tracer(Mode, Listener):
         if type(arg) is DType or (type(arg) is tuple and _INTEGERS.issuperset(map(type, arg))):
             return arg
         if is_array(arg) and not self.place_of(concrete(arg)).buffer.is_known:
-            raise self.give_up(_VALUE_NEEDS["item"])
+            raise self.give_up(f"needs {ROWS['item'].needs}")
         if type(arg) is slice:
             return slice(*[self._plain(part, "int") for part in (arg.start, arg.stop, arg.step)])
         if role in ("ints", "key") and hasattr(arg, "__len__") and getattr(arg, "ndim", None) != 0 and len(arg) <= 200:
@@ -226,9 +220,9 @@ class Tracer(Mode, Listener):
         is_known = all([place.buffer.is_known for place in places])  # noqa: C419
         if row.targets:
             return self._write(name, tuple(args), places, is_known)
-        if name in _VALUE_NEEDS:
+        if row.needs:
             if not is_known and all(x.size for x in arrays):
-                raise self.give_up(_VALUE_NEEDS[name])
+                raise self.give_up(f"needs {row.needs}")
             return self._known(op(*positional, **keywords))
         if row.kind == "defdevice":
             plan = getattr(BACKENDS["meta"], name)(*args[:-1], META)
@@ -276,7 +270,7 @@ class Tracer(Mode, Listener):
             raise self.give_up("writes to memory that it imported or exported")
         if buffer.first and self._overlaps.is_shared(buffer):
             raise self._overlapping("writes to memory that another array shares")
-        if name in nodes.CHECKED_WRITES:
+        if ROWS[name].fails_by:
             self._check(name, args, None)
         if name in ("assign", "place", "accumulate"):
             value = (

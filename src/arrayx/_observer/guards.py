@@ -15,21 +15,8 @@ from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._ffi import layout_of
 from arrayx._observer import known
 from arrayx._observer.known import SIMPLE, nature_of
-from arrayx._observer.steps import (
-    ALIAS,
-    ANY,
-    ATTRIBUTE,
-    CONSTANT,
-    EQUALS,
-    IS,
-    LAYOUT,
-    OBJECT,
-    SAME,
-    TYPE,
-    Fetch,
-    Steps,
-    called,
-)
+from arrayx._observer.steps import Fetch, Steps, called
+from arrayx._table.codes import By, Check
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -77,7 +64,7 @@ class Guards(Steps):
         self._pinned: set[int] = set()
         self._on_meeting = on_meeting
 
-    def step(self, name: str, value: Any, fetch: Fetch, check: int = ANY, expected: Any = None) -> int:
+    def step(self, name: str, value: Any, fetch: Fetch, check: int = Check.ANY, expected: Any = None) -> int:
         self.values.append(value)
         self.names.append(name)
         return self.add(fetch, check, expected)
@@ -85,7 +72,7 @@ class Guards(Steps):
     def require(self, function: Callable[..., Any], *places: int, name: str = "") -> Any:
         """Return a simple fact about some values, which must stay as it is."""
         fact = function(*[self.values[place] for place in places])
-        self.step(name or self.names[places[0]], fact, called(function, *places), EQUALS, fact)
+        self.step(name or self.names[places[0]], fact, called(function, *places), Check.EQUALS, fact)
         return fact
 
     def require_layout(self, function: Callable[..., Any], *places: int) -> None:
@@ -94,21 +81,21 @@ class Guards(Steps):
 
     def require_value(self, name: str, value: Any, fetch: Fetch) -> None:
         if type(value) is float or is_simple(value):
-            place = self.step(name, value, fetch, EQUALS, value)
+            place = self.step(name, value, fetch, Check.EQUALS, value)
         else:
-            self.require(exactly, place := self.step(name, value, fetch, TYPE, type(value)))
+            self.require(exactly, place := self.step(name, value, fetch, Check.TYPE, type(value)))
         self.sources.setdefault(id(value), []).append(place)
 
     def pin_value(self, value: Any) -> None:
         """Have a value count by its identity, wherever it was found."""
         for place in self.sources.pop(id(value), ()):
-            self.step(self.names[place], value, (SAME, place, None), IS, value)
+            self.step(self.names[place], value, (By.SAME, place, None), Check.IS, value)
 
     def add_array(self, name: str, x: Any, fetch: Fetch) -> int:
         if nature_of(type(x)) == known.NDARRAY:
-            self.require_layout(_numpy_layout, place := self.step(name, x, fetch, OBJECT, type(x)))
+            self.require_layout(_numpy_layout, place := self.step(name, x, fetch, Check.OBJECT, type(x)))
         else:
-            self.layouts.add(place := self.step(name, x, fetch, LAYOUT, layout_of(x)))
+            self.layouts.add(place := self.step(name, x, fetch, Check.LAYOUT, layout_of(x)))
         return place
 
     def add_values(self, name: str, x: Any, fetch: Fetch) -> int:
@@ -142,7 +129,7 @@ class Guards(Steps):
         """Return the place of an object that is the same in every call."""
         if id(thing) not in self._places:
             self._pinned.add(id(thing))
-            self.take(type(thing).__name__ if name is None else name, thing, (CONSTANT, None, thing))
+            self.take(type(thing).__name__ if name is None else name, thing, (By.CONSTANT, None, thing))
         self.pin(thing)
         return self._places[id(thing)]
 
@@ -150,14 +137,14 @@ class Guards(Steps):
         """Have an outside object count by its identity."""
         if (place := self.place_of(thing)) is not None and id(thing) not in self._pinned:
             self._pinned.add(id(thing))
-            self.step(self.names[place], thing, (SAME, place, None), IS, thing)
+            self.step(self.names[place], thing, (By.SAME, place, None), Check.IS, thing)
 
     def take_object(self, name: str, thing: object, fetch: Fetch) -> int:
         """Guard only the class of an object, and which of the others it is."""
         if (place := self._places.get(id(thing))) is not None:
-            self.step(name, thing, fetch, ALIAS, place)
+            self.step(name, thing, fetch, Check.ALIAS, place)
         else:
-            place = self._places[id(thing)] = self.step(name, thing, fetch, OBJECT, type(thing))
+            place = self._places[id(thing)] = self.step(name, thing, fetch, Check.OBJECT, type(thing))
         return place
 
     def take(self, name: str, value: Any, fetch: Fetch, *, is_pinned: bool = False) -> None:
@@ -165,9 +152,9 @@ class Guards(Steps):
         kind = type(value)
         nature = nature_of(kind)
         if value is ABSENT:
-            self.step(name, value, fetch, IS, value)
+            self.step(name, value, fetch, Check.IS, value)
         elif kind in (frozenset, slice) and not _is_plain(value):
-            self.step(name, value, fetch, IS, value)
+            self.step(name, value, fetch, Check.IS, value)
             self._take_members(value)
         elif nature == known.VALUE or (kind is tuple and is_simple(value)):
             self.require_value(name, value, fetch)
@@ -178,10 +165,10 @@ class Guards(Steps):
             if nature == known.ARRAY or (nature == known.NDARRAY and known.is_numeric(value)):
                 place = self.add_array(name, value, fetch)
             elif is_pinned:
-                place = self.step(name, value, fetch, IS, value)
+                place = self.step(name, value, fetch, Check.IS, value)
                 self._pinned.add(id(value))
             else:
-                place = self.step(name, value, fetch, TYPE if nature == known.TUPLE else OBJECT, kind)
+                place = self.step(name, value, fetch, Check.TYPE if nature == known.TUPLE else Check.OBJECT, kind)
             self._places[id(value)] = place
             self._take_parts(value, nature, place, is_pinned)
             self._on_meeting(value, place)
@@ -212,4 +199,4 @@ class Guards(Steps):
             name = self.names[place] if part in ("__func__", "func") else f"{self.names[place]}.{part}"
             if part == "__self__" and place == self.given:
                 name = "self"
-            self.take(name, object.__getattribute__(value, part), (ATTRIBUTE, place, part))
+            self.take(name, object.__getattribute__(value, part), (By.ATTRIBUTE, place, part))

@@ -17,7 +17,8 @@ from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._observer import known
 from arrayx._observer.journal import Journal, contents_of, keys_in, put_item
 from arrayx._observer.known import native_base, nature_of
-from arrayx._observer.steps import ATTRIBUTE, EQUALS, ITEM, Fetch, called
+from arrayx._observer.steps import Fetch, called
+from arrayx._table.codes import By, Check
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -84,7 +85,7 @@ class Items:
         value = dict.get(container, key, ABSENT)
         if (place := self.guards.place_of(container)) is None or id(container) in self.journal.rewritten:
             return value
-        return self._read(container, key, self.name_of_item(place, key), value, (ITEM, place, key))
+        return self._read(container, key, self.name_of_item(place, key), value, (By.ITEM, place, key))
 
     def element(self, container: Any, index: int) -> Any:
         """Return an item of a sequence, or ABSENT if the function gets what is there."""
@@ -100,7 +101,7 @@ class Items:
         if self.journal.has_changed(container) and -length <= index < 0:  # so its length is guarded
             index += length
         value = list.__getitem__(container, index) if -length <= index < length else ABSENT
-        return self._read(container, index, self.name_of_item(place, index), value, (ITEM, place, index))
+        return self._read(container, index, self.name_of_item(place, index), value, (By.ITEM, place, index))
 
     def length(self, container: Any) -> Any:
         """Return the length, or ABSENT if the function gets what it is."""
@@ -140,32 +141,32 @@ class Items:
             if key is not _LENGTH and self.varying.is_copy(given):  # as the function may now get the original
                 self.varying.pin(given)
         if base is deque:
-            self._read(container, _LIMIT, f"{name}.maxlen", container.maxlen, (ATTRIBUTE, place, "maxlen"), False)
+            self._read(container, _LIMIT, f"{name}.maxlen", container.maxlen, (By.ATTRIBUTE, place, "maxlen"), False)
         is_plain = len(contents) > _MANY and known.ATOMS.issuperset(map(type, contents))
         if is_plain and (len(contents) > _MOST or not self.varying.has_varied(name, hash(tuple(contents)))):
             self.varying.fix(map(id, contents))
             listed = called(tuple if type(container) is list else _all_contents, place)
-            self.guards.step(name, None, listed, EQUALS, tuple(contents))
+            self.guards.step(name, None, listed, Check.EQUALS, tuple(contents))
         elif nature_of(base) in (known.DICT, known.SET):
             self._read_keyed(container, place, contents)
         else:
-            self.guards.step(f"len({name})", None, called(base.__len__, place), EQUALS, len(contents))
+            self.guards.step(f"len({name})", None, called(base.__len__, place), Check.EQUALS, len(contents))
             place = self.guards.step(name, tuple(contents), called(keys_in, place)) if base is deque else place
             for index, value in enumerate(contents):
-                self._read(container, index, self.name_of_item(place, index), value, (ITEM, place, index), False)
+                self._read(container, index, self.name_of_item(place, index), value, (By.ITEM, place, index), False)
 
     def _read_keyed(self, container: Any, place: int, contents: list[Any]) -> None:
         is_dict = nature_of(type(container)) == known.DICT
         keys = tuple(contents[::2] if is_dict else contents)
         listed = called(tuple if known.is_native(type(container)) else keys_in, place)
-        self.guards.step(f"the keys of {self.guards.names[place]}", keys, listed, EQUALS, keys)
+        self.guards.step(f"the keys of {self.guards.names[place]}", keys, listed, Check.EQUALS, keys)
         self.varying.fix(map(id, keys))
         pending = [key for key in keys if type(key) not in known.ATOMS]
         while pending:
             self.guards.add_stranger(key := pending.pop())
             pending += key if type(key) is tuple else ()
         for key, value in zip(keys, contents[1::2], strict=True) if is_dict else ():
-            self._read(container, key, self.name_of_item(place, key), value, (ITEM, place, key), False)
+            self._read(container, key, self.name_of_item(place, key), value, (By.ITEM, place, key), False)
 
     # Writes
 

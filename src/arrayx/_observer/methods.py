@@ -12,9 +12,10 @@ from arrayx._observer import known
 from arrayx._observer.known import Doubt, called_name, nature_of
 from arrayx._observer.operations import Operations
 from arrayx._observer.state import slots_of
-from arrayx._observer.steps import CONSTANT, called
+from arrayx._observer.steps import called
 from arrayx._observer.uses import CALLS, IMPORTS, READERS, READS, SHOWS, reads_attributes
 from arrayx._observer.varying import is_ndarray
+from arrayx._table.codes import By
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -51,7 +52,7 @@ def _value_of(variable: ContextVar[Any]) -> Any:
 class Methods(Operations):
     def source(self, value: Any, function: Callable[..., Any], *operands: Any) -> After | None:
         """Guard what a call reads from outside."""
-        places = [self.guards.place_of(x) or self.guards.step("", x, (CONSTANT, None, x)) for x in operands]
+        places = [self.guards.place_of(x) or self.guards.step("", x, (By.CONSTANT, None, x)) for x in operands]
         name = f"{self.guards.names[places[0]]}()"
         return self.varying.in_place_of_original(self.varying.take(name, value, called(function, *places), True))
 

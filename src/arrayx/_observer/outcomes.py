@@ -16,7 +16,8 @@ from arrayx._observer.guards import is_unbound
 from arrayx._observer.journal import contents_of, extend
 from arrayx._observer.known import Doubt, native_base, nature_of
 from arrayx._observer.state import field_of, slots_of
-from arrayx._observer.steps import CONSTANT, ITEM, Steps, called
+from arrayx._observer.steps import Steps, called
+from arrayx._table.codes import By
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -57,7 +58,7 @@ class Outcome(Steps):
         self._owners: dict[int, Any] = {}
 
     def guarded(self, place: int) -> int:
-        return self.add((ITEM, 0, place))
+        return self.add((By.ITEM, 0, place))
 
     def make(self, thing: Any) -> int:
         """Return the place of what stands for an object of the trace in a later call."""
@@ -78,7 +79,7 @@ class Outcome(Steps):
         if (place := varying.source_of(thing) or guards.place_of(thing)) is not None:
             return self.guarded(place)
         if thing is ABSENT or varying.is_constant(thing) or self._is_lasting(thing):
-            return self.add((CONSTANT, None, thing))
+            return self.add((By.CONSTANT, None, thing))
         if nature == known.ARRAY:
             return self._with_attributes(thing, self._make_array(self, thing))
         if nature == known.TUPLE:

@@ -14,8 +14,9 @@ from arrayx._observer.guards import Guards
 from arrayx._observer.items import Items
 from arrayx._observer.journal import put_field, put_in_class, put_item
 from arrayx._observer.known import Doubt, nature_of
-from arrayx._observer.steps import ATTRIBUTE, INHERITED, ITEM, SAME, called
+from arrayx._observer.steps import called
 from arrayx._observer.varying import History, Memory, Varying
+from arrayx._table.codes import By
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -114,7 +115,9 @@ class State(Items):
         if (place := self.guards.place_of(thing)) is None:
             return value
         label = self.guards.names[place] + ("" if type(thing) is CellType else f".{name}")
-        return self._read(thing, class_attribute(type(thing), name), label, value, (ATTRIBUTE, place, name), is_direct)
+        return self._read(
+            thing, class_attribute(type(thing), name), label, value, (By.ATTRIBUTE, place, name), is_direct
+        )
 
     def attributes(self, thing: Any) -> dict[str, Any] | None:
         """Return the `__dict__` of an outside object, if it has one. Every module is outside."""
@@ -128,7 +131,7 @@ class State(Items):
         if issubclass(kind, threading.local):
             found, fetch = vars(thing), called(vars, place)
         elif type(class_attribute(kind, "__dict__")) in known.FIELDS:
-            found, fetch = field_of(thing, "__dict__"), (ATTRIBUTE, place, "__dict__")
+            found, fetch = field_of(thing, "__dict__"), (By.ATTRIBUTE, place, "__dict__")
         elif kind.__dictoffset__:
             raise Doubt(f"uses {guards.names[place]}, whose class has its own __dict__")
         else:
@@ -150,7 +153,7 @@ class State(Items):
         if location not in self._inherited:
             self._classes.setdefault(-id(kind), kind)  # so that no other takes its identity
             value = self._inherited[location] = class_attribute(kind, name)
-            label, fetch = f"{kind.__qualname__}.{name}", (INHERITED, kind, name)
+            label, fetch = f"{kind.__qualname__}.{name}", (By.INHERITED, kind, name)
             if type(value) is FunctionType and not known.is_immutable(kind):
                 self.guards.take(label, value, fetch, is_pinned=True)
             elif not known.is_immutable(kind):
@@ -247,22 +250,22 @@ class State(Items):
         self._whole.add(id(function))
         guards, place = self.guards, self.guards.place_of(function)
         code = self.field(function, "__code__")
-        guards.take("__dict__", function.__globals__, (ATTRIBUTE, place, "__globals__"))
+        guards.take("__dict__", function.__globals__, (By.ATTRIBUTE, place, "__globals__"))
         guards.pin(function.__globals__)
         self.read_whole(self.field(function, "__defaults__"))
         self.read_whole(self.field(function, "__kwdefaults__"))
         if code.co_freevars:
-            closure = guards.step(function.__name__, function.__closure__, (ATTRIBUTE, place, "__closure__"))
+            closure = guards.step(function.__name__, function.__closure__, (By.ATTRIBUTE, place, "__closure__"))
             for index, (name, cell) in enumerate(zip(code.co_freevars, function.__closure__, strict=True)):
-                guards.take_object(name, cell, (ITEM, closure, index))
+                guards.take_object(name, cell, (By.ITEM, closure, index))
 
     def read_arguments(self, names: list[str]) -> tuple[Any, list[Any], dict[str, Any]]:
         """Guard the call itself. Return the function, and the arguments that it must be given."""
         guards, take = self.guards, self.varying.take
         function, args, kwargs = guards.values[: guards.given]
-        guards.take(function.__name__ if type(function) is FunctionType else "self", function, (SAME, 0, None))
+        guards.take(function.__name__ if type(function) is FunctionType else "self", function, (By.SAME, 0, None))
         guards.require(len, 1, name="the number of arguments")
         guards.require(tuple, 2, name="the names of the arguments")
         labels = [*names, *[f"args[{i}]" for i in range(len(names), len(args))]]
-        given = [take(labels[i], arg, (ITEM, 1, i), True) for i, arg in enumerate(args)]
-        return function, given, {key: take(key, arg, (ITEM, 2, key), True) for key, arg in kwargs.items()}
+        given = [take(labels[i], arg, (By.ITEM, 1, i), True) for i, arg in enumerate(args)]
+        return function, given, {key: take(key, arg, (By.ITEM, 2, key), True) for key, arg in kwargs.items()}

@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._dispatch.stand_ins import ABSENT, Redirect, class_attribute
 from arrayx._ffi import run_steps
+from arrayx._table.codes import By, Check
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-# How a step fetches. `source` is the place of an earlier value, a class for INHERITED, and a tuple of places for CALL.
-SAME, CONSTANT, ITEM, ATTRIBUTE, INHERITED, CALL = range(6)
-# What it checks. No two values that pass OBJECT or LAYOUT are the same object, and ALIAS expects a place.
-ANY, IS, EQUALS, TYPE, OBJECT, ALIAS, LAYOUT = range(7)
-
-Fetch = tuple[int, Any, Any]  # how, its source, and a key, a name, a constant or a function
+# How a step fetches, its source, and a key, a name, a constant or a function. The source is the place of an earlier
+# value, a class for INHERITED, and a tuple of places for CALL. The check ALIAS expects a place.
+Fetch = tuple[int, Any, Any]
 
 
 def called(function: Callable[..., Any], *places: int) -> Fetch:
-    return CALL, places, function
+    return By.CALL, places, function
 
 
 class Steps:
@@ -28,7 +26,7 @@ class Steps:
         """The list starts with so many values."""
         self.given, self.steps = given, list[tuple[int, Any, Any, int, Any]]()
 
-    def add(self, fetch: Fetch, check: int = ANY, expected: Any = None) -> int:
+    def add(self, fetch: Fetch, check: int = Check.ANY, expected: Any = None) -> int:
         """Return the place of the step's value."""
         self.steps.append((*fetch, check, expected))
         return self.given + len(self.steps) - 1

@@ -19,8 +19,9 @@ from arrayx._ffi import from_buffer, from_nested, new_int, separate, set_scalar
 from arrayx._observer import known
 from arrayx._observer.guards import is_simple
 from arrayx._observer.known import Doubt, nature_of
-from arrayx._observer.steps import ALIAS, CONSTANT, ITEM, SAME, TYPE, Fetch, called
+from arrayx._observer.steps import Fetch, called
 from arrayx._operands.conversion import as_operand
+from arrayx._table.codes import By, Check
 from arrayx.devices import CPU
 
 if TYPE_CHECKING:
@@ -173,11 +174,11 @@ class Varying:
     def take(self, name: str, value: Any, fetch: Fetch, can_be_replaced: bool) -> Any:
         """Guard a value from outside. Return it, or a copy that the function must get in its place."""
         if id(value) in self.places:
-            self._guards.step(name, value, fetch, ALIAS, self.places[id(value)])
+            self._guards.step(name, value, fetch, Check.ALIAS, self.places[id(value)])
             return value
         is_alone = type(value) is float and id(value) not in self._fixed
         if is_number(value) and self.has_varied(name, value) and (can_be_replaced or is_alone) and value == value:
-            place = self._guards.step(name, value, fetch, TYPE, type(value))
+            place = self._guards.step(name, value, fetch, Check.TYPE, type(value))
             return self.follow(_new(value) if can_be_replaced else value, place)
         if type(value) is float:
             self._fixed.add(id(value))
@@ -211,7 +212,7 @@ class Varying:
         if not is_ndarray(value):
             del self.places[id(value)]
             self._fixed.add(id(value))
-            guards.require_value(guards.names[place], guards.values[place], (SAME, place, None))
+            guards.require_value(guards.names[place], guards.values[place], (By.SAME, place, None))
         elif value.nbytes > _MOST_PINNED:
             raise Doubt(f"reads the large NumPy array {guards.names[place]} in a way that cannot be repeated")
         else:
@@ -242,11 +243,11 @@ class Varying:
         if id(x) in self.places:
             return self.places[id(x)]
         if is_ndarray(x):
-            return self._guards.step(name, None, (CONSTANT, None, x.copy(order="K")))
+            return self._guards.step(name, None, (By.CONSTANT, None, x.copy(order="K")))
         if type(x) is list or (type(x) is tuple and not self.is_constant(x)):
             items = [self._source(name, item) for item in x]
             return self._guards.step(name, None, called(partial(_gathered, type(x)), *items))
-        return self._guards.step(name, x, (CONSTANT, None, x))
+        return self._guards.step(name, x, (By.CONSTANT, None, x))
 
     def derive(
         self,
@@ -283,17 +284,17 @@ class Varying:
         guards = self._guards
         if is_number(result):
             original = guards.values[self.places[id(result)]] if result in self else result
-            return self.follow(_new(result), guards.step(name, original, fetch, TYPE, type(result)))
+            return self.follow(_new(result), guards.step(name, original, fetch, Check.TYPE, type(result)))
         if result in self:
-            guards.step(name, result, fetch, ALIAS, self.places[id(result)])
+            guards.step(name, result, fetch, Check.ALIAS, self.places[id(result)])
         elif is_ndarray(result) and known.is_numeric(result) and not any(_may_share(result, a) for a in fresh):
             self.follow(result, guards.add_array(name, result, fetch))
         elif type(result) is bool or type(result).__name__ == "bool":
             guards.require(bool, guards.step(name, result, fetch))
         elif type(result) is tuple and result and all(map(is_number, result)):
-            place = guards.step(name, result, fetch, TYPE, tuple)
+            place = guards.step(name, result, fetch, Check.TYPE, tuple)
             guards.require(len, place)
-            return tuple([self._follow_result(name, (ITEM, place, i), [], [], y) for i, y in enumerate(result)])
+            return tuple([self._follow_result(name, (By.ITEM, place, i), [], [], y) for i, y in enumerate(result)])
         elif result is not ABSENT and is_simple(result):
             guards.require_value(name, result, fetch)
         else:

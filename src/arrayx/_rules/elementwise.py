@@ -31,7 +31,7 @@ PLAIN, MARKED, FORWARD = range(3)
 # For each mode, the product with a partial whose zero is computed, and with one whose zero means no dependence.
 SMOOTH = ops.chain_multiply, ops.chain_carry, ops.chain_forward
 _SELECTING = ops.chain_multiply, ops.chain_mask, ops.chain_mask
-_STEEP = ops.chain_steep, ops.chain_steep, ops.chain_forward
+STEEP = ops.chain_steep, ops.chain_steep, ops.chain_forward
 _KINKS = ("abs", "hypot")
 
 
@@ -60,7 +60,7 @@ def _product(name: str, place: int) -> _Product:
         return lambda t, values, dtype, mode, *_: formula(
             t, *[values[i] if mode == FORWARD else conj(values[i]) for i in places[1:]]
         )
-    times = _SELECTING if operand in row.formula.selects else _STEEP if operand in row.formula.steep else SMOOTH
+    times = _SELECTING if operand in row.formula.selects else STEEP if operand in row.formula.steep else SMOOTH
     read = [i - 1 for i in places[is_whole:]]
     may_be_constant = RESULT not in places and place not in read
 

@@ -307,3 +307,5 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
         ((), lambda: 1),
     ),
 }
+# For a reduction: its formula, and whether that can be infinite.
+REDUCTION_PARTIALS: dict[str, tuple[Callable[..., Any], bool]] = {}

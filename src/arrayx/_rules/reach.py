@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
 
 _MOVING = "cast transfer gather compress concat stack embedding sort ranked"
-_MARKING = "sum mean max min var euclidean_norm prod matmul linear"
-KEEP_MARKS = frozenset([*_MOVING.split(), *_MARKING.split(), *(name for name in RULES if ROWS[name].formula)])
+_MARKING = ["var", "euclidean_norm", "matmul", "linear", *(n for n in RULES if ROWS[n].formula or ROWS[n].reduction)]
+KEEP_MARKS = frozenset([*_MOVING.split(), *_MARKING])
 
 # These add elements with no weight, so their own rule shows what is reached. A running product reaches as a sum does.
 _ADDING = {

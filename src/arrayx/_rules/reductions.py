@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._dispatch.levels import holds_anywhere, is_differentiated
 from arrayx._dtypes import computed_as, real_of
 from arrayx._operands.arguments import with_length
+from arrayx._operands.conversion import asarray
 from arrayx._operands.scaling import is_free_to_read
-from arrayx._rules.elementwise import SMOOTH, curvature_at_kink
+from arrayx._rules.elementwise import SMOOTH, STEEP, curvature_at_kink
 from arrayx._rules.linear import Scatter, reduced_axes, with_axes_kept
+from arrayx._rules.partials import REDUCTION_PARTIALS
 from arrayx._rules.rule import RESULT, Derivative, always, as_dtype_of, conj
 from arrayx._rules.zeros import mark_of, marked_sum, zero_for
 from arrayx._standard.indexing import indices_along_axis, take_along_axis
@@ -23,7 +26,9 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
 
 
-def _weighted(name: str, weights: Callable[..., Array], needs: tuple[int, ...], has_kink: bool = False) -> Derivative:
+def _weighted(
+    name: str, weights: Callable[..., Array], needs: tuple[int, ...], has_kink: bool = False, is_steep: bool = False
+) -> Derivative:
     """Return the rule of a reduction whose tangent is a weighted sum of its input's."""
 
     def forward(tangents: Sequence[Array], y: Array, x: Array, axis: Any, *options: Any) -> Array:
@@ -34,12 +39,24 @@ def _weighted(name: str, weights: Callable[..., Array], needs: tuple[int, ...], 
 
     def transpose(g: Array, wanted: Sequence[Any], y: Array, x: Array, axis: Any, *options: Any) -> tuple[Array]:
         g = with_axes_kept(g, x, axis, options[-1])
-        part = SMOOTH[wanted[0].is_steep](g, conj(weights(y, x, axis, *options)))
+        part = (STEEP if is_steep else SMOOTH)[wanted[0].is_steep](g, conj(weights(y, x, axis, *options)))
         if has_kink and is_differentiated(x):
             part = part + curvature_at_kink(x, with_axes_kept(y, x, axis, options[-1]) == 0, g, False)
         return (part,)
 
-    return Derivative(name, {0: needs}, forward, transpose, always if has_kink else None)
+    return Derivative(name, {0: needs}, forward, transpose, always if has_kink or is_steep else None)
+
+
+def _stated(name: str, formula: Callable[..., Array], is_steep: bool) -> Derivative:
+    """Return the rule of a reduction whose row has its partial derivative."""
+
+    def weights(y: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+        dtype, count = computed_as(x.dtype), math.prod(x.shape[i] for i in reduced_axes(x, axis))
+        y, total = with_axes_kept(y, x, axis, keepdims), partial(ops.sum, axis=axis, keepdims=True)
+        slopes = formula(y if y.dtype.itemsize > 2 else ops.cast(y, dtype), as_dtype_of(x, dtype), count, total)
+        return ops.broadcast_to(asarray(slopes, dtype=dtype, device=x.device), x.shape)
+
+    return _weighted(name, weights, (RESULT, 1), is_steep=is_steep)
 
 
 def _extreme(name: str) -> Derivative:
@@ -158,6 +175,7 @@ def _ranked_transpose(g: Array, wanted: object, y: Any, x: Array, ranks: Array) 
 
 
 RULES = [
+    *(_stated(name, *stated) for name, stated in REDUCTION_PARTIALS.items()),
     _extreme("max"),
     _extreme("min"),
     _weighted("var", _deviations, (1,)),

@@ -1,13 +1,22 @@
-"""The op table: the one source of the wrappers, the backend interface and the elementwise loops.
+"""The op table: the one source of each op's wrapper, entry point and loops, and of what the layers know of it.
 
 The build reads this package before the core exists, so it imports nothing else from arrayx.
 """
 
-from . import chain, elementwise, layers, special, structural
+from . import chain, elementwise, layers, matrices, reductions, special, structural
 from .rows import Row
 
 ROWS: dict[str, Row] = {
-    row.name: row for row in (*elementwise.ROWS, *chain.ROWS, *special.ROWS, *structural.ROWS, *layers.ROWS)
+    row.name: row
+    for module in (elementwise, chain, special, structural, reductions, matrices, layers)
+    for row in module.ROWS
 }
 
-__all__ = ["ROWS", "Row"]
+# For each fold, a row that is that fold and no more.
+PLAIN_FOLDS = {
+    stated.fold: name
+    for name, row in ROWS.items()
+    if (stated := row.reduction) and not (stated.terms or stated.after_fold or stated.of_truths)
+}
+
+__all__ = ["PLAIN_FOLDS", "ROWS", "Row"]

@@ -47,7 +47,7 @@ ROWS = (
                 "chain_multiply(p, scale); chain_multiply(d, scale); chain_multiply(d, p)",
                 "Return `chain_multiply` of three operands, in one pass.",
                 c="(d == 0) | (p == 0) | (scale == 0) ? 0 : ax_complex_multiply(d, ax_complex_multiply(p, scale))",
-                selects="d p scale"),
+                selects="d p scale", flops="2 * out.size"),
     _row("chain_carry(d, p)", "d == 0 ? d : p == 0 ? 0 : {product}", _BILINEAR,
          "Like `chain_multiply`, but a zero in `d` keeps its sign."),
     _row("chain_mask(d, p)", "p == 0 ? {mark} : d == 0 ? d : {product}", _BILINEAR,

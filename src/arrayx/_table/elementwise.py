@@ -4,7 +4,12 @@ Expressions are type-generic C: `<tgmath.h>` names, and the `ax_` helpers of `na
 Partials hold for real input, and for complex input too unless the row is not holomorphic, like `abs`.
 """
 
-from .rows import Category, elementwise
+from functools import partial
+
+from . import rows
+from .rows import Category
+
+elementwise = partial(rows.elementwise, public=True)  # the rows here are functions of `arrayx`, unless they say not
 
 ANY = Category("biufc", "refuse")
 NUMERIC = Category("iufc", "refuse")
@@ -32,11 +37,13 @@ ROWS = (
     elementwise("multiply(x1, x2)", ANY, "x1 * x2", "x2; x1",
                 "Return `x1 * x2`.", operator="mul", c="ax_complex_multiply(x1, x2)"),
     elementwise("divide(x1, x2)", DIVISION, "x1 / x2", "1 / x2; y / -x2",
-                "Return `x1 / x2`, as floating point.", operator="truediv", c="ax_complex_divide(x1, x2)", steep="x2"),
+                "Return `x1 / x2`, as floating point.", operator="truediv", c="ax_complex_divide(x1, x2)", steep="x2",
+                aliases="true_divide"),
     elementwise("floor_divide(x1, x2)", REAL_ARITHMETIC, "ax_floor_divide(x1, x2)", "0; 0",
                 "Return `x1 / x2` rounded down. An integer divided by zero is 0.", operator="floordiv"),
     elementwise("remainder(x1, x2)", REAL_ARITHMETIC, "ax_remainder(x1, x2)", "1; -floor_divide(x1, x2)",
-                "Return the remainder of `floor_divide`, which has the sign of `x2`.", operator="mod", selects="x2"),
+                "Return the remainder of `floor_divide`, which has the sign of `x2`.", operator="mod", selects="x2",
+                aliases="mod"),
     elementwise("trunc_divide(x1, x2)", REAL_ARITHMETIC, "trunc(x1 / x2)", "0; 0",
                 "Return `x1 / x2` rounded towards zero. An integer divided by zero is 0.",
                 i="x2 == 0 || x2 == -1 ? x1 * x2 : x1 / x2", u="x2 ? x1 / x2 : 0"),
@@ -46,14 +53,15 @@ ROWS = (
     elementwise("pow(x1, x2)", ARITHMETIC, "pow(x1, x2)",
                 "chain_multiply(x2, x1 ** (x2 - 1)); y * log(where(x1 == 0, 1, x1))",
                 "Return `x1` to the power `x2`.", operator="pow", vectorised=True,
-                iu="ax_integer_pow(x1, x2)", c="ax_complex_pow(x1, x2)", steep="x1"),
+                iu="ax_integer_pow(x1, x2)", c="ax_complex_pow(x1, x2)", steep="x1", fails_by="indices",
+                aliases="power"),
     elementwise("negative(x)", NUMERIC, "-x", "-1",
                 "Return `-x`.", operator="neg"),
     elementwise("positive(x)", NUMERIC, "x", "1",
                 "Return a copy of `x`.", operator="pos"),
     elementwise("abs(x)", MAGNITUDE, "fabs(x)", "sign(x)",
                 "Return the absolute value, which is real for complex `x`.", operator="abs",
-                i="x < 0 ? -x : x", bu="x"),
+                i="x < 0 ? -x : x", bu="x", aliases="absolute"),
     elementwise("sign(x)", NUMERIC, "x > 0 ? 1 : x < 0 ? -1 : x == 0 ? 0 : x", "0",
                 "Return `x / abs(x)`, and 0 where `x` is 0.", u="x != 0", c="ax_complex_sign(x)"),
     elementwise("square(x)", ARITHMETIC, "x * x", "2 * x",
@@ -62,7 +70,7 @@ ROWS = (
                 "Return `1 / x`, truncated for integers.",
                 i="x == 1 || x == -1 ? x : 0", u="x == 1", c="ax_complex_divide(1, x)", steep="x"),
     elementwise("conj(x)", ARITHMETIC, "x", "1",
-                "Return the complex conjugate.", c="conj(x)"),
+                "Return the complex conjugate.", c="conj(x)", aliases="conjugate"),
     elementwise("sqrt(x)", FLOATING, "sqrt(x)", "0.5 / y",
                 "Return the principal square root.", steep="x"),
     elementwise("rsqrt(x)", FLOATING, "1 / sqrt(x)", "-0.5 * y * y * y",
@@ -80,7 +88,7 @@ ROWS = (
                 "Return the smaller of each pair, or NaN if either is NaN.", selects="x1 x2"),
     elementwise("clamp(x, low, high)", ANY, "ax_minimum(ax_maximum(x, low), high)",
                 "(x >= low) & (x <= high); (x < low) & (low <= high); (x > high) | (low > high)",
-                "Return `minimum(maximum(x, low), high)`.", selects="x low high"),
+                "Return `minimum(maximum(x, low), high)`.", selects="x low high", public=False),
     elementwise("where(condition, x1, x2)", ANY, "condition ? x1 : x2", "0; condition; ~condition",
                 "Return `x1` where `condition` is true, and `x2` elsewhere.",
                 c="ax_complex_select(condition, x1, x2)"),
@@ -94,7 +102,7 @@ ROWS = (
                 "Round towards zero to a whole number.", biu="x"),
     elementwise("round(x)", ROUNDING, "rint(x)", "0",
                 "Round to the nearest whole number, and ties to the even one.",
-                iu="x", c="CMPLX(rint(creal(x)), rint(cimag(x)))"),
+                iu="x", c="CMPLX(rint(creal(x)), rint(cimag(x)))", public=False),
     elementwise("copysign(x1, x2)", REAL_FLOATING, "copysign(x1, x2)", "sign(x1) * copysign(1, x2); 0",
                 "Return the magnitude of `x1` with the sign of `x2`."),
     elementwise("nextafter(x1, x2)", REAL_FLOATING, "nextafter(x1, x2)", "1; 0",
@@ -137,14 +145,15 @@ ROWS = (
     elementwise("tan(x)", FLOATING, "tan(x)", "1 + y * y",
                 "Return the tangent of an angle in radians.", vectorised=True),
     elementwise("asin(x)", FLOATING, "asin(x)", "1 / sqrt((1 - x) * (1 + x))",
-                "Return the inverse sine.", vectorised=True, steep="x"),
+                "Return the inverse sine.", vectorised=True, steep="x", aliases="arcsin"),
     elementwise("acos(x)", FLOATING, "acos(x)", "-1 / sqrt((1 - x) * (1 + x))",
-                "Return the inverse cosine.", vectorised=True, steep="x"),
+                "Return the inverse cosine.", vectorised=True, steep="x", aliases="arccos"),
     elementwise("atan(x)", FLOATING, "atan(x)", "1 / (1 + x * x)",
-                "Return the inverse tangent.", vectorised=True),
+                "Return the inverse tangent.", vectorised=True, aliases="arctan"),
     elementwise("atan2(x1, x2)", REAL_FLOATING, "atan2(x1, x2)",
                 "x2 / hypot(x1, x2) / hypot(x1, x2); -x1 / hypot(x1, x2) / hypot(x1, x2)",
-                "Return the angle of the point `(x2, x1)`, in `[-pi, pi]`.", vectorised=True, steep="x1 x2"),
+                "Return the angle of the point `(x2, x1)`, in `[-pi, pi]`.", vectorised=True, steep="x1 x2",
+                aliases="arctan2"),
     elementwise("sinh(x)", FLOATING, "sinh(x)", "cosh(x)",
                 "Return the hyperbolic sine.", vectorised=True),
     elementwise("cosh(x)", FLOATING, "cosh(x)", "sinh(x)",
@@ -153,11 +162,11 @@ ROWS = (
                 "Return the hyperbolic tangent.", vectorised=True, c="ax_complex_tanh(x)"),
     elementwise("asinh(x)", FLOATING, "asinh(x)",
                 "1 / (sqrt(1 + x * x) if x.dtype.kind == 'c' else hypot(x, 1))",
-                "Return the inverse hyperbolic sine.", vectorised=True),
+                "Return the inverse hyperbolic sine.", vectorised=True, aliases="arcsinh"),
     elementwise("acosh(x)", FLOATING, "acosh(x)", "1 / (sqrt(x - 1) * sqrt(x + 1))",
-                "Return the inverse hyperbolic cosine.", vectorised=True, steep="x"),
+                "Return the inverse hyperbolic cosine.", vectorised=True, steep="x", aliases="arccosh"),
     elementwise("atanh(x)", FLOATING, "atanh(x)", "1 / ((1 - x) * (1 + x))",
-                "Return the inverse hyperbolic tangent.", vectorised=True, steep="x"),
+                "Return the inverse hyperbolic tangent.", vectorised=True, steep="x", aliases="arctanh"),
 
     # Comparisons. Complex numbers are ordered by their real parts, then by their imaginary parts.
     elementwise("equal(x1, x2)", PREDICATE, "x1 == x2", None,
@@ -189,13 +198,15 @@ ROWS = (
     elementwise("bitwise_xor(x1, x2)", BITS, "x1 ^ x2", None,
                 "Return `x1 ^ x2`.", operator="xor"),
     elementwise("bitwise_invert(x)", BITS, "~x", None,
-                "Return `~x`.", operator="invert", b="!x"),
+                "Return `~x`.", operator="invert", b="!x", aliases="bitwise_not invert"),
     elementwise("bitwise_left_shift(x1, x2)", SHIFT, "ax_shift_fits(x2) ? (uint64_t)x1 << x2 : 0", None,
-                "Return `x1 << x2`. Bits shifted past the width are lost.", operator="lshift"),
+                "Return `x1 << x2`. Bits shifted past the width are lost.", operator="lshift", aliases="left_shift"),
     elementwise("bitwise_right_shift(x1, x2)", SHIFT, "ax_shift_fits(x2) ? x1 >> x2 : -(x1 < 0)", None,
-                "Return `x1 >> x2`, keeping the sign.", operator="rshift", u="ax_shift_fits(x2) ? x1 >> x2 : 0"),
+                "Return `x1 >> x2`, keeping the sign.", operator="rshift", u="ax_shift_fits(x2) ? x1 >> x2 : 0",
+                aliases="right_shift"),
     elementwise("scale_fraction(high, low, count)", Category("u", "refuse"),
                 "ax_scale_fraction(high, low, count)", None,
-                "Return `floor(f * count)` for the binary fraction `f` in two uint64s. A count of 0 is `2**64`."),
+                "Return `floor(f * count)` for the binary fraction `f` in two uint64s. A count of 0 is `2**64`.",
+                public=False),
 )
 # fmt: on

@@ -1,7 +1,7 @@
 """What a row of the op table is, and the constructors that declare one."""
 
 from enum import Enum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 Kind = Literal["defdevice", "deftensor", "defvalue"]
 
@@ -48,6 +48,34 @@ class Formula(NamedTuple):
     selects: tuple[str, ...]  # those on which the result does not depend at all where their partial is zero
 
 
+class Reduction(NamedTuple):
+    """The mathematics of a reduction: elementwise rows on each element, a fold, and more such rows on its total."""
+
+    combine: str  # a binary elementwise row that is associative and commutative
+    identity: float | None  # the fold of no elements, or None if that is an error
+    terms: tuple[str, ...]
+    finish: tuple[str, ...]  # a binary one takes the number of elements as well
+    partial: str | None
+    steep: bool
+    of_truths: bool  # it reads whether each element is nonzero
+    locates: bool  # it gives the place of the element that the fold chose
+
+    @property
+    def fold(self) -> str:
+        """The name of its fold in a loop nest. A "mean" does the first of `finish` too, before it rounds the sum."""
+        if self.combine == "add" and self.finish[:1] == ("divide",):
+            return "mean"
+        return "arg" * self.locates + TUNED_FOLDS.get(self.combine, self.combine)
+
+    @property
+    def after_fold(self) -> tuple[str, ...]:
+        return self.finish[self.fold == "mean" :]
+
+
+# The rows whose folds have kernels of their own, and the names of those.
+TUNED_FOLDS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+
+
 class Row(NamedTuple):
     """One primitive operation, mirrored by the C entry point `arrayx_<name>`."""
 
@@ -60,6 +88,26 @@ class Row(NamedTuple):
     formula: Formula | None = None
     operator: str | None = None  # the `Array` special method, without underscores
     targets: int = 0  # how many of its first arguments it writes to
+    reduction: Reduction | None = None
+    core: str = ""  # the C call that does its work, if that is not `ax_<name>` of its arguments
+    batching: str = ""  # its rule in `_transforms/batch_rules.py`
+    flops: str = ""  # Python, on its parameters, its first result `out` and the helpers in `profiler/_counting.py`
+    needs: str = ""  # what only values can give it, such as the shape of its result
+    fails_by: Literal["", "values", "indices"] = ""  # it raises for some of any operand, or of its second alone
+    names: tuple[str, ...] = ()  # under which `arrayx` has it
+
+
+class Facts(TypedDict, total=False):
+    """The fields of a row that any constructor takes."""
+
+    operator: str
+    core: str
+    batching: str
+    flops: str
+    needs: str
+    fails_by: Literal["values", "indices"]
+    public: bool  # whether `arrayx` has it under its name
+    aliases: str  # its other names there
 
 
 def _parse(signature: str) -> tuple[Param, ...]:
@@ -80,30 +128,29 @@ def _parse(signature: str) -> tuple[Param, ...]:
     return tuple(params)
 
 
-def defdevice(name: str, signature: str, doc: str) -> Row:
+def _with(row: Row, facts: Facts) -> Row:
+    fields: dict[str, Any] = dict(facts)
+    names = (row.name,) * fields.pop("public", False) + tuple(fields.pop("aliases", "").split())
+    return row._replace(names=names, **fields)
+
+
+def defdevice(name: str, signature: str, doc: str, **facts: Unpack[Facts]) -> Row:
     """Declare an op that takes a device and allocates on it."""
     params = _parse(f"{signature}, dtype: dtype = None, device: device = None")
-    return Row(name, "defdevice", params, "array", Rule.NONE, doc)
+    return _with(Row(name, "defdevice", params, "array", Rule.NONE, doc), facts)
 
 
 def deftensor(
-    name: str,
-    signature: str,
-    rule: Rule,
-    doc: str,
-    *,
-    returns: str = "array",
-    operator: str | None = None,
-    targets: int = 1,
+    name: str, signature: str, rule: Rule, doc: str, *, returns: str = "array", targets: int = 1, **facts: Unpack[Facts]
 ) -> Row:
     """Declare an op that takes arrays on one device, and returns arrays there or writes to its first `targets`."""
     written = targets if returns == "none" else 0
-    return Row(name, "deftensor", _parse(signature), returns, rule, doc, operator=operator, targets=written)
+    return _with(Row(name, "deftensor", _parse(signature), returns, rule, doc, targets=written), facts)
 
 
-def defvalue(name: str, signature: str, doc: str, *, returns: str) -> Row:
+def defvalue(name: str, signature: str, doc: str, *, returns: str, **facts: Unpack[Facts]) -> Row:
     """Declare an op that takes arrays and returns a Python value."""
-    return Row(name, "defvalue", _parse(signature), returns, Rule.NONE, doc)
+    return _with(Row(name, "defvalue", _parse(signature), returns, Rule.NONE, doc), facts)
 
 
 def elementwise(
@@ -115,9 +162,13 @@ def elementwise(
     *,
     vectorised: bool | Literal["double"] = False,
     weight: int | None = None,
-    operator: str | None = None,
     steep: str = "",
     selects: str = "",
+    operator: str | None = None,
+    flops: str = "out.size",
+    fails_by: Literal["", "indices"] = "",
+    public: bool = False,
+    aliases: str = "",
     **overrides: str,
 ) -> Row:
     """Declare a broadcasting `deftensor` row from its call form, such as `"add(x1, x2)"`.
@@ -126,10 +177,42 @@ def elementwise(
     `None` makes it an error to differentiate in that one operand. One that names the tangent `t` gives the whole
     product with it, which a real row can then compute in one pass. `steep` and `selects` list operands; see `Formula`.
     """
-    name, _, names = call.removesuffix(")").partition("(")
-    params = tuple(Param(each, "operand", None, "position") for each in names.split(", "))
+    name, _, operands = call.removesuffix(")").partition("(")
+    params = tuple([Param(each, "operand", None, "position") for each in operands.split(", ")])
     stated = tuple(partials.split("; ")) if partials else ()
     formula = Formula(
         category, expression, overrides, stated, vectorised, weight, tuple(steep.split()), tuple(selects.split())
     )
-    return Row(name, "deftensor", params, "array", Rule.ELEMENTWISE if partials else Rule.NONE, doc, formula, operator)
+    rule, names = Rule.ELEMENTWISE if partials else Rule.NONE, (name,) * public + tuple(aliases.split())
+    head = name, "deftensor", params, "array", rule, doc, formula, operator
+    return Row(*head, batching="elementwise", flops=flops, fails_by=fails_by, names=names)  # type: ignore[arg-type]
+
+
+OVER_AXES = "x: array, /, *, axis: ints = None, keepdims: bool = False"
+
+
+def reduction(
+    name: str,
+    combine: str,
+    identity: float | None,
+    partial: str | Rule,
+    doc: str,
+    *,
+    term: str = "",
+    finish: str = "",
+    steep: bool = False,
+    of_truths: bool = False,
+    locates: bool = False,
+    signature: str = OVER_AXES,
+    **facts: Unpack[Facts],
+) -> Row:
+    """Declare a `deftensor` row that folds some axes. `term` and `finish` list rows, in order; see `Reduction`.
+
+    `partial` is the derivative in one element `x`, in arrayx ops. `y` is the result, `n` the number of elements, and
+    `sum` goes over the same axes. It is `steep` if it can be infinite. A `Rule` says that `_rules/` has it, or none.
+    """
+    formula, rule = (partial, Rule.NONLINEAR) if isinstance(partial, str) else (None, partial)
+    stages = tuple(term.split()), tuple(finish.split())
+    facts = {"batching": "reduction", "flops": f"{1 + len(stages[0])} * x.size", **facts}
+    stated = Reduction(combine, identity, *stages, formula, steep, of_truths, locates)
+    return deftensor(name, signature, rule, doc, **facts)._replace(reduction=stated)

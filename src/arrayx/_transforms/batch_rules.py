@@ -54,7 +54,7 @@ def _elementwise(name: str, plan: Array, *operands: Lanes) -> Any:
     return run_row(name, [x.aligned(plan.ndim) for x in operands])
 
 
-def _on_trailing_axes(name: str, plan: Any, x: Lanes, *options: Any) -> Any:
+def _trailing_axes(name: str, plan: Any, x: Lanes, *options: Any) -> Any:
     return run_row(name, (x.value, *options))
 
 
@@ -87,7 +87,7 @@ def _as_matrices(x: Lanes, new_axis: int) -> Lanes:
     )
 
 
-def _on_matrices(name: str, plan: Array, x1: Lanes, x2: Lanes, *options: bool) -> Any:
+def _matrices(name: str, plan: Array, x1: Lanes, x2: Lanes, *options: bool) -> Any:
     x1, x2 = _as_matrices(x1, -2), _as_matrices(x2, -1)
     if not x1.is_batched and x1.ndim == x2.ndim == 2 and (name != "matmul" or x2.shape[1] == 1):
         # The members become columns, so that the one matrix is factorized or read once.
@@ -162,7 +162,7 @@ def _unfolded(y: Array, plan: Array, size: int, axis: int) -> Array:
     return moveaxis(ops.reshape(y, (*plan.shape[:axis], size, *plan.shape[axis:])), axis, 0)
 
 
-def _on_images(name: str, plan: Any, x: Lanes, *rest: Any) -> Any:
+def _images(name: str, plan: Any, x: Lanes, *rest: Any) -> Any:
     results = run_row(name, [_folded(arg, 0) if isinstance(arg, Lanes) else arg for arg in (x, *rest)])
     if type(results) is tuple:
         return tuple(_unfolded(y, each, x.size, 0) for y, each in zip(results, plan, strict=True))
@@ -206,29 +206,10 @@ def _item(name: str, *_: Any) -> Any:
     )
 
 
-_GROUPS: dict[Callable[..., Any], str] = {
-    _on_trailing_axes: "cast transfer cholesky inv det slogdet pivoted_lu row_order "
-    "qr svd svdvals eigh eigvalsh eig eigvals",
-    _reduction: "sum prod mean var euclidean_norm max min all any count_nonzero",
-    _along_an_axis: "argmax argmin cumulative_sum cumulative_prod cumulative_max cumulative_min sort argsort",
-    _fourier: "fft_c2c fft_r2c fft_c2r",
-    _join: "concat stack",
-    _on_matrices: "matmul solve triangular_solve",
-    _gather: "gather",
-    _scatter: "place accumulate",
-    _write: "assign update masked_fill",
-    _ranked: "ranked",
-    _bisect: "bisect",
-    _compress: "compress",
-    _on_images: "max_pool unpool sum_pool sum_unpool",
-    _convolution: "convolve convolve_transposed",
-    _convolution_weights: "convolve_weights",
-    _varying_shape: "coordinates repeat_indices",
-    _item: "item",
+# A row's `batching` is the name of its rule here, less the underscore.
+RULES: dict[str, Callable[..., Any]] = {
+    name: globals()[f"_{row.batching}"] for name, row in ROWS.items() if row.batching
 }
 
-RULES = {name: rule for rule, names in _GROUPS.items() for name in names.split()}
-RULES |= {name: _elementwise for name, row in ROWS.items() if row.formula}
-
 # These cannot run on `meta`.
-UNPLANNED = frozenset(("transfer", "compress", "coordinates", "repeat_indices", "item"))
+UNPLANNED = frozenset(("transfer", *[name for name, row in ROWS.items() if row.needs]))

@@ -1005,6 +1005,36 @@ def repeat_indices(counts: Array, /) -> Array:
     return backend_for_arrays(counts).repeat_indices(counts)
 
 
+def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+    """Return a copy sorted along an axis. NaN counts as largest, and the sort is always stable."""
+    return backend_for_arrays(x).sort(x, axis, descending, stable)
+
+
+def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+    """Return the indices that sort along an axis. NaN counts as largest, and ties keep their order."""
+    return backend_for_arrays(x).argsort(x, axis, descending, stable)
+
+
+def ranked(x: Array, ranks: Array, /) -> Array:
+    """Return the real elements that `sort` would put at these places of the last axis, without sorting."""
+    return backend_for_arrays(x, ranks).ranked(x, ranks)
+
+
+def bisect(ordered: Array, values: Array, right: bool, /) -> Array:
+    """Return where each value would go in an ascending vector: before its equals, or to their right."""
+    return backend_for_arrays(ordered, values).bisect(ordered, values, right)
+
+
+def item(x: Array, /) -> Any:
+    """Return the only element as a Python scalar."""
+    return backend_for_arrays(x).item(x)
+
+
+def is_contiguous(x: Array, /) -> bool:
+    """Return whether the elements lie densely in row-major order."""
+    return backend_for_arrays(x).is_contiguous(x)
+
+
 def sum(
     x: Array, /, *, axis: int | Sequence[int] | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Array:
@@ -1022,25 +1052,6 @@ def prod(
 def mean(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
     """Return the arithmetic mean over the given axes."""
     return backend_for_arrays(x).mean(x, axis, keepdims)
-
-
-def var(
-    x: Array, /, *, axis: int | Sequence[int] | None = None, correction: float = 0.0, keepdims: bool = False
-) -> Array:
-    """Return the sum of squared deviations over the given axes, divided by `N - correction`."""
-    return backend_for_arrays(x).var(x, axis, correction, keepdims)
-
-
-def std(
-    x: Array, /, *, axis: int | Sequence[int] | None = None, correction: float = 0.0, keepdims: bool = False
-) -> Array:
-    """Return the square root of `var`, which may fit where `var` does not."""
-    return backend_for_arrays(x).std(x, axis, correction, keepdims)
-
-
-def euclidean_norm(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
-    """Return the root of the sum of squared magnitudes, without needless overflow or underflow."""
-    return backend_for_arrays(x).euclidean_norm(x, axis, keepdims)
 
 
 def max(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
@@ -1078,6 +1089,25 @@ def argmin(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> A
     return backend_for_arrays(x).argmin(x, axis, keepdims)
 
 
+def var(
+    x: Array, /, *, axis: int | Sequence[int] | None = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
+    """Return the sum of squared deviations over the given axes, divided by `N - correction`."""
+    return backend_for_arrays(x).var(x, axis, correction, keepdims)
+
+
+def std(
+    x: Array, /, *, axis: int | Sequence[int] | None = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
+    """Return the square root of `var`, which may fit where `var` does not."""
+    return backend_for_arrays(x).std(x, axis, correction, keepdims)
+
+
+def euclidean_norm(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
+    """Return the root of the sum of squared magnitudes, without needless overflow or underflow."""
+    return backend_for_arrays(x).euclidean_norm(x, axis, keepdims)
+
+
 def cumulative_sum(
     x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Array:
@@ -1100,26 +1130,6 @@ def cumulative_max(x: Array, /, *, axis: int | None = None) -> Array:
 def cumulative_min(x: Array, /, *, axis: int | None = None) -> Array:
     """Return the running minima along an axis, which a vector may omit. NaN spreads."""
     return backend_for_arrays(x).cumulative_min(x, axis)
-
-
-def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
-    """Return a copy sorted along an axis. NaN counts as largest, and the sort is always stable."""
-    return backend_for_arrays(x).sort(x, axis, descending, stable)
-
-
-def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
-    """Return the indices that sort along an axis. NaN counts as largest, and ties keep their order."""
-    return backend_for_arrays(x).argsort(x, axis, descending, stable)
-
-
-def ranked(x: Array, ranks: Array, /) -> Array:
-    """Return the real elements that `sort` would put at these places of the last axis, without sorting."""
-    return backend_for_arrays(x, ranks).ranked(x, ranks)
-
-
-def bisect(ordered: Array, values: Array, right: bool, /) -> Array:
-    """Return where each value would go in an ascending vector: before its equals, or to their right."""
-    return backend_for_arrays(ordered, values).bisect(ordered, values, right)
 
 
 def matmul(x1: Array, x2: Array, /) -> Array:
@@ -1215,16 +1225,6 @@ def fft_r2c(x: Array, /, n: int, axis: int, inverse: bool, scale: float) -> Arra
 def fft_c2r(x: Array, /, n: int, axis: int, inverse: bool, scale: float) -> Array:
     """Return the real `fft_c2c` of Hermitian data, given its first `n // 2 + 1` terms."""
     return backend_for_arrays(x).fft_c2r(x, n, axis, inverse, scale)
-
-
-def item(x: Array, /) -> Any:
-    """Return the only element as a Python scalar."""
-    return backend_for_arrays(x).item(x)
-
-
-def is_contiguous(x: Array, /) -> bool:
-    """Return whether the elements lie densely in row-major order."""
-    return backend_for_arrays(x).is_contiguous(x)
 
 
 def relu(x: Array | complex, /) -> Array:

@@ -9,6 +9,7 @@ from arrayx._dispatch.layouts import distinct_shape
 from arrayx._dispatch.levels import VIEWS
 from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS
+from arrayx.profiler._counting import selected
 
 
 def _size(value: Any) -> int:
@@ -16,14 +17,6 @@ def _size(value: Any) -> int:
     if type(value) is tuple:
         return sum(map(_size, value))
     return math.prod(distinct_shape(value)) * value.dtype.itemsize if is_array(value) else 0
-
-
-def selected(x: Any, indices: tuple[Any, ...], axis: int) -> int:
-    """Return how many elements the indices of `gather`, `place` or `accumulate` select."""
-    ndim, axis = max((index.ndim for index in indices), default=0), axis % max(x.ndim, 1)
-    axes = zip(*[(1,) * (ndim - index.ndim) + index.shape for index in indices], strict=True)
-    count: int = math.prod(min(lengths) and max(lengths) for lengths in axes)
-    return count * int(math.prod(x.shape[:axis] + x.shape[axis + len(indices) :]))
 
 
 def traffic(name: str, args: tuple[Any, ...], result: Any) -> tuple[int, int]:

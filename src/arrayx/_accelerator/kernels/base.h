@@ -11,7 +11,7 @@ typedef U16 BF16;
 #define LN_10 2.30258509299404568402
 #define HALF_PI 1.57079632679489661923
 
-enum { SUM, PROD, MAX, MIN, ARGMAX, ARGMIN };
+#define NOWHERE ((I64)((U64) - 1 >> 1)) /* the place of a tally of no elements */
 
 FUNCTION I64 lesser(I64 a, I64 b) { return a < b ? a : b; }
 FUNCTION I64 larger(I64 a, I64 b) { return a > b ? a : b; }

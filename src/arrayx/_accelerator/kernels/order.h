@@ -23,7 +23,7 @@ FUNCTION FN(tally) FN(tally_of)(T value, I64 place) {
 
 FUNCTION FN(tally) FN(no_tally)(I32 fold) {
     T value = fold == SUM ? ZERO : fold == PROD ? ONE : fold == MAX || fold == ARGMAX ? FN(lowest)() : FN(highest)();
-    return FN(tally_of)(value, (U64)-1 >> 1);
+    return FN(tally_of)(value, NOWHERE);
 }
 
 FUNCTION FN(tally) FN(join)(I32 fold, FN(tally) a, FN(tally) b) {

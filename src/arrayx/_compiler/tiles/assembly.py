@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler.fusion import Group
-from arrayx._compiler.lowering import Number, Ref, Step, Value
+from arrayx._compiler.nests import Fused
 from arrayx._compiler.placement import Placement, Runner
+from arrayx._compiler.steps import Number, Ref, Step, Value
 from arrayx._compiler.tiles.bands import Bands
 from arrayx._compiler.tiles.kernels import Kernel
 from arrayx._dtypes import CODES
 from arrayx._dtypes import bool as bool_
 from arrayx._ffi import run_program
-from arrayx._table import ROWS
-from arrayx.devices import META
+from arrayx._loops.target import Target
+from arrayx._table import PLAIN_FOLDS, ROWS
+from arrayx._table.codes import Given, Next
+from arrayx.devices import META, Device
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -26,9 +29,18 @@ if TYPE_CHECKING:
     from arrayx._dtypes import DType
     from arrayx._table.rows import Param
 
-END, CONFORM, ALLOCATE, FREE, COPY, GUARD, CALL, KERNEL, BANDED = range(9)
-NULL, WORD, NUMBER, WORDS, FLAG, DTYPE, INTS, SCALAR, ARRAY, ARRAYS, SCALAR_OPERAND, ARRAY_OPERAND = range(12)
 _PLACES = {name: place for place, name in enumerate(ROWS)}
+TARGET = Target(
+    has_loop=lambda name, dtype: True,
+    most_steps=1024,  # which bounds a kernel's registers
+    mixes_folds=True,
+    longest_row=8192,
+    least_block=256,
+    least_depth=32,
+    widest_columns=128,
+    least_part=4096,
+    least_recomputed=1 << 19,
+)
 
 
 def _bits(number: float) -> int:
@@ -64,29 +76,29 @@ def _view(ref: Ref, slot: int | None = None) -> list[int]:
 def _argument(param: Param, arg: Any) -> list[int]:
     role, is_optional = param.role, param.default == "None" or param.role == "int | None"
     if arg is None:
-        return [NULL]
+        return [Given.NULL]
     if type(arg) is Ref:
-        return [ARRAY if role == "array" else ARRAY_OPERAND, *_view(arg)]
+        return [Given.ARRAY if role == "array" else Given.ARRAY_OPERAND, *_view(arg)]
     if type(arg) is Number:
-        return [NUMBER, *arg]
+        return [Given.NUMBER, *arg]
     match role:
         case "arrays":
-            return [ARRAYS, len(arg), *[word for ref in arg for word in _view(ref)]]
+            return [Given.ARRAYS, len(arg), *[word for ref in arg for word in _view(ref)]]
         case "operand" | "scalar":
-            return [SCALAR if role == "scalar" else SCALAR_OPERAND, *_scalar(arg)]
+            return [Given.SCALAR if role == "scalar" else Given.SCALAR_OPERAND, *_scalar(arg)]
         case "ints":
             items = arg if type(arg) is tuple else (arg,)
-            return [INTS, len(items), *map(_saturated, items)]
+            return [Given.INTS, len(items), *map(_saturated, items)]
         case "bool":
-            return [FLAG if is_optional else WORD, bool(arg)]
+            return [Given.FLAG if is_optional else Given.WORD, bool(arg)]
         case "dtype":
-            return [DTYPE, CODES[ops.empty((), dtype=arg, device=META).dtype.name]]
+            return [Given.DTYPE, CODES[ops.empty((), dtype=arg, device=META).dtype.name]]
         case "float" | "device":
-            return [WORD, _bits(arg) if role == "float" else arg._number]
+            return [Given.WORD, _bits(arg) if role == "float" else arg._number]
         case "str":
             text = array("q", arg.encode() + bytes(8 - len(arg.encode()) % 8))
-            return [WORDS, len(text), *text]
-    return [WORDS, 1, _saturated(arg)] if is_optional else [WORD, _saturated(arg)]
+            return [Given.WORDS, len(text), *text]
+    return [Given.WORDS, 1, _saturated(arg)] if is_optional else [Given.WORD, _saturated(arg)]
 
 
 class Assembler(Placement):
@@ -96,36 +108,40 @@ class Assembler(Placement):
         self._after_bands: list[int] = []
         super().__init__(inputs, groups)
 
+    @staticmethod
+    def target_for(device: Device) -> Target:
+        return TARGET
+
     def finish(self, results: list[Value]) -> Runner:
         slots = self._slots_of(results)
         self._flush()
-        return partial(run_program, array("q", [self.slots, len(slots), *slots, *self.code, END]).tobytes())
+        return partial(run_program, array("q", [self.slots, len(slots), *slots, *self.code, Next.END]).tobytes())
 
     def _flush(self) -> None:
         if self._bands is not None:
             is_one = len(self._bands.kernels) == 1
             words = self._bands.kernels[0] if is_one else self._bands.words()
-            self.code += [KERNEL if is_one else BANDED, len(words), *words]
+            self.code += [Next.KERNEL if is_one else Next.BANDED, len(words), *words]
         self.code += self._after_bands
         self._bands, self._after_bands = None, []
 
     def _conform(self, value: Value) -> None:
-        self.code += [CONFORM, *_view(value.whole)]
+        self.code += [Next.CONFORM, *_view(value.whole)]
 
     def _reserve(self, value: Value) -> None:
-        self.code += [ALLOCATE, *_view(value.whole)]
+        self.code += [Next.ALLOCATE, *_view(value.whole)]
 
     def _free(self, value: Value) -> None:
-        self._after_bands += [FREE, value.slot]
+        self._after_bands += [Next.FREE, value.slot]
 
     def _move(self, slot: int, to: Value) -> None:
-        self.code += [COPY, *_view(to.whole), *_view(to.whole, slot)]
+        self.code += [Next.COPY, *_view(to.whole), *_view(to.whole, slot)]
 
     def _guard(self, condition: Ref, outcome: bool, number: int) -> None:
-        self.code += [GUARD, *_view(condition), outcome, number]
+        self.code += [Next.GUARD, *_view(condition), outcome, number]
 
     def _call(self, name: str, args: Sequence[Any], results: Sequence[Value]) -> None:
-        self.code += [CALL, _PLACES[name], len(args)]
+        self.code += [Next.CALL, _PLACES[name], len(args)]
         for param, arg in zip(ROWS[name].params, args, strict=True):
             self.code += _argument(param, arg)
         for value in results:
@@ -135,24 +151,27 @@ class Assembler(Placement):
             self._conform(value)
 
     def _fuse(self, group: Group, last: Step, donor: Value | None) -> None:
-        kernel = Kernel(group)
+        fused, partials = Fused(group), list[Value]()
+        kernel = Kernel(fused.nest, [value.number[0] for value in fused.numbers if value.number])
         target = self._target_of(last, group) if last.view else 0
         if self._bands is None or self._bands.slot != target:
             self._flush()
-        self._house(kernel.stored, last, donor)
+        self._house(fused.stored, last, donor)
         if kernel.partials:
-            self._allocate(kernel.partials)
-        words = kernel.words(target)
+            shape, dtype = kernel.partials
+            partials.append(Value(ops.empty(shape, dtype=dtype, device=META), last.results[0].device))
+            self._allocate(partials[0])
+        words = kernel.words([*fused.slots(target), *[(value.slot, 0) for value in (*fused.numbers, *partials)]])
         if last.kind in ("fold", "total"):
-            self.code += [KERNEL, len(words), *words]
+            self.code += [Next.KERNEL, len(words), *words]
         else:
             view = last.view or last.results[0].whole
-            if self._bands is None or not self._bands.take(kernel, view, words):
+            if self._bands is None or not self._bands.take(fused, kernel, view, words):
                 self._flush()
                 self._bands = Bands(target if last.view else view.value.slot, view.value.form)
-                self._bands.take(kernel, view, words)
-        if kernel.partials:
-            self._finish_total(last, kernel.partials, kernel.divisor, last.results[0])
+                self._bands.take(fused, kernel, view, words)
+        if partials:
+            self._finish_total(last, partials[0], kernel.divisor, last.results[0])
 
     def _finish_total(self, step: Step, partials: Value, divisor: int, result: Value) -> None:
         """The partials of a mean are divided by `divisor` already."""
@@ -163,9 +182,9 @@ class Assembler(Placement):
             self._call(name, args, stages[-1:])
             return stages[-1].whole
 
-        is_sum = step.name in ("sum", "mean", "count_nonzero")
-        total = staged("sum" if is_sum else step.name, partials.whole, 0, *[None] * is_sum, False)
-        if step.name == "mean":
+        row = PLAIN_FOLDS["sum" if step.fold == "mean" else step.fold]
+        total = staged(row, partials.whole, 0, *[None] * (len(ROWS[row].params) - 3), False)
+        if step.fold == "mean":
             count = math.prod(step.domain) // form.size / divisor
             mean = staged("divide", total, count)
             if divisor > 1:  # the sum of the partials can overflow, and their mean cannot
@@ -173,6 +192,10 @@ class Assembler(Placement):
                 staged("where", staged("isfinite", mean, dtype=bool_), mean, safe)
         self._allocate(result)
         shaped = ops.reshape(form, result.form.shape)
-        self.code += [COPY, *_view(result.whole), *_view(Ref(stages[-1], 0, shaped.shape, shaped._strides, form.dtype))]
+        self.code += [
+            Next.COPY,
+            *_view(result.whole),
+            *_view(Ref(stages[-1], 0, shaped.shape, shaped._strides, form.dtype)),
+        ]
         for value in stages:
-            self.code += [FREE, value.slot]
+            self.code += [Next.FREE, value.slot]

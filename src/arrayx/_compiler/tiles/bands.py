@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from arrayx._base.typing import Array
-    from arrayx._compiler.lowering import Ref, Value
+    from arrayx._compiler.nests import Fused
+    from arrayx._compiler.steps import Ref, Value
     from arrayx._compiler.tiles.kernels import Kernel
 
 _BAND_BYTES, _LEAST_BANDS = 1 << 16, 8
@@ -28,7 +29,7 @@ class Bands:
 
     def _place(self, kernel: Kernel, view: Ref) -> list[int] | None:
         """Return where the kernel lies along the array's outermost axis, if it can be cut there."""
-        if not self._is_open or (cut := kernel.cut()) is None or kernel.reads() & self._stored:
+        if not self._is_open or (cut := kernel.cut()) is None:
             return None
         lengths, steps = [n for n in view.shape if n != 1], view.steps_over(view.shape)
         reaches = [step * (n - 1) for i, (step, n) in enumerate(zip(steps, lengths, strict=True)) if i != cut.axis]
@@ -38,15 +39,15 @@ class Bands:
             return None
         return [start, lengths[cut.axis], cut.dimension, cut.scale]
 
-    def take(self, kernel: Kernel, view: Ref, words: list[int]) -> bool:
+    def take(self, fused: Fused, kernel: Kernel, view: Ref, words: list[int]) -> bool:
         """Add a kernel that writes `view`, and reads no other elements of the array. The first is always taken."""
-        place = self._place(kernel, view)
+        place = None if fused.read & self._stored else self._place(kernel, view)
         if place is None and self.kernels:
             return False
         self._is_open = place is not None
         self.kernels.append(words)
         self._members.append([*(place or ()), len(words), *words])
-        self._stored |= {value for value in kernel.stored if value.slot != self.slot}
+        self._stored |= {value for value in fused.stored if value.slot != self.slot}
         self._cost += kernel.cost
         return True
 

@@ -1,38 +1,46 @@
-"""A group of steps as the words of `native/programs/words.h`."""
+"""A loop nest as the words of a fused kernel of `native/programs/words.h`."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arrayx import ops
-from arrayx._compiler.lowering import Ref, Step, Value
-from arrayx._compiler.tiles.instructions import (
-    CAST,
-    EACH_COLUMN,
-    EACH_ELEMENT,
-    EACH_ROW,
-    FOLD,
-    LINK,
-    LOAD,
-    LOOP,
-    OPCODE,
-    OUT,
-    SPREAD,
-    STORE,
-    TARGET,
-    WHOLE_TILE,
-    allocate_registers,
-)
-from arrayx._compiler.tiles.tiling import CACHE_LINE, Cut, Operand, Tiling
-from arrayx._dtypes import ALL, CODES, DType, float32, float64
-from arrayx.devices import META
+from arrayx._compiler.tiles.instructions import OPCODE, OUT, allocate_registers
+from arrayx._compiler.tiles.tiling import CACHE_LINE, Cut, Tiling
+from arrayx._dtypes import CODES, DType, as_dtype, float32, float64
+from arrayx._ffi import new_form, plan_loop
+from arrayx._table import ROWS
+from arrayx._table.codes import Do, Extent, Fold
 
 if TYPE_CHECKING:
-    from arrayx._compiler.fusion import Group
+    from collections.abc import Sequence
 
-_FOLDS = {"sum": 0, "mean": 0, "count_nonzero": 0, "max": 2, "any": 2, "min": 3, "all": 3, "argmax": 4, "argmin": 5}
+    from arrayx._loops.nest import Nest, Op
+
+_ELEMENT, _ROW, _TILE = Extent.EACH_ELEMENT, Extent.EACH_ROW, Extent.WHOLE_TILE
 _SHORT_ROW, _PAGE = 48, 4096
+_SOURCES = ("read", "number")
+
+
+class _Routine(NamedTuple):
+    """The core's loop for a row."""
+
+    cost: int
+    inputs: int
+    link: int  # by which it can be part of a chain, or -1
+    addresses: tuple[int, int, int]  # of the loop, and of those that take one element of the first or second input
+
+
+@lru_cache(1024)
+def _routine(name: str, *operands: Any) -> _Routine:
+    """An operand is a number, or else the name of a dtype and whether the elements differ."""
+    forms = [new_form(as_dtype(x[0]), (1 + x[1],), (0,)) if type(x) is tuple else x for x in operands]
+    planned = plan_loop(name, *forms)
+    assert planned is not None
+    routine = _Routine(*planned[1:])
+    is_plain_factor = type(last := operands[-1]) in (int, float) and abs(last) >= 2**-14  # not zero in any precision
+    return routine if routine.inputs < 3 or is_plain_factor else routine._replace(link=-1)
 
 
 def _register_bytes(needed: int) -> int:
@@ -41,176 +49,178 @@ def _register_bytes(needed: int) -> int:
     return -(-needed // unit) * unit
 
 
-def _partial_dtype(step: Step) -> DType:
-    return float64 if step.name in ("sum", "mean") else step.results[0].form.dtype
+def _is_by_loop(op: Op) -> bool:
+    return op.axes is not None and ROWS[op.name].formula is not None
 
 
 class Kernel:
-    """The instructions for one group. If that ends in a total, they store `partials`, one from each tile."""
+    """The instructions for one nest. If that has a total, they store `partials`, one from each tile."""
 
-    def __init__(self, group: Group) -> None:
-        self._group, self._operands, self._code = group, dict[Operand, int](), list[list[int]]()
-        self._held: dict[tuple[object, str, int], int] = {}  # the register of each thing, by dtype and extent
+    def __init__(self, nest: Nest, numbers: Sequence[complex]) -> None:
+        self._nest, self._ops, self._code = nest, nest.ops, list[list[int]]()
+        self._held: dict[tuple[int, int], int] = {}  # the register of each value, by extent
         self._own: set[int] = set()
         self._registers, self._cost = 0, 0
-        steps, last = group.steps[::-1], group.steps[0]
-        self.stored = [
-            value for step in steps for value in step.results if step.kind in ("map", "fold") and self._leaves(value)
-        ]
-        self._inside = {value for step in steps for value in step.results}
-        self._places: dict[tuple[int, int], int] = {}  # of the operands, by the `id` of a step and a view
-        refs = [(step, ref) for step in steps for ref in step.args if ref.value not in self._inside]
-        refs += [(value.step, value.whole) for value in self.stored if value.step]
-        for step, ref in [*refs, (last, last.view)] if last.view else refs:
-            self._places[id(step), id(ref)] = self._operands.setdefault(self._operand(step, ref), len(self._operands))
-        loops = {step.loop for step in steps if step.loop}
-        sizes = [ALL[code].itemsize for loop in loops for code in loop.dtypes[: 1 + loop.inputs]]
-        sizes += [ref.dtype.itemsize for _, ref in refs] + [value.whole.dtype.itemsize for value in self._inside]
-        self._widest = max(4, *sizes)
-        kept = [1 if is_folded else length for length, is_folded in zip(group.lengths, last.folded, strict=False)]
-        apart = tuple([math.prod(kept[i + 1 :]) * (not is_folded) for i, is_folded in enumerate(last.folded)])
-        self._tiling = Tiling(group, list(self._operands), apart if last.kind == "total" else None, self._widest)
-        self.partials, self.divisor = None, 1
-        if last.kind == "total" and last.name == "mean" and last.args[0].dtype is float64:
-            terms = self._tiling.rows * (self._tiling.cols if last.folded[-1] else 1)
-            self.divisor = 1 << terms.bit_length()  # of the partials: exact, and enough to keep each in range
-        if last.kind == "total":
-            shape = math.prod(axis[0] for axis in self._tiling.grid if not axis[-1]), last.results[0].form.size
-            self.partials = Value(ops.empty(shape, dtype=_partial_dtype(last), device=META), last.results[0].device)
-        for step in steps:
-            self._emit(step)
+        self._routines = {
+            place: self._routine_of(op, numbers)
+            for place, op in enumerate(nest.ops)
+            if op.axes is None and op.name not in (*_SOURCES, "cast", "store")
+        }
+        folds = [op for op in nest.ops if op.axes is not None]
+        self._widest = max(4, 8 * any(map(_is_by_loop, folds)), *[op.dtype.itemsize for op in nest.ops])
+        is_chain = not (nest.has_rows or folds) and all(routine.link >= 0 for routine in self._routines.values())
+        self._tiling = tiling = Tiling(nest, self._widest, is_chain)
+        self.partials: tuple[tuple[int, int], DType] | None = None  # their shape and their dtype
+        self.divisor = 1  # of the partials of a mean: exact, and enough to keep each in range
+        if (total := nest.total) and total.axes:
+            if total.name == "mean" and total.dtype is float64:
+                self.divisor = 1 << (tiling.rows * (1 if tiling.col[-1] else tiling.cols)).bit_length()
+            is_wide = total.dtype is float32 and total.name not in ("max", "min")
+            tiles = math.prod(axis[0] for axis in tiling.grid if not axis[-1])
+            self.partials = (
+                (tiles, math.prod(nest.shape) // nest.count(total.axes)),
+                float64 if is_wide else total.dtype,
+            )
+        self._extents: list[int] = []  # over which each value varies
+        self._is_loaded: list[bool] = []  # whether it comes from memory when it is needed, at any extent
+        for place, op in enumerate(nest.ops):
+            self._emit(place, op)
 
     @property
     def cost(self) -> int:
-        return math.prod(self._group.lengths) * self._cost
-
-    def reads(self) -> set[Value]:
-        return {ref.value for step in self._group.steps for ref in step.args if ref.value not in self._inside}
+        return math.prod(self._nest.shape) * self._cost
 
     def cut(self) -> Cut | None:
-        tiling, group = self._tiling, self._group
+        tiling, nest = self._tiling, self._nest
         dimension = len(tiling.merged) - 1
-        if not group.lengths or group.steps[0].by_row or (group.has_rows and not dimension):
+        if not nest.shape or (nest.has_rows and not (dimension and nest.strides[-1][-1])):
             return None
         block = tiling.cols if not dimension else tiling.rows if dimension == tiling.row_dimension else 1
-        return Cut(tiling.axes[0], dimension, tiling.merged[0][0] // group.lengths[tiling.axes[0]], block)
+        return Cut(tiling.axes[0], dimension, tiling.merged[0][0] // nest.shape[tiling.axes[0]], block)
 
-    def _leaves(self, value: Value) -> bool:
-        return value.is_kept or any(user.group is not self._group for user, _ in value.uses)
-
-    def _operand(self, step: Step, ref: Ref) -> Operand:
-        if step.kind == "fold" and ref.value.step is step:
-            return Operand(ref.value, 0, (*ref.steps_over(ref.shape), 0))
-        return Operand(ref.value, ref.offset, ref.steps_over(step.domain) + (0,) * step.by_row)
+    def _routine_of(self, op: Op, numbers: Sequence[complex]) -> _Routine:
+        """The first operand, and the one after a condition, keep their dtypes even if they are numbers."""
+        operands: list[Any] = []
+        for k, arg in enumerate(op.args):
+            given = self._ops[arg]
+            if given.name == "number" and k > (op.name == "where"):
+                operands.append(numbers[given.args[0]])
+            else:
+                source = self._ops[given.args[0]] if given.name == "cast" else given
+                operands.append((given.dtype.name, source.name != "read" or any(self._nest.strides[source.args[0]])))
+        return _routine(op.name, *operands)
 
     def _add(self, opcode: int, extent: int, dtype: DType, *inputs: int, detail: int = 0, held: int = 0) -> int:
         self._code.append([opcode, extent, CODES[dtype.name], self._registers, *(*inputs, -1, -1)[:3], detail, held])
-        self._cost += dtype.itemsize * (extent == EACH_ELEMENT)
+        self._cost += dtype.itemsize * (extent == _ELEMENT)
         self._registers += 1
         return self._registers - 1
 
-    def _natural_extent(self, step: Step, ref: Ref) -> int:
-        if ref.value in self._inside:
-            maker = ref.value.step
-            return EACH_ROW if maker and (maker.by_row or maker.kind == "fold") else EACH_ELEMENT
-        place, tiling = 1 + self._places[id(step), id(ref)], self._tiling
-        return EACH_ELEMENT if tiling.col[place] else EACH_ROW if tiling.row[place] and tiling.rows > 1 else WHOLE_TILE
+    def _cast(self, register: int, extent: int, source: DType, dtype: DType) -> int:
+        return register if source is dtype else self._add(Do.CAST, extent, dtype, register, detail=CODES[source.name])
 
-    def _fetch(self, step: Step, ref: Ref, dtype: DType, extent: int) -> int:
-        """Return a register that holds an argument."""
-        is_inside = ref.value in self._inside
-        thing = ref.value if is_inside else (self._places[id(step), id(ref)], ref.dtype.name)
-        if (key := (thing, dtype.name, extent)) not in self._held:
-            if is_inside and extent != self._natural_extent(step, ref):
-                register = self._add(SPREAD, extent, dtype, self._fetch(step, ref, dtype, EACH_ROW))
-            elif dtype is not ref.dtype:
-                register = self._add(
-                    CAST, extent, dtype, self._fetch(step, ref, ref.dtype, extent), detail=CODES[ref.dtype.name]
-                )
+    def _load(self, op: Op, extent: int) -> int:
+        operand, grid = op.args[0] + len(self._nest.strides) * (op.name == "number"), self._tiling.grid
+        repeats = extent != _TILE and not grid[self._tiling.row_dimension][1 + operand]
+        repeats &= not (grid[0][0] > 1 and self._tiling.col[1 + operand])
+        register = self._add(Do.LOAD, extent, op.dtype, operand, held=repeats)
+        if repeats:
+            self._own.add(register)
+        return register
+
+    def _fetch(self, value: int, extent: int) -> int:
+        """Return a register that holds a value."""
+        if (key := (value, extent)) not in self._held:
+            op = self._ops[value]
+            if not self._is_loaded[value]:
+                self._held[key] = self._add(Do.SPREAD, extent, op.dtype, self._held[value, _ROW])
+            elif op.name == "cast":
+                (source,) = op.args
+                self._held[key] = self._cast(self._fetch(source, extent), extent, self._ops[source].dtype, op.dtype)
             else:
-                place = self._places[id(step), id(ref)]
-                repeats = extent != WHOLE_TILE and not self._tiling.grid[self._tiling.row_dimension][1 + place]
-                repeats &= not (self._tiling.grid[0][0] > 1 and self._tiling.col[1 + place])
-                register = self._add(LOAD, extent, dtype, place, held=repeats)
-                self._own |= {register} if repeats else set()
-            self._held[key] = register
+                self._held[key] = self._load(op, extent)
         return self._held[key]
 
-    def _store(self, register: int, extent: int, dtype: DType, place: int) -> None:
-        if self._code[-1][OUT] == register and self._code[-1][OPCODE] >= LOOP:
-            self._code.insert(-1, [TARGET, extent, CODES[dtype.name], 0, place, -1, -1, 0, 0])
-        self._code.append([STORE, extent, CODES[dtype.name], register, place, -1, -1, 0, 0])
-        self._cost += dtype.itemsize * (extent == EACH_ELEMENT)
+    def _store(self, register: int, extent: int, dtype: DType, operand: int) -> None:
+        if self._code[-1][OUT] == register and self._code[-1][OPCODE] not in (Do.LOAD, Do.STORE):
+            self._code.insert(-1, [Do.TARGET, extent, CODES[dtype.name], 0, operand, -1, -1, 0, 0])
+        self._code.append([Do.STORE, extent, CODES[dtype.name], register, operand, -1, -1, 0, 0])
+        self._cost += dtype.itemsize * (extent == _ELEMENT)
 
-    def _loop(self, step: Step, extent: int) -> tuple[int, DType]:
-        assert step.loop is not None
-        loop, inputs, held = step.loop, [], 0
-        is_link = loop.link >= 0 and extent == EACH_ELEMENT
-        for k, ref in enumerate(step.args, 1):
-            natural = self._natural_extent(step, ref)
-            is_single = natural == WHOLE_TILE or (natural > extent and self._tiling.cols >= _SHORT_ROW)
-            is_single = is_single and (is_link or (not held and k < 3 and loop.addresses[k] != 0))
+    def _loop(self, op: Op, routine: _Routine, extent: int) -> int:
+        inputs, held = [], 0
+        is_link = routine.link >= 0 and extent == _ELEMENT
+        for k, arg in enumerate(op.args[: routine.inputs], 1):
+            natural = self._extents[arg]
+            is_single = natural == _TILE or (natural > extent and self._tiling.cols >= _SHORT_ROW)
+            is_single = is_single and (is_link or (not held and k < 3 and routine.addresses[k] != 0))
             held |= is_single * (1 << k if is_link else k)
-            inputs.append(self._fetch(step, ref, ALL[loop.dtypes[k]], natural if is_single else extent))
-        self._cost += loop.cost * (extent == EACH_ELEMENT)
-        opcode, detail = (LINK, loop.link) if is_link else (LOOP, loop.addresses[held])
-        return self._add(opcode, extent, dtype := ALL[loop.dtypes[0]], *inputs, detail=detail, held=held), dtype
+            inputs.append(self._fetch(arg, natural if is_single else extent))
+        self._cost += routine.cost * (extent == _ELEMENT)
+        opcode, detail = (Do.LINK, routine.link) if is_link else (Do.LOOP, routine.addresses[held])
+        return self._add(opcode, extent, op.dtype, *inputs, detail=detail, held=held)
 
-    def _copied(self, step: Step, dtype: DType, extent: int) -> int:
-        """Return a register with the step's one argument. A chain spreads one number without reading memory."""
-        (source,) = step.args
-        if dtype in (float32, float64) and extent == EACH_ELEMENT and self._natural_extent(step, source) == WHOLE_TILE:
-            return self._add(LINK, extent, dtype, self._fetch(step, source, dtype, WHOLE_TILE), held=1 << 1)
-        return self._fetch(step, source, dtype, extent)
+    def _fold(self, op: Op, extent: int, dtype: DType, divisor: int) -> int:
+        lines, source = self._fetch(op.args[0], _ELEMENT), self._ops[op.args[0]].dtype
+        self._cost += 2 * source.itemsize
+        if not _is_by_loop(op):
+            fold = Fold.SUM if op.name == "mean" else getattr(Fold, op.name.upper())
+            return self._add(Do.FOLD, extent, dtype, lines, CODES[source.name], divisor, detail=fold)
+        routine, wide = _routine(op.name, *[(float64.name, True)] * 2), self._cast(lines, _ELEMENT, source, float64)
+        self._cost += routine.cost
+        total = self._add(
+            Do.FOLD, extent, float64, wide, CODES[float64.name], routine.addresses[0], detail=Fold.BY_LOOP
+        )
+        return self._cast(total, extent, float64, dtype)
 
-    def _emit(self, step: Step) -> None:
-        extent, source = EACH_ROW if step.by_row else EACH_ELEMENT, step.args[0]
-        if step.view is not None:
-            register = self._copied(step, step.view.dtype, extent)
-            self._store(register, extent, step.view.dtype, len(self._operands) + 1)
-            return
-        (value,) = step.results
-        dtype = value.form.dtype
-        if step.kind != "map":
-            partial = WHOLE_TILE if step.folded[-1] else EACH_COLUMN
-            extent, dtype = (EACH_ROW, dtype) if step.kind == "fold" else (partial, _partial_dtype(step))
-            count = self._group.lengths[-1] if step.name == "mean" and step.kind == "fold" else 1
-            count = self.divisor if step.kind == "total" else count
-            lines = self._fetch(step, source, source.dtype, EACH_ELEMENT)
-            register = self._add(FOLD, extent, dtype, lines, CODES[source.dtype.name], count, detail=_FOLDS[step.name])
-            self._cost += 2 * source.dtype.itemsize
-        elif step.loop is None:
-            register = self._copied(step, dtype, extent)
+    def _emit(self, place: int, op: Op) -> None:
+        nest, tiling = self._nest, self._tiling
+        is_loaded = op.name in _SOURCES or (op.name == "cast" and self._ops[op.args[0]].name in _SOURCES)
+        if op.name == "read":
+            column = 1 + op.args[0]
+            extent = _ELEMENT if tiling.col[column] else _ROW if tiling.row[column] and tiling.rows > 1 else _TILE
+        elif is_loaded:
+            extent = _TILE if op.name == "number" else self._extents[op.args[0]]
+        elif op.axes is not None and self.partials and place == len(self._ops) - 1:
+            extent, dtype = Extent.EACH_COLUMN if tiling.col[-1] else _TILE, self.partials[1]
+            self._store(self._fold(op, extent, dtype, self.divisor), extent, dtype, len(nest.strides) + nest.numbers)
+        elif op.axes is not None:
+            extent = _ROW
+            self._held[place, extent] = self._fold(op, extent, op.dtype, nest.shape[-1] if op.name == "mean" else 1)
+        elif op.name == "store":
+            value, operand = op.args
+            extent = _ROW if nest.has_rows and not nest.strides[operand][-1] else _ELEMENT
+            if op.dtype in (float32, float64) and extent == _ELEMENT and self._extents[value] == _TILE:
+                register = self._add(Do.LINK, extent, op.dtype, self._fetch(value, _TILE), held=1 << 1)  # a fill
+            else:
+                register = self._fetch(value, extent)
+            self._store(register, extent, op.dtype, operand)
         else:
-            register, computed = self._loop(step, extent)
-            register = (
-                register if computed is dtype else self._add(CAST, extent, dtype, register, detail=CODES[computed.name])
+            extent = _ROW if nest.has_rows and all(self._extents[arg] != _ELEMENT for arg in op.args) else _ELEMENT
+            self._held[place, extent] = (
+                self._cast(self._fetch(op.args[0], extent), extent, self._ops[op.args[0]].dtype, op.dtype)
+                if op.name == "cast"
+                else self._loop(op, self._routines[place], extent)
             )
-        self._held[value, dtype.name, extent] = register
-        if step.kind == "total":
-            self._store(register, extent, dtype, len(self._operands))
-        elif (id(step), id(value.whole)) in self._places:
-            self._store(register, extent, dtype, self._places[id(step), id(value.whole)])
+        self._extents.append(extent)
+        self._is_loaded.append(is_loaded)
 
-    def words(self, target: int) -> list[int]:
-        """`target` is the slot that the last step writes to, if it is a write."""
-        tiling, last, registers = self._tiling, self._group.steps[0], allocate_registers(self._code, self._own)
+    def words(self, operands: Sequence[tuple[int, int]]) -> list[int]:
+        """The operands are a slot and an offset for each array, for each number, and for any partials."""
+        tiling, registers = self._tiling, allocate_registers(self._code, self._own)
         elements = tiling.rows * tiling.cols
         needed = max(elements * self._widest, 8 * tiling.cols * bool(tiling.col[-1]))
         words = [tiling.row[0], tiling.col[0], tiling.rows, tiling.cols, len(tiling.grid), tiling.row_dimension]
-        words += [len(self._operands) + 2, len(self._code), registers]
+        words += [len(operands), len(self._code), registers]
         words += [_register_bytes(needed), elements * self._cost + 40 * len(self._code)]
         words += [axis[0] for axis in tiling.grid]
-        for place, (value, offset, _) in enumerate(self._operands, 1):
-            words += [value.slot, offset, tiling.row[place], tiling.col[place], *[axis[place] for axis in tiling.grid]]
-        # Two more operands: the partial results, and the target, which may be a copy of what the same view reads.
-        size, strides = _partial_dtype(last).itemsize if self.partials else 0, []
-        between = size * last.results[0].form.size if size else 0
-        for axis in tiling.grid:
-            strides.append(axis[-1] * size or between)
-            between *= 1 if axis[-1] else axis[0]
-        words += [self.partials.slot if self.partials else 0, 0, 0, size, *strides]
-        place = 1 + self._places[id(last), id(last.view)] if last.view else 0
-        words += [target, last.view.offset if last.view else 0, tiling.row[place], tiling.col[place]]
-        words += [axis[place] for axis in tiling.grid]
+        for column, operand in enumerate(operands[: len(tiling.col) - 2], 1):
+            words += [*operand, tiling.row[column], tiling.col[column], *[axis[column] for axis in tiling.grid]]
+        if self.partials:
+            (_, results), dtype = self.partials
+            words += [*operands[-1], 0, dtype.itemsize]
+            between = dtype.itemsize * results
+            for axis in tiling.grid:
+                words.append(axis[-1] * dtype.itemsize or between)
+                between *= 1 if axis[-1] else axis[0]
         return words + [word for instruction in self._code for word in instruction]

@@ -1,0 +1,90 @@
+"""A nest of loops over one grid: its values, its accesses to memory, and its folds."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+from arrayx._dtypes import bool as bool_
+from arrayx._loops.rows import looped_dtype, result_of
+
+if TYPE_CHECKING:
+    from arrayx._dtypes import DType
+
+Shape = tuple[int, ...]
+
+
+class Op(NamedTuple):
+    """One value. Its arguments are earlier values, each known by its place in the nest. Its name is one of:
+
+    - "read" or "number", whose argument is instead the place of an array or of a number;
+    - "store", of a value to the array at a place; "cast";
+    - an elementwise row, whose operands have one dtype, apart from the condition of `where`;
+    - if it has `axes`, a fold over those, as `Reduction.fold` names it. A target may accumulate in a wider dtype.
+    """
+
+    name: str
+    dtype: DType
+    args: tuple[int, ...]
+    axes: Shape | None = None
+
+    @property
+    def operands(self) -> tuple[int, ...]:
+        return () if self.name in ("read", "number") else self.args[:1] if self.name == "store" else self.args
+
+
+class Nest:
+    """The values at each point of a grid. A launch gives it its arrays and its numbers, in the order of their places.
+
+    If the last op is a fold, that is its *total*, which a launch stores in a row-major array.
+    """
+
+    def __init__(self, shape: Shape, *, has_rows: bool = False, order: Shape = ()) -> None:
+        self.shape = shape
+        self.has_rows = has_rows  # whether it computes some values once for each line along the last axis
+        self.order = order  # strides that say in which order its result is best visited
+        self.ops: list[Op] = []
+        self.strides: list[Shape] = []  # of each array, in bytes
+        self.numbers = 0
+        self._casts: dict[tuple[int, str], int] = {}
+
+    @property
+    def total(self) -> Op | None:
+        return None if self.ops[-1].axes is None else self.ops[-1]
+
+    def count(self, axes: Shape) -> int:
+        return math.prod([self.shape[axis] for axis in axes])
+
+    def steps_between_results(self, axes: Shape, itemsize: int) -> Shape:
+        """Return the strides, over the grid, of a row-major array with an item for each result of a fold."""
+        lengths = [1 if axis in axes else n for axis, n in enumerate(self.shape)]
+        return tuple([itemsize * math.prod(lengths[axis + 1 :]) * (n > 1) for axis, n in enumerate(lengths)])
+
+    def add(self, name: str, dtype: DType, *args: int, axes: Shape | None = None) -> int:
+        self.ops.append(Op(name, dtype, args, axes))
+        return len(self.ops) - 1
+
+    def read(self, dtype: DType, strides: Shape) -> int:
+        self.strides.append(strides)
+        return self.add("read", dtype, len(self.strides) - 1)
+
+    def store(self, value: int, dtype: DType, strides: Shape) -> None:
+        self.strides.append(strides)
+        self.add("store", dtype, self.cast(value, dtype), len(self.strides) - 1)
+
+    def number(self, dtype: DType) -> int:
+        self.numbers += 1
+        return self.add("number", dtype, self.numbers - 1)
+
+    def cast(self, value: int, dtype: DType) -> int:
+        if self.ops[value].dtype is dtype:
+            return value
+        if (key := (value, dtype.name)) not in self._casts:
+            self._casts[key] = self.add("cast", dtype, value)
+        return self._casts[key]
+
+    def apply(self, name: str, common: DType, *operands: int) -> int:
+        """Add an elementwise row on operands that promote to `common`."""
+        dtype = looped_dtype(name, common)
+        args = [self.cast(each, bool_ if name == "where" and not k else dtype) for k, each in enumerate(operands)]
+        return self.cast(self.add(name, result_of(name, dtype), *args), result_of(name, common))
