@@ -1,6 +1,7 @@
 """Records of creation, views, indexing, reductions, sorting and sets."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -357,6 +358,7 @@ REDUCTIONS = [
     Record("cumulative_sum", one(special=False, **SCAN), accurately(np.cumulative_sum), ulps=300, normwise=True),
     Record("cumulative_prod", near_one(**SCAN), accurately(np.cumulative_prod), ulps=1000, normwise=True),
     Record("ops.euclidean_norm", one("hfc", **REDUCE), accurately(np.linalg.vector_norm), ulps=20),
+    Record("ops.logsumexp", one(**REDUCE), accurately(partial(np.logaddexp.reduce, initial=-np.inf)), **SUMS),
     *(Record(name, one(**REDUCE), signed_zeros=False) for name in ("max", "min")),
     *(Record(name, one(**REDUCE)) for name in ("all", "any", "count_nonzero")),
     *(Record(name, one(axis=maybe_axis, keepdims=flag)) for name in ("argmax", "argmin")),

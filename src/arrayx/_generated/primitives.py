@@ -663,6 +663,10 @@ class Primitives(ABC):
         result: Array = self.run("argmin", (x, axis, keepdims))
         return result
 
+    def logsumexp(self, x: Handle, axis: int | Sequence[int] | None, keepdims: bool, /) -> Array:
+        result: Array = self.run("logsumexp", (x, axis, keepdims))
+        return result
+
     def var(self, x: Handle, axis: int | Sequence[int] | None, correction: float, keepdims: bool, /) -> Array:
         result: Array = self.run("var", (x, axis, correction, keepdims))
         return result

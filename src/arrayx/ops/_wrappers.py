@@ -159,6 +159,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logit",
+    "logsumexp",
     "lstm",
     "lstm_backward",
     "marked",
@@ -1087,6 +1088,11 @@ def argmax(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> A
 def argmin(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
     """Return the index of the first smallest element or NaN, along an axis or in the flattened array."""
     return backend_for_arrays(x).argmin(x, axis, keepdims)
+
+
+def logsumexp(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
+    """Return `log(sum(exp(x)))` over the given axes, without overflow."""
+    return backend_for_arrays(x).logsumexp(x, axis, keepdims)
 
 
 def var(

@@ -133,6 +133,7 @@ FORMULAS: dict[str, Callable[..., float]] = {
     "count_nonzero": lambda out, x: 1 * x.size,
     "argmax": lambda out, x: 1 * x.size,
     "argmin": lambda out, x: 1 * x.size,
+    "logsumexp": lambda out, x: 1 * x.size,
     "var": lambda out, x: 4 * x.size,
     "std": lambda out, x: 4 * x.size,
     "euclidean_norm": lambda out, x: 2 * x.size,
