@@ -11,83 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from arrayx._base.errors import core_error
 
 try:
-    from arrayx._core import lib
+    from arrayx._core import lib as lib
 except ImportError as cause:
     raise ImportError(
         f"The C core of arrayx is not built for this Python ({cause}). In a checkout, run `make build` and use "
         "`.venv/bin/python`, or run `pip install .` and import arrayx from outside `src`."
     ) from cause
-
-__all__ = [
-    "Base",
-    "Handle",
-    "Saved",
-    "Scope",
-    "active",
-    "backend_among",
-    "backend_for_arithmetic",
-    "backend_for_arrays",
-    "backend_for_elementwise",
-    "backend_for_operator",
-    "backend_for_update",
-    "backend_for_write",
-    "backend_for_writes",
-    "backend_on",
-    "base_of",
-    "close_watch",
-    "delete",
-    "dressed_as",
-    "empty_in_order",
-    "exchange",
-    "extent",
-    "fingerprint",
-    "frame_function",
-    "frame_slots",
-    "from_buffer",
-    "from_capsule",
-    "from_nested",
-    "give_memory",
-    "hollow",
-    "in_block",
-    "instance_over",
-    "is_in_callback",
-    "key_kind",
-    "layout_of",
-    "lib",
-    "list_saved",
-    "listen",
-    "make_root",
-    "mark_picked",
-    "new_form",
-    "new_int",
-    "new_wrapper",
-    "open_watch",
-    "placeholder",
-    "plan_loop",
-    "read_watch",
-    "register_device",
-    "rejoin",
-    "root_on",
-    "run_program",
-    "run_steps",
-    "save",
-    "separate",
-    "set_frame_slot",
-    "set_hook",
-    "set_pending",
-    "set_scalar",
-    "set_tracker",
-    "span",
-    "spanned_bytes",
-    "to_buffer",
-    "to_capsule",
-    "to_nested",
-    "twin",
-    "view_as",
-    "view_within",
-    "wrap",
-    "wrap_batch",
-]
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -229,9 +158,7 @@ if TYPE_CHECKING:
 
 else:
     _bridge = lib.bridge()
-    globals().update(
-        ((name, value) for name, value in vars(_bridge).items() if name in __all__), active=_bridge.Active()
-    )
+    globals().update({name: value for name, value in vars(_bridge).items() if name[0] != "_"}, active=_bridge.Active())
 
 
 def _blas_files() -> list[str]:

@@ -221,3 +221,12 @@ def test_a_python_integer_beside_booleans_gives_double_precision():
     truth = xp.asarray([True])
     assert xp.special.betainc(3, truth, truth).dtype == xp.float64
     assert xp.special.betainc(truth, truth, truth).dtype == xp.float32
+
+
+@pytest.mark.parametrize(
+    "values, slopes",
+    [([1e20, 1e20], [0.5, 0.5]), ([-np.inf, 1], [0, 1]), ([-np.inf, -np.inf], [0, 0]), ([np.inf, 1], [np.nan, 0])],
+)
+def test_the_slopes_of_logsumexp_at_huge_and_infinite_values(values, slopes):
+    for transform in xp.grad, xp.jacfwd:
+        np.testing.assert_array_equal(transform(xp.special.logsumexp)(xp.asarray(values, dtype=xp.float64)), slopes)

@@ -56,6 +56,16 @@ def psi(x):
     return np.where((x < 0) & (fraction != 0), sc.psi(1 - x) - np.pi / np.tan(np.pi * fraction), sc.psi(x))
 
 
+def gammaincc(a, x):
+    """SciPy is hundreds of ULP off near (0.5, 1), so the power series serves there."""
+    a, x = (np.asarray(each, np.float64) for each in np.broadcast_arrays(a, x))
+    result, is_near = np.array(sc.gammaincc(a, x)), (a > 0) & (a < 1.5) & (x > 0.5) & (x < 1.5)
+    a, x = a[is_near], x[is_near].astype(np.longdouble)
+    series = np.cumprod(x[:, None] / (a[:, None] + np.arange(1, 40)), axis=1).sum(axis=1) + 1
+    result[is_near] = 1 - x**a * np.exp(-x) * series / sc.gamma(a + 1)
+    return result
+
+
 def special(name, draw, reference=None, ulps=ULPS, **options):
     reference = reference or in_double(getattr(sc, name))
     return Record(f"special.{name}", draw, reference, ulps=ulps, signed_zeros=False, **options)
@@ -145,7 +155,7 @@ RECORDS = [
     special("gammaln", arguments(POSITIVE), canonical=away_from_zero),
     *(special(name, arguments(POSITIVE, POSITIVE)) for name in ("xlogy", "rel_entr")),
     special("gammainc", arguments(POSITIVE, POSITIVE, fixed=1)),
-    special("gammaincc", arguments(POSITIVE, POSITIVE, fixed=1), ulps=256),  # SciPy is 117 from erfc(1) at (0.5, 1)
+    special("gammaincc", arguments(POSITIVE, POSITIVE, fixed=1), in_double(gammaincc, sc.gammaincc)),
     special("betainc", arguments(POSITIVE, POSITIVE, UNIT, fixed=2)),
     special("polygamma", draw_polygamma, canonical=away_from_zero),
     special("zeta", draw_zeta, canonical=away_from_zero),

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx import ops
 from arrayx._accelerator.driver import Kernel, packed
 from arrayx._accelerator.maps import compute, copy_into
-from arrayx._accelerator.memory import USUAL_RANK, Shape, in_memory_order, merged, new_array, strides_over, walk
+from arrayx._accelerator.memory import USUAL_RANK, Shape, in_memory_order, merged, new_array, walk
 from arrayx._accelerator.schedules import Plan, are_interleaved, parts_for, planned, teams_for
 from arrayx._accelerator.sources import kernel_from
 from arrayx._accelerator.types import number_words, widest
 from arrayx._dtypes import CODES, as_dtype, float16, int64
 from arrayx._dtypes import bool as bool_
-from arrayx._loops.nest import Nest, Op
+from arrayx._loops.nest import Nest, Op, strides_over
 from arrayx._loops.rows import looped_as
 from arrayx._standard.indexing import take_along_axis
 from arrayx._table import ROWS

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._accelerator import expressions
 from arrayx._accelerator.driver import Kernel, packed
-from arrayx._accelerator.memory import CORE, USUAL_RANK, Shape, allocated, in_memory_order, strides_over, walk
+from arrayx._accelerator.memory import CORE, USUAL_RANK, Shape, allocated, in_memory_order, walk
 from arrayx._accelerator.schedules import planned
 from arrayx._accelerator.sources import kernel_from
 from arrayx._accelerator.types import c_type, converted, general, number_words
 from arrayx._dtypes import CODES, as_dtype, uint16
 from arrayx._dtypes import bool as bool_
-from arrayx._loops.nest import Nest
+from arrayx._loops.nest import Nest, strides_over
 from arrayx._loops.rows import looped_as, result_of, takes_bits
 from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from arrayx._dtypes import supported_on
+from arrayx._dispatch.levels import plan_on
 from arrayx._ffi import in_block, span
 from arrayx.backend import BACKENDS, driver_of
 from arrayx.devices import META
@@ -48,14 +48,9 @@ def unallocated(form: Array, device: Device) -> Array:
 
 def allocated(form: Array, device: Device) -> Array:
     """Return an array with the layout of a plan. Where the device lacks double precision, it has single."""
-    x = unallocated(form if device._has_float64 else narrowed(form, device), device)
+    x = unallocated(form if device._has_float64 else plan_on(device, form), device)
     x._block.buffer = x._block.driver.allocate(x._block.nbytes)
     return x
-
-
-def narrowed(form: Array, device: Device) -> Array:
-    dtype = supported_on(form.dtype, device)
-    return form if dtype is form.dtype else CORE.cast(form, dtype, False)
 
 
 def new_array(shape: int | Sequence[int], dtype: DType, device: Device) -> Array:
@@ -77,11 +72,6 @@ def bounded(x: Array, bounds: tuple[int, int] | None) -> Array:
     """Note the bounds of the integers of an array that fills its block."""
     x._block.bounds = bounds and (x.dtype, *bounds)
     return x
-
-
-def strides_over(shape: Shape, strides: Shape, ndim: int) -> Shape:
-    """Return the strides of an array once it is broadcast to so many axes."""
-    return (0,) * (ndim - len(shape)) + tuple([stride * (n != 1) for n, stride in zip(shape, strides, strict=True)])
 
 
 def merged(shape: Shape, strides: Sequence[Shape], axes: Sequence[int]) -> tuple[list[int], list[list[int]]]:

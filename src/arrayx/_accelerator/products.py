@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from arrayx._accelerator.driver import Kernel, packed
 from arrayx._accelerator.folds import Launch, fold_into
 from arrayx._accelerator.maps import as_type, copy_into
-from arrayx._accelerator.memory import CORE, Shape, allocated, new_array, strides_over, walk
+from arrayx._accelerator.memory import CORE, Shape, allocated, new_array, walk
 from arrayx._accelerator.sources import kernel_from
 from arrayx._dtypes import int64
-from arrayx._loops.nest import Nest
+from arrayx._loops.nest import Nest, strides_over
 from arrayx._loops.rows import looped_as
 
 if TYPE_CHECKING:

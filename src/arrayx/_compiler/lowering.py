@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._array import Array
-from arrayx._compiler.steps import Number, Ref, Step, Value, lengths, strides_over
+from arrayx._compiler.steps import Number, Ref, Step, Value, lengths
 from arrayx._dispatch.levels import plan_row
 from arrayx._dtypes import bool as bool_
 from arrayx._dtypes import float32, float64
 from arrayx._ffi import hollow
 from arrayx._graph import nodes
 from arrayx._graph.nodes import FILLS, Node
+from arrayx._loops.nest import strides_over
 from arrayx._loops.rows import loop_for, looped_dtype
 from arrayx._table import PLAIN_FOLDS, ROWS
 from arrayx.devices import META

@@ -6,6 +6,7 @@ import math
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from arrayx._loops.nest import strides_over
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:
@@ -57,11 +58,6 @@ class Ref(NamedTuple):
 def _steps_over(shape: Shape, strides: Shape, domain: Shape) -> Shape:
     steps = strides_over(shape, strides, len(domain))
     return tuple([step for step, length in zip(steps, domain, strict=True) if length != 1])
-
-
-def strides_over(shape: Shape, strides: Shape, ndim: int) -> Shape:
-    own = [stride * (length != 1) for stride, length in zip(strides, shape, strict=True)]
-    return tuple([0] * (ndim - len(own)) + own)[max(0, len(own) - ndim) :]
 
 
 @lru_cache(256)

@@ -48,6 +48,9 @@ class Listener:
     def on_hooked(self, x: object) -> None:
         """An op goes to an operand's `__arrayx_dispatch__`."""
 
+    def on_subgraphs(self, op: Any, args: tuple[Any, ...], like: Any) -> tuple[Array, ...] | None:
+        """An op on graphs is about to run, with results like the nodes of `like`. The answer takes their place."""
+
     def on_warning(self) -> None: ...
     def on_communicate(self) -> None: ...
 

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._dispatch.events import listeners
+from arrayx._dtypes import supported_on
 from arrayx._ffi import Handle, Scope, active, backend_among, dressed_as, hollow, list_saved, separate, set_tracker
 from arrayx._generated.primitives import Primitives
 from arrayx._table import ROWS
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
     from arrayx._base.typing import Array
+    from arrayx.devices import Device
 
 _Result = TypeVar("_Result")
 
@@ -89,6 +91,14 @@ def plan_row(name: str, args: Sequence[Any]) -> Any:
         elif type(arg) is tuple or type(arg) is list:
             forms[place] = tuple([hollow(x) if isinstance(x, Handle) else x for x in arg])
     return getattr(BACKENDS["meta"], name)(*forms)
+
+
+def plan_on(device: Device, form: Any) -> Any:
+    """Return a plan in the dtypes that its device has."""
+    if type(form) is tuple:
+        return tuple([plan_on(device, each) for each in form])
+    dtype = supported_on(form.dtype, device)
+    return form if dtype is form.dtype else BACKENDS["meta"].cast(form, dtype, False)
 
 
 class Tracker:

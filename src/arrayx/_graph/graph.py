@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error, reporting_as
+from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import concrete, detach, is_batched
 from arrayx._ffi import give_memory, set_pending
 from arrayx._graph import nodes
@@ -18,9 +20,11 @@ from arrayx._transforms.trees import flatten, unflatten
 from arrayx.devices import META
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from arrayx._base.typing import Array
+
+_OPEN = nodes.captured, nodes.reserve  # the ops that reach out of a graph
 
 
 def _form(x: Array) -> tuple[Any, ...]:
@@ -97,6 +101,7 @@ class Graph:
         require_callable(rule)
 
         def run(node: Node, args: tuple[Any, ...]) -> Any:
+            args = tuple([arg.rewrite(rule) if type(arg) is Graph else arg for arg in args])
             return node.op(*args, **node.kwargs) if (replaced := rule(node, args)) is None else replaced
 
         leaves, skeleton = self._arguments
@@ -111,6 +116,8 @@ class Graph:
         def text(arg: Any) -> str:
             if type(arg) is Node:
                 return names.get(arg, repr(arg))
+            if type(arg) is Graph:
+                return "{" + repr(arg).replace("\n", "\n    ") + "}"
             if type(arg) is tuple:
                 return f"({', '.join(map(text, arg))}{',' * (len(arg) == 1)})"
             if type(arg) is slice:
@@ -172,6 +179,24 @@ def make_graph(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     remaining, (leaves, skeleton) = iter(graph.inputs), flatten((args, kwargs))
     graph._arguments = [next(remaining) if is_array(as_array_if_numpys(x)) else x for x in leaves], skeleton
     return graph
+
+
+def on_subgraphs(function: Callable[..., Sequence[Array]]) -> Callable[..., tuple[Array, ...]]:
+    """Return an op that `make_graph` records as one node, which holds the graphs among its arguments.
+
+    Its results are new arrays like the outputs of its first graph. Each graph takes all its arrays as arguments, so the
+    node's operands are all that it reads. `compile` traces through it.
+    """
+
+    @wraps(function)
+    def op(*args: Any) -> tuple[Array, ...]:
+        graphs = [arg for arg in args if type(arg) is Graph]
+        if any(graph.writes or any(node.op in _OPEN for node in graph.nodes) for graph in graphs):
+            raise error(ValueError, "a subgraph must not write, draw, or use an array that is not among its arguments")
+        recorded = listeners.on_subgraphs(op, args, graphs[0].outputs)
+        return recorded or tuple([ops.cast(y, y.dtype, row_major=True) for y in function(*args)])
+
+    return op
 
 
 def _blank(node: Node) -> Array:

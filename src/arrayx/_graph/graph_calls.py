@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from enum import Enum
 from itertools import zip_longest
 from numbers import Number
@@ -82,6 +83,15 @@ class GraphTracer(Tracer):
             )
         leaves, skeleton = flatten(result)
         return [self._output(leaf) if is_array(leaf) else leaf for leaf in leaves], skeleton
+
+    def on_subgraphs(self, op: Any, args: tuple[Any, ...], like: list[Node]) -> tuple[Array, ...] | None:
+        if any(is_array(x) and x._tracker is not None for x in args):  # whose levels follow the ops within
+            return None
+        plans = tuple([hollow(ops.cast(each._form, each._form.dtype, row_major=True)) for each in like])
+        node = self.add(op, self._as_nodes(args), {}, plans, like[0].device)
+        return tuple(
+            [self.result(self.add(operator.getitem, (node, i), {}, y, like[i].device)) for i, y in enumerate(plans)]
+        )
 
     def _output(self, y: Array) -> Node:
         with self:  # the members of a view are found by ops

@@ -14,9 +14,9 @@ from arrayx import ops
 from arrayx._base.callers import caller
 from arrayx._dispatch.events import Listener
 from arrayx._dispatch.layouts import structure
-from arrayx._dispatch.levels import VIEWS, concrete, copy_of, differentiably, is_batched, plan_row
+from arrayx._dispatch.levels import VIEWS, concrete, copy_of, differentiably, is_batched, plan_on, plan_row
 from arrayx._dispatch.modes import Mode, as_call
-from arrayx._dtypes import DType, as_dtype, supported_on
+from arrayx._dtypes import DType, as_dtype
 from arrayx._ffi import hollow
 from arrayx._graph import nodes
 from arrayx._graph.buffers import Buffer, Overlaps, Place, key_of
@@ -64,14 +64,6 @@ def _repeats(name: str, arrays: list[Array]) -> bool:
     )
 
 
-def _narrowed(form: Any, device: Device) -> Any:
-    """Return a plan in the dtypes that its device has."""
-    if type(form) is tuple:
-        return tuple([_narrowed(each, device) for each in form])
-    dtype = supported_on(form.dtype, device)
-    return form if dtype is form.dtype else BACKENDS["meta"].cast(form, dtype, False)
-
-
 class Tracer(Mode, Listener):
     """On its own it computes nothing, and takes each of arrayx's branches to be false."""
 
@@ -98,7 +90,7 @@ class Tracer(Mode, Listener):
     # Buffers and their nodes
 
     def add(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], form: Any, device: Device | None) -> Node:
-        form = form if device is None or device._has_float64 else _narrowed(form, device)
+        form = form if device is None or device._has_float64 else plan_on(device, form)
         self.nodes.append(node := Node(op, args, kwargs, form, device))
         return node
 

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 
 
+def strides_over(shape: Shape, strides: Shape, ndim: int) -> Shape:
+    """Return the strides of an array once it is broadcast to so many axes, or has lost leading ones of length 1."""
+    own = [stride * (length != 1) for stride, length in zip(strides, shape, strict=True)]
+    return tuple([0] * (ndim - len(own)) + own)[max(0, len(own) - ndim) :]
+
+
 class Op(NamedTuple):
     """One value. Its arguments are earlier values, each known by its place in the nest. Its name is one of:
 

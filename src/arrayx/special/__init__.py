@@ -285,7 +285,7 @@ def logsumexp(
     if x.size == 0:
         result = ops.sum(x, axis=axis, keepdims=True) - math.inf
         total = result
-    elif weights or return_sign:
+    elif weights or return_sign or x.dtype.kind == "c":
         peak = _finite_peak(_real(ops.where(weights[0] == 0, -math.inf, x) if weights else x), axis)
         shifted = x - peak
         terms = ops.exp(shifted)
@@ -294,8 +294,7 @@ def logsumexp(
         result, total = _log_sum(terms, _real(shifted) == 0, axis, signed=return_sign)
         result = result + peak
     else:
-        peak = _finite_peak(_real(x), axis)
-        result = _log_sum_exp(x - peak, axis) + peak
+        result = ops.logsumexp(x, axis=axis, keepdims=True)
 
     def finished(y: Array) -> Array:
         if not keepdims:
