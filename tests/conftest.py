@@ -27,11 +27,6 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@pytest.fixture
-def xp():
-    return arrayx
-
-
 @pytest.fixture(autouse=True)
 def _restore_settings():
     threads, dtype, device = arrayx.get_num_threads(), arrayx.get_default_dtype(), arrayx.get_default_device()

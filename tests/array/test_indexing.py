@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from effort import examples, seeds
 from records import Draw, map_arrays
+from values import assert_values
 
 import arrayx as xp
 
@@ -94,6 +95,15 @@ def test_a_slice_writes_through_and_an_element_is_a_copy():
     assert x.tolist() == [3, 9, 9, 0]
 
 
+def test_a_reversed_slice_is_an_operand_like_any_other():
+    # The standard requires it. Reported in https://github.com/pytorch/pytorch/issues/59786
+    src = np.arange(35.0).reshape(5, 7)
+    got, want = xp.asarray(src.copy())[::-1, 5:0:-2], src[::-1, 5:0:-2]
+    assert_values(got + 0.0, want)
+    assert_values(xp.argmax(got, axis=0), [0, 0, 0])
+    assert_values(got.T @ got, np.einsum("ki,kj->ij", want, want))
+
+
 def test_the_last_of_repeated_indices_wins():
     x = xp.zeros(3)
     x[[1, 1, 1]] = [4, 5, 6]
@@ -114,6 +124,14 @@ def test_overlapping_writes_act_as_if_copied_first(size):
 
     want = shuffle(np.arange(size), np.arange(size)[::-1].copy())
     np.testing.assert_array_equal(shuffle(xp.arange(size), xp.flip(xp.arange(size))), want)
+
+
+def test_an_update_by_its_own_transpose_reads_the_old_values():
+    # The standard requires it. Reported in https://github.com/pytorch/pytorch/issues/48401
+    src = np.arange(81.0).reshape(9, 9) ** 2
+    x = xp.asarray(src.copy())
+    x -= x.T
+    assert_values(x, src - src.T)
 
 
 def test_an_index_array_may_be_its_own_target():

@@ -8,6 +8,7 @@ import weakref
 import numpy as np
 import pytest
 from records import Draw
+from values import assert_values
 
 import arrayx as xp
 
@@ -48,6 +49,12 @@ def test_any_dtype_and_layout_goes_round_without_a_copy(take, give):
         assert x.size == 0 or address(back) == address(x)
 
 
+def test_a_reversed_view_is_imported_with_its_values():
+    # The standard requires it. Reported in https://github.com/pytorch/pytorch/issues/188023
+    src = np.arange(30.0).reshape(5, 6)[::-2, ::-1]
+    assert_values(xp.from_dlpack(src) + 0.0, src)
+
+
 def test_writes_are_seen_on_both_sides():
     source = np.zeros(3)
     x = xp.asarray(source)
@@ -67,6 +74,13 @@ def test_read_only_memory_stays_read_only(take):
     assert not np.asarray(x).flags.writeable
     assert not np.from_dlpack(x).flags.writeable
     assert np.asarray(take(source, copy=True)).flags.writeable
+
+
+def test_a_read_only_producer_is_imported():
+    """It refuses unless DLPack 1.0 is asked for."""
+    # The standard requires it. Reported in https://github.com/jax-ml/jax/issues/40789
+    src = np.frombuffer(bytes(range(40)), dtype=np.uint8)
+    assert_values(xp.from_dlpack(src), np.arange(40))
 
 
 def test_a_capsule_that_cannot_describe_an_array_holds_a_copy():
@@ -128,6 +142,12 @@ def test_foreign_byte_order_is_converted(dtype):
     assert xp.asarray(np.arange(6).astype(np.dtype(dtype).newbyteorder())[::-2]).tolist() == [5, 3, 1]
 
 
+def test_arithmetic_on_swapped_bytes_has_their_values():
+    # Reported in https://github.com/pytorch/pytorch/issues/3671
+    src = np.array([1.5, -20.25, 300.0], dtype=np.dtype("f4").newbyteorder())
+    assert_values(xp.asarray(src) * 2.0, [3.0, -40.5, 600.0])
+
+
 def test_an_object_with_array_is_converted():
     class Series:
         def __array__(self, dtype=None, copy=None):
@@ -147,6 +167,20 @@ def test_memory_lives_as_long_as_its_last_user(take, give):
     assert user[0] == 10
     del user
     assert alive() is None
+
+
+def test_an_import_keeps_its_producer_and_an_unused_capsule_releases_it():
+    # The standard requires it. Reported in https://github.com/pytorch/pytorch/pull/9297
+    owner = np.arange(4096.0)
+    alive = weakref.ref(owner)
+    x = xp.from_dlpack(owner)
+    del owner
+    np.full(4096, -1.0)  # would land on the same block had it been freed
+    assert_values(x, np.arange(4096.0))
+    capsule = x.__dlpack__(max_version=(1, 0))
+    del x, capsule
+    gc.collect()
+    assert alive() is None, "producer never released"
 
 
 def test_bytes_that_are_not_0_or_1_count_as_true():

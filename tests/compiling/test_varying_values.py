@@ -1,4 +1,4 @@
-"""Numbers that vary, and NumPy's arrays, are inputs of a program."""
+"""Numbers are told apart by value. Those that vary, and NumPy's arrays, are inputs of a program."""
 
 import collections
 import dataclasses
@@ -131,6 +131,23 @@ def test_an_error_of_a_number_is_the_functions_own():
 def test_a_small_integer_is_not_taken_for_an_equal_one():
     f = xp.compile(lambda x, n: x * n + len(x) + 3, fullgraph=True)
     assert [f(X, n)[2].item() for n in (1, 3, 5, 0)] == [6] * 4
+
+
+@pytest.mark.parametrize("base", [int, float, complex])
+def test_numbers_that_print_alike_stay_apart(base):
+    """Ops are merged only if their numbers have the same values."""
+    rounded = type("Rounded", (base,), {"__repr__": lambda self: "about 2"})
+
+    def scaled(x):
+        return xp.stack([x * rounded(2), x * rounded(3)])
+
+    x = xp.arange(4.0)
+    np.testing.assert_array_equal(xp.compile(scaled, fullgraph=True)(x), scaled(x))
+
+
+def test_an_integer_too_long_to_print_is_an_operand():
+    is_below = xp.compile(lambda x: x < 10**5000, fullgraph=True)
+    assert xp.all(is_below(xp.arange(4)))
 
 
 def test_numpy_computes_from_its_arrays_in_each_call():

@@ -6,6 +6,7 @@ import pytest
 from launching import mpiexec
 from torch.utils.data import DistributedSampler as TorchSampler
 
+import arrayx as xp
 from arrayx.distributed import DistributedSampler
 
 START = """
@@ -80,7 +81,7 @@ def test_the_seed_and_the_epoch_fix_the_samplers_order():
 
 
 @pytest.mark.parametrize(("seed", "epoch"), [(0, 0), (0, 1), (1, 1)])
-def test_the_sampler_does_not_sort_data_that_a_like_seed_drew(seed, epoch, xp):
+def test_the_sampler_does_not_sort_data_that_a_like_seed_drew(seed, epoch):
     sampler = DistributedSampler(range(1000), seed=seed)
     sampler.set_epoch(epoch)
     for like in (seed, seed + epoch, (seed, epoch)):

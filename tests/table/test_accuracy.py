@@ -1,10 +1,13 @@
 """Rounding errors, measured against extended precision."""
 
+import math
+
 import mpmath
 import numpy as np
 import pytest
 from effort import examples
 from exact import ELEMENTARY, ONE_ARGUMENT, largest_error, partners, sample, spread
+from values import LENGTH, array_of, assert_values
 
 import arrayx as xp
 
@@ -64,6 +67,15 @@ def test_powers_with_a_scalar_exponent_are_within_2_ulp(exponent, dtype):
     assert_within(2, xp.asarray(x) ** exponent, extended("pow", x, np.full(1, exponent)), x)
 
 
+def test_sin_and_cos_keep_the_phase_of_a_large_argument():
+    # Reported in https://github.com/ml-explore/mlx/pull/4157
+    for dtype, top, tol in [("float32", 37, 1e-6), ("float64", 300, 1e-14)]:
+        src = np.logspace(3, top, LENGTH).astype(dtype).tolist()
+        for name in ("sin", "cos"):
+            want = [getattr(math, name)(v) for v in src]
+            assert_values(getattr(xp, name)(array_of(src, dtype)), want, atol=tol, what=f"{name} {dtype}")
+
+
 def test_psi_keeps_its_relative_error_beside_its_negative_zeros():
     with mpmath.workdps(50):
         for whole in (1, 2, 7, 100, 300, 10**6):
@@ -108,6 +120,19 @@ def test_a_result_does_not_depend_on_its_position(row):
         np.testing.assert_array_equal(whole, alone)
 
 
+def test_equal_inputs_give_equal_bits_in_a_vector_and_in_the_tail():
+    # Reported in https://github.com/pytorch/pytorch/pull/197018
+    rng = np.random.default_rng(5)
+    for dtype in ("float32", "float64"):
+        for a, b in rng.uniform(0.1, 7.0, (40, 2)):
+            x, y = array_of([a] * LENGTH, dtype), array_of([b] * LENGTH, dtype)
+            outs = {name: getattr(xp, name)(x) for name in ("exp", "log", "sin", "tanh")}
+            outs |= {name: getattr(xp, name)(x, y) for name in ("pow", "atan2", "logaddexp")}
+            for name, out in outs.items():
+                seen = np.unique(np.asarray(out))
+                assert seen.size == 1, f"{name} {dtype} gave {seen.tolist()} for one input"
+
+
 @pytest.mark.parametrize("shape, axis", [((1 << 22,), 0), ((1 << 20, 3), 0), ((3, 1 << 20), 1), ((1 << 16, 40), 0)])
 @each_float
 def test_long_sums_do_not_drift(shape, axis, dtype):
@@ -117,6 +142,21 @@ def test_long_sums_do_not_drift(shape, axis, dtype):
     np.testing.assert_allclose(xp.mean(x, axis=axis), term, rtol=rtol)
     np.testing.assert_allclose(xp.linalg.vector_norm(x, axis=axis), term * shape[axis] ** 0.5, rtol=rtol)
     np.testing.assert_allclose(xp.vecdot(x, xp.ones_like(x), axis=axis - x.ndim), term * shape[axis], rtol=rtol)
+
+
+def test_float32_sums_down_columns_do_not_drift():
+    # Reported in https://github.com/numpy/numpy/issues/8869
+    row, n = np.float32([0.7, 291.3, -5.9]), 1 << 19
+    x = xp.asarray(np.tile(row, (n, 1)))
+    assert_values(xp.mean(x, axis=0), row.astype(float), rtol=1e-5, what="mean")
+    assert_values(xp.sum(x, axis=0), row.astype(float) * n, rtol=1e-5, what="sum")
+
+
+def test_a_float32_running_sum_does_not_drift():
+    # Reported in https://github.com/numpy/numpy/issues/14909
+    n, step = 1 << 20, float(np.float32(0.3))
+    got = xp.cumulative_sum(xp.full((n,), step, dtype=xp.float32))
+    assert_values(got[1023::1024], step * np.arange(1024, n + 1, 1024), rtol=1e-5)
 
 
 def test_variance_survives_a_large_mean():

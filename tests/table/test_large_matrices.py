@@ -1,4 +1,4 @@
-"""Products and factorizations at the sizes where they are cut into blocks, tiles and bundles."""
+"""Products and factorizations in any layout, and at the sizes where they are cut into blocks, tiles and bundles."""
 
 import itertools
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from effort import some
+from values import array_of, assert_values
 
 import arrayx as xp
 
@@ -53,6 +54,17 @@ def test_a_product_is_right_in_every_layout(m, k, n, dtype):
     layouts = (np.ascontiguousarray, np.asfortranarray, lambda x: np.repeat(x[::-1], 2, axis=1)[::-1, ::2])
     for first, second in some(itertools.product(layouts, layouts)):
         assert_near(results(xp.matmul, first(a), second(b))[0], want, dtype)
+
+
+def test_a_product_takes_zero_strides_and_an_empty_inner_axis():
+    # Reported in https://github.com/pytorch/pytorch/issues/3606
+    # and https://github.com/pytorch/pytorch/issues/71774
+    for dtype in ("float32", "float64", "int64"):
+        wide = xp.broadcast_to(array_of([1, 2, 3, 4], dtype), (6, 4))
+        assert_values(wide @ wide.T, np.full((6, 6), 30), what=dtype)
+        dt = getattr(xp, dtype)
+        xp.full((6, 6), 77, dtype=dt)  # leaves a dirty block for the allocator to reuse
+        assert_values(xp.ones((6, 0), dtype=dt) @ xp.ones((0, 6), dtype=dt), np.zeros((6, 6)), what=dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

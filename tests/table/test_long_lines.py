@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from values import LENGTH, assert_values
 
 import arrayx as xp
 
@@ -18,6 +19,18 @@ def test_an_extreme_is_found_at_every_place(name, dtype):
             x[np.arange(places.size), places] = x[np.arange(places.size) + places.size, places] = special
             x[places.size : 2 * places.size, -1] = special
             np.testing.assert_array_equal(getattr(xp, name)(xp.asarray(x), axis=1), getattr(np, name)(x, axis=1))
+
+
+def test_a_nan_is_the_extreme_at_every_place_of_either_axis():
+    # The standard requires it. Reported in https://github.com/ml-explore/mlx/issues/4274
+    # It follows for argmax and argmin, which locate the extreme.
+    src = np.tile(np.linspace(-3, 3, LENGTH, dtype=np.float32), (LENGTH, 1))
+    np.fill_diagonal(src, np.nan)
+    x = xp.asarray(src)
+    for axis in (0, 1):
+        for value, place in [(xp.max, xp.argmax), (xp.min, xp.argmin)]:
+            assert_values(value(x, axis=axis), [np.nan] * LENGTH)
+            assert_values(place(x, axis=axis), np.arange(LENGTH))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

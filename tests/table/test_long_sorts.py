@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from values import LENGTH, array_of, assert_values
 
 import arrayx as xp
 
@@ -57,6 +58,23 @@ def test_lines_of_every_short_length_sort(dtype):
     rng = np.random.default_rng(0)
     for n in range(1, 300):
         assert_sorts(rng.integers(0, 2 * n, (3, n)).astype(dtype))
+
+
+def test_numbers_are_in_order_among_nans_of_either_sign():
+    # The standard requires it. Reported in https://github.com/ml-explore/mlx/issues/2665
+    src = np.random.default_rng(1).permutation(LENGTH).astype(float)
+    src[3::10], src[7::20] = np.nan, -np.nan
+    got = np.asarray(xp.sort(xp.asarray(src.copy())))
+    assert got.size == LENGTH and got[got == got].tolist() == sorted(src[src == src])
+
+
+def test_ties_keep_their_order_in_either_direction():
+    # The standard requires it. Reported in https://github.com/numpy/numpy/issues/20778
+    # and https://github.com/data-apis/array-api-compat/issues/354
+    keys = [(i * 7) % 4 for i in range(LENGTH)]
+    for down in (False, True):
+        want = sorted(range(LENGTH), key=keys.__getitem__, reverse=down)
+        assert_values(xp.argsort(array_of(keys), descending=down), want)
 
 
 @pytest.mark.parametrize("shape", [(700, 200), (3000, 5), (9, 70, 33), (2, 20_000)])

@@ -8,6 +8,7 @@ import math
 import numpy as np
 import pytest
 from on_device import DEVICE, MARKS, tuned
+from values import array_of, assert_values
 
 import arrayx as xp
 
@@ -64,6 +65,13 @@ def test_a_variance_whose_sum_of_squares_overflows(name, exponent, device):
         assert_scaled(function(x, axis=0), np.var(values, axis=0), 2 * exponent)
     about_zero = xp.nanstd(x * 4, axis=0, mean=0.0)
     assert_scaled(about_zero, np.sqrt(np.mean(np.abs(values) ** 2, axis=0)), exponent + 2)
+
+
+def test_a_norm_whose_squares_overflow_or_underflow():
+    # Reported in https://github.com/numpy/numpy/issues/19097
+    for dtype, scale in [("float64", 2.0**600), ("float64", 2.0**-600), ("float32", 2.0**80), ("float32", 2.0**-80)]:
+        x = array_of([5 * scale, -12 * scale], dtype)
+        assert_values(xp.linalg.vector_norm(x), 13 * scale, rtol=1e-6, what=dtype)
 
 
 @on_each_device
@@ -141,6 +149,12 @@ def test_quantiles_with_weights_whose_sum_overflows():
 def test_the_median_of_the_largest_integers():
     assert xp.median(xp.asarray([2**63 - 1, 2**63 - 3])).item() == 2.0**63
     assert xp.quantile(xp.asarray([-(2**63), 2**63 - 1]), 0.75).item() == 2.0**62
+
+
+def test_a_range_of_integers_that_a_double_cannot_hold():
+    # The standard requires it. Reported in https://github.com/numpy/numpy/issues/27985
+    for args in [(0, 3 * 2**58 + 1, 2**58), (2**60 + 1, 2**60 + 6, 2)]:
+        assert_values(xp.arange(*args, dtype=xp.int64), list(range(*args)))
 
 
 MATRIX = np.array([[1.5, 1, -1, 0.5], [1, -1.75, 0.25, 1], [-1, 0.25, 1.75, 1], [0.5, 1, 1, -1.5]])

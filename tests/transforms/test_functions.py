@@ -9,6 +9,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from values import array_of, assert_values
 
 import arrayx as xp
 
@@ -224,6 +225,52 @@ def test_gradients_flow_through_devices_casts_and_creation():
 
     gradient = xp.grad(f)(xp.astype(X, xp.float32))
     assert (gradient.tolist(), gradient.dtype, gradient.device) == ([3.5, 2.5, 3], xp.float32, "cpu")
+
+
+def test_asarray_and_astype_do_not_detach():
+    """SciPy passes every input through them."""
+    # Reported in https://github.com/scipy/scipy/issues/24186
+    for keep in (
+        xp.asarray,
+        lambda x: xp.asarray(x, copy=True),
+        lambda x: xp.astype(x, xp.float64),
+        lambda x: xp.asarray(x, dtype=xp.float32),
+    ):
+        assert_values(xp.grad(lambda x: xp.sum(keep(x) * x))(array_of([1.0, 4.0])), [2.0, 8.0])
+
+
+def test_an_element_that_is_gathered_again_collects_every_share():
+    # Reported in https://github.com/pytorch/pytorch/issues/1528
+    # and https://github.com/pytorch/pytorch/issues/1631
+    where, weight = array_of([2, 0, 2, 2], "int64"), array_of([1.0, 10.0, 100.0, 1000.0])
+    for pick in (
+        lambda x: x[where],
+        lambda x: xp.take(x, where, axis=0),
+        lambda x: xp.take_along_axis(x, where, axis=0),
+    ):
+        assert_values(xp.grad(lambda x: xp.sum(pick(x) * weight))(array_of([1.0] * 3)), [10.0, 0.0, 1101.0])
+
+
+def test_a_write_to_a_slice_reroutes_the_gradient_of_the_whole():
+    # Reported in https://github.com/pytorch/pytorch/issues/3313
+    def f(x):
+        y = x + 0.0
+        y[1:3] *= 3.0
+        y[0] = 2.0 * x[3]
+        return xp.sum(y * y)
+
+    assert_values(xp.grad(f)(array_of([1.0, 2.0, 3.0, 4.0])), [0.0, 36.0, 54.0, 40.0])
+
+
+def test_an_operand_may_be_overwritten_after_its_use():
+    # Reported in https://github.com/pytorch/pytorch/issues/31819
+    def f(x):
+        y = x + 0.0
+        out = xp.sum(y * y)
+        y[:2] = 0.0
+        return out
+
+    assert_values(xp.grad(f)(array_of([1.0, 2.0, 3.0])), [2.0, 4.0, 6.0])
 
 
 def test_integers_get_zeros_on_request():

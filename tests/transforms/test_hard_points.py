@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from values import array_of, assert_values
 
 import arrayx as xp
 
@@ -49,6 +50,23 @@ def test_second_derivatives_at_zeros():
     assert_allclose(xp.hessian(lambda p: p[0] ** p[1])(xp.asarray([2.0, 0.0])), [[0, 0.5], [0.5, math.log(2) ** 2]])
 
 
+def test_a_power_of_zero_has_slopes_by_its_base_and_its_exponent():
+    # Reported in https://github.com/jax-ml/jax/issues/14397
+    # and https://github.com/pytorch/pytorch/issues/27134
+    powers, zeros = array_of([0.0, 1.0, 2.0, 3.0]), array_of([0.0] * 4)
+    assert_values(xp.grad(lambda x: xp.sum(x**powers))(zeros), [0.0, 1.0, 0.0, 0.0], what="base")
+    assert_values(xp.grad(lambda p: xp.sum(zeros**p))(powers + 0.5), [0.0] * 4, what="exponent")
+
+
+def test_the_shares_of_a_tied_extreme_add_up_to_one():
+    # Reported in https://github.com/jax-ml/jax/pull/2195
+    # and https://github.com/tensorflow/tensorflow/issues/51681
+    tied, t = array_of([4.0, -1.0, 4.0, 4.0]), array_of(0.0)
+    forms = [lambda s: xp.max(tied + s), lambda s: xp.min(s - tied), lambda s: xp.maximum(s, s)]
+    for i, f in enumerate(forms):
+        assert_values(xp.grad(f)(t), 1.0, rtol=1e-12, what=f"form {i}")
+
+
 def leibniz(a):
     def sign(order):
         return (-1) ** sum(i > j for i, j in itertools.combinations(order, 2))
@@ -66,6 +84,16 @@ def test_det_has_the_derivatives_of_its_polynomial_at_any_rank(sizes, rotate):
         assert_allclose(derivative(xp.linalg.det)(a), derivative(leibniz)(a), atol=1e-12)
     batch = xp.stack([a, WEIGHTS])
     assert_allclose(xp.vmap(xp.grad(xp.linalg.det))(batch), xp.vmap(xp.grad(leibniz))(batch), atol=1e-12)
+
+
+def test_the_gradient_of_a_singular_det_is_its_cofactors():
+    # Reported in https://github.com/pytorch/pytorch/issues/104675
+    a = np.array([[1.0, 2, 0, 1], [0, 1, 3, 1], [2, 4, 0, 2], [1, 0, 1, 5]])  # row 2 = 2 * row 0
+    want = [
+        [(-1) ** (i + j) * round(np.linalg.det(np.delete(np.delete(a, i, 0), j, 1))) for j in range(4)]
+        for i in range(4)
+    ]
+    assert_values(xp.grad(xp.linalg.det)(xp.asarray(a)), want, atol=1e-9)
 
 
 def test_a_singular_matrix_spoils_only_its_own_slogdet():
@@ -130,6 +158,18 @@ def test_a_gradient_keeps_a_narrow_dtype(dtype):
 
 def test_logaddexp_curves_at_a_tie():
     assert xp.hessian(lambda x: xp.logaddexp(x, 0.0))(0.0) == 0.25
+
+
+def test_logaddexp_has_its_slope_at_a_tie_and_beside_minus_infinity():
+    # Reported in https://github.com/jax-ml/jax/issues/2107
+    # and https://github.com/pytorch/pytorch/issues/49724
+    zero, never = array_of(0.0), array_of(-np.inf)
+    assert_values(xp.grad(lambda t: xp.logaddexp(t, zero))(zero), 0.5, rtol=1e-12, what="tie")
+
+    def f(t):  # equals t
+        return xp.logaddexp(xp.logaddexp(t + never, t + never), t)
+
+    assert_values(xp.grad(f)(array_of(1.5)), 1.0, rtol=1e-12, what="-inf")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from values import array_of, assert_values
 
 import arrayx as xp
 from arrayx import linalg
@@ -214,6 +215,22 @@ def mixed(a):
 def test_functions_of_the_space_and_of_the_other_vectors(jacobian):
     a = xp.asarray(ROTATION @ MATRICES["pair"] @ ROTATION.T)
     assert_allclose(jacobian(mixed)(a), differences(mixed, a), atol=1e-6)
+
+
+def test_repeated_values_do_not_spoil_the_vector_of_a_simple_one():
+    # Reported in https://github.com/jax-ml/jax/issues/2311
+    base = array_of(np.diag([1.0, 1.0, 5.0]))
+    push = array_of([[0, 0, 1], [0, 0, 0], [1, 0, 0]])
+    for name, top in [
+        ("eigh", lambda a: xp.linalg.eigh(a)[1][:, 2]),
+        ("svd", lambda a: xp.linalg.svd(a, full_matrices=False)[0][:, 0]),
+    ]:
+
+        def f(t):  # does not depend on the vector's sign; slope is 1 / (5 - 1)
+            v = top(base + t * push)
+            return v[0] * v[2]
+
+        assert_values(xp.grad(f)(array_of(0.0)), 0.25, rtol=1e-9, what=name)
 
 
 @pytest.mark.parametrize("derivative", [xp.grad, xp.jacfwd])

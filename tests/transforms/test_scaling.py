@@ -4,6 +4,7 @@ import gc
 import sys
 
 import pytest
+from values import array_of, assert_values
 
 import arrayx as xp
 from arrayx._table import ROWS
@@ -55,6 +56,17 @@ def test_a_chain_of_a_million_ops_needs_no_recursion(differentiated):
         assert x.grad.item() == pytest.approx(1.000001**1_000_000)
     del x, y
     assert live_bytes() == before
+
+
+def test_grad_walks_and_frees_a_chain_deeper_than_pythons_stack():
+    # Reported in https://github.com/pytorch/pytorch/issues/5534
+    # 3000 is past the recursion limit; the report's C stack overflow needed over 50,000 steps.
+    def f(x):
+        for _ in range(3000):
+            x = x * 1.0001
+        return x
+
+    assert_values(xp.grad(f)(array_of(1.0)), 1.0001**3000, rtol=1e-10)
 
 
 def loss(w, data):

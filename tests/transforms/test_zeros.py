@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from values import array_of, assert_values
 
 import arrayx as xp
 from arrayx.nn import functional as F
@@ -210,12 +211,26 @@ def test_an_unused_branch_has_no_curvature(derivative):
     assert_allclose(got, np.diag([2, 1 / 4 - 1 / 32]))
 
 
+def test_the_branch_that_where_leaves_out_gives_no_nan():
+    # Reported in https://github.com/pytorch/pytorch/issues/156212
+    # and https://github.com/tinygrad/tinygrad/issues/12409
+    def f(x):
+        return xp.sum(xp.where(x > 1.0, xp.sqrt(x) + xp.log(x), 3.0 * x))
+
+    assert_values(xp.grad(f)(array_of([-2.0, 0.0, 4.0])), [3.0, 3.0, 0.5], rtol=1e-12)
+
+
 def test_a_factor_of_zero_keeps_its_own_derivative():
     def gradient(a):
         return xp.grad(lambda x: xp.sum(a * (xp.ones((2, 2)) @ xp.sqrt(x))))(A([1.0, 4.0]))
 
     for jacobian in (xp.jacfwd, xp.jacrev):
         assert_allclose(jacobian(gradient)(0.0), [1, 0.5])
+
+
+def test_a_cotangent_of_zero_keeps_the_second_derivative():
+    """sin(x)**2 = x**2 + O(x**4)"""
+    assert_values(xp.grad(xp.grad(lambda x: xp.sin(x) ** 2))(array_of(0.0)), 2.0, rtol=1e-12)
 
 
 @pytest.mark.parametrize("outer", [xp.grad, xp.jacfwd])
