@@ -1,3 +1,5 @@
+"""The environment and the order of the tests, and the fixtures that they share."""
+
 import gc
 import os
 import subprocess

@@ -1,3 +1,5 @@
+"""Dtypes: their names, kinds, limits and promotion, and arithmetic in half precision."""
+
 import itertools
 
 import numpy as np

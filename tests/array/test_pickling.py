@@ -1,3 +1,5 @@
+"""Arrays, results and functions come back from pickles, also from those of earlier releases."""
+
 import inspect
 import pickle
 import pkgutil

@@ -1,3 +1,5 @@
+"""Arrays print as NumPy's do, and show what is not the default."""
+
 import numpy as np
 import pytest
 from effort import examples

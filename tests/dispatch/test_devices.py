@@ -1,3 +1,5 @@
+"""How devices are named, chosen and mixed, and what `meta` holds."""
+
 import threading
 
 import numpy as np

@@ -7,15 +7,13 @@ import random
 import struct
 import tracemalloc
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-from test_files import Trickle, assert_same, saved
+from saving import DATA, Trickle, assert_same, saved
 
 import arrayx as xp
 
-DATA = Path(__file__).parents[1] / "data"
 SAMPLES = ["state_v1.safetensors", "state_v1_checksums.safetensors", "array_v1.npy", "arrays_v1.npz"]
 
 

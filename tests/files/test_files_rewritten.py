@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from test_files import DATA, assert_same, version_1_state
+from saving import DATA, assert_same, version_1_state
 
 import arrayx as xp
 

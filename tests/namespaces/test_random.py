@@ -1,3 +1,5 @@
+"""Random draws follow their laws, and a stream depends on its seed alone."""
+
 import pickle
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""What `testing.assert_close` accepts, and what it says of a mismatch."""
+
 from math import inf, nan
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The activations, as modules and as functions, against PyTorch."""
+
 import numpy as np
 import pytest
 from against_torch import torch

@@ -1,3 +1,5 @@
+"""Attention, with its masks and dropout, against PyTorch."""
+
 import numpy as np
 import pytest
 from against_torch import torch

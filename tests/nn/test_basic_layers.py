@@ -1,3 +1,5 @@
+"""Linear layers, embeddings, dropout and padding, against PyTorch."""
+
 import math
 
 import numpy as np

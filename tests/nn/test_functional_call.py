@@ -1,3 +1,5 @@
+"""`functional_call` runs a module on other arrays, for one call and one thread."""
+
 import contextvars
 import copy
 import threading

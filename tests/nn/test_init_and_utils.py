@@ -1,3 +1,5 @@
+"""Initial values, the clipping of gradients, and parameters as one vector."""
+
 import math
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The losses, with their reductions and targets, against PyTorch."""
+
 import numpy as np
 import pytest
 from against_torch import torch

@@ -1,3 +1,5 @@
+"""The recurrent layers and packed sequences, against PyTorch."""
+
 import pickle
 
 import numpy as np

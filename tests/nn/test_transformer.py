@@ -1,3 +1,5 @@
+"""The transformer's layers, stacks and whole model, against PyTorch."""
+
 import numpy as np
 import pytest
 from against_torch import torch

@@ -1,4 +1,4 @@
-"""Checks that every rank of a job runs. `test_mpi.py` starts it."""
+"""Checks that every rank of a job runs. `tests/engines/test_mpi.py` starts it."""
 
 import copy
 import multiprocessing

@@ -1,3 +1,5 @@
+"""The check that a layer refuses what PyTorch refuses."""
+
 import pytest
 from against_torch import torch
 

@@ -1,3 +1,5 @@
+"""The tape: `backward`, leaves, hooks, writes and grad mode."""
+
 import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
