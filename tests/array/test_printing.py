@@ -13,7 +13,7 @@ import arrayx as xp
 )
 def test_arrays_print_as_numpys_do(options):
     xp.set_printoptions(**options)
-    for seed in range(examples(200)):
+    for seed in range(examples(400)):
         d = Draw("print", seed)
         dtype = d.pick(d.dtype("biu"), np.dtype("float64"), np.dtype("complex128"))
         x = d.array(dtype, d.shape(1, empty=False), special=dtype.kind != "f")

@@ -138,7 +138,6 @@ DERIVATIVES = [
 ]
 
 
-@pytest.mark.unsanitized
 @pytest.mark.parametrize("function, exact, x", DERIVATIVES)
 def test_has_derivatives_of_high_order(function, exact, x):
     with mp.workdps(50):

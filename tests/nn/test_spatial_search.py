@@ -9,7 +9,7 @@ from layer_cases import TOLERANCES, assert_close, function, make_inputs, run
 
 import arrayx
 
-EXAMPLES = 80
+EXAMPLES = 150
 
 
 def lengths(rng, ndim, *choices):

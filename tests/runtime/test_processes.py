@@ -108,7 +108,7 @@ def test_eight_threads_compute_and_differentiate_at_once(hurried):
             y.tobytes() for y in (leaf.grad, xp.grad(loss)(w), xp.hvp(loss, w, w), xp.vmap(loss)(xp.stack([w, -w])))
         ]
 
-    count = max(8, examples(24))
+    count = max(8, examples(60))
     with ThreadPoolExecutor(8) as threads:
         together = list(threads.map(work, range(count)))
     assert shared.grad.tolist() == [sum(range(count))] * 120

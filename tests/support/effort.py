@@ -5,11 +5,13 @@ import random
 
 PERCENT = int(os.environ.get("ARRAYX_TEST_EXAMPLES", "100"))
 ROUND = int(os.environ.get("ARRAYX_TEST_ROUND", "0"))
+IS_THOROUGH = os.environ.get("ARRAYX_TEST_THOROUGH") == "1"  # as in CI, which has more time than `make test`
 IS_FULL = PERCENT >= 100  # only then can a test count on having met each kind of case
 
 
-def examples(usual):
-    return max(1, usual * PERCENT // 100)
+def examples(usual, thorough=None):
+    """Return this run's share of a count. A thorough run starts from the second count, if there is one."""
+    return max(1, (thorough if IS_THOROUGH and thorough else usual) * PERCENT // 100)
 
 
 def seeds(count):

@@ -11,7 +11,7 @@ from values import LENGTH, array_of, assert_values
 
 import arrayx as xp
 
-COUNT = examples(30_000)
+COUNT = examples(60_000)
 UNARY = sorted(ONE_ARGUMENT.keys() - {"rsqrt"})
 each_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 

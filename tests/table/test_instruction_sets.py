@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from effort import IS_THOROUGH
 
 from arrayx._ffi import lib
 
@@ -32,13 +33,16 @@ KERNEL_TESTS = [
     "test_wide_ranges.py::test_a_norm_whose_squares_overflow_or_underflow",
     "test_wide_ranges.py::test_a_range_of_integers_that_a_double_cannot_hold",
 ]
+THOROUGH_TESTS = ["test_records.py::test_gives_the_same_bits_on_any_number_of_threads_and_leaks_nothing"]
 OTHERS = [name for name in lib.ax_available_isas().split() if name != lib.ax_isa_name()]
 
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_the_kernels_pass(name, python):
-    """They use 1, 2 and 5 threads. Most special functions are the same code for every set."""
-    files = [f"{Path(__file__).parent}/{each}" for each in KERNEL_TESTS]
-    settings = {"ARRAYX_SIMD": name, "ARRAYX_TEST_EXAMPLES": "25", "ARRAYX_TEST_ROUND": str(1 + OTHERS.index(name))}
-    options = ["-qx", "-p", "no:cacheprovider", "-k", "not (special or zeta)"]
-    assert " passed" in python("-m", "pytest", *options, *files, **settings)
+    """They use 1, 2 and 5 threads. Only a thorough run has time for the special functions, most of which are the same
+    code for every set, and for all of the usual examples.
+    """
+    files = [f"{Path(__file__).parent}/{each}" for each in KERNEL_TESTS + THOROUGH_TESTS * IS_THOROUGH]
+    share, chosen = ("100", []) if IS_THOROUGH else ("25", ["-k", "not (special or zeta)"])
+    settings = {"ARRAYX_SIMD": name, "ARRAYX_TEST_EXAMPLES": share, "ARRAYX_TEST_ROUND": str(1 + OTHERS.index(name))}
+    assert " passed" in python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *chosen, *files, **settings)

@@ -180,7 +180,7 @@ def test_qr_rebuilds_its_matrix(m, n, dtype):
 @each_dtype
 @pytest.mark.parametrize("m, n", SHAPES)
 def test_svd_rebuilds_its_matrix(m, n, dtype):
-    for turn, a in some(enumerate(awkward(dtype, m, n))):
+    for turn, a in enumerate(awkward(dtype, m, n)):
         u, s, vh = results(xp.linalg.svd, a, full_matrices=turn % 2 == 0)
         assert_near((u[:, : s.size] * s) @ vh[: s.size], a, dtype, s[0])
         assert_orthonormal(u, dtype)

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from calling import REFUSALS, Lazy, arrays_in, call, call_arrayx, drawn_once
 from effort import IS_FULL, examples, seeds
+from leaks import live_bytes
 from records import RECORDS, assert_matches, leaves
 
 import arrayx as xp
 
-EXAMPLES = examples(60)
+EXAMPLES = examples(60, thorough=150)
 THREADS = (1, 2, 5)
 
 each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
@@ -24,14 +25,10 @@ def draws(record, small=EXAMPLES, large=0):
     yield from ((record.name, seed, True) for seed in seeds(large))
 
 
-def live_bytes():
-    return xp.memory_stats()["live_bytes"]
-
-
 @each_record
 def test_matches_numpy(record):
     compared = 0
-    for seed in draws(record, large=examples(3)):
+    for seed in draws(record, large=examples(4, thorough=10)):
         xp.set_num_threads(THREADS[(seed[1] + len(record.name)) % len(THREADS)])
         want, _ = call(record, record.reference or record.function(np), seed)
         got, _ = call_arrayx(record, seed)
@@ -111,7 +108,7 @@ def test_stays_on_its_device_and_leaves_its_arguments_alone(record):
 @each_record
 def test_gives_the_same_bits_on_any_number_of_threads_and_leaks_nothing(record):
     exact, live = dataclasses.replace(record, ulps=0, normwise=False, signed_zeros=True), live_bytes()
-    for seed in draws(record, 0, examples(1)):
+    for seed in draws(record, 0, examples(2, thorough=5)):
         results = []
         for threads in THREADS:
             xp.set_num_threads(threads)

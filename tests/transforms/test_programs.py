@@ -9,7 +9,7 @@ from records import Draw
 
 import arrayx as xp
 
-PROGRAMS = examples(80)
+PROGRAMS = examples(300)
 SHAPE = (3, 4)
 
 

@@ -9,7 +9,7 @@ from records import RECORDS, Draw, assert_matches, leaves, map_arrays
 
 import arrayx as xp
 
-EXAMPLES = examples(16)
+EXAMPLES = examples(25)
 STEP = 1e-6
 REFUSALS = (TypeError, OverflowError, IndexError, ValueError, ZeroDivisionError)
 
@@ -135,7 +135,10 @@ def test_reverse_mode_is_the_transpose_of_forward_mode(record):
 @pytest.mark.unsanitized
 @each_differentiable
 def test_second_derivatives_agree_in_every_order_of_modes(record):
-    for case, inputs in itertools.islice(differentiable_cases(record), examples(5)):
+    for case, inputs in itertools.islice(differentiable_cases(record), examples(5, thorough=25)):
+        # The deviation of one element is 0, where docs/autograd.md allows this loss a second derivative of NaN.
+        if record.name == "std" and xp.any(case(inputs)[0] == 0):
+            continue
         directions, cotangents = case.directions(inputs), cotangents_for(case, inputs)
 
         def loss(xs):
@@ -161,10 +164,9 @@ def test_second_derivatives_agree_in_every_order_of_modes(record):
                 assert_close(got, want, 1e-7, case)
 
 
-@pytest.mark.unsanitized
 @each_differentiable
 def test_gradients_work_under_vmap_checkpoint_and_on_other_devices(record):
-    for case, inputs in itertools.islice(differentiable_cases(record), examples(4)):
+    for case, inputs in itertools.islice(differentiable_cases(record), examples(8)):
         cotangents = cotangents_for(case, inputs)
         gradient = xp.grad(lambda xs: inner(cotangents, case(xs)))
         nearby = [x * 1.01 for x in inputs]

@@ -1,9 +1,10 @@
 """Memory and work, counted and not timed."""
 
 import gc
-import sys
 
 import pytest
+from effort import examples
+from leaks import live_bytes, python_blocks
 from values import array_of, assert_values
 
 import arrayx as xp
@@ -16,15 +17,6 @@ def _without_the_cycle_collector():
     gc.disable()
     yield
     gc.enable()
-
-
-def live_bytes():
-    return xp.memory_stats()["live_bytes"]
-
-
-def forget_looked_up_names():
-    """The interpreter's cache of attribute lookups holds up to 4096 strings, which would look like a leak."""
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
 
 
 class Meter(xp.modes.Mode):
@@ -89,11 +81,11 @@ def tape_step(w, data, loss=loss, **options):
 STEPS = {
     "short grad": (xp.grad(short_loss), 10_000),
     "short tape": (lambda w, data: tape_step(w, data, short_loss), 10_000),
-    "grad": (xp.grad(loss), 300),
-    "tape": (tape_step, 300),
-    "create_graph": (lambda w, data: tape_step(w, data, create_graph=True), 300),
-    "hvp": (lambda w, data: xp.hvp(lambda w: loss(w, data), w, w), 300),
-    "vmap": (lambda w, data: xp.vmap(xp.grad(loss), (0, None))(w[None], data)[0], 300),
+    "grad": (xp.grad(loss), examples(500, thorough=10_000)),
+    "tape": (tape_step, examples(500, thorough=10_000)),
+    "create_graph": (lambda w, data: tape_step(w, data, create_graph=True), 500),
+    "hvp": (lambda w, data: xp.hvp(lambda w: loss(w, data), w, w), 500),
+    "vmap": (lambda w, data: xp.vmap(xp.grad(loss), (0, None))(w[None], data)[0], 500),
 }
 
 
@@ -106,8 +98,7 @@ def test_gradient_steps_leave_memory_flat(step, count):
         for _ in range(steps):
             w[...] -= 1e-9 * step(w, data)
         assert gc.collect() == 0  # which also empties the interpreter's free lists
-        forget_looked_up_names()
-        return live_bytes(), sys.getallocatedblocks()
+        return live_bytes(), python_blocks()
 
     step(w, data)
     gc.collect()
