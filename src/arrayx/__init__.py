@@ -8,7 +8,7 @@ Array(14.)
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from arrayx import autograd, fft, linalg, ops
+from arrayx import fft, linalg, ops
 from arrayx._array import Array
 from arrayx._array.printing import get_printoptions, set_printoptions
 from arrayx._base import loading as _loading
@@ -36,7 +36,6 @@ from arrayx._dtypes import (
     uint32,
     uint64,
 )
-from arrayx._files import load, save
 from arrayx._integrations import dask as _dask  # noqa: F401
 from arrayx._integrations import thread_limits as _thread_limits  # noqa: F401
 from arrayx._numpy.arrangement import diag, frombuffer, logspace, split, swapaxes, transpose
@@ -96,8 +95,8 @@ from arrayx.devices import (
     set_default_device,
     synchronize,
 )
-from arrayx.ops import _exports
 from arrayx.ops._exports import *  # noqa: F403
+from arrayx.ops._exports import __all__ as _row_names
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -105,15 +104,18 @@ __array_api_version__ = "2025.12"
 newaxis = None
 
 if TYPE_CHECKING:
-    from arrayx import data, distributed, lib, modes, nn, optim, profiler, random, special, testing  # noqa: F401
+    from arrayx import autograd, data, distributed, lib, modes, nn, optim, profiler, random, special, testing  # noqa: F401
     from arrayx._compiler.compiled import compile
+    from arrayx._files import load, save
     from arrayx._graph.graph import Graph, make_graph
     from arrayx._graph.nodes import Node
 else:
 
     def __getattr__(name: str) -> object:
         if name in _loading.MEMBERS:
-            return getattr(_loading.loaded(name), name)
+            globals()[name] = getattr(_loading.loaded(name), name)
+            _publish(globals())
+            return globals()[name]
         if name not in _loading.SUBPACKAGES:
             raise AttributeError(f"module 'arrayx' has no attribute {name!r}")
         return _loading.loaded(name)
@@ -268,5 +270,5 @@ __all__ = [
     "vmap",
     "zeros_like",
 ]
-__all__ += _exports.__all__
+__all__ += _row_names
 _publish(globals())

@@ -5,6 +5,7 @@ import cProfile
 import io
 import pdb
 import pstats
+import subprocess
 import sys
 
 import coverage
@@ -105,3 +106,9 @@ def test_a_debugger_can_print_an_array_and_call_a_compiled_function():
         result, output = debugged(lambda: f(X, state), commands)
     assert (result.tolist(), state["calls"]) == ([3, -3], 1)
     assert "[3.0, -3.0]" in output and "[2.0, -4.0]" in output
+
+
+@pytest.mark.parametrize("use", ["nn.functional.relu(x)", "random.normal(x)", "special.erf(x)", "data and x"])
+def test_a_subpackage_may_first_load_within_a_trace(use):
+    program = f"import arrayx as xp; xp.compile(lambda x: xp.{use}, fullgraph=True)(xp.ones(3))"
+    subprocess.run([sys.executable, "-W", "error", "-c", program], check=True, timeout=60)

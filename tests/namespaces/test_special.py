@@ -224,7 +224,13 @@ def test_a_python_integer_beside_booleans_gives_double_precision():
 
 @pytest.mark.parametrize(
     "values, slopes",
-    [([1e20, 1e20], [0.5, 0.5]), ([-np.inf, 1], [0, 1]), ([-np.inf, -np.inf], [0, 0]), ([np.inf, 1], [np.nan, 0])],
+    [
+        ([1e20, 1e20], [0.5, 0.5]),
+        ([-np.inf, 1], [0, 1]),
+        ([-np.inf, -np.inf], [0, 0]),
+        ([np.inf, 800], [1, 0]),
+        ([np.inf, np.inf, -np.inf], [0.5, 0.5, 0]),
+    ],
 )
 def test_the_slopes_of_logsumexp_at_huge_and_infinite_values(values, slopes):
     for transform in xp.grad, xp.jacfwd:

@@ -76,6 +76,10 @@ def test_a_missing_core_says_how_to_build_it(python, tmp_path):
     assert "make build" in message
 
 
+def test_import_leaves_the_slow_parts_of_the_standard_library_alone(python):
+    assert python("-c", "import arrayx, sys; print({'difflib', 'inspect', 'hashlib'} & sys.modules.keys())") == "set()"
+
+
 def test_import_loads_neither_numpy_nor_blas(python):
     probe = "import arrayx, sys; print('numpy' in sys.modules, 'openblas' in open('/proc/self/maps').read())"
     assert python("-c", probe) == "False False"

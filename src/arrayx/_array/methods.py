@@ -6,13 +6,13 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._array import protocols
 from arrayx._base.errors import error
 from arrayx._base.foreign_callers import is_called_by
+from arrayx._base.loading import loaded
 from arrayx._dispatch.aliases import linked
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import is_differentiated
-from arrayx._dtypes import as_dtype, promote, real_of, uint8
+from arrayx._dtypes import as_dtype, is_same_kind, promote, real_of, uint8
 from arrayx._ffi import hollow, separate, to_buffer
 from arrayx._generated.operators import Operators
 from arrayx._numpy import reductions
@@ -101,10 +101,10 @@ class NumPyMethods(Operators):
     ) -> Array:
         """Return a copy as `dtype`, or with `copy=False`, this array if it has that dtype."""
         require_choice("casting", casting, ("unsafe", "same_kind", "safe", "equiv", "no"))
-        dtype, kinds = as_dtype(dtype), "buifc"
+        dtype = as_dtype(dtype)
         allowed = {
             "unsafe": True,
-            "same_kind": kinds.index(self.dtype.kind) <= kinds.index(dtype.kind),
+            "same_kind": is_same_kind(self.dtype.kind, dtype.kind),
             "safe": promote(self.dtype, dtype) is dtype,
         }
         if not allowed.get(casting, self.dtype is dtype):
@@ -176,7 +176,7 @@ class NumPyMethods(Operators):
         return hash(number) if number == number else object.__hash__(self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
-        return protocols.call_ufunc(ufunc, method, inputs, options)
+        return loaded("protocols").call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
-        return protocols.call_function(function, types, args, kwargs)
+        return loaded("protocols").call_function(function, types, args, kwargs)

@@ -4,12 +4,12 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-SUBPACKAGES = ("data", "distributed", "lib", "modes", "nn", "optim", "profiler", "random", "special", "testing")
+SUBPACKAGES = "autograd data distributed lib modes nn optim profiler random special testing".split()  # noqa: SIM905
 # The public names that are not modules, each with the module that has it.
 MEMBERS = {
     "compile": "_compiler.compiled",
-    "make_graph": "_graph.graph",
-    "Graph": "_graph.graph",
+    **dict.fromkeys(("load", "save"), "_files"),
+    **dict.fromkeys(("make_graph", "Graph"), "_graph.graph"),
     "Node": "_graph.nodes",
 }
 
@@ -19,6 +19,7 @@ ON_FIRST_USE = {
     **{name: f"_files.{name}" for name in ("npy", "npz", "safetensors")},
     "accelerator": "_accelerator.services",
     "launches": "_compiler.launches",
+    "protocols": "_array.protocols",
 }
 
 

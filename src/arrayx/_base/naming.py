@@ -14,6 +14,7 @@ _MOVED = {
     "arrayx._exponential": "arrayx.linalg._exponential",
     "arrayx._numpy.methods": "arrayx._array.methods",
     "arrayx._operators": "arrayx._generated.operators",
+    "arrayx._primitives": "arrayx._generated.primitives",
     "arrayx._printing": "arrayx._array.printing",
     "arrayx._scattering": "arrayx._numpy.scattering",
     "arrayx._solvers": "arrayx.linalg._solvers",

@@ -208,6 +208,3 @@ def compile(fun: Callable[..., Any] | None = None, /, *, fullgraph: bool = False
     require_callable(fun)
     compiled = _Compiled(fun, bool(fullgraph))
     return twin_of(fun, compiled) if isinstance(fun, Twinned) else compiled
-
-
-compile.__module__ = "arrayx"

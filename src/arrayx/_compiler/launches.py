@@ -64,12 +64,6 @@ class Launches(Placement):
             # A step may read three arrays and store one, and a kernel's arguments are limited.
             most_steps=driver_of(device).tuning.argument_bytes // (4 * 8) - 1,
             mixes_folds=False,
-            longest_row=8192,
-            least_block=256,
-            least_depth=32,
-            widest_columns=128,
-            least_part=4096,
-            least_recomputed=1 << 19,
         )
 
     def finish(self, results: list[Value]) -> Runner:

@@ -207,6 +207,3 @@ def _blank(node: Node) -> Array:
     set_pending(x, False)
     ops.assign(x, False)
     return x
-
-
-make_graph.__module__ = "arrayx"

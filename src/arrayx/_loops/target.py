@@ -13,17 +13,17 @@ if TYPE_CHECKING:
 
 
 class Target(NamedTuple):
-    """Sizes are in elements, unless they say otherwise."""
+    """Sizes are in elements, unless they say otherwise. The defaults were measured on a CPU."""
 
     has_loop: Callable[[str, DType], bool]  # for an elementwise row, whose operands promote to the dtype
     most_steps: int  # in one kernel
     mixes_folds: bool  # whether a nest with a total may fold its rows too
-    longest_row: int  # that a kernel holds whole
-    least_block: int  # for a total of adjacent elements
-    least_depth: int  # and for a sum down columns,
-    widest_columns: int  # of which there are at most so many
-    least_part: int  # of a concatenation, for a kernel to store it in place
-    least_recomputed: int  # bytes. A larger value leaves the cache, and a few quick steps beat storing and loading it.
+    longest_row: int = 8192  # that a kernel holds whole
+    least_block: int = 256  # for a total of adjacent elements
+    least_depth: int = 32  # and for a sum down columns,
+    widest_columns: int = 128  # of which there are at most so many
+    least_part: int = 4096  # of a concatenation, for a kernel to store it in place
+    least_recomputed: int = 1 << 19  # bytes. Beyond the cache, a few quick steps beat storing and loading a value.
 
     def kind_of_fold(self, fold: str, shape: Shape, axes: Shape) -> str | None:
         """Return "fold" if a kernel can do it a row at a time, "total" if it can end in it, and otherwise None."""

@@ -32,6 +32,10 @@ def _is_a_librarys(frame: FrameType) -> bool:
     return (package := package_of(frame)) == "arrayx" or package in sys.stdlib_module_names
 
 
+def _is_loading(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "<module>" and package_of(frame) == "arrayx"
+
+
 def users_line(frame: FrameType | None = None) -> Origin:
     """Return the file and line of the innermost frame that is neither arrayx's nor the standard library's."""
     return origin_of(walk_out(_is_a_librarys, frame)[-1])
@@ -126,6 +130,8 @@ class Frames(Handlers):
         is_met = guards.is_outside(function) or id(code) in self._inner or self.calls.is_evaluating
         is_ours = standing != known.OBSERVED and not is_met and parent is None
         if self.calls.is_paused or self._is_interrupted or (is_ours and standing != known.REFUSED):
+            return False
+        if parent is None and any(map(_is_loading, walk_out(lambda each: self._record_of(each) is None, frame))):
             return False
         try:
             if standing == known.REFUSED:

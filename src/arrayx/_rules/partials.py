@@ -310,7 +310,10 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
 # For a reduction: its formula, and whether that can be infinite.
 REDUCTION_PARTIALS: dict[str, tuple[Callable[..., Any], bool]] = {
     "logsumexp": (
-        lambda y, x, n, sum: (share := ops.exp(x - ops.where(ops.isinf(y), 0, y))) / ops.maximum(sum(share), 1e-09),
+        lambda y, x, n, sum: (
+            (share := ops.exp(ops.where(ops.isinf(y), ops.log(ops.isinf(x) & (x > 0)), x - y)))
+            / ops.maximum(sum(share), 1e-09)
+        ),
         False,
     ),
 }

@@ -51,8 +51,9 @@ ROWS = (
               "Return the index of the first smallest element or NaN, along an axis or in the flattened array.",
               public=True, locates=True, signature=_LOCATE, batching="along_an_axis",
               core="ax_locate(AX_FOLD_ARGMIN, x, axis, keepdims)"),
-    # The shares are summed again, as a large y is rounded coarsely. Where all are -inf, none has any.
-    reduction("logsumexp", "logaddexp", -inf, "(share := exp(x - where(isinf(y), 0, y))) / maximum(sum(share), 1e-9)",
+    # The shares are summed again, as a large y is rounded coarsely. Each inf has one, and no -inf has any.
+    reduction("logsumexp", "logaddexp", -inf,
+              "(share := exp(where(isinf(y), log(isinf(x) & (x > 0)), x - y))) / maximum(sum(share), 1e-9)",
               "Return `log(sum(exp(x)))` over the given axes, without overflow."),
 
     # These take several folds

@@ -34,12 +34,6 @@ TARGET = Target(
     has_loop=lambda name, dtype: True,
     most_steps=1024,  # which bounds a kernel's registers
     mixes_folds=True,
-    longest_row=8192,
-    least_block=256,
-    least_depth=32,
-    widest_columns=128,
-    least_part=4096,
-    least_recomputed=1 << 19,
 )
 
 
