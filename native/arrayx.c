@@ -3,6 +3,7 @@
 #include "arrayx.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "layers/operands.h"
 #include "ops/ops.h"
@@ -61,3 +62,33 @@ static ax_scalar item(const ax_array *x) {
 }
 
 #include "generated/entries.h"
+
+ax_array *ax_read(const ax_array *x, const ax_key *key) {
+    const char *found = ax_element_at(x, key);
+    ax_array *result = found ? ax_new(0, NULL, x->dtype, x->device) : ax_subview(x, key);
+    if (found && result) memcpy(ax_data(result), found, ax_itemsize(x->dtype));
+    return result;
+}
+
+ax_results ax_write(const ax_array *x, const ax_key *key, const ax_operand *value) {
+    const ax_array *given = value->array;
+    bool is_alike = given && !given->ndim && given->dtype == x->dtype && given->device == x->device && !x->read_only;
+    char *found = is_alike ? ax_element_at(x, key) : NULL;
+    if (found) return memmove(found, ax_data(given), ax_itemsize(x->dtype)), written(true);
+    AX_LOCAL ax_array *view = ax_subview(x, key);
+    return view ? arrayx_assign(view, value) : AX_FAILED;
+}
+
+ax_results ax_combine_at(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value,
+                         const char *op) {
+    bool is_usable = ax_require_data(x) && (!value->array || ax_require_data(value->array));
+    for (int64_t k = 0; is_usable && k < indices->count; k++) is_usable = ax_require_data(ax_at(indices, k));
+    return written(is_usable && ax_place(x, indices, axis, value, op));
+}
+
+ax_results ax_compute_into(const ax_array *x, const char *op, int64_t count, const ax_operand *x1,
+                           const ax_operand *x2) {
+    bool is_usable =
+        ax_require_data(x) && (!x1->array || ax_require_data(x1->array)) && (!x2->array || ax_require_data(x2->array));
+    return written(is_usable && ax_map_into(x, op, count == 1 ? 1 : 2, (const ax_operand *[]){x1, x2}));
+}

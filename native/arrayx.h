@@ -99,6 +99,28 @@ typedef struct {
 
 #include "generated/prototypes.h"
 
+/* `x[key]` and `x[key] = value`, each in one call: `subview`, and then a copy if that is one element, or `assign`. */
+ax_array *ax_read(const ax_array *x, const ax_key *key);
+ax_results ax_write(const ax_array *x, const ax_key *key, const ax_operand *value);
+
+/* The row `ranked`, which may reorder each line of `x`, and makes its zeros positive. */
+ax_array *ax_ranked_in_place(const ax_array *x, const ax_array *ranks);
+
+/* Quicker ways to what compositions of rows give, for arrays in the host's memory that nothing tracks. Each `op` names
+ * an elementwise row of two operands that keeps the dtype. The first is the row `accumulate`, with that in place of
+ * `add`. The second folds the first axis from each start up to the next, and the third gives its running folds. */
+ax_results ax_combine_at(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value,
+                         const char *op);
+ax_array *ax_fold_runs(const ax_array *x, const ax_array *starts, const char *op, bool is_reorderable);
+ax_array *ax_scan_in_order(const ax_array *x, const char *op);
+
+/* Likewise an elementwise row of the first `count` operands, and then `assign`, with no array between. */
+ax_results ax_compute_into(const ax_array *x, const char *op, int64_t count, const ax_operand *x1,
+                           const ax_operand *x2);
+
+/* The two uint64 with which `philox` starts each of `count` draws, from `draw` on, as two rows on the first CPU. */
+ax_array *ax_philox_heads(int64_t key, int64_t draw, int64_t count);
+
 /* The runtime. */
 
 /* Chooses the kernels, once, before any other call: those of the named instruction set, or the best that the

@@ -64,7 +64,7 @@ def _signature(value: Any, is_method: bool = False) -> str:
     if not (inspect.isfunction(value) or inspect.ismethod(value) or inspect.isclass(value)):
         return ""
     try:
-        parameters = list(inspect.signature(value).parameters.values())[is_method:]
+        parameters = [p for p in inspect.signature(value).parameters.values() if p.name != "_"][is_method:]
     except ValueError:  # a class that takes its constructor from C
         return "" if inspect.isclass(value) and issubclass(value, BaseException) else "()"
     return str(inspect.Signature([p.replace(annotation=p.empty, default=_default(p.default)) for p in parameters]))
@@ -96,7 +96,7 @@ def _entry(name: str, value: Any, public: set[type]) -> Entry:
     if isinstance(value, arrayx.DType):
         return Entry(name, "", "A dtype.")
     if not callable(value):
-        return Entry(name, "", f"`{value!r}`")
+        return Entry(name, "", _summary(value) if _is_ours(value) else f"`{value!r}`")
     members = tuple(_members(value, public)) if inspect.isclass(value) else ()
     return Entry(name, _signature(value), _summary(value), members)
 
@@ -119,7 +119,7 @@ def entries() -> dict[str, list[Entry]]:
         del spaces["arrayx.ops"][name]
     public = {value for values in spaces.values() for value in values.values() if inspect.isclass(value)}
     homes: dict[Any, str] = {}
-    for space, values in sorted(spaces.items(), key=lambda item: item[0] == "arrayx.ops"):
+    for space, values in sorted(spaces.items(), key=lambda item: item[0].startswith(("arrayx.numpy", "arrayx.ops"))):
         for name, value in sorted(values.items(), key=lambda item: item[0] != getattr(item[1], "__name__", None)):
             if callable(value):
                 homes.setdefault(value, f"{space}.{name}")

@@ -18,8 +18,19 @@ static void FN(dots)(const ax_product *p) {
     for (int64_t i = 0; i < p->m; i++)
         for (int64_t j = 0; j < p->n; j++) {
             const T *a = (const T *)(p->a.data + i * p->a.row), *b = (const T *)(p->b.data + j * p->b.col);
-            V like = {0}, unlike = {0};
-            for (int64_t l = 0, left = 2 * p->k; left > 0; l += LANES, left -= LANES) {
+            V likes[4] = {0}, unlikes[4] = {0}; /* four sums, so that none waits for its last step */
+            int64_t l = 0;
+            for (; l + 4 * LANES <= 2 * p->k; l += 4 * LANES) {
+                AX_UNROLL(4)
+                for (int u = 0; u < 4; u++) {
+                    V x = *(const V *)(a + l + u * LANES), y = *(const V *)(b + l + u * LANES);
+                    likes[u] = PART(ax_multiply_add)(x, y, likes[u]);
+                    unlikes[u] = PART(ax_multiply_add)(x, PART(ax_exchange_pairs)(y), unlikes[u]);
+                }
+            }
+            V like = (likes[0] + likes[1]) + (likes[2] + likes[3]);
+            V unlike = (unlikes[0] + unlikes[1]) + (unlikes[2] + unlikes[3]);
+            for (int64_t left = 2 * p->k - l; left > 0; l += LANES, left -= LANES) {
                 V x = left >= LANES ? *(const V *)(a + l) : (V)ax_load_part(a + l, left * sizeof(T));
                 V y = left >= LANES ? *(const V *)(b + l) : (V)ax_load_part(b + l, left * sizeof(T));
                 like = PART(ax_multiply_add)(x, y, like);

@@ -34,9 +34,30 @@ static void list_places(int64_t n, int64_t selected, int64_t *out, int64_t first
     for (; i + 64 <= n; i += 64) {
         uint64_t bits = ax_nonzero_bytes(mask + i);
         if (__builtin_popcountll(bits) > end - out) break;
+        if (!~bits) {
+            for (int k = 0; k < 64; k++) out[k] = first + i + k;
+            out += 64, bits = 0;
+        }
         for (; bits; bits &= bits - 1) *out++ = first + i + __builtin_ctzll(bits);
     }
     for (; i < n && out < end; i++) *out = first + i, out += mask[i] != 0;
+}
+
+static void pack_bits(int64_t bytes, uint8_t *out, const uint8_t *mask, bool is_big) {
+    int64_t i = 0;
+    for (; i + 8 <= bytes; i += 8) {
+        uint64_t bits = ax_nonzero_bytes(mask + 8 * i);
+        memcpy(out + i, &bits, 8);
+    }
+    for (; i < bytes; i++) {
+        out[i] = 0;
+        for (int k = 0; k < 8; k++) out[i] |= (mask[8 * i + k] != 0) << k;
+    }
+    for (i = 0; is_big && i < bytes; i++) {
+        uint8_t bits = out[i] << 4 | out[i] >> 4;
+        bits = (bits & 0x33) << 2 | (bits >> 2 & 0x33);
+        out[i] = (bits & 0x55) << 1 | (bits >> 1 & 0x55);
+    }
 }
 
 #define SUFFIX U8
@@ -66,5 +87,5 @@ void AX_FOR_ISA(ax_install_copies)(ax_kernel_table *table) {
     INSTALL(2, U32);
     INSTALL(3, U64);
     INSTALL(4, U128);
-    table->list_places = list_places;
+    table->list_places = list_places, table->pack_bits = pack_bits;
 }

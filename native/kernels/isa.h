@@ -69,6 +69,7 @@
                      __attribute__((unused)) const void *c)
 
 void AX_FOR_ISA(ax_install_casts)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_philox)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_copies)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_elementwise)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_elementary)(ax_kernel_table *table);

@@ -220,6 +220,8 @@ typedef struct {
     ax_sort_kernels sort[2]; /* keys of 4 and of 8 bytes */
     /* Writes `first + i` for each nonzero byte `i`; there are `selected` of them among `n`. */
     void (*list_places)(int64_t n, int64_t selected, int64_t *out, int64_t first, const uint8_t *mask);
+    void (*pack_bits)(int64_t bytes, uint8_t *out, const uint8_t *mask, bool is_big);
+    void (*philox)(uint64_t key, uint64_t draw, uint64_t first, int count, uint32_t *words); /* four for each block */
     ax_loop holding[AX_OP_COUNT][AX_DTYPE_COUNT]
                    [2]; /* `elementwise`, reading one element of the first or second input */
 } ax_kernel_table;

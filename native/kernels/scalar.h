@@ -66,12 +66,33 @@ AX_INLINE uint64_t ax_integer_pow(uint64_t base, uint64_t exponent) {
     return result;
 }
 
+/* Stein's algorithm. */
+AX_INLINE uint64_t ax_gcd(uint64_t a, uint64_t b) {
+    if (a == 1 || b == 1) return 1;
+    if (a && b && (a >> 4 > b || b >> 4 > a)) a > b ? (a %= b) : (b %= a); /* which halving would take long over */
+    if (!a || !b) return a | b;
+    int twos = __builtin_ctzll(a | b);
+    for (a >>= __builtin_ctzll(a), b >>= __builtin_ctzll(b); a != b; b >>= __builtin_ctzll(b)) {
+        uint64_t least = a < b ? a : b;
+        b = (a ^ b ^ least) - least, a = least;
+    }
+    return a << twos;
+}
+
+#define ax_count_bits(x) __builtin_popcountll(x)
+#define ax_swap_bytes(x)                                                                                               \
+    (sizeof(x) == 8   ? __builtin_bswap64(x)                                                                           \
+     : sizeof(x) == 4 ? __builtin_bswap32(x)                                                                           \
+     : sizeof(x) == 2 ? __builtin_bswap16(x)                                                                           \
+                      : (x))
 #define ax_shift_fits(count) ((uint64_t)(count) < 8 * sizeof(count))
 
 /* Floats */
 
 #define ax_signbit(x) _Generic((x), float: ax_bits_F32(x) >> 31, default: ax_bits_F64(x) >> 63)
 
+#define ax_binary_exponent(x) _Generic((x), float: binary_exponent_F32, default: binary_exponent_F64)(x)
+#define ax_scale_by_power(x, n) _Generic((x), float: scale_by_power_F32, default: scale_by_power_F64)(x, n)
 #define ax_logaddexp(a, b) _Generic((a), float: logaddexp_F32, default: logaddexp_F64)(a, b)
 
 AX_INLINE uint16_t ax_half_nextafter(uint16_t from, uint16_t to, uint16_t infinity) {

@@ -36,6 +36,27 @@ static inline T FN(floor_divide)(T a, T b) {
     return quotient == 0 ? copysign((T)0, a / b) : quotient;
 }
 
+/* These two have no call and no branch, so that they vectorise. */
+enum { FN(FRACTION_BITS) = sizeof(T) == 4 ? 23 : 52, FN(LARGEST_EXPONENT) = sizeof(T) == 4 ? 127 : 1023 };
+
+AX_INLINE T FN(binary_exponent)(T x) {
+    T size = fabs(x), shift = size < 1 ? FN(FRACTION_BITS) + 1 : 0;
+    int32_t stored = FN(ax_bits)(size * (size < 1 ? (T)(INT64_C(2) << FN(FRACTION_BITS)) : 1)) >> FN(FRACTION_BITS);
+    T exponent = (T)(stored - (FN(LARGEST_EXPONENT) - 1)) - shift;
+    return (size > 0) & (size < INFINITY) ? exponent : 0;
+}
+
+/* Three normal powers of two span every exponent that matters. The smallest step is first, so that a product which
+ * rounds is followed only by steps that leave nothing of it. */
+AX_INLINE T FN(scale_by_power)(T x, T exponent) {
+    enum { UP = FN(LARGEST_EXPONENT), DOWN = 1 - UP };
+    T raised = exponent > 3 * DOWN ? exponent : 3 * DOWN;
+    int32_t rest = raised < 3 * UP ? raised : 3 * UP, steps[3];
+    for (int i = 2; i >= 0; rest -= steps[i--]) steps[i] = rest < DOWN ? DOWN : rest > UP ? UP : rest;
+    for (int i = 0; i < 3; i++) x *= FN(ax_from_bits)((__typeof__(FN(ax_bits)(x)))(steps[i] + UP) << FN(FRACTION_BITS));
+    return FN(unless_nan)(exponent, x);
+}
+
 static inline T FN(logaddexp)(T a, T b) {
     if (a == b) return a + (T)M_LN2;
     return (a > b ? a : b) + log1p(exp(-fabs(a - b)));

@@ -106,6 +106,13 @@ AX_INLINE V FN(vec_exp)(V x) {
     return FN(scale_by_octaves)(within, parts.whole, ~LESS(x, EXP_LOWEST));
 }
 
+COVERS(exp2, EVERYWHERE)
+AX_INLINE V FN(vec_exp2)(V x) {
+    V tame = MIN(BIAS + 2, x), whole = tame + ROUNDER, part = tame - (whole - ROUNDER);
+    V within = FN(exp_within_octave)(FMA(part, FN(LN2)[0], part * FN(LN2)[1]));
+    return FN(scale_by_octaves)(within, whole, ~LESS(x, -BIAS - FRACTION - 1));
+}
+
 /* For a moderate `x`, where an error in its last place is small beside the final result's. */
 AX_INLINE V FN(rough_exp)(V x) {
     FN(octaves) parts = FN(split_octaves)(x);

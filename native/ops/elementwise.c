@@ -96,7 +96,9 @@ static bool plan_power(call *c, const ax_operand *exponent) {
     if (negative)
         return ax_fail(AX_VALUE_ERROR, "integers cannot be raised to negative integer powers; convert the base to a "
                                        "floating dtype");
-    if (exponent->array || ax_is_complex(dtype)) return true;
+    if (exponent->array ||
+        (ax_is_complex(dtype) && (exponent->scalar.real != 2 || exponent->scalar.kind == AX_COMPLEX)))
+        return true;
     double power = exponent->scalar.real;
     const ax_scalar_loops *loops = &ax_kernels.by_scalar[dtype];
     ax_loop loop = power == 2      ? ax_kernels.elementwise[AX_OP_square][dtype]
@@ -230,25 +232,34 @@ bool ax_plan_loop(ax_op op, int count, const ax_operand *const *operands, ax_map
     return true;
 }
 
-bool ax_update(const ax_array *x, const char *name, const ax_operand *value) {
+bool ax_map_into(const ax_array *x, const char *name, int count, const ax_operand *const *operands) {
     ax_op op = ax_op_named(name);
-    if (op == AX_OP_COUNT || rows[op].inputs != 2)
-        return ax_fail(AX_VALUE_ERROR, "'%s' is not an elementwise op of two operands", name);
+    if (op == AX_OP_COUNT || rows[op].inputs != count)
+        return ax_fail(AX_VALUE_ERROR, "'%s' is not an elementwise op of %s", name,
+                       count == 2 ? "two operands" : "one operand");
     call c;
-    if (!ax_require_writable(x) || !plan(&c, op, (const ax_operand *[]){&(ax_operand){.array = x}, value}))
-        return false;
+    if (!ax_require_writable(x) || !plan(&c, op, operands)) return false;
     if (!stays_in_kind(c.dtype, x->dtype))
         return ax_fail(AX_TYPE_ERROR,
                        "the %s result cannot be stored in an array of %s; use the operator that "
                        "returns a new array",
                        ax_dtype_name(c.dtype), ax_dtype_name(x->dtype));
-    if (!ax_broadcasts_to(c.arrays[2], x->ndim, x->shape))
-        return ax_fail(AX_VALUE_ERROR, "a result of shape %s cannot be stored in an array of shape %s",
-                       AX_DIMS(c.shape.count, c.shape.items), AX_SHAPE(x));
-    AX_LOCAL ax_array *copy = NULL;
-    if (!ax_safe_to_read(c.arrays[2], x) && !(c.arrays[2] = copy = ax_copy(value->array, value->array->dtype, false)))
-        return false;
+    AX_LOCAL ax_array *first = NULL, *second = NULL;
+    for (int k = 1; k <= count; k++) {
+        const ax_array *given = c.arrays[k];
+        if (given == x) continue;
+        if (!ax_broadcasts_to(given, x->ndim, x->shape))
+            return ax_fail(AX_VALUE_ERROR, "a result of shape %s cannot be stored in an array of shape %s",
+                           AX_DIMS(c.shape.count, c.shape.items), AX_SHAPE(x));
+        if (!ax_safe_to_read(given, x) &&
+            !(c.arrays[k] = *(k == 1 ? &first : &second) = ax_copy(given, given->dtype, false)))
+            return false;
+    }
     c.arrays[0] = x;
     ax_map(&c.mapping, c.arrays);
     return true;
+}
+
+bool ax_update(const ax_array *x, const char *name, const ax_operand *value) {
+    return ax_map_into(x, name, 2, (const ax_operand *[]){&(ax_operand){.array = x}, value});
 }

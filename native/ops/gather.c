@@ -1,9 +1,9 @@
 /* Reads and writes through integer arrays. Indices become checked byte offsets before any element moves, except that
- * a read checks and uses its largest index array as it goes. */
+ * one index array may be used as it is. A write checks that one beforehand too. */
 #include <string.h>
 
 #include "kernels/isa.h"
-#include "ops/ops.h"
+#include "ops/in_order.h"
 
 typedef struct {
     const int64_t *indices;
@@ -27,6 +27,15 @@ static bool resolve_indices(void *context, int64_t begin, int64_t end) {
     const resolution r = *(resolution *)context;
     for (int64_t i = begin; i < end; i++)
         if (!resolve(&r, r.indices[i], &r.offsets[i])) return false;
+    return true;
+}
+
+static bool check_indices(void *context, int64_t begin, int64_t end) {
+    const resolution r = *(resolution *)context;
+    int64_t signs = 0;
+    for (int64_t i = begin; i < end; i++) signs |= (r.indices[i] + r.length) | (r.length - 1 - r.indices[i]);
+    for (int64_t i = begin; signs < 0 && i < end; i++)
+        if (!resolve(&r, r.indices[i], &(int64_t){0})) return false;
     return true;
 }
 
@@ -54,12 +63,13 @@ typedef struct {
     resolution along;
 } selection;
 
-/* Which index a read can use in place, or -1. It must have the dtype for that, and each of its elements must be met. */
-static int choose_direct(const ax_array *x, const ax_arrays *indices, const ax_ints *shape) {
+/* Which index can be used in place, or -1. It must have the dtype for that, and each of its elements must be met. */
+static int choose_direct(const ax_array *x, const ax_arrays *indices, const ax_ints *shape, bool reading) {
     for (int k = 0; ax_has_work(x) && k < indices->count; k++) {
         const ax_array *index = ax_at(indices, k);
         bool is_whole =
             index->ndim == shape->count && !memcmp(index->shape, shape->items, index->ndim * sizeof(int64_t));
+        if (!reading && (!ax_is_row_major(index) || ax_may_overlap(index, x))) continue;
         if (is_whole && index->size > 1 && index->dtype == AX_I64 && ax_is_aligned(index)) return k;
     }
     return -1;
@@ -81,11 +91,15 @@ static ax_array *select_elements(selection *s, const ax_array *x, const ax_array
     if (s->ndim > AX_MAX_DIMS) return ax_null(AX_INDEX_ERROR, "the index gives more than %d dimensions", AX_MAX_DIMS);
     bool used = true;
     for (int i = 0; i < shape.count; i++) used &= shape.items[i] > 0;
-    int direct = reading ? choose_direct(x, indices, &shape) : -1;
+    int direct = choose_direct(x, indices, &shape, reading);
     s->direct = direct < 0 ? NULL : ax_at(indices, direct);
     if (s->direct) s->along = resolution_for(x, axis + direct, s->direct);
     AX_LOCAL ax_array *offsets = NULL;
     for (int k = 0; k < indices->count; k++) {
+        if (k == direct && !reading) {
+            s->along.indices = (const int64_t *)ax_data(s->direct);
+            if (!ax_parallel(s->direct->size, AX_COST_SCALAR / 2, check_indices, &s->along)) return NULL;
+        }
         if (k == direct) continue;
         AX_LOCAL ax_array *earlier = ax_take(&offsets), *next = offsets_along(x, axis + k, ax_at(indices, k), used);
         offsets = !earlier || !next ? ax_take(&next)
@@ -112,7 +126,7 @@ static ax_array *select_elements(selection *s, const ax_array *x, const ax_array
 
 enum { PLAIN, INDEXED, OFFSETS, DIRECT, OPERANDS };
 
-typedef enum { READ, WRITE, ADD } motion;
+typedef enum { READ, WRITE, COMBINE } motion;
 
 typedef struct {
     ax_walk walk; /* over blocks of the two innermost dimensions */
@@ -121,6 +135,7 @@ typedef struct {
     ax_dtype dtype;
     motion motion;
     const resolution *along; /* of the direct index, if there is one */
+    const ax_stepper *stepper;
 } transfer;
 
 static void prefetch_row(const char *row, int64_t bytes) {
@@ -152,7 +167,8 @@ static inline __attribute__((always_inline)) bool move_rows(const transfer *t, i
             AX_UNROLL(4)
             for (int64_t c = 0; c < cols; c++) {
                 if (!resolve(&along, ((const int64_t *)index)[c], &shift)) return false;
-                memcpy(plain + c * size, indexed + shift, size);
+                memcpy(writing ? indexed + shift : plain + c * size, writing ? plain + c * size : indexed + shift,
+                       size);
             }
         } else {
             for (int64_t c = 0; c < cols; c++, plain += plain_step, indexed += indexed_step, offset += offset_step) {
@@ -165,24 +181,42 @@ static inline __attribute__((always_inline)) bool move_rows(const transfer *t, i
     return true;
 }
 
-static void add_rows(const transfer *t, int64_t rows, int64_t cols, char *const *data) {
-    const int64_t size = ax_itemsize(t->dtype), *step = t->strides[0], *down = t->strides[1];
-    const ax_loop add = ax_kernels.elementwise[AX_OP_add][t->dtype];
-    int64_t run = step[OFFSETS] == 0 && step[PLAIN] == size && step[INDEXED] == size ? cols : 1;
-    for (int64_t r = 0; r < rows; r++)
-        for (int64_t c = 0; c < cols; c += run) {
-            int64_t offset = *(const int64_t *)(data[OFFSETS] + r * down[OFFSETS] + c * step[OFFSETS]);
-            char *sum = data[INDEXED] + r * down[INDEXED] + c * step[INDEXED] + offset;
-            const char *term = data[PLAIN] + r * down[PLAIN] + c * step[PLAIN];
-            if (run == 1 && t->dtype == AX_F64)
-                *(double *)sum += *(const double *)term;
-            else if (run == 1 && t->dtype == AX_F32)
-                *(float *)sum += *(const float *)term;
-            else if (run == 1 && t->dtype == AX_I64)
-                *(int64_t *)sum += *(const int64_t *)term;
-            else
-                add(run, sum, sum, term, NULL);
-        }
+static bool combine_rows(const transfer *t, int64_t rows, int64_t cols, char *const *data) {
+    const int64_t size = ax_itemsize(t->dtype), *down = t->strides[1];
+    const int64_t plain_step = t->strides[0][PLAIN], indexed_step = t->strides[0][INDEXED];
+    const int64_t offset_step = t->strides[0][OFFSETS], direct_step = t->strides[0][DIRECT];
+    const bool is_direct = t->along, runs = !offset_step && !direct_step && plain_step == size && indexed_step == size;
+    const resolution along = is_direct ? *t->along : (resolution){0};
+#define EACH_PLACE(count, statement)                                                                                   \
+    for (int64_t r = 0, shift = 0; r < rows; r++) {                                                                    \
+        const char *term = data[PLAIN] + r * down[PLAIN], *offset = data[OFFSETS] + r * down[OFFSETS];                 \
+        const char *index = data[DIRECT] + r * down[DIRECT];                                                           \
+        char *indexed = data[INDEXED] + r * down[INDEXED];                                                             \
+        for (int64_t c = 0; c < (count); c++, term += plain_step, offset += offset_step, indexed += indexed_step) {    \
+            if (is_direct && !resolve(&along, *(const int64_t *)(index + c * direct_step), &shift)) return false;      \
+            char *element = indexed + *(const int64_t *)offset + shift;                                                \
+            statement;                                                                                                 \
+        }                                                                                                              \
+    }                                                                                                                  \
+    return true;
+#define STEP(T, expression, element, term)                                                                             \
+    ax_##T a = *(ax_##T *)(element), b = *(const ax_##T *)(term);                                                      \
+    *(ax_##T *)(element) = expression
+#define QUICKLY(op, T, expression)                                                                                     \
+    case AX_STEP_CASE(AX_OP_##op, AX_##T):                                                                             \
+        if (!is_flat) {                                                                                                \
+            EACH_PLACE(cols, STEP(T, expression, element, term))                                                       \
+        }                                                                                                              \
+        for (int64_t c = 0, shift; c < cols; c++) {                                                                    \
+            if (!resolve(&along, flat[c], &shift)) return false;                                                       \
+            STEP(T, expression, start + shift, terms + c * plain_step);                                                \
+        }                                                                                                              \
+        return true;
+    const bool is_flat = is_direct && rows == 1 && !offset_step && !indexed_step && direct_step == sizeof(int64_t);
+    const int64_t *flat = (const int64_t *)data[DIRECT];
+    char *start = data[INDEXED] + *(const int64_t *)data[OFFSETS], *terms = data[PLAIN];
+    switch (runs ? -1 : (int)AX_STEP_CASE(t->stepper->op, t->dtype)) { AX_EACH_QUICK_STEP(QUICKLY) }
+    EACH_PLACE(runs ? 1 : cols, t->stepper->loop(runs ? cols : 1, element, element, term, NULL))
 }
 
 static bool move_blocks(void *context, int64_t begin, int64_t end) {
@@ -193,12 +227,13 @@ static bool move_blocks(void *context, int64_t begin, int64_t end) {
         int64_t rows = ax_min(t->block[1], t->length[1] - at.index[1] * t->block[1]);
         char *data[OPERANDS];
         for (int k = 0; k < OPERANDS; k++) data[k] = t->data[k] + at.offsets[k];
-        if (t->motion == ADD) {
-            add_rows(t, rows, cols, data);
+        if (t->motion == COMBINE) {
+            if (!combine_rows(t, rows, cols, data)) return false;
             continue;
         }
 #define MOVE(size)                                                                                                     \
-    (t->motion == WRITE ? move_rows(t, size, true, false, rows, cols, data)                                            \
+    (t->motion == WRITE ? (t->along ? move_rows(t, size, true, true, rows, cols, data)                                 \
+                                    : move_rows(t, size, true, false, rows, cols, data))                               \
      : t->along         ? move_rows(t, size, false, true, rows, cols, data)                                            \
                         : move_rows(t, size, false, false, rows, cols, data))
         int64_t size = ax_itemsize(t->dtype);
@@ -210,13 +245,14 @@ static bool move_blocks(void *context, int64_t begin, int64_t end) {
 
 /* Moves the selected elements of `x` to or from `plain`, which has its dtype and broadcasts to the selection. */
 static bool move_selected(const selection *s, const ax_array *x, const ax_array *offsets, const ax_array *plain,
-                          motion motion) {
+                          motion motion, const ax_stepper *stepper) {
     enum { BLOCK = 4096 };
     int64_t in_plain[AX_MAX_DIMS];
     transfer t = {.data = {ax_data(plain), ax_data(x), ax_data(offsets), ax_data(s->direct ? s->direct : offsets)},
                   x->dtype,
                   motion,
-                  s->direct ? &s->along : NULL};
+                  s->direct ? &s->along : NULL,
+                  stepper};
     ax_broadcast_strides(plain, s->ndim, in_plain);
     ax_plan_walk(&t.walk, s->ndim, s->shape, OPERANDS,
                  (const int64_t *[]){in_plain, s->in_x, s->in_offsets, s->in_direct}, false);
@@ -236,21 +272,23 @@ ax_array *ax_gather(const ax_array *x, const ax_arrays *indices, int64_t axis) {
     selection s;
     AX_LOCAL ax_array *offsets = select_elements(&s, x, indices, axis, true);
     AX_LOCAL ax_array *out = offsets ? ax_new(s.ndim, s.shape, x->dtype, x->device) : NULL;
-    return out && (!ax_has_work(out) || move_selected(&s, x, offsets, out, READ)) ? ax_take(&out) : NULL;
+    return out && (!ax_has_work(out) || move_selected(&s, x, offsets, out, READ, NULL)) ? ax_take(&out) : NULL;
 }
 
-bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value, bool adding) {
-    if (adding && (ax_is_half(x->dtype) || !ax_is_aligned(x))) { /* there is no loop that adds these in place */
+bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value, const char *op) {
+    if (op && (ax_is_half(x->dtype) || !ax_is_aligned(x))) { /* there is no loop that changes these in place */
         AX_LOCAL ax_array *sums = ax_require_writable(x) ? ax_copy(x, ax_computed_as(x->dtype), false) : NULL;
-        if (!sums || !ax_place(sums, indices, axis, value, true)) return false;
+        if (!sums || !ax_place(sums, indices, axis, value, op)) return false;
         ax_copy_into(x, sums);
         return true;
     }
     selection s;
+    ax_stepper stepper;
+    if (op && !ax_find_stepper(&stepper, op, x)) return false;
     AX_LOCAL ax_array *offsets = select_elements(&s, x, indices, axis, false);
     if (!offsets || !ax_check_shape(s.ndim, s.shape, x->dtype)) return false;
     AX_LOCAL ax_array *given = ax_value_to_write(x, value, s.ndim, s.shape, false);
     AX_LOCAL ax_array *source = given ? ax_converted(given, x->dtype) : NULL;
-    if (source && ax_has_work(x) && offsets->size) move_selected(&s, x, offsets, source, adding ? ADD : WRITE);
-    return source != NULL;
+    if (!source || !ax_has_work(x) || !offsets->size) return source != NULL;
+    return move_selected(&s, x, offsets, source, op ? COMBINE : WRITE, &stepper);
 }

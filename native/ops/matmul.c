@@ -91,7 +91,7 @@ static void stack_rows(ax_array *a, const ax_array *b, ax_array *c) {
 }
 
 /* c = a @ b, for arrays of matrices with elements to compute; `c` is row-major and has a dtype with a kernel. */
-static bool multiply(ax_array *given_a, ax_array *given_b, ax_array *c) {
+static bool multiply(ax_array *given_a, ax_array *given_b, ax_array *c, bool conjugates) {
     stack_rows(given_a, given_b, c);
     while (given_b->ndim > c->ndim) ax_drop_axis(given_b, 0);
     int64_t m = c->shape[c->ndim - 2], n = c->shape[c->ndim - 1], k = given_a->shape[given_a->ndim - 1];
@@ -104,6 +104,7 @@ static bool multiply(ax_array *given_a, ax_array *given_b, ax_array *c) {
     if (!a || !b || !ax_reserve_room()) return false;
     products all;
     plan_products(&all, a, b, c);
+    if (conjugates) all.first.conjugate_a = true, all.first.upper = false;
     AX_LOCAL ax_array *slabs = NULL;
     if (m * n <= SMALL_RESULT && k >= 2 * SLAB) {
         int64_t most = ax_max(MOST_SLABS, SMALL_RESULT / (m * n));
@@ -140,7 +141,29 @@ static void insert_axis(ax_array *x, int axis) {
     x->strides[axis] = axis + 1 < x->ndim ? x->shape[axis + 1] * x->strides[axis + 1] : ax_itemsize(x->dtype);
 }
 
-ax_array *ax_matmul(const ax_array *x1, const ax_array *x2) {
+/* Whether it is one product of vectors or tiny matrices, which needs no conversion, no plan and no threads. */
+static bool is_slight(const ax_array *a, const ax_array *b) {
+    if (a->dtype != b->dtype || multiplied_as(a->dtype) != a->dtype || !ax_has_work(a) || !b->size) return false;
+    if (!a->ndim || !b->ndim || a->ndim > 2 || b->ndim > 2 || a->shape[a->ndim - 1] != b->shape[0] ||
+        b->shape[0] >= 2 * SLAB)
+        return false;
+    return (a->ndim == 1 || a->shape[0] < 8) && (b->ndim == 1 || b->shape[1] < 8) && ax_data(a) != ax_data(b) &&
+           ax_is_aligned(a) && ax_is_aligned(b);
+}
+
+static ax_array *multiply_slight(const ax_array *a, const ax_array *b) {
+    int64_t size = ax_itemsize(a->dtype), k = b->shape[0], lengths[] = {a->ndim > 1 ? a->shape[0] : 1, b->size / k};
+    ax_array *out =
+        ax_reserve_room() ? ax_new(a->ndim + b->ndim - 2, lengths + (a->ndim == 1), a->dtype, a->device) : NULL;
+    if (!out) return NULL;
+    ax_plane left = a->ndim > 1 ? matrix_of(a) : (ax_plane){ax_data(a), k * a->strides[0], a->strides[0]};
+    ax_plane right = b->ndim > 1 ? matrix_of(b) : (ax_plane){ax_data(b), b->strides[0], size};
+    ax_product p = {lengths[0], lengths[1], k, left, right, {ax_data(out), lengths[1] * size, size}, .update = AX_SET};
+    ax_choose_product(a->dtype, &p, &(bool){false})(&p);
+    return out;
+}
+
+static ax_array *product_of(const ax_array *x1, const ax_array *x2, bool conjugates) {
     if (x1->ndim == 0 || x2->ndim == 0)
         return ax_null(AX_VALUE_ERROR, "shapes %s and %s: a 0-d array has no matrix product; use *", AX_SHAPE(x1),
                        AX_SHAPE(x2));
@@ -167,7 +190,20 @@ ax_array *ax_matmul(const ax_array *x1, const ax_array *x2) {
         ax_array *c = ax_open_window(&windows[C], out);
         if (x2->ndim == 1) insert_axis(c, c->ndim);
         if (x1->ndim == 1) insert_axis(c, batch_ndim);
-        if (!multiply(a, b, c)) return NULL;
+        if (!multiply(a, b, c, conjugates)) return NULL;
     }
     return ax_finish_as(ax_take(&out), dtype);
+}
+
+ax_array *ax_matmul(const ax_array *x1, const ax_array *x2) {
+    return is_slight(x1, x2) ? multiply_slight(x1, x2) : product_of(x1, x2, false);
+}
+
+ax_array *ax_conjugate_dot(const ax_array *x1, const ax_array *x2) {
+    if (!ax_is_complex(x1->dtype) || !ax_is_complex(x2->dtype))
+        return ax_null(AX_TYPE_ERROR, "needs complex numbers, not %s and %s", ax_dtype_name(x1->dtype),
+                       ax_dtype_name(x2->dtype));
+    if (x1->ndim != 1 || x2->ndim != 1)
+        return ax_null(AX_VALUE_ERROR, "needs vectors, not shapes %s and %s", AX_SHAPE(x1), AX_SHAPE(x2));
+    return product_of(x1, x2, true);
 }

@@ -13,6 +13,7 @@ bool ax_update(const ax_array *x, const char *op, const ax_operand *value);
  */
 bool ax_plan_loop(ax_op op, int count, const ax_operand *const *operands, ax_mapping *mapping, ax_dtype *dtype,
                   ax_dtype *common);
+bool ax_map_into(const ax_array *x, const char *name, int count, const ax_operand *const *operands);
 ax_op ax_op_named(const char *name); /* AX_OP_COUNT if there is none */
 
 /* creation.c */
@@ -27,6 +28,7 @@ ax_array *ax_philox(const ax_ints *shape, uint64_t key, uint64_t draw, ax_dtype 
 /* views.c */
 ax_array *ax_view_as_real(const ax_array *x);
 ax_array *ax_subview(const ax_array *x, const ax_key *key);
+char *ax_element_at(const ax_array *x, const ax_key *key); /* NULL, with no error, if the key names no one element */
 ax_array *ax_reshape(const ax_array *x, const ax_ints *shape, const bool *copy);
 ax_array *ax_permute(const ax_array *x, const ax_ints *axes);
 ax_array *ax_matrix_transpose(const ax_array *x);
@@ -53,7 +55,8 @@ ax_array *ax_value_to_write(const ax_array *target, const ax_operand *value, int
 
 /* gather.c */
 ax_array *ax_gather(const ax_array *x, const ax_arrays *indices, int64_t axis);
-bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value, bool adding);
+bool ax_place(const ax_array *x, const ax_arrays *indices, int64_t axis, const ax_operand *value,
+              const char *op); /* the op, or NULL, combines each old element with its value */
 
 /* masks.c */
 ax_array *ax_compress(const ax_array *x, const ax_array *mask);
@@ -88,10 +91,17 @@ ax_array *ax_terms(const ax_array *x, const ax_dtype *asked, ax_dtype *result);
 /* scan.c */
 ax_array *ax_scan(ax_op op, const ax_array *x, const int64_t *axis, const ax_dtype *dtype, bool include_initial);
 
-/* sort.c, select.c, bisect.c */
+/* sort.c, select.c, partition.c, bisect.c */
 ax_array *ax_sort(const ax_array *x, int64_t axis, bool descending, bool indices);
 ax_array *ax_ranked(const ax_array *x, const ax_array *ranks);
+ax_array *ax_partition(const ax_array *x, int64_t first, int64_t last, bool indices);
 ax_array *ax_bisect(const ax_array *ordered, const ax_array *values, bool right);
+
+/* signals.c */
+ax_array *ax_interpolate(const ax_array *x, const ax_array *knots, const ax_array *values);
+ax_array *ax_repack_bits(const ax_array *x, bool is_big, bool packs);
+ax_array *ax_conjugate_dot(const ax_array *x1, const ax_array *x2);
+ax_array *ax_correlate(const ax_array *x, const ax_array *weights);
 
 /* matmul.c */
 ax_array *ax_matmul(const ax_array *a, const ax_array *b);

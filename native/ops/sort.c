@@ -143,8 +143,10 @@ static ax_array *reordered(const ax_array *x, const ax_array *order, int axis) {
     ax_seek(&walk, 0, &at);
     for (int64_t size = ax_itemsize(x->dtype), done = 0; done < walk.size; done++, ax_advance(&walk, &at))
         for (int64_t i = 0; i < x->shape[axis]; i++) {
-            int64_t place = at.offsets[0] + i * out->strides[axis], from = ((int64_t *)ax_data(order))[place / size];
-            memcpy(ax_data(out) + place, ax_data(x) + at.offsets[1] + from * x->strides[axis], size);
+            int64_t place = at.offsets[0] + i * out->strides[axis];
+            int64_t from = ((int64_t *)ax_data(order))[place >> __builtin_ctzll(size)];
+            char *to = ax_data(out) + place, *source = ax_data(x) + at.offsets[1] + from * x->strides[axis];
+            size == 16 ? memcpy(to, source, 16) : size == 8 ? memcpy(to, source, 8) : memcpy(to, source, size);
         }
     return out;
 }
@@ -156,13 +158,28 @@ static void nan_ranks(int64_t n, void *out, const void *a, __attribute__((unused
     for (int64_t i = 0; i < n; i++) ((uint8_t *)out)[i] = 2 * !!isnan(parts[2 * i]) + !!isnan(parts[2 * i + 1]);
 }
 
+/* Whether the order of a vector's real parts is the whole answer, as none is repeated and nothing is NaN. */
+static bool is_settled(const ax_array *real, const ax_array *ranks, const ax_array *order) {
+    double last = NAN, next;
+    for (int64_t i = 0; i < real->size; i++, last = next) {
+        const char *part = ax_data(real) + ((const int64_t *)ax_data(order))[i] * real->strides[0];
+        next = real->dtype == AX_F32 ? *(const float *)part : *(const double *)part;
+        if (next == last || ax_data(ranks)[i]) return false;
+    }
+    return true;
+}
+
 /* Stable sorts by each criterion in turn, from the least significant. */
 static ax_array *order_complex(const ax_array *x, int axis, bool descending) {
     AX_LOCAL ax_array *imag = ax_part(x, true), *real = ax_part(x, false);
     AX_LOCAL ax_array *ranks = ax_new(x->ndim, x->shape, AX_U8, x->device);
     if (!imag || !real || !ranks) return NULL;
     ax_map(&(ax_mapping){nan_ranks, 1, {AX_U8, AX_C128}, .cost = 0}, (const ax_array *[]){ranks, x});
-    ax_array *order = sort_real(imag, axis, descending, true);
+    ax_array *order =
+        x->ndim == 1 && x->size > 256 && ax_is_aligned(x) ? sort_real(real, axis, descending, true) : NULL;
+    if (order && ax_has_work(order) && is_settled(real, ranks, order)) return order;
+    ax_release(order);
+    order = ax_carry_on() ? sort_real(imag, axis, descending, true) : NULL;
     for (int criterion = 0; order && criterion < 2; criterion++) {
         AX_LOCAL ax_array *earlier = order, *keys = reordered(criterion ? ranks : real, earlier, axis);
         AX_LOCAL ax_array *refinement = keys ? sort_real(keys, axis, descending, true) : NULL;

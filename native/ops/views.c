@@ -44,6 +44,17 @@ static void add_slice(layout *l, ax_key_part slice, int64_t length, int64_t stri
     add_axis(l, count, count > 1 ? stride * slice.step : stride);
 }
 
+char *ax_element_at(const ax_array *x, const ax_key *key) {
+    if (key->count != x->ndim || !ax_has_work(x)) return NULL;
+    char *element = ax_data(x);
+    for (int i = 0; i < x->ndim; i++) {
+        int64_t index = key->parts[i].start;
+        if (key->parts[i].kind != AX_KEY_INDEX || index < -x->shape[i] || index >= x->shape[i]) return NULL;
+        element += (index < 0 ? index + x->shape[i] : index) * x->strides[i];
+    }
+    return element;
+}
+
 ax_array *ax_subview(const ax_array *x, const ax_key *key) {
     int counts[AX_KEY_ELLIPSIS + 1] = {0};
     for (int i = 0; i < key->count; i++) counts[key->parts[i].kind]++;

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "python/modes.h"
+
 static bool wrong_type(const char *expected, PyObject *object) {
     return py_fail(AX_TYPE_ERROR, "expected %s, not %.100s", expected, Py_TYPE(object)->tp_name);
 }
@@ -46,11 +48,33 @@ bool py_read_number(PyObject *object, ax_scalar *scalar) {
     return true;
 }
 
+static bool find_dtype(PyObject *object, ax_dtype *dtype) {
+    for (*dtype = 0; *dtype < AX_DTYPE_COUNT; ++*dtype)
+        if (PyTuple_GET_ITEM(py_hooks.dtypes, *dtype) == object) return true;
+    return false;
+}
+
+/* It lies on the first CPU. Its count of references lets the core take views of it for the length of a call. */
+static bool read_numpy_scalar(PyObject *object, ax_dtype dtype, py_operand_room *room) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(object, &view, PyBUF_SIMPLE) < 0) return false;
+    ax_constant *constant = &room->constant;
+    constant->storage = (ax_storage){.references = 1, .bytes = constant->bytes};
+    constant->array = (ax_array){.storage = &constant->storage, .size = 1, .dtype = dtype};
+    room->operand.array = &constant->array;
+    memcpy(constant->bytes, view.buf, ax_min(view.len, AX_MAX_ITEMSIZE));
+    PyBuffer_Release(&view);
+    return true;
+}
+
 bool py_operand_argument(PyObject *object, const ax_operand **slot, void *room) {
     ax_operand *operand = room;
     *slot = operand;
     operand->array = py_is_array(object) ? array_of(object) : NULL;
     if (operand->array) return py_is_live(object);
+    ax_dtype dtype;
+    PyObject *listed = py_is_exact_scalar(object) ? NULL : py_numpy_scalar_dtype(object);
+    if (listed && find_dtype(listed, &dtype)) return read_numpy_scalar(object, dtype, room);
     return py_read_number(object, &operand->scalar) || wrong_type("an array or a number", object);
 }
 
@@ -79,6 +103,13 @@ bool py_scalar_argument(PyObject *object, const ax_scalar **slot, void *room) {
 }
 
 int64_t py_to_integer(PyObject *object) {
+    int overflow = 1;
+    int64_t value = PyLong_CheckExact(object) ? PyLong_AsLongLongAndOverflow(object, &overflow) : 0;
+    if (!overflow) return value;
+    if (py_is_plain_integer(object) && !py_has_modes()) {
+        ax_scalar held = ax_load_scalar(ax_data(array_of(object)), array_of(object)->dtype);
+        return held.negative || held.bits <= INT64_MAX ? (int64_t)held.bits : INT64_MAX;
+    }
     if (PyIndex_Check(object)) return PyNumber_AsSsize_t(object, NULL);
     (void)wrong_type("an integer", object);
     return -1;
@@ -144,12 +175,6 @@ bool py_flag_argument(PyObject *object, const bool **slot, void *room) {
     return truth >= 0;
 }
 
-static bool find_dtype(PyObject *object, ax_dtype *dtype) {
-    for (*dtype = 0; *dtype < AX_DTYPE_COUNT; ++*dtype)
-        if (PyTuple_GET_ITEM(py_hooks.dtypes, *dtype) == object) return true;
-    return false;
-}
-
 bool py_dtype_argument(PyObject *object, const ax_dtype **slot, void *room) {
     *slot = object == Py_None ? NULL : room;
     if (!*slot || find_dtype(object, room)) return true;
@@ -166,15 +191,20 @@ bool py_text_argument(PyObject *object, const char **slot, __attribute__((unused
     return strlen(*slot) == (size_t)length || py_fail(AX_VALUE_ERROR, "the string contains a null character");
 }
 
-static bool is_view_part(PyObject *part) { return PySlice_Check(part) || part == Py_None || part == Py_Ellipsis; }
+static bool read_bound(PyObject *object, int64_t open, int64_t *bound) {
+    return object == Py_None ? (*bound = open, true) : read_int64(object, bound);
+}
+
+static bool read_slice(const PySliceObject *slice, ax_key_part *part) {
+    part->kind = AX_KEY_SLICE;
+    if (!read_bound(slice->step, 1, &part->step)) return false;
+    part->step = ax_max(part->step, -INT64_MAX);
+    return read_bound(slice->start, part->step < 0 ? INT64_MAX : 0, &part->start) &&
+           read_bound(slice->stop, part->step < 0 ? INT64_MIN : INT64_MAX, &part->stop);
+}
 
 static bool read_key_part(PyObject *object, ax_key_part *part) {
-    if (PySlice_Check(object)) {
-        Py_ssize_t start, stop, step;
-        if (PySlice_Unpack(object, &start, &stop, &step) < 0) return false;
-        *part = (ax_key_part){AX_KEY_SLICE, start, stop, step};
-        return true;
-    }
+    if (PySlice_Check(object)) return read_slice((PySliceObject *)object, part);
     part->kind = object == Py_None ? AX_KEY_NEW_AXIS : object == Py_Ellipsis ? AX_KEY_ELLIPSIS : AX_KEY_INDEX;
     if (part->kind != AX_KEY_INDEX) return true;
     if (PyIndex_Check(object) && !PyBool_Check(object)) return read_int64(object, &part->start);
@@ -191,20 +221,4 @@ bool py_key_argument(PyObject *object, const ax_key **slot, void *room) {
     for (key->count = 0; key->count < count; key->count++)
         if (!read_key_part(parts[key->count], &key->parts[key->count])) return false;
     return true;
-}
-
-/* key_kind(x, key): 1 if the key selects a view, 2 if it is an integer for every axis, 3 if it would select a view but
- * `x` is a scalar, and else 0. */
-PY_FUNCTION(key_kind) {
-    const ax_array *x;
-    Py_ssize_t length, integers = 0;
-    if (!py_expect_arguments(count, 2) || !py_array_argument(args[0], &x, NULL)) return NULL;
-    PyObject *const *parts = py_items(&args[1], &length);
-    for (Py_ssize_t i = 0; i < length; i++) {
-        if (PyLong_CheckExact(parts[i]))
-            integers++;
-        else if (!is_view_part(parts[i]))
-            return PyLong_FromLong(0);
-    }
-    return PyLong_FromLong(integers == length && length == x->ndim ? 2 : ((py_handle *)args[0])->is_scalar ? 3 : 1);
 }

@@ -3,6 +3,30 @@
 
 #include "python/objects/handle.h"
 
+/* What `py_operand_argument` fills. One of NumPy's scalars becomes the constant. */
+typedef struct {
+    ax_operand operand;
+    ax_constant constant;
+} py_operand_room;
+
+/* Borrows the dtype of a NumPy scalar whose type the hook `numpy_scalars` lists. For any other object it gives NULL. */
+static inline PyObject *py_numpy_scalar_dtype(PyObject *object) {
+    return PyDict_GetItem(py_hooks.numpy_scalars, (PyObject *)Py_TYPE(object));
+}
+
+/* Whether an object is an array whose ops go straight to the core, as long as no mode is active. */
+static inline bool py_is_plain(PyObject *object) {
+    const py_handle *x = py_is_array(object) ? (py_handle *)object : NULL;
+    return x && !x->base->tracker && !x->is_hooked && x->array->device >= 0;
+}
+
+/* Whether it is a plain scalar that holds an integer now. */
+static inline bool py_is_plain_integer(PyObject *object) {
+    const py_handle *x = py_is_plain(object) ? (py_handle *)object : NULL;
+    return x && x->is_scalar && ax_kind_of(x->array->dtype) == AX_INTEGER && !x->deleted &&
+           !x->array->storage->is_pending;
+}
+
 /* Each fills `room` if it needs to, and points `slot` at the value, or at NULL for None. */
 bool py_array_argument(PyObject *object, const ax_array **slot, void *room);
 bool py_operand_argument(PyObject *object, const ax_operand **slot, void *room);

@@ -13,19 +13,22 @@ static inline PyObject *receiver(const py_base *top) {
     return Py_NewRef(top->tracker ? top->level : py_has_modes() ? py_hooks.mode_backend : top->backend);
 }
 
-/* Returns NULL where the dispatcher is needed. */
+/* Returns NULL where the dispatcher is needed. Only the core reads NumPy's scalars, and only on the first CPU. */
 static inline const py_base *find_top(PyObject *const *args, Py_ssize_t count, bool scalars) {
     const py_base *top = NULL;
+    int device = 0;
+    bool has_numpys = false;
     for (Py_ssize_t i = 0; i < count; i++) {
+        if (scalars && py_is_exact_scalar(args[i])) continue;
         if (py_is_array(args[i])) {
-            const py_base *base = ((py_handle *)args[i])->base;
-            if (((py_handle *)args[i])->is_hooked || (top && top->device != base->device)) return NULL;
-            top = higher(top, base);
-        } else if (!scalars || !py_is_exact_scalar(args[i])) {
+            const py_handle *x = (py_handle *)args[i];
+            if (x->is_hooked || (top && top->device != x->base->device)) return NULL;
+            top = higher(top, x->base), device = x->array->device;
+        } else if (!scalars || !(has_numpys = py_numpy_scalar_dtype(args[i]))) {
             return NULL;
         }
     }
-    return top;
+    return has_numpys && top && (device || top->tracker || py_has_modes()) ? NULL : top;
 }
 
 static inline PyObject *choose(PyObject *const *args, Py_ssize_t count, bool scalars, PyObject *dispatcher) {
@@ -49,21 +52,18 @@ static inline PyObject *choose_elementwise(PyObject *const *args, Py_ssize_t cou
 PY_FUNCTION(backend_for_elementwise) { return choose_elementwise(args, count, false); }
 PY_FUNCTION(backend_for_arithmetic) { return choose_elementwise(args, count, true); }
 
-static PyObject *refuse_lost_write(void) {
-    ax_set_error(AX_VALUE_ERROR,
-                 "x[i] is a copy when i is a scalar array, so this write would not reach x; to change x, "
-                 "write x[i, j] = value or take x[int(i)]; to leave it alone, take x[i].copy()");
-    return py_raise();
-}
-
+/* The writer of picks comes back here with each target's origin put aside. Of the writes, only those with one target
+ * and one value have operands that may be NumPy's scalars. */
 static inline PyObject *choose_for_write(Py_ssize_t targets, PyObject *const *args, Py_ssize_t count) {
     bool is_plain = count > 0 && py_is_array(args[0]);
     for (Py_ssize_t i = 0; i < targets && i < count; i++) {
         if (!py_is_array(args[i])) continue;
         const py_base *base = ((py_handle *)args[i])->base;
-        if (base->picked_from && py_has_live_source(base)) return refuse_lost_write();
+        if (py_is_linked(base)) return Py_NewRef(py_hooks.pick_writer);
         if (base->memory) base->memory->version++, is_plain &= !base->memory->saved;
     }
+    for (Py_ssize_t i = 1; i < count - (targets == 1); i++)
+        is_plain &= py_is_array(args[i]) || py_is_exact_scalar(args[i]);
     return is_plain ? choose(args, count, true, py_hooks.dispatcher) : Py_NewRef(py_hooks.dispatcher);
 }
 
@@ -74,8 +74,6 @@ PY_FUNCTION(backend_for_write) { return choose_for_write(1, args, count); }
 PY_FUNCTION(backend_for_update) {
     const py_handle *x = count && py_is_array(args[0]) ? (py_handle *)args[0] : NULL;
     if (x && x->is_scalar) return Py_NewRef(Py_None);
-    /* `x[i] += y` stores its copy back. Only the operator's caller, its parameter and the argument here hold that. */
-    if (x && x->base->picked_from && x->is_root && Py_REFCNT(x) <= 3) py_forget_source(x->base);
     return choose_for_write(1, args, count);
 }
 

@@ -10,7 +10,9 @@
     X(as_scalar)                                                                                                       \
     X(make_error)                                                                                                      \
     X(blas_path)                                                                                                       \
-    X(dispatcher) X(operator_dispatcher) X(stack_depth) X(mode_backend) X(listeners) X(hook_backend) X(watch) X(fill)
+    X(numpy_scalars)                                                                                                   \
+    X(dispatcher)                                                                                                      \
+    X(operator_dispatcher) X(pick_writer) X(stack_depth) X(mode_backend) X(listeners) X(hook_backend) X(watch) X(fill)
 
 #define PY_HOOK_FIELD(name) PyObject *name;
 extern struct py_hooks {

@@ -27,14 +27,15 @@ static PY_FUNCTION(set_hook) {
         ENTRY(backend_for_arithmetic), ENTRY(backend_for_write), ENTRY(backend_for_update), ENTRY(backend_for_writes), \
         ENTRY(backend_among), ENTRY(backend_on), ENTRY(set_scalar), ENTRY(mark_picked), ENTRY(set_tracker),            \
         ENTRY(wrap), ENTRY(wrap_batch), ENTRY(view_within), ENTRY(separate), ENTRY(make_root), ENTRY(rejoin),          \
-        ENTRY(base_of), ENTRY(root_on), ENTRY(hollow), ENTRY(instance_over), ENTRY(view_as), ENTRY(new_wrapper),       \
-        ENTRY(dressed_as), ENTRY(open_watch), ENTRY(read_watch), ENTRY(close_watch), ENTRY(exchange), ENTRY(save),     \
-        ENTRY(delete), ENTRY(list_saved), ENTRY(fingerprint), ENTRY(twin), ENTRY(placeholder), ENTRY(set_pending),     \
-        ENTRY(give_memory), ENTRY(extent), ENTRY(plan_loop), ENTRY(run_program), ENTRY(layout_of), ENTRY(run_steps),   \
-        ENTRY(frame_slots), ENTRY(set_frame_slot), ENTRY(frame_function), ENTRY(is_in_callback), ENTRY(new_int),       \
-        ENTRY(listen), ENTRY(in_block), ENTRY(new_form), ENTRY(span), ENTRY(empty_in_order), ENTRY(spanned_bytes),     \
-        ENTRY(key_kind), ENTRY(from_nested), ENTRY(to_nested), ENTRY(from_buffer), ENTRY(to_buffer),                   \
-        ENTRY(from_capsule), ENTRY(to_capsule)
+        ENTRY(base_of), ENTRY(root_on), ENTRY(root_of), ENTRY(hollow), ENTRY(instance_over), ENTRY(view_as),           \
+        ENTRY(new_wrapper), ENTRY(dressed_as), ENTRY(open_watch), ENTRY(read_watch), ENTRY(close_watch),               \
+        ENTRY(exchange), ENTRY(save), ENTRY(delete), ENTRY(list_saved), ENTRY(fingerprint), ENTRY(twin),               \
+        ENTRY(placeholder), ENTRY(set_pending), ENTRY(give_memory), ENTRY(extent), ENTRY(plan_loop),                   \
+        ENTRY(run_program), ENTRY(layout_of), ENTRY(run_steps), ENTRY(frame_slots), ENTRY(set_frame_slot),             \
+        ENTRY(frame_function), ENTRY(is_in_callback), ENTRY(new_int), ENTRY(listen), ENTRY(in_block), ENTRY(new_form), \
+        ENTRY(span), ENTRY(empty_in_order), ENTRY(spanned_bytes), ENTRY(key_kind), ENTRY(reads_directly),              \
+        ENTRY(writes_directly), ENTRY(from_nested), ENTRY(to_nested), ENTRY(from_buffer), ENTRY(to_buffer),            \
+        ENTRY(install_shortcuts), ENTRY(from_capsule), ENTRY(to_capsule)
 
 #define C_NAME(name) py_##name
 typedef PyObject *function(PyObject *module, PyObject *const *args, Py_ssize_t count);
@@ -48,6 +49,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "arrayx._ffi",
 
 PyObject *py_new_bridge(void) {
     py_install_host_hooks();
+    if (!py_hooks.numpy_scalars && !(py_hooks.numpy_scalars = PyDict_New())) return NULL;
     PyObject *module = PyType_Ready(&py_exporter_type) < 0 ? NULL : PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &py_base_type) < 0 || PyModule_AddType(module, &py_handle_type) < 0 ||
                    PyModule_AddType(module, &py_saved_type) < 0 || PyModule_AddType(module, &py_scope_type) < 0 ||

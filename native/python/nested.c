@@ -42,6 +42,13 @@ static int note_visit(nest *n, PyObject *list, int depth) {
     return status < 0 ? -1 : PySet_GET_SIZE(n->surveyed) == before;
 }
 
+/* Reads an int that an int64 holds, which is quicker than the general way. */
+static inline bool is_short_int(PyObject *object, int64_t *value) {
+    int overflow = 1;
+    if (PyLong_CheckExact(object)) *value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    return !overflow;
+}
+
 static bool survey(nest *n, PyObject *object, int depth) {
     ax_scalar scalar;
     bool nested = is_nested(object);
@@ -60,8 +67,15 @@ static bool survey(nest *n, PyObject *object, int depth) {
     int visit = note_visit(n, object, depth);
     if (visit) return visit > 0;
     PyObject **items = PySequence_Fast_ITEMS(object);
-    for (int64_t i = 0; !n->foreign && i < n->shape.items[depth]; i++)
-        if ((i == 0 || items[i] != items[i - 1]) && !survey(n, items[i], depth + 1)) return false;
+    bool is_last = depth + 1 == n->shape.count;
+    for (int64_t i = 0, value; !n->foreign && i < n->shape.items[depth]; i++) {
+        if (is_last && PyFloat_CheckExact(items[i]))
+            n->kind = ax_max(n->kind, AX_REAL);
+        else if (is_last && is_short_int(items[i], &value))
+            n->kind = ax_max(n->kind, AX_INTEGER), n->any_negative |= value < 0;
+        else if ((i == 0 || items[i] != items[i - 1]) && !survey(n, items[i], depth + 1))
+            return false;
+    }
     return true;
 }
 
@@ -76,8 +90,15 @@ static bool fill(nest *n, PyObject *object, int depth) {
         n->next += ax_itemsize(n->dtype);
         return py_read_number(object, &scalar) && ax_store_scalar(&scalar, n->dtype, n->next - ax_itemsize(n->dtype));
     }
-    for (int64_t i = 0; i < n->shape.items[depth]; i++)
-        if (!fill(n, PySequence_Fast_GET_ITEM(object, i), depth + 1)) return false;
+    for (int64_t i = 0; i < n->shape.items[depth]; i++) {
+        PyObject *item = PySequence_Fast_GET_ITEM(object, i);
+        if (n->dtype == AX_F64 && PyFloat_CheckExact(item))
+            *(double *)n->next = PyFloat_AS_DOUBLE(item), n->next += sizeof(double);
+        else if (n->dtype == AX_I64 && is_short_int(item, (int64_t *)n->next))
+            n->next += sizeof(int64_t);
+        else if (!fill(n, item, depth + 1))
+            return false;
+    }
     return true;
 }
 

@@ -51,20 +51,22 @@ static inline void discard_nothing(__attribute__((unused)) const void *value) {}
         const char *: py_text_argument,                                                                                \
         const ax_key *: py_key_argument)(object, slot, room)
 
-#define HOLDS_ARRAYS(slot)                                                                                             \
+#define ROOM_FOR(slot) _Generic(*(slot), const ax_operand *: sizeof(py_operand_room), default: sizeof **(slot))
+
+#define HOLDS_ARRAYS(object, slot)                                                                                     \
     _Generic(*(slot),                                                                                                  \
         const ax_array *: true,                                                                                        \
         const ax_arrays *: true,                                                                                       \
-        const ax_operand *: ((ax_operand *)room)->array != NULL,                                                       \
+        const ax_operand *: py_is_array(object),                                                                       \
         default: false)
 
 #undef _cffi_prepare_pointer_call_argument
 #undef _cffi_convert_array_argument
 #define _cffi_prepare_pointer_call_argument(type, object, cast_slot)                                                   \
     ({                                                                                                                 \
-        void *room = alloca(sizeof **(DROP_CAST cast_slot));                                                           \
+        void *room = alloca(ROOM_FOR(DROP_CAST cast_slot));                                                            \
         bool converted = CONVERT(object, DROP_CAST cast_slot);                                                         \
-        if (converted && HOLDS_ARRAYS(DROP_CAST cast_slot)) {                                                          \
+        if (converted && HOLDS_ARRAYS(object, DROP_CAST cast_slot)) {                                                  \
             py_used *used = alloca(sizeof *used);                                                                      \
             *used = (py_used){large_args_free, object}, large_args_free = used;                                        \
         }                                                                                                              \

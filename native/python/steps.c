@@ -88,7 +88,8 @@ typedef struct {
 /* The guard that holds the layout keeps the class and the device alive. */
 static void describe(const py_handle *x, layout *out) {
     const ax_array *a = x->array;
-    bool flags[] = {a->read_only, x->is_scalar, x->is_hooked, x->deleted != NULL, x->base->tracker != NULL};
+    bool flags[] = {a->read_only,           x->is_scalar, x->is_hooked, x->deleted != NULL, x->base->tracker != NULL,
+                    x->base->origin != NULL};
     int64_t *word = out->words;
     *word++ = (intptr_t)Py_TYPE(x), *word++ = (intptr_t)x->base->device, *word = a->dtype;
     for (size_t i = 0; i < sizeof flags; i++) *word = 2 * *word + flags[i];

@@ -6,12 +6,10 @@
 #define Py_BUILD_CORE /* no public function of these versions reads a frame's stack */
 #include <internal/pycore_frame.h>
 
-enum { WORTH_REUSING = 128 << 10 };
-
 /* Whether an array is large, and nothing but `references` references can reach its memory. */
 static bool is_unshared(const py_handle *handle, Py_ssize_t references) {
     const ax_array *x = handle->array;
-    return Py_REFCNT(handle) == references && x->size * ax_itemsize(x->dtype) >= WORTH_REUSING &&
+    return Py_REFCNT(handle) == references && x->size * ax_itemsize(x->dtype) >= PY_WORTH_REUSING &&
            handle->base->borrowed && !handle->weak_references && !handle->deleted && ax_owns_memory(x);
 }
 

@@ -5,4 +5,6 @@
 
 #include "python/bridge.h"
 
+enum { PY_WORTH_REUSING = 128 << 10 }; /* bytes */
+
 bool py_mark_temporaries(PyObject *const *args, Py_ssize_t count, bool by_operator);

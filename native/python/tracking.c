@@ -79,6 +79,18 @@ PY_FUNCTION(root_on) {
     return new_root(base, x, (py_base *)Py_NewRef(base));
 }
 
+/* root_of(view): the handle that is its root, which is made again if that is gone. */
+PY_FUNCTION(root_of) {
+    py_handle *x = py_first_handle(args, count, 1);
+    if (!x || x->is_root) return Py_XNewRef(x);
+    PyObject *known = x->base->root_handle ? PyObject_CallNoArgs(x->base->root_handle) : Py_NewRef(Py_None);
+    if (!known || (known != Py_None && ((py_handle *)known)->base == x->base && ((py_handle *)known)->is_root))
+        return known;
+    Py_SETREF(known, new_root(x->base, x, (py_base *)Py_NewRef(x->base)));
+    if (known && !py_note_root(x->base, known)) Py_CLEAR(known);
+    return known;
+}
+
 /* make_root(x): moves a view to an untracked base record of its own. */
 PY_FUNCTION(make_root) {
     py_handle *x = py_first_handle(args, count, 1);
@@ -112,19 +124,26 @@ PY_FUNCTION(hollow) {
         a = b, b = held;                                                                                               \
     } while (0)
 
+static bool make_room(py_handle *x, int ndim) {
+    ax_array *a = x->array;
+    if (ndim <= a->ndim) return true;
+    int64_t *dims = ax_alloc_plain(2 * ndim * sizeof *dims);
+    for (int i = 0; dims && i < ndim; i++)
+        dims[i] = i < a->ndim ? a->shape[i] : 0, dims[ndim + i] = i < a->ndim ? a->strides[i] : 0;
+    if (dims) free(x->dims), a->shape = x->dims = dims, a->strides = dims + ndim;
+    return dims != NULL;
+}
+
 /* exchange(x, y): each handle takes the other's elements and base record. The descriptors stay where they are, as a
  * call that is still reading its arguments may point to one. */
 PY_FUNCTION(exchange) {
     py_handle *x = py_first_handle(args, count, 2), *y = x ? py_first_handle(args + 1, 1, 1) : NULL;
     if (!y || !py_hand_over_saved(x) || !py_hand_over_saved(y)) return NULL;
     ax_array *a = x->array, *b = y->array;
-    if (a->ndim != b->ndim)
-        return (void)py_fail(AX_VALUE_ERROR, "shapes %s and %s differ in their number of axes", AX_SHAPE(a),
-                             AX_SHAPE(b)),
-               NULL;
     if (x->users || y->users)
         return (void)py_fail(AX_RUNTIME_ERROR, "another thread is computing with the array"), NULL;
-    for (int i = 0; i < a->ndim; i++) {
+    if (!make_room(x, b->ndim) || !make_room(y, a->ndim)) return py_raise();
+    for (int i = 0; i < ax_max(a->ndim, b->ndim); i++) {
         EXCHANGE(a->shape[i], b->shape[i]);
         EXCHANGE(a->strides[i], b->strides[i]);
     }
@@ -135,5 +154,6 @@ PY_FUNCTION(exchange) {
     EXCHANGE(x->base, y->base);
     EXCHANGE(x->shape, y->shape);
     EXCHANGE(x->is_root, y->is_root);
+    x->is_scalar &= !a->ndim, y->is_scalar &= !b->ndim;
     return Py_NewRef(Py_None);
 }

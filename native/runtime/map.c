@@ -154,29 +154,33 @@ static bool run_tiled(const ax_mapping *mapping, int operands, const ax_array *c
         t.walk.size, (double)cost * arrays[0]->size / t.walk.size, mapping ? map_tiles : copy_tiles, &t);
 }
 
-/* Small dense operands and scalars need no plan. Returns false if the operands are not all such. */
+/* Small dense operands, vectors and scalars need no plan. Returns false if the operands are not all such. */
 static bool run_small(const ax_mapping *mapping, const ax_array *const *arrays) {
-    enum { SMALL = 256 };
-    _Alignas(AX_ALIGNMENT) char repeated[AX_WALK_OPERANDS][SMALL * AX_MAX_ITEMSIZE];
+    enum { BUFFERED = 256, DENSE_BYTES = 32 << 10 };
+    _Alignas(AX_ALIGNMENT) char buffers[AX_WALK_OPERANDS][BUFFERED * AX_MAX_ITEMSIZE];
     char *data[AX_WALK_OPERANDS] = {0};
-    int64_t n = arrays[0]->size;
+    const ax_array *out = arrays[0];
+    int64_t n = out->size;
     ax_loop loop = mapping->loop;
-    if (n > SMALL) return false;
+    if (n > BUFFERED && (mapping->cost || n * ax_itemsize(mapping->dtypes[1]) > DENSE_BYTES)) return false;
     for (int k = 0; k <= mapping->inputs; k++) {
         const ax_array *x = arrays[k];
         if (x->dtype != mapping->dtypes[k] || !ax_is_aligned(x)) return false;
         data[k] = ax_data(x);
         if (x->size == n && ax_is_row_major(x)) continue;
-        if (x->size != 1) return false;
-        if (loop == mapping->loop && loop_holding(mapping, k, x)) {
+        if (x->size == 1 && loop == mapping->loop && loop_holding(mapping, k, x)) {
             loop = loop_holding(mapping, k, x);
             continue;
         }
-        int64_t size = ax_itemsize(x->dtype);
-        ax_copy_plane(size, 1, n, (ax_plane){repeated[k], 0, size}, (ax_plane){data[k], 0, 0});
-        data[k] = repeated[k];
+        if (n > BUFFERED || (x->size != 1 && (x->ndim != 1 || x->size != n))) return false;
+        int64_t size = ax_itemsize(x->dtype), step = x->size == 1 ? 0 : x->strides[0];
+        if (k) ax_copy_plane(size, 1, n, (ax_plane){buffers[k], 0, size}, (ax_plane){data[k], 0, step});
+        data[k] = buffers[k];
     }
     loop(n, data[0], data[1], data[2], data[3]);
+    if (data[0] != buffers[0]) return true;
+    int64_t size = ax_itemsize(out->dtype);
+    ax_copy_plane(size, 1, n, (ax_plane){ax_data(out), 0, out->strides[0]}, (ax_plane){buffers[0], 0, size});
     return true;
 }
 
@@ -200,6 +204,9 @@ void ax_copy_into(const ax_array *to, const ax_array *from) {
                (from->size == 1 || (from->size == to->size && ax_is_row_major(from)))) {
         ax_copy_plane(size, 1, to->size, (ax_plane){ax_data(to), 0, size},
                       (ax_plane){ax_data(from), 0, from->size == 1 ? 0 : size});
+    } else if (to->size * size <= SMALL_BYTES && to->ndim == 1 && from->ndim <= 1) {
+        ax_copy_plane(size, 1, to->size, (ax_plane){ax_data(to), 0, to->strides[0]},
+                      (ax_plane){ax_data(from), 0, from->size == 1 ? 0 : from->strides[0]});
     } else {
         run_tiled(NULL, 2, arrays, false);
     }

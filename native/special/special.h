@@ -2,6 +2,8 @@
  * outside the domain are SciPy's. All are pure, and every loop has a fixed bound. */
 #pragma once
 
+#include <stdint.h>
+
 /* logistic.c */
 double ax_expit(double x);
 double ax_log_expit(double x);
@@ -48,3 +50,11 @@ double ax_gammaincc(double a, double x);
 double ax_gamma_density(double a, double x);
 double ax_betainc(double a, double b, double x);
 double ax_beta_density(double a, double b, double x);
+
+/* variates.c */
+double ax_gamma_variate(double shape, double normal, double seed);
+double ax_poisson_variate(double mean, double seed);
+double ax_binomial_variate(double n, double p, double seed);
+double ax_zipf_variate(double a, double seed);
+double ax_vonmises_variate(double kappa, double seed);
+uint64_t ax_hypergeometric_variate(uint64_t urn, uint64_t sample, uint64_t bits);

@@ -45,6 +45,7 @@ from arrayx._numpy.padding import pad
 from arrayx._numpy.quantiles import median, nanquantile, quantile
 from arrayx._numpy.reductions import cumprod, cumsum, nanmax, nanmean, nanmin, nanstd, nansum, nanvar
 from arrayx._numpy.scattering import bincount, put, put_along_axis, scatter, scatter_add, top_k
+from arrayx._numpy.truths import all, any
 from arrayx._numpy.windows import as_strided, narrow, unfold
 from arrayx._operands import dispatcher as _dispatcher  # noqa: F401
 from arrayx._operands.conversion import from_dlpack
@@ -104,11 +105,12 @@ __array_api_version__ = "2025.12"
 newaxis = None
 
 if TYPE_CHECKING:
-    from arrayx import autograd, data, distributed, lib, modes, nn, optim, profiler, random, special, testing  # noqa: F401
+    from arrayx import autograd, data, distributed, lib, modes, nn, numpy, optim, profiler, random, special, testing  # noqa: F401
     from arrayx._compiler.compiled import compile
     from arrayx._files import load, save
     from arrayx._graph.graph import Graph, make_graph
     from arrayx._graph.nodes import Node
+    from arrayx.numpy import gradient
 else:
 
     def __getattr__(name: str) -> object:
@@ -136,7 +138,9 @@ __all__ = [
     "Node",
     "__array_api_version__",
     "__array_namespace_info__",
+    "all",
     "allclose",
+    "any",
     "are_deterministic_algorithms_enabled",
     "as_strided",
     "asarray",
@@ -182,6 +186,7 @@ __all__ = [
     "get_num_threads",
     "get_printoptions",
     "grad",
+    "gradient",
     "hessian",
     "hvp",
     "iinfo",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import operator
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -44,6 +45,11 @@ class DType:
         """
         return hash(self.type if is_called_by("numpy", ("isdtype",)) else self.name)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """xarray fills in missing values only if this passes for one of NumPy's."""
+        return builtins.type(self.dtype) if is_called_by("xarray", ("maybe_promote",)) else DType
+
     @property
     def dtype(self) -> Any:
         """NumPy's counterpart, by which `np.dtype` converts this."""
@@ -63,6 +69,19 @@ class DType:
         """False, as no element is a Python object."""
         return False  # Dask asks this when it chooses chunks
 
+    @property
+    def char(self) -> str:
+        """NumPy's letter for it."""
+        return _LETTERS.get(self.name, "E")
+
+    def newbyteorder(self, new_order: str = "S", /) -> Any:
+        """Return this dtype, or if the order is not this machine's, NumPy's, by which `frombuffer` reads such bytes."""
+        changed = self.dtype.newbyteorder(new_order)
+        return self if changed.isnative else changed
+
+    # As in NumPy, for a dtype that has no parts and is in this machine's byte order.
+    names, fields, subdtype, shape, ndim, isnative = None, None, None, (), 0, True
+
     def __repr__(self) -> str:
         return f"arrayx.{self.name}"
 
@@ -71,6 +90,10 @@ class DType:
 
     def __reduce__(self) -> str:
         return self.name
+
+
+for _name in ("byteorder", "num", "str"):  # in the class, the last would hide the built-in
+    setattr(DType, _name, property(operator.attrgetter(f"dtype.{_name}"), doc=f"NumPy's `{_name}` for it."))
 
 
 def _define(name: str, kind: str, itemsize: int) -> DType:
@@ -102,17 +125,30 @@ HALVES = (float16, bfloat16)
 KINDS = "buifc"  # from the narrowest
 CODES = {dtype.name: code for code, dtype in enumerate(ALL)}  # the core's
 
+_LETTERS = {dtype.name: letter for dtype, letter in zip(ALL, "?bhilBHILeEfdFD", strict=True) if dtype is not bfloat16}
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _SHORT_NAMES = {f"{dtype.kind}{dtype.itemsize}": dtype.name for dtype in ALL if dtype is not bfloat16}
-_SHORT_NAMES |= {"?": "bool", "int": "int64", "float": "float64", "double": "float64", "complex": "complex128"}
-_BY_TYPE: dict[type, DType] = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
+_SHORT_NAMES |= {letter: name for name, letter in _LETTERS.items()}
+# The names of C's types, and NumPy's for Python's.
+SYNONYMS = {
+    name: dtype.name
+    for dtype, names in (
+        *((bool, "bool_"), (int8, "byte"), (int16, "short"), (int32, "intc"), (int64, "int_ intp long longlong")),
+        *((uint8, "ubyte"), (uint16, "ushort"), (uint32, "uintc"), (uint64, "uint uintp ulong ulonglong")),
+        *((float16, "half"), (float32, "single"), (float64, "double"), (complex64, "csingle"), (complex128, "cdouble")),
+    )
+    for name in names.split()
+}
+_SHORT_NAMES |= SYNONYMS | {"int": "int64", "q": "int64", "Q": "uint64", "float": "float64", "complex": "complex128"}
+KEEP_IN_NUMPY = "Strings, dates, objects, records and masked arrays are out of scope: keep that data in NumPy."
+BY_TYPE: dict[type, DType] = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
 
 
 def _name_of(given: Any) -> str | None:
     if isinstance(given, str):
         return _SHORT_NAMES.get(given.lstrip("=|" + {"little": "<", "big": ">"}[sys.byteorder]), given)
-    if isinstance(given, type) and given in _BY_TYPE:
-        return _BY_TYPE[given].name
+    if isinstance(given, type) and given in BY_TYPE:
+        return BY_TYPE[given].name
     numpy = sys.modules.get("numpy")
     if numpy and (isinstance(given, numpy.dtype) or (isinstance(given, type) and issubclass(given, numpy.generic))):
         try:
@@ -128,9 +164,12 @@ def as_dtype(given: DTypeLike) -> DType:
         return given
     name = _name_of(given)
     if name is None:
-        raise error(TypeError, f"expected a dtype such as arrayx.float32, not {type(given).__name__} {shown(given)}")
+        advice = f". {KEEP_IN_NUMPY}" if isinstance(given, type | list | dict) else ""
+        raise error(
+            TypeError, f"expected a dtype such as arrayx.float32, not {type(given).__name__} {shown(given)}{advice}"
+        )
     if name not in _BY_NAME:
-        raise error(TypeError, f"arrayx has no dtype {name!r}.{suggestion(name, _BY_NAME)}")
+        raise error(TypeError, f"arrayx has no dtype {name!r}.{suggestion(name, _BY_NAME)} {KEEP_IN_NUMPY}")
     return _BY_NAME[name]
 
 

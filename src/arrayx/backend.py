@@ -37,16 +37,16 @@ class Backend(Primitives):
 class _Core(Backend):
     """The C core. On `meta` its entry points plan their results and run nothing."""
 
-    def __init__(self) -> None:
-        # The entry points shadow the methods, so that no Python frame lies between a wrapper and the core.
-        for name in ROWS.keys() - {"transfer"}:
-            setattr(self, name, getattr(lib, f"arrayx_{name}"))
-
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         return getattr(self, name)(*args)
 
     def transfer(self, x: Any, device: Device, /) -> Array:
         return BACKENDS[device.type].transfer(x, device) if device._is_accelerator else lib.arrayx_transfer(x, device)
+
+
+# The entry points take the methods' place, so that no Python frame lies between a wrapper and the core.
+for _name in ROWS.keys() - {"transfer"}:
+    setattr(_Core, _name, getattr(lib, f"arrayx_{_name}"))
 
 
 class _Accelerated(Backend):
@@ -79,7 +79,8 @@ def kind_named(name: str) -> Kind:
     return import_module(KINDS[name])
 
 
-BACKENDS: dict[str, Backend] = dict.fromkeys(("cpu", "meta"), _Core()) | dict.fromkeys(KINDS, _Accelerated())
+CORE: Backend = _Core()
+BACKENDS: dict[str, Backend] = dict.fromkeys(("cpu", "meta"), CORE) | dict.fromkeys(KINDS, _Accelerated())
 DRIVERS: dict[int, Driver] = {}  # of the accelerators that this process has used, by the core's number
 memory_watches: list[Callable[[int], None]] = []  # each is told the size of every new buffer of theirs
 _opening = threading.Lock()

@@ -133,7 +133,7 @@ def test_conversions_to_python():
         (xp.Array.tolist, xp.ones(2, device="meta"), ValueError),
         (xp.Array, (2,), TypeError),
         (object.__new__, xp.Array, TypeError),
-        (operator.attrgetter("T"), xp.ones(3), ValueError),
+        (operator.attrgetter("mT"), xp.ones(3), ValueError),
     ],
 )
 def test_conversions_that_have_no_answer_are_refused(convert, x, kind):

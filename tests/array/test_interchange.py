@@ -218,8 +218,8 @@ def test_numpy_updates_its_own_array_in_place():
 
 def test_a_ufunc_runs_in_arrayx_where_it_has_a_counterpart():
     x = xp.asarray([0.0, 8.0])
-    results = np.arctan(x), np.spacing(x), np.heaviside(x, 0), np.add.accumulate(x)
-    assert [type(y) for y in results] == [xp.Array, xp.Array, np.ndarray, np.ndarray]
+    results = np.arctan(x), np.spacing(x), np.add.accumulate(x), np.frompyfunc(abs, 1, 1)(x)
+    assert [type(y) for y in results] == [xp.Array, xp.Array, xp.Array, np.ndarray]
     assert np.power(x, 2).tolist() == [0, 64]
 
 

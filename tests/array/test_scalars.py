@@ -5,8 +5,7 @@ import io
 import math
 import operator
 import pickle
-import sys
-from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -132,8 +131,11 @@ def test_a_scalar_can_still_be_written_by_index():
     assert (x.tolist(), s.item(), changes_in_place(s)) == ([2, 2], 16, False)
 
 
-NEEDS_COUNTS = pytest.mark.skipif(sys.version_info >= (3, 14), reason="reference counts do not say who holds an object")
-TRANSFORMS = [lambda f: f, xp.vmap, xp.compile, lambda f: partial(xp.vjp, f)]
+def same(f):
+    return f
+
+
+TRANSFORMS = [same, xp.compile, lambda f: lambda x: xp.vmap(f)(x[None])[0], lambda f: lambda x: xp.vjp(f, x)[0]]
 
 
 @each(
@@ -142,30 +144,91 @@ TRANSFORMS = [lambda f: f, xp.vmap, xp.compile, lambda f: partial(xp.vjp, f)]
         "x[i][0] = 5", "x[i][0] += 5", "x[i][0][1] = 5", "x[:, i][[0]] = 5", "row = x[i]; row[0] = 1",
         "row = x.mT[i]; row[row > 0] = 2", "part = x[i][1:]; part -= 1", "xp.put(x[i], 0, 1.0)",
         "xp.compile(lambda row: row.__setitem__(0, 1))(x[i])",
-        pytest.param("row = x[i]; row += 1", marks=NEEDS_COUNTS),
-        pytest.param("rows = [x[i]]; rows[0] @= x[0]", marks=NEEDS_COUNTS),
+        "row = x[i]; row += 1", "rows = [x[i]]; rows[0] @= x[0]",
     ],
 )  # fmt: skip
+@pytest.mark.filterwarnings("ignore:.*eagerly")  # as `exec` does
 @each("transform", TRANSFORMS)
-def test_a_write_to_the_copy_that_a_scalar_index_gives_is_refused(statement, transform):
-    def write(x):
-        exec(statement, {"xp": xp, "x": x, "i": xp.argmax(x)})
+def test_a_write_to_what_a_scalar_index_gives_reaches_its_source(statement, transform):
+    def write(x, ns=xp):
+        x = x * 1
+        exec(statement, {"xp": ns, "x": x, "i": ns.argmax(x[0, 0, 0])})
         return x
 
-    with pytest.raises(ValueError, match=r"would not reach x.*x\[i, j\].*copy"):
-        transform(write)(xp.ones((2, 2, 2, 2)))
+    x, like_numpy = np.arange(16.0).reshape(2, 2, 2, 2), SimpleNamespace(put=np.put, argmax=np.argmax, compile=same)
+    assert transform(write)(xp.asarray(x)).tolist() == write(x, like_numpy).tolist()
 
 
-def test_such_a_write_is_refused_while_another_library_holds_the_source():
-    row = xp.asarray(np.ones((2, 2)))[xp.argmax(xp.ones(2))]
-    with pytest.raises(ValueError, match="would not reach"):
-        row[0] = 2
+def follows_its_source(x, ns=xp):
+    x, i = x * 1, ns.argmax(x[0, 0])
+    row, again, part = x[i], x[i], x[:, i][1:]
+    x[i] /= 2
+    row[0] += x[0, 0]
+    x *= x
+    return row + again * part
 
 
+@each("transform", [*TRANSFORMS, lambda f: xp.compile(f, fullgraph=True)])
+def test_what_a_scalar_index_gives_follows_its_source(transform):
+    x = np.arange(8.0).reshape(2, 2, 2)
+    assert transform(follows_its_source)(xp.asarray(x)).tolist() == follows_its_source(x, np).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*eagerly")
 @each(
-    "transform",
-    [lambda f: f, xp.compile, lambda f: lambda x: xp.vmap(f)(x[None])[0], lambda f: lambda x: xp.vjp(f, x)[0]],
-)
+    "body",
+    [
+        "a = x[i, i, ...]; a += 8; return x + 0", "a = x[i, i, ...]; x += 8; return a + 0",
+        "r = x[i]; x.detach()[...] -= 1; return r * 1", "x[i].detach()[...] = 3; return x + 0",
+        "x[i].view(xp.int64)[...] = 0; return x + 0", "r = x[i]; r.__iadd__(1); r[0] = 0; return x + 0",
+        "a = x[i]; x.setflags(write=False); a[0] = 3; return x + 0",
+    ],
+)  # fmt: skip
+def test_compiling_keeps_every_alias_of_such_a_view(body):
+    exec(f"def f(x, i): {body}", scope := {"xp": xp})
+    got, want = (
+        f(xp.asarray([[1.0, 2], [3, 4]]), xp.argmax(xp.arange(2))) for f in (xp.compile(scope["f"]), scope["f"])
+    )
+    assert got.tolist() == want.tolist()
+
+
+def test_one_that_was_taken_without_a_gradient_stays_a_constant():
+    def loss(x):
+        y = x * 1
+        with xp.no_grad():
+            row = y[xp.argmax(x[0])]
+        y *= 2
+        return xp.sum(row * x[0])
+
+    x = xp.asarray([[1.0, 2], [3, 4]])
+    for slope in (xp.grad(loss)(x), xp.compile(xp.grad(loss))(x), xp.vmap(xp.grad(loss))(x[None])[0]):
+        assert slope.tolist() == [[6, 8], [0, 0]]
+
+
+def test_its_gradient_is_that_of_a_view():
+    x, slope = xp.reshape(xp.arange(8.0), (2, 2, 2)), xp.grad(lambda x: xp.sum(follows_its_source(x)))
+    by_member = xp.stack([slope(x), slope(xp.flip(x))])
+    assert xp.vmap(slope)(xp.stack([x, xp.flip(x)])).tolist() == by_member.tolist()
+    assert xp.compile(slope, fullgraph=True)(x).tolist() == by_member[0].tolist()
+
+
+def test_a_compiled_function_leaves_no_link_on_its_argument():
+    def halve_best(x):
+        row = x[xp.argmax(x[:, 0])]
+        x *= 0.5
+        return xp.sum(row)
+
+    x, compiled = xp.asarray([[1.0, 2], [8, 8]]), xp.compile(halve_best, fullgraph=True)
+    assert [float(compiled(x)) for _ in range(3)] == [8, 4, 2]
+
+
+def test_such_a_write_reaches_the_memory_of_another_library():
+    source = np.ones((2, 2))
+    xp.asarray(source)[xp.argmax(xp.ones(2))][0] = 2
+    assert source.tolist() == [[2, 1], [1, 1]]
+
+
+@each("transform", TRANSFORMS)
 def test_other_writes_through_a_scalar_index_are_kept(transform):
     def write(x, ns=xp):
         x, i = x * 1, ns.argmax(x[0, 0])
@@ -180,13 +243,13 @@ def test_other_writes_through_a_scalar_index_are_kept(transform):
     assert transform(write)(xp.asarray(x)).tolist() == write(x, np).tolist()
 
 
-def test_a_copy_can_be_written_once_its_source_is_gone():
+def test_two_such_rows_are_written_in_turn_once_their_source_has_no_name():
     x, i = xp.zeros((2, 2)), xp.argmax(xp.ones(2))
     first, second = x[i], x[i]
     del x
     first[0] = 1
     second += 2
-    assert (first.tolist(), second.tolist()) == ([1, 0], [2, 2])
+    assert (first.tolist(), second.tolist()) == ([3, 2], [3, 2])
 
 
 def test_arrays_made_from_a_scalar_leave_it_alone():

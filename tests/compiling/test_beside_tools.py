@@ -108,7 +108,10 @@ def test_a_debugger_can_print_an_array_and_call_a_compiled_function():
     assert "[3.0, -3.0]" in output and "[2.0, -4.0]" in output
 
 
-@pytest.mark.parametrize("use", ["nn.functional.relu(x)", "random.normal(x)", "special.erf(x)", "data and x"])
+@pytest.mark.parametrize(
+    "use", ["nn.functional.relu(x)", "random.normal(x)", "special.erf(x)", "data and x", "abs(x).dot(x)"]
+)
 def test_a_subpackage_may_first_load_within_a_trace(use):
-    program = f"import arrayx as xp; xp.compile(lambda x: xp.{use}, fullgraph=True)(xp.ones(3))"
+    finder = "import sys; sys.meta_path.insert(0, type('', (), {'find_spec': lambda *_: print(end='')})())"
+    program = f"{finder}; import arrayx as xp; xp.compile(lambda x: xp.{use}, fullgraph=True)(xp.ones(3))"
     subprocess.run([sys.executable, "-W", "error", "-c", program], check=True, timeout=60)

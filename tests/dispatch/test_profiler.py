@@ -137,7 +137,7 @@ def test_bad_arguments_are_refused(use, kind):
 FREE = {name for name, row in ROWS.items() if row.kind != "deftensor" or row.rule.name == "VIEW"} | {
     *("bitcast", "cast", "transfer", "concat", "stack", "assign", "place", "masked_fill"),
     *("gather", "embedding", "compress", "coordinates", "repeat_indices"),
-    *("sort", "argsort", "ranked", "bisect", "row_order"),
+    *("sort", "argsort", "argpartition", "partition", "pack_bits", "unpack_bits", "ranked", "bisect", "row_order"),
 }
 
 

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from distributed.protocol import deserialize, serialize
 
 import arrayx as xp
-from arrayx._array import protocols
+from arrayx.numpy import _protocols as protocols
 
 A = np.random.default_rng(0).normal(size=(12, 8))
 GIVEN = {

@@ -15,6 +15,9 @@ from . import odd_values
 ORDINARY = (TypeError, ValueError, IndexError, ArithmeticError, MemoryError, RuntimeError, BufferError)
 ALSO_ORDINARY = {
     "from_dlpack": AttributeError,  # as the standard asks
+    **dict.fromkeys(("Array.ctypes", "Array.data", "Array.shape="), AttributeError),  # which `hasattr` must survive
+    "Array.dump": OSError,
+    "Array.tofile": OSError,
     "load": OSError,
     "save": OSError,
     "testing.assert_close": AssertionError,

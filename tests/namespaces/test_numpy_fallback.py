@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import arrayx as xp
-from arrayx._array import protocols
+from arrayx.numpy import _protocols as protocols
 
 A = np.array([[1.0, -2, 3], [4, 5, -6]])
 
@@ -40,20 +40,10 @@ LEFT_TO_NUMPY = """
 np.where(v > 0, "a", "b"); np.where(v > 0, v, None); np.equal(v, None); np.isin(v, ["a"]); np.isin(v, {1.0})
 np.multiply(i, np.timedelta64(1, "s")); np.add(np.datetime64("2020"), i); np.add(v, np.ones(3, object))
 np.add(v, np.ones(3, np.longdouble)); np.concatenate([v, ["a"]]); np.stack([v, pd.Series(list("abc"))])
-np.searchsorted(np.array([0, 2], object), v)
-np.sum(x, dtype=object); np.sum(x, dtype=np.longdouble); np.astype(x, "U4"); np.astype(x, ">f8"); np.astype(z, float)
-np.sum(z, dtype=float); np.var(x, dtype=int); np.sum(x, where=[1, 0, 1]); np.add.reduce(x, where=None)
-np.sum(s, 0); np.argmax(s, -1); np.squeeze(s, 0); np.add.reduce(s); np.argsort(s); np.argsort(x, None)
-np.maximum.reduce(i, dtype=float); np.logical_and.reduce(x, initial=False); np.abs(z, dtype=float)
-np.ldexp(f, 2, dtype="f8"); np.add(v, 1, out=v, where=v > 0); np.add(v, 0.5, out=i[0], casting="unsafe")
-np.prod(i * 10**9, out=wrap(np.zeros(()))); np.sum(z, 0, out=v); np.tril(v); np.take(v, [True, False])
-np.take(v, [7], mode="wrap"); np.repeat(v, 2.0); np.roll(v, 1.0); np.split(v, 3.0); np.reshape(x, (-2, 2))
-np.zeros_like(x, order="F"); np.full_like(v, [[1, 2, 3]]); np.full_like(v, None); np.diff(v, 0, prepend=1)
-np.pad(v, 1, lambda line, *rest: line.fill(7)); np.pad(v, 1, constant_values=None); np.nanmedian(z)
-np.nan_to_num(z, nan=np.ones(3)); np.put(v, [True], 9); np.put(v, 0, z[0]); np.linalg.matrix_rank(v)
-np.linalg.qr(x, "r"); np.linalg.vector_norm(v, ord=None); np.fft.rfftn(x, axes=(0, 0)); np.sort(x, kind="stable")
-np.lib.stride_tricks.sliding_window_view(v, 2, writeable=True); np.meshgrid(v, sparse=True)
-np.tensordot(x, x, np.array([[0], [0]]))
+np.searchsorted(np.array([0, 2], object), v); np.sum(x, dtype=object); np.sum(x, dtype=np.longdouble)
+np.astype(x, "U4"); np.astype(x, ">f8"); np.full_like(v, None); np.pad(v, 1, constant_values=None)
+np.lib.stride_tricks.sliding_window_view(v, 2, writeable=True); np.sum(z, dtype=float); np.var(x, dtype=int)
+np.add.reduce(x, where=None); np.sum(z, 0, out=v); np.reshape(x, (-2, 2))
 """
 
 
@@ -72,7 +62,16 @@ np.negative(abs(i).astype("u1"), out=i); np.add.reduce(x, 1, initial=2, where=x 
 np.isin(f, 0.1); np.searchsorted(f, 0.1, "right"); np.concatenate([v, pd.Series([1.0])]); np.dot(v, deque([1, 2, 3]))
 np.add(v, range(3)); np.einsum(x, [..., 0], [...]); np.sort(x, stable=None); np.roll(v, True); np.pad(x, {0: 1})
 np.fft.fft(x, norm=None); np.linalg.pinv(x, rtol=None); np.expand_dims(s, 0); np.stack([s, s], 0); np.clip(i, None, 0.5)
-np.linalg.norm(x, np.int64(1)); np.linalg.matrix_norm(x, ord=np.float32(2))
+np.linalg.norm(x, np.int64(1)); np.linalg.matrix_norm(x, ord=np.float32(2)); np.astype(z, float)
+np.sum(x, where=[1, 0, 1]); np.sum(s, 0); np.argmax(s, -1); np.squeeze(s, 0); np.add.reduce(s); np.argsort(s)
+np.argsort(x, None); np.maximum.reduce(i, dtype=float); np.logical_and.reduce(x, initial=False); np.abs(z, dtype=float)
+np.ldexp(f, 2, dtype="f8"); np.add(v, 1, out=v, where=v > 0); np.add(v, 0.5, out=i[0], casting="unsafe")
+np.prod(i * 10**9, out=wrap(np.zeros(()))); np.tril(v); np.take(v, [True, False]); np.take(v, [7], mode="wrap")
+np.repeat(v, 2.0); np.roll(v, 1.0); np.split(v, 3.0)[0]; np.zeros_like(x, order="F"); np.full_like(v, [[1, 2, 3]])
+np.diff(v, 0, prepend=1); np.nanmedian(z); np.pad(v, 1, lambda line, *rest: line.fill(7))
+np.nan_to_num(z, nan=np.ones(3)); np.put(v, [True], 9) or v; np.put(v, 0, z[0]) or v; np.linalg.matrix_rank(v)
+np.linalg.qr(x, "r"); np.linalg.vector_norm(v, ord=None); np.fft.rfftn(x, axes=(0, 0)); np.sort(x, kind="stable")
+np.meshgrid(v, sparse=True)[0]; np.tensordot(x, x, np.array([[0], [0]]))
 """
 
 

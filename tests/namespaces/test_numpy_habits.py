@@ -38,6 +38,8 @@ np.percentile(x, [10, 50], axis=1); np.nanpercentile(x, 30); np.partition(x, [0,
 np.ones_like(x, "f4", shape=(1, 2)); np.full_like(x, 2, order="C", shape=3); np.add(x, 1, dtype="f4"); np.angle(x + 1j)
 np.sinc(x / 4); np.nan_to_num(x); np.iscomplex(x * 1j); np.ascontiguousarray(x.T, like=x); np.fabs(x); np.exp2(x)
 np.frexp(x)[0]; np.ldexp(x, 3); np.fmax(x, 0); np.logaddexp2(x, 1); np.modf(x / 4)[0]; np.degrees(x)
+np.histogram(x)[0]; np.dstack([x, x]); np.sort(x, None); np.where(x)[0]; np.cov(x); np.linalg.svd(x, compute_uv=False)
+np.add.outer(x, x); np.heaviside(x, 0); np.less(x, 2, dtype=bool); np.trace(x)
 """
 
 
@@ -50,14 +52,7 @@ def test_runs_in_arrayx_and_keeps_gradients(call):
     assert got.requires_grad == (got.dtype.kind in "fc" and "_like" not in call)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        "np.histogram(x)[0]", "np.dstack([x, x])", "np.sort(x, None)", "np.where(x)[0]", "np.cov(x)",
-        "np.linalg.svd(x, compute_uv=False)", "np.zeros_like(x, dtype=object)", "np.add.outer(x, x)",
-        "np.heaviside(x, 0)", "np.less(x, 2, dtype=bool)",
-    ],
-)  # fmt: skip
+@pytest.mark.parametrize("call", ["np.zeros_like(x, dtype=object)", "np.frompyfunc(abs, 1, 1)(x)", "np.astype(x, str)"])
 def test_what_arrayx_lacks_runs_in_numpy_unless_tracked(call):
     got = eval(call, {"np": np, "x": xp.asarray(A)})
     assert type(got) is np.ndarray

@@ -57,7 +57,7 @@ static bool is_within_2_ulp(long double got, long double exact, ax_dtype dtype) 
 // clang-format off
 #define UNARY(X) \
     X(exp) X(expm1) X(log) X(log1p) X(log2) X(log10) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) \
-    X(tanh) X(asinh) X(acosh) X(atanh) X(cbrt) X(sqrt) X(erf) X(floor) X(ceil) X(trunc)
+    X(tanh) X(asinh) X(acosh) X(atanh) X(cbrt) X(sqrt) X(erf) X(floor) X(ceil) X(trunc) X(exp2)
 #define BINARY(X) X(pow) X(atan2) X(hypot) X(fmod)
 // clang-format on
 

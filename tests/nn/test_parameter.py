@@ -35,10 +35,12 @@ def test_assigning_data_keeps_the_parameter_and_its_graphs():
     assert p.grad is None
     xp.sum(p).backward()
     assert (p.grad.dtype, p.grad.tolist()) == (xp.float32, [10] * 3)
-    for wrong, kind in ((xp.ones((1, 3)), ValueError), (xp.arange(3), TypeError)):
-        with pytest.raises(kind):
-            p.data = wrong
+    with pytest.raises(TypeError):
+        p.data = xp.arange(3)
     assert p.requires_grad and p.tolist() == [1] * 3
+    p.data = xp.ones((1, 2))
+    xp.sum(p).backward()
+    assert p.grad.tolist() == [[10, 10]]
 
 
 def test_a_gradient_follows_a_parameter_that_changed_its_dtype():

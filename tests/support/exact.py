@@ -203,6 +203,7 @@ ONE_ARGUMENT = {
     },
     **{name: tamed(getattr(mp, name)) for name in ["cosh", "exp", "expm1", "sinh", "tanh"]},
     "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "exp2": tamed(lambda x: mp.power(2, x)),
     "log2": lambda x: mp.log(x, 2),
     "rsqrt": lambda x: 1 / mp.sqrt(x) if x else mp.inf,
 }
@@ -236,7 +237,7 @@ def sample(name, rounds):
 
 def largest_error(name, samples):
     """Return the most units in the last place by which arrayx misses, and the point."""
-    function, errors = getattr(xp.special if name in SPECIAL else xp, name), []
+    function, errors = getattr(xp.special if name in SPECIAL else xp.ops, name), []
     least = 0.5 * (name == "logaddexp")  # near its zero it cancels, and is only as exact as its terms
     for arguments, values in samples:
         results = function(*map(xp.asarray, arguments), *(5,) * (name == "multigammaln")).tolist()

@@ -41,7 +41,7 @@ def test_the_reference_is_wider_than_double():
 @pytest.mark.parametrize("name", UNARY)
 def test_elementary_functions_are_within_2_ulp(name, dtype):
     x = spread(np.random.default_rng(0), dtype, COUNT)
-    assert_within(2, getattr(xp, name)(xp.asarray(x)), extended(name, x), x)
+    assert_within(2, getattr(xp.ops, name)(xp.asarray(x)), extended(name, x), x)
 
 
 @each_float

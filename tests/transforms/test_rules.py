@@ -97,7 +97,7 @@ def cotangents_for(case, inputs):
     return [xp.where(xp.isfinite(y), g, 0) for y, g in zip(outputs, case.directions(outputs), strict=True)]
 
 
-NOT_DIFFERENTIABLE = {"empty_like", "ops.bitcast"}
+NOT_DIFFERENTIABLE = {"empty_like", "ops.bitcast", *(name for name in RECORDS if name.endswith("_variate"))}
 DIFFERENTIABLE = {
     name: record
     for name, record in RECORDS.items()
@@ -210,7 +210,9 @@ def test_vmap_matches_a_loop(record):
             continue
         if record.name == "ops.bitcast":  # members are dense, whatever the batch's layout
             inputs = [xp.ops.cast(x, x.dtype, row_major=True) for x in inputs]
-        keeps_order = record.name.startswith(("linalg.", "searchsorted", "ops.bisect", "ops.bitcast", "as_strided"))
+        keeps_order = record.name.startswith(
+            ("linalg.", "searchsorted", "ops.bisect", "ops.interpolate", "ops.bitcast", "as_strided")
+        )
         others = [x + x if keeps_order and x.dtype.kind in "fc" else x if keeps_order else xp.flip(x) for x in inputs]
         members, axes = [inputs, others, inputs], [case.d.axis(x.ndim + 1) for x in inputs]
         mapped = xp.vmap(case.call, in_axes=(axes,))

@@ -212,7 +212,7 @@ ERRORS = [
     (lambda: xp.ones(1).register_hook(print), RuntimeError, "hook needs"),
     (lambda: (x := leaf(1), x.register_hook(lambda g: 1), x.backward()), ValueError, "hook must return"),
     (lambda: np.asarray(leaf(1)), BufferError, r"detach\(\)"),
-    (lambda: np.heaviside(leaf(1), 0), BufferError, r"detach\(\)"),
+    (lambda: np.frompyfunc(abs, 1, 1)(leaf(1)), BufferError, r"detach\(\)"),
     (lambda: (leaf(1) * 2).__reduce_ex__(5), BufferError, r"detach\(\)"),
 ]
 

@@ -12,13 +12,19 @@ static int visit_base(py_base *self, visitproc visit, void *arg) {
     Py_VISIT(self->tracker);
     Py_VISIT(self->level);
     Py_VISIT(self->root_like);
+    Py_VISIT(self->origin);
     return 0;
 }
 
-static int clear_base(py_base *self) { return !py_set_base_tracker(self, NULL); }
+static int clear_base(py_base *self) {
+    Py_CLEAR(self->origin);
+    return !py_set_base_tracker(self, NULL);
+}
 
 static void release_memory(py_memory *memory) {
-    if (memory && --memory->references == 0) free(memory);
+    if (!memory || --memory->references) return;
+    Py_XDECREF(memory->picks);
+    free(memory);
 }
 
 static void free_base(py_base *self) {
@@ -27,8 +33,8 @@ static void free_base(py_base *self) {
     clear_base(self);
     ax_release(self->root);
     Py_XDECREF(self->root_like);
+    Py_XDECREF(self->root_handle);
     release_memory(self->memory);
-    py_forget_source(self);
     Py_DECREF(self->device);
     Py_DECREF(self->backend);
     PyObject_GC_Del(self);
@@ -70,19 +76,6 @@ ax_array *py_without_storage(const ax_array *x) {
     ax_array layout = *x;
     layout.storage = NULL, layout.device = AX_META, layout.tag = NULL;
     return ax_alias(&layout);
-}
-
-/* Copies that a scalar index made */
-
-bool py_has_live_source(const py_base *picked) {
-    return picked->is_source_foreign || picked->picked_from->references > picked->picked_from->picks;
-}
-
-void py_forget_source(py_base *base) {
-    if (!base->picked_from) return;
-    base->picked_from->picks--;
-    release_memory(base->picked_from);
-    base->picked_from = NULL;
 }
 
 /* Devices */

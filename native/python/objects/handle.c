@@ -11,6 +11,7 @@ static void free_handle(py_handle *self) {
     PyObject_GC_UnTrack(self);
     if (self->weak_references) PyObject_ClearWeakRefs((PyObject *)self);
     ax_release(self->array);
+    if (self->dims) free(self->dims);
     Py_DECREF(self->base);
     Py_XDECREF(self->shape);
     Py_TYPE(self)->tp_free(self);
@@ -39,6 +40,14 @@ GETTER(size) { return PyLong_FromLongLong(self->array->size); }
 GETTER(device) { return Py_NewRef(self->base->device); }
 GETTER(base) { return Py_XNewRef(py_own_base(self)); }
 GETTER(tracker) { return Py_NewRef(self->base->tracker ? self->base->tracker : Py_None); }
+GETTER(origin) { return Py_NewRef(self->base->origin ? self->base->origin : Py_None); }
+GETTER(picks) {
+    PyObject *fresh = PySet_New(NULL); /* first, as that can run a collection */
+    py_memory *memory = fresh ? py_memory_of(self) : NULL;
+    if (memory && !memory->picks) memory->picks = Py_NewRef(fresh);
+    Py_XDECREF(fresh);
+    return memory ? Py_NewRef(memory->picks) : NULL;
+}
 GETTER(strides) { return tuple_of(self->array->ndim, self->array->strides); }
 GETTER(offset) { return PyLong_FromLongLong(self->array->offset); }
 GETTER(deleted) { return PyBool_FromLong(self->deleted != NULL); }
@@ -57,16 +66,24 @@ GETTER(block) {
 }
 GETTER(read_only) { return PyBool_FromLong(self->array->read_only); }
 
+static int set_shape(PyObject *self, PyObject *shape, __attribute__((unused)) void *closure) {
+    PyObject *done = PyObject_CallMethod(self, "_set_shape", "(O)", shape ? shape : Py_None);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
 #define ATTRIBUTE(name, getter_name, doc) {name, (getter)get_##getter_name, NULL, doc, NULL}
 
 static PyGetSetDef attributes[] = {
-    ATTRIBUTE("shape", shape, "The length of each axis."),
+    {"shape", (getter)get_shape, set_shape, "The length of each axis. Assigning to it reshapes in place.", NULL},
     ATTRIBUTE("dtype", dtype, "The data type of the elements."),
     ATTRIBUTE("ndim", ndim, "The number of axes."),
     ATTRIBUTE("size", size, "The number of elements."),
     ATTRIBUTE("device", device, "The device that holds the elements."),
     ATTRIBUTE("_base", base, "The record that this array shares with its views."),
     ATTRIBUTE("_tracker", tracker, "The base record's tracker, or None."),
+    ATTRIBUTE("_origin", origin, "For a pick or a view of one, what it was copied from; else None."),
+    ATTRIBUTE("_picks", picks, "Weak references to the origins of the picks that follow its memory."),
     ATTRIBUTE("_strides", strides, "The step along each axis, in bytes."),
     ATTRIBUTE("_offset", offset, "The place of the first element in the storage, in bytes."),
     ATTRIBUTE("_deleted", deleted, "Whether delete() was called."),
@@ -133,6 +150,13 @@ py_base *py_own_base(py_handle *handle) {
     return base;
 }
 
+bool py_note_root(py_base *base, PyObject *root) {
+    bool was_collecting = PyGC_Disable();
+    Py_XSETREF(base->root_handle, PyWeakref_NewRef(root, NULL));
+    if (was_collecting) PyGC_Enable();
+    return base->root_handle != NULL;
+}
+
 /* The first view of a base is always taken from its root. */
 py_base *py_base_for_view(py_handle *parent) {
     py_base *base = py_own_base(parent);
@@ -140,6 +164,7 @@ py_base *py_base_for_view(py_handle *parent) {
     if (parent->is_hooked && !base->root_like &&
         !(base->root_like = py_new_hooked(parent, py_without_storage(parent->array), py_new_base(base), true)))
         return NULL;
+    if (!py_note_root(base, (PyObject *)parent)) return NULL;
     return (base->root = py_without_storage(parent->array)) ? base : (py_base *)py_raise();
 }
 
@@ -158,18 +183,13 @@ py_base *py_new_base_over(py_handle *handle) {
     return base;
 }
 
-/* mark_picked(x, source): returns `x`, which has just been copied out of `source`. */
+/* mark_picked(x, origin): returns `x`, which with its views now has that `_origin`. */
 PY_FUNCTION(mark_picked) {
     if (!py_expect_arguments(count, 2)) return NULL;
-    if (!py_is_array(args[0]) || !py_is_array(args[1])) return Py_NewRef(args[0]);
-    py_handle *source = (py_handle *)args[1];
-    py_memory *memory = py_memory_of(source);
-    py_base *base = memory ? py_own_base((py_handle *)args[0]) : NULL;
-    if (!base) return NULL;
-    py_forget_source(base);
-    base->picked_from = memory, memory->references++, memory->picks++;
-    base->is_source_foreign = py_is_foreign(source->array->storage);
-    return Py_NewRef(args[0]);
+    if (!py_is_array(args[0])) return Py_NewRef(args[0]);
+    py_base *base = py_base_for_view((py_handle *)args[0]);
+    if (base) Py_XSETREF(base->origin, args[1] == Py_None ? NULL : Py_NewRef(args[1]));
+    return base ? Py_NewRef(args[0]) : NULL;
 }
 
 /* Results */

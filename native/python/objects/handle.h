@@ -9,6 +9,7 @@ typedef struct {
     ax_array *array;
     py_base *base;
     PyObject *shape; /* made on first use */
+    int64_t *dims;   /* the descriptor's shape and strides, once `exchange` has given it more axes */
     PyObject *weak_references;
     py_base *deleted; /* set by `delete`, to the record of its device */
     int users;        /* the running calls of the core that were given it */
@@ -35,6 +36,7 @@ static inline bool py_is_foreign(const ax_storage *storage) {
 
 /* The records returned are borrowed, except the new one. */
 py_base *py_own_base(py_handle *handle);
+bool py_note_root(py_base *base, PyObject *root);
 py_base *py_base_for_view(py_handle *parent);
 py_base *py_new_base_over(py_handle *handle); /* untracked, and sharing the handle's memory record */
 py_memory *py_memory_of(py_handle *handle);

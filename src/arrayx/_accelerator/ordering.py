@@ -68,6 +68,11 @@ def ranked(x: Array, ranks: Array) -> Array:
     return take_along_axis(ops.sort(x), ranks)
 
 
+def argpartition(x: Array, first: int, last: int) -> Array:
+    CORE.argpartition(x, first, last)
+    return argsort(x, -1, False, True)
+
+
 def bisect(ordered: Array, values: Array, right: bool) -> Array:
     out = allocated(CORE.bisect(ordered, values, right), values.device)
     dtype = supported_on(promote(ordered.dtype, values.dtype), values.device)
@@ -77,4 +82,4 @@ def bisect(ordered: Array, values: Array, right: bool) -> Array:
     return bounded(out, (0, table.size))
 
 
-ROWS = (argsort, sort, ranked, bisect)
+ROWS = (argsort, sort, ranked, argpartition, bisect)

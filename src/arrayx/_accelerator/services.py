@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx._accelerator import (
+    bits,
     creation,
     elementwise,
     host,
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = ["imported", "place_of", "run", "unallocated"]
 
-_NAMED = (*creation.ROWS, *elementwise.ROWS, *host.ROWS, *losses.ROWS, *ordering.ROWS, *products.ROWS)
+_NAMED = (*bits.ROWS, *creation.ROWS, *elementwise.ROWS, *host.ROWS, *losses.ROWS, *ordering.ROWS, *products.ROWS)
 _OWN: dict[str, Any] = (
     {row.__name__: row for row in _NAMED} | images.ROWS | indexing.ROWS | reductions.ROWS | scans.ROWS
 )

@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, Never, Self, TypeVar
 
 from arrayx import _pickling, ops
 from arrayx._array import printing
+from arrayx._array.delegates import Delegates
+from arrayx._array.memory import Memory
 from arrayx._array.methods import NumPyMethods
 from arrayx._base.errors import error, shown
 from arrayx._base.foreign_callers import is_called_by, refuse_misread_index
@@ -16,22 +19,23 @@ from arrayx._dispatch.aliases import linked
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import concrete, detach, is_batched, local
 from arrayx._dispatch.subclasses import as_subclass, refuse_tracking_inside, with_memory
-from arrayx._dtypes import is_same_kind
+from arrayx._dtypes import float64, is_same_kind
 from arrayx._ffi import (
-    Handle,
     active,
     backend_for_arrays,
     backend_for_update,
-    backend_for_write,
     delete,
-    key_kind,
+    install_shortcuts,
+    lib,
     set_hook,
     set_scalar,
     to_nested,
 )
 from arrayx._operands import export, indexing
-from arrayx._operands.conversion import SCALAR_TYPES, adapt, as_operand, is_weak
-from arrayx._operands.indexing import ELEMENT, VIEW, VIEW_OF_SCALAR
+from arrayx._operands.conversion import adapt
+from arrayx._operands.picks import over_pick
+from arrayx._standard import elementwise
+from arrayx._table import ROWS
 from arrayx._transforms import escapes, tape
 from arrayx.devices import Device
 
@@ -47,7 +51,7 @@ _Instance = TypeVar("_Instance", bound="Array")
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class Array(NumPyMethods):
+class Array(NumPyMethods, Delegates, Memory):
     """An n-dimensional array: a dtype, a shape and strides over storage on one device.
 
     Make one with `asarray` or another creation function. Slices are views, and write through. A 0-d result
@@ -55,10 +59,11 @@ class Array(NumPyMethods):
     """
 
     __module__ = "arrayx"
-    __slots__ = ("_frozen_hooks", "_grad", "_lineage")
+    __slots__ = ("_frozen_hooks", "_grad", "_lineage", "_thawed")
     _frozen_hooks: Hooks | None
     _grad: Array | None
     _lineage: Lineage
+    _thawed: Array  # what it was before `setflags` made it read-only
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         fix = "arrayx.asarray() or another creation function" if cls is Array else f"x.as_subclass({cls.__name__})"
@@ -94,10 +99,8 @@ class Array(NumPyMethods):
 
     @property
     def T(self) -> Array:
-        """A transposed view of a matrix. The standard allows this for two dimensions only."""
-        if self.ndim != 2:
-            raise error(ValueError, f"needs 2 dimensions, not shape {self.shape}; use .mT or permute_dims()")
-        return backend_for_arrays(self).matrix_transpose(self)
+        """A view with the axes reversed."""
+        return backend_for_arrays(self).permute_dims(self, (1, 0) if self.ndim == 2 else (*range(self.ndim),)[::-1])
 
     @property
     def mT(self) -> Array:
@@ -106,25 +109,15 @@ class Array(NumPyMethods):
 
     # Indexing
 
-    def __getitem__(self, key: Any, /) -> Array:
-        kind = key_kind(self, key)
-        if kind == VIEW:
-            return backend_for_arrays(self).subview(self, key)
-        if kind == ELEMENT:  # a copy, like NumPy's scalar, so that `x[0], x[1] = x[1], x[0]` swaps
-            element = backend_for_arrays(self).subview(self, key)
-            return set_scalar(backend_for_arrays(element).cast(element, self.dtype, False), True)
-        if kind == VIEW_OF_SCALAR:  # NumPy makes an array of it first
-            return ops.subview(set_scalar(ops.cast(self, self.dtype), False), key)
+    def __getitem__(self, key: Any, /, *_: Never) -> Array:  # CPython would inline a plainer one, past the shortcut
+        if type(key) is int and (tracker := self._tracker) is not None and self.ndim == 1:
+            element: Array | None = tracker.level.element(self, key)
+            if element is not None:
+                return element
         return indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
-        if not (type(value) in SCALAR_TYPES or isinstance(value, Handle) or is_weak(value)):
-            value = as_operand(value, self.device, self.dtype)
-        if key_kind(self, key):
-            target = backend_for_arrays(self).subview(self, key)
-            backend_for_write(target, value).assign(target, value)
-        else:
-            indexing.write(self, key, value)
+        indexing.write(self, key, value)
 
     def __delitem__(self, key: Any, /) -> None:
         raise error(ValueError, "elements cannot be deleted; select the others with a mask")
@@ -140,7 +133,7 @@ class Array(NumPyMethods):
         if is_called_by("pandas", ("isin",)):  # which matches NaN only among Python's floats
             numbers: list[Any] = ops.reshape(self.detach(), -1).tolist()
             return iter(numbers)
-        return map(self.__getitem__, range(self.shape[0]))
+        return map(operator.getitem, repeat(self), range(self.shape[0]))
 
     def __contains__(self, value: Any, /) -> bool:
         return bool(ops.any(self == value))
@@ -212,13 +205,23 @@ class Array(NumPyMethods):
         return operator.index(self._scalar("iu", "an index"))
 
     def __round__(self, ndigits: int | None = None, /) -> Any:
-        return round(self._scalar("biuf", "a rounded number"), ndigits)
+        number = self._scalar("biuf", "a rounded number")
+        if ndigits is not None and self.dtype is float64:  # NumPy's rule, which takes 2.675 for a tie
+            return elementwise.round(self.detach(), ndigits).item()
+        return round(number, ndigits)
 
     def __floor__(self) -> int:
         return math.floor(self._scalar("biuf", "a rounded number"))  # type: ignore[no-any-return]
 
     def __ceil__(self) -> int:
         return math.ceil(self._scalar("biuf", "a rounded number"))  # type: ignore[no-any-return]
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def is_integer(self) -> bool:
+        """Return whether a real 0-d array holds a whole number."""
+        return float(self._scalar("biuf", "a real number")).is_integer()
 
     def __repr__(self) -> str:
         return printing.represent(self)
@@ -274,7 +277,8 @@ class Array(NumPyMethods):
     def detach(self) -> Array:
         """Return an array over the same memory that is a constant to the tape and to every transform."""
         refuse_tracking_inside(self, 0, "this would not reach")
-        return linked(self, detach(self)) if local.state.batches else detach(self)
+        alias = over_pick(self, detach(self))
+        return linked(self, alias) if local.state.batches else alias
 
     def register_hook(self, hook: Callable[[Array], Array | None]) -> tape.RemovableHandle:
         """Call `hook` on this array's gradient in each backward pass. If it returns an array, that is used instead."""
@@ -317,3 +321,8 @@ class Array(NumPyMethods):
 
 
 set_hook("array_type", Array)
+install_shortcuts(
+    {row.operator: (row.name, getattr(lib, f"arrayx_{row.name}")) for row in ROWS.values() if row.operator}
+    | {"update": ("", lib.arrayx_update), "item": ("", lib.arrayx_item)}
+    | {"getitem": ("", lib.ax_read), "setitem": ("", lib.ax_write)}
+)

@@ -13,21 +13,25 @@ from arrayx._dispatch.aliases import linked
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import is_differentiated
 from arrayx._dtypes import as_dtype, is_same_kind, promote, real_of, uint8
-from arrayx._ffi import hollow, separate, to_buffer
+from arrayx._ffi import hollow, root_of, to_buffer
 from arrayx._generated.operators import Operators
 from arrayx._numpy import reductions
 from arrayx._numpy.arrangement import transpose
 from arrayx._operands.arguments import as_ints, require_choice
-from arrayx._operands.conversion import adapt
+from arrayx._operands.conversion import NUMPY_SCALARS, adapt
 from arrayx._operands.export import on_host, require_untracked, to_numpy
+from arrayx._operands.picks import over_pick
 from arrayx.devices import META
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from arrayx._base.typing import Array, DTypeLike
 
 
 # Where Dask casts the sample by which it knows a result's dtype. It casts the chunks themselves elsewhere.
 _DASK_SAMPLERS = ("meta_from_array", "compute_meta", "partial_reduce", "wrap_func_shape_as_first_arg")
+UFUNC_ROWS: dict[object, Callable[..., Array]] = {}  # of those of NumPy's ufuncs that have been called
 
 
 def _is_column_major(x: Any, order: str) -> bool:
@@ -40,13 +44,13 @@ def _in_memory_order(x: Any) -> Array:
 
 
 class _Base:
-    """None, or for a view, an array that shares its memory. A subclass may assign to this."""
+    """None, or for a view, the array that it was taken from. A subclass may assign to this."""
 
     def __get__(self, x: Any, owner: type | None = None) -> Any:
         if x is None:
             return self
         listeners.on_base(x)
-        return None if x._is_root else separate(x, True) if x._tracker is None and not x._is_hooked else x
+        return None if x._is_root else root_of(x) if x._tracker is None and not x._is_hooked else x
 
 
 class NumPyMethods(Operators):
@@ -90,9 +94,11 @@ class NumPyMethods(Operators):
         """Return the complex conjugate."""
         return ops.conj(self) if self.dtype.kind == "c" else ops.cast(self, self.dtype)
 
+    conjugate = conj
+
     def copy(self: Any, order: str = "C") -> Array:
         """Return a copy, laid out by rows (`"C"`), by columns (`"F"`), or as this is."""
-        if _is_column_major(self, order):
+        if order != "C" and _is_column_major(self, order):
             return transpose(ops.cast(transpose(self), self.dtype, row_major=True))
         return ops.cast(self, self.dtype, row_major=order != "K")
 
@@ -124,9 +130,18 @@ class NumPyMethods(Operators):
             return transpose(ops.reshape(transpose(self), as_ints(lengths)[::-1], copy=copy))
         return ops.reshape(self, lengths, copy=copy)
 
-    def ravel(self, order: str = "C") -> Array:
-        """Return the elements in one dimension, as a view where possible."""
-        return _in_memory_order(self).reshape(-1) if order == "K" else self.reshape(-1, order=order)
+    def ravel(self: Any, order: str = "C") -> Array:
+        """Return the elements in one dimension: a view if they are dense in that order, and otherwise a copy."""
+        x = (
+            self
+            if order == "C"
+            else _in_memory_order(self)
+            if order == "K"
+            else transpose(self)
+            if _is_column_major(self, order)
+            else self
+        )
+        return ops.reshape(x, -1, copy=None if ops.is_contiguous(x) else True)
 
     def flatten(self, order: str = "C") -> Array:
         """Return a copy of the elements in one dimension."""
@@ -155,7 +170,7 @@ class NumPyMethods(Operators):
             pairs = ops.empty(shape, dtype=dtype, device=self.device)
             ops.assign(ops.view_as_real(pairs), ops.reshape(self, (*shape, 2)))
             return ops.broadcast_to(pairs, shape)
-        return linked(self, ops.bitcast(self, dtype))
+        return linked(self, over_pick(self, ops.bitcast(self, dtype)))
 
     def tobytes(self: Any, order: str = "C") -> bytes:
         """Return the elements' bytes, in this machine's byte order."""
@@ -176,6 +191,9 @@ class NumPyMethods(Operators):
         return hash(number) if number == number else object.__hash__(self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+        row = None if options or method != "__call__" else UFUNC_ROWS.get(ufunc)
+        if row is not None and type(inputs[0]) in NUMPY_SCALARS and inputs[-1] is self:  # as for `np.float64(2) * x`
+            return row(*inputs)
         return loaded("protocols").call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:

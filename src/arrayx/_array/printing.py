@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array.number_formats import Format, common_format, shortest
@@ -13,7 +14,7 @@ from arrayx._dtypes import bool as bool_dtype
 from arrayx._dtypes import get_default_dtype, int64, promote, real_of, supported_on
 from arrayx._ffi import to_nested
 from arrayx._operands.arguments import require_objects
-from arrayx._operands.export import on_host
+from arrayx._operands.export import exported, on_host
 from arrayx.backend import BACKENDS
 from arrayx.devices import META, get_default_device
 
@@ -23,6 +24,18 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
 
 _options: dict[str, Any] = {"precision": 8, "threshold": 1000, "edgeitems": 3, "linewidth": 75, "suppress": False}
+
+# The options that only `arrayx.numpy` has, and those of them that are set otherwise.
+NUMPYS_DEFAULTS = {"nanstr": "nan", "infstr": "inf", "sign": "-", "floatmode": "maxprec", "legacy": False}
+NUMPYS_DEFAULTS |= dict.fromkeys(("formatter", "override_repr"))
+for_numpy: dict[str, Any] = {}
+
+
+def numpys_options() -> Any:
+    """Return a context within which NumPy prints as arrayx is set to."""
+    import numpy
+
+    return numpy.printoptions(**_options, **for_numpy)
 
 
 def set_printoptions(
@@ -95,6 +108,11 @@ def _is_summarised(x: Array) -> bool:
 def _elements(x: Array, indent: int, room: int, comma: str) -> str:
     if x.size == 0:
         return "[]"
+    if for_numpy and x.dtype.name != "bfloat16":
+        with numpys_options():
+            return str(
+                sys.modules["numpy"].array2string(exported(x[...]), room, separator=f"{comma} ", prefix=" " * indent)
+            )
     require_objects(math.prod(min(n, 2 * _options["edgeitems"]) for n in x.shape) if _is_summarised(x) else x.size)
     nested = _edges(x) if _is_summarised(x) else to_nested(on_host(x))
     text = common_format([*_leaves(nested)] or [0], x.dtype, _options["precision"], _options["suppress"])
@@ -104,6 +122,8 @@ def _elements(x: Array, indent: int, room: int, comma: str) -> str:
 def represent(x: Array) -> str:
     if x._deleted:
         return f"Array(<deleted>, shape={x.shape}, dtype={x.dtype})"
+    if "override_repr" in for_numpy:
+        return str(for_numpy["override_repr"](x))
     opening, linewidth = f"{type(x).__name__ if x._is_hooked else 'Array'}(", _options["linewidth"]
     is_opaque = x.device is META or is_batched(x) or x._is_wrapper  # a hook may well print its arguments
     body = opening + ("..." if is_opaque else _elements(concrete(x), len(opening), linewidth - 1, ","))
@@ -133,4 +153,7 @@ def as_text(x: Array) -> str:
     value = to_nested(on_host(x))
     if x.dtype.kind == "c":
         return str(complex(shortest(value.real, real_of(x.dtype)), shortest(value.imag, real_of(x.dtype))))
+    if x.dtype.kind == "f" and x.itemsize < 8 and 10.0 ** (6 if x.itemsize == 4 else 3) <= abs(value) < 1e16:
+        digits, _, exponent = f"{shortest(value, x.dtype):.8e}".partition("e")  # NumPy shows no digit that it lacks
+        return f"{digits.rstrip('0').rstrip('.')}e{exponent}"
     return str(shortest(value, x.dtype) if x.dtype.kind == "f" else value)

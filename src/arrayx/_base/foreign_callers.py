@@ -5,14 +5,18 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
-from arrayx._base.callers import walk_out
+from arrayx._base.callers import package_of, walk_out
 from arrayx._base.errors import error
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from types import FrameType
 
     from arrayx._base.typing import Array
 
+# The libraries that hold the results of NumPy's operators and ufuncs as its arrays; and those of its other functions.
+NUMPY_THROUGHOUT = ("pandas", "scipy.sparse", "matplotlib", "seaborn", "statsmodels")
+NUMPY_IN_PART = (*NUMPY_THROUGHOUT, "scipy", "sklearn", "skimage")
 _PANDAS_INDEXERS = ("pandas.core.indexing", "pandas.core.series", "pandas.core.frame")
 
 
@@ -27,6 +31,15 @@ def is_called_by(package: str, functions: tuple[str, ...]) -> bool:
     except ValueError:  # called from C, with no Python above
         return False
     return caller.f_code.co_name in functions and _is_in(caller, package)
+
+
+def wants_numpy(libraries: tuple[str, ...], arrays: Sequence[Array]) -> bool:
+    """Return whether one of these libraries is computing on plain arrays, and so expects one of NumPy's back."""
+    caller = walk_out(lambda frame: package_of(frame) in ("arrayx", "numpy"))[-1]
+    is_theirs = any(_is_in(caller, library) for library in libraries)
+    return is_theirs and all(
+        x._tracker is None and x.device.type == "cpu" and x.dtype.name != "bfloat16" for x in arrays
+    )
 
 
 def _indexing_in_pandas(frame: FrameType) -> FrameType | None:

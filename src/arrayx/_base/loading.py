@@ -4,13 +4,14 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-SUBPACKAGES = "autograd data distributed lib modes nn optim profiler random special testing".split()  # noqa: SIM905
+SUBPACKAGES = "autograd data distributed lib modes nn numpy optim profiler random special testing".split()  # noqa: SIM905
 # The public names that are not modules, each with the module that has it.
 MEMBERS = {
     "compile": "_compiler.compiled",
     **dict.fromkeys(("load", "save"), "_files"),
     **dict.fromkeys(("make_graph", "Graph"), "_graph.graph"),
     "Node": "_graph.nodes",
+    "gradient": "numpy",  # which xarray looks for
 }
 
 ON_FIRST_USE = {
@@ -19,7 +20,7 @@ ON_FIRST_USE = {
     **{name: f"_files.{name}" for name in ("npy", "npz", "safetensors")},
     "accelerator": "_accelerator.services",
     "launches": "_compiler.launches",
-    "protocols": "_array.protocols",
+    "protocols": "numpy._protocols",
 }
 
 

@@ -1,6 +1,7 @@
-"""The names by which pickles know functions and classes."""
+"""The other names of functions and classes, and those by which pickles know them."""
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
@@ -23,6 +24,8 @@ _MOVED = {
     "arrayx._subclasses": "arrayx._dispatch.subclasses",
     "arrayx._windows": "arrayx._numpy.windows",
 }
+# Functions that, given so many arguments and no keyword, only call another. `compile` can then see what they do.
+SPELLINGS: dict[object, tuple[Callable[..., Any], int]] = {}
 
 
 def publish(space: dict[str, Any], *, with_classes: bool = False) -> None:

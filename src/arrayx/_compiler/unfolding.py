@@ -34,7 +34,8 @@ class _Value(NamedTuple):
 
 @cached_by_identity
 def _slots(kind: type) -> list[str]:
-    return [name for base in kind.__mro__ for name in vars(base).get("__slots__", ())]
+    names = [name for base in kind.__mro__ for name in vars(base).get("__slots__", ())]
+    return [name for name in names if not isinstance(getattr(kind, name), property)]
 
 
 class _Copier:

@@ -43,7 +43,10 @@ class Listener:
         """An array is deleted, or starts or stops being tracked."""
 
     def on_rebinding(self) -> None:
-        """A parameter is given other memory."""
+        """An array is given other memory, or another layout."""
+
+    def on_outside_pick(self) -> None:
+        """A pick that was made under other modes is written, or its source is."""
 
     def on_hooked(self, x: object) -> None:
         """An op goes to an operand's `__arrayx_dispatch__`."""

@@ -133,6 +133,10 @@ class Level(Primitives, Scope):
         """Return an array that this level tracks as a constant for it and for those below."""
         return detach(self.unwrap(x))
 
+    def element(self, x: Array, key: Any) -> Array | None:
+        """Return `x[key]` for a key of integers alone, if this level has a quicker way than a view and a copy."""
+        return None
+
     def owns(self, x: object) -> bool:
         return isinstance(x, Handle) and x._tracker is not None and x._tracker.level is self
 

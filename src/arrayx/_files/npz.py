@@ -46,10 +46,12 @@ def _content_for(item: object, where: str) -> Elements | bytes:
     return npy.text_file(item, where) or npy.storable(item, where)
 
 
-def write(stream: IO[bytes], value: object) -> None:
+def write(stream: IO[bytes], value: object, compresses: bool = False) -> None:
     if not isinstance(value, Mapping):
         raise error(TypeError, f"a .npz file holds a dict of arrays, not {type(value).__name__}; give {{name: array}}")
     entries = [(_entry_for(key), _content_for(item, f"value[{key!r}]")) for key, item in value.items()]
+    for entry, _ in entries:
+        entry.compress_type = zipfile.ZIP_DEFLATED if compresses else zipfile.ZIP_STORED
 
     def write_archive(file: IO[bytes]) -> None:
         with zipfile.ZipFile(file, "w") as archive:

@@ -1033,3 +1033,87 @@ class Primitives(ABC):
                 maximize,
             ),
         )
+
+    def fmax(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("fmax", (x1, x2))
+        return result
+
+    def fmin(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("fmin", (x1, x2))
+        return result
+
+    def exp2(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("exp2", (x,))
+        return result
+
+    def scale_by_power(self, x: Handle | complex, exponent: Handle | complex, /) -> Array:
+        result: Array = self.run("scale_by_power", (x, exponent))
+        return result
+
+    def binary_exponent(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("binary_exponent", (x,))
+        return result
+
+    def gcd(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
+        result: Array = self.run("gcd", (x1, x2))
+        return result
+
+    def count_bits(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("count_bits", (x,))
+        return result
+
+    def swap_bytes(self, x: Handle | complex, /) -> Array:
+        result: Array = self.run("swap_bytes", (x,))
+        return result
+
+    def gamma_variate(self, shape: Handle | complex, normal: Handle | complex, seed: Handle | complex, /) -> Array:
+        result: Array = self.run("gamma_variate", (shape, normal, seed))
+        return result
+
+    def poisson_variate(self, mean: Handle | complex, seed: Handle | complex, /) -> Array:
+        result: Array = self.run("poisson_variate", (mean, seed))
+        return result
+
+    def binomial_variate(self, n: Handle | complex, p: Handle | complex, seed: Handle | complex, /) -> Array:
+        result: Array = self.run("binomial_variate", (n, p, seed))
+        return result
+
+    def zipf_variate(self, a: Handle | complex, seed: Handle | complex, /) -> Array:
+        result: Array = self.run("zipf_variate", (a, seed))
+        return result
+
+    def vonmises_variate(self, kappa: Handle | complex, seed: Handle | complex, /) -> Array:
+        result: Array = self.run("vonmises_variate", (kappa, seed))
+        return result
+
+    def hypergeometric_variate(self, urn: Handle | complex, n: Handle | complex, bits: Handle | complex, /) -> Array:
+        result: Array = self.run("hypergeometric_variate", (urn, n, bits))
+        return result
+
+    def argpartition(self, x: Handle, first: int, last: int, /) -> Array:
+        result: Array = self.run("argpartition", (x, first, last))
+        return result
+
+    def partition(self, x: Handle, first: int, last: int, /) -> Array:
+        result: Array = self.run("partition", (x, first, last))
+        return result
+
+    def pack_bits(self, x: Handle, is_big: bool, /) -> Array:
+        result: Array = self.run("pack_bits", (x, is_big))
+        return result
+
+    def unpack_bits(self, x: Handle, is_big: bool, /) -> Array:
+        result: Array = self.run("unpack_bits", (x, is_big))
+        return result
+
+    def conjugate_dot(self, x1: Handle, x2: Handle, /) -> Array:
+        result: Array = self.run("conjugate_dot", (x1, x2))
+        return result
+
+    def interpolate(self, x: Handle, knots: Handle, values: Handle, /) -> Array:
+        result: Array = self.run("interpolate", (x, knots, values))
+        return result
+
+    def correlate(self, x: Handle, weights: Handle, /) -> Array:
+        result: Array = self.run("correlate", (x, weights))
+        return result

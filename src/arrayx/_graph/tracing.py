@@ -352,7 +352,10 @@ class Tracer(Mode, Listener):
             raise self.give_up("writes to an array from outside while that is recorded for a gradient")
 
     def on_rebinding(self) -> None:
-        raise self.give_up("gives a parameter other memory")
+        raise self.give_up("gives an array other memory or another layout")
+
+    def on_outside_pick(self) -> None:
+        raise self.give_up("writes to one of two arrays that a scalar index linked outside")
 
     def on_hooked(self, x: object) -> None:
         raise self.give_up("uses an array with its own `__arrayx_dispatch__`")

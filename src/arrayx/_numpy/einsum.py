@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.errors import error, shown
 from arrayx._numpy.results import deliver
+from arrayx._numpy.windows import writable_diagonal
 from arrayx._operands.arguments import as_int, as_tuple
 from arrayx._operands.conversion import as_arrays, asarray
 from arrayx._standard.data_types import result_type
@@ -90,7 +91,7 @@ def _with_distinct_labels(x: Array, labels: Labels, sizes: dict[int, int]) -> Te
     """Take the diagonals that repeated labels ask for, and drop the axes that only broadcast."""
     while repeated := [label for label in labels if labels.count(label) > 1]:
         pair = [i for i, label in enumerate(labels) if label == repeated[0]][:2]
-        x = ops.diagonal(moveaxis(x, pair, (-2, -1)))
+        x = writable_diagonal(moveaxis(x, pair, (-2, -1)))
         labels = (*[label for i, label in enumerate(labels) if i not in pair], repeated[0])
     broadcast = [i for i, label in enumerate(labels) if x.shape[i] != sizes[label]]
     return ops.squeeze(x, broadcast), tuple(label for i, label in enumerate(labels) if i not in broadcast)
@@ -152,6 +153,22 @@ def _order(inputs: tuple[Labels, ...], output: Labels, lengths: tuple[tuple[int,
         )
         trees[a | b] = trees.pop(a), trees.pop(b)
     return next(iter(trees.values()))
+
+
+def contractions(operands: tuple[Any, ...]) -> list[tuple[int, ...]]:
+    """Return the pairs that `einsum` contracts, as places in a list that loses them and gains their result."""
+    arrays, inputs, output = _parse(operands)
+    waiting: list[Any] = [*range(len(arrays))]
+    steps: list[tuple[int, ...]] = []
+
+    def visit(tree: Any) -> None:
+        if not isinstance(tree, int):
+            visit(tree[0]), visit(tree[1])  # type: ignore[func-returns-value]
+            steps.append(tuple(sorted(map(waiting.index, tree))))
+            waiting[:] = [*(each for each in waiting if each not in tree), tree]
+
+    visit(_order(tuple(inputs), output, tuple(_sizes(arrays, inputs).items())))
+    return steps or [(0,)]
 
 
 def einsum(*operands: Any, out: Array | None = None, dtype: DTypeLike | None = None, optimize: Any = True) -> Array:

@@ -87,6 +87,16 @@ def _margin(x: Array, axis: int, width: int, mode: str, option: Any) -> Array:
     return ops.broadcast_to(asarray(value, dtype=x.dtype), with_length(x.shape, axis, width))
 
 
+def widths_of(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
+    if isinstance(pad_width, dict):
+        by_axis = {resolve_axis(axis, ndim): _spread(width, 2) for axis, width in pad_width.items()}
+        pad_width = [by_axis.get(axis, [0, 0]) for axis in range(ndim)]
+    widths = [(as_int(before), as_int(after)) for before, after in _pairs(pad_width, ndim)]
+    if any(min(pair) < 0 for pair in widths):
+        raise error(ValueError, f"pad_width must not be negative, and is {shown(pad_width)}")
+    return widths
+
+
 def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Array:
     """Return a copy with margins of `pad_width`: a number, a pair, a pair for each axis, or a dict of those by axis.
 
@@ -101,15 +111,10 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Ar
     if set(kwargs) - {keyword}:
         raise error(ValueError, f"mode {mode!r} does not take {', '.join(sorted(set(kwargs) - {keyword}))}")
     option = kwargs.get(keyword or "", option)
-    if isinstance(pad_width, dict):
-        by_axis = {resolve_axis(axis, x.ndim): _spread(width, 2) for axis, width in pad_width.items()}
-        pad_width = [by_axis.get(axis, [0, 0]) for axis in range(x.ndim)]
     if keyword == "reflect_type":
         require_choice(keyword, option, ("even", "odd"))
     options = _pairs(None if keyword == "reflect_type" else option, x.ndim)
-    widths = [(as_int(before), as_int(after)) for before, after in _pairs(pad_width, x.ndim)]
-    if any(min(pair) < 0 for pair in widths):
-        raise error(ValueError, f"pad_width must not be negative, and is {shown(pad_width)}")
+    widths = widths_of(pad_width, x.ndim)
     # A result that is too large is refused before the first axis is padded.
     ops.empty(
         [length + sum(pair) for length, pair in zip(x.shape, widths, strict=True)], dtype=x.dtype, device=x.device

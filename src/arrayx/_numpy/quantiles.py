@@ -9,7 +9,7 @@ from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._dispatch.levels import holds_anywhere
 from arrayx._dtypes import computed_as, float64, floating_or_default, int64, promote, supported_on
-from arrayx._ffi import set_scalar
+from arrayx._ffi import lib, reads_directly, set_scalar, writes_directly
 from arrayx._numpy.results import deliver
 from arrayx._operands.arguments import require_choice, resolve_axes
 from arrayx._operands.conversion import as_indices, asarray, is_weak
@@ -72,8 +72,19 @@ def _place_of_rank(lines: Array, rank: int) -> Array:
     return ops.argmax((real == pivot) & (imag == ops.ranked(keys, ranks)), axis=-1, keepdims=True)
 
 
+def _ranked(lines: Array, ranks: Array, may_overwrite: bool) -> Array:
+    """Selecting within the input's own memory spares a copy of it."""
+    if may_overwrite and not lines._read_only and reads_directly(ranks, ...) and writes_directly(lines, ..., 0):
+        return lib.ax_ranked_in_place(lines, ranks)  # type: ignore[no-any-return]
+    return ops.ranked(lines, ranks)
+
+
 def median(a: Any, axis: Axes = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False) -> Array:
     """Return the median over the given axes, or NaN if there is one. The input is never overwritten."""
+    return deliver(medians(a, axis, keepdims, False), out)
+
+
+def medians(a: Any, axis: Axes, keepdims: bool, may_overwrite: bool) -> Array:
     x = asarray(a)
     axes, shape = _axes_and_shape(x, axis, keepdims)
     lines = _as_lines(x, axes)
@@ -85,11 +96,10 @@ def median(a: Any, axis: Axes = None, out: Any = None, overwrite_input: bool = F
             lines, ops.concat((*found, ops.argmax(ops.isnan(lines), axis=-1, keepdims=True)), axis=-1)
         )
     else:
-        chosen = ops.ranked(lines, ops.broadcast_to(asarray(ranks, device=x.device), (*lines.shape[:-1], len(ranks))))
+        wanted = ops.broadcast_to(asarray(ranks, device=x.device), (*lines.shape[:-1], len(ranks)))
+        chosen = _ranked(lines, wanted, may_overwrite)
     middle, last = ops.mean(chosen[..., :-1], axis=-1), chosen[..., -1]
-    return deliver(
-        ops.reshape(ops.where(ops.isnan(last), last, middle) if x.dtype.kind in "fc" else middle, shape), out
-    )
+    return ops.reshape(ops.where(ops.isnan(last), last, middle) if x.dtype.kind in "fc" else middle, shape)
 
 
 def _weighted_positions(
@@ -124,7 +134,9 @@ def _between(low: Array, high: Array, part: Array) -> Array:
     return ops.where(part < 0.5, low + ops.chain_multiply(gap, part), high - gap * (1 - part)) * divisor
 
 
-def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights: Any, skip_nan: bool) -> Array:
+def quantiles(
+    a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights: Any, skip_nan: bool, may_overwrite: bool = False
+) -> Array:
     require_choice("method", method, (*_INTERPOLATED, *_WHOLE) if weights is None else ("inverted_cdf",))
     x = asarray(a)
     if x.dtype.kind == "c":
@@ -147,12 +159,13 @@ def _quantiles(a: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights:
     position = ops.clamp(position, 0, last)
     below = ops.cast(position, int64)
     if method in _WHOLE:
-        result = ops.ranked(lines, below)
+        result = _ranked(lines, below, may_overwrite)
     else:
         joined = lines.dtype if is_weak(q) else promote(lines.dtype, floating_or_default(given.dtype))
         dtype = supported_on(floating_or_default(joined), lines.device)
         ends = ops.cast(
-            ops.ranked(lines, ops.concat((below, ops.minimum(below + 1, last)), axis=-1)), computed_as(dtype)
+            _ranked(lines, ops.concat((below, ops.minimum(below + 1, last)), axis=-1), may_overwrite),
+            computed_as(dtype),
         )
         low, high = ends[..., : wanted.size], ends[..., wanted.size :]
         part = ops.cast(position - below, low.dtype)
@@ -178,7 +191,7 @@ def quantile(
     >>> arrayx.quantile(arrayx.asarray([1, 2, 4]), [0.25, 0.75])
     Array([1.5, 3. ])
     """
-    return deliver(_quantiles(a, q, axis, method, keepdims, weights, False), out)
+    return deliver(quantiles(a, q, axis, method, keepdims, weights, False), out)
 
 
 def nanquantile(
@@ -193,4 +206,4 @@ def nanquantile(
     weights: Any = None,
 ) -> Array:
     """Like `quantile`, over the elements that are not NaN."""
-    return deliver(_quantiles(a, q, axis, method, keepdims, weights, True), out)
+    return deliver(quantiles(a, q, axis, method, keepdims, weights, True), out)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error
-from arrayx._dtypes import computed_as, floating_or_default, real_of
+from arrayx._dtypes import as_dtype, computed_as, floating_or_default, promote, real_of
 from arrayx._numpy.results import deliver
 from arrayx._operands.conversion import as_operand, asarray, is_weak
 from arrayx._operands.scaling import divided_sum, is_free_to_read, is_moderate, scaled, scaled_back
@@ -23,9 +23,17 @@ if TYPE_CHECKING:
     DType = DTypeLike | None
 
 
+def axes_of(x: Array, axis: Axes) -> Any:
+    """NumPy reduces a 0-d array as a vector."""
+    return None if type(axis) is int and not x.ndim and axis in (0, -1) else axis
+
+
 def _mask(x: Array, where: Any, skip_nan: bool = False) -> Array | None:
     """Return which elements count, or None if all do."""
-    mask = None if where is True else ops.broadcast_to(as_operand(where, x.device), x.shape)
+    if where is True and not skip_nan:
+        return None
+    given = None if where is True else as_operand(where, x.device, None if hasattr(where, "dtype") else as_dtype(bool))
+    mask = None if given is None else ops.broadcast_to(given, x.shape)
     if mask is not None and mask.dtype.kind != "b":
         raise error(TypeError, f"where must be bool, not {mask.dtype}")
     if skip_nan and x.dtype.kind in "fc":
@@ -38,9 +46,12 @@ def _filled(x: Array, mask: Array | None, value: Any) -> Array:
 
 
 def _accumulated(
-    name: str, x: Array, mask: Array | None, axis: Axes, dtype: DType, keepdims: bool, initial: Any
+    name: str, x: Array, mask: Array | None, axis: Axes, dtype: DType, out: Any, keepdims: bool, initial: Any
 ) -> Array:
-    result: Array = getattr(ops, name)(_filled(x, mask, name == "prod"), axis=axis, dtype=dtype, keepdims=keepdims)
+    if dtype is None and x.dtype.kind in "biu" and getattr(getattr(out, "dtype", None), "kind", "") in ("f", "c"):
+        dtype = promote(x.dtype, as_dtype(out.dtype))  # in which NumPy computes
+    terms = x if mask is None else ops.where(mask, x, name == "prod")
+    result: Array = getattr(ops, name)(terms, axis=axis if x.ndim else axes_of(x, axis), dtype=dtype, keepdims=keepdims)
     if initial is None:
         return result
     return (ops.add if name == "sum" else ops.multiply)(result, asarray(initial, dtype=result.dtype, device=x.device))
@@ -56,7 +67,7 @@ def sum(
     where: Any = True,
 ) -> Array:
     """Return the sum over the given axes."""
-    return deliver(_accumulated("sum", x := asarray(a), _mask(x, where), axis, dtype, keepdims, initial), out)
+    return deliver(_accumulated("sum", x := asarray(a), _mask(x, where), axis, dtype, out, keepdims, initial), out)
 
 
 def nansum(
@@ -69,7 +80,9 @@ def nansum(
     where: Any = True,
 ) -> Array:
     """Return the sum over the given axes, with NaN as zero."""
-    return deliver(_accumulated("sum", x := asarray(a), _mask(x, where, True), axis, dtype, keepdims, initial), out)
+    return deliver(
+        _accumulated("sum", x := asarray(a), _mask(x, where, True), axis, dtype, out, keepdims, initial), out
+    )
 
 
 def prod(
@@ -82,7 +95,7 @@ def prod(
     where: Any = True,
 ) -> Array:
     """Return the product over the given axes."""
-    return deliver(_accumulated("prod", x := asarray(a), _mask(x, where), axis, dtype, keepdims, initial), out)
+    return deliver(_accumulated("prod", x := asarray(a), _mask(x, where), axis, dtype, out, keepdims, initial), out)
 
 
 def _count(mask: Array, like: Array, axis: Axes, keepdims: bool) -> Array:
@@ -151,6 +164,8 @@ def _spread(name: str, skip_nan: bool, root: bool, doc: str) -> Callable[..., Ar
     ) -> Array:
         x = asarray(a)
         lost = statistics.lost_freedom(correction or 0, ddof or None)
+        if dtype is not None and as_dtype(dtype).kind in "biu":
+            raise error(TypeError, f"dtype must be floating, not {as_dtype(dtype)}; convert the result")
         x = x if dtype is None or x.dtype.kind == "c" else asarray(x, dtype=dtype)
         wide, mask = asarray(x, dtype=computed_as(x.dtype, x.device)), _mask(x, where, skip_nan)
         if mask is None and mean is None:
@@ -178,7 +193,7 @@ def _extreme(name: str, a: Any, axis: Axes, keepdims: bool, initial: Any, where:
     x = asarray(a)
     if where is not True and initial is None:
         raise error(ValueError, "where needs initial, for when no element is chosen")
-    mask, reduce = _mask(x, where, skip_nan), getattr(ops, name)
+    mask, reduce, axis = _mask(x, where, skip_nan), getattr(ops, name), axes_of(x, axis)
     if initial is None:
         result: Array = reduce(_filled(x, mask, math.inf if name == "min" else -math.inf), axis=axis, keepdims=keepdims)
         return _filled(result, None if mask is None else ops.any(mask, axis=axis, keepdims=keepdims), math.nan)
@@ -219,29 +234,38 @@ def nanmin(
 
 def all(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Array:
     """Return whether every element over the given axes is nonzero."""
-    return deliver(ops.all(_filled(x := asarray(a), _mask(x, where), True), axis=axis, keepdims=keepdims), out)
+    return deliver(
+        ops.all(_filled(x := asarray(a), _mask(x, where), True), axis=axes_of(x, axis), keepdims=keepdims), out
+    )
 
 
 def any(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Array:
     """Return whether some element over the given axes is nonzero."""
-    return deliver(ops.any(_filled(x := asarray(a), _mask(x, where), False), axis=axis, keepdims=keepdims), out)
+    return deliver(
+        ops.any(_filled(x := asarray(a), _mask(x, where), False), axis=axes_of(x, axis), keepdims=keepdims), out
+    )
 
 
 def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     """Return the index of the first largest element, along an axis or in the flattened array."""
-    return deliver(ops.argmax(a, axis=axis, keepdims=keepdims), out)
+    return deliver(ops.argmax(x := asarray(a), axis=axis if x.ndim else axes_of(x, axis), keepdims=keepdims), out)
 
 
 def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     """Return the index of the first smallest element, along an axis or in the flattened array."""
-    return deliver(ops.argmin(a, axis=axis, keepdims=keepdims), out)
+    return deliver(ops.argmin(x := asarray(a), axis=axis if x.ndim else axes_of(x, axis), keepdims=keepdims), out)
+
+
+def _lines(a: Any, axis: int | None) -> Array:
+    x = asarray(a)
+    return ops.reshape(x, -1) if axis is None or not x.ndim else x
 
 
 def cumsum(a: Any, axis: int | None = None, dtype: DType = None, out: Any = None) -> Array:
     """Return the running sums along an axis, or of the flattened array."""
-    return deliver(ops.cumulative_sum(ops.reshape(a, -1) if axis is None else a, axis=axis, dtype=dtype), out)
+    return deliver(ops.cumulative_sum(_lines(a, axis), axis=axis, dtype=dtype), out)
 
 
 def cumprod(a: Any, axis: int | None = None, dtype: DType = None, out: Any = None) -> Array:
     """Return the running products along an axis, or of the flattened array."""
-    return deliver(ops.cumulative_prod(ops.reshape(a, -1) if axis is None else a, axis=axis, dtype=dtype), out)
+    return deliver(ops.cumulative_prod(_lines(a, axis), axis=axis, dtype=dtype), out)

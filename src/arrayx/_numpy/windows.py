@@ -45,6 +45,15 @@ def unfold(x: Array, /, dimension: int, size: int, step: int) -> Array:
     return moveaxis(ops.strided(moveaxis(x, axis, -1), (count, size), (step, 1), 0), -2, axis)
 
 
+def writable_diagonal(x: Array) -> Array:
+    """Return the diagonal of square matrices, which takes writes if they do and their two axes can be viewed as one."""
+    side = x.shape[-1]
+    for square in () if x._read_only or not x.size else (x, ops.matrix_transpose(x)):
+        if square._strides[-2] == side * square._strides[-1]:
+            return ops.reshape(square, (*x.shape[:-2], side * side))[..., :: side + 1]
+    return ops.diagonal(x)
+
+
 def as_strided(x: Array, /, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Array:
     """Return a view of the memory under `x`, with strides in elements. It starts where `x` does by default.
 

@@ -14,6 +14,7 @@ from types import FunctionType, GeneratorType, MethodType, UnionType
 from typing import TYPE_CHECKING, Any, NewType, Protocol, get_args
 
 from arrayx import ops
+from arrayx._base.naming import SPELLINGS
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._observer import known
 from arrayx._observer.guards import is_unbound
@@ -39,10 +40,17 @@ _ELEMENTWISE = {getattr(ops, name) for name, row in ROWS.items() if row.formula}
 _CONVERTING = {asarray: (0, "obj"), full: (1, "fill_value"), full_like: (1, "fill_value")}
 
 
+def _is_plain(x: Any) -> bool:
+    return type(x) in (int, float) or nature_of(type(x)) == known.ARRAY
+
+
 class Calls(Methods):
     def call(self, callee: Any, args: list[Any], kwargs: Keywords, can_replace: bool = True) -> After | None:
         """With `can_replace`, the arguments are on the stack, where `replacements` reach them."""
         kind = type(callee)
+        spelt = SPELLINGS.get(callee) if kind is FunctionType or kind.__module__ == "arrayx.numpy" else None
+        if spelt is not None and len(args) == spelt[1] and not kwargs and all(map(_is_plain, args)):
+            return self._function(spelt[0], args, kwargs, can_replace)
         if kind is FunctionType:
             return self._function(callee, args, kwargs, can_replace)
         if kind is MethodType:

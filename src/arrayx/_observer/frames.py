@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
 from arrayx._base.callers import origin_of, package_of, walk_out
+from arrayx._base.loading import loaded
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute, stand_ins_in_force
 from arrayx._ffi import frame_function, frame_slots, set_frame_slot
 from arrayx._observer import known
@@ -33,7 +34,7 @@ def _is_a_librarys(frame: FrameType) -> bool:
 
 
 def _is_loading(frame: FrameType) -> bool:
-    return frame.f_code.co_name == "<module>" and package_of(frame) == "arrayx"
+    return frame.f_code.co_name in ("<module>", loaded.__name__) and package_of(frame) == "arrayx"
 
 
 def users_line(frame: FrameType | None = None) -> Origin:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -36,6 +37,8 @@ def as_tuple(items: Any) -> tuple[Any, ...]:
 
 def as_ints(values: Any) -> tuple[int, ...]:
     """Return one integer, or a sequence of them, as a tuple."""
+    if type(values) is int:
+        return (values,)
     is_sequence = hasattr(values, "__len__") and getattr(values, "ndim", 1) != 0
     return tuple(map(as_int, as_tuple(values))) if is_sequence else (as_int(values),)
 
@@ -70,5 +73,5 @@ def require_matrices(x: Array) -> None:
 
 
 def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
-    if not isinstance(value, str | int | float | None) or value not in choices:
+    if not isinstance(value, str | Real | None) or value not in choices:
         raise error(ValueError, f"{name} must be one of {', '.join(map(repr, choices))}, not {shown(value)}")

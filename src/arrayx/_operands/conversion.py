@@ -12,7 +12,7 @@ from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._base.loading import loaded
 from arrayx._dispatch.events import listeners
-from arrayx._dtypes import DType, as_dtype, bfloat16, int64, supported_on
+from arrayx._dtypes import ALL, KEEP_IN_NUMPY, DType, as_dtype, bfloat16, int64, supported_on
 from arrayx._ffi import Handle, active, from_buffer, from_capsule, from_nested, lib, set_hook, set_scalar
 from arrayx._operands.arguments import as_tuple
 from arrayx._operands.foreign import in_one_piece, require_unmasked, with_signs_applied
@@ -27,8 +27,10 @@ if TYPE_CHECKING:
 _Imported = TypeVar("_Imported", bound="tuple[Any, ...] | None")
 
 SCALAR_TYPES = (bool, int, float, complex)
+NUMPY_SCALARS: dict[type, DType] = {}  # empty until one is met
 DLPACK_CPU = 1, 0
 DLPACK_VERSION = (1, 0)
+_FEW = 64
 # The standard asks for the first. Arrow raises the second, and older producers the third.
 _DLPACK_REFUSALS = (BufferError, TypeError, RuntimeError)
 
@@ -41,6 +43,13 @@ def is_numpy(obj: object, *types: str) -> bool:
     """Return whether `obj` is of one of NumPy's types, without importing NumPy."""
     numpy = sys.modules.get("numpy")
     return numpy is not None and any(isinstance(obj, getattr(numpy, name)) for name in types)
+
+
+def learn_numpy_scalars() -> None:
+    """List the types of NumPy's scalars, so that the bridge reads them itself."""
+    if not NUMPY_SCALARS and (numpy := sys.modules.get("numpy")) and hasattr(numpy, "dtype"):
+        names = [*(dtype.name for dtype in ALL if dtype is not bfloat16), "longlong", "ulonglong"]
+        NUMPY_SCALARS.update({numpy.dtype(name).type: as_dtype(numpy.dtype(name)) for name in names})
 
 
 def is_weak(obj: object) -> TypeGuard[complex]:
@@ -99,12 +108,13 @@ def _import_buffer(obj: Any, host: Device) -> tuple[Array, bool] | None:
             if hasattr(obj, "__dlpack__"):  # which has more dtypes and devices
                 return None
             raise
+    learn_numpy_scalars()
     if obj.dtype.kind == "V" and obj.dtype.name == "bfloat16":  # an extension, which no buffer format names
         bits, copied = _announced(from_buffer(bare := obj.view("uint16"), host), bare) or (obj, False)
         return ops.bitcast(bits, bfloat16), copied
     if obj.dtype.kind not in "biufc" or obj.dtype.char in "gG":
         advice = "give a dtype to convert it to" if obj.dtype.char in "gGO" else "convert it with its astype first"
-        raise error(TypeError, f"NumPy's dtype {obj.dtype} has no counterpart; {advice}")
+        raise error(TypeError, f"NumPy's dtype {obj.dtype} has no counterpart; {advice}, or keep that data in NumPy")
     return _announced(from_buffer(obj, host), obj)
 
 
@@ -162,7 +172,7 @@ def _import_dlpack(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bo
 
 
 def _suits_numpy(obj: object) -> bool:
-    return hasattr(obj, "__array__") or hasattr(obj, "__array_interface__")
+    return (hasattr(obj, "__array__") or hasattr(obj, "__array_interface__")) and not isinstance(obj, type)
 
 
 def _import(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool] | None:
@@ -252,7 +262,8 @@ def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, d
     if not is_plain and _suits_numpy(obj):
         return _convert(_as_ndarray(obj, dtype, copy), dtype, device, copy, depth, done)
     if not (is_plain or _is_sequence(obj) or isinstance(obj, numbers.Real)):
-        raise error(TypeError, f"cannot make an array from {type(obj).__name__}; give numbers, lists or an array")
+        given = type(obj).__name__
+        raise error(TypeError, f"cannot make an array from {given}; give numbers, lists or an array. {KEEP_IN_NUMPY}")
     if copy is False:
         raise _refuse_copy(f"making an array from {type(obj).__name__}")
     if not is_plain:
@@ -261,6 +272,24 @@ def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, d
     if x is None:
         return _stacked(obj, dtype, device, depth + 1, done)
     return adapt(x, dtype or supported_on(x.dtype, device), device, None)
+
+
+def _of_numbers(obj: Any) -> Array | None:
+    """Return an array for one of NumPy's scalars, or for a short list of numbers and arrays on the CPU; else None."""
+    if dtype := NUMPY_SCALARS.get(type(obj)):
+        return from_nested(obj.item(), dtype, CPU)
+    if (type(obj) is not list and type(obj) is not tuple) or not 0 < len(obj) <= _FEW:
+        return None
+    if not isinstance(obj[0], Handle) and not any(map(is_array, obj)):
+        return from_nested(obj, None, CPU)
+    items = []
+    for item in obj:
+        if not isinstance(item, Handle):
+            item = from_nested(item, None, CPU) if type(item) in SCALAR_TYPES else None
+        if item is None or item.device is not CPU:
+            return None
+        items.append(item)
+    return ops.stack(items)
 
 
 def _as_flag(copy: bool | None) -> bool | None:
@@ -284,6 +313,14 @@ def asarray(
         x = from_nested(obj, wanted, default)
         if x is not None:
             return x
+    if (
+        copy is not False
+        and wanted is None
+        and default is CPU
+        and not active.modes
+        and (x := _of_numbers(obj)) is not None
+    ):
+        return adapt(x, None, target, None)
     place = _device_within(obj) or default
     return adapt(_convert(obj, wanted, place, _as_flag(copy), 0, {}), None, target, None)
 
@@ -334,3 +371,4 @@ def as_arrays(*objects: Any) -> tuple[Array, ...]:
 
 
 set_hook("as_scalar", as_scalar)
+set_hook("numpy_scalars", NUMPY_SCALARS)

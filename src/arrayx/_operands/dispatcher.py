@@ -6,21 +6,25 @@ from collections.abc import MutableSequence
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
+from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._base.foreign_callers import NUMPY_THROUGHOUT, wants_numpy
 from arrayx._dispatch.levels import protect_saved
 from arrayx._dispatch.subclasses import HOOKS, has_hook
 from arrayx._ffi import backend_among, set_hook
 from arrayx._generated.primitives import Primitives
-from arrayx._operands.conversion import as_operand, is_array, is_numpy, is_weak
+from arrayx._operands.conversion import NUMPY_SCALARS, SCALAR_TYPES, as_operand, asarray, is_array, is_numpy, is_weak
 from arrayx._operands.foreign import has_own_arithmetic
 from arrayx._table import ROWS, Row
 from arrayx.backend import BACKENDS
-from arrayx.devices import common_device
+from arrayx.devices import CPU, as_device, common_device
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from arrayx._base.typing import Array
+
+_WEAK = frozenset(SCALAR_TYPES)
 
 
 def _operands(row: Row, args: tuple[Any, ...]) -> Iterator[Any]:
@@ -47,9 +51,24 @@ def _converted(row: Row, args: tuple[Any, ...]) -> Iterator[Any]:
             yield arg
 
 
+def _with_numbers_as_arrays(args: tuple[Any, ...]) -> list[Any] | None:
+    """Return the operands of an elementwise row, if only NumPy's scalars or the lack of any array led here."""
+    kinds = [type(arg) for arg in args if not is_array(arg)]
+    is_weak_alone = len(kinds) == len(args) and _WEAK.issuperset(kinds)
+    if not (
+        is_weak_alone or (any(map(NUMPY_SCALARS.get, kinds)) and _WEAK.issuperset(set(kinds) - NUMPY_SCALARS.keys()))
+    ):
+        return None
+    if as_device(None) is not CPU or any(is_array(arg) and arg.device is not CPU for arg in args):
+        return None
+    return [asarray(arg) if is_weak_alone or type(arg) in NUMPY_SCALARS else arg for arg in args]
+
+
 class _Dispatcher(Primitives):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         row = ROWS[name]
+        if row.formula and (operands := _with_numbers_as_arrays(args)):
+            return getattr(ops, name)(*operands)
         for param, target in zip(row.params, args[: row.targets], strict=False):
             if not (is_array(target) or has_hook(target) or (param.role == "operand" and is_weak(target))):
                 raise error(TypeError, f"the target of a write must be an arrayx array, not {type(target).__name__}")
@@ -57,8 +76,8 @@ class _Dispatcher(Primitives):
         common_device(_arrays(row, args))
         for target in filter(is_array, args[: row.targets]):
             protect_saved(target)
-        operands = tuple(_operands(row, args))
-        backend = HOOKS if any(map(has_hook, operands)) else backend_among(operands) or BACKENDS["cpu"]
+        given = tuple(_operands(row, args))
+        backend = HOOKS if any(map(has_hook, given)) else backend_among(given) or BACKENDS["cpu"]
         return getattr(backend, name)(*args)
 
 
@@ -66,8 +85,11 @@ class _OperatorDispatcher(_Dispatcher):
     """Leaves an operand of an unknown type to answer with its own reflected operator."""
 
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
+        kinds = [arg.dtype.kind if is_array(arg) and arg._is_scalar else type(arg) for arg in args]
+        if name == "multiply" and {"i", "u"} & {*kinds} and {list, tuple} & {*kinds}:
+            return NotImplemented  # the sequence repeats itself, as it does for NumPy's scalars
         for arg in args:
-            known = is_array(arg) or is_weak(arg) or isinstance(arg, list | tuple | range)
+            known = type(arg) in NUMPY_SCALARS or is_array(arg) or is_weak(arg) or isinstance(arg, list | tuple | range)
             # Python would answer `==` by identity for these, where their elements are meant.
             known |= name in ("equal", "not_equal") and isinstance(arg, Number | MutableSequence | memoryview)
             if known or has_hook(arg):
@@ -80,6 +102,8 @@ class _OperatorDispatcher(_Dispatcher):
                     "* is a matrix product for numpy.matrix, and elementwise for arrays; "
                     "use @, or convert the matrix with asarray()",
                 )
+            if arg.ndim and wants_numpy(NUMPY_THROUGHOUT, list(filter(is_array, args))):
+                return super().run(name, args).to_numpy()
         return super().run(name, args)
 
 

@@ -9,12 +9,12 @@ from arrayx import ops
 from arrayx._base.errors import error, shown
 from arrayx._base.loading import loaded
 from arrayx._dispatch.events import listeners
-from arrayx._dispatch.levels import is_batched
+from arrayx._dispatch.levels import concrete, is_batched
 from arrayx._dispatch.sharing import watch_saved
 from arrayx._dispatch.subclasses import with_memory
 from arrayx._dtypes import bfloat16, uint8, uint16
 from arrayx._ffi import to_buffer, to_capsule
-from arrayx._operands.conversion import DLPACK_CPU, DLPACK_VERSION
+from arrayx._operands.conversion import DLPACK_CPU, DLPACK_VERSION, is_array
 from arrayx.backend import kind_named
 from arrayx.devices import CPU
 
@@ -32,6 +32,17 @@ def require_untracked(x: Array) -> None:
 def on_host(x: Array) -> Array:
     """Return an untracked array whose bytes Python can read, which for an accelerator's is a copy."""
     return ops.transfer(x, CPU) if x.device._is_accelerator else x
+
+
+def exported(value: Any) -> Any:
+    """Return a value with NumPy's arrays in place of ours, also in lists, for NumPy to show or write as text."""
+    if type(value) in (list, tuple):
+        return type(value)(map(exported, value))
+    return (
+        to_numpy(on_host(concrete(value)), None, None)[() if value._is_scalar else ...]
+        if is_array(value) and not is_batched(value)
+        else value
+    )
 
 
 def bytes_of(x: Array) -> memoryview:

@@ -13,12 +13,17 @@ def _is_instance(obj: object, module: str, name: str) -> bool:
 
 
 def require_unmasked(obj: Any) -> None:
-    """The memory under a mask holds fill values. A masked array with nothing masked is only its data."""
+    """The memory under a mask holds fill values. A masked array with nothing masked is only its data.
+
+    Our own `matrix` is refused here too.
+    """
+    if _is_instance(obj, "arrayx.numpy._matrix", "matrix"):
+        raise error(TypeError, "the result for a matrix would be an array, whose * is elementwise; pass its A instead")
     if _is_instance(obj, "numpy.ma", "MaskedArray") and not obj.dtype.names and obj.mask.any():
         raise error(
             ValueError,
             "a masked array has masked elements, and arrayx arrays have no mask; "
-            "fill them with its filled(nan), or drop them with its compressed()",
+            "fill them with its filled(nan), drop them with its compressed(), or keep that data in NumPy",
         )
 
 

@@ -1,6 +1,6 @@
-"""NumPy's indexing, for keys that hold more than integers, slices, `None` and `...`.
+"""NumPy's indexing, where the core cannot be given the array and the key as they are.
 
-Such a key is split into a view and the integer arrays that index some axes of that view.
+A key that holds arrays is split into a view and the integer arrays that index some axes of that view.
 """
 
 from __future__ import annotations
@@ -12,21 +12,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx import ops
 from arrayx._base.errors import error, shown
 from arrayx._dtypes import int64
-from arrayx._ffi import key_kind, mark_picked, set_scalar
-from arrayx._operands.conversion import as_indices, is_array, is_numpy, is_weak
+from arrayx._ffi import backend_for_arrays, backend_for_write, key_kind, reads_directly, set_scalar
+from arrayx._operands.conversion import as_indices, as_operand, is_array, is_numpy, is_weak, learn_numpy_scalars
+from arrayx._operands.picks import as_pick
+from arrayx._table.codes import Selection
 from arrayx.devices import common_device
 
 if TYPE_CHECKING:
     from arrayx._base.typing import Array
 
-# What `key_kind` returns.
-ADVANCED, VIEW, ELEMENT, VIEW_OF_SCALAR = range(4)
-
 _WHOLE = slice(None)
 _VALID = "an index is made of integers, slices, None, ... and arrays of integers or booleans"
 
 
-class _Selection(NamedTuple):
+class Selected(NamedTuple):
     """`indices` apply to consecutive axes of `view`, from `axis` on. They may include masks."""
 
     view: Array
@@ -41,6 +40,7 @@ def _read_part(part: Any, x: Array) -> Any:
         if isinstance(part, bool) or is_numpy(part, "bool_"):
             return bool(part)
         if hasattr(part, "__index__") and (is_numpy(part, "generic") or not hasattr(part, "shape")):
+            learn_numpy_scalars()
             return operator.index(part)
         try:
             part = as_indices(part, x.device)
@@ -48,7 +48,8 @@ def _read_part(part: Any, x: Array) -> Any:
             raise error(IndexError, f"{_VALID}, not {shown(part)}") from None
     if part.dtype.kind not in "biu":
         raise error(IndexError, f"{_VALID}, not {part.dtype} values")
-    return part
+    is_known = part._is_scalar and part.dtype.kind != "b" and part.device is x.device and reads_directly(part, ())
+    return part.item() if is_known else part
 
 
 def _read_key(x: Array, key: Any) -> tuple[Any, ...]:
@@ -63,8 +64,10 @@ def _axes_taken(part: Any) -> int:
     return 0 if part is None or part is ... or isinstance(part, bool) else part.ndim if _is_mask(part) else 1
 
 
-def _select(x: Array, parts: tuple[Any, ...]) -> _Selection:
+def _select(x: Array, parts: tuple[Any, ...]) -> Selected:
     common_device([x, *filter(is_array, parts)])
+    if len(parts) <= x.ndim and all(map(is_array, parts)) and not any(map(_is_mask, parts)):
+        return Selected(x, list(parts), 0)
     taken = sum(map(_axes_taken, parts))
     if sum(part is ... for part in parts) > 1:
         raise error(IndexError, "an index can have only one ellipsis")
@@ -96,9 +99,9 @@ def _select(x: Array, parts: tuple[Any, ...]) -> _Selection:
         made += 0 if type(part) is int else width if part is ... else max(width, 1)
     view = ops.subview(x, tuple(view_key))
     if places[-1] - places[0] < len(places):
-        return _Selection(view, indices, axes[0])
+        return Selected(view, indices, axes[0])
     # Arrays and integers that stand apart put their axes first.
-    return _Selection(ops.permute_dims(view, axes + [i for i in range(view.ndim) if i not in axes]), indices, 0)
+    return Selected(ops.permute_dims(view, axes + [i for i in range(view.ndim) if i not in axes]), indices, 0)
 
 
 def _integers(indices: list[Array]) -> list[Array]:
@@ -107,32 +110,59 @@ def _integers(indices: list[Array]) -> list[Array]:
 
 def read(x: Array, key: Any) -> Array:
     """Return `x[key]`."""
-    if is_array(key) and key.ndim:
+    kind = key_kind(x, key)
+    if kind == Selection.ELEMENT:  # a copy, like NumPy's scalar, so that `x[0], x[1] = x[1], x[0]` swaps
+        if x._tracker is not None and (element := x._tracker.level.element(x, key)) is not None:
+            return element  # type: ignore[no-any-return]
+        element = backend_for_arrays(x).subview(x, key)
+        return set_scalar(backend_for_arrays(element).cast(element, x.dtype, False), True)
+    if kind == Selection.ADVANCED and is_array(key) and key.ndim:
         if key.dtype.kind in "iu" and x.ndim:
-            return ops.gather(x, (key,), 0)
+            return backend_for_arrays(x, key).gather(x, (key,), 0)
         if key.dtype.kind == "b" and key.shape == x.shape:
-            return ops.compress(x, key)
+            return backend_for_arrays(x, key).compress(x, key)
+    if kind == Selection.VIEW:
+        return backend_for_arrays(x).subview(x, key)
+    if kind == Selection.VIEW_OF_SCALAR:  # NumPy makes an array of it first
+        return ops.subview(set_scalar(ops.cast(x, x.dtype), False), key)
     parts = _read_key(x, key)
-    if key_kind(x, parts) != ADVANCED:
+    if key_kind(x, parts) != Selection.ADVANCED:
         return x[parts]
     view, indices, axis = _select(x, parts)
     if _is_mask(indices[0]) and len(indices) == 1 and indices[0].shape == view.shape:
         return ops.compress(view, indices[0])
     selected = ops.gather(view, _integers(indices), axis)
-    if not selected.ndim:
-        return set_scalar(selected, not any(part is ... for part in parts))
-    # NumPy takes a scalar for an integer, and gives a view. Under a transform there may be no one value to take, so
-    # this is a copy, which refuses the writes that `x` would miss.
-    return mark_picked(selected, x) if all(index._is_scalar for index in indices) else selected
+    if not selected.ndim and set_scalar(selected, not any(part is ... for part in parts))._is_scalar:
+        return selected
+    is_pick = all(index._is_scalar and not _is_mask(index) for index in indices)
+    return as_pick(selected, view, tuple(indices), axis) if is_pick else selected
 
 
-def write(x: Array, key: Any, value: Array | complex) -> None:
-    """Do `x[key] = value`."""
+def select(x: Array, key: Any) -> Selected:
+    """Return what any key selects, with integers in place of masks. For a view there are no indices."""
     parts = _read_key(x, key)
-    if key_kind(x, parts) != ADVANCED:
-        ops.assign(ops.subview(x, parts), value)
-        return
+    if key_kind(x, parts) != Selection.ADVANCED:
+        return Selected(ops.subview(x, parts), [], 0)
     view, indices, axis = _select(x, parts)
+    return Selected(view, _integers(indices), axis)
+
+
+def write(x: Array, key: Any, value: Any) -> None:
+    """Do `x[key] = value`."""
+    if not (is_array(value) or is_weak(value)):
+        value = as_operand(value, x.device, x.dtype)
+    if is_array(key) and key.dtype.kind == "b" and key.ndim and key.shape == x.shape:
+        if not getattr(value, "ndim", 0):
+            ops.masked_fill(x, key, value)
+            return
+        if reads_directly(x, ...) and ops.is_contiguous(x):  # then one index for each element will do
+            ops.place(ops.reshape(x, -1), (ops.coordinates(ops.reshape(key, -1))[0],), 0, value)
+            return
+    if key_kind(x, key) != Selection.ADVANCED or key_kind(x, key := _read_key(x, key)) != Selection.ADVANCED:
+        target = backend_for_arrays(x).subview(x, key)
+        backend_for_write(target, value).assign(target, value)
+        return
+    view, indices, axis = _select(x, key)
     mask = indices[0]
     is_one_mask = len(indices) == 1 and _is_mask(mask) and mask.shape == view.shape[axis : axis + mask.ndim]
     if is_one_mask and (is_weak(value) or (is_array(value) and not value.ndim)):

@@ -164,6 +164,23 @@ def _adam_step(param: Array, exp_avg: Array, exp_avg_sq: Array, peak: Any, grad:
     return param * shrink - step_size * first / (ops.sqrt(peak) / root_correction + eps), first, second, peak
 
 
+def _interpolate(x: Array, knots: Array, values: Array) -> Array:
+    if len(knots) == 1:
+        return ops.broadcast_to(values[0], x.shape)
+    last = ops.bisect(detach(knots), detach(x), True) - 1
+    ends = [(first := ops.clamp(last, 0, len(knots) - 2),), (first + 1,)]
+    start, stop, low, high = (ops.gather(each, end, 0) for each in (knots, values) for end in ends)
+    slope = (high - low) / (stop - start)
+    y = slope * (x - start) + low
+    y = ops.where(ops.isnan(y), slope * (x - stop) + high, y)  # from the other side of an infinite end
+    y = ops.where((ops.isnan(y) & ((low == high) | (x == start))) | (last < 0), low, y)
+    return ops.where(ops.isnan(x), x, ops.where(last > first, high, y))
+
+
+def _correlate(x: Array, weights: Array) -> Array:
+    return ops.strided(x, (len(x) - len(weights) + 1, len(weights)), (1, 1), 0) @ weights
+
+
 COMPOSITIONS: dict[str, Callable[..., Any]] = {
     "std": _std,
     "linear": lambda x, weight, bias: x @ weight.mT + bias,
@@ -185,6 +202,10 @@ COMPOSITIONS: dict[str, Callable[..., Any]] = {
     "gru": recurrences.gru,
     "gru_backward": recurrences.gru_backward,
     "adam_step": _adam_step,
+    "partition": lambda x, first, last: take_along_axis(x, ops.argpartition(detach(x), first, last)),
+    "conjugate_dot": lambda x1, x2: ops.conj(x1) @ x2,
+    "interpolate": _interpolate,
+    "correlate": _correlate,
 }
 
 
@@ -199,6 +220,7 @@ def run_composed(name: str, args: tuple[Any, ...]) -> Any:
     plans = args[: row.targets] or (plan if type(plan) is tuple else (plan,))
     device = next(arg.device for arg in args if is_array(arg))
     dtype = supported_on(computed_as(plans[0].dtype), device)
+    dtype = plans[0].dtype if name in ("correlate", "partition") and plans[0].dtype.kind in "biu" else dtype
     dtype = args[0].dtype if name == "std" and args[0].dtype.kind == "c" else dtype  # its result is real
     results = COMPOSITIONS[name](
         *[

@@ -37,6 +37,14 @@ def _linear(
     )
 
 
+def _correlate(g: Array, wanted: Sequence[object], y: Form, x: Array, weights: Array) -> _Parts:
+    to_x = None
+    if wanted[0]:
+        margin = zeros_for(Form((weights.shape[0] - 1,), g.dtype, g.device))
+        to_x = ops.correlate(ops.concat((margin, g, margin)), conj(ops.flip(weights)))
+    return to_x, ops.correlate(conj(x), g) if wanted[1] else None
+
+
 def _channel_norm(
     g: _Parts, wanted: object, y: None, x: Array, weight: Any, bias: Any, groups: int, eps: float
 ) -> _Parts:
@@ -146,6 +154,7 @@ def _at_places(images: Array, places: Array) -> Array:
 
 
 RULES = [
+    _fused("correlate", {0: (2,), 1: (1,)}, _correlate),
     _fused("linear", {0: (2,), 1: (1,), 2: ()}, _linear),
     _fused("embedding", {0: (2,)}, lambda g, wanted, y, weight, indices: (Scatter((indices,), 0, g),)),
     _fused("softmax", {0: (RESULT,)}, lambda g, wanted, y, x, *options: (ops.softmax_backward(g, y, *options),)),

@@ -108,8 +108,22 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
     "sin": (((1,), lambda x: ops.cos(x)),),
     "cos": (((1,), lambda x: -ops.sin(x)),),
     "tan": (((0,), lambda y: 1 + y * y),),
-    "asin": (((1,), lambda x: 1 / ops.sqrt((1 - x) * (1 + x))),),
-    "acos": (((1,), lambda x: -1 / ops.sqrt((1 - x) * (1 + x))),),
+    "asin": (
+        (
+            (1,),
+            lambda x: (
+                1 / (ops.sqrt(-(x - 1)) * ops.sqrt(x - -1) if x.dtype.kind == "c" else ops.sqrt((1 - x) * (1 + x)))
+            ),
+        ),
+    ),
+    "acos": (
+        (
+            (1,),
+            lambda x: (
+                -1 / (ops.sqrt(-(x - 1)) * ops.sqrt(x - -1) if x.dtype.kind == "c" else ops.sqrt((1 - x) * (1 + x)))
+            ),
+        ),
+    ),
     "atan": (((1,), lambda x: 1 / (1 + x * x)),),
     "atan2": (
         ((1, 2), lambda x1, x2: x2 / ops.hypot(x1, x2) / ops.hypot(x1, x2)),
@@ -118,8 +132,8 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
     "sinh": (((1,), lambda x: ops.cosh(x)),),
     "cosh": (((1,), lambda x: ops.sinh(x)),),
     "tanh": (((0,), lambda y: 1 - y * y),),
-    "asinh": (((1,), lambda x: 1 / (ops.sqrt(1 + x * x) if x.dtype.kind == "c" else ops.hypot(x, 1))),),
-    "acosh": (((1,), lambda x: 1 / (ops.sqrt(x - 1) * ops.sqrt(x + 1))),),
+    "asinh": (((1,), lambda x: 1 / (ops.sqrt(x * x - -1) if x.dtype.kind == "c" else ops.hypot(x, 1))),),
+    "acosh": (((1,), lambda x: 1 / (ops.sqrt(x - 1) * ops.sqrt(x - -1))),),
     "atanh": (((1,), lambda x: 1 / ((1 - x) * (1 + x))),),
     "chain_multiply": (
         ((2,), None),
@@ -306,6 +320,20 @@ PARTIALS: dict[str, tuple[tuple[tuple[int, ...], Callable[..., Any] | None], ...
         ((1,), None),
         ((), lambda: 1),
     ),
+    "fmax": (
+        ((1, 2), lambda x1, x2: ops.where(ops.isnan(x1) | ops.isnan(x2), ops.isnan(x2), ops.step(x1, x2))),
+        ((1, 2), lambda x1, x2: ops.where(ops.isnan(x1) | ops.isnan(x2), ~ops.isnan(x2), ops.step(x2, x1))),
+    ),
+    "fmin": (
+        ((1, 2), lambda x1, x2: ops.where(ops.isnan(x1) | ops.isnan(x2), ops.isnan(x2), ops.step(x2, x1))),
+        ((1, 2), lambda x1, x2: ops.where(ops.isnan(x1) | ops.isnan(x2), ~ops.isnan(x2), ops.step(x1, x2))),
+    ),
+    "exp2": (((0,), lambda y: y * 0.6931471805599453),),
+    "scale_by_power": (
+        ((-1, 2), lambda t, exponent: ops.scale_by_power(t, exponent)),
+        ((), lambda: 0),
+    ),
+    "binary_exponent": (((), lambda: 0),),
 }
 # For a reduction: its formula, and whether that can be infinite.
 REDUCTION_PARTIALS: dict[str, tuple[Callable[..., Any], bool]] = {

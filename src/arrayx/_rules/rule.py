@@ -6,6 +6,7 @@ gives PyTorch's convention.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from arrayx import ops
@@ -67,8 +68,11 @@ class Shaped(Protocol):
     def device(self) -> Device: ...
 
 
+_shared_form = lru_cache(256)(Form)  # a graph holds many, and each object brings a full collection nearer
+
+
 def form_of(x: Shaped) -> Form:
-    return Form(x.shape, x.dtype, x.device)
+    return _shared_form(x.shape, x.dtype, x.device)
 
 
 def zeros_for(form: Shaped) -> Array:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._dtypes import as_dtype, floating_or_default, int16, int64, real_of, supported_on
+from arrayx._base.errors import error
+from arrayx._dtypes import as_dtype, computed_as, floating_or_default, int16, int64, real_of, supported_on
 from arrayx._ffi import Handle, set_scalar
 from arrayx._operands import conversion
 from arrayx._operands.arguments import as_int, require_choice, require_matrices
@@ -71,11 +72,16 @@ def linspace(
     place = common_device(filter(is_array, ends))
     computed = supported_on(floating_or_default(result_type(*ends)), place)
     first, last = (asarray(end, dtype=computed, device=place) for end in ends)
-    steps = ops.linspace(0, 1, num, endpoint=endpoint, dtype=real_of(computed), device=place)
-    steps = ops.expand_dims(steps, range(1, 1 + max(first.ndim, last.ndim)))
-    divisor = ops.cast(ops.isinf(last - first), steps.dtype) + 1  # ends too far apart to subtract are halved
-    first, span = first / divisor, last / divisor - first / divisor
-    values = ops.where(steps == 1, last, (first + steps * span) * divisor)
+    first, last = (asarray(end, dtype=computed_as(computed)) for end in (first, last))
+    if as_int(num) < 0:
+        raise error(ValueError, f"the number of values must not be negative, and is {num}")
+    counts, gaps = ops.arange(num, dtype=real_of(first.dtype), device=place), max(num - bool(endpoint), 1)
+    counts = ops.expand_dims(counts, range(1, 1 + max(first.ndim, last.ndim)))
+    divisor = ops.cast(ops.isinf(last - first), counts.dtype) + 1  # ends too far apart to subtract are halved
+    values = (counts * ((last / divisor - first / divisor) / gaps) + first / divisor) * divisor  # as NumPy rounds
+    if endpoint and num > 1:
+        values[-1] = last
+    values = asarray(values, dtype=computed)
     return asarray(ops.floor(values) if dtype is not None and as_dtype(dtype).kind in "iu" else values, dtype=dtype)
 
 

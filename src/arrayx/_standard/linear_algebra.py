@@ -46,6 +46,8 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     left, right = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
     if left.shape[-1] != right.shape[-1]:
         raise error(ValueError, f"shapes {x1.shape} and {x2.shape} differ in length along axis {axis}")
+    if left.dtype.kind == right.dtype.kind == "c" and left.ndim == right.ndim == 1 and left.size > 4096:
+        return ops.conjugate_dot(left, right)  # which needs no conjugated copy
     if left.dtype.kind == "c":
         left = ops.conj(left)
     return set_scalar(ops.squeeze(ops.expand_dims(left, -2) @ ops.expand_dims(right, -1), (-2, -1)), True)

@@ -43,6 +43,13 @@ def _run_lengths(is_start: Array) -> Array:
     return ops.concat((starts[1:], end)) - starts
 
 
+def runs(order: Array, is_start: Array) -> tuple[Array, Array, Array]:
+    """Given a stable order and where its runs of equals start, return their first items, each item's run, and sizes."""
+    inverse = ops.empty(order.size, dtype=int64, device=order.device)
+    inverse[order] = ops.cumulative_sum(is_start) - 1
+    return order[is_start], inverse, _run_lengths(is_start)
+
+
 def unique_values(x: Array, /) -> Array:
     """Return the distinct values."""
     ordered = ops.sort(ops.reshape(x, -1))
@@ -63,9 +70,8 @@ def unique_all(x: Array, /) -> UniqueAllResult:
     order = ops.argsort(flat)
     ordered = flat[order]
     is_start = _starts_run(ordered)
-    inverse = ops.empty(x.size, dtype=int64, device=x.device)
-    inverse[order] = ops.cumulative_sum(is_start) - 1
-    return UniqueAllResult(ordered[is_start], order[is_start], ops.reshape(inverse, x.shape), _run_lengths(is_start))
+    firsts, inverse, counts = runs(order, is_start)
+    return UniqueAllResult(ordered[is_start], firsts, ops.reshape(inverse, x.shape), counts)
 
 
 def unique_inverse(x: Array, /) -> UniqueInverseResult:

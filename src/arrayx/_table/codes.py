@@ -5,6 +5,12 @@ class Error:
     TYPE, VALUE, INDEX, AXIS, OVERFLOW, ZERO_DIVISION, MEMORY, BUFFER, LINALG, IMPORT, RUNTIME = range(11)
 
 
+class Selection:
+    """What a key selects."""
+
+    ADVANCED, VIEW, ELEMENT, VIEW_OF_SCALAR = range(4)
+
+
 class Fold:
     SUM, PROD, MAX, MIN, ARGMAX, ARGMIN = range(6)
     DEVIATIONS = 6  # the sum of (x - operand)^2
@@ -78,6 +84,7 @@ class Check:
 # The name of each type in C, and the pattern of its members' names.
 ENUMERATIONS = {
     Error: ("ax_error_kind", "AX_{}_ERROR"),
+    Selection: ("ax_selection", "AX_SELECTS_{}"),
     Fold: ("ax_fold", "AX_FOLD_{}"),
     Next: ("ax_step", "AX_STEP_{}"),
     Given: ("ax_given", "AX_GIVEN_{}"),

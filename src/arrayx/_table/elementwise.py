@@ -27,6 +27,9 @@ LOGICAL = Category("b", "bool", "bool")
 PREDICATE = Category("biufc", "refuse", "bool")
 REAL_PREDICATE = Category("f", "float", "bool")
 
+# Only a subtraction keeps the sign of an imaginary zero, which says on which side of a branch cut a point lies.
+_COSINE = "(sqrt(-(x - 1)) * sqrt(x - -1) if x.dtype.kind == 'c' else sqrt((1 - x) * (1 + x)))"
+
 # fmt: off
 ROWS = (
     # Arithmetic
@@ -144,9 +147,9 @@ ROWS = (
                 "Return the cosine of an angle in radians.", vectorised=True),
     elementwise("tan(x)", FLOATING, "tan(x)", "1 + y * y",
                 "Return the tangent of an angle in radians.", vectorised=True),
-    elementwise("asin(x)", FLOATING, "asin(x)", "1 / sqrt((1 - x) * (1 + x))",
+    elementwise("asin(x)", FLOATING, "asin(x)", f"1 / {_COSINE}",
                 "Return the inverse sine.", vectorised=True, steep="x", aliases="arcsin"),
-    elementwise("acos(x)", FLOATING, "acos(x)", "-1 / sqrt((1 - x) * (1 + x))",
+    elementwise("acos(x)", FLOATING, "acos(x)", f"-1 / {_COSINE}",
                 "Return the inverse cosine.", vectorised=True, steep="x", aliases="arccos"),
     elementwise("atan(x)", FLOATING, "atan(x)", "1 / (1 + x * x)",
                 "Return the inverse tangent.", vectorised=True, aliases="arctan"),
@@ -161,9 +164,9 @@ ROWS = (
     elementwise("tanh(x)", FLOATING, "tanh(x)", "1 - y * y",
                 "Return the hyperbolic tangent.", vectorised=True, c="ax_complex_tanh(x)"),
     elementwise("asinh(x)", FLOATING, "asinh(x)",
-                "1 / (sqrt(1 + x * x) if x.dtype.kind == 'c' else hypot(x, 1))",
+                "1 / (sqrt(x * x - -1) if x.dtype.kind == 'c' else hypot(x, 1))",
                 "Return the inverse hyperbolic sine.", vectorised=True, aliases="arcsinh"),
-    elementwise("acosh(x)", FLOATING, "acosh(x)", "1 / (sqrt(x - 1) * sqrt(x + 1))",
+    elementwise("acosh(x)", FLOATING, "acosh(x)", "1 / (sqrt(x - 1) * sqrt(x - -1))",
                 "Return the inverse hyperbolic cosine.", vectorised=True, steep="x", aliases="arccosh"),
     elementwise("atanh(x)", FLOATING, "atanh(x)", "1 / ((1 - x) * (1 + x))",
                 "Return the inverse hyperbolic tangent.", vectorised=True, steep="x", aliases="arctanh"),

@@ -33,6 +33,13 @@ class Patch(NamedTuple):
     values: Array | Scatter
 
 
+class Cell(NamedTuple):
+    """The cotangent of one element."""
+
+    key: Any
+    value: Array
+
+
 class Slot(NamedTuple):
     """The cotangent of one of a node's results."""
 
@@ -132,6 +139,10 @@ def add(total: Any, part: Any, node: Any) -> Any:
             return Mirror(both, True) if both.size >= _WORTH_A_BUFFER and both._tracker is None else both
         ops.update(total.own().value, "add", part)
         return total
+    if kind is Cell:
+        buffer = as_buffer(total, node)
+        ops.update(ops.subview(buffer.value, part.key), "add", part.value)
+        return buffer
     if kind is Patch:
         return _add_patch(total, node, *part)
     if kind is Scatter:

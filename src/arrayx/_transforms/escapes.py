@@ -19,7 +19,7 @@ from arrayx._transforms.graph import Leaf, View, last_uses, next_order
 if TYPE_CHECKING:
     from arrayx._base.typing import Array
     from arrayx._transforms.graph import Node
-    from arrayx._transforms.reverse import ReverseTracker
+    from arrayx._transforms.recording import ReverseTracker
 
 _MOST_NOTED = 16  # the earliest is always kept, as it precedes the most losses
 _REMAINDERS = {bytes((opcode.opmap["BINARY_OP"], code)) for code in (6, 19)}  # `%` and `%=`

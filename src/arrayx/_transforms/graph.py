@@ -15,11 +15,12 @@ from arrayx._base.callers import caller
 from arrayx._base.errors import error
 from arrayx._dispatch.layouts import Frame, Layout, Mirror
 from arrayx._dispatch.levels import copy_of, local
-from arrayx._ffi import Handle
+from arrayx._ffi import Handle, backend_for_arrays
 from arrayx._rules.rule import Shaped, fit_cotangent
 from arrayx._rules.zeros import is_computed_zero
 from arrayx._transforms.anomaly import check_finite
-from arrayx._transforms.cotangents import Detour, Patch, Slot, add, as_array, as_buffer, narrowed
+from arrayx._transforms.cotangents import Cell, Detour, Patch, Slot, add, as_array, as_buffer, narrowed
+from arrayx.backend import CORE
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -44,6 +45,7 @@ class Node:
     takes_wide_sums = False  # it passes its buffer on, so narrowing that would cost its whole size
     has_repeats = False  # it is a factorization with repeated values
     runs_its_hooks = True  # and not its parent
+    is_simple = False  # it has `pass_on`
     shape: tuple[int, ...]
     dtype: DType
     device: Device
@@ -65,6 +67,10 @@ class Node:
 
     def free(self) -> None:
         """Drop what was saved."""
+
+    def pass_on(self, total: Any, send: Callable[[Node, Any], None], retain: bool) -> bool:
+        """Do the walk's whole step for this node, more quickly; or return False, and do nothing."""
+        return False
 
 
 class Leaf(Node):
@@ -115,6 +121,22 @@ class View(Node):
         self.shape, self.dtype, self.device = x.shape, x.dtype, x.device
         self.is_steep = root.is_steep
         self.root, self.frame, self.layout, self.lineage = root, frame, layout, lineage
+
+
+class Element(Node):
+    """One element of a root. The walk passes straight through it too, unless it must see the element's own sum."""
+
+    __slots__ = ("key", "root")
+    name = "an element"
+    key: Any
+    root: Node
+
+    @property
+    def parents(self) -> Sequence[Node]:  # type: ignore[override]
+        return (self.root,)
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        return (Cell(self.key, as_array(total)),)
 
 
 def run_hooks(hooks: Hooks, given: Array, keeps_marks: bool) -> Array:
@@ -170,7 +192,8 @@ def last_uses(root: Node) -> dict[Node, float]:
 
 
 class _Walk:
-    def __init__(self, has_view_hooks: bool, turns: dict[Node, float] | None) -> None:
+    def __init__(self, has_view_hooks: bool, turns: dict[Node, float] | None, ends: Container[Node]) -> None:
+        self.ends = ends
         self.turns = None if has_view_hooks else turns  # a hooked view sends to its root just before the root's turn
         self.sums: dict[Node, Any] = {}
         self.heap: list[tuple[float, int, Node]] = []
@@ -192,13 +215,20 @@ class _Walk:
             for earlier, values in part.parts:
                 self.send(earlier, values)
             return
-        if type(node) is View:
+        sums = self.sums
+        if type(node) is Element and is_array and not node.hooks and node not in self.ends:
+            total = sums.get(root := node.root)
+            if type(total) is Mirror and total.owned and backend_for_arrays(cells := total.value, part) is CORE:
+                cells[node.key] += part
+                return
+            part, is_array, node = Cell(node.key, part), False, root
+        elif type(node) is View:
             part, is_array = Patch(node.frame, node.layout, part), False
             node = self._receiver(node)
-        total = self.sums.get(node)
+        total = sums.get(node)
         if total is None:
             heappush(self.heap, (self.turns.get(node, node.order) if self.turns else node.order, id(node), node))
-        self.sums[node] = part if total is None and is_array else add(total, part, node)
+        sums[node] = part if total is None and is_array else add(total, part, node)
 
 
 def freed() -> Exception:
@@ -226,7 +256,7 @@ def backpropagate(
     A zero in a seed means an unused element, and the results have no marks, unless this `is_part` of a larger pass.
     `overrides` take the place of some nodes' `backward`.
     """
-    walk, anomaly = _Walk(has_view_hooks, taker.turns if taker else None), local.state.anomaly
+    walk, anomaly = _Walk(has_view_hooks, taker.turns if taker else None, ends), local.state.anomaly
     taken = {}  # arrays that are someone else's, by identity
     has_marks = False
     for node, seed in seeds:
@@ -235,10 +265,12 @@ def backpropagate(
         taken[id(seed)] = seed
         walk.send(node, seed)
     heap, sums, send = walk.heap, walk.sums, walk.send
-    results = {}
+    results, is_usual = {}, not (anomaly or overrides or rewrap)
     while heap:
         node = heappop(heap)[2]
         total = sums.pop(node)
+        if node.is_simple and is_usual and not node.hooks and node not in ends and node.pass_on(total, send, retain):
+            continue
         if node.dtype.itemsize == 2 and not node.takes_wide_sums:
             total = narrowed(total, node)
         if node.hooks and runs_hooks and node.runs_its_hooks and node not in ends:

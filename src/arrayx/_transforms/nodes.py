@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._dispatch.layouts import Frame, Layout, Mirror
 from arrayx._dispatch.levels import copy_of
-from arrayx._ffi import Handle, Saved, save
+from arrayx._ffi import Handle, Saved, backend_for_operator, save
 from arrayx._rules import Derivative
 from arrayx._rules.rule import Shaped, zeros_for
 from arrayx._rules.writes import TRANSPOSES
 from arrayx._rules.zeros import mark_of, marked_by_guess, unused_for
 from arrayx._transforms.cotangents import as_array, as_buffer
-from arrayx._transforms.graph import Node, next_order
+from arrayx._transforms.graph import Node
 from arrayx._transforms.kinks import POWERS, past_kink
 from arrayx._transforms.replay import Constant
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._transforms.graph import Rewrap
@@ -46,17 +46,17 @@ def keep(value: Any, is_sampled: bool = False) -> Any:
 class Pointwise(Node):
     """The result of an elementwise row of one or two operands. Each of its values is saved, a number, or None."""
 
-    __slots__ = ("first", "result", "rule", "second")
+    __slots__ = ("first", "left", "result", "right", "rule", "second")
     rule: Derivative
     result: Any
     first: Any
     second: Any
+    left: Any  # the parents, with no tuple for the cycle collector to visit; False once freed
+    right: Any
 
-    def __init__(self, y: Array, first: Node | None, second: Node | None) -> None:
-        """This spells out `Node.__init__`, for speed."""
-        self.order, self.parents, self.hooks, self.origin = next_order(), (first, second), None, None
-        self.shape, self.dtype, self.device = y.shape, y.dtype, y.device
-        self.is_steep = (first is not None and first.is_steep) or (second is not None and second.is_steep)
+    @property
+    def parents(self) -> Sequence[Node | None] | None:  # type: ignore[override]
+        return None if self.left is False else (self.left, self.right)
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -86,7 +86,80 @@ class Pointwise(Node):
         return self.rule.transpose(g, self.parents, y, x1, x2)  # type: ignore[misc]
 
     def free(self) -> None:
-        self.parents = self.result = self.first = self.second = None
+        self.left = False
+        self.right = self.result = self.first = self.second = None
+
+
+class Vector(Node):
+    """A stack of single numbers, as the right-hand side of a differential equation makes."""
+
+    __slots__ = ()
+    name = "stack"
+
+    def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
+        g = as_array(total)
+        return [g[i] for i in range(len(g))]
+
+    def free(self) -> None:
+        self.parents = None
+
+
+class Sum(Pointwise):
+    """The commonest rows have nodes of their own, which skip the general rule."""
+
+    __slots__ = ()
+    is_simple = True
+
+    def pass_on(self, total: Any, send: Callable[[Node, Any], None], retain: bool) -> bool:
+        first, second = self.left, self.right
+        if first is False or self.dtype.itemsize == 2:
+            return False
+        if not retain:
+            self.left, self.right = False, None
+        g = total.value if type(total) is Mirror else total
+        if first is not None:
+            send(first, g)
+        if second is not None:
+            send(second, g)
+        return True
+
+
+class Product(Pointwise):
+    """A real product. It keeps a single tracked number as a float, which leaves the cycle collector less to visit."""
+
+    __slots__ = ()
+    is_simple = True
+
+    def saved(self, rewrap: Rewrap) -> tuple[Any, Any, Any]:
+        y, *factors = super().saved(rewrap)
+        for i, parent in enumerate(self.parents or ()):
+            if parent is not None and type(factors[i]) is float:
+                factors[i] = ops.full((), factors[i], dtype=parent.dtype, device=parent.device)
+                factors[i] = factors[i] if rewrap is None else rewrap(factors[i], parent)
+        return y, factors[0], factors[1]
+
+    def pass_on(self, total: Any, send: Callable[[Node, Any], None], retain: bool) -> bool:
+        first, second, x1, x2 = self.left, self.right, self.first, self.second
+        if (
+            first is False
+            or self.is_steep
+            or self.dtype.itemsize == 2
+            or (first and first.is_steep)
+            or (second and second.is_steep)
+        ):
+            return False
+        g = total.value if type(total) is Mirror else total
+        x1, x2 = x1.value if type(x1) is Saved else x1, x2.value if type(x2) is Saved else x2
+        to_first = first and backend_for_operator(g, x2).chain_multiply(g, x2)
+        to_second = second and backend_for_operator(g, x1).chain_multiply(g, x1)
+        if not retain:
+            self.left = False
+            self.right = self.first = self.second = None
+        if first is not None:
+            send(first, to_first)
+        if second is not None:
+            send(second, to_second)
+        return True
 
 
 class Write(Node):

@@ -11,23 +11,36 @@ from arrayx._base.callers import caller
 from arrayx._base.errors import error
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.layouts import Mirror, can_be_root, covers, locate, reselect
-from arrayx._dispatch.levels import copy_of, is_steep, local
-from arrayx._ffi import Handle, Saved, active, backend_among, save, separate, set_tracker, view_within, wrap
+from arrayx._dispatch.levels import copy_of, local
+from arrayx._ffi import (
+    Handle,
+    Saved,
+    active,
+    backend_among,
+    backend_for_arrays,
+    reads_directly,
+    separate,
+    set_tracker,
+    view_within,
+    wrap,
+)
+from arrayx._operands.arguments import as_ints
 from arrayx._rules import RULES, Derivative
 from arrayx._rules.freedoms import HAVE_FREEDOMS, unless_free
 from arrayx._rules.linear import JOINS
 from arrayx._rules.reach import KEEP_MARKS, marked_cotangents
 from arrayx._rules.rule import RESULT, Shaped, fit_tangent, form_of, zeros_for
 from arrayx._rules.spectra import VALUES_AMONG, has_repeats
-from arrayx._table import ROWS
 from arrayx._transforms.cotangents import as_array
-from arrayx._transforms.differentiating import Differentiating, ValueTracker, is_floating, run_spread
-from arrayx._transforms.graph import Leaf, Lineage, Node, Output, View, backpropagate
+from arrayx._transforms.differentiating import Differentiating, is_floating, run_spread
+from arrayx._transforms.graph import Element, Leaf, Lineage, Node, Output, View, backpropagate, next_order
 from arrayx._transforms.kinks import POWERS, past_kink
-from arrayx._transforms.nodes import Custom, Pointwise, SavedTuple, Write, keep
+from arrayx._transforms.nodes import Custom, SavedTuple, Vector, Write, keep
 from arrayx._transforms.product_check import PRODUCTS, ProductCheck, suits
+from arrayx._transforms.recording import RECORDERS, ROOTS, ReverseTracker, keep_marks_for_outer_levels, note_root
 from arrayx._transforms.repeats import corrections_for
 from arrayx._transforms.replay import Constant, Region, Replayed
+from arrayx.backend import CORE
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -36,28 +49,7 @@ if TYPE_CHECKING:
     from arrayx._transforms.graph import Rewrap
 
 _SPECIAL = frozenset((*PRODUCTS, *VALUES_AMONG))
-_ROOTS = ("sqrt", "pow")
-_STEPS_TO_ROOT = frozenset(("multiply", "divide", "sum", "mean", "maximum", "clamp", "cast"))
-_MOST_STEPS_TO_ROOT = 4
-_ROOTED = {
-    name: RULES[name]._replace(transpose=partial(RULES[name].transpose, is_rooted=True))  # type: ignore[arg-type, misc]
-    for name in PRODUCTS
-}
 _REHEARSAL = "a backward pass through repeated values"
-
-
-class ReverseTracker(ValueTracker):
-    __slots__ = ("leaf", "node", "source")
-
-    def __init__(self, level: Reverse, value: Array, node: Node) -> None:
-        self.level, self.value, self.node = level, value, node
-        self.frame = self.lifted_from = None
-        self.leaf: Leaf | None = None  # on the tape, if the root began as one
-        self.source: tuple[object, int, int] | None = None  # in a checkpoint: its log, step and version
-
-    @property
-    def is_steep(self) -> bool:
-        return self.node.is_steep
 
 
 class _Op(Node):
@@ -66,7 +58,7 @@ class _Op(Node):
     __slots__ = ("forms", "kept", "rule", "values")
     rule: Derivative
     values: list[Any]
-    kept: list[tuple[int, Any]]
+    kept: Sequence[tuple[int, Any]]
     forms: Sequence[Shaped]  # where there are several results
 
     @property
@@ -159,46 +151,6 @@ class _CheckedProduct(_Op):
         del self.check
 
 
-def _saved_places(rule: Derivative, first: bool, second: bool) -> tuple[bool, ...]:
-    needed = rule.needs[0] * first + rule.needs.get(1, ()) * second
-    return tuple(place in needed for place in range(3))
-
-
-# For each such row: its rule; which values it saves, by whether each operand is tracked; and the rule's `is_steep`.
-_POINTWISE = {
-    name: (
-        rule,
-        [[_saved_places(rule, first, second) for second in (False, True)] for first in (False, True)],
-        rule.is_steep,
-    )
-    for name, rule in RULES.items()
-    if ROWS[name].formula and len(ROWS[name].params) <= 2
-}
-
-
-def _keep_marks_for_outer_levels(node: Node, y: Array) -> None:
-    """An outer level whose slope may be infinite here reads the marks as it differentiates this node's rule."""
-    if is_steep(y):
-        for each in filter(None, (node, *(node.parents or ()))):
-            each.is_steep = True
-
-
-def _note_root(node: Any, exponent: Any = None) -> None:
-    """Prepare a product for an infinite cotangent, if a root is taken of it, at once or after a few plain steps.
-
-    So `sqrt(d @ d)` has the gradient of `sqrt(sum(d * d))` at zero, and other products pay for no search of theirs.
-    """
-    if exponent is not None and not (isinstance(exponent, float) and 0 < exponent < 1):
-        return
-    for _ in range(_MOST_STEPS_TO_ROOT):
-        node = node.root if type(node) is View else node
-        if node.name in _ROOTED and hasattr(node, "rule"):
-            node.rule = _ROOTED[node.name]
-        if node.name not in _STEPS_TO_ROOT or len(parents := list(filter(None, node.parents or ()))) != 1:
-            return
-        (node,) = parents
-
-
 def lineage_of(view: Array) -> Lineage:
     try:
         return view._lineage
@@ -231,36 +183,37 @@ class Reverse(Differentiating):
             view._lineage = Lineage(lineage_of(args[0]))
         return view
 
+    def element(self, x: Array, key: Any) -> Array | None:
+        tracker, state = x._tracker, local.state
+        if not (x._is_root and x.ndim and reads_directly(tracker.value, key)) or x._is_hooked:
+            return None
+        if not self.alive or self.rank < state.cutoff or state.checkpoint or state.anomaly:
+            return None
+        y, node, root = tracker.value[key], object.__new__(Element), tracker.node
+        node.root, node.key = root, key if type(key) is int else as_ints(key)
+        node.order, node.hooks, node.origin, node.is_steep = next_order(), None, None, root.is_steep
+        node.shape, node.dtype, node.device = (), root.dtype, root.device
+        tracker = object.__new__(ReverseTracker)
+        tracker.level, tracker.value, tracker.node = self, y, node
+        tracker.frame = tracker.lifted_from = tracker.leaf = tracker.source = None
+        return wrap(y, tracker)
+
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
-        """Elementwise rows are recorded in this one frame, as on small arrays that is most of the time taken."""
-        found, state = _POINTWISE.get(name), local.state
-        if found is None or not self.alive or self.rank < state.cutoff or state.checkpoint or state.anomaly:
-            return super().run(name, args)
-        x1 = args[0]
-        x2: Any = args[1] if len(args) == 2 else None
-        first = second = None
-        is_array1, is_array2 = isinstance(x1, Handle), isinstance(x2, Handle)
-        if is_array1 and (tracker := x1._tracker) is not None and tracker.level is self:
-            first, x1 = (tracker.node, tracker.value) if x1._is_root else (self.node_of(x1), tracker.inner(x1))
-        if is_array2 and (tracker := x2._tracker) is not None and tracker.level is self:
-            second, x2 = (tracker.node, tracker.value) if x2._is_root else (self.node_of(x2), tracker.inner(x2))
-        inner = (x1,) if len(args) == 1 else (x1, x2)
-        y = getattr(backend_among(inner), name)(*inner)
-        if y.dtype.kind not in "fc":
-            return y
-        node = Pointwise(y, first, second)
-        node.rule = found[0]
-        if found[2] is not None and found[2](node.parents, *inner):
-            node.is_steep = True
-            if name in _ROOTS:
-                _note_root(first, x2)
-        if y._tracker is not None:
-            _keep_marks_for_outer_levels(node, y)
-        keeps_result, keeps_first, keeps_second = found[1][first is not None][second is not None]
-        node.result = save(y) if keeps_result else None
-        node.first = (save(x1) if keeps_first else None) if is_array1 else x1
-        node.second = (save(x2) if keeps_second else None) if is_array2 else x2
-        return wrap(y, ReverseTracker(self, y, node))
+        record = RECORDERS.get(name)
+        return super().run(name, args) if record is None else record(self, *args)
+
+    add, subtract, multiply, divide = map(RECORDERS.__getitem__, ("add", "subtract", "multiply", "divide"))
+
+    def stack(self, arrays: tuple[Array, ...], axis: int, /) -> Array:
+        state, parents, values = local.state, [], []
+        for x in arrays if self.alive and self.rank >= state.cutoff and not (state.checkpoint or state.anomaly) else ():
+            if x.ndim or not x._is_root or (tracker := x._tracker) is None or tracker.level is not self:
+                break
+            parents.append(tracker.node)
+            values.append(tracker.value)
+        if len(values) < len(arrays) or backend_for_arrays(*values) is not CORE:
+            return super().stack(arrays, axis)
+        return self.track(y := CORE.stack(tuple(values), axis), Vector(y, parents))
 
     def differentiate(self, rule: Derivative, args: tuple[Any, ...]) -> Any:
         name, needs = rule.name, rule.needs
@@ -311,10 +264,10 @@ class Reverse(Differentiating):
             node.check = ProductCheck(name, inner, y, 2 - node.watched)
         if rule.is_steep is not None and rule.is_steep(parents, *inner):
             node.is_steep = True
-            if name in _ROOTS:
-                _note_root(parents[0], *inner[1:])
+            if name in ROOTS:
+                note_root(parents[0], *inner[1:])
         if first._tracker is not None:
-            _keep_marks_for_outer_levels(node, first)
+            keep_marks_for_outer_levels(node, first)
         if state.anomaly:
             node.origin = caller()
         if type(y) is not tuple:
@@ -433,5 +386,5 @@ def op_node(
     kind: type[_Op] = _Op,
 ) -> _Op:
     node = kind(y, parents)
-    node.rule, node.values, node.kept = rule, values, kept
+    node.rule, node.values, node.kept = rule, values, kept or ()
     return node

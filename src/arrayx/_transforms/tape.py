@@ -20,7 +20,8 @@ from arrayx._transforms.accumulation import accumulated
 from arrayx._transforms.arguments import as_directions
 from arrayx._transforms.escapes import require_whole
 from arrayx._transforms.graph import Leaf
-from arrayx._transforms.reverse import Reverse, ReverseTracker, lineage_of
+from arrayx._transforms.recording import ReverseTracker
+from arrayx._transforms.reverse import Reverse, lineage_of
 from arrayx._transforms.trees import flatten
 
 if TYPE_CHECKING:

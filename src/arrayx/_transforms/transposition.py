@@ -25,6 +25,8 @@ class _Linearity(Reverse):
     """Records a rule, and refuses whatever would make its derivative at zero differ from the rule itself."""
 
     run = Differentiating.run  # so that every row comes to `differentiate`
+    add, subtract = Differentiating.add, Differentiating.subtract
+    multiply, divide, stack = Differentiating.multiply, Differentiating.divide, Differentiating.stack
 
     def refusal(self, cause: str) -> Exception:
         return error(

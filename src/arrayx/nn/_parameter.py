@@ -45,7 +45,7 @@ class Parameter(Array):
 
     @property
     def data(self) -> Array:
-        """The same memory, as a constant. Assigning an array with as many axes gives this parameter new contents."""
+        """The same memory, as a constant. Assigning an array gives this parameter new contents."""
         return self.detach()
 
     @data.setter

@@ -32,6 +32,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argpartition",
     "argsort",
     "asin",
     "asinh",
@@ -45,6 +46,8 @@ __all__ = [
     "bessel_ie",
     "beta_density",
     "betainc",
+    "binary_exponent",
+    "binomial_variate",
     "bisect",
     "bitcast",
     "bitwise_and",
@@ -72,13 +75,16 @@ __all__ = [
     "compress",
     "concat",
     "conj",
+    "conjugate_dot",
     "convolve",
     "convolve_transposed",
     "convolve_weights",
     "coordinates",
     "copysign",
+    "correlate",
     "cos",
     "cosh",
+    "count_bits",
     "count_nonzero",
     "cross_entropy",
     "cross_entropy_backward",
@@ -102,6 +108,7 @@ __all__ = [
     "erfinv",
     "euclidean_norm",
     "exp",
+    "exp2",
     "expand_dims",
     "expit",
     "expm1",
@@ -112,14 +119,18 @@ __all__ = [
     "flip",
     "floor",
     "floor_divide",
+    "fmax",
+    "fmin",
     "fmod",
     "full",
     "gamma",
     "gamma_density",
+    "gamma_variate",
     "gammainc",
     "gammaincc",
     "gammaln",
     "gather",
+    "gcd",
     "gelu",
     "gelu_backward",
     "gelu_tanh",
@@ -129,8 +140,10 @@ __all__ = [
     "gru",
     "gru_backward",
     "hurwitz_zeta",
+    "hypergeometric_variate",
     "hypot",
     "imag",
+    "interpolate",
     "inv",
     "inverse_mills",
     "is_contiguous",
@@ -180,10 +193,13 @@ __all__ = [
     "nextafter",
     "not_equal",
     "ones",
+    "pack_bits",
+    "partition",
     "permute_dims",
     "philox",
     "pivoted_lu",
     "place",
+    "poisson_variate",
     "polygamma",
     "positive",
     "pow",
@@ -204,6 +220,7 @@ __all__ = [
     "round",
     "row_order",
     "rsqrt",
+    "scale_by_power",
     "scale_fraction",
     "sigmoid",
     "sign",
@@ -231,20 +248,24 @@ __all__ = [
     "sum_unpool",
     "svd",
     "svdvals",
+    "swap_bytes",
     "tan",
     "tanh",
     "transfer",
     "triangular_solve",
     "trunc",
     "trunc_divide",
+    "unpack_bits",
     "unpool",
     "update",
     "var",
     "view_as_real",
+    "vonmises_variate",
     "where",
     "where_positive",
     "xlogy",
     "zeros",
+    "zipf_variate",
 ]
 
 
@@ -1499,3 +1520,108 @@ def adam_step(
     backend_for_writes(4, param, exp_avg, exp_avg_sq, peak, grad).adam_step(
         param, exp_avg, exp_avg_sq, peak, grad, beta1, beta2, step_size, root_correction, eps, l2, shrink, maximize
     )
+
+
+def fmax(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the larger of each pair, or the one that is not NaN."""
+    return backend_for_elementwise(x1, x2).fmax(x1, x2)
+
+
+def fmin(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the smaller of each pair, or the one that is not NaN."""
+    return backend_for_elementwise(x1, x2).fmin(x1, x2)
+
+
+def exp2(x: Array | complex, /) -> Array:
+    """Return `2**x`."""
+    return backend_for_elementwise(x).exp2(x)
+
+
+def scale_by_power(x: Array | complex, exponent: Array | complex, /) -> Array:
+    """Return `x * 2**n`, rounded once, where `n` is `exponent` rounded towards zero."""
+    return backend_for_elementwise(x, exponent).scale_by_power(x, exponent)
+
+
+def binary_exponent(x: Array | complex, /) -> Array:
+    """Return the least `n` with `abs(x) < 2**n`, or 0 where `x` is 0 or is not finite."""
+    return backend_for_elementwise(x).binary_exponent(x)
+
+
+def gcd(x1: Array | complex, x2: Array | complex, /) -> Array:
+    """Return the greatest common divisor of the magnitudes."""
+    return backend_for_elementwise(x1, x2).gcd(x1, x2)
+
+
+def count_bits(x: Array | complex, /) -> Array:
+    """Return how many bits of the magnitude are set."""
+    return backend_for_elementwise(x).count_bits(x)
+
+
+def swap_bytes(x: Array | complex, /) -> Array:
+    """Return the elements with their bytes reversed."""
+    return backend_for_elementwise(x).swap_bytes(x)
+
+
+def gamma_variate(shape: Array | complex, normal: Array | complex, seed: Array | complex, /) -> Array:
+    """Return gamma variates, given standard normal ones. `seed` is uniform on `[0, 1)`."""
+    return backend_for_elementwise(shape, normal, seed).gamma_variate(shape, normal, seed)
+
+
+def poisson_variate(mean: Array | complex, seed: Array | complex, /) -> Array:
+    """Return Poisson variates. `seed` is uniform on `[0, 1)`."""
+    return backend_for_elementwise(mean, seed).poisson_variate(mean, seed)
+
+
+def binomial_variate(n: Array | complex, p: Array | complex, seed: Array | complex, /) -> Array:
+    """Return binomial variates. `seed` is uniform on `[0, 1)`."""
+    return backend_for_elementwise(n, p, seed).binomial_variate(n, p, seed)
+
+
+def zipf_variate(a: Array | complex, seed: Array | complex, /) -> Array:
+    """Return Zipf variates below `2**63`. `seed` is uniform on `[0, 1)`."""
+    return backend_for_elementwise(a, seed).zipf_variate(a, seed)
+
+
+def vonmises_variate(kappa: Array | complex, seed: Array | complex, /) -> Array:
+    """Return von Mises variates about 0. `seed` is uniform on `[0, 1)`."""
+    return backend_for_elementwise(kappa, seed).vonmises_variate(kappa, seed)
+
+
+def hypergeometric_variate(urn: Array | complex, n: Array | complex, bits: Array | complex, /) -> Array:
+    """Return how many of `n` items are good, of `urn >> 32` good and `urn % 2**32` bad ones."""
+    return backend_for_elementwise(urn, n, bits).hypergeometric_variate(urn, n, bits)
+
+
+def argpartition(x: Array, first: int, last: int, /) -> Array:
+    """Return indices that sort the ranks `first` to `last` of the last axis, and partition the rest."""
+    return backend_for_arrays(x).argpartition(x, first, last)
+
+
+def partition(x: Array, first: int, last: int, /) -> Array:
+    """Return the elements in the order of `argpartition`."""
+    return backend_for_arrays(x).partition(x, first, last)
+
+
+def pack_bits(x: Array, is_big: bool, /) -> Array:
+    """Return each eight truths of the last axis as a uint8, from its top bit if `is_big`."""
+    return backend_for_arrays(x).pack_bits(x, is_big)
+
+
+def unpack_bits(x: Array, is_big: bool, /) -> Array:
+    """Return the inverse of `pack_bits`, as uint8."""
+    return backend_for_arrays(x).unpack_bits(x, is_big)
+
+
+def conjugate_dot(x1: Array, x2: Array, /) -> Array:
+    """Return `conj(x1) @ x2`, for complex vectors."""
+    return backend_for_arrays(x1, x2).conjugate_dot(x1, x2)
+
+
+def interpolate(x: Array, knots: Array, values: Array, /) -> Array:
+    """Return the broken line through `values` at the ascending `knots`, which is flat beyond them, at `x`."""
+    return backend_for_arrays(x, knots, values).interpolate(x, knots, values)
+
+
+def correlate(x: Array, weights: Array, /) -> Array:
+    """Return the product of `weights` with each window of their length in the vector `x`."""
+    return backend_for_arrays(x, weights).correlate(x, weights)

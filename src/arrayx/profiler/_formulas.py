@@ -210,4 +210,21 @@ FORMULAS: dict[str, Callable[..., float]] = {
     "adam_step": lambda out, param, exp_avg, exp_avg_sq, peak, grad, beta1, beta2, step_size, root_correction, eps, l2, shrink, maximize: (
         14 * param.size
     ),
+    "fmax": lambda out, x1, x2: out.size,
+    "fmin": lambda out, x1, x2: out.size,
+    "exp2": lambda out, x: out.size,
+    "scale_by_power": lambda out, x, exponent: out.size,
+    "binary_exponent": lambda out, x: out.size,
+    "gcd": lambda out, x1, x2: out.size,
+    "count_bits": lambda out, x: out.size,
+    "swap_bytes": lambda out, x: out.size,
+    "gamma_variate": lambda out, shape, normal, seed: out.size,
+    "poisson_variate": lambda out, mean, seed: out.size,
+    "binomial_variate": lambda out, n, p, seed: out.size,
+    "zipf_variate": lambda out, a, seed: out.size,
+    "vonmises_variate": lambda out, kappa, seed: out.size,
+    "hypergeometric_variate": lambda out, urn, n, bits: out.size,
+    "conjugate_dot": lambda out, x1, x2: 8 * x1.size,
+    "interpolate": lambda out, x, knots, values: 4 * out.size,
+    "correlate": lambda out, x, weights: counting.by_kind(x, weights) * 2 * out.size * weights.size,
 }

@@ -27,7 +27,7 @@ _lock = threading.Lock()
 os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
 
 
-def _signed(number: int) -> int:
+def signed(number: int) -> int:
     return (number + 2**63) % 2**64 - 2**63
 
 
@@ -81,8 +81,8 @@ class Stream:
     def draw(self, number: int, shape: tuple[int, ...], dtype: DType, device: Device) -> Array:
         """Under `vmap`, each member gets its own numbers."""
         levels = local.state.batches
-        lengths = (*[level.size for level in levels], *shape)
-        key, number = _signed(self._key), _signed(number)
+        lengths = (*[level.size for level in levels], *shape) if levels else shape
+        key, number = signed(self._key), signed(number)
         if active.modes:
             listeners.on_draw(self, key, number)
         values = ops.philox(lengths, key, number, dtype=dtype, device=device)

@@ -33,3 +33,14 @@ FUNCTION T FN(scale_fraction)(U64 high, U64 low, U64 count) {
     U64 middle = high * count;
     return count ? high_product(high, count) + (middle + high_product(low, count) < middle) : high;
 }
+
+FUNCTION T FN(gcd)(U64 a, U64 b) {
+    for (U64 rest; b; a = b, b = rest) rest = a % b;
+    return (T)a;
+}
+
+FUNCTION T FN(count_bits)(U64 bits) {
+    T count = 0;
+    for (; bits; bits &= bits - 1) count++;
+    return count;
+}

@@ -31,3 +31,6 @@ FUNCTION T FN(rel_entr)(T x, T y) {
 }
 
 FUNCTION T FN(gammaln)(T x) { return x == -INFINITY ? x : lgamma(x); }
+
+FUNCTION T FN(binary_exponent)(T x) { return x != 0 && isfinite(x) ? logb(x) + 1 : 0; }
+FUNCTION T FN(scale_by_power)(T x, T n) { return n != n ? n : ldexp(x, (int)fmax(fmin(n, (T)4096), (T)-4096)); }
