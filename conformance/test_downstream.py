@@ -7,8 +7,10 @@ that the inputs were left alone. `test_grad_*` compares `xp.grad` with central f
 import copy
 import io
 import pickle
+import re
 
 import numpy as np
+import pytest
 
 
 def normal(*shape, seed=0):
@@ -451,6 +453,30 @@ def test_xarray_numpyisms(xp):
     same(xp, f, normal(3, 4))
 
 
+XARRAY_CALLS = [
+    "d.rolling(t=3).mean()", "d.rolling(t=3, center=True, min_periods=1).max()", "d.shift(t=1)",
+    "d.rolling(t=2).count()",
+    "n.shift(t=-2)", "d.reindex(t=[0.0, 1.0, 9.5])", "d.where(d > 0)", "n.where(n > 1, drop=True)", "d.pad(t=1)",
+    "d.weighted(n.isel(x=0) + 1).mean('t')", "d.weighted(n + 1).std()", "d.differentiate('t')", "d.idxmax('t')",
+    "d.polyfit('t', 2).polyfit_coefficients", "d.fillna(0).polyfit('t', 1, full=True).polyfit_residuals",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("call", XARRAY_CALLS)
+def test_xarray_fills_and_fits(xp, call):
+    import xarray as xr
+
+    def result(module):
+        gappy, counts = np.where(np.eye(6, 4), np.nan, normal(6, 4)), np.arange(24).reshape(6, 4) % 5
+        coords = {"t": np.arange(6.0) ** 1.2, "x": [1, 2, 3, 4]}
+        d, n = (xr.DataArray(module.asarray(a), coords, ("t", "x")) for a in (gappy, counts))
+        return eval(call, {"d": d, "n": n}).data
+
+    got = result(xp)
+    assert isinstance(got, xp.Array) or "polyfit" in call
+    np.testing.assert_allclose(np.asarray(got), result(np), strict=True)
+
+
 def test_dask(xp):
     """dask.array promises only NumPy results without __array_function__; dask.delayed keeps xp."""
     import dask
@@ -573,3 +599,11 @@ def test_grad_einops(xp):
     check_grad(
         xp, lambda xp, x: e.repeat(e.reduce(x, "(a b) c -> c a", "max", b=2), "c a -> a (c r)", r=2), normal(4, 3)
     )
+
+
+def test_arrayx_numpy_has_the_names_of_jax_numpy(xp):
+    import jax.numpy as jnp
+
+    for theirs, ours in [(jnp, xp.numpy), (jnp.linalg, xp.numpy.linalg), (jnp.fft, xp.numpy.fft)]:
+        missing = [name for name in dir(theirs) if name[0] != "_" and not hasattr(ours, name)]
+        assert [name for name in missing if not re.fullmatch(r"float[468]_\w+|u?int[124]", name)] == []
