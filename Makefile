@@ -11,7 +11,7 @@ C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -na
 # With the folders of the package, so that a deleted file counts as a change.
 SOURCES := meson.build meson.options $(shell find src native -name __pycache__ -prune -o -print) $(shell find tools -name '*.py')
 
-.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-guards bench-opencl bench-mpi bench-text bench-report clean
+.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-guards bench-npbench bench-numpy bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -71,6 +71,7 @@ conformance: build .venv/.group-conformance
 
 downstream: build .venv/.group-downstream
 	$(VENV_PYTHON) -m pytest -q conformance
+	$(VENV_PYTHON) conformance/numpy_examples.py
 	$(VENV_PYTHON) conformance/upstream.py --quick
 
 upstream: build .venv/.group-downstream
@@ -92,6 +93,12 @@ bench-checks: build .venv/.group-bench
 
 bench-guards: build .venv/.group-examples
 	$(VENV_PYTHON) benchmarks/guards.py
+
+bench-npbench: build .venv/.group-bench
+	$(VENV_PYTHON) benchmarks/npbench.py "$(NPBENCH_DIR)" $(ARGS)
+
+bench-numpy: build .venv/.group-bench
+	status=0; for name in small_steps numpy_functions; do $(VENV_PYTHON) benchmarks/$$name.py || status=1; done; exit $$status
 
 bench-opencl: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/opencl.py $(ARGS)
