@@ -295,7 +295,8 @@ def test_the_docs_list_the_ops_that_run_on_the_host(request):
     names |= {
         r.name
         for r in xp.ops.table()
-        if r.formula and "f" in r.formula.category.kinds and not expressions.has_kernel(r.name, xp.float32)
+        for kind, dtype in (("f", xp.float32), ("u", xp.uint64))
+        if r.formula and kind in r.formula.category.kinds and not expressions.has_kernel(r.name, dtype)
     }
     section = (request.config.rootpath / "docs" / "opencl.md").read_text().partition("## Work on the host")[2]
     listed = "".join(line for line in section.partition("\n## ")[0].splitlines() if line.startswith("|"))

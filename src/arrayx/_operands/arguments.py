@@ -39,7 +39,9 @@ def as_ints(values: Any) -> tuple[int, ...]:
     """Return one integer, or a sequence of them, as a tuple."""
     if type(values) is int:
         return (values,)
-    is_sequence = hasattr(values, "__len__") and getattr(values, "ndim", 1) != 0
+    if (ndim := getattr(values, "ndim", 1)) not in (0, 1):
+        raise error(TypeError, f"expected an integer or a sequence of them, not {type(values).__name__} of more axes")
+    is_sequence = hasattr(values, "__len__") and ndim != 0
     return tuple(map(as_int, as_tuple(values))) if is_sequence else (as_int(values),)
 
 
