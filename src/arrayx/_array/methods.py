@@ -12,13 +12,13 @@ from arrayx._base.loading import loaded
 from arrayx._dispatch.aliases import linked
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import is_differentiated
-from arrayx._dtypes import as_dtype, is_same_kind, promote, real_of, uint8
+from arrayx._dtypes import as_dtype, real_of, uint8
 from arrayx._ffi import hollow, root_of, to_buffer
 from arrayx._generated.operators import Operators
 from arrayx._numpy import reductions
 from arrayx._numpy.arrangement import transpose
 from arrayx._operands.arguments import as_ints, require_choice
-from arrayx._operands.conversion import NUMPY_SCALARS, adapt
+from arrayx._operands.conversion import NUMPY_SCALARS, adapt, may_cast
 from arrayx._operands.export import on_host, require_untracked, to_numpy
 from arrayx._operands.picks import over_pick
 from arrayx.devices import META
@@ -106,14 +106,7 @@ class NumPyMethods(Operators):
         self: Any, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
     ) -> Array:
         """Return a copy as `dtype`, or with `copy=False`, this array if it has that dtype."""
-        require_choice("casting", casting, ("unsafe", "same_kind", "safe", "equiv", "no"))
-        dtype = as_dtype(dtype)
-        allowed = {
-            "unsafe": True,
-            "same_kind": is_same_kind(self.dtype.kind, dtype.kind),
-            "safe": promote(self.dtype, dtype) is dtype,
-        }
-        if not allowed.get(casting, self.dtype is dtype):
+        if not may_cast(self.dtype, dtype := as_dtype(dtype), casting):
             raise error(TypeError, f"cannot cast {self.dtype} to {dtype} with casting={casting!r}")
         if self.dtype.kind == "c" and dtype.kind in "iuf" and is_called_by("dask", _DASK_SAMPLERS):
             self = ops.real(self)
@@ -132,15 +125,11 @@ class NumPyMethods(Operators):
 
     def ravel(self: Any, order: str = "C") -> Array:
         """Return the elements in one dimension: a view if they are dense in that order, and otherwise a copy."""
-        x = (
-            self
-            if order == "C"
-            else _in_memory_order(self)
-            if order == "K"
-            else transpose(self)
-            if _is_column_major(self, order)
-            else self
-        )
+        x = self
+        if order == "K":
+            x = _in_memory_order(self)
+        elif order != "C" and _is_column_major(self, order):
+            x = transpose(self)
         return ops.reshape(x, -1, copy=None if ops.is_contiguous(x) else True)
 
     def flatten(self, order: str = "C") -> Array:

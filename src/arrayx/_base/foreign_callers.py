@@ -33,11 +33,15 @@ def is_called_by(package: str, functions: tuple[str, ...]) -> bool:
     return caller.f_code.co_name in functions and _is_in(caller, package)
 
 
-def wants_numpy(libraries: tuple[str, ...], arrays: Sequence[Array]) -> bool:
-    """Return whether one of these libraries is computing on plain arrays, and so expects one of NumPy's back."""
+def is_within(libraries: tuple[str, ...]) -> bool:
+    """Return whether the call came from one of these libraries, perhaps through NumPy."""
     caller = walk_out(lambda frame: package_of(frame) in ("arrayx", "numpy"))[-1]
-    is_theirs = any(_is_in(caller, library) for library in libraries)
-    return is_theirs and all(
+    return any(_is_in(caller, library) for library in libraries)
+
+
+def are_shareable(arrays: Sequence[Array]) -> bool:
+    """Return whether there are arrays, all of which NumPy can take with nothing lost."""
+    return bool(arrays) and all(
         x._tracker is None and x.device.type == "cpu" and x.dtype.name != "bfloat16" for x in arrays
     )
 

@@ -12,9 +12,9 @@ from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._base.loading import loaded
 from arrayx._dispatch.events import listeners
-from arrayx._dtypes import ALL, KEEP_IN_NUMPY, DType, as_dtype, bfloat16, int64, supported_on
+from arrayx._dtypes import ALL, KEEP_IN_NUMPY, DType, as_dtype, bfloat16, int64, is_same_kind, promote, supported_on
 from arrayx._ffi import Handle, active, from_buffer, from_capsule, from_nested, lib, set_hook, set_scalar
-from arrayx._operands.arguments import as_tuple
+from arrayx._operands.arguments import as_tuple, require_choice
 from arrayx._operands.foreign import in_one_piece, require_unmasked, with_signs_applied
 from arrayx.backend import KINDS, kind_named
 from arrayx.devices import CPU, Device, as_device, device_available
@@ -290,6 +290,13 @@ def _of_numbers(obj: Any) -> Array | None:
             return None
         items.append(item)
     return ops.stack(items)
+
+
+def may_cast(source: DType, target: DType, casting: str) -> bool:
+    require_choice("casting", casting, ("unsafe", "same_kind", "safe", "equiv", "no"))
+    if casting == "same_kind":
+        return is_same_kind(source.kind, target.kind)
+    return casting == "unsafe" or (promote(source, target) if casting == "safe" else source) is target
 
 
 def _as_flag(copy: bool | None) -> bool | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error
-from arrayx._base.foreign_callers import NUMPY_THROUGHOUT, wants_numpy
+from arrayx._base.foreign_callers import NUMPY_THROUGHOUT, are_shareable, is_within
 from arrayx._dispatch.levels import protect_saved
 from arrayx._dispatch.subclasses import HOOKS, has_hook
 from arrayx._ffi import backend_among, set_hook
@@ -102,7 +102,7 @@ class _OperatorDispatcher(_Dispatcher):
                     "* is a matrix product for numpy.matrix, and elementwise for arrays; "
                     "use @, or convert the matrix with asarray()",
                 )
-            if arg.ndim and wants_numpy(NUMPY_THROUGHOUT, list(filter(is_array, args))):
+            if arg.ndim and is_within(NUMPY_THROUGHOUT) and are_shareable(list(filter(is_array, args))):
                 return super().run(name, args).to_numpy()
         return super().run(name, args)
 

@@ -16,7 +16,6 @@ from arrayx._dtypes import (
     float64,
     floating_or_default,
     int64,
-    is_same_kind,
     promote,
     supported_on,
     uint64,
@@ -33,6 +32,7 @@ from arrayx._operands.conversion import (
     is_array,
     is_numpy,
     is_weak,
+    may_cast,
 )
 from arrayx._operands.export import require_untracked
 from arrayx._standard.data_types import result_type
@@ -75,13 +75,6 @@ def is_byte_swapped(dtype: Any) -> bool:
         if isinstance(dtype, str)
         else not getattr(dtype, "isnative", True)
     )
-
-
-def may_cast(source: DType, target: DType, casting: str) -> bool:
-    require_choice("casting", casting, ("no", "equiv", "safe", "same_kind", "unsafe"))
-    if casting == "same_kind":
-        return is_same_kind(source.kind, target.kind)
-    return casting == "unsafe" or (promote(source, target) if casting == "safe" else source) is target
 
 
 def checked_cast(x: Any, dtype: DTypeLike, casting: str, device: Device | None = None) -> Array:

@@ -14,7 +14,7 @@ from arrayx import numpy as namespace
 from arrayx._array import Array
 from arrayx._array.methods import UFUNC_ROWS
 from arrayx._base.errors import error
-from arrayx._base.foreign_callers import NUMPY_IN_PART, NUMPY_THROUGHOUT, wants_numpy
+from arrayx._base.foreign_callers import NUMPY_IN_PART, NUMPY_THROUGHOUT, are_shareable, is_within
 from arrayx._base.loading import loaded
 from arrayx._base.naming import SPELLINGS
 from arrayx._dispatch.levels import protect_saved
@@ -96,7 +96,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     is_taken = (
         not others
         and all(map(is_array, targets))
-        and not wants_numpy(NUMPY_THROUGHOUT, _arrays_in(inputs))
+        and not (is_within(NUMPY_THROUGHOUT) and all(are_shareable([x]) for x in _arrays_in(inputs)))
         and not options.keys() & {"signature", "axes", "keepdims" if method == "__call__" else ""}
     )
     if (
@@ -160,12 +160,11 @@ def call_function(function: Any, types: tuple[type, ...], args: tuple[Any, ...],
     if function is numpy.empty_like and isinstance(kwargs.get("dtype"), list):  # Dask then keeps the fields apart
         raise error(TypeError, "arrayx has no structured dtypes; use numpy.empty")
     is_plain = all(kind is numpy.ndarray or issubclass(kind, Array) for kind in types)
-    arrays = _arrays_in([args, kwargs])
-    is_taken = is_plain and not (arrays and wants_numpy(NUMPY_IN_PART, arrays))
+    is_taken = is_plain and not (is_within(NUMPY_IN_PART) and are_shareable(_arrays_in([args, kwargs])))
     call = _in_arrayx(function, args, kwargs) if is_taken else None
     if call is not None:
         return call()
-    if arrays:
+    if _arrays_in([args, kwargs]):
         return _in_numpy(function.__name__, function, args, kwargs)
     # The array was `like=`, or is in a container that is not a list.
     if function.__module__ == "numpy" and hasattr(function, "_implementation"):

@@ -27,11 +27,11 @@ from arrayx._operands import conversion
 from arrayx._operands.arguments import (
     as_ints,
 )
-from arrayx._operands.conversion import as_arrays, is_array, is_numpy, is_weak
+from arrayx._operands.conversion import as_arrays, is_array, is_numpy, is_weak, may_cast
 from arrayx._standard import data_types
 from arrayx._standard.data_types import isdtype
 from arrayx.devices import META
-from arrayx.numpy._arguments import is_byte_swapped, may_cast
+from arrayx.numpy._arguments import is_byte_swapped
 from arrayx.numpy._creation import array, empty, frombuffer
 
 if TYPE_CHECKING:
