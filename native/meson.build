@@ -3,6 +3,8 @@ native_folder = include_directories('.')
 system_libraries = [dependency('threads'), dependency('dl'), cc.find_library('m', required: false)]
 
 subdir('generated')
+subdir('machine')
+subdir('programs')
 subdir('special')
 
 # Results must not depend on the compiler's choice of fused operations, and integers wrap. errno and the
@@ -114,11 +116,6 @@ sources = files(
   'ops/sort.c',
   'ops/svd.c',
   'ops/views.c',
-  'programs/actions.c',
-  'programs/bands.c',
-  'programs/calls.c',
-  'programs/kernel.c',
-  'programs/program.c',
   'runtime/array.c',
   'runtime/blas.c',
   'runtime/blas_gate.c',
@@ -137,7 +134,7 @@ sources = files(
 
 core = static_library(
   'core',
-  [sources, special_sources, generated_header],
+  [sources, machine_sources, program_sources, special_sources, generated_header],
   c_args: c_args + built_sets,
   link_with: kernels,
   gnu_symbol_visibility: 'hidden',

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from cffi import FFI
 from codegen import entries, loops
-from codegen.table import ROOT
+from codegen.table import ROOT, codes, machine
 
 
 def main(folder: Path) -> None:
     headers = {
-        "codes": entries.enumerations(),
+        "codes": entries.enumerations(codes.ENUMERATIONS),
+        "machine_codes": entries.enumerations(machine.ENUMERATIONS),
         "prototypes": entries.prototypes(),
         "entries": entries.definitions(),
         "row_calls": entries.switch(),

@@ -1,7 +1,7 @@
 # The C that follows from the op table. It is written to the build folder, and never committed.
 root = meson.project_source_root()
 inputs = files(root / 'native/arrayx.h', root / 'tools/generate_c.py')
-foreach name : ['__init__', 'chain', 'codes', 'elementwise', 'layers', 'matrices', 'numerics', 'reductions', 'rows', 'special', 'structural']
+foreach name : ['__init__', 'chain', 'codes', 'elementwise', 'layers', 'machine', 'matrices', 'numerics', 'reductions', 'rows', 'special', 'structural']
   inputs += files(root / 'src/arrayx/_table' / name + '.py')
 endforeach
 foreach name : ['entries', 'loops', 'roles']
@@ -11,6 +11,7 @@ endforeach
 generated = custom_target(
   output: [
     'codes.h',
+    'machine_codes.h',
     'prototypes.h',
     'entries.h',
     'row_calls.h',

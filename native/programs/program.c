@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "machine/tiles.h"
 #include "programs/bands.h"
 #include "programs/calls.h"
 #include "programs/kernel.h"
@@ -44,6 +45,9 @@ static bool run_steps(const int64_t *code, ax_array **slots, const int64_t *numb
         } else if (step == AX_STEP_KERNEL || step == AX_STEP_BANDED) {
             if (!(step == AX_STEP_KERNEL ? ax_run_kernel : ax_run_banded)(code + 1, slots) || !ax_carry_on())
                 return false;
+            code += 1 + *code;
+        } else if (step == AX_STEP_GENERATED) {
+            if (!ax_run_generated(code + 1, slots) || !ax_carry_on()) return false;
             code += 1 + *code;
         } else if (step == AX_STEP_CALL) {
             ax_results results = ax_call_row(&code, slots, numbers);

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .roles import c_type
-from .table import ROWS, Row, Rule, codes
+from .table import ROWS, Row, Rule
 
 # For each kind of result: its type, the macro of `native/arrayx.c` that converts to that, and its value on failure.
 _ARRAYS, _SCALAR = ("ax_results ", "AS_RESULTS", "AX_FAILED"), ("ax_scalar ", "", "(ax_scalar){.failed = true}")
@@ -11,9 +11,9 @@ _RESULTS = {"array": ("ax_array *", "AS_ARRAY", "NULL"), "arrays": _ARRAYS, "non
 _FIELDS = {"double ": "real", "int ": "integer", "int64_t ": "integer", "bool ": "integer"}
 
 
-def enumerations() -> Iterator[str]:
+def enumerations(groups: dict[type, tuple[str, str]]) -> Iterator[str]:
     yield "#pragma once"
-    for group, (name, pattern) in codes.ENUMERATIONS.items():
+    for group, (name, pattern) in groups.items():
         members = [f"{pattern.format(key)} = {code}" for key, code in vars(group).items() if key.isupper()]
         yield f"typedef enum {{ {', '.join(members)} }} {name};"
 

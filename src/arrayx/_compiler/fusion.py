@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from arrayx._loops.target import Target
 
 _MOST_QUICK_STEPS = 6
+_IN_KERNELS = "map", "fold", "total", "assign", "commit"
 _POSITION = attrgetter("position")
 
 
@@ -48,7 +49,7 @@ class Group:
 
     @property
     def is_open(self) -> bool:
-        return self.steps[0].kind not in ("call", "mutate", "guard") and len(self.steps) < self.target.most_steps
+        return self.steps[0].kind in _IN_KERNELS and len(self.steps) < self.target.most_steps
 
     def reads_by_row(self, value: Value) -> bool | None:
         """Return whether the group reads a value once for each row, or None if its reads cannot fuse."""

@@ -11,8 +11,8 @@ from arrayx import ops
 from arrayx._base.loading import loaded
 from arrayx._compiler.fusion import fuse
 from arrayx._compiler.lowering import Lowering
+from arrayx._compiler.machine.assembly import cpu_assembler
 from arrayx._compiler.slicing import push_slices
-from arrayx._compiler.tiles.assembly import Assembler
 from arrayx._ffi import active
 from arrayx._graph import nodes
 from arrayx._graph.nodes import Node, evaluate, needed_for
@@ -47,7 +47,7 @@ class Unreplayable(Exception):
 def _placement_for(graph: Sequence[Node]) -> tuple[type[Placement], Device]:
     devices = {each.device for node in graph for each in (node, *node.operands) if each.device}
     if not any(device._is_accelerator for device in devices):
-        return Assembler, CPU
+        return cpu_assembler(), CPU
     if len(devices) > 1:
         raise Unreplayable("computes on an accelerator and on another device")
     return loaded("launches").Launches, devices.pop()

@@ -14,12 +14,13 @@ from arrayx import ops
 from arrayx._compiler.index_checks import is_in_bounds, run_on_zeros
 from arrayx._compiler.programs import run_part
 from arrayx._compiler.tracked_inputs import TrackedInputs
+from arrayx._compiler.training import TrainingTracer
 from arrayx._dispatch.levels import concrete, is_batched, new_rank
 from arrayx._dispatch.sharing import watch
 from arrayx._ffi import hollow
 from arrayx._graph import nodes
 from arrayx._graph.buffers import key_of
-from arrayx._graph.tracing import NeedsValue, Tracer
+from arrayx._graph.tracing import NeedsValue
 from arrayx._observer.frames import Frames, users_line
 from arrayx._observer.journal import Journal
 from arrayx._observer.known import Doubt
@@ -47,7 +48,7 @@ def _relation(first: Array, second: Array) -> tuple[bool, int]:
     return first._storage == second._storage, first._offset - second._offset
 
 
-class CallTracer(Tracer):
+class CallTracer(TrainingTracer):
     def __init__(self, given: list[Any], history: History, is_strict: bool) -> None:
         """`given` is the function, its arguments and its keyword arguments. With `is_strict` it never gives up."""
         super().__init__(run_part)

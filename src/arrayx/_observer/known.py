@@ -177,7 +177,7 @@ _STANDINGS = (
     (REFUSED, "arrayx.numpy._errstate._change_checks arrayx.numpy._text. arrayx.numpy._storing."),
     (REFUSED, "arrayx.numpy.random.SeedSequence.spawn arrayx.numpy._polynomials.poly1d.__setitem__"),
     (OBSERVED, "arrayx.numpy._iterators."),
-    (PASSING, "arrayx._transforms. arrayx._dispatch.stand_ins. arrayx._compiler.compiled."),
+    (PASSING, "arrayx._transforms. arrayx._control. arrayx._dispatch.stand_ins. arrayx._compiler.compiled."),
     (TRUSTED, "arrayx. numpy."),
     (LIBRARY, "typing.get_type_hints"),
     (QUIET, "abc. typing. typing_extensions. namedtuple_"),

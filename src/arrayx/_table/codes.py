@@ -31,6 +31,7 @@ class Next:
     CALL = 6  # the row's place in the table, count, arguments..., count, the results' slots...
     KERNEL = 7  # length, and the words of a fused kernel
     BANDED = 8  # length, and the words that `native/programs/bands.c` describes
+    GENERATED = 9  # length, and the words that `native/machine/tiles.c` describes
 
 
 class Given:

@@ -1,0 +1,58 @@
+"""The ops whose nodes hold graphs: two kinds of loop, and a branch.
+
+Each graph is closed: its arrays are all among its inputs, it writes to none of them, and it reserves no draws. A carried
+value keeps its shape and its dtype. The results are new row-major arrays.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from arrayx import ops
+from arrayx._graph.nodes import evaluate
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._base.typing import Array
+    from arrayx._graph.graph import Graph
+
+    Arrays = tuple[Array, ...]
+
+
+def _run(body: Graph, *arrays: Array) -> list[Array]:
+    return evaluate(body.nodes, dict(zip(body.inputs, arrays, strict=True)), body.outputs)
+
+
+def _copies(arrays: Sequence[Array]) -> Arrays:
+    return tuple([ops.cast(x, x.dtype, row_major=True) for x in arrays])
+
+
+def scan(body: Graph, length: int, reverse: bool, carried: Arrays, sliced: Arrays, fixed: Arrays) -> Arrays:
+    """Return the last carried values, and then each further output of `body(*carried, *slices, *fixed)`, stacked.
+
+    Turn `i` takes item `i` of each of `sliced`, and gives item `i` of each stack. With `reverse`, `i` counts down.
+    """
+    count = len(carried)
+    stacks = [ops.empty((length, *y._form.shape), dtype=y.dtype, device=y.device) for y in body.outputs[count:]]
+    for i in reversed(range(length)) if reverse else range(length):
+        outputs = _run(body, *carried, *[ops.subview(x, (i, ...)) for x in sliced], *fixed)
+        carried = tuple(outputs[:count])
+        for stack, y in zip(stacks, outputs[count:], strict=True):
+            ops.assign(ops.subview(stack, (i, ...)), y)
+    return (*_copies(carried), *stacks)
+
+
+def repeat(body: Graph, carried: Arrays, fixed: Arrays) -> Arrays:
+    """Replace the carried values by `body(*carried, *fixed)` while the first, a 0-d boolean, is true."""
+    while carried[0]:
+        carried = tuple(_run(body, *carried, *fixed))
+    return _copies(carried)
+
+
+def branch(bodies: tuple[Graph, ...], index: Array, operands: Arrays) -> Arrays:
+    """Return the outputs of the body at a 0-d int64 index. One that is out of range stands for the nearest."""
+    return _copies(_run(bodies[min(max(int(index), 0), len(bodies) - 1)], *operands))
+
+
+OPS = scan, repeat, branch
