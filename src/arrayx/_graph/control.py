@@ -1,4 +1,4 @@
-"""The ops whose nodes hold graphs: two kinds of loop, and a branch.
+"""The ops whose nodes hold graphs: two kinds of loop, and a branch. Also the op that calls back into Python.
 
 Each graph is closed: its arrays are all among its inputs, it writes to none of them, and it reserves no draws. A carried
 value keeps its shape and its dtype. The results are new row-major arrays.
@@ -12,7 +12,7 @@ from arrayx import ops
 from arrayx._graph.nodes import evaluate
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._graph.graph import Graph
@@ -53,6 +53,14 @@ def repeat(body: Graph, carried: Arrays, fixed: Arrays) -> Arrays:
 def branch(bodies: tuple[Graph, ...], index: Array, operands: Arrays) -> Arrays:
     """Return the outputs of the body at a 0-d int64 index. One that is out of range stands for the nearest."""
     return _copies(_run(bodies[min(max(int(index), 0), len(bodies) - 1)], *operands))
+
+
+def callback(function: Callable[..., Sequence[Array]], forms: Arrays, operands: Arrays) -> Arrays:
+    """Return `function(*operands)`, which runs Python. It has no effects, and neither changes nor keeps its operands.
+
+    It gives a new row-major array for each of `forms`, which are plans on `meta`, or else raises.
+    """
+    return tuple(function(*operands))
 
 
 OPS = scan, repeat, branch
