@@ -46,6 +46,14 @@ def compiled(results: dict[str, Any]) -> Iterator[str]:
         yield f"| `{name}` | {' | '.join(times)} | {row['speed-up']:.2f} | {' | '.join(firsts)} |"
 
 
+def training(results: dict[str, Any]) -> Iterator[str]:
+    yield "| Row | Compiled, µs | Eager, µs | PyTorch, µs | Speed-up | First call, ms |"
+    yield "|---" + "|--:" * 5 + "|"
+    for name, row in results["compiled_train"]["rows"].items():
+        times = [f"{row[key] * 1e6:,.0f}" for key in ("arrayx", "eager", "torch")]
+        yield f"| `{name}` | {' | '.join(times)} | {row['speed-up']:.2f} | {row['arrayx first'] * 1e3:,.0f} |"
+
+
 def losses(results: dict[str, Any]) -> Iterator[str]:
     yield f"| Suite | Rows under {LOSES_BELOW} |"
     yield "|---|---|"
@@ -77,7 +85,7 @@ def main() -> None:
     parser.add_argument("figures", type=Path)
     results = json.loads(parser.parse_args().figures.read_text())
     page = (DOCS / "performance.md").read_text()
-    for table in (summary, losses, rows, compiled):
+    for table in (summary, losses, rows, compiled, training):
         marker = f"<!-- {table.__name__} -->\n"
         page = re.sub(f"{marker}(\\|.*\n)*", marker + "".join(f"{line}\n" for line in table(results)), page)
     (DOCS / "performance.md").write_text(page)

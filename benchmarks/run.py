@@ -40,16 +40,20 @@ SUITES = {
     "programs": Suite(("programs",), PEERS, 1.3, 0.5),
     "grad": Suite(("grad",), ("torch",), 1.3, 0.6),
     "train": Suite(("train",), ("torch",), 1.1, 0.75),
-    "compiled": Suite(("programs", "grad"), ("jax",), 1.0, 0.3, compiled=True),
+    "compiled": Suite(("programs", "grad"), ("jax",), 2.0, 0.9, compiled=True),
+    "arithmetic": Suite(("arithmetic",), ("jax",), 1.3, 0.9, compiled=True),
+    "compiled_train": Suite(("train",), ("torch",), 2.5, 0.9, compiled=True),
 }
 SUITES |= {
     f"more_{title}": SUITES[title]._replace(groups=(f"more_{title}",))
     for title in ("kernels", "linalg", "programs", "grad", "train")
 }
 SUITES["more_compiled"] = SUITES["compiled"]._replace(groups=("more_programs", "more_grad"))
+SUITES["more_compiled_train"] = SUITES["compiled_train"]._replace(groups=("more_train",), mean_target=1.1)
 # A compiled row must also be no slower than the subject's eager run, and what its first call takes beyond one such run
-# must be at most this share of JAX's first call.
+# must be at most this share of JAX's first call. PyTorch is never compiled.
 FIRST_CALL_SHARE = 0.2
+LOSS_TOLERANCE = 1e-6  # between compiled and eager training steps, as a fused sum may add in another order
 
 
 def agree(got: dict[str, Any], want: dict[str, Any]) -> bool:
@@ -68,6 +72,10 @@ def measure(name: str, suite: Suite, workers: dict[str, Worker], rounds: int) ->
     for cell in row.values():
         if "error" not in cell and not (reference and all(map(agree, cell["digests"], reference))):
             cell["error"] = f"result differs from {suite.peers[0]}'s"
+    subject = next(iter(row.values()))
+    losses = [cell.get("losses") for cell in (subject, row.get("eager", {}))]
+    if all(losses) and not np.allclose(*losses, LOSS_TOLERANCE, 0):
+        subject["error"] = "losses differ from those of eager steps"
     for _ in range(rounds):
         for library, cell in row.items():
             if "error" not in cell:
@@ -101,7 +109,8 @@ def run_once(title: str, names: list[str], options: argparse.Namespace) -> Run:
             if suite.compiled:
                 times |= {f"{library} first": cell["first"] for library, cell in row.items()}
                 times["over eager"] = times["eager"] / times[options.subject]
-                times["first share"] = (row[options.subject]["first"] - times["eager"]) / row["jax"]["first"]
+                if "jax" in row:
+                    times["first share"] = (row[options.subject]["first"] - times["eager"]) / row["jax"]["first"]
                 line += "   first call, ms: " + " / ".join(f"{cell['first'] * 1e3:.0f}" for cell in row.values())
             print(line, flush=True)
     return run
@@ -130,12 +139,12 @@ def run_suite(title: str, options: argparse.Namespace) -> dict[str, Any]:
     is_met = passed == names and mean >= suite.mean_target and least >= suite.row_target
     if suite.compiled:
         gain, slowest = min((row["over eager"], name) for name, row in rows.items())
+        print(f"{title}: least gain over eager {slowest} {gain:.2f} (target 1)")
+        is_met &= gain >= 1
+    if suite.compiled and "jax" in suite.peers:
         share, latest = max((row["first share"], name) for name, row in rows.items())
-        print(
-            f"{title}: least gain over eager {slowest} {gain:.2f} (target 1), "
-            f"longest first call {latest} {share:.2f} of JAX's (target {FIRST_CALL_SHARE})"
-        )
-        is_met &= gain >= 1 and share <= FIRST_CALL_SHARE
+        print(f"{title}: longest first call {latest} {share:.2f} of JAX's (target {FIRST_CALL_SHARE})")
+        is_met &= share <= FIRST_CALL_SHARE
     return {"met": is_met, "mean": mean, "rows": rows}
 
 

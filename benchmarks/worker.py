@@ -16,12 +16,14 @@ from workload import REGISTRY, Workload
 
 SLICE_SECONDS = 0.04
 SAMPLES = 64
+CHECKED_STEPS = 6
 
 
 class Prepared(NamedTuple):
     call: Callable[[], Any]
     first_call_seconds: float
     results: list[Any]  # compared with the first peer's
+    losses: tuple[float, ...] = ()  # of the first training steps
 
 
 def load_namespace(library: str, group: str) -> Any:
@@ -65,14 +67,16 @@ def training_step(xp: Any, work: Workload) -> tuple[Callable[[], Any], Any, dict
     return step, model, before
 
 
-def prepare_training(xp: Any, work: Workload) -> Prepared:
+def prepare_training(xp: Any, work: Workload, compiled: bool) -> Prepared:
     step, model, before = training_step(xp, work)
+    step = xp.compile(step, fullgraph=True) if compiled else step
     loss, first = timed(step)
     after = dict(model.named_parameters())
     grads = {name: np.asarray(after[name].grad) for name in before}
     # The update's projection on the gradient is stable even where Adam's sign is rounding noise.
     descent = sum(np.vdot(grads[name], np.asarray(after[name].detach()) - before[name]) for name in before)
-    return Prepared(step, first, [loss, [np.linalg.norm(g) for g in grads.values()], descent])
+    results = [loss, [np.linalg.norm(g) for g in grads.values()], descent]
+    return Prepared(step, first, results, (float(loss), *[float(step()) for _ in range(CHECKED_STEPS - 1)]))
 
 
 def binder(library: str, work: Workload, compiled: bool) -> Callable[[int], Callable[[], Any]]:
@@ -93,7 +97,7 @@ def binder(library: str, work: Workload, compiled: bool) -> Callable[[int], Call
 
 def prepare(library: str, work: Workload, compiled: bool) -> Prepared:
     if work.group.endswith("train"):
-        return prepare_training(load_namespace(library, work.group), work)
+        return prepare_training(load_namespace(library, work.group), work, compiled and library != "torch")
     bind = binder(library, work, compiled)
     result, first = timed(bind(0))
     call = bind(1)
@@ -170,8 +174,8 @@ def serve(library: str, *workload_files: str) -> None:
         request = json.loads(line)
         try:
             if "prepare" in request:
-                call, first, results = prepare(library, REGISTRY[request["prepare"]], request["compiled"])
-                reply = {"first": first, "digests": [digest(result) for result in results]}
+                call, first, results, losses = prepare(library, REGISTRY[request["prepare"]], request["compiled"])
+                reply = {"first": first, "digests": [digest(result) for result in results], "losses": losses}
             elif "peak" in request:
                 call = binder(library, REGISTRY[request["peak"]], False)(0)
                 reply = {"bytes": peak_bytes(library, call)}
