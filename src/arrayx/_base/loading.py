@@ -20,6 +20,7 @@ ON_FIRST_USE = {
     **{name: f"_files.{name}" for name in ("npy", "npz", "safetensors")},
     "accelerator": "_accelerator.services",
     "launches": "_compiler.launches",
+    "walks": "_compiler.walks",
     "protocols": "numpy._protocols",
 }
 

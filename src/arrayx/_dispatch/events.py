@@ -39,6 +39,9 @@ class Listener:
     def on_is_traced(self, x: Array) -> bool | None:
         """The answer says whether the array has no values yet."""
 
+    def on_number(self, x: Array) -> float | None:
+        """An optimiser reads a count or a setting from an array of one element. The answer is that number."""
+
     def on_change(self, x: Array, what: str) -> None:
         """An array is deleted, or starts or stops being tracked."""
 
@@ -60,10 +63,15 @@ class Listener:
     # Derivatives
 
     def on_gradient(self, x: Array) -> None:
-        """An array's `grad` is read or set."""
+        """An array's `grad` is read."""
+
+    def on_new_gradient(self, x: Array, gradient: Array | None) -> None:
+        """An array's `grad` is about to be set."""
+        self.on_gradient(x)
 
     def on_tracked_write(self, x: Array) -> None: ...
     def on_backward(self) -> None: ...
+    def on_backward_from(self, root: Any) -> None: ...
     def on_hook(self, level: Any) -> None: ...
 
     def on_callback(self) -> None:
