@@ -14,6 +14,7 @@ from types import FunctionType, GeneratorType, MethodType, UnionType
 from typing import TYPE_CHECKING, Any, NewType, Protocol, get_args
 
 from arrayx import ops
+from arrayx._base.afresh import FORMULAS
 from arrayx._base.naming import SPELLINGS
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._observer import known
@@ -92,6 +93,9 @@ class Calls(Methods):
     # Python
 
     def _function(self, function: Any, args: list[Any], kwargs: Keywords, can_replace: bool) -> After | None:
+        if function in FORMULAS and (after := self.derive(function, args, kwargs)):
+            self.is_paused = True
+            return after
         standing = known.function_standing(function)
         if standing not in (known.TRUSTED, known.PASSING):
             self.is_direct = True

@@ -40,6 +40,7 @@ class Items:
         self.guards, self.varying, self.journal = guards, varying, Journal()
         self._reads: dict[int, dict[Any, Any]] = {}  # what the function is given, by the `id` of a holder and a key
         self._whole: set[int] = set()
+        self._changing: set[tuple[int, Any]] = set()  # the holders and keys of numbers that are expected to vary
 
     def _read(self, holder: object, key: Any, name: str, value: Any, fetch: Fetch, is_direct: bool = True) -> Any:
         """Return the value, or a copy from `Varying.take`. Only a read that `is_direct` can give the function that."""
@@ -47,6 +48,8 @@ class Items:
             return value
         reads = self._reads.setdefault(id(holder), {})
         if key not in reads:
+            if (id(holder), key) in self._changing:
+                self.varying.has_varied(name, None)  # which every number differs from
             reads[key] = self.varying.take(name, value, fetch, is_direct)
         elif not is_direct and reads[key] is not value:
             self.varying.pin(reads[key])

@@ -7,6 +7,7 @@ import threading
 from types import CellType, FrameType, FunctionType, GenericAlias, MemberDescriptorType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.afresh import Stepped
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute, stand_in_cell, stand_ins_in_force
 from arrayx._ffi import Handle
 from arrayx._observer import known
@@ -71,6 +72,8 @@ class State(Items):
             self.varying.follow(thing, place)
         elif nature == known.TUPLE:
             self.read_whole(thing)
+        elif issubclass(type(thing), Stepped):
+            self._changing.update((id(holder), key) for holder, key in thing._changing_numbers())
 
     def meet_class(self, kind: type) -> None:
         """Guard the special methods of a class, which Python finds with no instruction."""
