@@ -1,5 +1,7 @@
-/* Runs the steps of `_observer/steps.py`: each fetches one value, checks it, and appends it to a list. */
+/* Runs the steps of `_observer/steps.py`, each of which fetches one value, checks it, and appends it to a list; and
+ * those of `_compiler/stages.py`, each of which makes one call. */
 #include "python/objects/handle.h"
+#include "python/temporaries.h"
 
 enum { FEW = 64, DEEPEST = 32 };
 
@@ -86,31 +88,38 @@ typedef struct {
 } layout;
 
 /* The guard that holds the layout keeps the class and the device alive. */
-static void describe(const py_handle *x, layout *out) {
+static void describe(const py_handle *x, PyObject *varying, layout *out) {
+    bool is_exact = varying == Py_None;
+    uint64_t axes = is_exact ? 0 : PyLong_AsUnsignedLongLongMask(varying);
     const ax_array *a = x->array;
     bool flags[] = {a->read_only,           x->is_scalar, x->is_hooked, x->deleted != NULL, x->base->tracker != NULL,
                     x->base->origin != NULL};
     int64_t *word = out->words;
     *word++ = (intptr_t)Py_TYPE(x), *word++ = (intptr_t)x->base->device, *word = a->dtype;
     for (size_t i = 0; i < sizeof flags; i++) *word = 2 * *word + flags[i];
-    for (int i = 0; i < a->ndim; i++) *++word = a->shape[i], *++word = a->strides[i];
+    for (int i = 0; i < a->ndim; i++) *++word = axes >> i & 1 ? 0 : a->shape[i], *++word = is_exact ? a->strides[i] : 0;
     out->bytes = (word + 1 - out->words) * sizeof *word;
 }
 
-/* layout_of(x): what a AX_CHECK_LAYOUT check expects of it. */
+/* layout_of(x, varying=None): what a AX_CHECK_LAYOUT check expects of it. With `varying`, which has a bit for each axis
+ * that may have any length, the strides may be any too. */
 PY_FUNCTION(layout_of) {
-    if (!py_expect_arguments(count, 1)) return NULL;
+    if (!py_expect_arguments(count, 1 + (count > 1))) return NULL;
+    PyObject *varying = count > 1 ? args[1] : Py_None;
     if (!py_is_array(args[0])) return PyErr_Format(PyExc_TypeError, "expected an array");
     layout own;
-    describe((py_handle *)args[0], &own);
-    return Py_BuildValue("ON", Py_TYPE(args[0]), PyBytes_FromStringAndSize((char *)own.words, own.bytes));
+    describe((py_handle *)args[0], varying, &own);
+    PyObject *bytes = PyErr_Occurred() ? NULL : PyBytes_FromStringAndSize((char *)own.words, own.bytes);
+    PyObject *described = bytes ? PyTuple_Pack(3, Py_TYPE(args[0]), bytes, varying) : NULL;
+    Py_XDECREF(bytes);
+    return described;
 }
 
 static bool has_layout(PyObject *x, PyObject *expected) {
-    PyObject *bytes = PyTuple_Check(expected) && Py_SIZE(expected) == 2 ? PyTuple_GET_ITEM(expected, 1) : Py_None;
+    PyObject *bytes = PyTuple_Check(expected) && Py_SIZE(expected) == 3 ? PyTuple_GET_ITEM(expected, 1) : Py_None;
     if (!py_is_array(x) || !PyBytes_Check(bytes)) return false;
     layout own;
-    describe((py_handle *)x, &own);
+    describe((py_handle *)x, PyTuple_GET_ITEM(expected, 2), &own);
     return own.bytes == Py_SIZE(bytes) && memcmp(own.words, PyBytes_AS_STRING(bytes), own.bytes) == 0;
 }
 
@@ -151,4 +160,113 @@ PY_FUNCTION(run_steps) {
         status = take_step(&r, PyTuple_GET_ITEM(args[3], i));
     if (r.met != few) PyMem_Free(r.met);
     return status < 0 ? NULL : PyBool_FromLong(status);
+}
+
+/* Stages */
+
+/* Returns the slot whose number `place` is, or NULL. */
+static PyObject **slot_at(PyObject *slots, PyObject *place) {
+    Py_ssize_t index = PyLong_AsSsize_t(place);
+    if (0 <= index && index < Py_SIZE(slots)) return ((PyListObject *)slots)->ob_item + index;
+    if (!PyErr_Occurred()) PyErr_SetString(PyExc_IndexError, "there is no such slot");
+    return NULL;
+}
+
+/* A pattern is the number of a slot, or a tuple or a slice of patterns. */
+static PyObject *filled(PyObject *slots, PyObject *pattern) {
+    if (PyTuple_CheckExact(pattern)) {
+        PyObject *items = PyTuple_New(Py_SIZE(pattern));
+        for (Py_ssize_t i = 0; items && i < Py_SIZE(pattern); i++) {
+            PyObject *item = filled(slots, PyTuple_GET_ITEM(pattern, i));
+            PyTuple_SET_ITEM(items, i, item);
+            if (!item) Py_CLEAR(items);
+        }
+        return items;
+    }
+    if (PySlice_Check(pattern)) {
+        const PySliceObject *s = (PySliceObject *)pattern;
+        PyObject **start = slot_at(slots, s->start), **stop = start ? slot_at(slots, s->stop) : NULL;
+        PyObject **step = stop ? slot_at(slots, s->step) : NULL;
+        return step ? PySlice_New(*start, *stop, *step) : NULL;
+    }
+    PyObject **slot = slot_at(slots, pattern);
+    return slot ? Py_NewRef(*slot) : NULL;
+}
+
+/* `target` is the number of a slot, or a tuple of them for the items of `value`. */
+static bool store(PyObject *slots, PyObject *target, PyObject *value) {
+    if (!PyTuple_CheckExact(target)) {
+        PyObject **slot = slot_at(slots, target);
+        if (slot) Py_SETREF(*slot, Py_NewRef(value));
+        return slot != NULL;
+    }
+    if (!PyTuple_Check(value) || Py_SIZE(value) != Py_SIZE(target))
+        return PyErr_SetString(PyExc_TypeError, "expected a result for each slot"), false;
+    for (Py_ssize_t i = 0; i < Py_SIZE(target); i++)
+        if (!store(slots, PyTuple_GET_ITEM(target, i), PyTuple_GET_ITEM(value, i))) return false;
+    return true;
+}
+
+static bool has_form(PyObject *value, PyObject *form) {
+    if (!py_is_array(value) || !py_is_array(form)) return false;
+    const ax_array *x = ((py_handle *)value)->array, *like = ((py_handle *)form)->array;
+    bool is_alike = x->dtype == like->dtype && ax_same_shape(x, like);
+    for (int i = 0; is_alike && x->size && i < x->ndim; i++)
+        is_alike = x->shape[i] < 2 || x->strides[i] == like->strides[i];
+    return is_alike;
+}
+
+/* An elementwise row may take the memory of an operand that only `arguments` and a dying slot hold. */
+static bool offer_memory(PyObject *slots, PyObject *arguments, PyObject *dying) {
+    for (Py_ssize_t i = 0; i < Py_SIZE(dying); i++) {
+        PyObject **slot = slot_at(slots, PyTuple_GET_ITEM(dying, i));
+        if (!slot) return false;
+        for (Py_ssize_t k = 0; k < Py_SIZE(arguments); k++)
+            if (PyTuple_GET_ITEM(arguments, k) == *slot && !py_mark_temporaries(slot, 1, false)) return false;
+    }
+    return true;
+}
+
+typedef struct {
+    PyObject *function, *patterns, *target, *check, *expected, *is_elementwise, *dying;
+} stage;
+
+/* Returns NULL after an error. Otherwise `passes` says whether the result, which it returns, is as expected. */
+static PyObject *run_stage(PyObject *slots, const stage *s, bool *passes) {
+    PyObject *arguments = filled(slots, s->patterns);
+    bool is_ready = arguments && (s->is_elementwise != Py_True || offer_memory(slots, arguments, s->dying));
+    PyObject *value = is_ready ? PyObject_Call(s->function, arguments, NULL) : NULL;
+    Py_XDECREF(arguments);
+    if (!value) return NULL;
+    long check = PyLong_AsLong(s->check);
+    *passes = check == AX_CHECK_LAYOUT   ? has_form(value, s->expected)
+              : check == AX_CHECK_TYPE   ? (PyObject *)Py_TYPE(value) == s->expected
+              : check == AX_CHECK_EQUALS ? are_equal(value, s->expected, 0) > 0
+                                         : true;
+    bool is_done = !*passes || store(slots, s->target, value);
+    for (Py_ssize_t i = 0; is_done && *passes && i < Py_SIZE(s->dying); i++)
+        is_done = store(slots, PyTuple_GET_ITEM(s->dying, i), Py_None);
+    if (!is_done) Py_CLEAR(value);
+    return value;
+}
+
+/* run_stages(stages, slots): None, or the number of the first stage whose result is not as expected, and that result.
+ */
+PY_FUNCTION(run_stages) {
+    if (!py_expect_arguments(count, 2)) return NULL;
+    if (!PyTuple_Check(args[0]) || !PyList_Check(args[1]))
+        return PyErr_Format(PyExc_TypeError, "expected a tuple and a list");
+    for (Py_ssize_t i = 0; i < Py_SIZE(args[0]); i++) {
+        PyObject *fields = PyTuple_GET_ITEM(args[0], i);
+        stage s = {0};
+        if (PyTuple_Check(fields) && Py_SIZE(fields) == sizeof s / sizeof fields)
+            memcpy(&s, ((PyTupleObject *)fields)->ob_item, sizeof s);
+        if (!s.function || !PyTuple_CheckExact(s.patterns) || !PyTuple_Check(s.dying))
+            return PyErr_Format(PyExc_TypeError, "expected a stage");
+        bool passes;
+        PyObject *value = run_stage(args[1], &s, &passes);
+        if (!value || !passes) return value ? Py_BuildValue("nN", i, value) : NULL;
+        Py_DECREF(value);
+    }
+    return Py_NewRef(Py_None);
 }

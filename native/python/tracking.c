@@ -27,6 +27,8 @@ PY_FUNCTION(wrap_batch) {
     py_handle *x = py_first_handle(args, count, 4);
     int axis;
     if (!x || !ax_resolve_axis(0, x->array->ndim, &axis)) return py_raise();
+    PyObject *failure;
+    if (py_asks_trace(x, "layout", &failure)) return failure;
     ax_window window;
     ax_array *first = ax_open_window(&window, x->array);
     ax_drop_axis(first, 0);
@@ -115,7 +117,8 @@ PY_FUNCTION(rejoin) {
 /* hollow(x): an untracked array on `meta` with the layout of `x`, on which an op can be checked. */
 PY_FUNCTION(hollow) {
     py_handle *x = py_first_handle(args, count, 1);
-    return x ? py_from_array(py_without_storage(x->array)) : NULL;
+    PyObject *failure = NULL;
+    return x && !py_asks_trace(x, "layout", &failure) ? py_from_array(py_without_storage(x->array)) : failure;
 }
 
 #define EXCHANGE(a, b)                                                                                                 \

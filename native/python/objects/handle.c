@@ -1,5 +1,7 @@
 #include "python/objects/handle.h"
 
+#include "python/modes.h"
+
 /* Handles */
 
 static int visit_handle(py_handle *self, visitproc visit, void *arg) {
@@ -29,14 +31,29 @@ static PyObject *tuple_of(int count, const int64_t *values) {
 
 #define GETTER(name) static PyObject *get_##name(py_handle *self, __attribute__((unused)) void *closure)
 
+bool py_asks_trace(py_handle *x, const char *part, PyObject **answer) {
+    if (!py_has_modes() || !py_hooks.layout_reader || py_hooks.layout_reader == Py_None) return false;
+    PyObject *reader = Py_NewRef(py_hooks.layout_reader);
+    *answer = PyObject_CallFunction(reader, "Os", x, part);
+    Py_DECREF(reader);
+    if (*answer != Py_None) return true;
+    Py_CLEAR(*answer);
+    return false;
+}
+
+#define ASK_TRACE(part)                                                                                                \
+    PyObject *answer;                                                                                                  \
+    if (py_threads_with_modes && py_asks_trace(self, part, &answer)) return answer
+
 GETTER(shape) {
+    ASK_TRACE("shape");
     if (!self->shape) Py_XSETREF(self->shape, tuple_of(self->array->ndim, self->array->shape));
     return Py_XNewRef(self->shape);
 }
 
 GETTER(dtype) { return Py_NewRef(PyTuple_GET_ITEM(py_hooks.dtypes, self->array->dtype)); }
 GETTER(ndim) { return PyLong_FromLong(self->array->ndim); }
-GETTER(size) { return PyLong_FromLongLong(self->array->size); }
+GETTER(size) { ASK_TRACE("size"); return PyLong_FromLongLong(self->array->size); }
 GETTER(device) { return Py_NewRef(self->base->device); }
 GETTER(base) { return Py_XNewRef(py_own_base(self)); }
 GETTER(tracker) { return Py_NewRef(self->base->tracker ? self->base->tracker : Py_None); }
@@ -48,8 +65,8 @@ GETTER(picks) {
     Py_XDECREF(fresh);
     return memory ? Py_NewRef(memory->picks) : NULL;
 }
-GETTER(strides) { return tuple_of(self->array->ndim, self->array->strides); }
-GETTER(offset) { return PyLong_FromLongLong(self->array->offset); }
+GETTER(strides) { ASK_TRACE("_strides"); return tuple_of(self->array->ndim, self->array->strides); }
+GETTER(offset) { ASK_TRACE("_offset"); return PyLong_FromLongLong(self->array->offset); }
 GETTER(deleted) { return PyBool_FromLong(self->deleted != NULL); }
 GETTER(is_root) { return PyBool_FromLong(self->is_root); }
 GETTER(is_scalar) { return PyBool_FromLong(self->is_scalar); }

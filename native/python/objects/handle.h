@@ -34,6 +34,10 @@ static inline bool py_is_foreign(const ax_storage *storage) {
     return storage && storage->release && storage->release != ax_free && !storage->block;
 }
 
+/* A trace whose lengths vary must learn of each read of a layout. Returns whether it raised, or gave an `answer` to use
+ * in place of that part. It only ever raises for the part "layout", which stands for them all. */
+bool py_asks_trace(py_handle *x, const char *part, PyObject **answer);
+
 /* The records returned are borrowed, except the new one. */
 py_base *py_own_base(py_handle *handle);
 bool py_note_root(py_base *base, PyObject *root);
