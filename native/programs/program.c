@@ -1,5 +1,6 @@
 #include "programs/program.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,6 +8,8 @@
 #include "programs/bands.h"
 #include "programs/calls.h"
 #include "programs/kernel.h"
+
+enum { MOST_SPARES = 32, MOST_SPARE_BYTES = 256 << 10, STEPS_PER_PAUSE = 1024 };
 
 int64_t ax_span_of(const ax_array *form, int64_t *below) {
     int64_t bytes = ax_itemsize(form->dtype);
@@ -36,47 +39,183 @@ static bool conform(const ax_array *form, ax_array **slot) {
     return *slot != NULL;
 }
 
-static bool run_steps(const int64_t *code, ax_array **slots, const int64_t *numbers, int64_t *failed_guard) {
-    for (;;) {
-        ax_step step = *code++;
-        if (step == AX_STEP_END) return true;
-        if (step == AX_STEP_FREE) {
-            ax_release(ax_take(&slots[*code++]));
-        } else if (step == AX_STEP_KERNEL || step == AX_STEP_BANDED) {
-            if (!(step == AX_STEP_KERNEL ? ax_run_kernel : ax_run_banded)(code + 1, slots) || !ax_carry_on())
-                return false;
-            code += 1 + *code;
-        } else if (step == AX_STEP_GENERATED) {
-            if (!ax_run_generated(code + 1, slots) || !ax_carry_on()) return false;
-            code += 1 + *code;
-        } else if (step == AX_STEP_CALL) {
-            ax_results results = ax_call_row(&code, slots, numbers);
-            for (int i = 0; i < results.count; i++) slots[code[1 + i]] = results.items[i];
-            if (results.count < 0 || !ax_carry_on()) return false;
-            code += 1 + *code;
-        } else {
-            ax_array **slot = &slots[*code], view = ax_read_view(&code, slots);
-            if (step == AX_STEP_CONFORM && !conform(&view, slot)) return false;
-            if (step == AX_STEP_ALLOCATE && !(*slot = allocate(&view))) return false;
-            if (step == AX_STEP_COPY) {
-                ax_array source = ax_read_view(&code, slots);
-                ax_copy_into(&view, &source);
-            }
-            if (step == AX_STEP_GUARD && (code += 2, (*ax_data(&view) != 0) != code[-2]))
-                return *failed_guard = code[-1], false;
-        }
-    }
+/* Memory that one turn of a loop leaves to the next. There is a place for each allocation that found none. */
+typedef struct {
+    ax_array form, *array;
+} spare;
+
+typedef struct {
+    ax_array **slots;
+    const int64_t *numbers;
+    ax_call_back call_back;
+    int64_t *failed_guard;
+    int depth;      /* of loops */
+    uint64_t steps; /* that loops have taken */
+    int spare_count;
+    spare spares[MOST_SPARES];
+} run;
+
+static bool is_alike(const ax_array *x, const ax_array *form) {
+    bool is_same =
+        x->size == form->size && x->dtype == form->dtype && x->ndim == form->ndim && x->device == form->device;
+    for (int i = 0; is_same && i < x->ndim; i++)
+        is_same = x->shape[i] == form->shape[i] && x->strides[i] == form->strides[i];
+    return is_same;
 }
 
-bool ax_run_program(const int64_t *code, const ax_arrays *inputs, const int64_t *numbers, ax_array **results,
-                    int64_t *failed_guard) {
+static ax_array *obtain(run *r, const ax_array *form) {
+    for (spare *s = r->spares; s < r->spares + r->spare_count; s++)
+        if (s->array && is_alike(&s->form, form)) return ax_take(&s->array);
+    if (r->depth && r->spare_count < MOST_SPARES && form->size * ax_itemsize(form->dtype) <= MOST_SPARE_BYTES)
+        r->spares[r->spare_count++] = (spare){*form, NULL};
+    return allocate(form);
+}
+
+static void discard(run *r, ax_array *x) {
+    bool is_ours = r->spare_count && x && x->storage->references == 1 && !x->read_only;
+    for (spare *s = r->spares; is_ours && s < r->spares + r->spare_count; s++)
+        if (!s->array && is_alike(x, &s->form)) {
+            s->array = x;
+            return;
+        }
+    ax_release(x);
+}
+
+static void end_loop(run *r) {
+    for (r->depth--; !r->depth && r->spare_count;) ax_release(r->spares[--r->spare_count].array);
+}
+
+static bool run_steps(run *r, const int64_t *code);
+
+/* Short steps neither let the host's other threads run nor look for signals, so a loop does that for them. */
+static bool run_turn(run *r, const int64_t *body) {
+    if (r->steps >= STEPS_PER_PAUSE) {
+        r->steps = 0;
+        ax_announce_work(INFINITY);
+        if (!ax_carry_on()) return false;
+    }
+    return run_steps(r, body + 1);
+}
+
+static const int64_t *after(const int64_t *body) { return body + 1 + *body; }
+
+/* These return the words after the step, or NULL if it fails. */
+
+static const int64_t *scan(run *r, const int64_t *code) {
+    const int64_t *moving = code + 2, *body = moving + 2 * code[1];
+    bool is_done = true;
+    r->depth++;
+    for (int64_t turn = 0; turn < code[0] && (is_done = run_turn(r, body)); turn++)
+        for (const int64_t *each = moving; each < body; each += 2) r->slots[each[0]]->offset += each[1];
+    end_loop(r);
+    return is_done ? after(body) : NULL;
+}
+
+static const int64_t *repeat(run *r, const int64_t *code) {
+    bool is_done = true;
+    r->depth++;
+    while (is_done && *ax_data(r->slots[code[0]])) is_done = run_turn(r, code + 1);
+    end_loop(r);
+    return is_done ? after(code + 1) : NULL;
+}
+
+static const int64_t *branch(run *r, const int64_t *code) {
+    ax_array view = ax_read_view(&code, r->slots);
+    int64_t index, count = *code++;
+    memcpy(&index, ax_data(&view), sizeof index);
+    index = ax_max(0, ax_min(index, count - 1));
+    for (int64_t i = 0; i < count; i++, code = after(code))
+        if (i == index && !run_steps(r, code + 1)) return NULL;
+    return code;
+}
+
+/* The host gets copies, which it may keep. */
+static const int64_t *call_host(run *r, const int64_t *code) {
+    void *function = (void *)(intptr_t)*code++;
+    const int64_t count = *code++, *views = code;
+    for (int64_t i = 0; i < count; i++) ax_read_view(&code, r->slots);
+    const int64_t wanted = *code++;
+    ax_array **arrays = ax_alloc_plain((count + wanted + 1) * sizeof *arrays);
+    bool is_done = arrays;
+    for (int64_t i = 0; is_done && i < wanted; i++) {
+        ax_array **slot = &r->slots[*code], form = ax_read_view(&code, r->slots);
+        is_done = (arrays[count + i] = *slot = obtain(r, &form));
+    }
+    int64_t made = 0;
+    while (is_done && made < count) {
+        ax_array view = ax_read_view(&views, r->slots);
+        made += is_done = (arrays[made] = ax_copy(&view, view.dtype, true));
+    }
+    while (!is_done && made) ax_release(arrays[--made]);
+    is_done = is_done && r->call_back(function, count, arrays, wanted, arrays + count);
+    free(arrays);
+    return is_done ? code : NULL;
+}
+
+static const int64_t *call(run *r, const int64_t *code) {
+    ax_results results = ax_call_row(&code, r->slots, r->numbers);
+    for (int i = 0; i < results.count; i++) r->slots[code[1 + i]] = results.items[i];
+    return results.count >= 0 && ax_carry_on() ? after(code) : NULL;
+}
+
+static const int64_t *guard(run *r, const int64_t *code) {
+    ax_array view = ax_read_view(&code, r->slots);
+    if ((*ax_data(&view) != 0) == code[0]) return code + 2;
+    if ((*r->failed_guard = code[1]) >= 0) return NULL;
+    return ax_null(AX_VALUE_ERROR, AX_OTHER_BRANCH);
+}
+
+static const int64_t *kernel(run *r, const int64_t *code, bool (*runner)(const int64_t *, ax_array *const *)) {
+    bool is_done = runner(code + 1, r->slots);
+    return is_done && ((r->depth && !*ax_interruption()) || ax_carry_on()) ? after(code) : NULL;
+}
+
+static const int64_t *with_view(run *r, ax_step step, const int64_t *code) {
+    ax_array **slot = &r->slots[step == AX_STEP_ALIAS ? *code++ : *code], view = ax_read_view(&code, r->slots);
+    if (step == AX_STEP_CONFORM) return conform(&view, slot) ? code : NULL;
+    if (step == AX_STEP_COPY) {
+        ax_array source = ax_read_view(&code, r->slots);
+        ax_copy_into(&view, &source);
+        return code;
+    }
+    return (*slot = step == AX_STEP_ALIAS ? ax_alias(&view) : obtain(r, &view)) ? code : NULL;
+}
+
+static bool run_steps(run *r, const int64_t *code) {
+    while (code) {
+        ax_step step = *code++;
+        r->steps++;
+        switch (step) {
+        case AX_STEP_END: return true;
+        case AX_STEP_FREE: discard(r, ax_take(&r->slots[*code++])); break;
+        case AX_STEP_MOVE: r->slots[code[1]] = ax_take(&r->slots[code[0]]), code += 2; break;
+        case AX_STEP_KERNEL: code = kernel(r, code, ax_run_kernel); break;
+        case AX_STEP_BANDED: code = kernel(r, code, ax_run_banded); break;
+        case AX_STEP_GENERATED: code = kernel(r, code, ax_run_generated); break;
+        case AX_STEP_CALL: code = call(r, code); break;
+        case AX_STEP_GUARD: code = guard(r, code); break;
+        case AX_STEP_SCAN: code = scan(r, code); break;
+        case AX_STEP_REPEAT: code = repeat(r, code); break;
+        case AX_STEP_BRANCH: code = branch(r, code); break;
+        case AX_STEP_CALLBACK: code = call_host(r, code); break;
+        default: code = with_view(r, step, code);
+        }
+    }
+    return false;
+}
+
+bool ax_run_program(const int64_t *code, const ax_arrays *inputs, const int64_t *numbers, ax_call_back call_back,
+                    ax_array **results, int64_t *failed_guard) {
     int64_t count = code[0], wanted = ax_program_results(code);
     ax_array **slots = ax_alloc_plain((count + 1) * sizeof *slots);
     if (!slots) return false;
     memset(slots, 0, count * sizeof *slots);
+    run r; /* whose spares need not be cleared */
+    r.slots = slots, r.numbers = numbers, r.call_back = call_back, r.failed_guard = failed_guard;
+    r.steps = r.depth = r.spare_count = 0;
     bool is_done = true;
     for (int64_t i = 0; is_done && i < inputs->count; i++) is_done = (slots[i] = ax_alias(ax_at(inputs, i)));
-    is_done = is_done && run_steps(code + 2 + wanted, slots, numbers, failed_guard);
+    is_done = is_done && run_steps(&r, code + 2 + wanted);
     for (int64_t i = 0; is_done && i < wanted; i++) results[i] = ax_take(&slots[code[2 + i]]);
     for (int64_t i = 0; i < count; i++) ax_release(slots[i]);
     free(slots);

@@ -3,9 +3,12 @@
 
 #include "programs/words.h"
 
+/* Calls one of the host's functions on new arrays, which it releases, and copies its results into `results`. */
+typedef bool (*ax_call_back)(void *function, int64_t count, ax_array **operands, int64_t wanted, ax_array **results);
+
 /* Fails with an error, or with none, after setting `failed_guard`. */
-bool ax_run_program(const int64_t *code, const ax_arrays *inputs, const int64_t *numbers, ax_array **results,
-                    int64_t *failed_guard);
+bool ax_run_program(const int64_t *code, const ax_arrays *inputs, const int64_t *numbers, ax_call_back call_back,
+                    ax_array **results, int64_t *failed_guard);
 
 /* The bytes from the lowest element of a layout to the end of the highest, and how many lie below its first element. */
 int64_t ax_span_of(const ax_array *form, int64_t *below);

@@ -4,12 +4,15 @@
  * one array. The inputs fill the first slots. Within a step:
  *
  * - a view is slot, device, dtype, offset, ndim, shape..., strides..., with the offset from the slot's first element;
- * - a form is a view of offset 0, which says how its slot is laid out.
+ * - a form is a view of offset 0, which says how its slot is laid out;
+ * - a body is its length in words, and steps up to AX_STEP_END. It works on the slots of the program.
  *
  * `_table/codes.py` lists the steps, the arguments of calls and the instructions of kernels. */
 #pragma once
 
 #include "ops/ops.h"
+
+#define AX_OTHER_BRANCH "these values need another branch of an arrayx function than a compiled loop or branch holds"
 
 static inline int64_t ax_program_results(const int64_t *code) { return code[1]; }
 

@@ -72,6 +72,41 @@ PY_FUNCTION(plan_loop) {
                : Py_NewRef(Py_None);
 }
 
+/* Takes the arrays, and releases them unless they are wanted. */
+static PyObject *tuple_of(ax_array **arrays, int64_t count, bool is_wanted) {
+    PyObject *tuple = is_wanted ? PyTuple_New(count) : NULL;
+    for (int64_t i = 0; i < count; i++) {
+        PyObject *item = tuple ? py_from_array(arrays[i]) : (ax_release(arrays[i]), NULL);
+        if (item)
+            PyTuple_SET_ITEM(tuple, i, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static bool copy_results(PyObject *returned, int64_t wanted, ax_array **results) {
+    PyObject *tuple = returned ? PySequence_Tuple(returned) : NULL;
+    bool is_done = tuple && PyTuple_GET_SIZE(tuple) == wanted;
+    for (int64_t i = 0; is_done && i < wanted; i++) {
+        PyObject *item = PyTuple_GET_ITEM(tuple, i);
+        const ax_array *x;
+        is_done = py_array_argument(item, &x, NULL) && x && py_is_filled(item, "callback") && ax_has_data(x) &&
+                  x->dtype == results[i]->dtype && ax_same_shape(x, results[i]);
+        if (is_done) ax_copy_into(results[i], x);
+    }
+    Py_XDECREF(tuple);
+    return is_done || py_fail(AX_TYPE_ERROR, "a callback must return arrays of the stated shapes and dtypes");
+}
+
+static bool call_back(void *function, int64_t count, ax_array **operands, int64_t wanted, ax_array **results) {
+    PyObject *args = tuple_of(operands, count, py_leave_core());
+    PyObject *returned = args ? PyObject_CallObject(function, args) : NULL;
+    bool is_done = copy_results(returned, wanted, results);
+    Py_XDECREF(args), Py_XDECREF(returned);
+    return is_done && py_enter_core(NULL, __func__);
+}
+
 /* run_program(code, arrays, numbers): the results, or the number of the guard that failed. */
 PY_FUNCTION(run_program) {
     ax_arrays room;
@@ -83,15 +118,9 @@ PY_FUNCTION(run_program) {
     ax_array **results = ax_alloc_plain((wanted + 1) * sizeof *results);
     py_used used = {NULL, args[1]};
     if (!results || !py_enter_core(&used, __func__)) return free(results), py_raise();
-    bool is_done = ax_run_program(code, inputs, (const int64_t *)PyBytes_AS_STRING(args[2]), results, &failed_guard);
-    PyObject *tuple = py_leave_core() && is_done ? PyTuple_New(wanted) : NULL;
-    for (int64_t i = 0; is_done && i < wanted; i++) {
-        PyObject *item = tuple ? py_from_array(results[i]) : (ax_release(results[i]), NULL);
-        if (item)
-            PyTuple_SET_ITEM(tuple, i, item);
-        else
-            Py_CLEAR(tuple);
-    }
+    bool is_done =
+        ax_run_program(code, inputs, (const int64_t *)PyBytes_AS_STRING(args[2]), call_back, results, &failed_guard);
+    PyObject *tuple = tuple_of(results, is_done ? wanted : 0, py_leave_core() && is_done);
     free(results);
     py_stop_using(&used);
     return tuple ? tuple : failed_guard >= 0 && !PyErr_Occurred() ? PyLong_FromLongLong(failed_guard) : py_raise();

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from arrayx._base.errors import shown
+from arrayx._compiler.control_steps import Control
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._table.codes import By, Check
 
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 _MOST_TRACES, _MOST_LISTED = 3, 40
 
 
-def _listed(title: str, items: list[str]) -> Iterator[str]:
+def _listed(title: str, items: list[str], indent: str = "  ") -> Iterator[str]:
     if len(items) > _MOST_LISTED:
         items = [*items[:_MOST_LISTED], f"and {len(items) - _MOST_LISTED} more"]
     if items:
-        yield textwrap.fill(f"{title}: {', '.join(items)}", 100, initial_indent="  ", subsequent_indent="    ")
+        yield textwrap.fill(f"{title}: {', '.join(items)}", 100, initial_indent=indent, subsequent_indent=indent + "  ")
 
 
 def _counted(names: list[str]) -> list[str]:
@@ -32,6 +33,23 @@ def _counted(names: list[str]) -> list[str]:
 
 def _loop(group: Group) -> str:
     return f"[{' '.join(step.name for step in reversed(group.steps))}] over {group.lengths}"
+
+
+def _titles(step: Control) -> list[str]:
+    if step.name == "branch":
+        return [f"Branch {place + 1} of {len(step.bodies)}" for place in range(len(step.bodies))]
+    return [f"A loop of {step.length} turns" if step.name == "scan" else "A loop while a condition holds"]
+
+
+def _work(groups: list[Group], indent: str) -> Iterator[str]:
+    yield from _listed("Fused", _counted([_loop(group) for group in groups if len(group.steps) > 1]), indent)
+    alone = [group.steps[0] for group in groups if len(group.steps) == 1]
+    names = [step.name for step in alone if step.kind not in ("commit", "control")]
+    yield from _listed("Not fused", _counted(names), indent)
+    for step in [step for step in alone if type(step) is Control][:_MOST_LISTED]:
+        for title, body in zip(_titles(step), step.bodies, strict=True):
+            yield f"{indent}{title}:"
+            yield from _work(body.groups, indent + "  ")
 
 
 def _guards(variant: Variant) -> Iterator[str]:
@@ -56,10 +74,7 @@ def _trace(variant: Variant) -> Iterator[str]:
     if variant.replay is None:
         yield f"  Runs eagerly, as it {variant.need}"
     else:
-        groups = variant.replay.program.groups
-        yield from _listed("Fused", _counted([_loop(group) for group in groups if len(group.steps) > 1]))
-        alone = [group.steps[0] for group in groups if len(group.steps) == 1]
-        yield from _listed("Not fused", _counted([step.name for step in alone if step.kind != "commit"]))
+        yield from _work(variant.replay.program.groups, "  ")
         yield from _listed("Changes", variant.replay.effects)
     yield from _guards(variant)
 

@@ -6,13 +6,16 @@ from array import array
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from arrayx import ops
 from arrayx._accelerator.expressions import has_kernel
 from arrayx._accelerator.folds import Launch
 from arrayx._accelerator.maps import compute, copy_into
 from arrayx._accelerator.memory import allocated, has_layout
 from arrayx._accelerator.types import number_words
+from arrayx._base.errors import error
+from arrayx._compiler.control_lowering import IN_A_BODY, Callback
 from arrayx._compiler.nests import Fused
-from arrayx._compiler.placement import Placement, Runner
+from arrayx._compiler.placement import Emit, Placement, Runner
 from arrayx._compiler.steps import Number, Ref, Step, Value
 from arrayx._ffi import in_block, new_form
 from arrayx._loops.target import Target
@@ -113,7 +116,73 @@ class Launches(Placement):
 
     def _guard(self, condition: Ref, outcome: bool, number: int) -> None:
         get, backend = _getter(condition), BACKENDS[condition.value.device.type]
-        self._actions.append(lambda slots: None if bool(backend.item(get(slots))) == outcome else number)
+
+        def action(slots: _Slots) -> int | None:
+            if bool(backend.item(get(slots))) == outcome:
+                return None
+            if number == IN_A_BODY:
+                raise error(ValueError, "these values need another branch of an arrayx function than was compiled")
+            return number
+
+        self._actions.append(action)
+
+    def _alias(self, to: Value, view: Ref) -> None:
+        self._set(to, _getter(view))
+
+    def _hand_over(self, source: int, to: int) -> None:
+        def action(slots: _Slots) -> None:
+            slots[to], slots[source] = slots[source], None
+
+        self._actions.append(action)
+
+    def _nested(self, body: Emit) -> Callable[[_Slots], None]:
+        around, self._actions = self._actions, []
+        body()
+        actions, self._actions = self._actions, around
+
+        def run(slots: _Slots) -> None:
+            for action in actions:
+                action(slots)
+
+        return run
+
+    def _scan(self, length: int, moving: Sequence[tuple[Value, int]], body: Emit) -> None:
+        turn, moves = self._nested(body), [(x.slot, _getter(x.whole._replace(offset=step))) for x, step in moving]
+
+        def action(slots: _Slots) -> None:
+            for count in range(length):
+                for slot, get in moves if count else ():
+                    slots[slot] = get(slots)
+                turn(slots)
+
+        self._actions.append(action)
+
+    def _repeat(self, condition: Ref, body: Emit) -> None:
+        get, backend, turn = _getter(condition), BACKENDS[condition.value.device.type], self._nested(body)
+
+        def action(slots: _Slots) -> None:
+            while backend.item(get(slots)):
+                turn(slots)
+
+        self._actions.append(action)
+
+    def _branch(self, index: Ref, bodies: Sequence[Emit]) -> None:
+        get, backend, ways = _getter(index), BACKENDS[index.value.device.type], list(map(self._nested, bodies))
+        self._actions.append(lambda slots: ways[min(max(backend.item(get(slots)), 0), len(ways) - 1)](slots))
+
+    def _call_back(self, step: Callback) -> None:
+        """The function gets copies, which it may keep."""
+        getters, function = list(map(_getter, step.args)), step.function
+        for value in step.results:
+            self._allocate(value)
+        outs = [_getter(value.whole) for value in step.results]
+
+        def action(slots: _Slots) -> None:
+            operands = [ops.cast(x := get(slots), x.dtype, row_major=True) for get in getters]
+            for out, y in zip(outs, function(*operands), strict=True):
+                copy_into(out(slots), y)
+
+        self._actions.append(action)
 
     def _call(self, name: str, args: Sequence[Any], results: Sequence[Value]) -> None:
         getters, backend = list(map(_getter, args)), BACKENDS[(results[0] if results else args[0].value).device.type]

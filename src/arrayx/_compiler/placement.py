@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from arrayx import ops
+from arrayx._compiler.control_lowering import Callback
+from arrayx._compiler.control_steps import Body, Control
 from arrayx._compiler.steps import Ref, Step, Value
+from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -17,6 +22,7 @@ if TYPE_CHECKING:
 
 # Takes the inputs and the reserved draws, and returns the results, or the number of a guard that failed.
 Runner = Callable[[tuple[Any, ...], bytes], Any]
+Emit = Callable[[], None]  # places a body
 
 
 def _are_in_step(reads: Sequence[tuple[Step, Ref]], view: Ref) -> bool:
@@ -26,7 +32,8 @@ def _are_in_step(reads: Sequence[tuple[Step, Ref]], view: Ref) -> bool:
 
 
 class Placement(ABC):
-    """Values are kept in numbered slots, of which the first are the inputs'."""
+    """Values are kept in numbered slots, of which the first are the inputs'. A body has slots of its own after those
+    around it, which count as its inputs."""
 
     def __init__(self, inputs: list[Value], groups: list[Group]) -> None:
         self.slots = self.inputs = len(inputs)
@@ -35,6 +42,7 @@ class Placement(ABC):
         committed = {step.base for group in groups if (step := group.steps[0]).kind == "commit"}
         self._homes = {value: slot for slot, value in enumerate(inputs) if value in committed}
         self._home_slots = set(self._homes.values())
+        self._items: dict[Value, int] = {}  # what a turn can compute in its place in a stack, by the slot of that
         for slot, value in enumerate(inputs):
             value.slot = slot
             self._conform(value)
@@ -76,6 +84,27 @@ class Placement(ABC):
     def _flush(self) -> None:
         """Emit the kernels that were held back in case more would join them."""
 
+    @abstractmethod
+    def _alias(self, to: Value, view: Ref) -> None:
+        """Put a view in a value's slot."""
+
+    @abstractmethod
+    def _hand_over(self, source: int, to: int) -> None:
+        """Move an array to an empty slot."""
+
+    @abstractmethod
+    def _scan(self, length: int, moving: Sequence[tuple[Value, int]], body: Emit) -> None:
+        """After each turn, some views move on by so many bytes."""
+
+    @abstractmethod
+    def _repeat(self, condition: Ref, body: Emit) -> None: ...
+
+    @abstractmethod
+    def _branch(self, index: Ref, bodies: Sequence[Emit]) -> None: ...
+
+    @abstractmethod
+    def _call_back(self, step: Callback) -> None: ...
+
     def _free_after(self, group: Group) -> None:
         used = [ref.value for step in group.steps for ref in step.refs()]
         for value in [*used, group.steps[0].base, *[value for step in group.steps for value in step.results]]:
@@ -95,8 +124,12 @@ class Placement(ABC):
         self._occupants[value.slot] = value
 
     def _allocate(self, value: Value) -> None:
-        self._new_slot(value)
-        self._reserve(value)
+        if value in self._items:
+            value.slot = self._items.pop(value)
+            self._occupants[value.slot] = value
+        else:
+            self._new_slot(value)
+            self._reserve(value)
 
     def _house(self, stored: Iterable[Value], last: Step, donor: Value | None) -> None:
         """Give memory to the values that a kernel stores."""
@@ -142,7 +175,7 @@ class Placement(ABC):
     def _donor(self, group: Group) -> Value | None:
         """Return a value that dies in this group, and whose memory the last step's result can take."""
         last = group.steps[0]
-        if last.kind != "map" or last.by_row:
+        if last.kind != "map" or last.by_row or last.results[0] in self._items:
             return None
         view = last.results[0].whole
         for value in dict.fromkeys(ref.value for step in group.steps for ref in step.refs()):
@@ -158,6 +191,10 @@ class Placement(ABC):
             self._flush()
         if last.kind == "guard":
             self._guard(*last.args)
+        elif type(last) is Control:
+            (self._place_branch if last.name == "branch" else self._place_loop)(last, group)
+        elif type(last) is Callback:
+            self._call_back(last)
         elif last.kind == "commit" and last.base and is_alone and last.args[0].value.slot == self._homes[last.base]:
             pass  # it was written there
         elif last.kind == "mutate" and last.view:
@@ -173,3 +210,102 @@ class Placement(ABC):
     def _is_plain(step: Step) -> bool:
         """Return whether it is a row whose own arguments are in memory, which a broadcast that it fused is not."""
         return step.row_args is not step.args and not any(type(arg) is Ref and arg.value.same for arg in step.row_args)
+
+    def _can_give(self, value: Value, group: Group) -> bool:
+        """Return whether a step may take a value's memory."""
+        is_read_once = sum(ref.value is value for ref in group.steps[0].refs()) == 1
+        return value.slot >= self.inputs and is_read_once and self._has_died(value, group)
+
+    def _give(self, value: Value, to: Value, group: Group) -> None:
+        """Start a value in a new slot, with another's memory if that can be had, or else with a copy."""
+        if self._can_give(value, group):
+            self._new_slot(to)
+            self._hand_over(value.slot, to.slot)
+            del self._occupants[value.slot]
+        else:
+            self.copy(value, to)
+
+    def _item(self, whole: Ref, item: Value, loop: Control) -> tuple[Value, int]:
+        stride = whole.strides[0] * bool(item.form.size)
+        first = whole.offset + stride * max(loop.length - 1, 0) * loop.reverse
+        self._new_slot(item)
+        self._alias(item, item.whole._replace(value=whole.value, offset=first))
+        return item, -stride if loop.reverse else stride
+
+    def _place_loop(self, loop: Control, group: Group) -> None:
+        (body,), count = loop.bodies, len(loop.bodies[0].passed)
+        stacks = list(zip(loop.results[count:], body.results[count:], strict=True))
+        items = [(Value(ops.empty(y.form.shape, dtype=y.form.dtype, device=META), y.device), y) for _, y in stacks]
+        moving = [self._item(whole, item, loop) for whole, item in loop.sliced]
+        for (stack, _), (item, _) in zip(stacks, items, strict=True):
+            self._allocate(stack)
+            moving.append(self._item(stack.whole, item, loop))
+        first = self.slots
+        for outer, inner in body.passed:
+            self._give(outer, inner, group)
+        carried = [inner.slot for _, inner in body.passed]
+        turn = partial(self._place_body, body, first, carried, items)
+        if loop.name == "scan":
+            self._scan(loop.length, moving, turn)
+        else:
+            self._repeat(body.passed[0].inner.whole, turn)
+        for slot, result in zip(carried, loop.results, strict=False):
+            result.slot, self._occupants[slot] = slot, result
+        for item, _ in moving:
+            self._free(item)
+            del self._occupants[item.slot]
+
+    def _place_branch(self, branch: Control, group: Group) -> None:
+        assert branch.index is not None
+        given = [outer for outer, _ in branch.bodies[0].passed if self._can_give(outer, group)]
+        for value in branch.results:
+            self._new_slot(value)
+
+        def place(body: Body) -> None:
+            first = self.slots
+            for outer, inner in body.passed:
+                inner.slot = outer.slot
+                if outer in given:
+                    self._new_slot(inner)
+                    self._hand_over(outer.slot, inner.slot)
+            self._place_body(body, first, [value.slot for value in branch.results], ())
+
+        self._branch(branch.index, [partial(place, body) for body in branch.bodies])
+        for value in given:
+            del self._occupants[value.slot]
+
+    def _place_body(self, body: Body, first: int, targets: list[int], items: Sequence[tuple[Value, Value]]) -> None:
+        """It owns the slots from `first` on, and leaves its results in `targets` and in the items of the stacks."""
+        around = self.inputs, self._home_slots, self._items
+        results, given = body.results[: len(targets)], {inner for _, inner in body.passed}
+        self.inputs, self._home_slots = first, set()
+        self._items = {y: item.slot for item, y in items if y not in results}
+        for item, y in items:
+            if y in given:
+                self._move(y.slot, item)
+        for _, inner in body.passed:
+            if inner.slot >= first and not (inner.uses or inner.is_kept):
+                self._free(self._occupants.pop(inner.slot))
+        for group in body.groups:
+            self._run(group)
+            self._free_after(group)
+        self._flush()
+        for item, y in items:
+            if y not in given and y.slot != item.slot:
+                self._move(y.slot, item)
+        sources = self._slots_of(results)
+        for slot in range(first, self.slots):
+            if (value := self._occupants.pop(slot, None)) and slot not in sources:
+                self._free(value)
+        self._flush()
+        self._hand_all_over([pair for pair in zip(sources, targets, strict=True) if pair[0] != pair[1]])
+        self.inputs, self._home_slots, self._items = around
+
+    def _hand_all_over(self, moves: list[tuple[int, int]]) -> None:
+        targets = {to for _, to in moves}
+        for place, (source, to) in enumerate(moves):
+            if source in targets:
+                self._hand_over(source, self.slots)
+                moves[place], self.slots = (self.slots, to), self.slots + 1
+        for source, to in moves:
+            self._hand_over(source, to)

@@ -7,10 +7,10 @@ from array import array
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from arrayx import ops
 from arrayx._base.loading import loaded
+from arrayx._compiler.control_lowering import ControlLowering, checks_in, nodes_within
+from arrayx._compiler.control_steps import fuse_within
 from arrayx._compiler.fusion import fuse
-from arrayx._compiler.lowering import Lowering
 from arrayx._compiler.machine.assembly import cpu_assembler
 from arrayx._compiler.slicing import push_slices
 from arrayx._ffi import active
@@ -45,22 +45,12 @@ class Unreplayable(Exception):
 
 
 def _placement_for(graph: Sequence[Node]) -> tuple[type[Placement], Device]:
-    devices = {each.device for node in graph for each in (node, *node.operands) if each.device}
+    devices = {each.device for node in nodes_within(graph) for each in (node, *node.operands) if each.device}
     if not any(device._is_accelerator for device in devices):
         return cpu_assembler(), CPU
     if len(devices) > 1:
         raise Unreplayable("computes on an accelerator and on another device")
     return loaded("launches").Launches, devices.pop()
-
-
-def _checks_in(graph: Sequence[Node]) -> list[Node]:
-    """Return the nodes that must run though nothing reads them. A loss's backward row checks its labels."""
-    has_backward = any(node.op is ops.cross_entropy_backward for node in graph)
-    return [
-        node
-        for node in graph
-        if node.op is nodes.assume or (nodes.can_fail(node) and not (has_backward and node.op is ops.cross_entropy))
-    ]
 
 
 class Program:
@@ -77,11 +67,12 @@ class Program:
     ) -> None:
         self.name, self._inputs, self._results = name, inputs, results
         reservations = [node for node in graph if node.op is nodes.reserve]
-        wanted = [*results, *[source for _, source in writes], *_checks_in(graph)]
+        wanted = [*results, *[source for _, source in writes], *checks_in(graph)]
         self._nodes = push_slices(needed_for(graph, wanted, [*inputs, *reservations]), wanted)
         place, device = _placement_for([*self._nodes, *wanted])
-        lowering = Lowering(self._nodes, inputs, reservations, target := place.target_for(device))
-        self.groups = fuse(lowering.finish(results, writes), target)
+        lowering = ControlLowering(self._nodes, inputs, reservations, target := place.target_for(device))
+        self.groups = fuse(steps := lowering.finish(results, writes), target)
+        fuse_within(steps, target)
         constants = {value: x for value, x in lowering.constants.items() if value.uses or value.is_kept}
         self._constants = tuple(constants.values())
         placement = place([*lowering.inputs, *constants], self.groups)

@@ -27,11 +27,17 @@ class Next:
     ALLOCATE = 2  # form
     FREE = 3  # slot
     COPY = 4  # view to, view from
-    GUARD = 5  # view of one boolean, its expected value, the guard's number
+    GUARD = 5  # view of one boolean, its expected value, the guard's number, or -1 if a failure is an error
     CALL = 6  # the row's place in the table, count, arguments..., count, the results' slots...
     KERNEL = 7  # length, and the words of a fused kernel
     BANDED = 8  # length, and the words that `native/programs/bands.c` describes
     GENERATED = 9  # length, and the words that `native/machine/tiles.c` describes
+    ALIAS = 10  # slot, and the view to put there
+    MOVE = 11  # slot from, slot to
+    SCAN = 12  # turns, count, and so many slots, each with the bytes by which it moves after a turn; a body
+    REPEAT = 13  # the slot of one boolean; a body, which runs while that is true
+    BRANCH = 14  # view of one int64, count, bodies...
+    CALLBACK = 15  # the host's function, count, views..., count, the results' forms...
 
 
 class Given:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._compiler.fusion import Group
 from arrayx._compiler.nests import Fused
-from arrayx._compiler.placement import Placement, Runner
+from arrayx._compiler.placement import Emit, Placement, Runner
 from arrayx._compiler.steps import Number, Ref, Step, Value
 from arrayx._compiler.tiles.bands import Bands
 from arrayx._compiler.tiles.kernels import Kernel
@@ -26,6 +26,7 @@ from arrayx.devices import META, Device
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from arrayx._compiler.control_lowering import Callback
     from arrayx._dtypes import DType
     from arrayx._table.rows import Param
 
@@ -143,6 +144,39 @@ class Assembler(Placement):
         self.code += [len(results), *[value.slot for value in results]]
         for value in results:
             self._conform(value)
+
+    def _alias(self, to: Value, view: Ref) -> None:
+        self.code += [Next.ALIAS, to.slot, *_view(view)]
+
+    def _hand_over(self, source: int, to: int) -> None:
+        self.code += [Next.MOVE, source, to]
+
+    def _nested(self, body: Emit) -> None:
+        self.code.append(0)
+        start = len(self.code)
+        body()
+        self.code.append(Next.END)
+        self.code[start - 1] = len(self.code) - start
+
+    def _scan(self, length: int, moving: Sequence[tuple[Value, int]], body: Emit) -> None:
+        self.code += [Next.SCAN, length, len(moving), *[word for item, step in moving for word in (item.slot, step)]]
+        self._nested(body)
+
+    def _repeat(self, condition: Ref, body: Emit) -> None:
+        self.code += [Next.REPEAT, condition.value.slot]
+        self._nested(body)
+
+    def _branch(self, index: Ref, bodies: Sequence[Emit]) -> None:
+        self.code += [Next.BRANCH, *_view(index), len(bodies)]
+        for body in bodies:
+            self._nested(body)
+
+    def _call_back(self, step: Callback) -> None:
+        """The program's steps keep the function alive."""
+        self.code += [Next.CALLBACK, id(step.function), len(step.args), *[w for ref in step.args for w in _view(ref)]]
+        for value in step.results:
+            self._new_slot(value)
+        self.code += [len(step.results), *[word for value in step.results for word in _view(value.whole)]]
 
     def _fuse(self, group: Group, last: Step, donor: Value | None) -> None:
         fused, partials = Fused(group), list[Value]()
