@@ -164,12 +164,14 @@ bridge_sources = files(
   'python/objects/subclasses.c',
   'python/placeholders.c',
   'python/profiling.c',
+  'python/routines.c',
   'python/scope.c',
   'python/shortcuts.c',
   'python/steps.c',
   'python/temporaries.c',
   'python/thread_checks.c',
   'python/tracking.c',
+  'python/writes.c',
 )
 
 if get_option('module')

@@ -35,7 +35,8 @@ static PY_FUNCTION(set_hook) {
         ENTRY(frame_function), ENTRY(is_in_callback), ENTRY(new_int), ENTRY(listen), ENTRY(in_block), ENTRY(new_form), \
         ENTRY(span), ENTRY(empty_in_order), ENTRY(spanned_bytes), ENTRY(key_kind), ENTRY(reads_directly),              \
         ENTRY(writes_directly), ENTRY(from_nested), ENTRY(to_nested), ENTRY(from_buffer), ENTRY(to_buffer),            \
-        ENTRY(install_shortcuts), ENTRY(from_capsule), ENTRY(to_capsule)
+        ENTRY(install_shortcuts), ENTRY(find_emitter), ENTRY(new_routine), ENTRY(cast_loop), ENTRY(from_capsule),      \
+        ENTRY(to_capsule), ENTRY(overlap), ENTRY(count_writes), ENTRY(run_stages)
 
 #define C_NAME(name) py_##name
 typedef PyObject *function(PyObject *module, PyObject *const *args, Py_ssize_t count);

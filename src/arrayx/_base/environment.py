@@ -13,12 +13,12 @@ def count_from(variable: str, limit: int) -> int | None:
     return int(text) if text else None
 
 
-def flag_from(variable: str) -> bool:
-    """Return the setting in an environment variable, which is on unless it is 0."""
+def flag_from(variable: str, *, default: bool = True) -> bool:
+    """Return the setting in an environment variable, which is 0 or 1."""
     text = os.environ.get(variable, "").strip()
     if text not in ("", "0", "1"):
         raise ValueError(f"{variable} must be 0 or 1, not {text!r}")
-    return text != "0"
+    return text == "1" if text else default
 
 
 def _read(path: str) -> str:

@@ -52,6 +52,7 @@ class Nest:
         self.ops: list[Op] = []
         self.strides: list[Shape] = []  # of each array, in bytes
         self.numbers = 0
+        self.last_stores = 1  # so many of its last arrays may be memory that it also reads, element for element
         self._casts: dict[tuple[int, str], int] = {}
 
     @property

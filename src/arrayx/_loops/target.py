@@ -18,6 +18,7 @@ class Target(NamedTuple):
     has_loop: Callable[[str, DType], bool]  # for an elementwise row, whose operands promote to the dtype
     most_steps: int  # in one kernel
     mixes_folds: bool  # whether a nest with a total may fold its rows too
+    is_generated: bool = False  # machine code, which has totals over any axes, gathers, and folds of integers
     longest_row: int = 8192  # that a kernel holds whole
     least_block: int = 256  # for a total of adjacent elements
     least_depth: int = 32  # and for a sum down columns,
@@ -28,6 +29,11 @@ class Target(NamedTuple):
     def kind_of_fold(self, fold: str, shape: Shape, axes: Shape) -> str | None:
         """Return "fold" if a kernel can do it a row at a time, "total" if it can end in it, and otherwise None."""
         first, last = axes[0], axes[-1]
+        if self.is_generated:
+            is_row = axes == (len(shape) - 1,) and shape[-1] <= self.longest_row
+            if fold in ("argmax", "argmin"):
+                return "fold" if is_row else None
+            return None if fold not in ("sum", "mean", "max", "min") else "fold" if is_row else "total"
         if last - first >= len(axes):  # they are not neighbours
             return None
         block, width = math.prod(shape[first : last + 1]), math.prod(shape[last + 1 :])

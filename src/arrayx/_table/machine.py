@@ -1,3 +1,85 @@
-"""The instructions that `native/machine/` turns into machine code."""
+"""The instructions that `native/machine/` turns into machine code.
 
-ENUMERATIONS: dict[type, tuple[str, str]] = {}
+One is seven words: its head, the registers `out`, `a`, `b` and `c`, a `number`, and an `extra`. The head has, a byte
+each, a `Code`, a `Kind`, the lanes, the copies, and the bytes of an element in memory.
+
+There is no limit to the registers. One may be set more than once, but it must be set on every way to a use, and before
+a loop that carries it. Loops nest, and are entered at their label.
+
+An instruction with several copies stands for so many, side by side. A register with the `SPREAD` bit is another, the
+next, in each, and memory is met that many lanes further on.
+"""
+
+
+class Kind:
+    """A word is an address or a counter, in a general register. A mask is integers with all bits set, or none."""
+
+    F32, F64, I32, I64, WORD = range(5)
+
+
+class Code:
+    CONSTANT = 0  # the bits of `number`, plus the lane times `extra`. It holds everywhere, and is never set again.
+    MOVE = 1
+    # Memory is at a + b + number, and `extra` bytes further for each lane. `a` may be the frame, and `b` absent.
+    LOAD = 2  # a narrow integer is extended with zeros
+    STORE = 3  # `c`, which fits if the memory is narrow
+    PREFETCH = 4
+    GATHER = 5  # each lane from `a`, plus its lane of the I64 `b`
+    # Words have the first four. For ADD and MULTIPLY their `b` may be absent, and is then `number`.
+    ADD, SUBTRACT, MULTIPLY, AND = range(6, 10)  # I64 has no MULTIPLY
+    OR, XOR = 10, 11
+    AND_NOT = 12  # ~a & b
+    DIVIDE, ROOT = 13, 14
+    MULTIPLY_ADD = 15  # a * b + c, rounded once
+    MULTIPLY_HALVES = 16  # the I64 product of the unsigned low halves
+    MULTIPLY_HIGH = 17  # the high half of the unsigned product of I32, where `b` is the same in all lanes
+    SMALLER, LARGER = 18, 19  # `b` if they are equal or unordered. Not for I64.
+    ROUND = 20  # by the `Rounding` in `number`
+    # By `b`, or without one by `number`, which is less than the width. I64 has no SHIFT_SIGNED.
+    SHIFT_LEFT, SHIFT_RIGHT, SHIFT_SIGNED = range(21, 24)
+    # These give masks. Integers are signed, and have the first two.
+    EQUAL, GREATER, UNEQUAL, LESS, AT_MOST, AT_LEAST = range(24, 30)
+    SELECT = 30  # `b` where the mask `c` is set, and `a` elsewhere
+    # From the kind in `number`: between floats, between integers, or between a float and I32, where it fits.
+    # With `extra`, from the F32 lanes after the first `lanes`.
+    CONVERT = 31
+    SPLAT = 32  # the first lane in all
+    EXCHANGE = 33  # each lane with the one whose place in bytes differs by the bit in `number`
+    TO_WORD, FROM_WORD = 34, 35  # the first lane of an I64
+    LABEL, JUMP = 36, 37  # each names its label by `extra`
+    JUMP_IF = 38  # if the word `a` is `When` in `c` to `b`, or without one to `number`
+    CALL = 39  # the C function at `number`, with the `extra` words at `Frame.PASSED`. It may give a word.
+    RETURN = 40  # the word `a`
+
+
+class Rounding:
+    NEAREST, DOWN, UP, TOWARDS_ZERO = range(4)
+
+
+class When:
+    EQUAL, UNEQUAL, LESS, AT_LEAST = range(4)
+    BELOW, NOT_BELOW = 4, 5  # unsigned
+
+
+class Register:
+    ABSENT, FRAME = -1, -2
+    POOL = -3  # of constants, in the instructions that an emitter gets
+    SPREAD = 1 << 30
+
+
+class Frame:
+    """Offsets in the memory that a routine is given to work in."""
+
+    ARGUMENTS = 0  # three words
+    PASSED = 24  # five words
+    LOCALS = 64
+
+
+ENUMERATIONS = {
+    Kind: ("ax_lane_kind", "AX_KIND_{}"),
+    Code: ("ax_code", "AX_CODE_{}"),
+    Rounding: ("ax_rounding", "AX_ROUND_{}"),
+    When: ("ax_when", "AX_WHEN_{}"),
+    Register: ("ax_register", "AX_REGISTER_{}"),
+    Frame: ("ax_frame_part", "AX_FRAME_{}"),
+}

@@ -33,7 +33,7 @@ class _Routine(NamedTuple):
 
 
 @lru_cache(1024)
-def _routine(name: str, *operands: Any) -> _Routine:
+def routine_of(name: str, *operands: Any) -> _Routine:
     """An operand is a number, or else the name of a dtype and whether the elements differ."""
     forms = [new_form(as_dtype(x[0]), (1 + x[1],), (0,)) if type(x) is tuple else x for x in operands]
     planned = plan_loop(name, *forms)
@@ -108,7 +108,7 @@ class Kernel:
             else:
                 source = self._ops[given.args[0]] if given.name == "cast" else given
                 operands.append((given.dtype.name, source.name != "read" or any(self._nest.strides[source.args[0]])))
-        return _routine(op.name, *operands)
+        return routine_of(op.name, *operands)
 
     def _add(self, opcode: int, extent: int, dtype: DType, *inputs: int, detail: int = 0, held: int = 0) -> int:
         self._code.append([opcode, extent, CODES[dtype.name], self._registers, *(*inputs, -1, -1)[:3], detail, held])
@@ -166,7 +166,7 @@ class Kernel:
         if not _is_by_loop(op):
             fold = Fold.SUM if op.name == "mean" else getattr(Fold, op.name.upper())
             return self._add(Do.FOLD, extent, dtype, lines, CODES[source.name], divisor, detail=fold)
-        routine, wide = _routine(op.name, *[(float64.name, True)] * 2), self._cast(lines, _ELEMENT, source, float64)
+        routine, wide = routine_of(op.name, *[(float64.name, True)] * 2), self._cast(lines, _ELEMENT, source, float64)
         self._cost += routine.cost
         total = self._add(
             Do.FOLD, extent, float64, wide, CODES[float64.name], routine.addresses[0], detail=Fold.BY_LOOP

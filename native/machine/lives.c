@@ -1,0 +1,152 @@
+#include "machine/lives.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/integers.h"
+#include "runtime/memory.h"
+
+/* The words are these, and then the instructions. */
+typedef struct {
+    int64_t count, values, labels, local_bytes;
+} header;
+
+typedef struct {
+    int64_t head, registers[4], number, extra;
+} written;
+
+enum { LEAST_BYTES = 16 };
+
+static int copies_of(const written *in) { return in->head >> 24 & 0xff; }
+
+static ax_order copy_of(const written *in, int copy) {
+    ax_order order = {in->head,       in->head >> 8,        in->head >> 16,
+                      in->head >> 32, .number = in->number, .extra = in->extra};
+    int32_t registers[4];
+    for (int k = 0; k < 4; k++) {
+        int64_t given = in->registers[k];
+        registers[k] = given >= AX_REGISTER_SPREAD ? given - AX_REGISTER_SPREAD + copy : given;
+    }
+    order.out = registers[0], order.a = registers[1], order.b = registers[2], order.c = registers[3];
+    if (order.code == AX_CODE_JUMP_IF) order.when = order.c, order.c = AX_REGISTER_ABSENT;
+    if (order.code == AX_CODE_CONSTANT || order.code == AX_CODE_LOAD || order.code == AX_CODE_STORE)
+        order.number += copy * order.lanes * order.extra;
+    return order;
+}
+
+static bool is_jump(const ax_order *in) { return in->code == AX_CODE_JUMP || in->code == AX_CODE_JUMP_IF; }
+
+static void find_loops(ax_survey *s) {
+    for (int32_t i = 0; i < s->count; i++)
+        if (s->orders[i].code == AX_CODE_LABEL) s->labels[s->orders[i].extra] = i;
+    for (int32_t i = 0; i < s->count; i++)
+        if (is_jump(s->orders + i) && s->labels[s->orders[i].extra] < i)
+            s->outlooks[s->labels[s->orders[i].extra]].end = i;
+    for (int32_t i = 0, loop = -1; i < s->count; i++) {
+        s->outlooks[i].loop = loop; /* a label belongs to the loop around its own */
+        if (s->outlooks[i].end) loop = i;
+        if (loop >= 0 && s->outlooks[loop].end == i) loop = s->outlooks[loop].loop;
+    }
+}
+
+static void find_spans(ax_survey *s, int32_t *calls_before) {
+    for (int32_t i = 0, calls = 0; i < s->count; i++) {
+        const ax_order *in = s->orders + i;
+        calls_before[i] = calls, calls += in->code == AX_CODE_CALL;
+        if (in->kind != AX_KIND_WORD) s->widest = ax_max(s->widest, ax_order_bytes(in));
+        for (int k = 0; k < 4; k++)
+            if (ax_registers_of(in)[k] >= 0) s->lives[ax_registers_of(in)[k]].last = i;
+        if (in->out < 0) continue;
+        ax_life *life = s->lives + in->out;
+        life->is_constant = in->code == AX_CODE_CONSTANT;
+        life->is_word = in->kind == AX_KIND_WORD || in->code == AX_CODE_TO_WORD;
+        if (!life->bytes) life->first = life->is_constant ? -1 : i;
+        life->bytes = ax_max(life->bytes, ax_max(LEAST_BYTES, ax_order_bytes(in)));
+    }
+    for (ax_life *life = s->lives; life < s->lives + s->values; life++) {
+        if (!life->bytes) continue;
+        for (int32_t loop = s->outlooks[life->last].loop; loop > life->first; loop = s->outlooks[loop].loop)
+            life->last = s->outlooks[loop].end;
+        life->outlives_call = calls_before[life->last] > calls_before[life->first + 1];
+    }
+}
+
+/* A value also dies if it is set again before any use or jump. `next` has twice the place, plus one where it is set. */
+static void find_uses(ax_survey *s, int32_t *next) {
+    for (int32_t v = 0; v < s->values; v++) next[v] = AX_NEVER;
+    for (int32_t i = s->count - 1, block_end = s->count; i >= 0; i--) {
+        const int32_t *named = ax_registers_of(s->orders + i);
+        if (is_jump(s->orders + i) || s->orders[i].code == AX_CODE_LABEL) block_end = i;
+        for (int k = 0; k < 4; k++) {
+            if (named[k] < 0) continue;
+            int32_t found = next[named[k]];
+            bool is_last = s->lives[named[k]].last == i && block_end != i;
+            bool dies = is_last || (found != AX_NEVER && found % 2 && found / 2 < block_end);
+            s->outlooks[i].next[k] = dies ? AX_DIES : found == AX_NEVER ? AX_NEVER : found / 2;
+            if (k == 0) next[named[k]] = 2 * i + 1;
+        }
+        for (int k = 1; k < 4; k++)
+            if (named[k] >= 0) next[named[k]] = 2 * i;
+    }
+}
+
+/* Values whose lives do not meet share a home. `links` chains those that end at one place, and then those that are
+ * free, by size. Returns the end of the homes. */
+static int64_t find_homes(ax_survey *s, int32_t *links, int32_t *ending) {
+    int32_t spare[3] = {-1, -1, -1};
+    int64_t end = AX_FRAME_LOCALS;
+    memset(ending, -1, s->count * sizeof *ending);
+    for (int32_t i = 0; i < s->count; i++) {
+        int32_t v = s->orders[i].out;
+        if (v >= 0 && s->lives[v].first == i) {
+            ax_life *life = s->lives + v;
+            int32_t *free_one = spare + life->bytes / 32;
+            if (*free_one >= 0)
+                life->home = s->lives[*free_one].home, *free_one = links[*free_one];
+            else
+                life->home = ax_round_up(end, life->bytes), end = life->home + life->bytes;
+            links[v] = ending[life->last], ending[life->last] = v;
+        }
+        while ((v = ending[i]) >= 0) {
+            int32_t *free_one = spare + s->lives[v].bytes / 32;
+            ending[i] = links[v], links[v] = *free_one, *free_one = v;
+        }
+    }
+    return ax_round_up(end, AX_ALIGNMENT);
+}
+
+/* Each constant is as wide as the widest vector, so that any instruction can read it. */
+static bool add_constant(ax_survey *s, const ax_order *in, ax_buffer *pool) {
+    if (!ax_extend(pool, s->widest)) return false;
+    s->lives[in->out].home = pool->count, s->lives[in->out].bytes = s->widest;
+    for (int lane = 0, size = ax_kind_bytes(in->kind); lane < s->widest / size; lane++, pool->count += size)
+        memcpy(pool->bytes + pool->count, &(int64_t){in->number + lane * in->extra}, size);
+    return true;
+}
+
+bool ax_make_survey(ax_survey *s, const int64_t *words, ax_buffer *pool) {
+    const header *h = (const header *)words;
+    const written *first = (const written *)(h + 1);
+    *s = (ax_survey){.values = h->values, .label_count = h->labels, .widest = LEAST_BYTES};
+    for (int64_t i = 0; i < h->count; i++) s->count += copies_of(first + i);
+    int64_t bytes = s->count * (sizeof(ax_order) + sizeof(ax_outlook) + sizeof(int32_t)) +
+                    s->values * (sizeof(ax_life) + sizeof(int32_t)) + s->label_count * sizeof(int32_t);
+    if (!(s->orders = ax_alloc_plain(bytes))) return false;
+    memset(s->orders, 0, bytes);
+    s->outlooks = (ax_outlook *)(s->orders + s->count), s->lives = (ax_life *)(s->outlooks + s->count);
+    s->labels = (int32_t *)(s->lives + s->values);
+    int32_t *for_each_order = s->labels + s->label_count, *for_each_value = for_each_order + s->count;
+
+    for (int64_t i = 0, at = 0; i < h->count; i++)
+        for (int copy = 0; copy < copies_of(first + i); copy++) s->orders[at++] = copy_of(first + i, copy);
+    find_loops(s);
+    find_spans(s, for_each_order);
+    find_uses(s, for_each_value);
+    int64_t locals = find_homes(s, for_each_value, for_each_order);
+    s->frame_bytes = locals + h->local_bytes;
+    for (ax_order *in = s->orders; in < s->orders + s->count; in++) {
+        if (in->a == AX_REGISTER_FRAME && in->number >= AX_FRAME_LOCALS) in->number += locals - AX_FRAME_LOCALS;
+        if (in->code == AX_CODE_CONSTANT && !add_constant(s, in, pool)) return false;
+    }
+    return true;
+}

@@ -1,0 +1,78 @@
+#include "machine/routine.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "machine/registers.h"
+#include "runtime/array.h"
+
+static const ax_emitter *const emitters[] = {&ax_avx2_emitter};
+
+const ax_emitter *ax_find_emitter(const char *name) {
+    if (!*name) name = strcmp(ax_isa_name(), "baseline") ? "avx2" : "";
+    for (size_t i = 0; i < sizeof emitters / sizeof *emitters; i++)
+        if (strcmp(name, emitters[i]->name) == 0) return emitters[i];
+    return NULL;
+}
+
+/* `places` gets where each label is, and after those, where each order ends. */
+static bool write_code(const ax_survey *s, const ax_emitter *emitter, const ax_buffer *chosen, ax_buffer *code) {
+    const ax_order *orders = (const ax_order *)chosen->bytes;
+    const int64_t count = chosen->count / sizeof *orders;
+    int64_t *places = ax_alloc_plain((s->label_count + count) * sizeof *places);
+    if (places && ax_extend(code, AX_LONGEST_ORDER)) emitter->begin(code);
+    for (int64_t i = 0; places && i < count && ax_extend(code, AX_LONGEST_ORDER); i++) {
+        emitter->emit(code, orders + i, s->widest);
+        places[orders[i].code == AX_CODE_LABEL ? orders[i].extra : s->label_count + i] = code->count;
+    }
+    bool is_done = places && !code->has_failed;
+    for (int64_t i = 0; is_done && i < count; i++)
+        if ((orders[i].code == AX_CODE_JUMP || orders[i].code == AX_CODE_JUMP_IF) && orders[i].extra >= 0)
+            emitter->link(code->bytes + places[s->label_count + i], code->bytes + places[orders[i].extra]);
+    free(places);
+    return is_done;
+}
+
+static char *make_executable(const ax_buffer *code) {
+    char *pages = mmap(NULL, code->count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) return ax_null(AX_MEMORY_ERROR, "there is no memory for machine code");
+    memcpy(pages, code->bytes, code->count);
+    if (mprotect(pages, code->count, PROT_READ | PROT_EXEC) == 0) {
+        __builtin___clear_cache(pages, pages + code->count);
+        return pages;
+    }
+    ax_set_error(errno == ENOMEM ? AX_MEMORY_ERROR : AX_RUNTIME_ERROR, "the system refuses executable memory");
+    munmap(pages, code->count);
+    return NULL;
+}
+
+ax_routine *ax_new_routine(const int64_t *words, const ax_emitter *emitter) {
+    ax_survey survey;
+    ax_buffer code = {0}, chosen = {0};
+    bool is_done = ax_make_survey(&survey, words, &code) && ax_choose_registers(&survey, emitter, &chosen);
+    int64_t pool_bytes = code.count;
+    ax_routine *routine =
+        is_done && write_code(&survey, emitter, &chosen, &code) ? ax_alloc_plain(sizeof *routine) : NULL;
+    char *pages = routine ? make_executable(&code) : NULL;
+    if (pages)
+        *routine = (ax_routine){(void *)(pages + pool_bytes), survey.frame_bytes, pages, code.count};
+    else
+        free(routine), routine = NULL;
+    free(survey.orders), free(chosen.bytes), free(code.bytes);
+    return routine;
+}
+
+void ax_free_routine(ax_routine *routine) {
+    if (routine) munmap(routine->mapping, routine->bytes);
+    free(routine);
+}
+
+bool ax_call_routine(const ax_routine *routine, int64_t first, int64_t second, int64_t third, int64_t *result) {
+    _Alignas(AX_ALIGNMENT) char small[AX_SMALL_FRAME];
+    AX_SCRATCH char *large = routine->frame_bytes > AX_SMALL_FRAME ? ax_alloc(routine->frame_bytes) : NULL;
+    if (routine->frame_bytes > AX_SMALL_FRAME && !large) return false;
+    *result = routine->entry(large ? large : small, first, second, third);
+    return true;
+}

@@ -1,0 +1,85 @@
+"""When each term of a tile is computed, and where it waits between two passes.
+
+Even passes go down the rows, and compute what does not vary along them. Odd ones visit every element. The core's loops
+are called between passes, on the whole tile. Each call, fold and store comes as early as it can, and all else as late.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from arrayx._compiler.machine.terms import Term, Terms
+
+
+class Buffer(NamedTuple):
+    """The parts of complex numbers are kept apart, unless a loop of the core's meets them."""
+
+    varies: bool
+    size: int  # of an element
+    number: int
+    is_planar: bool
+
+
+def is_odd(term: Term) -> bool:
+    return term.varies or term.kind == "fold"
+
+
+def _from(time: int, term: Term) -> int:
+    return time + (time + is_odd(term)) % 2
+
+
+class Schedule:
+    def __init__(self, terms: Terms) -> None:
+        live = {*terms.sinks, *terms.last_sinks}
+        for term in reversed(terms.all.values()):
+            if term in live:
+                live.update(term.args)
+        self.terms = [term for term in terms.all.values() if term in live and not term.is_source]
+        ready: dict[Term, int] = {}
+        for term in self.terms:
+            time = _from(max([ready.get(x, 0) for x in term.args]), term)
+            if term.kind in ("call", "fold", "store", "total"):
+                term.time = time
+            ready[term] = time + (term.kind in ("call", "fold"))
+        end = max(term.time for term in self.terms)
+        for term in terms.last_sinks:
+            term.time = _from(end, term)
+
+        waiting, joined = set(), set()
+        for term in reversed(self.terms):
+            is_call = term.kind == "call"
+            if is_call:
+                joined.update((term, *term.args))
+            for x in term.args:
+                if not x.is_source:
+                    if x.kind not in ("call", "fold"):
+                        time = term.time - (is_odd(x) != is_odd(term))
+                        x.time = time if x.time < 0 else min(x.time, time)
+                    x.last = max(x.last, term.time)
+            if term.last > term.time or term in joined:
+                waiting.add(term)
+        self.passes: dict[int, list[Term]] = defaultdict(list)
+        for term in self.terms:
+            self.passes[term.time].append(term)
+        self.buffers: dict[tuple[bool, int], int] = defaultdict(int)  # how many there are of each sort
+        self._house(waiting, joined)
+
+    def _house(self, waiting: set[Term], joined: set[Term]) -> None:
+        free: dict[tuple[bool, int], list[int]] = defaultdict(list)
+        ending: dict[int, list[Buffer]] = defaultdict(list)
+        for time in sorted(self.passes):
+            for term in self.passes[time]:
+                if term in waiting:
+                    sort = term.varies, term.dtype.itemsize
+                    number = free[sort].pop() if free[sort] else self.buffers[sort]
+                    self.buffers[sort] = max(self.buffers[sort], number + 1)
+                    term.buffer = Buffer(*sort, number, term.dtype.kind == "c" and term not in joined)
+                    ending[term.last].append(term.buffer)
+            for buffer in ending.pop(time, ()):
+                free[buffer[:2]].append(buffer.number)
+
+    @property
+    def bytes_for_each_element(self) -> int:
+        return sum(size * count for (varies, size), count in self.buffers.items() if varies)

@@ -1,0 +1,73 @@
+"""The routine for one tile: its buffers, its passes, and the calls of the core's loops between them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from arrayx._compiler.machine.builder import ABSENT, FRAME, Address, Builder
+from arrayx._compiler.machine.lines import Count
+from arrayx._compiler.machine.passes import Pass
+from arrayx._compiler.machine.terms import Access
+from arrayx._table.machine import Code, Frame
+
+if TYPE_CHECKING:
+    from arrayx._compiler.machine.grids import Grid
+    from arrayx._compiler.machine.routines import Emitter
+    from arrayx._compiler.machine.schedules import Schedule
+    from arrayx._compiler.machine.terms import Term
+
+
+class Tile:
+    """The routine takes the list of pointers, the rows and the columns. A pointer is its place in that list, or for the
+    buffers, which are dense, whether they vary along a row and the size of an element."""
+
+    def __init__(self, emitter: Emitter, grid: Grid, schedule: Schedule) -> None:
+        self.builder = b = Builder(emitter)
+        self.rows, self.cols = self._count(grid.row.length, grid.rows, 1), self._count(grid.col.length, grid.cols, 2)
+        self._pointers = b.argument(0)
+        self._starts: dict[tuple[bool, int], tuple[int, int]] = {}  # of each sort of buffer, and the bytes of one
+        for (varies, size), count in schedule.buffers.items():
+            nbytes = -(-grid.rows * (grid.cols if varies else 1) * size // 128) * 128
+            self._starts[varies, size] = b.local(nbytes * count), nbytes
+        for time in sorted(schedule.passes):
+            terms = schedule.passes[time]
+            if inline := [term for term in terms if term.kind != "call"]:
+                Pass(self, inline).emit()
+            for term in terms:
+                if term.kind == "call":
+                    self._call(term)
+        b.leave(b.word(0))
+
+    def _count(self, length: int, block: int, argument: int) -> Count:
+        rest = length % block
+        return Count((block, rest), self.builder.argument(argument)) if rest else Count((block,), ABSENT)
+
+    def access_of(self, term: Term, part: int = 0) -> Access:
+        varies, size, number, is_planar = term.buffer
+        (start, nbytes), step = self._starts[varies, size], size // (1 + is_planar)
+        offset = start + number * nbytes + part * nbytes // 2
+        return Access((varies, step), offset, step * (self.cols.values[0] if varies else 1), step * varies)
+
+    def start_of(self, pointer: Any, moves: bool) -> int:
+        b = self.builder
+        if type(pointer) is int:
+            return b.load_word(Address(self._pointers, 8 * pointer))
+        return b.plus(b.plus(FRAME, Frame.LOCALS), -Frame.LOCALS) if moves else FRAME
+
+    def next_row(self, access: Access, word: int) -> None:
+        b = self.builder
+        if type(access.pointer) is tuple and access.col and len(self.cols.values) > 1:
+            b.on_words(Code.ADD, word, b.times(self.cols.word, access.col), out=word)
+        else:
+            b.plus(word, access.row, out=word)
+
+    def _call(self, term: Term) -> None:
+        b, (rows, cols) = self.builder, (self.rows, self.cols if term.varies else Count((1,), ABSENT))
+        if len(rows.values) == len(cols.values) == 1:
+            count = b.word(rows.values[0] * cols.values[0])
+        else:
+            count = b.on_words(
+                Code.MULTIPLY, *[b.word(n.values[0]) if n.word == ABSENT else n.word for n in (rows, cols)]
+            )
+        buffers = [b.plus(FRAME, self.access_of(x).offset) for x in (term, *term.args)]
+        b.call(term.detail.address, count, *buffers, *[b.word(0)] * (4 - len(buffers)))
