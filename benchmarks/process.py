@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 HERE = Path(__file__).resolve().parent
-WORKLOAD_FILES = (HERE / "workloads.py", HERE / "variety.py", HERE / "models.py")
+WORKLOAD_FILES = (HERE / "workloads.py", HERE / "variety.py", HERE / "arithmetic.py", HERE / "models.py")
 
 
 class Worker:

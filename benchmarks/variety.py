@@ -3,16 +3,12 @@
 from functools import partial
 from typing import Any
 
-from workload import Maker, add, ascending, c128, f32, f64, ints, mask, positive, spd, workload
+from workload import Maker, add, ascending, c128, cast, f32, f64, ints, mask, positive, spd, workload
 
 M = 1_000_000
 
 kernel = partial(add, "more_kernels")
 linalg = partial(add, "more_linalg")
-
-
-def cast(make: Maker, dtype: str) -> Maker:
-    return lambda rng: make(rng).astype(dtype)
 
 
 def unit(*shape: int, dtype: str = "float32") -> Maker:
