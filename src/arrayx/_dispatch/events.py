@@ -57,6 +57,9 @@ class Listener:
     def on_subgraphs(self, op: Any, args: tuple[Any, ...], like: Any) -> tuple[Array, ...] | None:
         """An op on graphs is about to run, with results like the nodes of `like`. The answer takes their place."""
 
+    def on_plan(self, name: str, args: tuple[Any, ...]) -> tuple[Any] | None:
+        """A level checks a row that it then carries out by others. The answer holds the row's result on `meta`."""
+
     def on_warning(self) -> None: ...
     def on_communicate(self) -> None: ...
 

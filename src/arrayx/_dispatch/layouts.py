@@ -70,7 +70,10 @@ def _frame(shape: tuple[int, ...], strides: tuple[int, ...], offset: int, dtype_
     dtype = as_dtype(dtype_name)  # as a key, a dtype would fix its hash, perhaps before NumPy is imported
     if 0 in shape:
         return Frame(0, Layout(shape, (0,) * len(shape), 0), offset, dtype.itemsize, dtype)
-    unit = math.gcd(*_steps(shape, strides, 1)) or dtype.itemsize
+    moves = [abs(step) for step in _steps(shape, strides, 1) if step]
+    unit = min(moves, default=dtype.itemsize)
+    if any(move % unit for move in moves):  # `gcd` alone would tie a trace to these strides
+        unit = math.gcd(*moves)
     steps = _steps(shape, strides, unit)
     if unit < dtype.itemsize or not structure(shape, steps).is_injective:
         return None

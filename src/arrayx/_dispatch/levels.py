@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._base.sizes import with_examples
 from arrayx._dispatch.events import listeners
 from arrayx._dtypes import supported_on
 from arrayx._ffi import Handle, Scope, active, backend_among, dressed_as, hollow, list_saved, separate, set_tracker
@@ -156,20 +157,22 @@ class Level(Primitives, Scope):
     def run_view(self, name: str, args: tuple[Any, ...]) -> Array:
         """A view shares its parent's base record, and so needs no rule."""
         x, given = args[0], args
+        is_heard = active.modes and not self.batches and not x._is_hooked
         core = BACKENDS["meta"]  # which makes the views of every device
         if name == "imag" and x.dtype.kind != "c":
             return ops.broadcast_to(ops.zeros((), dtype=x.dtype, device=x.device), x.shape)
         if name == "reshape" and (args[2] is None or args[2]):
-            planned = core.reshape(hollow(x), *args[1:])
+            heard = listeners.on_plan(name, (self.unwrap(x), *args[1:])) if is_heard else None
+            planned = heard[0] if heard else core.reshape(hollow(x), *args[1:])
+            shape = args[1] if heard else planned.shape
             if args[2] or planned._is_root:
-                return ops.reshape(ops.cast(x, x.dtype, row_major=True), planned.shape, copy=False)
-            args = x, planned.shape, False
-        view: Array = getattr(core, name)(*args)
-        if x._is_hooked:
-            return self._hooked_view(name, given, view)
-        if active.modes and not self.batches:  # modes see the same view of the inner array
+                return ops.reshape(ops.cast(x, x.dtype, row_major=True), shape, copy=False)
+            args = x, shape, False
+        if is_heard:  # modes see the same view of the inner array
             run_row(name, (self.unwrap(x), *args[1:]))
-        return view
+            args = with_examples(args)
+        view: Array = getattr(core, name)(*args)
+        return self._hooked_view(name, given, view) if x._is_hooked else view
 
     def _hooked_view(self, name: str, args: tuple[Any, ...], view: Array) -> Array:
         """Give a view the class and the attributes that the hook gives the same view of the inner array."""

@@ -89,7 +89,8 @@ class Differentiating(Level):
     def _write(self, name: str, args: tuple[Any, ...]) -> None:
         target = args[0]
         if name == "update":
-            plan_row(name, args)
+            if not (active.modes and listeners.on_plan(name, self.unwrap(args))):
+                plan_row(name, args)
             ops.assign(target, getattr(ops, args[1])(target, args[2]))
         elif target.dtype.kind not in "fc" or not (self.owns(target) or self.owns(args[-1])):
             self.run_untracked(name, args)
