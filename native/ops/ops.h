@@ -24,6 +24,8 @@ ax_array *ax_linspace(ax_scalar start, ax_scalar stop, int64_t num, bool endpoin
 
 /* random.c */
 ax_array *ax_philox(const ax_ints *shape, uint64_t key, uint64_t draw, ax_dtype dtype, int device);
+ax_array *ax_philox_position(int64_t key, int64_t draw, ax_dtype dtype, int device);
+ax_array *ax_philox_at(const ax_array *positions, const ax_ints *shape, ax_dtype dtype);
 
 /* views.c */
 ax_array *ax_view_as_real(const ax_array *x);

@@ -38,16 +38,17 @@ def scale_fraction(*words):
     return np.asarray(exact(*(word.astype(object) for word in words)), np.uint64)
 
 
-def philox(shape, key, draw, dtype):
+def philox(shape, key, draw, dtype, member=0):
     count = math.prod(shape)
-    block = np.arange(count // 2 + 1, dtype=np.uint64)
+    first, skipped = divmod(member * count % 2**64, 16 // dtype.itemsize)
+    block = np.arange(count // 2 + 2, dtype=np.uint64) + np.uint64(first)
     low, key = np.uint64(0xFFFFFFFF), [key % 2**32, key % 2**64 >> 32]
     c = [block & low, block >> 32, block * 0 + draw % 2**32, block * 0 + (draw % 2**64 >> 32)]
     for _ in range(10):
         first, second = c[0] * 0xD2511F53, c[2] * 0xCD9E8D57
         c = [second >> 32 ^ c[1] ^ key[0], second & low, first >> 32 ^ c[3] ^ key[1], first & low]
         key = [(key[0] + 0x9E3779B9) % 2**32, (key[1] + 0xBB67AE85) % 2**32]
-    bits = np.stack(c, axis=1).astype("<u4").view(f"<u{dtype.itemsize}").ravel()[:count].reshape(shape)
+    bits = np.stack(c, axis=1).astype("<u4").view(f"<u{dtype.itemsize}").ravel()[skipped:][:count].reshape(shape)
     precision = np.finfo(dtype).nmant + 1 if dtype.kind == "f" else 0
     return np.asarray((bits >> 8 * dtype.itemsize - precision) * 2.0**-precision if precision else bits, dtype)
 
@@ -55,6 +56,25 @@ def philox(shape, key, draw, dtype):
 def draw_philox(d):
     key, draw = (d.integer(-(2**63), 2**63 - 2) for _ in range(2))
     return Call(d.shape(), key, draw, dtype=np.dtype(d.pick("u4", "u8", "f4", "f8")))
+
+
+def philox_position(key, draw):
+    return np.asarray([key, draw, 0], np.int64)
+
+
+def philox_at(positions, shape, dtype):
+    parts = [philox(shape, key, draw, dtype, member) for key, draw, member in positions.reshape(-1, 3).tolist()]
+    return np.asarray(parts, dtype).reshape((*positions.shape[:-1], *shape))
+
+
+def draw_philox_at(d):
+    lead = d.pick((), (1,), (3,), (2, 2), (0,))
+    rows = [
+        [d.integer(-(2**63), 2**63 - 2), d.integer(-(2**63), 2**63 - 2), d.integer(0, 5)]
+        for _ in range(math.prod(lead))
+    ]
+    positions = np.asarray(rows, np.int64).reshape((*lead, 3))
+    return Call(positions, d.shape(), np.dtype(d.pick("u4", "u8", "f4", "f8")))
 
 
 ELEMENTWISE = [
@@ -66,6 +86,8 @@ ELEMENTWISE = [
     Record("allclose", draw_isclose, needs_values=True),
     Record("ops.scale_fraction", draw_fraction, scale_fraction),
     Record("ops.philox", draw_philox, philox),
+    Record("ops.philox_position", lambda d: Call(*draw_philox(d).args[1:]), philox_position),
+    Record("ops.philox_at", draw_philox_at, philox_at),
 ]
 
 # Rearrangement

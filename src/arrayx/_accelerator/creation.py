@@ -126,4 +126,18 @@ def philox(shape: Any, key: int, draw: int, dtype: Any, device: Device) -> Array
     return launch_on_integers("philox", blocks, (out,), out.size, CODES[out.dtype.name], key, draw)
 
 
-ROWS = (empty, zeros, ones, full, eye, arange, linspace, philox)
+def philox_position(key: int, draw: int, dtype: Any, device: Device) -> Array:
+    out = _new("philox_position", key, draw, dtype, device)
+    return launch_on_integers("philox_position", out.size, (out,), out.size, 0, key, draw)
+
+
+def philox_at(positions: Array, shape: Any, dtype: Any) -> Array:
+    out = allocated(require_dtype(CORE.philox_at(positions, shape, dtype)), positions.device)
+    if not out.size:
+        return out
+    copy_into(dense := new_array(positions.shape, int64, positions.device), positions)
+    part = out.size // (dense.size // 3)
+    return launch_on_integers("philox_at", out.size, (out, dense), out.size, CODES[out.dtype.name], part)
+
+
+ROWS = (empty, zeros, ones, full, eye, arange, linspace, philox, philox_position, philox_at)

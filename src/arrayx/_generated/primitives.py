@@ -496,6 +496,14 @@ class Primitives(ABC):
         result: Array = self.run("philox", (shape, key, draw, dtype, device))
         return result
 
+    def philox_position(self, key: int, draw: int, dtype: DTypeLike | None, device: Device, /) -> Array:
+        result: Array = self.run("philox_position", (key, draw, dtype, device))
+        return result
+
+    def philox_at(self, positions: Handle, shape: int | Sequence[int], dtype: DTypeLike, /) -> Array:
+        result: Array = self.run("philox_at", (positions, shape, dtype))
+        return result
+
     def subview(self, x: Handle, key: ViewKey, /) -> Array:
         result: Array = self.run("subview", (x, key))
         return result

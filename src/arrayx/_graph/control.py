@@ -1,7 +1,7 @@
 """The ops whose nodes hold graphs: two kinds of loop, and a branch. Also the op that calls back into Python.
 
-Each graph is closed: its arrays are all among its inputs, it writes to none of them, and it reserves no draws. A carried
-value keeps its shape and its dtype. The results are new row-major arrays.
+Each graph is closed: its arrays are all among its inputs, it writes to none of them, and it reserves no draws. A
+carried value keeps its shape and its dtype. The results are new row-major arrays.
 """
 
 from __future__ import annotations

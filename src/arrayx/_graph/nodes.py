@@ -161,6 +161,16 @@ def draw(shape: tuple[int, ...], reserved: tuple[int, int], number: int, dtype: 
     return ops.philox(shape, key, first, dtype=dtype, device=device)
 
 
+def position(reserved: tuple[int, int], device: Device) -> Array:
+    """Return where the reserved draws begin, for a loop or a branch that takes as many of them as it needs."""
+    return ops.philox_position(*((each + 2**63) % 2**64 - 2**63 for each in reserved), device=device)
+
+
+def release(stream: Stream, start: Array, end: Array) -> None:
+    """Give back the draws that were reserved from one position on, and not taken by another."""
+    stream.release(start, end)
+
+
 class OtherBranch(RuntimeError):
     """The values would have led the traced function another way."""
 

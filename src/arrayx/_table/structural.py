@@ -33,6 +33,12 @@ ROWS = (
     defdevice("philox", "shape: ints, key: int, draw: int, *",
               "Return one draw of a Philox stream: random bits as uint32 or uint64, or floats in `[0, 1)`.",
               core="ax_philox(shape, key, draw, given_or(dtype, AX_REAL), device)"),
+    defdevice("philox_position", "key: int, draw: int, *",
+              "Return a stream's key, the number of a draw and 0, for `philox_at`. The dtype is int64.",
+              core="ax_philox_position(key, draw, dtype ? *dtype : AX_I64, device)"),
+    deftensor("philox_at", "positions: array, shape: ints, dtype: dtype, /", NONE,
+              "Return for each key, draw and member along the last axis that member's part of a draw of `philox`.",
+              batching="trailing_axes", core="ax_philox_at(positions, shape, *dtype)"),
 
     # Views
     deftensor("subview", "x: array, key: key, /", VIEW,

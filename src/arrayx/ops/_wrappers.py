@@ -197,6 +197,8 @@ __all__ = [
     "partition",
     "permute_dims",
     "philox",
+    "philox_at",
+    "philox_position",
     "pivoted_lu",
     "place",
     "poisson_variate",
@@ -884,6 +886,17 @@ def philox(
     """Return one draw of a Philox stream: random bits as uint32 or uint64, or floats in `[0, 1)`."""
     device = as_device(device)
     return backend_on(device).philox(shape, key, draw, dtype, device)
+
+
+def philox_position(key: int, draw: int, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """Return a stream's key, the number of a draw and 0, for `philox_at`. The dtype is int64."""
+    device = as_device(device)
+    return backend_on(device).philox_position(key, draw, dtype, device)
+
+
+def philox_at(positions: Array, shape: int | Sequence[int], dtype: DTypeLike, /) -> Array:
+    """Return for each key, draw and member along the last axis that member's part of a draw of `philox`."""
+    return backend_for_arrays(positions).philox_at(positions, shape, dtype)
 
 
 def subview(x: Array, key: ViewKey, /) -> Array:

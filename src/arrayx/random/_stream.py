@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _ALGORITHM = "philox4x32-10"
 _FIELDS = ("key", "draw", "children")
+PLENTY = 1 << 44  # the draws that are reserved for a compiled loop
 
 # One for all streams, so that a forked child has just one to replace.
 _lock = threading.Lock()
@@ -71,6 +72,11 @@ class Stream:
         """Undo `reserve`, unless another has followed it."""
         with _lock:
             self._draw = first if self._draw == (first + count) % 2**64 else self._draw
+
+    def release(self, start: Array, end: Array, taken: int = 0) -> None:
+        """Give back what is left of `PLENTY` draws from one position, after another and so many more."""
+        first, last = int(start[1]), int(end[1]) + taken
+        self.give_back(last % 2**64, first + PLENTY - last)
 
     def child_seed(self) -> tuple[int, ...]:
         listeners.on_generator_state(self)
