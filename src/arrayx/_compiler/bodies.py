@@ -4,4 +4,5 @@ from arrayx._graph.tracing import Tracer
 
 
 class BodyTracer(Tracer):
-    pass
+    def release_draws(self) -> None:
+        """Give back the draws that the trace's loops did not take."""
