@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
+from arrayx._base.afresh import formula
+from arrayx._operands.held_numbers import is_traced, number_in
 from arrayx.optim._elementwise import ElementwiseOptimizer, average_square, descent_gradient, move_towards, scalar
 from arrayx.optim._settings import as_number
 
@@ -19,19 +21,6 @@ if TYPE_CHECKING:
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
-def _step_in_one_pass(
-    settings: Group, x: Array, grad: Array, buffers: tuple[Array, ...], step_size: float, root_correction: float
-) -> None:
-    """Update the moments, and subtract `step_size * mean / (sqrt(square) / root_correction + eps)` from `x`."""
-    decay = settings["weight_decay"]
-    l2, shrink = (0.0, 1 - settings["lr"] * decay) if settings["decoupled_weight_decay"] else (decay, 1.0)
-    beta1, beta2 = settings["betas"]
-    ops.adam_step(
-        x, buffers[0], buffers[1], buffers[2] if len(buffers) > 2 else 0, grad, beta1, beta2, step_size,
-        root_correction, settings["eps"], l2, shrink, bool(settings["maximize"]),
-    )  # fmt: skip
-
-
 def _update_moments(settings: Group, x: Array, grad: Array, mean: Array, square: Array) -> Array:
     """Update the moments, and return the gradient that entered them."""
     grad = descent_gradient(settings, x, grad)
@@ -40,7 +29,30 @@ def _update_moments(settings: Group, x: Array, grad: Array, mean: Array, square:
     return grad
 
 
+def _step(settings: Group, factors: tuple[float, ...], x: Array, grad: Array, buffers: tuple[Array, ...]) -> None:
+    """Update the moments, and subtract `step_size * mean / (sqrt(square) / root_correction + eps)` from `x`.
+
+    A program fuses the steps of the row itself, with the same bits, and takes their numbers afresh in each call.
+    """
+    step_size, root_correction, correction, eps = factors
+    mean, square, *peak = buffers
+    if is_traced(x) or not correction:
+        _update_moments(settings, x, grad, mean, square)
+        if peak:
+            ops.update(peak[0], "maximum", square)
+        x -= mean * step_size / (ops.chain_multiply(ops.sqrt(buffers[-1]), correction) + eps)
+        return
+    shrink = settings.get("shrink")
+    l2, shrink = (settings["weight_decay"], 1.0) if shrink is None else (0.0, shrink)
+    beta1, beta2 = settings["betas"]
+    ops.adam_step(
+        x, mean, square, peak[0] if peak else 0, grad, beta1, beta2, step_size, root_correction, eps, l2, shrink,
+        bool(settings["maximize"]),
+    )  # fmt: skip
+
+
 class _TwoMoments(ElementwiseOptimizer):
+    _others: ClassVar[tuple[str, ...]] = ("betas", "maximize", "decoupled_weight_decay")
     _squares = ("exp_avg_sq", "max_exp_avg_sq")
 
     def _buffers(self, settings: Group) -> tuple[str, ...]:
@@ -61,6 +73,7 @@ class Adam(_TwoMoments):
 
     __module__ = "arrayx.optim"
     _numbers = ("lr", "eps", "weight_decay")
+    _others = (*_TwoMoments._others, "amsgrad")
 
     def __init__(
         self, params: Parameters, lr: float | Array = 1e-3, betas: Betas = (0.9, 0.999), eps: float = 1e-8,
@@ -78,9 +91,13 @@ class Adam(_TwoMoments):
     def _buffers(self, settings: Group) -> tuple[str, ...]:
         return (*_MOMENTS, "max_exp_avg_sq") if settings["amsgrad"] else _MOMENTS
 
-    def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
+    def _factors(self, settings: Group, step: float) -> Any:
         beta1, beta2 = settings["betas"]
-        _step_in_one_pass(settings, x, grad, buffers, settings["lr"] / (1 - beta1**step), math.sqrt(1 - beta2**step))
+        root_correction = math.sqrt(1 - beta2**step)
+        return settings["lr"] / (1 - beta1**step), root_correction, 1 / root_correction, settings["eps"]
+
+    def _update(self, settings: Group, factors: tuple[float, ...], x: Array, grad: Array, /, *buffers: Array) -> None:
+        _step(settings, factors, x, grad, buffers)
 
 
 class AdamW(Adam):
@@ -107,6 +124,7 @@ class Adamax(ElementwiseOptimizer):
 
     __module__ = "arrayx.optim"
     _numbers = ("lr", "eps", "weight_decay")
+    _others = ("betas", "maximize")
 
     def __init__(
         self, params: Parameters, lr: float | Array = 2e-3, betas: Betas = (0.9, 0.999), eps: float = 1e-8,
@@ -122,12 +140,15 @@ class Adamax(ElementwiseOptimizer):
     def _buffers(self, settings: Group) -> tuple[str, ...]:
         return "exp_avg", "exp_inf"
 
-    def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
+    def _factors(self, settings: Group, step: float) -> Any:
+        return settings["lr"] / (1 - settings["betas"][0] ** step)
+
+    def _update(self, settings: Group, step_size: float, x: Array, grad: Array, /, *buffers: Array) -> None:
         grad, (mean, peak), (beta1, beta2) = descent_gradient(settings, x, grad), buffers, settings["betas"]
         move_towards(mean, grad, beta1)
         peak *= beta2
         ops.update(peak, "maximum", ops.abs(grad) + settings["eps"])
-        x -= mean / peak * (settings["lr"] / (1 - beta1**step))
+        x -= mean / peak * step_size
 
 
 class NAdam(_TwoMoments):
@@ -149,23 +170,38 @@ class NAdam(_TwoMoments):
         }  # fmt: skip
         super().__init__(params, defaults)
 
+    def _factors(self, settings: Group, step: float) -> Any:
+        beta1, beta2 = settings["betas"]
+        now, ahead = (beta1 * (1 - 0.96 ** (t * settings["momentum_decay"]) / 2) for t in (step, step + 1))
+        return 1 - beta2**step, now, ahead
+
     def _advance(self, settings: Group, state: State) -> tuple[float, float, float]:
-        """Return the step's number, and the weights of the gradient and of its mean."""
-        step = super()._advance(settings, state)
-        now, ahead = (
-            settings["betas"][0] * (1 - 0.96 ** (t * settings["momentum_decay"]) / 2) for t in (step, step + 1)
-        )
+        """Return the second moment's correction, and the weights of the gradient and of its mean."""
+        correction, now, ahead = super()._advance(settings, state)
         if "mu_product" not in state:
             state["mu_product"] = scalar(1)
         state["mu_product"] *= now
-        product = ops.item(state["mu_product"])
-        return step, (1 - now) / (1 - product), ahead / (1 - product * ahead)
+        product = number_in(state["mu_product"])
+        return correction, (1 - now) / (1 - product), ahead / (1 - product * ahead)
 
     def _update(self, settings: Group, progress: tuple[float, ...], x: Array, grad: Array, /, *buffers: Array) -> None:
-        (step, of_grad, of_mean), (mean, square), lr = progress, buffers, settings["lr"]
+        (correction, of_grad, of_mean), (mean, square), lr = progress, buffers, settings["lr"]
         grad = _update_moments(settings, x, grad, mean, square)
-        scale = ops.sqrt(square / (1 - settings["betas"][1] ** step)) + settings["eps"]
+        scale = ops.sqrt(square / correction) + settings["eps"]
         x -= (grad * (lr * of_grad) + mean * (lr * of_mean)) / scale
+
+
+@formula
+def _rectified(step: float, lr: float, beta1: float, beta2: float, eps: float) -> tuple[float, ...]:
+    """Return the factors for `_step`. The early ones leave out the second moment."""
+    step_size, correction = lr / (1 - beta1**step), 1 - beta2**step
+    # The number of samples that the second moment is worth: in the end, and now.
+    limit = 2 / (1 - beta2) - 1
+    samples = limit - 2 * step * beta2**step / correction
+    if not samples > 5:
+        return step_size, math.inf, 0.0, 1.0
+    trust = (samples - 4) * (samples - 2) * limit / ((limit - 4) * (limit - 2) * samples)
+    return step_size * math.sqrt(trust * correction), 1.0, 1.0, eps
 
 
 class RAdam(_TwoMoments):
@@ -186,15 +222,8 @@ class RAdam(_TwoMoments):
         }  # fmt: skip
         super().__init__(params, defaults)
 
-    def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
-        beta1, beta2 = settings["betas"]
-        step_size, correction = settings["lr"] / (1 - beta1**step), 1 - beta2**step
-        # The number of samples that the second moment is worth: in the end, and now.
-        limit = 2 / (1 - beta2) - 1
-        samples = limit - 2 * step * beta2**step / correction
-        if samples > 5:
-            trust = (samples - 4) * (samples - 2) * limit / ((limit - 4) * (limit - 2) * samples)
-            _step_in_one_pass(settings, x, grad, buffers, step_size * math.sqrt(trust * correction), 1.0)
-        else:
-            _update_moments(settings, x, grad, *buffers)
-            x -= buffers[0] * step_size
+    def _factors(self, settings: Group, step: float) -> Any:
+        return _rectified(step, settings["lr"], settings["betas"][0], settings["betas"][1], settings["eps"])
+
+    def _update(self, settings: Group, factors: tuple[float, ...], x: Array, grad: Array, /, *buffers: Array) -> None:
+        _step(settings, factors, x, grad, buffers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._dispatch.levels import detach
@@ -22,6 +22,7 @@ class RMSprop(ElementwiseOptimizer):
 
     __module__ = "arrayx.optim"
     _numbers = ("lr", "momentum", "alpha", "eps", "weight_decay")
+    _others = ("maximize", "centered")
     _squares = ("square_avg",)
 
     def __init__(
@@ -90,10 +91,13 @@ class Adagrad(ElementwiseOptimizer):
         start = settings["initial_accumulator_value"]
         return full_like(x, complex(start, start) if x.dtype.kind == "c" else start, dtype=working_dtype(x))
 
-    def _update(self, settings: Group, step: float, x: Array, grad: Array, /, *buffers: Array) -> None:
+    def _factors(self, settings: Group, step: float) -> Any:
+        return settings["lr"] / (1 + (step - 1) * settings["lr_decay"])
+
+    def _update(self, settings: Group, step_size: float, x: Array, grad: Array, /, *buffers: Array) -> None:
         grad, (total,) = descent_gradient(settings, x, grad), buffers
         total += grad * grad
-        x -= grad / (ops.sqrt(total) + settings["eps"]) * (settings["lr"] / (1 + (step - 1) * settings["lr_decay"]))
+        x -= grad / (ops.sqrt(total) + settings["eps"]) * step_size
 
 
 class Adadelta(ElementwiseOptimizer):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.afresh import formula
 from arrayx._base.errors import error
 from arrayx.optim._plateau import ReduceLROnPlateau
 from arrayx.optim._resuming import Basis, resume, take_in_order
@@ -67,6 +68,12 @@ class _Combination(LRScheduler):
         super()._adopt_state(state)
 
 
+@formula
+def _turn(epoch: int, milestones: list[int]) -> tuple[int, int]:
+    """Return how many milestones have come, and how many of those are at this epoch."""
+    return bisect_right(milestones, epoch), milestones.count(epoch)
+
+
 class SequentialLR(_Combination):
     """Use each scheduler in turn. At each of the `milestones`, the next one starts afresh from the initial rates.
 
@@ -125,8 +132,9 @@ class SequentialLR(_Combination):
     def step(self) -> None:  # type: ignore[override]
         """Step the scheduler whose turn it is."""
         epoch = self.last_epoch + 1
-        member = self._schedulers[bisect_right(self._milestones, epoch)]
-        if epoch in self._milestones:
+        passed, is_milestone = _turn(epoch, self._milestones)
+        member = self._schedulers[passed]
+        if is_milestone:
             member._take_over()
         else:
             member.step()

@@ -6,6 +6,7 @@ import math
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.afresh import formula
 from arrayx._base.errors import error
 from arrayx._operands.constant_settings import require_constant
 from arrayx.optim._resuming import Basis
@@ -23,6 +24,12 @@ def _height(done: float) -> float:
     return (1 + math.cos(math.pi * done)) / 2
 
 
+@formula
+def _annealed(rate: Any, base: Any, least: float, before: float, now: float) -> Any:
+    """Move a rate from one height to the next."""
+    return least + (rate - least) * (now / before) if before else rate + (base - least) * now
+
+
 class CosineAnnealingLR(LRScheduler):
     """Lower the rates to `eta_min` along half a cosine, in `T_max` epochs. After that they rise again."""
 
@@ -38,15 +45,19 @@ class CosineAnnealingLR(LRScheduler):
         if self._is_initial:
             return self._rates_of_groups()
         before, now = (_height(epoch / self.T_max) for epoch in (self.last_epoch - 1, self.last_epoch))
-        if before:
-            return [self.eta_min + (rate - self.eta_min) * (now / before) for rate in self._rates_of_groups()]
-        return [
-            rate + (base - self.eta_min) * now
-            for rate, base in zip(self._rates_of_groups(), self.base_lrs, strict=False)
-        ]
+        rates = self._rates_of_groups()
+        bases = self.base_lrs + [self.eta_min] * (len(rates) - len(self.base_lrs))  # for groups that were added later
+        return [_annealed(rate, base, self.eta_min, before, now) for rate, base in zip(rates, bases, strict=False)]
 
     def _get_closed_form_lr(self) -> Rates:
         return [self.eta_min + (base - self.eta_min) * _height(self.last_epoch / self.T_max) for base in self.base_lrs]
+
+
+@formula
+def _within_period(position: float, period: int, growth: int) -> tuple[float, int]:
+    while position >= period and growth > 1:
+        position, period = position - period, period * growth
+    return position % period, period
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -54,6 +65,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
     __module__ = "arrayx.optim.lr_scheduler"
     _rate_basis = Basis.EPOCH
+    _counts = (*LRScheduler._counts, "T_cur", "T_i")
 
     def __init__(
         self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
@@ -80,9 +92,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         else:
             require(0 <= epoch < math.inf, "epoch", epoch, "finite and at least 0")
             position, period = epoch, self.T_0
-        while position >= period and self.T_mult > 1:
-            position, period = position - period, period * self.T_mult
-        self.T_cur, self.T_i = position % period, period
+        self.T_cur, self.T_i = _within_period(position, period, self.T_mult)
         self._go_to(None if epoch is None else math.floor(epoch))
 
 
@@ -97,6 +107,15 @@ def _phases(total_steps: int, pct_start: float, three_phase: bool) -> list[dict[
         {"end_step": b[0], "start_lr": a[1], "end_lr": b[1], "start_momentum": a[2], "end_momentum": b[2]}
         for a, b in pairwise(corners)
     ]
+
+
+@formula
+def _along_phases(step: float, phases: list[tuple[float, Any, Any]], is_cosine: bool) -> Any:
+    """Return a setting at a step. Each phase has its last step, and the values between which it goes."""
+    index = next((i for i, phase in enumerate(phases) if step <= phase[0]), len(phases) - 1)
+    (last, start, end), first = phases[index], phases[index - 1][0] if index else 0
+    done = (step - first) / (last - first) if last - first else 1
+    return end + (start - end) * (_height(done) if is_cosine else 1.0 - done)
 
 
 class OneCycleLR(LRScheduler):
@@ -151,15 +170,10 @@ class OneCycleLR(LRScheduler):
         step, phases = self.last_epoch, self._schedule_phases
         if step > self.total_steps:
             raise error(ValueError, f"step {step} is past the end of a cycle of {self.total_steps}; raise total_steps")
-        index = next((i for i, phase in enumerate(phases) if step <= phase["end_step"]), len(phases) - 1)
-        phase, first = phases[index], phases[index - 1]["end_step"] if index else 0
-        length = phase["end_step"] - first
-        done = (step - first) / length if length else 1
-        left = _height(done) if self._anneal_func_type == "cos" else 1 - done
 
         def current(group: Group, setting: str) -> Any:
-            start, end = group[phase[f"start_{setting}"]], group[phase[f"end_{setting}"]]
-            return end + (start - end) * left
+            ends = [(p["end_step"], group[p[f"start_{setting}"]], group[p[f"end_{setting}"]]) for p in phases]
+            return _along_phases(step, ends, self._anneal_func_type == "cos")
 
         groups = self.optimizer.param_groups
         rates = [current(group, "lr") for group in groups]

@@ -11,6 +11,7 @@ from arrayx._dispatch.aliases import linked
 from arrayx._dispatch.levels import copy_of, detach
 from arrayx._dtypes import HALVES, float16, float32
 from arrayx._operands.conversion import adapt
+from arrayx._operands.held_numbers import number_in
 from arrayx._standard.creation import zeros_like
 from arrayx._transforms.tape import enable_grad
 from arrayx.optim._optimizer import Group, Optimizer, Parameters
@@ -44,8 +45,8 @@ def descent_gradient(settings: Group, x: Array, grad: Array) -> Array:
         grad = -grad
     if not (decay := settings["weight_decay"]):
         return grad
-    if settings.get("decoupled_weight_decay"):
-        x *= 1 - settings["lr"] * decay
+    if (shrink := settings.get("shrink")) is not None:
+        x *= shrink
         return grad
     return ops.multiply(x, decay) + grad
 
@@ -54,6 +55,7 @@ class ElementwiseOptimizer(Optimizer):
     """A subclass names its buffers, and states its rule on real, untracked arrays of at least float32 and one axis."""
 
     _numbers: ClassVar[tuple[str, ...]]  # the settings that are numbers, other than `betas`
+    _others: ClassVar[tuple[str, ...]] = ("maximize",)  # the other settings that a step reads
     _scalars: ClassVar[tuple[str, ...]] = ("step",)  # the entries of a state that are not buffers
     _squares: ClassVar[tuple[str, ...]] = ()  # the buffers that hold squares, for which float16 lacks the range
     _uncalled_in_arrayx: ClassVar = {"_init_group": "step"}
@@ -78,11 +80,17 @@ class ElementwiseOptimizer(Optimizer):
         raise NotImplementedError
 
     def _advance(self, settings: Group, state: State) -> Any:
-        """Move the scalars of a state on by a step, and return what `_update` needs of them: the step's number."""
+        """Move the scalars of a state on by a step, and return what `_update` needs of them: the step's factors."""
         if (count := state.get("step")) is None:
             count = state["step"] = scalar(0)
-        step = ops.item(count) + 1
-        ops.assign(count, step)
+        done = number_in(count)
+        ops.update(count, "add", 1)
+        if done != settings["done"]:  # the parameters of a group are mostly at one step
+            settings["done"], settings["factors"] = done, self._factors(settings, done + 1)
+        return settings["factors"]
+
+    def _factors(self, settings: Group, step: float) -> Any:
+        """Return what `_update` needs that depends on the step's number."""
         return step
 
     def _new_buffer(self, settings: Group, x: Array) -> Array:
@@ -107,11 +115,16 @@ class ElementwiseOptimizer(Optimizer):
         return self._buffers(dict.fromkeys(self.defaults, True))
 
     def _settings(self, group: Group) -> Group:
-        settings = group.copy()
+        """Return a group's settings for one step. They are read one at a time, so that any may vary in a trace."""
+        settings: Group = {"params": group["params"], "done": None}
         for name in self._numbers:
             settings[name] = as_number(name, group[name])
-        if "betas" in self.defaults:
-            first, second = group["betas"]
+        for name in self._others:
+            settings[name] = group[name]
+        if settings.get("decoupled_weight_decay") and settings["weight_decay"]:
+            settings["shrink"] = 1 - settings["lr"] * settings["weight_decay"]
+        if "betas" in settings:
+            first, second = settings["betas"]
             settings["betas"] = as_number("betas", first), as_number("betas", second)
         return settings
 

@@ -6,6 +6,7 @@ from collections import Counter
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.afresh import formula
 from arrayx._base.errors import error, shown
 from arrayx.optim._resuming import Basis
 from arrayx.optim._scheduler import LRScheduler, Rates, for_each_group
@@ -40,6 +41,11 @@ class _FactorScheduler(LRScheduler):
         return [rate * factor for rate in self.base_lrs]
 
 
+@formula
+def _at_multiples(epoch: float, step_size: int, gamma: float) -> float:
+    return gamma if epoch and epoch % step_size == 0 else 1.0
+
+
 class StepLR(_FactorScheduler):
     """Multiply the rates by `gamma` every `step_size` epochs."""
 
@@ -54,7 +60,12 @@ class StepLR(_FactorScheduler):
         return self.gamma ** int(epoch // self.step_size)
 
     def _ratio(self, epoch: float) -> float:
-        return self.gamma if epoch and epoch % self.step_size == 0 else 1
+        return _at_multiples(epoch, self.step_size, self.gamma)
+
+
+@formula
+def _at_milestones(epoch: float, milestones: list[tuple[int, int]], gamma: float) -> float:
+    return gamma ** sum(count for milestone, count in milestones if milestone == int(epoch))
 
 
 class MultiStepLR(_FactorScheduler):
@@ -74,7 +85,7 @@ class MultiStepLR(_FactorScheduler):
         return self.gamma ** sum(count for milestone, count in self.milestones.items() if milestone <= epoch)
 
     def _ratio(self, epoch: float) -> float:
-        return self.gamma ** self.milestones[int(epoch)]
+        return _at_milestones(epoch, list(self.milestones.items()), self.gamma)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"milestones": dict(self.milestones)}
@@ -99,6 +110,20 @@ class ExponentialLR(_FactorScheduler):
         return 1 if self._is_initial else self.gamma
 
 
+def _linear_factor(epoch: float, start: float, end: float, total: int) -> float:
+    done = epoch / total if epoch < total else 1
+    return start * (1 - done) + end * done
+
+
+@formula
+def _linear_ratio(epoch: float, is_initial: bool, start: float, end: float, total: int) -> float:
+    if epoch == 0:
+        return _linear_factor(0, start, end, total)
+    if is_initial or epoch > total:
+        return 1.0
+    return _linear_factor(epoch, start, end, total) / _linear_factor(epoch - 1, start, end, total)
+
+
 class LinearLR(_FactorScheduler):
     """Scale the rates by a factor that goes linearly from `start_factor` to `end_factor` in `total_iters` epochs."""
 
@@ -114,13 +139,15 @@ class LinearLR(_FactorScheduler):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: float) -> float:
-        done = epoch / self.total_iters if epoch < self.total_iters else 1
-        return self.start_factor * (1 - done) + self.end_factor * done
+        return _linear_factor(epoch, self.start_factor, self.end_factor, self.total_iters)
 
     def _ratio(self, epoch: float) -> float:
-        if epoch == 0:
-            return self._factor(0)
-        return 1 if self._is_initial or epoch > self.total_iters else self._factor(epoch) / self._factor(epoch - 1)
+        return _linear_ratio(epoch, self._is_initial, self.start_factor, self.end_factor, self.total_iters)
+
+
+@formula
+def _constant_ratio(epoch: float, first: float, factor: float, total: int) -> float:
+    return first if epoch == 0 else 1 / factor if epoch == total else 1.0
 
 
 class ConstantLR(_FactorScheduler):
@@ -137,10 +164,18 @@ class ConstantLR(_FactorScheduler):
         return self.factor if epoch < self.total_iters else 1
 
     def _ratio(self, epoch: float) -> float:
-        return self._factor(0) if epoch == 0 else 1 / self.factor if epoch == self.total_iters else 1
+        return _constant_ratio(epoch, self._factor(0), self.factor, self.total_iters)
 
     def get_lr(self) -> Rates:
         return super().get_lr() if self.factor else self._get_closed_form_lr()  # nothing undoes a factor of 0
+
+
+@formula
+def _polynomial_ratio(epoch: float, is_initial: bool, total: int, power: float) -> float:
+    if is_initial or not 0 < epoch <= total:
+        return 1.0
+    left = total - epoch
+    return float((left / (left + 1)) ** power)
 
 
 class PolynomialLR(_FactorScheduler):
@@ -157,10 +192,7 @@ class PolynomialLR(_FactorScheduler):
         return float(max(1 - epoch / self.total_iters, 0) ** self.power)
 
     def _ratio(self, epoch: float) -> float:
-        if self._is_initial or not 0 < epoch <= self.total_iters:
-            return 1
-        left = self.total_iters - epoch
-        return float((left / (left + 1)) ** self.power)
+        return _polynomial_ratio(epoch, self._is_initial, self.total_iters, self.power)
 
 
 class _FunctionScheduler(LRScheduler):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._array import Array
+from arrayx._base.afresh import Stepped
 from arrayx._base.errors import error, reporting_as, shown
 from arrayx._base.overrides import refuse_uncalled_overrides
 from arrayx._dispatch.levels import detach
@@ -56,7 +57,7 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     return hooked
 
 
-class Optimizer:
+class Optimizer(Stepped):
     """The base of all optimisers. A subclass passes its `defaults`, and defines `step`.
 
     `params` yields arrays, (name, array) pairs, or groups: dicts with those under "params", and settings of their own.
@@ -159,6 +160,10 @@ class Optimizer:
 
     def _check_group(self, group: Group) -> None:
         """Refuse a new or loaded group that `step` could not use."""
+
+    def _changing_numbers(self) -> list[tuple[object, str]]:
+        groups = vars(self).get("param_groups")  # and not a subclass's property, which is the user's code
+        return [(group, "lr") for group in groups] if type(groups) is list else []
 
     def _grouped_parameters(self) -> list[Array]:
         return [parameter for group in self.param_groups for parameter in group["params"]]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
-from arrayx import ops
 from arrayx._array import Array
+from arrayx._base.afresh import Stepped
 from arrayx._base.errors import error
 from arrayx._base.overrides import refuse_uncalled_overrides
 from arrayx._dispatch.levels import detach
@@ -46,7 +46,7 @@ def keep_loaded_settings(optimizer: Optimizer) -> None:
             optimizer._displaced = [copied(settings_of(group)) for group in optimizer.param_groups]
 
 
-class LRScheduler:
+class LRScheduler(Stepped):
     """The base of all schedulers. A subclass defines `get_lr`, and sets its attributes before calling `__init__`.
 
     Building one takes its first step, which makes `last_epoch` 0. With another `last_epoch` than -1, it starts at the
@@ -64,6 +64,7 @@ class LRScheduler:
     __module__ = "arrayx.optim.lr_scheduler"
 
     _rate_basis: ClassVar[Basis | None] = None  # unknown for a subclass, whose steps are therefore never replayed
+    _counts: ClassVar[tuple[str, ...]] = ("last_epoch", "_step_count")  # the attributes that steps move on
 
     # Pickles and saved states hold these, so their names must stay.
     _last_lr: Rates
@@ -94,6 +95,9 @@ class LRScheduler:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         refuse_uncalled_overrides(cls)
+
+    def _changing_numbers(self) -> list[tuple[object, str]]:
+        return [(vars(self), name) for name in self._counts]
 
     def _require_constant_settings(self) -> None:
         for name, value in vars(self).items():
@@ -163,13 +167,14 @@ class LRScheduler:
         """A rate that is an array is written in place. Groups that share one get their own, as they may diverge."""
         written, rates = set(), list(rates)
         for rate in rates:
-            require_constant("a scheduled rate", rate)
+            if isinstance(rate, Array):
+                require_constant("a scheduled rate", rate)
         for group, rate in zip(self.optimizer.param_groups, rates, strict=False):  # later groups are not scheduled
             if isinstance(group["lr"], Array):
                 if id(group["lr"]) in written:
                     group["lr"] = copied(group["lr"])
                 written.add(id(group["lr"]))
-                ops.assign(detach(group["lr"]), copied(rate) if isinstance(rate, Array) else float(rate))
+                detach(group["lr"])[...] = copied(rate) if isinstance(rate, Array) else float(rate)
             else:
                 group["lr"] = copied(rate)
         self._last_lr = self._rates_of_groups()

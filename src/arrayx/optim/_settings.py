@@ -7,6 +7,7 @@ from typing import Any
 from arrayx._array import Array
 from arrayx._base.errors import error, shown
 from arrayx._operands.constant_settings import require_constant
+from arrayx._operands.held_numbers import number_in
 
 
 def as_number(name: str, value: Any) -> float:
@@ -24,8 +25,8 @@ def value_of(name: str, value: Any) -> float:
     if isinstance(value, Array):
         if value.size != 1:
             raise error(ValueError, f"{name} must be a number or an array of one element, not of shape {value.shape}")
-        value = value.item()
-    if not hasattr(value, "__float__"):
+        value = number_in(value)
+    if type(value) is not float and not hasattr(value, "__float__"):
         raise error(TypeError, f"{name} must be a real number, not {shown(value)}")
     return float(value)
 

@@ -27,6 +27,7 @@ class SGD(ElementwiseOptimizer):
 
     __module__ = "arrayx.optim"
     _numbers = ("lr", "momentum", "dampening", "weight_decay")
+    _others = ("maximize", "nesterov")
     _scalars = ()
 
     def __init__(

@@ -13,6 +13,7 @@ from arrayx._dispatch.levels import detach, holds_anywhere
 from arrayx._dtypes import HALVES, float32
 from arrayx._operands.constant_settings import constant
 from arrayx._operands.conversion import is_array
+from arrayx._operands.held_numbers import is_traced
 from arrayx._standard.data_types import finfo
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def _gradients(parameters: Array | Iterable[Array]) -> list[Array]:
 
 
 def _limit(name: str, given: float) -> float:
-    if not (limit := constant(name, given)) >= 0:
+    if not (limit := given if type(given) is float else constant(name, given)) >= 0:
         raise error(ValueError, f"{name} must be at least 0, not {limit}")
     return limit
 
@@ -72,7 +73,11 @@ def clip_grad_norm_(
     if error_if_nonfinite and holds_anywhere(~ops.isfinite(total)):
         raise error(RuntimeError, f"the norm of the gradients is non-finite ({total}), so they cannot be clipped")
     factor = limit / (total + 1e-6)
-    if limit == math.inf or not holds_anywhere(~(factor >= 1)):
+    if limit == math.inf:
+        return total
+    if is_traced(total):  # where a branch that goes either way would cost a second run of the step
+        factor = ops.minimum(factor, 1)
+    elif not holds_anywhere(~(factor >= 1)):
         return total
     if limit and holds_anywhere(factor < finfo(float32).smallest_normal):
         peak = _norm((_wide(g) for g in gradients if g.size), math.inf)
