@@ -73,8 +73,8 @@ def measure(name: str, suite: Suite, workers: dict[str, Worker], rounds: int) ->
         if "error" not in cell and not (reference and all(map(agree, cell["digests"], reference))):
             cell["error"] = f"result differs from {suite.peers[0]}'s"
     subject = next(iter(row.values()))
-    losses = [cell.get("losses") for cell in (subject, row.get("eager", {}))]
-    if all(losses) and not np.allclose(*losses, LOSS_TOLERANCE, 0):
+    got, want = (cell.get("losses", []) for cell in (subject, row.get("eager", {})))
+    if got and want and not np.allclose(got, want, LOSS_TOLERANCE, 0):
         subject["error"] = "losses differ from those of eager steps"
     for _ in range(rounds):
         for library, cell in row.items():

@@ -307,18 +307,6 @@ def a_backward_rule_that_is_made_in_each_call(wrap):
     return xp.grad(f)(X), xp.grad(f)(X), scales
 
 
-@eager("grad")
-def a_step_of_an_optimiser(wrap):
-    def step(x):
-        optimizer.zero_grad()
-        xp.sum((w * x) ** 2).backward()
-        optimizer.step()
-        return w * 1
-
-    optimizer = xp.optim.SGD([w := nn.Parameter(xp.ones(2))], lr=0.01, momentum=0.5)
-    return thrice(wrap(step))
-
-
 @eager("tracking")
 def freezing(wrap):
     f, arrays = wrap(lambda x: x.requires_grad_(False) * 2), [X.copy().requires_grad_() for _ in range(2)]
@@ -370,12 +358,6 @@ def an_object_with_a_finalizer(wrap):
 
     log = []
     return thrice(wrap(lambda x: Noisy() and x)), log
-
-
-@eager("jvp")
-def under_forward_mode(wrap):
-    f = wrap(xp.sin)
-    return [xp.jvp(f, (X,), (X,)) for _ in range(2)]
 
 
 @eager("checkpoint")

@@ -257,9 +257,10 @@ class Array(NumPyMethods, Delegates, Memory):
 
     @grad.setter
     def grad(self, gradient: Array | None) -> None:
+        tape.check_gradient(self, gradient)
         if active.modes:
-            listeners.on_gradient(self)
-        self._grad = tape.checked_gradient(self, gradient)
+            listeners.on_new_gradient(self, gradient)
+        self._grad = gradient
         if gradient is not None and not self.ndim:  # optimisers and clipping change both in place
             set_scalar(self, False)
             set_scalar(gradient, False)

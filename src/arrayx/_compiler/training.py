@@ -1,7 +1,142 @@
-"""What the tracer of a compiled call does for the gradients that arrays from outside hold."""
+"""What the tracer of a compiled call does for a training step: for `grad`, `backward` and an optimiser's counts.
 
+An outside array's `grad` is state like any attribute, which is guarded where it is read and stored after the program.
+A backward pass is traced like any other ops, as long as its whole graph was recorded within the call.
+"""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._compiler.backward import parents_of
 from arrayx._compiler.bodies import BodyTracer
+from arrayx._dispatch.modes import apart_from_modes
+from arrayx._dtypes import HALVES
+from arrayx._graph import nodes
+from arrayx._graph.nodes import Node, ancestors, evaluate
+from arrayx._observer.steps import called
+from arrayx._observer.uses import CALLS
+from arrayx._operands.conversion import is_array
+from arrayx._table import ROWS
+from arrayx._table.codes import By, Check
+from arrayx._transforms import tape
+from arrayx._transforms.accumulation import unrounded_sum
+from arrayx._transforms.escapes import has_current_conversions
+from arrayx.backend import CORE
+from arrayx.devices import CPU
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from arrayx._base.typing import Array
+    from arrayx._compiler.tracked_inputs import TrackedInputs
+    from arrayx._graph.buffers import Buffer
+    from arrayx._observer.frames import Frames
+    from arrayx._observer.state import State
+    from arrayx._transforms.graph import Node as Record
+
+
+def _has_ranks() -> bool:
+    return tape.exchange_for is not None
+
+
+def _is_arithmetic_on_a_number(node: Node) -> bool:
+    is_map = node.name in ROWS and (node.name == "cast" or ROWS[node.name].formula is not None)
+    is_plain = is_map or node.op in (nodes.constant, nodes.written) or nodes.is_view(node)
+    return is_plain and node._form.size == 1 and not nodes.can_fail(node)
+
+
+def _evaluated(graph: list[Node], inputs: list[Node], *arrays: Array) -> Any:
+    return ops.item(evaluate(graph, dict(zip(inputs, arrays, strict=True)), graph[-1:] or inputs)[0])
 
 
 class TrainingTracer(BodyTracer):
-    pass
+    first_order: float
+    frames: Frames
+    inputs: dict[Buffer, int]
+    state: State
+    tracked: TrackedInputs
+
+    # Gradients
+
+    def _is_new_leaf(self, x: Array) -> bool:
+        return (leaf := tape.leaf_of(x)) is not None and leaf.order < self.first_order and leaf.owner() is x
+
+    def on_gradient(self, x: Array) -> None:
+        guards = self.state.guards
+        if guards.is_outside(x):
+            held = self.state.field(x, "_grad", True)
+            if is_array(held) and held.dtype in HALVES and (place := guards.place_of(held)) is not None:
+                guards.take(guards.names[place], unrounded_sum(held), called(unrounded_sum, place))
+        elif not self._is_new_leaf(x):
+            super().on_gradient(x)
+
+    def on_new_gradient(self, x: Array, gradient: Array | None) -> None:
+        guards = self.state.guards
+        if any(is_array(y) and y._is_scalar and guards.is_outside(y) for y in (x, gradient)) and gradient is not None:
+            raise self.give_up("makes a scalar from outside into a gradient, or gives it one")
+        if guards.is_outside(x):
+            self.state.set_field(x, "_grad", gradient)
+        else:
+            self.on_gradient(x)
+
+    def on_backward_from(self, root: Record) -> None:
+        pending, seen, leaves = [root], {root}, []
+        while pending:
+            record = pending.pop()
+            if record in self.tracked.leaves:
+                leaves.append(record)
+            elif record.order > self.first_order or record in self.tracked.entries:
+                raise self.give_up("calls `backward` through a graph from outside")
+            else:
+                pending += (earlier := [each for each in dict.fromkeys(parents_of(record)) if each not in seen])
+                seen.update(earlier)
+        self.state.require_once(has_current_conversions, "the numbers that were taken from the tape")
+        self.state.require_once(_has_ranks, "the number of ranks")
+        if leaves and _has_ranks():
+            raise self.give_up("communicates with other ranks, or may")
+        for leaf in leaves:
+            self._reach(leaf, *self.tracked.leaves[leaf])
+
+    def _reach(self, leaf: Any, place: int, array_place: int) -> None:
+        """Guard where an outside leaf's gradient goes, and the hooks on its way."""
+        guards, name = self.state.guards, self.state.guards.names[array_place]
+        if leaf.owner() is not guards.values[array_place]:
+            self._hold_for_this_call_alone()
+            raise self.give_up("calls `backward` through an alias of a leaf from outside")
+        owner = guards.step(name, leaf.owner, (By.ATTRIBUTE, place, "owner"))
+        guards.step(name, leaf.owner(), called(operator.call, owner), Check.ALIAS, array_place)
+        guards.take(f"the hooks of {name}", leaf.hooks, (By.ATTRIBUTE, place, "hooks"))
+        if leaf.hooks is not None:
+            self.frames.uses.use((leaf.hooks,), CALLS)
+            self.on_callback()
+
+    def _hold_for_this_call_alone(self) -> None:
+        raise NotImplementedError
+
+    # Counts and settings
+
+    def on_number(self, x: Array) -> float | None:
+        """A number that comes from inputs by arithmetic on single elements is found before the program, and varies."""
+        if x._tracker is not None or x.dtype.kind != "f" or not self._is_dynamic(x):
+            return None
+        node, buffer = self._as_nodes(x), self.place_of(x).buffer
+        read: Callable[..., float]
+        if node is buffer.first and buffer in self.inputs and x.device is CPU:
+            read, places = CORE.item, [self.inputs[buffer]]
+        else:
+            graph, given = ancestors([node], ({each.first: at for each, at in self.inputs.items() if each.first},))
+            if not given or not all(map(_is_arithmetic_on_a_number, graph)):
+                return None
+            copies = {first: first for first in given}  # as assembling changes nodes
+            for each in graph:
+                copies[each] = Node(each.op, nodes.with_values(each.args, copies), each.kwargs, each._form, each.device)
+            read = partial(apart_from_modes, _evaluated, [copies[each] for each in graph], list(given))
+            places = list(given.values())
+        guards = self.state.guards
+        number = read(*[guards.values[place] for place in places])
+        place = guards.step(guards.names[places[0]], number, called(read, *places), Check.TYPE, float)
+        return self.state.varying.follow(number, place)  # type: ignore[no-any-return]

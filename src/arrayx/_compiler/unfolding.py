@@ -11,11 +11,10 @@ import copy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._base.identity_cache import cached_by_identity
-from arrayx._dispatch.levels import concrete
 from arrayx._ffi import Saved
-from arrayx._graph.nodes import Node, ancestors, evaluate
 from arrayx._operands.conversion import is_array
 from arrayx._transforms import graph as records
+from arrayx._transforms.cotangents import as_array
 from arrayx._transforms.nodes import Custom, SavedTuple, keep
 from arrayx._transforms.replay import Replayed
 
@@ -23,11 +22,25 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from arrayx._base.typing import Array
-    from arrayx._graph.tracing import Tracer
+
+
+class Cut(records.Node):
+    """Passes its cotangent on. No rule can see its parent through it."""
+
+    __slots__ = ()
+
+    def backward(self, total: Any, rewrap: records.Rewrap) -> Sequence[Any]:
+        return (as_array(total),)
+
+
+class _Place(NamedTuple):
+    """Of a saved array."""
+
+    number: int
 
 
 class _Value(NamedTuple):
-    """Takes the place of what was saved: a node, a tuple of them, or something plain."""
+    """Takes the place of what was saved: a `_Place`, a tuple of them, or something plain."""
 
     held: Any
 
@@ -79,28 +92,32 @@ class Template:
         inner: Sequence[records.Node],
         ends: Sequence[records.Node],
         results: Sequence[records.Node | records.Lineage],
-        tracer: Tracer,
+        saved: list[Array],
     ) -> None:
-        """`inner` are the records between the ends and the results, from the first to the last."""
-        self.saved: list[Node] = []
+        """`inner` are the records between the ends and the results, from the first to the last. The arrays that they
+        saved are added to `saved`."""
+        places: dict[int, _Place] = {}
 
-        def nodes_of(value: Any) -> Any:
-            if is_array(value):
-                self.saved.append(value := tracer.node_at(tracer.place_of(concrete(value))))
-            return tuple(map(nodes_of, value)) if type(value) is tuple else value
+        def places_of(value: Any) -> Any:
+            if not is_array(value):
+                return tuple(map(places_of, value)) if type(value) is tuple else value
+            if id(value) not in places:
+                places[id(value)] = _Place(len(saved))
+                saved.append(value)
+            return places[id(value)]
 
-        self._ends = list(map(records.Leaf, ends))
-        copier = _Copier(dict(zip(ends, self._ends, strict=True)), lambda saved: _Value(nodes_of(saved.value)))
+        self.ends = list(map(records.Leaf, ends))
+        copier = _Copier(dict(zip(ends, self.ends, strict=True)), lambda held: _Value(places_of(held.value)))
         self._inner, self._results = copier(list(inner)), copier(list(results))
         self.calls = copier.calls
 
-    def unfold(self, given: dict[Node, Array], ends: Sequence[records.Node]) -> list[Any]:
-        """Return the records of the results, in a new graph over these values of the forward program."""
-        values = dict(zip(self.saved, evaluate(*ancestors(self.saved, (given,)), self.saved), strict=True))
+    def unfold(self, saved: Sequence[Array], ends: Sequence[records.Node]) -> list[Any]:
+        """Return the records of the results, in a new graph over these saved arrays."""
 
         def restored(held: Any) -> Any:
-            return values[held] if type(held) is Node else tuple(map(restored, held)) if type(held) is tuple else held
+            kind = type(held)
+            return saved[held.number] if kind is _Place else tuple(map(restored, held)) if kind is tuple else held
 
-        copier = _Copier(dict(zip(self._ends, ends, strict=True)), lambda value: keep(restored(value.held)))
+        copier = _Copier(dict(zip(self.ends, ends, strict=True)), lambda value: keep(restored(value.held)))
         copier(self._inner)  # in order, so that it does not recurse far
         return copier(self._results)  # type: ignore[no-any-return]

@@ -98,6 +98,12 @@ def _note(root: Node) -> None:
         del noted[1 : max(1, len(noted) - _MOST_NOTED + 1)]
 
 
+def has_current_conversions() -> bool:
+    """Return whether a backward pass on this thread may be refused for a number that has left the tape."""
+    noted: list[Conversion] = local.state.conversions
+    return bool(noted) and any(conversion.is_current() for conversion in noted)
+
+
 def _culprit(noted: list[Conversion], root: Node) -> Conversion | None:
     return next((c for c in noted if c.order > root.order and c.is_current()), None)
 

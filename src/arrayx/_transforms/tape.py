@@ -160,18 +160,15 @@ def set_requires_grad(x: Array, wanted: bool) -> None:
     set_tracker(x, tracker)
 
 
-def checked_gradient(x: Array, gradient: Array | None) -> Array | None:
+def check_gradient(x: Array, gradient: Array | None) -> None:
     if gradient is not None and not is_array(gradient):
         raise error(TypeError, f"a gradient must be an array or None, not {type(gradient).__name__}")
     if gradient is not None and (gradient.shape, gradient.dtype, gradient.device) != (x.shape, x.dtype, x.device):
         given, needed = (f"{y.dtype} of shape {y.shape} on '{y.device}'" for y in (gradient, x))
         raise error(ValueError, f"the gradient is {given}, and the array is {needed}")
-    return gradient
 
 
 def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: bool) -> None:
-    if active.modes:
-        listeners.on_backward()
     _refuse_in_transform(y)
     if not TAPE.owns(y):
         raise error(RuntimeError, "this array does not depend on any that requires a gradient; see requires_grad_()")
@@ -185,6 +182,8 @@ def backward(y: Array, gradient: Any, retain_graph: bool | None, create_graph: b
         raise error(RuntimeError, f"{y.dtype} of shape {y.shape} is not a real scalar; sum it, or give a gradient")
     _refuse_in_transform(seed)
     require_whole(y._tracker.node)
+    if active.modes:
+        listeners.on_backward_from(y._tracker.node)
     retain = create_graph if retain_graph is None else retain_graph
     with enable_grad() if create_graph else no_grad():
         rewrap = TAPE.rewrap if create_graph else None
