@@ -25,7 +25,8 @@ def test_each_layout_is_traced_once_and_the_cache_is_bounded():
     for _ in range(2):
         results = [f(X), f(X + 1), f(X[:2]), f(X[::-1]), f(X.astype("float32")), f(X, 0.0), f(X, -0.0), f(X, scale=2)]
         assert [bool(xp.signbit(y[0])) for y in results[5:7]] == [False, True]
-    assert traces(f) == 7
+    assert traces(f) == 6  # the one for any length takes any strides
+    f = xp.compile(lambda x: x * len(range(len(x))))
     for n in range(100):
         for _ in range(64):
             f(xp.ones(n))
@@ -131,7 +132,7 @@ def branching(x):
 
 def masking(x):
     x += xp.random.random(3)
-    return x[x > 0]
+    return list(x[x > 0]) and x
 
 
 def converting(x):

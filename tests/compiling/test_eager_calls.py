@@ -407,14 +407,14 @@ def a_position_that_keeps_moving(wrap):
             return self.table[self.at] * x
 
     model = Decoder()
-    model.table, model.at = xp.arange(100.0), 0
+    model.table, model.at = list(xp.arange(100.0)), 0
     f = wrap(model)
     return [f(X) for _ in range(50)]
 
 
 @eager("layout of x changed")
 def a_length_that_keeps_growing(wrap):
-    f = wrap(lambda x: xp.sum(x))
+    f = wrap(lambda x: xp.sum(x) * len(range(len(x))))
     return [f(xp.ones(n)) for n in range(100)]
 
 
@@ -426,7 +426,7 @@ def test_it_runs_eagerly_with_one_warning_and_does_the_same(run, cause):
 def test_the_warning_names_the_line_of_a_value_that_keeps_changing():
     def f(x, i):
         y = x * 2
-        return y[i]
+        return y[range(100)[i]]
 
     g, x = xp.compile(f), xp.arange(100.0)
     with pytest.warns(UserWarning, match=f"line {f.__code__.co_firstlineno + 2}") as caught:

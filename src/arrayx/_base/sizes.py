@@ -75,9 +75,9 @@ class Symbol:
     __lshift__, __rlshift__ = _both_ways(operator.lshift)
     __rshift__, __rrshift__ = _both_ways(operator.rshift)
     __lt__, __le__, __gt__, __ge__ = map(_recorded, (operator.lt, operator.le, operator.gt, operator.ge))
-    __eq__, __ne__ = _recorded(operator.eq), _recorded(operator.ne)  # type: ignore[assignment]
-    __int__, __float__, __complex__, __round__ = map(_pinning, (int, float, complex, round))
-    __repr__, __format__, __invert__ = map(_pinning, (repr, format, operator.invert))
+    __eq__, __ne__ = _recorded(operator.eq), _recorded(operator.ne)
+    __int__, __float__, __complex__, __round__ = _pinning(int), _pinning(float), _pinning(complex), _pinning(round)
+    __repr__, __format__, __invert__ = _pinning(repr), _pinning(format), _pinning(operator.invert)
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other

@@ -8,17 +8,32 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._compiler.programs import Program, Unreplayable
 from arrayx._compiler.results import Results
+from arrayx._compiler.scheduling import Varied
+from arrayx._compiler.stages import Stages
 from arrayx._dispatch.levels import protect_saved
-from arrayx._ffi import backend_for_write
+from arrayx._ffi import count_writes, overlap
 from arrayx._graph import nodes
 from arrayx._observer.known import Doubt
+from arrayx._observer.outcomes import Outcome
 
 if TYPE_CHECKING:
+    from arrayx._base.typing import Array
     from arrayx._compiler.traces import CallTracer
+
+
+def _has_tracked_results(tracer: CallTracer, result: Any) -> bool:
+    found = list["Array"]()
+    outcome = Outcome(tracer.state, lambda _, y: found.append(y) or 0)  # type: ignore[func-returns-value]
+    outcome.make(result)
+    outcome.add_effects()
+    tracer.symbols.results.clear()
+    return any(y._tracker is not None or not y._is_root or y._read_only for y in found)
 
 
 class Replay:
     def __init__(self, name: str, tracer: CallTracer, result: Any) -> None:
+        if tracer.symbols.values and (not tracer.has_free_lengths or _has_tracked_results(tracer, result)):
+            tracer.fix_lengths()
         results = Results(name, tracer, result)
         if len(tracer.inputs) < len(tracer.pending.outside):
             raise Doubt("comes to an array by a way that was not observed")
@@ -26,7 +41,7 @@ class Replay:
         outside = list(tracer.inputs)
         inputs = [buffer.first for buffer in outside if buffer.first]
         self._places = list(tracer.inputs.values())
-        self._written = {place for place, buffer in enumerate(outside) if buffer.is_written_outside}
+        self._written = tuple(place for place, buffer in enumerate(outside) if buffer.is_written_outside)
         self._reservations = [node.args for node in graph if node.op is nodes.reserve]
         writes = [(b.first, b.node) for b in outside if b.is_written_outside and b.first and b.node]
         made = [buffer.node for buffer in results.buffers if buffer.node]
@@ -34,28 +49,39 @@ class Replay:
         places = {node: place for place, node in enumerate([*inputs, *made])}
         kept = [node for node in residuals if node not in places]
         places.update((node, place) for place, node in enumerate(kept, len(inputs) + len(made)))
-        if not self._written.isdisjoint(places[node] for node in residuals):
+        if not set(self._written).isdisjoint(places[node] for node in residuals):
             raise Doubt("overwrites a value that its gradient needs")
+        self._make, self._result = results.steps(len(inputs), [places[node] for node in residuals])
+        symbols = tracer.symbols
+        self._numbers = list(symbols.inputs.values()) if tracer.moving or tracer.has_free_lengths else None
+        self.program: Program | Stages
         try:
-            self.program = Program(name, graph, inputs, made + kept, writes)
+            if self._numbers is None:
+                self.program = Program(name, graph, inputs, made + kept, writes)
+            else:
+                ends = inputs, list(symbols.inputs), [*made, *kept, *reversed(symbols.results)], writes
+                known = tracer.moving, tracer.varying, symbols.values, symbols.checks
+                self.program = Stages(name, Varied(graph, *ends, *known))
         except Unreplayable as reason:
             raise Doubt(str(reason)) from None
-        self._make, self._result = results.steps(len(inputs), [places[node] for node in residuals])
         self.outcomes, self.effects = tracer.outcomes, tracer.state.changed_names()
 
     def __call__(self, values: list[Any], reserved: list[tuple[int, int]] | None = None) -> Any:
         """Return the function's result in a tuple. Or else do nothing, and return the number of a branch that goes the
-        other way, or None if an op fails. `values` are the guards'."""
+        other way, text if a length does, or None if an op fails. `values` are the guards'."""
         inputs = tuple([values[place] for place in self._places])
-        if self._written and nodes.overlap(inputs, self._written):
+        if self._written and overlap(inputs, self._written):
             return None
         if reserved is None:
             reserved = [nodes.reserve(*args) for args in self._reservations] if self._reservations else []
         try:
-            for place in self._written:
-                backend_for_write(inputs[place])  # which counts the write
-                protect_saved(inputs[place])
-            results = self.program.run(inputs, array("Q", itertools.chain(*reserved)).tobytes() if reserved else b"")
+            for target in count_writes(inputs, self._written) if self._written else ():
+                protect_saved(target)
+            draws = array("Q", itertools.chain(*reserved)).tobytes() if reserved else b""
+            if self._numbers is None:
+                results = self.program.run(inputs, draws)
+            else:
+                results = self.program.run(inputs, draws, [values[place] for place in self._numbers])  # type: ignore[call-arg]
         except (IndexError, ValueError):  # nothing is written yet, and the function may handle this or stop halfway
             results = None
         if type(results) is not tuple:

@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.sizes import with_examples
 from arrayx._compiler.index_checks import is_in_bounds, run_on_zeros
+from arrayx._compiler.lengths import LengthTracer
 from arrayx._compiler.programs import run_part
 from arrayx._compiler.tracked_inputs import TrackedInputs
-from arrayx._compiler.training import TrainingTracer
 from arrayx._dispatch.levels import concrete, is_batched, new_rank
 from arrayx._dispatch.sharing import watch
 from arrayx._ffi import hollow
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from arrayx._dispatch.levels import Level
     from arrayx._ffi import Saved
     from arrayx._graph.buffers import Buffer, Place
-    from arrayx._observer.varying import History
+    from arrayx._observer.history import History
 
 
 class Refusal(BaseException):
@@ -48,7 +49,7 @@ def _relation(first: Array, second: Array) -> tuple[bool, int]:
     return first._storage == second._storage, first._offset - second._offset
 
 
-class CallTracer(TrainingTracer):
+class CallTracer(LengthTracer):
     def __init__(self, given: list[Any], history: History, is_strict: bool) -> None:
         """`given` is the function, its arguments and its keyword arguments. With `is_strict` it never gives up."""
         super().__init__(run_part)
@@ -91,6 +92,8 @@ class CallTracer(TrainingTracer):
         """Its parts point to one another, and hold the call's arrays."""
         self.tracked.restore(is_for_use=False)
         self.pending.close()
+        self.end_lengths()
+        self.symbols.close()
         pauses_collector = self._pauses_collector
         for part in (self.state, self.frames, self):
             vars(part).clear()
@@ -113,7 +116,9 @@ class CallTracer(TrainingTracer):
             self.frames.events.close()
             self._resume_collector()
             self.gave_up = need or NeedsValue("", ("", 0))
+            self.end_lengths()
             self.pending.flush()
+            self.release_draws()
             self.tracked.restore(is_for_use=True)
             for saved in self._unwatched:
                 watch(saved, False)
@@ -172,17 +177,21 @@ class CallTracer(TrainingTracer):
         """Make an input of an outside array that the function has come to."""
         if x._is_hooked or x._deleted or x.device is META:  # an op on it is never recorded
             return
+        outer = place
         values, place = (x, place) if x._tracker is None else self.tracked.take(x, place)
         if values._storage in self._storages:  # which code that was not observed has kept
             self._hold_for_this_call_alone()
             return
         if (met := self._places.get(key_of(values))) is not None:
             self._require_relation(met, place)
+            if self.is_loose(values):
+                self.fix_lengths()
         elif self.has_pending_write(values):
             raise Doubt("reads memory that it wrote through another array")
         else:
             met = self.adopt(values, self.add(nodes.argument, (0,), {}, hollow(values), x.device), is_outside=True)
             self.inputs[met.buffer] = place
+            self._take_lengths(x, met, {outer: None, place: None})
         if met.parent is None:
             self.handles.setdefault(met.buffer, []).append(x)
 
@@ -219,10 +228,10 @@ class CallTracer(TrainingTracer):
 
     def _record(self, name: str, given: tuple[Any, ...]) -> Any:
         if name == "full" and given[1] in self.state.varying and given[3] is not META:
-            form = ops.full(given[0], given[1], dtype=given[2], device=META)
+            form = ops.full(with_examples(given[0]), given[1], dtype=given[2], device=META)
             if (number := self.state.varying.as_scalar(given[1], form.dtype, given[3])) is not None:
                 with self:
-                    return ops.cast(ops.broadcast_to(number, form.shape), number.dtype, row_major=True)
+                    return ops.cast(ops.broadcast_to(number, given[0]), number.dtype, row_major=True)
         return super()._record(name, given)
 
     # What depends on values
@@ -236,9 +245,12 @@ class CallTracer(TrainingTracer):
             else:
                 self._check_indices(name, args)
         except (IndexError, ValueError):
-            self.failure = users_line()
-            self._hold_for_this_call_alone()
+            self._note_failure()
             raise
+
+    def _note_failure(self) -> None:
+        self.failure = users_line()
+        self._hold_for_this_call_alone()
 
     def _check_indices(self, name: str, args: tuple[Any, ...]) -> None:
         """Check a row whose second operand alone can make it fail. The others need not be computed."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arrayx._observer.varying import History
+from arrayx._observer.history import History
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
@@ -66,7 +66,7 @@ class Variants:
 
         A branch that goes the other way leads to the trace that took that way.
         """
-        known: list[bool] = []
+        known, missed = list[bool](), None
         nearest, furthest, cause = None, 0, _OTHER_CONTEXT if self.kept else _FIRST_CALL
         for variant in self.kept:
             replay = variant.replay
@@ -87,7 +87,12 @@ class Variants:
                 return outcome
             if outcome is None:
                 return _OTHER_VALUES
+            if type(outcome) is str:
+                missed = Cause(outcome, None, True)
+                continue
             cause, known = _OTHER_VALUES, [*replay.outcomes[:outcome], not replay.outcomes[outcome]]
+        if missed is not None and not known:
+            return missed
         return cause if nearest is None or known else nearest.cause_at(furthest)
 
     def _debt(self, cause: Cause) -> float:

@@ -13,7 +13,7 @@ from arrayx._base.errors import error
 from arrayx._dispatch.levels import VIEWS
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._ffi import active, give_memory, set_hook, set_pending
-from arrayx._graph import nodes
+from arrayx._graph import control, nodes
 from arrayx._graph.nodes import Node, ancestors, evaluate
 from arrayx.backend import BACKENDS
 
@@ -45,6 +45,7 @@ class Pending:
         self.buffers: dict[int, Buffer] = {}  # the trace's own, by storage
         self.outside: list[Buffer] = []
         self.reserved: dict[Node, tuple[int, int]] = {}
+        self.numbers: dict[Node, Any] = {}  # the values of the nodes that stand for symbols
         self.holders: dict[Node, Buffer] = {}
         self._given: dict[Node, Any] = {}  # the first values of the buffers from outside
         self._found: dict[Node, Any] = {}
@@ -64,17 +65,29 @@ class Pending:
 
     def _compute(self, wanted: Sequence[Node], *, keeps: bool) -> list[Any]:
         """With `keeps`, the values on the way that the function still holds are kept for later needs."""
-        graph, given = ancestors(wanted, (self._given, self._found, self.reserved))
+        graph, given = ancestors(wanted, (self._given, self._found, self.reserved, self.numbers))
         kept = [node for node in graph if keeps and self._is_held(node)]
         sizes = [node._form.size for node in graph if _has_memory(node)]
-        if self._run_fused and (max(sizes, default=0) >= _LARGE or sum(sizes) >= _MUCH):
+        is_large = max(sizes, default=0) >= _LARGE or sum(sizes) >= _MUCH
+        if self._run_fused and (is_large or any(node.op in control.OPS for node in graph)):
             whole = list(dict.fromkeys(each for node in (*wanted, *kept) for each in _with_memory(node)))
-            given |= self._run_fused(graph, given, whole)
+            given |= self._fused(self._run_fused, graph, given, whole)
             graph = ancestors(wanted, (given,))[0]
         values = evaluate(graph, given, [*wanted, *kept])
         if keeps:
             self._keep(dict(zip(kept, values[len(wanted) :], strict=True)))
         return values[: len(wanted)]
+
+    def _fused(self, run: RunFused, graph: list[Node], given: dict[Node, Any], wanted: list[Node]) -> dict[Node, Any]:
+        """The program is for this call alone, so its symbols are plain numbers."""
+        if self.numbers.keys().isdisjoint(given):
+            return run(graph, given, wanted)
+        copies = {node: self.numbers.get(node, node) for node in given}
+        for node in graph:
+            copies[node] = Node(node.op, nodes.with_values(node.args, copies), node.kwargs, node._form, node.device)
+        arrays = {node: x for node, x in given.items() if node not in self.numbers}
+        found = run([copies[node] for node in graph], arrays, [copies[node] for node in wanted])
+        return {node: found[copies[node]] for node in wanted if copies[node] in found}
 
     def _keep(self, values: dict[Node, Any]) -> None:
         """Drop the values that are no longer held, once as much again has come."""
@@ -100,6 +113,9 @@ class Pending:
                     set_pending(buffer.root, False)
             finally:
                 active.modes, self._is_filling = modes, False
+
+    def fill(self, buffer: Buffer) -> None:
+        self._fill([buffer], is_last=False)
 
     def flush(self) -> None:
         """Do all that was put off, so that the function can go on without the trace."""

@@ -167,7 +167,7 @@ class Tracer(Mode, Listener):
             return arg
         if type(arg) is DType or (type(arg) is tuple and _INTEGERS.issuperset(map(type, arg))):
             return arg
-        if is_array(arg) and not self.place_of(concrete(arg)).buffer.is_known:
+        if is_array(arg) and not self._make_known(concrete(arg)):
             raise self.give_up(f"needs {ROWS['item'].needs}")
         if type(arg) is slice:
             return slice(*[self._plain(part, "int") for part in (arg.start, arg.stop, arg.step)])
@@ -209,11 +209,11 @@ class Tracer(Mode, Listener):
             if name != "reshape" or not plan_row(name, args)._is_root:
                 return self._view(places[0], op, positional, keywords)
             keywords = {"copy": True}
-        is_known = all([place.buffer.is_known for place in places])  # noqa: C419
+        is_known = self._can_fold(places, args)
         if row.targets:
             return self._write(name, tuple(args), places, is_known)
         if row.needs:
-            if not is_known and all(x.size for x in arrays):
+            if all(x.size for x in arrays) and not all(map(self._make_known, arrays)):
                 raise self.give_up(f"needs {row.needs}")
             return self._known(op(*positional, **keywords))
         if row.kind == "defdevice":
@@ -221,7 +221,8 @@ class Tracer(Mode, Listener):
         else:
             plan = plan_row(name, args) if name != "transfer" else plan_row("cast", (args[0], args[0].dtype, True))
         if name == "philox" and (drawn := self._draws.get((args[1], args[2]))):
-            return self.result(self.add(nodes.draw, (plan.shape, *drawn, plan.dtype, device), {}, plan, device))
+            shape = args[0] if type(args[0]) is tuple else (args[0],)
+            return self.result(self.add(nodes.draw, (shape, *drawn, plan.dtype, device), {}, plan, device))
         plans = plan if type(plan) is tuple else (plan,)
         if is_known and max(y.size for y in plans) <= (_MOST_FILLED if _repeats(name, arrays) else _MOST_FOLDED):
             return self._known(op(*positional, **keywords))
@@ -294,6 +295,13 @@ class Tracer(Mode, Listener):
     def _check(self, name: str, args: tuple[Any, ...], node: Node | None) -> None:
         """Raise what a row would raise for its values."""
 
+    def _can_fold(self, places: list[Place], args: Any) -> bool:
+        return all([place.buffer.is_known for place in places])  # noqa: C419
+
+    def _make_known(self, x: Array) -> bool:
+        """Return whether an array's memory holds its values, which are then the same in every call."""
+        return self.place_of(x).buffer.is_known
+
     def _decide(self, condition: Node) -> bool:
         return False
 
@@ -324,7 +332,7 @@ class Tracer(Mode, Listener):
             self.adopt(x, None)
 
     def on_read(self, x: Array) -> None:
-        if self._is_dynamic(x):
+        if self._is_dynamic(x) and not self._make_known(concrete(x)):
             raise self.give_up("needs the values of an array")
 
     def on_export(self, x: Array) -> None:

@@ -17,9 +17,11 @@ from arrayx import ops
 from arrayx._base.afresh import FORMULAS
 from arrayx._base.naming import SPELLINGS
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute
+from arrayx._graph.layout_reads import SYMBOLIC, kind_of_reader
 from arrayx._observer import known
 from arrayx._observer.guards import is_unbound
 from arrayx._observer.known import Doubt, called_name, is_observed, nature_of
+from arrayx._observer.lengths import lengths_among
 from arrayx._observer.methods import Methods
 from arrayx._observer.state import origin_of
 from arrayx._observer.steps import called
@@ -111,9 +113,13 @@ class Calls(Methods):
         if standing == known.PASSING:
             self.uses.use(given, PASSES)
             return None
+        if self.varying.places and can_replace and kind_of_reader(function.__globals__["__name__"]) == SYMBOLIC:
+            self.as_symbols(lengths_among(function.__code__, args, kwargs), self.varying.is_integer)
+            self.as_symbols(given * (function in _CONVERTING), self.varying.is_late)
         if self.varying.places and function in _CONVERTING:
             place, name = _CONVERTING[function]
-            labelled: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
+            given = [self.replacements.get(id(x), x) for x in given]
+            labelled: dict[Any, Any] = dict(zip([*range(len(args)), *kwargs], given, strict=True))
             self.uses.use([x for label, x in labelled.items() if label not in (place, name)], CALLS)
             return self.unless_consumed(self.uses.use(given, PASSES), self.varying.pin)
         if self.varying.places and can_replace:

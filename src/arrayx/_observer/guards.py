@@ -19,7 +19,7 @@ from arrayx._observer.steps import Fetch, Steps, called
 from arrayx._table.codes import By, Check
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
 _PARTS = {MethodType: ("__func__", "__self__"), partial: ("func", "args", "keywords")}
 
@@ -41,6 +41,10 @@ def exactly(value: Any) -> object:
 
 def _numpy_layout(a: Any) -> object:
     return a.shape, a.strides, a.dtype.str, a.flags.writeable
+
+
+def _layout_but_for(axes: int | None, x: Any) -> object:
+    return layout_of(x, axes)
 
 
 def is_unbound(function: Any) -> bool:
@@ -102,6 +106,16 @@ class Guards(Steps):
         """Guard the layout of an array that may be one of the others."""
         self.require_layout(layout_of, place := self.step(name, x, fetch))
         return place
+
+    def loosen_layout(self, places: Iterable[int], axes: int | None) -> None:
+        """Let arrays have any strides, and any lengths along the axes that have a bit. None takes that back."""
+        for place in places:
+            expected, is_inner = layout_of(self.values[place], axes), place not in self.layouts
+            self.steps[place + is_inner - self.given] = (
+                (*called(partial(_layout_but_for, axes), place), Check.EQUALS, expected)
+                if is_inner
+                else (*self.steps[place - self.given][:4], expected)
+            )
 
     # Outside objects
 

@@ -71,14 +71,12 @@ class Handlers:
         return self.calls.get_item(container, key)
 
     def get_slice(self, frame: FrameType, action: Action, container: Any, *ends: Any) -> After | None:
-        self.uses.use(ends)
         return self.calls.get_item(container, slice(*ends))
 
     def set_item(self, frame: FrameType, action: Action, value: Any, container: Any, key: Any) -> After | None:
         return self.calls.set_item(container, key, value)
 
     def set_slice(self, frame: FrameType, action: Action, value: Any, container: Any, *ends: Any) -> After | None:
-        self.uses.use(ends)
         return self.calls.set_item(container, slice(*ends), value)
 
     def delete_item(self, frame: FrameType, action: Action, container: Any, key: Any) -> After | None:
@@ -112,7 +110,8 @@ class Handlers:
         self.state.set_field(frame_slots(frame, action.detail, 1, ABSENT)[0], "cell_contents", value)
 
     def get_attribute(self, frame: FrameType, action: Action, thing: Any) -> After | None:
-        return self.calls.get_attribute(thing, action.detail)
+        after = self.calls.get_attribute(thing, action.detail)
+        return self._returning(after) if issubclass(type(thing), Array) else after
 
     def get_inherited(self, frame: FrameType, action: Action, maker: Any, kind: type, thing: Any) -> After | None:
         if maker is not super:
@@ -136,7 +135,14 @@ class Handlers:
         names = args.pop() if action.detail is None else action.detail
         count = len(args) - len(names)
         self.is_probing = callee is bool and action.is_dropped
-        return self.calls.call(callee, args[:count], dict(zip(names, args[count:], strict=True)))
+        return self._returning(self.calls.call(callee, args[:count], dict(zip(names, args[count:], strict=True))))
+
+    def _returning(self, after: After | None) -> After | None:
+        """Trusted code may answer with symbols."""
+        varying = self.state.varying
+        if not varying.symbols.values:
+            return after
+        return varying.without_symbols if after is None else lambda result: varying.without_symbols(after(result))
 
     def call_spread(self, frame: FrameType, action: Action, *operands: Any) -> After | None:
         callee, args, *rest = [operand for operand in operands if operand is not ABSENT]
@@ -144,6 +150,6 @@ class Handlers:
         self.uses.look(args)
         self.uses.look(kwargs)
         if type(args) in (tuple, list) and type(kwargs) is dict:
-            return self.calls.call(callee, list(args), kwargs, type(args) is tuple and not kwargs)
+            return self._returning(self.calls.call(callee, list(args), kwargs, type(args) is tuple and not kwargs))
         self.calls.call_on_unknown(callee, [args, kwargs])
         return None

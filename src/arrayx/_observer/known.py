@@ -238,7 +238,7 @@ def _identities(*callables: Any) -> frozenset[int]:
 
 # Those that read nothing in their arguments, or only the items and not the items' items.
 BLIND = _identities(
-    *(isinstance, issubclass, callable, super, object, functools.partial, types.MethodType, sys.exception),
+    *(isinstance, issubclass, callable, super, object, slice, functools.partial, types.MethodType, sys.exception),
     *(property, classmethod, staticmethod, sys.exc_info, instance_over, set_scalar, abc.get_cache_token),
 )
 SHALLOW = _identities(

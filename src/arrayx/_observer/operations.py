@@ -13,11 +13,14 @@ from types import FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
+from arrayx._base.sizes import replaced
+from arrayx._dispatch.modes import apart_from_modes
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute
+from arrayx._ffi import hollow
 from arrayx._observer import known
 from arrayx._observer.guards import exactly, is_simple
 from arrayx._observer.known import Doubt, is_observed, nature_of
-from arrayx._observer.uses import CALLS, IMPORTS, READS, SHOWS, Uses
+from arrayx._observer.uses import CALLS, IMPORTS, PASSES, READS, SHOWS, Uses
 from arrayx._observer.varying import is_ndarray
 from arrayx._standard.data_types import result_type
 
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 _GETTING_ITEMS = known.ITEMS_AS_ATTRIBUTES["__getattr__"]
 _KEYS = type(dict[str, int]().keys())  # whose dict was read when it was made
 _FORM = ("shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "device", "__class__")
+_LENGTH_READERS: dict[str, Callable[[tuple[Any, ...]], Any]] = {"shape": tuple, "size": math.prod}
 _SEQUENCES = (known.LIST, known.TUPLE)
 _SINGLETONS = known.SIMPLE - {int, str, bytes}
 _VIEWS = ("T", "mT", "real", "imag")
@@ -70,8 +74,28 @@ class Operations:
     def hand_over(self, things: Sequence[Any]) -> After | None:
         """Give objects to trusted code. What varies is pinned, unless it is replaced or that code makes it an array."""
         if self.replacements:
-            things = [x for x in things if id(x) not in self.replacements]
+            things = [self.replacements.get(id(x), x) for x in things]
         return self.unless_consumed(self.uses.use(things, IMPORTS), self.varying.pin)
+
+    def as_symbols(self, things: Sequence[Any], is_wanted: Callable[[Any], bool]) -> None:
+        """Put symbols in place of some numbers that vary, also within tuples, lists and slices."""
+        for thing in things if self.varying.places else ():
+            if (made := replaced(thing, self.varying.symbol_of, is_wanted)) is not thing:
+                self.uses.use((thing,), PASSES)
+                self.replacements[id(thing)] = made
+                if type(thing) is slice:  # whose parts may be on the stack in its place
+                    self.as_symbols((thing.start, thing.stop, thing.step), is_wanted)
+
+    def _read_lengths(self, x: Any, read: Callable[[tuple[Any, ...]], Any]) -> After:
+        """The instruction reads an array on `meta`, which pins nothing, and its result is replaced."""
+        self.replacements[id(x)] = apart_from_modes(hollow, x)
+        lengths = read(apart_from_modes(self.varying.memory.shape_of, x))
+        return lambda loaded: loaded if loaded is ABSENT else self.varying.without_symbols(lengths)
+
+    def _has_lengths(self, x: Any, name: str) -> bool:
+        if nature_of(type(x)) != known.ARRAY or not self.varying.memory.is_loose(x):
+            return False
+        return class_attribute(type(x), name) is class_attribute(Array, name)
 
     def unless_consumed(self, values: list[Any], otherwise: Callable[[Any], None]) -> After | None:
         if not values:
@@ -89,6 +113,9 @@ class Operations:
     def as_operands(self, operands: Sequence[Any], x: Any, is_power: bool) -> None:
         """Put inputs of the program in place of the varying numbers among the operands of an elementwise op on `x`."""
         if not all(_is_plain_array(y) or nature_of(type(y)) == known.VALUE for y in operands):
+            return
+        if any(map(self.varying.is_late, operands)):
+            self.as_symbols(operands, self.varying.is_late)
             return
         is_exponent = is_power and type(operands[-1]) in (int, float) and operands[-1] in self.varying
         if is_exponent and (x._tracker is not None or self.varying.require(_has_own_loop, operands[-1])):
@@ -116,6 +143,8 @@ class Operations:
                     raise Doubt(f"reads the {name} of a NumPy array")
             return None
         found, kind = self.state.attribute(thing, name), type(thing)
+        if name in _LENGTH_READERS and self._has_lengths(thing, name):
+            return self._read_lengths(thing, _LENGTH_READERS[name])
         if found is ABSENT and known.is_among(self.state.inherited(kind, "__getattr__"), _GETTING_ITEMS):
             return self.varying.in_place_of_original(self.find(thing, name))
         self._use_descriptor(thing, name, found, "fget")
@@ -191,6 +220,7 @@ class Operations:
         if not is_raw and kind is not Array and is_observed(class_attribute(kind, "__getitem__")):
             self.is_direct = True
         elif nature == known.ARRAY:
+            self.as_symbols([key] * _is_plain_array(container), self.varying.is_integer)
             return self.hand_over((key,))
         elif nature == known.DICT:
             found = self.find(container, key)
@@ -233,6 +263,10 @@ class Operations:
         return None
 
     def _assign(self, x: Any, key: Any, value: Any) -> After | None:
+        if _is_plain_array(x):
+            self.as_symbols((key,), self.varying.is_integer)
+            self.as_symbols([value] * self.varying.is_late(value), self.varying.is_late)
+        key, value = (self.replacements.get(id(each), each) for each in (key, value))
         spared = self.uses.use((key,), IMPORTS)
         is_replaced = type(value) in (int, float) and value in self.varying and _is_plain_array(x)
         if is_replaced and (number := self.varying.as_scalar(value, x.dtype, x.device)) is not None:
@@ -257,6 +291,12 @@ class Operations:
             self.state.read_whole(container)
         elif type(container) in (frozenset, _KEYS) and not self.guards.is_outside(container):
             self.uses.use((key,))
+        elif (
+            type(key) is int
+            and type(container) is tuple
+            and (after := self.compute(operator.contains, (container, key)))
+        ):
+            after(key in container)
         else:
             self.uses.use((container, key))
             if type(key) is float and math.isnan(key):  # which is found by its identity alone
@@ -267,6 +307,8 @@ class Operations:
         nature = nature_of(type(thing))
         if not is_raw and is_observed(class_attribute(type(thing), "__len__")):
             return None
+        if self._has_lengths(thing, "__len__") and thing.ndim:
+            return self._read_lengths(thing, operator.itemgetter(0))
         if nature not in known.CONTAINERS:
             if thing not in self.varying:
                 self.uses.look(thing)
@@ -323,6 +365,7 @@ class Operations:
         if known.ARRAY in (first, second) and first not in known.CONTAINERS:
             return self._with_array(function, left, right, left if first == known.ARRAY else right)
         is_arithmetic = first not in known.CONTAINERS and (second not in known.CONTAINERS or first == known.NDARRAY)
+        is_arithmetic |= type(left) is tuple is type(right) and function in (operator.eq, operator.ne)
         if self.varying.places and is_arithmetic and (after := self.compute(function, (left, right))):
             return after
         if first == second == known.VALUE and not self.varying.places:

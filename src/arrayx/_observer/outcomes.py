@@ -10,6 +10,7 @@ from types import MethodType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
+from arrayx._base.sizes import is_symbol, replaced, with_examples
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._observer import known
 from arrayx._observer.guards import is_unbound
@@ -67,6 +68,17 @@ class Outcome(Steps):
             self._places[id(thing)] = self._make(thing)
         return self._places[id(thing)]
 
+    def with_numbers(self, thing: Any) -> int:
+        """Return the place of a constant, in whose tuples and slices each symbol gives way to the call's number."""
+        symbols = self._state.varying.symbols
+        thing = replaced(thing, symbols.simplest, is_symbol)
+        if is_symbol(thing):
+            return self.add((By.ITEM, 1, symbols.place_of_result(symbols.as_nodes(thing))))
+        if with_examples(thing) is thing:
+            return self.add((By.CONSTANT, None, thing))
+        maker, parts = (slice, (thing.start, thing.stop, thing.step)) if type(thing) is slice else (_listed, thing)
+        return self.add(called(maker, *map(self.with_numbers, parts)))
+
     def add_effects(self) -> None:
         """All the values are made before the first change."""
         effects = [(f, list(map(self.make, (target, *args)))) for f, target, args in self._state.journal.effects()]
@@ -76,6 +88,8 @@ class Outcome(Steps):
     def _make(self, thing: Any) -> int:
         kind, guards, varying = type(thing), self._state.guards, self._state.varying
         nature = nature_of(kind)
+        if id(thing) in varying.late or is_symbol(thing):
+            return self.with_numbers(varying.late.get(id(thing), thing))
         if (place := varying.source_of(thing) or guards.place_of(thing)) is not None:
             return self.guarded(place)
         if thing is ABSENT or varying.is_constant(thing) or self._is_lasting(thing):
@@ -85,6 +99,8 @@ class Outcome(Steps):
         if nature == known.TUPLE:
             maker = _listed if kind is tuple else partial(_new_tuple, kind)
             return self._with_attributes(thing, self.add(called(maker, *map(self.make, contents_of(thing)))))
+        if kind is slice:
+            return self.add(called(slice, *map(self.make, (thing.start, thing.stop, thing.step))))
         if kind is MethodType:
             return self.add(called(MethodType, self.make(thing.__func__), self.make(thing.__self__)))
         if nature == known.NDARRAY and known.is_numeric(thing) and self._is_alone(thing):

@@ -16,11 +16,13 @@ from arrayx._observer.items import Items
 from arrayx._observer.journal import put_field, put_in_class, put_item
 from arrayx._observer.known import Doubt, nature_of
 from arrayx._observer.steps import called
-from arrayx._observer.varying import History, Memory, Varying
+from arrayx._observer.varying import Memory, Varying
 from arrayx._table.codes import By
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from arrayx._observer.history import History
 
 _CELL = vars(CellType)["cell_contents"]
 

@@ -19,6 +19,7 @@ from arrayx._ffi import from_buffer, from_nested, new_int, separate, set_scalar
 from arrayx._observer import known
 from arrayx._observer.guards import is_simple
 from arrayx._observer.known import Doubt, nature_of
+from arrayx._observer.lengths import LATE, Lengths
 from arrayx._observer.steps import Fetch, called
 from arrayx._operands.conversion import as_operand
 from arrayx._table.codes import By, Check
@@ -29,7 +30,9 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
     from arrayx._dtypes import DType
+    from arrayx._graph.symbols import Symbols
     from arrayx._observer.guards import Guards
+    from arrayx._observer.history import History
     from arrayx.devices import Device
 
     # Is given what an instruction left on the stack, or ABSENT if it raised. Returns what is to be there.
@@ -40,22 +43,12 @@ _MOST_PINNED = 1 << 16  # bytes of a NumPy array, which each call compares
 
 
 class Memory(Protocol):
+    symbols: Symbols
+
+    def is_loose(self, x: Array) -> bool: ...
+    def shape_of(self, x: Array) -> tuple[Any, ...]: ...
     def has_pending_write(self, x: Array) -> bool: ...
     def has_effects(self) -> bool: ...
-
-
-class History:
-    """The numbers that earlier traces of a function read, by name."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, str] = {}
-        self.varied: set[str] = set()
-
-    def has_varied(self, name: str, number: Any) -> bool:
-        text = hex(number) if type(number) is int else repr(number)
-        if self._first.setdefault(name, text) != text:
-            self.varied.add(name)
-        return name in self.varied
 
 
 def is_number(value: object) -> bool:
@@ -111,6 +104,8 @@ def _unpacked(things: Iterable[Any], lists: list[Any]) -> list[Any]:
         if type(thing) in (list, tuple) and len(thing) <= _MOST_LISTED and len(lists) < _MOST_LISTED:
             lists.append(thing)
             leaves += _unpacked(thing, lists)
+        elif type(thing) is slice:
+            leaves += _unpacked((thing.start, thing.stop, thing.step), lists)
         else:
             leaves.append(thing)
     return leaves
@@ -128,13 +123,12 @@ def _contents(a: Any) -> bytes:
     return a.tobytes()  # type: ignore[no-any-return]
 
 
-class Varying:
+class Varying(Lengths):
     def __init__(self, guards: Guards, history: History, memory: Memory) -> None:
-        self.places: dict[int, int] = {}  # by the `id` of what the function holds
+        super().__init__(guards, memory.symbols)
         self.consumed: set[int] = set()  # those that an op has made into arrays
         self.is_numpy_shared = False  # so a write to a fresh NumPy array may reach another array
-        self.memory, self.has_varied, self._guards = memory, history.has_varied, guards
-        self._held: dict[int, Any] = {}
+        self.memory, self.history, self.has_varied = memory, history, history.has_varied
         self._originals: dict[int, int] = {}  # their places, which last when they are pinned
         self._pinned_arrays: list[Any] = []
         self._fixed: set[int] = set()  # the floats that the function may hold as constants
@@ -149,6 +143,8 @@ class Varying:
         return value
 
     def original_of(self, value: Any) -> Any:
+        if id(value) in self.late:
+            return self.late[id(value)].value
         return self._guards.values[self._originals[id(value)]] if id(value) in self._originals else value
 
     def source_of(self, value: Any) -> int | None:
@@ -169,10 +165,12 @@ class Varying:
         return issubclass(type(value), type) or self.is_constant(value)
 
     def is_copy(self, value: Any) -> bool:
-        return id(value) in self.places and self._guards.values[self.places[id(value)]] is not value
+        return self.places.get(id(value), LATE) != LATE and self._guards.values[self.places[id(value)]] is not value
 
     def take(self, name: str, value: Any, fetch: Fetch, can_be_replaced: bool) -> Any:
         """Guard a value from outside. Return it, or a copy that the function must get in its place."""
+        if self.is_late(value):
+            self.pin(value)
         if id(value) in self.places:
             self._guards.step(name, value, fetch, Check.ALIAS, self.places[id(value)])
             return value
@@ -209,10 +207,13 @@ class Varying:
         if (place := self.places.get(id(value))) is None:
             return
         guards = self._guards
-        if not is_ndarray(value):
+        if place == LATE:
+            self._pin_late(value)
+        elif not is_ndarray(value):
             del self.places[id(value)]
             self._fixed.add(id(value))
-            guards.require_value(guards.names[place], guards.values[place], (By.SAME, place, None))
+            self._require_same(place)
+            self.symbols.pin_inputs([node for node, own in self.symbols.inputs.items() if own == place])
         elif value.nbytes > _MOST_PINNED:
             raise Doubt(f"reads the large NumPy array {guards.names[place]} in a way that cannot be repeated")
         else:
@@ -244,6 +245,10 @@ class Varying:
             return self.places[id(x)]
         if is_ndarray(x):
             return self._guards.step(name, None, (By.CONSTANT, None, x.copy(order="K")))
+        if type(x) is slice and not self.is_constant(x):
+            return self._guards.step(
+                name, None, called(slice, *[self._source(name, n) for n in (x.start, x.stop, x.step)])
+            )
         if type(x) is list or (type(x) is tuple and not self.is_constant(x)):
             items = [self._source(name, item) for item in x]
             return self._guards.step(name, None, called(partial(_gathered, type(x)), *items))
@@ -269,8 +274,11 @@ class Varying:
         varying = [x for x in leaves if id(x) in places]
         if not varying:
             return None
+        is_numpys = is_numpys or any(type(x).__module__ == "numpy" for x in leaves)
+        if any(map(self.is_late, varying)):
+            return None if is_numpys else partial(self._follow_late, function, operands)
         name = self._guards.names[places[id(varying[0])]]
-        if is_numpys or any(type(x).__module__ == "numpy" for x in leaves):
+        if is_numpys:
             for a in filter(is_ndarray, varying):
                 self._require_current(a)
             self.rehearse(function, operands)
@@ -304,6 +312,8 @@ class Varying:
 
     def require(self, fact: Callable[[Any], bool], value: Any) -> bool:
         """Return a fact about a value, which a guard then keeps as it is."""
+        if self.is_late(value):
+            return self.symbols.compute(fact, self.symbol_of(value))  # type: ignore[no-any-return]
         if is_ndarray(value):
             self._require_current(value)
         return self._guards.require(fact, self.places[id(value)])  # type: ignore[no-any-return]
@@ -316,7 +326,9 @@ class Varying:
         return x
 
     def as_scalar(self, number: Any, dtype: DType | None, device: Device) -> Array | None:
-        """Return a number as an input, unless it does not fit the dtype."""
+        """Return a number as an input, unless it does not fit the dtype, or is late."""
+        if self.is_late(number):
+            return None
         key, make = (id(number), str(dtype), str(device)), partial(_as_scalar, dtype=dtype, device=device)
         if key not in self._arrays:
             try:
@@ -339,6 +351,8 @@ class Varying:
         numbers = _unpacked((source,), [])
         varying = [n for n in numbers if id(n) in self.places]
         if not varying or x.dtype.name == "uint64" or not all(nature_of(type(n)) == known.VALUE for n in numbers):
+            return False
+        if any(map(self.is_late, varying)):
             return False
         name = self._guards.names[self.places[id(varying[0])]]
         self.consumed.update(map(id, numbers))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import AxisError, error, shown
-from arrayx._ffi import lib
+from arrayx._base.sizes import Size, with_examples
+from arrayx._ffi import active, lib
 
 if TYPE_CHECKING:
     from arrayx._base.typing import Array
@@ -25,7 +26,7 @@ def require_objects(count: int) -> None:
 def as_int(value: Any) -> int:
     if not hasattr(value, "__index__"):
         raise error(TypeError, f"expected an integer, not {type(value).__name__}")
-    return operator.index(value)
+    return value if type(value) is Size else operator.index(value)  # type: ignore[return-value]
 
 
 def as_tuple(items: Any) -> tuple[Any, ...]:
@@ -45,8 +46,15 @@ def as_ints(values: Any) -> tuple[int, ...]:
     return tuple(map(as_int, as_tuple(values))) if is_sequence else (as_int(values),)
 
 
+def as_shape(shape: Any) -> tuple[int, ...]:
+    """Return one length, or a sequence of them, as the core would take it."""
+    if active.modes and with_examples(shape) is not shape and all(n >= 0 for n in as_ints(shape)):
+        return as_ints(shape)
+    return ops.empty(shape, device="meta").shape
+
+
 def resolve_axis(axis: Any, ndim: int) -> int:
-    index = as_int(axis)
+    index = axis if type(axis) is int else operator.index(as_int(axis))
     if not -ndim <= index < ndim:
         raise error(AxisError, f"axis {index} is out of bounds for array of dimension {ndim}")
     return index % ndim

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import MutableSequence
+from contextlib import suppress
+from functools import reduce
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._base.foreign_callers import NUMPY_THROUGHOUT, are_shareable, is_within
+from arrayx._base.sizes import is_symbol, with_examples, with_pinned
 from arrayx._dispatch.levels import protect_saved
 from arrayx._dispatch.subclasses import HOOKS, has_hook
-from arrayx._ffi import backend_among, set_hook
+from arrayx._dtypes import promote
+from arrayx._ffi import backend_among, set_hook, set_scalar
 from arrayx._generated.primitives import Primitives
 from arrayx._operands.conversion import NUMPY_SCALARS, SCALAR_TYPES, as_operand, asarray, is_array, is_numpy, is_weak
 from arrayx._operands.foreign import has_own_arithmetic
@@ -64,9 +68,34 @@ def _with_numbers_as_arrays(args: tuple[Any, ...]) -> list[Any] | None:
     return [asarray(arg) if is_weak_alone or type(arg) in NUMPY_SCALARS else arg for arg in args]
 
 
+def _without_symbols(row: Row, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A symbol that is an operand becomes a 0-d array, of the dtype that the number would take, or is pinned.
+
+    A power has quicker loops for some exponents, which an array does not get.
+    """
+    operands = with_examples(list(_operands(row, args))[row.name == "where" :])
+    if row.targets:
+        operands = [operands[0], operands[-1]] if row.name == "update" else operands[:1]
+    arrays, rest = list(filter(is_array, operands)), [x for x in operands if not is_array(x)]
+    is_power = (args[1] if row.name == "update" else row.name) == "pow" and is_symbol(args[-1])
+    if arrays and (row.formula or row.targets == 1) and _WEAK.issuperset(map(type, rest)) and not is_power:
+        with suppress(OverflowError, TypeError, ValueError):
+            dtype, device = reduce(promote, [*[x.dtype for x in arrays], *rest]), arrays[0].device
+            if len(arrays) == 1 or all(x.dtype is dtype for x in arrays):
+                return tuple(
+                    set_scalar(ops.full((), arg, dtype=dtype, device=device), True)
+                    if is_symbol(arg) and param.role == "operand" and param.name != "condition"
+                    else with_pinned(arg)
+                    for param, arg in zip(row.params, args, strict=True)
+                )
+    return with_pinned(args)  # type: ignore[no-any-return]
+
+
 class _Dispatcher(Primitives):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         row = ROWS[name]
+        if any(map(is_symbol, args)):
+            args = _without_symbols(row, args)
         if row.formula and (operands := _with_numbers_as_arrays(args)):
             return getattr(ops, name)(*operands)
         for param, target in zip(row.params, args[: row.targets], strict=False):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._base.errors import error, shown
+from arrayx._base.sizes import Size, with_examples
 from arrayx._dtypes import int64
 from arrayx._ffi import backend_for_arrays, backend_for_write, key_kind, reads_directly, set_scalar
 from arrayx._operands.conversion import as_indices, as_operand, is_array, is_numpy, is_weak, learn_numpy_scalars
@@ -34,7 +35,7 @@ class Selected(NamedTuple):
 
 
 def _read_part(part: Any, x: Array) -> Any:
-    if part is None or part is ... or type(part) in (int, slice):
+    if part is None or part is ... or type(part) in (int, slice, Size):
         return part
     if not is_array(part):
         if isinstance(part, bool) or is_numpy(part, "bool_"):
@@ -54,6 +55,13 @@ def _read_part(part: Any, x: Array) -> Any:
 
 def _read_key(x: Array, key: Any) -> tuple[Any, ...]:
     return tuple(_read_part(part, x) for part in (key if isinstance(key, tuple) else (key,)))
+
+
+def _kind(x: Array, key: Any) -> int:
+    kind = key_kind(x, key)
+    if kind != Selection.ADVANCED or not (type(key) is Size or (type(key) is tuple and Size in map(type, key))):
+        return kind
+    return key_kind(x, with_examples(key))
 
 
 def _is_mask(part: Any) -> bool:
@@ -93,10 +101,10 @@ def _select(x: Array, parts: tuple[Any, ...]) -> Selected:
             axes.append(made)
         else:
             view_key.append(part)
-        if is_array(part) or isinstance(part, int):
+        if is_array(part) or isinstance(part, int | Size):
             places.append(place)
         source += width
-        made += 0 if type(part) is int else width if part is ... else max(width, 1)
+        made += 0 if type(part) in (int, Size) else width if part is ... else max(width, 1)
     view = ops.subview(x, tuple(view_key))
     if places[-1] - places[0] < len(places):
         return Selected(view, indices, axes[0])
@@ -110,7 +118,7 @@ def _integers(indices: list[Array]) -> list[Array]:
 
 def read(x: Array, key: Any) -> Array:
     """Return `x[key]`."""
-    kind = key_kind(x, key)
+    kind = _kind(x, key)
     if kind == Selection.ELEMENT:  # a copy, like NumPy's scalar, so that `x[0], x[1] = x[1], x[0]` swaps
         if x._tracker is not None and (element := x._tracker.level.element(x, key)) is not None:
             return element  # type: ignore[no-any-return]
@@ -126,7 +134,7 @@ def read(x: Array, key: Any) -> Array:
     if kind == Selection.VIEW_OF_SCALAR:  # NumPy makes an array of it first
         return ops.subview(set_scalar(ops.cast(x, x.dtype), False), key)
     parts = _read_key(x, key)
-    if key_kind(x, parts) != Selection.ADVANCED:
+    if _kind(x, parts) != Selection.ADVANCED:
         return x[parts]
     view, indices, axis = _select(x, parts)
     if _is_mask(indices[0]) and len(indices) == 1 and indices[0].shape == view.shape:
@@ -141,7 +149,7 @@ def read(x: Array, key: Any) -> Array:
 def select(x: Array, key: Any) -> Selected:
     """Return what any key selects, with integers in place of masks. For a view there are no indices."""
     parts = _read_key(x, key)
-    if key_kind(x, parts) != Selection.ADVANCED:
+    if _kind(x, parts) != Selection.ADVANCED:
         return Selected(ops.subview(x, parts), [], 0)
     view, indices, axis = _select(x, parts)
     return Selected(view, _integers(indices), axis)
@@ -158,7 +166,7 @@ def write(x: Array, key: Any, value: Any) -> None:
         if reads_directly(x, ...) and ops.is_contiguous(x):  # then one index for each element will do
             ops.place(ops.reshape(x, -1), (ops.coordinates(ops.reshape(key, -1))[0],), 0, value)
             return
-    if key_kind(x, key) != Selection.ADVANCED or key_kind(x, key := _read_key(x, key)) != Selection.ADVANCED:
+    if _kind(x, key) != Selection.ADVANCED or _kind(x, key := _read_key(x, key)) != Selection.ADVANCED:
         target = backend_for_arrays(x).subview(x, key)
         backend_for_write(target, value).assign(target, value)
         return

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
 from numbers import Integral
 from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._base.errors import error
-from arrayx._operands.arguments import along, as_ints, require_objects, resolve_axes, resolve_axis, with_length
+from arrayx._base.sizes import with_examples
+from arrayx._ffi import active
+from arrayx._operands.arguments import along, as_int, as_ints, require_objects, resolve_axes, resolve_axis, with_length
 from arrayx._operands.conversion import as_arrays, as_indices, asarray
 from arrayx.devices import META, common_device
 
@@ -17,9 +20,25 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
 
 
+def _broadcast_sizes(shapes: Sequence[int | Sequence[int]]) -> tuple[int, ...] | None:
+    """Broadcast by comparisons, which a trace can check where lengths vary. None leaves an error to the core."""
+    lengths = []
+    for column in zip_longest(*[reversed(as_ints(shape)) for shape in shapes], fillvalue=1):
+        length, *others = [n for n in column if type(n) is not int or n != 1] or [1]
+        for other in others:
+            if other != length and other != 1:
+                if length != 1:
+                    return None
+                length = other
+        lengths.append(length)
+    return None if any(length < 0 for length in lengths) else tuple(reversed(lengths))
+
+
 def broadcast_shapes(*shapes: int | Sequence[int]) -> tuple[int, ...]:
     """Return the shape that the given shapes broadcast to."""
     plan = ops.empty((), dtype=bool, device=META)
+    if active.modes and with_examples(shapes) is not shapes and (lengths := _broadcast_sizes(shapes)) is not None:
+        return lengths
     for shape in shapes:
         plan = ops.logical_or(plan, ops.empty(shape, dtype=bool, device=META))
     return plan.shape
@@ -58,7 +77,7 @@ def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Arr
         x, axis = ops.reshape(x, -1), 0
     axis = resolve_axis(axis, x.ndim)
     if isinstance(repeats, Integral):
-        return _in_runs(x, axis, int(repeats))
+        return _in_runs(x, axis, as_int(repeats))
     counts = as_indices(repeats, x.device)
     if counts.shape not in ((), (1,), (x.shape[axis],)):
         raise error(ValueError, f"repeats of shape {counts.shape} do not match axis {axis} of shape {x.shape}")

@@ -1,0 +1,160 @@
+"""Fully fused programs for the lengths that recur, which are made from a trace's graph with no new trace."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from arrayx._base.sizes import is_symbol
+from arrayx._compiler.programs import Program, Unreplayable
+from arrayx._compiler.scheduling import in_order, is_row
+from arrayx._dispatch.layouts import structure
+from arrayx._ffi import hollow, layout_of
+from arrayx._graph import nodes
+from arrayx._graph.nodes import Node, with_values
+from arrayx._table import ROWS
+from arrayx.backend import CORE
+from arrayx.devices import META
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from arrayx._base.typing import Array
+    from arrayx._compiler.scheduling import Varied
+
+    Special = tuple[Program, tuple[Any, ...]]  # with the numbers that the call returns
+
+# Rough costs in nanoseconds: planning one node, and what fusing saves for one call of a row and for one element.
+_PLANNING, _CALL, _ELEMENT = 100_000, 150, 0.5
+# So many lengths are fused after so many calls, however little that saves. The others must earn it.
+_GRANTED, _CALLS_FOR_GRANT = 4, 16
+_MOST_PROGRAMS, _MOST_COUNTED = 64, 1024
+
+
+def _can_fuse(node: Node) -> bool:
+    return is_row(node.op) and bool(ROWS[node.name].formula or ROWS[node.name].reduction or node.name == "cast")
+
+
+def _planned(node: Node, args: tuple[Any, ...]) -> Any:
+    """Return the form of a node, given those of its operands."""
+    if node.op is nodes.written:
+        args[3](nodes.viewed(args[0], args[2]), *args[4:])
+        return args[0]
+    if node.op is nodes.draw:
+        return CORE.empty(args[0], node.dtype, META)
+    if node.op is operator.getitem:
+        return args[0][args[1]]
+    rest = [bool(node.kwargs["copy"])] if node.name == "reshape" else list(node.kwargs.values())
+    given = [*args, *rest]
+    if ROWS[node.name].kind == "defdevice":
+        given[-1] = META
+    return getattr(CORE, node.name)(*given)
+
+
+def _is_like(form: Array, like: Array) -> bool:
+    steps = zip(form.shape, form._strides, like._strides, strict=True)
+    return form.shape == like.shape and all(n < 2 or a == b for n, a, b in steps)
+
+
+class Specialiser:
+    def __init__(self, name: str, varied: Varied) -> None:
+        self._name, self._varied, self._order = name, varied, in_order(varied)
+        self._loose = [place for place, node in enumerate(varied.inputs) if node in varied.varying]
+        lengths = [(place, varied.varying[varied.inputs[place]]) for place in self._loose]
+        # One axis stands for all that had its length.
+        axes = {n.value: (place, axis) for place, own in lengths for axis, n in enumerate(own) if is_symbol(n)}
+        self._axes = list(axes.values())
+        self._fusing = [node for node in self._order if node in varied.moving and _can_fuse(node)]
+        forms = {node: node._form for node in (*varied.inputs, *self._fusing)}
+        self._measure([forms[node] for node in varied.inputs], [varied.values[node] for node in varied.numbers], forms)
+        self._counts: dict[Any, int] = {}
+        self.programs: dict[Any, Special] = {}
+
+    @staticmethod
+    def suits(varied: Varied) -> bool:
+        """Return whether there is something to fuse, and all the shapes follow from the inputs'."""
+        others = (nodes.written, nodes.draw, operator.getitem)
+        if not all(node.op in others or (is_row(node.op) and not ROWS[node.name].needs) for node in varied.moving):
+            return False
+        return sum(map(_can_fuse, varied.moving)) > 1 and not any(node.name == "transfer" for node in varied.moving)
+
+    def _scales(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> list[int]:
+        lengths = [arrays[place].shape[axis] + 1 for place, axis in self._axes]
+        return lengths + [min(abs(n), 1 << 40) + 1 for n in numbers if type(n) is int]
+
+    def _measure(self, arrays: Sequence[Array], numbers: Sequence[Any], forms: dict[Node, Any]) -> None:
+        """Note the elements that fusing would keep in the cache, by how many of their axes vary."""
+        self._measured, self._elements = self._scales(arrays, numbers), Counter[int]()
+        for node in self._fusing[:-1]:
+            self._elements[sum(map(is_symbol, self._varied.varying.get(node, ())))] += max(forms[node].size, 1)
+
+    def _is_worth_it(self, count: int, arrays: Sequence[Array], numbers: Sequence[Any]) -> bool:
+        """The estimate is never far too low, and is exact for the lengths that were last measured."""
+        growth = max(map(operator.truediv, self._scales(arrays, numbers), self._measured), default=1.0)
+        elements: float = 0
+        for axes, size in self._elements.items():
+            elements += size * growth ** min(axes, 8)
+        is_full = len(self.programs) >= _MOST_PROGRAMS
+        saved = (1 if is_full else count) * (_CALL * len(self._fusing) + _ELEMENT * elements)
+        return saved >= _PLANNING * len(self._order) or (count >= _CALLS_FOR_GRANT and len(self.programs) < _GRANTED)
+
+    def find(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Special | None:
+        """Return the program for these inputs, if they have earned one. No mode may be active."""
+        key = (
+            *[layout_of(arrays[place]) for place in self._loose],
+            *[n if type(n) is int else n.hex() for n in numbers],
+        )
+        if (found := self.programs.get(key)) is not None:
+            return found
+        if len(self._counts) >= _MOST_COUNTED:
+            self._counts.clear()
+        count = self._counts[key] = self._counts.get(key, 0) + 1
+        if not self._is_worth_it(count, arrays, numbers):
+            return None
+        try:
+            if (forms := self._forms_for(arrays, numbers)) is not None:
+                self._measure(arrays, numbers, forms)
+                if not self._is_worth_it(count, arrays, numbers):
+                    return None
+            found = None if forms is None else self._program_for(forms)
+        except (ArithmeticError, IndexError, TypeError, ValueError, Unreplayable):  # which the stages meet too
+            found = None
+        if found:
+            self.programs = dict([*self.programs.items(), (key, found)][-_MOST_PROGRAMS:])
+        else:
+            self._counts.pop(key, None)
+        return found
+
+    def _forms_for(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> dict[Node, Any] | None:
+        """Run the graph on `meta`. Return None if a check fails."""
+        varied = self._varied
+        forms = dict[Node, Any](zip([*varied.inputs, *varied.numbers], [*map(hollow, arrays), *numbers], strict=True))
+        for node in self._order:
+            if node in varied.values:
+                value = forms[node] = node.op(*with_values(node.args, forms))
+                is_alike = type(value) is type(varied.values[node])
+                if not is_alike or (node in varied.checks and value != varied.checks[node]):
+                    return None
+            elif node in varied.moving or nodes.is_view(node) or node.op is nodes.written:
+                forms[node] = _planned(node, with_values(node.args, forms))
+                if node not in varied.varying and not _is_like(forms[node], node._form):
+                    return None
+            else:
+                forms[node] = node._form
+        return forms
+
+    def _program_for(self, forms: dict[Node, Any]) -> Special:
+        varied = self._varied
+        graph = [node for node in varied.graph if node.op is nodes.reserve]
+        copies = {node: forms[node] for node in varied.values if node in forms} | {node: node for node in graph}
+        copies |= {node: Node(nodes.argument, (0,), {}, forms[node], node.device) for node in varied.inputs}
+        for node in self._order:
+            if node not in copies:
+                args, form = with_values(node.args, copies), forms[node]
+                if node.op is nodes.written:
+                    args = args[0], structure(form.shape, form._strides)[:2], *args[2:]
+                graph.append(copies.setdefault(node, Node(node.op, args, node.kwargs, form, node.device)))
+        made = [copies[node] for node in varied.results if node not in varied.values]
+        inputs, writes = [copies[node] for node in varied.inputs], with_values(tuple(varied.writes), copies)
+        return Program(self._name, graph, inputs, made, writes), tuple(forms[n] for n in varied.results[len(made) :])
