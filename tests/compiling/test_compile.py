@@ -132,7 +132,7 @@ def branching(x):
 
 def masking(x):
     x += xp.random.random(3)
-    return list(x[x > 0]) and x
+    return xp.stack([x[0], *x[x > 0]])
 
 
 def converting(x):
