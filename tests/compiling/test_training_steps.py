@@ -328,3 +328,23 @@ def test_a_line_search_runs_eagerly():
         return wrap(lambda: optimizer.step(closure))(), w
 
     assert_runs_eagerly(scenario, "value")
+
+
+def test_a_new_length_needs_no_new_trace():
+    def run(wrap):
+        xp.random.seed(0)
+        model = nn.Sequential(nn.Linear(3, 4), nn.Dropout(), nn.Linear(4, 2)).double()
+        optimizer = optim.Adam(model.parameters(), 0.1)
+
+        @wrap
+        def step(x, labels):
+            optimizer.zero_grad()
+            (loss := nn.functional.cross_entropy(model(x), labels)).backward()
+            optimizer.step()
+            return loss
+
+        return step, [step(xp.random.random((n, 3)), xp.arange(n) % 2).item() for n in range(5, 14)]
+
+    step, losses = run(strictly)
+    np.testing.assert_allclose(losses, run(lambda f: f)[1], rtol=1e-12)
+    assert traces(step) <= 3, step.explain()

@@ -7,7 +7,7 @@ from array import array
 from typing import TYPE_CHECKING, Any
 
 from arrayx._compiler.programs import Program, Unreplayable
-from arrayx._compiler.results import Results
+from arrayx._compiler.results import Results, needs_fixed_lengths
 from arrayx._compiler.scheduling import Varied
 from arrayx._compiler.stages import Stages
 from arrayx._dispatch.levels import protect_saved
@@ -27,7 +27,7 @@ def _has_tracked_results(tracer: CallTracer, result: Any) -> bool:
     outcome.make(result)
     outcome.add_effects()
     tracer.symbols.results.clear()
-    return any(y._tracker is not None or not y._is_root or y._read_only for y in found)
+    return any(needs_fixed_lengths(tracer, y) for y in found)
 
 
 class Replay:

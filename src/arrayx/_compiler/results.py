@@ -24,6 +24,7 @@ from arrayx._observer.steps import called
 from arrayx._table.codes import By
 from arrayx._transforms.accumulation import rounded_from, unrounded_sum
 from arrayx._transforms.reverse import Reverse
+from arrayx._transforms.tape import TAPE
 from arrayx.devices import META
 
 if TYPE_CHECKING:
@@ -56,6 +57,10 @@ class _Graph(NamedTuple):
 
 def _apart(x: Array) -> Array:
     return separate(x, False)
+
+
+def _read_only(x: Array) -> Array:
+    return ops.broadcast_to(x, x.shape)
 
 
 def _view(views: Views, x: Array) -> Array:
@@ -97,6 +102,13 @@ def _tracked(backward: Backward, count: int, residuals: list[int], level: Any, v
     """`arrays` are the program's as a tuple, so many inner results, and then any saved values that are tracked."""
     saved = [*[arrays[0][place] for place in residuals], *arrays[1 + count :]]
     return backward.track(level, values, arrays[1 : 1 + count], saved)
+
+
+def needs_fixed_lengths(tracer: CallTracer, y: Array) -> bool:
+    """Return whether a result is tracked, other than as the loss of a training step is."""
+    if y._tracker is None:
+        return False
+    return not (TAPE.owns(y) and y._is_root and y._tracker.node in spent_among(tracer, [y._tracker.node]))
 
 
 class Results:
@@ -288,9 +300,9 @@ class Results:
         else:
             place, views = outcome.make(*handle), views or _WHOLE
         if y._read_only:
-            views += ((ops.broadcast_to, (y.shape,), {}),)
+            views += ((_read_only, (), {}),)
         if views or not y._is_root:
-            place = outcome.add(called(partial(_view, views or _WHOLE), place))
+            place = outcome.add(called(_view, outcome.with_numbers(views or _WHOLE), place))
         if id(y) in self._lineages:
             lineage = self._from_backward(outcome, y._tracker.level, self._lineages[id(y)])
             place = outcome.add(called(_with_lineage, place, lineage))

@@ -310,10 +310,6 @@ class CallTracer(LengthTracer):
             raise self.give_up("writes to a batch from outside")
         super().on_tracked_write(x)
 
-    def on_backward(self) -> None:
-        if self.tracked.has_tape:
-            raise self.give_up("uses the `grad` of an array from outside")
-
     def on_callback(self) -> None:
         self._has_callbacks = True
 

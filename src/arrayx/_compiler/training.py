@@ -44,9 +44,11 @@ def _has_ranks() -> bool:
 
 
 def _is_arithmetic_on_a_number(node: Node) -> bool:
+    if node.shape is None or node._form.size != 1:
+        return False
     is_map = node.name in ROWS and (node.name == "cast" or ROWS[node.name].formula is not None)
     is_plain = is_map or node.op in (nodes.constant, nodes.written) or nodes.is_view(node)
-    return is_plain and node._form.size == 1 and not nodes.can_fail(node)
+    return is_plain and not nodes.can_fail(node)
 
 
 def _evaluated(graph: list[Node], inputs: list[Node], *arrays: Array) -> Any:
@@ -57,6 +59,7 @@ class TrainingTracer(BodyTracer):
     first_order: float
     frames: Frames
     inputs: dict[Buffer, int]
+    moving: set[Node]
     state: State
     tracked: TrackedInputs
 
@@ -129,7 +132,7 @@ class TrainingTracer(BodyTracer):
             read, places = CORE.item, [self.inputs[buffer]]
         else:
             graph, given = ancestors([node], ({each.first: at for each, at in self.inputs.items() if each.first},))
-            if not given or not all(map(_is_arithmetic_on_a_number, graph)):
+            if not (given and self.moving.isdisjoint(graph) and all(map(_is_arithmetic_on_a_number, graph))):
                 return None
             copies = {first: first for first in given}  # as assembling changes nodes
             for each in graph:
