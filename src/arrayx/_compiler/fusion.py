@@ -11,6 +11,7 @@ import math
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from arrayx._compiler.machine.cells import MOST_CELLS
 from arrayx._compiler.steps import Ref, Step, Value, lengths
 
 if TYPE_CHECKING:
@@ -27,12 +28,13 @@ _POSITION = attrgetter("position")
 class Group:
     """Steps over one grid of `lengths`. If it `has_rows`, a tile holds whole rows, and some steps run once for each."""
 
-    __slots__ = ("has_rows", "lengths", "position", "steps", "target")
+    __slots__ = ("cuts", "has_rows", "lengths", "position", "steps", "target")
 
     def __init__(self, last: Step, position: int, target: Target) -> None:
         self.target = target
         self.steps, self.position = [last], position  # from the last to the first, until the groups are final
         self.lengths, self.has_rows = lengths(last.domain), last.kind == "fold"
+        self.cuts: dict[int, set[int]] = {}  # where its joins cut each axis
 
     @property
     def order(self) -> Shape:
@@ -59,7 +61,8 @@ class Group:
             if user.group is not self:
                 continue
             domain, met = lengths(user.domain), ref.steps_over(user.domain)
-            if ref.offset or ref.dtype is not whole.dtype:
+            is_from_memory = user.name == "join" or (user.name == "gather" and ref is user.args[0])
+            if ref.offset or ref.dtype is not whole.dtype or is_from_memory:
                 return None
             if (domain, met) == (own, steps):
                 by_row.add(user.by_row)
@@ -69,8 +72,24 @@ class Group:
                 return None
         return by_row.pop() if len(by_row) == 1 else None
 
+    def can_repeat(self, value: Value) -> bool:
+        return self.is_open and (by_row := self.reads_by_row(value)) is not None and not (by_row and self.cuts)
+
+    def _can_cut(self, step: Step, by_row: bool) -> bool:
+        """Joins cut the grid into boxes, which must be few, and which no fold can span."""
+        if step.name != "join":
+            return not (self.cuts and (by_row or step.kind == "fold"))
+        axis, starts = step.detail
+        cuts = self.cuts | {axis: {*self.cuts.get(axis, ()), *starts}}
+        if by_row or self.has_rows or self.steps[0].kind == "total" or math.prod(map(len, cuts.values())) > MOST_CELLS:
+            return False
+        self.cuts = cuts
+        return True
+
     def take(self, step: Step) -> bool:
         if not self.is_open or (by_row := self.reads_by_row(step.results[0])) is None:
+            return False
+        if not self._can_cut(step, by_row):
             return False
         if step.kind == "fold" and self.steps[0].kind == "total" and not self.target.mixes_folds:
             return False
@@ -98,7 +117,7 @@ def _quick(steps: Sequence[Step], least_bytes: int) -> set[Step]:
     written = {step.base for step in steps}
     recipes: dict[Value, tuple[set[Step], set[Value]]] = {}
     for step in steps:
-        if step.kind != "map" or (size := _bytes(value := step.results[0])) < least_bytes:
+        if step.kind != "map" or step.detail or (size := _bytes(value := step.results[0])) < least_bytes:
             continue
         parts = [recipes.get(ref.value, (set[Step](), {ref.value})) for ref in step.args]
         loops, sources = {step}.union(*[part[0] for part in parts]), set[Value]().union(*[part[1] for part in parts])
@@ -150,7 +169,7 @@ def fuse(steps: Sequence[Step], target: Target) -> list[Group]:
             step.group = Group(step, position, target)
             groups.append(step.group)
         elif step in quick and not step.results[0].is_kept:
-            can_repeat = all(later.is_open and later.reads_by_row(step.results[0]) is not None for later in users[1:])
+            can_repeat = all(later.can_repeat(step.results[0]) for later in users[1:])
             for later in users[1:] if can_repeat else ():
                 _repeat_in(later, step)
     return groups[::-1]

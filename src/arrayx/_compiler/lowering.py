@@ -112,6 +112,9 @@ class Lowering:
         if op is nodes.draw:
             numbers = Number(args[1], 0), Number(args[1] + 1, args[2])
             return self._add(Step("call", "philox", (args[0], *numbers, *args[3:])), node)
+        if op is nodes.position:
+            numbers = Number(args[0], 0), Number(args[0] + 1, 0)
+            return self._add(Step("call", "philox_position", (*numbers, None, args[1])), node)
         key = name, _hashable(args), getattr(form, "_strides", None)
         if (found := self._seen.get(key)) is None:
             found = self._seen[key] = self._row(node, args)
@@ -143,7 +146,7 @@ class Lowering:
         own = Ref(value, 0, form.shape, form._strides, form.dtype)
         if source == value.whole == own:
             return source
-        return self._mapped(Step("map", "cast", (_cheapest(source),), form.shape), node)
+        return self._mapped(Step("map", "cast", (cheapest(source),), form.shape), node)
 
     def _mapped(self, step: Step, node: Node) -> Ref:
         """Add an elementwise step. Along axes where all its operands are broadcast, it is computed only once."""
@@ -175,7 +178,7 @@ class Lowering:
         operands = list[Ref]()
         for arg in args[: loop.inputs]:
             if type(arg) is Ref:
-                operands.append(_cheapest(arg))
+                operands.append(cheapest(arg))
             else:
                 dtype = bool_ if node.op is ops.where and not operands else loop.common
                 operands.append(self._number(arg, dtype, looped_dtype(loop.row, dtype), device))
@@ -191,28 +194,43 @@ class Lowering:
             self.refs[node] = self._lower(node)
         return node
 
-    def _reduced(self, node: Node, args: list[Any], stated: Reduction) -> Ref | None:
-        """Lower a reduction of floats or of booleans as its terms, a fold and its finish, if a kernel can fold them."""
-        terms = self._through(stated.terms, node.args[0], 0)
-        x, axis = self.refs[terms], args[1]
-        ndim, form = len(x.shape), node._form
+    @staticmethod
+    def _folded_axes(x: Ref, axis: Any) -> Shape:
+        """Return their places among the `lengths`."""
+        ndim = len(x.shape)
         given = {i % ndim for i in (range(ndim) if axis is None else axis if type(axis) is tuple else [axis])}
-        axes = tuple([len(lengths(x.shape[:i])) for i in sorted(given) if x.shape[i] != 1])
+        return tuple([len(lengths(x.shape[:i])) for i in sorted(given) if x.shape[i] != 1])
+
+    def _kind_of_fold(self, fold: str, x: Ref, axes: Shape) -> str | None:
         steps = [abs(step) for step in x.steps_over(x.shape)]
-        is_readable = x.dtype is bool_ if stated.of_truths else x.dtype is float32 or x.dtype is float64
-        keeps_dtype = form.dtype is x.dtype or stated.of_truths or stated.locates or stated.after_fold
-        if not (axes and is_readable and keeps_dtype) or 0 in x.shape or stated.fold == "prod":
+        is_across = len(axes) < len(steps) and any(0 < step < steps[-1] for step in steps)
+        return self._target.kind_of_fold(fold, lengths(x.shape), axes, is_across)
+
+    def _can_read(self, x: DType, result: DType, stated: Reduction) -> bool:
+        if stated.of_truths:
+            return x is bool_
+        if x is float32 or x is float64:
+            widens = self._target.is_generated and stated.fold == "sum" and result is float64
+            return result is x or stated.locates or bool(stated.after_fold) or widens
+        if not self._target.is_generated or x.kind not in "biu" or stated.terms or stated.after_fold:
+            return False
+        return stated.fold != "sum" or (result.kind in "iu" and result.itemsize >= 4)
+
+    def _reduced(self, node: Node, args: list[Any], stated: Reduction) -> Ref | None:
+        """Lower a reduction as its terms, a fold and its finish, if a kernel can fold them."""
+        terms = self._through(stated.terms, node.args[0], 0)
+        x, form = self.refs[terms], node._form
+        axes = self._folded_axes(x, args[1])
+        if not (axes and self._can_read(x.dtype, form.dtype, stated)) or 0 in x.shape or stated.fold == "prod":
             return None
-        if len(axes) < len(steps) and any(0 < step < steps[-1] for step in steps):  # its rows run across the memory
-            return None
-        kind = self._target.kind_of_fold(stated.fold, lengths(x.shape), axes)
+        kind = self._kind_of_fold(stated.fold, x, axes)
         if stated.fold == stated.combine:
             loop = loop_for(stated.combine, [terms._form] * 2, x.value.device)
             if loop is None or loop.common is not x.dtype or not self._target.has_loop(loop.row, x.dtype):
                 return None
         if kind is None or (kind == "total" and stated.fold not in PLAIN_FOLDS):  # which would join its parts
             return None
-        step = Step(kind, node.name, (_cheapest(x),), x.shape)
+        step = Step(kind, node.name, (cheapest(x),), x.shape)
         step.fold, step.axes = stated.fold, axes
         step.row_args = step.args if stated.terms or stated.after_fold else args
         total = Node(node.op, (), {}, ops.cast(form, x.dtype) if stated.after_fold else form, node.device)
@@ -234,9 +252,9 @@ class Lowering:
         whole: Ref = self._add(Step("call", "empty", (form.shape, form.dtype, node.device)), node)
         offset, axis = 0, axis % form.ndim
         if node.name == "stack":
-            parts = [_expanded(part, axis) for part in map(_cheapest, parts)]
+            parts = [_expanded(part, axis) for part in map(cheapest, parts)]
         for part in (part for part in parts if part.shape[axis]):
-            step = Step("assign", "assign", (_cheapest(part),), part.shape)
+            step = Step("assign", "assign", (cheapest(part),), part.shape)
             step.base, step.view = whole.value, whole._replace(offset=offset, shape=part.shape)
             whole, offset = self._add(step, node), offset + part.shape[axis] * whole.strides[axis]
         return whole
@@ -253,7 +271,7 @@ class Lowering:
             part = ops.empty(args[0].shape, dtype=args[0].dtype, device=META)
             args = [self._add(Step("map", "cast", args, part.shape), Node(ops.cast, (), {}, part, node.device))]
         step = (
-            Step("assign", name, (_cheapest(args[0]),), view.shape) if name == "assign" else Step("mutate", name, args)
+            Step("assign", name, (cheapest(args[0]),), view.shape) if name == "assign" else Step("mutate", name, args)
         )
         step.base, step.view = base.value, view
         ref: Ref = self._add(step, node)
@@ -299,7 +317,7 @@ def _expanded(ref: Ref, axis: int) -> Ref:
     return ref._replace(shape=shape, strides=strides)
 
 
-def _cheapest(ref: Ref) -> Ref:
+def cheapest(ref: Ref) -> Ref:
     same = ref.value.same
     if same is None or ref.dtype is not same.dtype:
         return ref

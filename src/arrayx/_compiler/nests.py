@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
+from arrayx import ops
+from arrayx._compiler.steps import Value
+from arrayx._dtypes import int64
 from arrayx._loops.nest import Nest
+from arrayx.devices import CPU, META
 
 if TYPE_CHECKING:
     from arrayx._compiler.fusion import Group
-    from arrayx._compiler.steps import Ref, Step, Value
+    from arrayx._compiler.steps import Ref, Step
 
 
 class Fused:
@@ -20,7 +25,7 @@ class Fused:
         self.stored: list[Value] = []
         self._places: dict[Any, int] = {}  # in the nest, of the values made and of the views read
         for step in reversed(group.steps):
-            operands = [self._operand(step, ref) for ref in step.args]
+            operands = [self._operand(step, ref) for ref in step.args[step.name == "gather" :]]
             if step.view is not None:
                 self._store(operands[0], step.view, None, False)
                 continue
@@ -28,6 +33,11 @@ class Fused:
             dtype = result.whole.dtype
             if step.fold:
                 place = nest.add(step.fold, dtype, *operands, axes=step.axes)
+            elif step.name == "gather":
+                place = self._gather(step, operands)
+            elif step.name == "join":
+                place = nest.add("join", dtype, *[nest.cast(each, dtype) for each in operands])
+                nest.joins[place] = step.detail
             else:
                 loop = step.loop
                 place = nest.cast(nest.apply(loop.row, loop.common, *operands) if loop else operands[0], dtype)
@@ -44,16 +54,37 @@ class Fused:
         value, places = ref.value, self._places
         if value in places:
             return places[value]
-        if value.number is not None:
-            self.numbers.append(value)
-            places[value] = self.nest.number(ref.dtype)
-            return places[value]
+        # A power by a number may take a cheaper loop, which would change the bits.
+        if value.number or (value.uniform is not None and ref.dtype is value.form.dtype and step.name != "pow"):
+            if (number := (value, None)) not in places:
+                self.numbers.append(value)
+                places[number] = self.nest.number(ref.dtype)
+            return places[number]
         strides = ref.steps_over(step.domain) + (0,) * step.by_row
         if (key := (value, ref.offset, ref.dtype.name, strides)) not in places:
             places[key] = self.nest.read(ref.dtype, strides)
             self.arrays.append((value, ref.offset))
             self.read.add(value)
         return places[key]
+
+    def _integer(self, number: int) -> int:
+        self.numbers.append(value := Value(ops.empty((), dtype=int64, device=META), CPU))
+        value.uniform = number
+        return self.nest.number(int64)
+
+    def _gather(self, step: Step, indices: list[int]) -> int:
+        """The indices have been checked, and are clamped in case another thread has changed them since."""
+        nest, x, offsets = self.nest, step.args[0], list[int]()
+        for index, (length, stride) in zip(indices, step.detail, strict=True):
+            index, zero, size = nest.cast(index, int64), self._integer(0), self._integer(length)
+            index = nest.apply(
+                "where", int64, nest.apply("less", int64, index, zero), nest.add("add", int64, index, size), index
+            )
+            index = nest.add("clamp", int64, index, zero, self._integer(length - 1))
+            offsets.append(nest.add("multiply", int64, index, self._integer(stride)))
+        nest.strides.append(x.steps_over(step.domain) + (0,) * step.by_row)
+        self.arrays.append((x.value, x.offset))
+        return nest.add("gather", x.dtype, reduce(partial(nest.add, "add", int64), offsets), len(nest.strides) - 1)
 
     def _store(self, place: int, ref: Ref, value: Value | None, by_row: bool) -> None:
         self.nest.store(place, ref.dtype, ref.steps_over(ref.shape) + (0,) * by_row)

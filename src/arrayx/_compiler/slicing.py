@@ -18,7 +18,12 @@ _MOST_REPEATS = 2  # an element may then be computed once for each slice that ha
 
 
 def _is_elementwise(node: Node) -> bool:
-    return node.name in ROWS and ROWS[node.name].formula is not None
+    return (node.name in ROWS and ROWS[node.name].formula is not None) or _widens(node)
+
+
+def _widens(node: Node) -> bool:
+    """Such a cast is done as its operand is read, from less memory than its result would take."""
+    return node.op is ops.cast and node._form.dtype.itemsize > node.args[0]._form.dtype.itemsize
 
 
 def _viewed(node: Node, op: Any, argument: Any) -> Node:
@@ -44,7 +49,7 @@ def push_slices(graph: Sequence[Node], kept: Iterable[Node]) -> list[Node]:
         slices = users[node]
         if not (slices and _is_elementwise(node) and node not in fixed and all(map(is_free, slices))):
             continue
-        if sum(view._form.size for view in slices) > _MOST_REPEATS * node._form.size:
+        if sum(view._form.size for view in slices) > _MOST_REPEATS * node._form.size and not _widens(node):
             continue
         for operand in set(node.operands):
             users[operand] = [user for user in users[operand] if user is not node]
@@ -57,8 +62,9 @@ def push_slices(graph: Sequence[Node], kept: Iterable[Node]) -> list[Node]:
                     added += [args[i]] if whole is arg else [whole, args[i]]
                     users[arg].append(args[i] if whole is arg else whole)
                     users[args[i]] = [view]
-            view.op, view.args = node.op, tuple(args)
-            view._form = plan_row(node.name, [arg._form if type(arg) is Node else arg for arg in args])
+            view.op, view.args, view.kwargs = node.op, tuple(args), node.kwargs
+            forms = [arg._form if type(arg) is Node else arg for arg in args]
+            view._form = plan_row(node.name, [*forms, *node.kwargs.values()])
 
     ordered: list[Node] = []
     pending = [(node, False) for node in reversed(graph)]

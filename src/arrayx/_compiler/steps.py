@@ -22,13 +22,14 @@ if TYPE_CHECKING:
 class Value:
     """Some memory, with the layout of `form`."""
 
-    __slots__ = ("device", "form", "is_kept", "number", "same", "slot", "step", "uses", "whole")
+    __slots__ = ("device", "form", "is_kept", "number", "same", "slot", "step", "uniform", "uses", "whole")
 
     def __init__(self, form: Array, device: Device, step: Step | None = None) -> None:
         self.form, self.device, self.step = form, device, step
         self.uses: list[tuple[Step, Ref]] = []
         self.is_kept, self.slot = False, -1  # whether it is a result
         self.number: tuple[complex, DType] | None = None  # a Python number that was an operand, and how it is rounded
+        self.uniform: Any = None  # in machine code, the one element of a constant
         self.same: Ref | None = None  # a broadcast of less memory that it equals
         self.whole = Ref(self, 0, form.shape, form._strides, form.dtype)
 
@@ -68,7 +69,8 @@ def lengths(shape: Shape) -> Shape:
 class Step:
     """One op. Its `kind` is one of these, of which the first four can fuse:
 
-    - "map": elementwise, by `loop`, or without one a cast of its argument;
+    - "map": elementwise, by `loop`, or without one a cast of its argument. A "gather" instead has the `detail`
+      of each indexed axis, a length and a stride, and a "join" that of its axis and where each argument starts on it;
     - "fold": the `fold` of the last axis; "total": that of any `axes`, which ends its kernel;
     - "assign": its result is `base` with its argument stored in `view`; "commit": the same, into an input;
     - "mutate": the same, by another writing row; "call": any other row; "guard": a check of its argument.
@@ -79,6 +81,7 @@ class Step:
         "axes",
         "base",
         "by_row",
+        "detail",
         "domain",
         "fold",
         "group",
@@ -99,6 +102,7 @@ class Step:
         self.view: Ref | None = None
         self.group: Any = None
         self.by_row = False
+        self.detail: Any = None
         self.fold = ""
         self.axes: Shape = ()  # among the `lengths` of its domain
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from arrayx._dtypes import DType
 
 Shape = tuple[int, ...]
+_ON_ARRAYS = "store", "gather"
 
 
 def strides_over(shape: Shape, strides: Shape, ndim: int) -> Shape:
@@ -25,6 +26,8 @@ class Op(NamedTuple):
 
     - "read" or "number", whose argument is instead the place of an array or of a number;
     - "store", of a value to the array at a place; "cast";
+    - in machine code alone, "gather", from the array at a place and so many bytes on, or "join", which is the argument
+      that the nest's `joins` give for the point;
     - an elementwise row, whose operands have one dtype, apart from the condition of `where`;
     - if it has `axes`, a fold over those, as `Reduction.fold` names it. A target may accumulate in a wider dtype.
     """
@@ -36,7 +39,7 @@ class Op(NamedTuple):
 
     @property
     def operands(self) -> tuple[int, ...]:
-        return () if self.name in ("read", "number") else self.args[:1] if self.name == "store" else self.args
+        return () if self.name in ("read", "number") else self.args[:1] if self.name in _ON_ARRAYS else self.args
 
 
 class Nest:
@@ -52,7 +55,7 @@ class Nest:
         self.ops: list[Op] = []
         self.strides: list[Shape] = []  # of each array, in bytes
         self.numbers = 0
-        self.last_stores = 1  # so many of its last arrays may be memory that it also reads, element for element
+        self.joins: dict[int, tuple[int, Shape]] = {}  # by the place of each, its axis and where its arguments start
         self._casts: dict[tuple[int, str], int] = {}
 
     @property

@@ -26,15 +26,18 @@ class Target(NamedTuple):
     least_part: int = 4096  # of a concatenation, for a kernel to store it in place
     least_recomputed: int = 1 << 19  # bytes. Beyond the cache, a few quick steps beat storing and loading a value.
 
-    def kind_of_fold(self, fold: str, shape: Shape, axes: Shape) -> str | None:
-        """Return "fold" if a kernel can do it a row at a time, "total" if it can end in it, and otherwise None."""
+    def kind_of_fold(self, fold: str, shape: Shape, axes: Shape, is_across: bool) -> str | None:
+        """Return "fold" if a kernel can do it a row at a time, "total" if it can end in it, and otherwise None.
+
+        With `is_across`, the rows run across the memory.
+        """
         first, last = axes[0], axes[-1]
         if self.is_generated:
-            is_row = axes == (len(shape) - 1,) and shape[-1] <= self.longest_row
+            is_row = axes == (len(shape) - 1,) and shape[-1] <= self.longest_row and not is_across
             if fold in ("argmax", "argmin"):
                 return "fold" if is_row else None
             return None if fold not in ("sum", "mean", "max", "min") else "fold" if is_row else "total"
-        if last - first >= len(axes):  # they are not neighbours
+        if is_across or last - first >= len(axes):  # or they are not neighbours
             return None
         block, width = math.prod(shape[first : last + 1]), math.prod(shape[last + 1 :])
         if len(axes) == width == 1 and block <= self.longest_row:

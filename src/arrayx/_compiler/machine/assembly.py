@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler.machine.builder import current_emitter
+from arrayx._compiler.machine.cells import Launch, Writes, without_joins
 from arrayx._compiler.machine.kernels import Kernel
 from arrayx._compiler.nests import Fused
 from arrayx._compiler.steps import Step, Value
 from arrayx._compiler.tiles import assembly
 from arrayx._dispatch.levels import plan_row
-from arrayx._dtypes import float32, uint16
-from arrayx._loops.rows import looped_as
 from arrayx._table import PLAIN_FOLDS, ROWS
 from arrayx._table.codes import Next
 from arrayx.devices import META
@@ -23,21 +22,14 @@ if TYPE_CHECKING:
     from arrayx._compiler.fusion import Group
     from arrayx._compiler.machine.routines import Routine
     from arrayx._compiler.placement import Runner
-    from arrayx._loops.nest import Nest
     from arrayx._loops.target import Target
     from arrayx.devices import Device
-
-
-def _number_in(value: Value) -> Any:
-    """Return a number as its loop reads it."""
-    assert value.number is not None
-    x = ops.cast(ops.full((), value.number[0], dtype=value.number[1], device=value.device), value.form.dtype)
-    return ops.item(ops.bitcast(x, uint16) if looped_as(x.dtype) is float32 and x.dtype is not float32 else x)
 
 
 class MachineAssembler(assembly.Assembler):
     def __init__(self, *args: Any) -> None:
         self.routines: list[Routine] = []  # which must live as long as the words
+        self._writes: Writes | None = None  # kernels that are not in the code yet, as more may join them
         super().__init__(*args)
 
     @staticmethod
@@ -49,31 +41,52 @@ class MachineAssembler(assembly.Assembler):
         vars(runner)["routines"] = self.routines
         return runner
 
-    def _kernel(self, nest: Nest, arrays: Sequence[tuple[int, int]], numbers: Sequence[complex]) -> Kernel:
+    def _kernel(self, launch: Launch) -> Kernel:
         emitter = current_emitter()
         assert emitter is not None
-        kernel = Kernel(emitter, nest, arrays, numbers)
+        kernel = Kernel(emitter, *launch)
         self.routines.append(kernel.routine)
         return kernel
 
-    def _launch(self, kernel: Kernel, slots: Sequence[int]) -> None:
-        words = kernel.words(slots)
+    def _launch(self, launch: Launch, kernel: Kernel | None = None, totals: Sequence[Value] = ()) -> None:
+        slots = [*[slot for slot, _ in launch.arrays], *[value.slot for value in totals]]
+        words = (kernel or self._kernel(launch)).words(slots)
         self.code += [Next.GENERATED, len(words), *words]
+
+    def _flush(self) -> None:
+        writes, self._writes = self._writes, None
+        for launch in writes.launches() if writes else ():
+            self._launch(launch)
+        super()._flush()
 
     def _fuse(self, group: Group, last: Step, donor: Value | None) -> None:
         fused = Fused(group)
         target = self._target_of(last, group) if last.view else 0
-        self._flush()
+        if self._writes is None or self._writes.slot != target:
+            self._flush()
         self._house(fused.stored, last, donor)
-        arrays = fused.slots(target)
-        kernel = self._kernel(fused.nest, arrays, list(map(_number_in, fused.numbers)))
-        device = last.args[0].value.device
-        outputs = [Value(ops.empty(kernel.partial_shape, dtype=p.dtype, device=META), device) for p in kernel.partials]
-        for value in (outputs := outputs or last.results * (last.kind == "total")):
+        launch = Launch(fused.nest, fused.slots(target), [value.uniform for value in fused.numbers])
+        if last.kind == "total":
+            self._total(launch, last.results[0])
+            return
+        view, most_ops = last.view or last.results[0].whole, group.target.most_steps
+        if self._writes is None or not self._writes.take(launch, view, most_ops):
+            self._flush()
+            self._writes = Writes(target if last.view else view.value.slot, view.value.whole)
+            if not self._writes.take(launch, view, most_ops):
+                self._writes = None
+                for each in without_joins(launch):
+                    self._launch(each)
+
+    def _total(self, launch: Launch, result: Value) -> None:
+        kernel = self._kernel(launch)
+        forms = [ops.empty(kernel.partial_shape, dtype=each.dtype, device=META) for each in kernel.partials]
+        partials = [Value(form, result.device) for form in forms]
+        for value in partials or [result]:
             self._allocate(value)
-        self._launch(kernel, [*[slot for slot, _ in arrays], *[value.slot for value in outputs]])
-        if kernel.partials:
-            self._join_partials(kernel, outputs, last.results[0])
+        self._launch(launch, kernel, partials or [result])
+        if partials:
+            self._join_partials(kernel, partials, result)
 
     def _join_partials(self, kernel: Kernel, partials: list[Value], result: Value) -> None:
         calls = list[tuple[str, Any, Value]]()
@@ -88,8 +101,7 @@ class MachineAssembler(assembly.Assembler):
             self._call(row, args, [total if finish else result])
         if finish:
             self._allocate(result)
-            slots = [value.slot for value in (*totals, result)]
-            self._launch(self._kernel(finish[0], [(slot, 0) for slot in slots], finish[1]), slots)
+            self._launch(Launch(finish[0], [(value.slot, 0) for value in (*totals, result)], finish[1]))
         for value in partials + totals * bool(finish):
             self.code += [Next.FREE, value.slot]
 

@@ -75,7 +75,7 @@ class Kernel:
         if op.name == "gather":
             return [t.read(op.dtype, self._access(op.args[1], i), values[op.args[0]][i]) for i in places]
         if op.name == "store":
-            is_last = op.args[1] >= len(self._nest.strides) - self._nest.last_stores and not self._nest.total
+            is_last = op is self._nest.ops[-1]
             for i in places:
                 t.store(values[op.args[0]][i], self._access(op.args[1], i), is_last=is_last)
             return []
