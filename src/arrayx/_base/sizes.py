@@ -21,6 +21,7 @@ Terms = tuple[tuple[tuple[int, ...], int], ...]
 # These modules hash lengths only to cache pure functions of them, so a miss does no harm.
 _CACHING = (
     "arrayx._dispatch.layouts",
+    "arrayx._numpy.einsum",
     "arrayx._rules.rule",
     "arrayx._transforms.cotangents",
     "arrayx.nn.functional._geometry",

@@ -242,7 +242,7 @@ class Tracer(Mode, Listener):
         view: Array = op(*args, **kwargs)
         if view._storage != args[0]._storage:  # the imaginary part of real numbers
             zero = self._known(ops.zeros((), dtype=view.dtype, device=view.device))
-            return self._view(self.place_of(zero), ops.broadcast_to, (zero, view.shape), {})
+            return self._view(self.place_of(zero), ops.broadcast_to, (zero, self.shape_of(args[0])), {})
         if (met := self._places.get(key := key_of(view))) is None:
             self._places[key] = Place(parent.buffer, view, parent, (op, args[1:], kwargs))
         elif met.buffer is not parent.buffer:
@@ -294,6 +294,9 @@ class Tracer(Mode, Listener):
 
     def _check(self, name: str, args: tuple[Any, ...], node: Node | None) -> None:
         """Raise what a row would raise for its values."""
+
+    def shape_of(self, x: Array) -> tuple[Any, ...]:
+        return x.shape
 
     def _can_fold(self, places: list[Place], args: Any) -> bool:
         return all([place.buffer.is_known for place in places])  # noqa: C419

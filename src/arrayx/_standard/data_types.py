@@ -7,6 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._base.errors import error, suggestion
+from arrayx._base.sizes import with_examples
 from arrayx._dtypes import FLOAT_FORMATS, DType, as_dtype, integer_range, promote, real_of, supported_on
 from arrayx._dtypes import bool as bool_dtype
 from arrayx._operands.conversion import adapt, asarray, is_array, is_numpy, is_weak
@@ -106,6 +107,6 @@ def result_type(*arrays_and_dtypes: Array | DTypeLike | complex) -> DType:
         raise error(ValueError, "needs at least one array or dtype")
     # Floats go first: float16 holds both int8 and uint8, but not the int16 that those two promote to.
     dtypes = sorted((_dtype_of(each) for each in arrays_and_dtypes if not is_weak(each)), key=lambda t: t.kind in "biu")
-    scalars = [each for each in arrays_and_dtypes if is_weak(each)]
+    scalars = [with_examples(each) for each in arrays_and_dtypes if is_weak(each)]
     devices = [each.device for each in arrays_and_dtypes if is_array(each)]
     return reduce(supported_on, devices, reduce(promote, scalars, reduce(promote, dtypes, bool_dtype)))
