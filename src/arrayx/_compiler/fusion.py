@@ -61,7 +61,7 @@ class Group:
             if user.group is not self:
                 continue
             domain, met = lengths(user.domain), ref.steps_over(user.domain)
-            is_from_memory = user.name == "join" or (user.name == "gather" and ref is user.args[0])
+            is_from_memory = user.name == "concat" or (user.name == "gather" and ref is user.args[0])
             if ref.offset or ref.dtype is not whole.dtype or is_from_memory:
                 return None
             if (domain, met) == (own, steps):
@@ -77,7 +77,7 @@ class Group:
 
     def _can_cut(self, step: Step, by_row: bool) -> bool:
         """Joins cut the grid into boxes, which must be few, and which no fold can span."""
-        if step.name != "join":
+        if step.name != "concat":
             return not (self.cuts and (by_row or step.kind == "fold"))
         axis, starts = step.detail
         cuts = self.cuts | {axis: {*self.cuts.get(axis, ()), *starts}}

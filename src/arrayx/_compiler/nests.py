@@ -35,7 +35,7 @@ class Fused:
                 place = nest.add(step.fold, dtype, *operands, axes=step.axes)
             elif step.name == "gather":
                 place = self._gather(step, operands)
-            elif step.name == "join":
+            elif step.name == "concat":
                 place = nest.add("join", dtype, *[nest.cast(each, dtype) for each in operands])
                 nest.joins[place] = step.detail
             else:

@@ -70,7 +70,7 @@ class Step:
     """One op. Its `kind` is one of these, of which the first four can fuse:
 
     - "map": elementwise, by `loop`, or without one a cast of its argument. A "gather" instead has the `detail`
-      of each indexed axis, a length and a stride, and a "join" that of its axis and where each argument starts on it;
+      of each indexed axis, a length and a stride, and a "concat" that of its axis and where each argument starts on it;
     - "fold": the `fold` of the last axis; "total": that of any `axes`, which ends its kernel;
     - "assign": its result is `base` with its argument stored in `view`; "commit": the same, into an input;
     - "mutate": the same, by another writing row; "call": any other row; "guard": a check of its argument.

@@ -46,7 +46,7 @@ class MachineLowering(Lowering):
         operands = []
         for arg in args:
             if type(arg) is Ref:
-                value = cheapest(arg).value
+                value = (cheapest(arg) if arg.value.same else arg).value
                 if value.uniform is None or arg.dtype is not value.form.dtype or nodes.can_fail(node):
                     return super()._map(node, args)
                 arg = ops.reshape(self.constants[value], ())
@@ -121,7 +121,7 @@ class MachineLowering(Lowering):
         for part, start in zip(parts, starts, strict=True):
             strides = strides_over(part.shape, part.strides, form.ndim)
             views.append(Ref(part.value, part.offset - start * strides[axis], form.shape, strides, part.dtype))
-        step = Step("map", "join", views, form.shape)
+        step = Step("map", "concat", views, form.shape)
         step.detail, step.row_args = (len(lengths(form.shape[:axis])), starts), (parts, axis)
         ref: Ref = self._add(step, node)
         return ref

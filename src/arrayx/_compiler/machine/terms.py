@@ -96,6 +96,8 @@ class Terms:
         last = args[-1]
         dtype, number = last.dtype, last.detail[0] if last.kind == "number" else None
         if can_inline(name, dtype, number):
+            if name == "remainder" and number & number - 1:  # whose quotient is often wanted too
+                return self.row("subtract", args[0], self.row("multiply", self.row("floor_divide", *args), last))
             return self.add("row", result_of(name, dtype), args, name, any([x.varies for x in args]))  # noqa: C419
         if name == "abs" and dtype.kind == "c":  # as the core does, without joining the parts first
             return self.row("hypot", *[self.add("part", real_of(dtype), args, i, last.varies) for i in (0, 1)])

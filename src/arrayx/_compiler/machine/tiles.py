@@ -11,6 +11,8 @@ from arrayx._compiler.machine.terms import Access
 from arrayx._table.machine import Code, Frame
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from arrayx._compiler.machine.grids import Grid
     from arrayx._compiler.machine.routines import Emitter
     from arrayx._compiler.machine.schedules import Schedule
@@ -29,14 +31,29 @@ class Tile:
         for (varies, size), count in schedule.buffers.items():
             nbytes = -(-grid.rows * (grid.cols if varies else 1) * size // 128) * 128
             self._starts[varies, size] = b.local(nbytes * count), nbytes
+        self._seen: dict[Any, Callable[[], None] | None] = {}  # as an unrolled loop repeats its passes
         for time in sorted(schedule.passes):
             terms = schedule.passes[time]
             if inline := [term for term in terms if term.kind != "call"]:
-                Pass(self, inline).emit()
+                self._pass(inline)
             for term in terms:
                 if term.kind == "call":
                     self._call(term)
         b.leave(b.word(0))
+
+    def _pass(self, terms: list[Term]) -> None:
+        places: dict[Term, int] = {}
+        parts: list[Any] = []
+        for term in terms:
+            parts += term.kind, term.dtype.name, term.detail, term.varies, term.buffer
+            parts += [x if x.is_source else places.get(x) or (x.dtype.name, x.buffer) for x in term.args]
+            places[term] = len(parts)
+        if (key := tuple(parts)) not in self._seen:
+            self._seen[key] = Pass(self, terms).emit()  # type: ignore[func-returns-value]
+        elif (again := self._seen[key]) is None:
+            self._seen[key] = self.builder.recorded(Pass(self, terms).emit)
+        else:
+            again()
 
     def _count(self, length: int, block: int, argument: int) -> Count:
         rest = length % block
