@@ -8,6 +8,7 @@
 #include "programs/bands.h"
 #include "programs/calls.h"
 #include "programs/kernel.h"
+#include "programs/routines.h"
 
 enum { MOST_SPARES = 32, MOST_SPARE_BYTES = 256 << 10, STEPS_PER_PAUSE = 1024 };
 
@@ -170,6 +171,12 @@ static const int64_t *kernel(run *r, const int64_t *code, bool (*runner)(const i
     return is_done && ((r->depth && !*ax_interruption()) || ax_carry_on()) ? after(code) : NULL;
 }
 
+static const int64_t *routine(run *r, const int64_t *code) {
+    ax_outcome outcome = ax_run_routine(code + 1, r->slots);
+    if (outcome == AX_OUTCOME_GAVE_UP) *r->failed_guard = AX_GAVE_UP;
+    return outcome == AX_OUTCOME_DONE ? after(code) : NULL;
+}
+
 static const int64_t *with_view(run *r, ax_step step, const int64_t *code) {
     ax_array **slot = &r->slots[step == AX_STEP_ALIAS ? *code++ : *code], view = ax_read_view(&code, r->slots);
     if (step == AX_STEP_CONFORM) return conform(&view, slot) ? code : NULL;
@@ -192,6 +199,7 @@ static bool run_steps(run *r, const int64_t *code) {
         case AX_STEP_KERNEL: code = kernel(r, code, ax_run_kernel); break;
         case AX_STEP_BANDED: code = kernel(r, code, ax_run_banded); break;
         case AX_STEP_GENERATED: code = kernel(r, code, ax_run_generated); break;
+        case AX_STEP_ROUTINE: code = routine(r, code); break;
         case AX_STEP_CALL: code = call(r, code); break;
         case AX_STEP_GUARD: code = guard(r, code); break;
         case AX_STEP_SCAN: code = scan(r, code); break;

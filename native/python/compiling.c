@@ -4,6 +4,7 @@
 #include "python/calls.h"
 #include "python/placeholders.h"
 #include "programs/program.h"
+#include "programs/routines.h"
 
 static void release_array(void *x) { ax_release(x); }
 
@@ -107,7 +108,14 @@ static bool call_back(void *function, int64_t count, ax_array **operands, int64_
     return is_done && py_enter_core(NULL, __func__);
 }
 
-/* run_program(code, arrays, numbers): the results, or the number of the guard that failed. */
+/* pause_address(): that of `ax_pause`. */
+PY_FUNCTION(pause_address) {
+    (void)args;
+    return py_expect_arguments(count, 0) ? PyLong_FromSsize_t((Py_ssize_t)ax_pause) : NULL;
+}
+
+/* run_program(code, arrays, numbers): the results, the number of the guard that failed, or None if a routine gave up.
+ */
 PY_FUNCTION(run_program) {
     ax_arrays room;
     const ax_arrays *inputs;
@@ -123,5 +131,6 @@ PY_FUNCTION(run_program) {
     PyObject *tuple = tuple_of(results, is_done ? wanted : 0, py_leave_core() && is_done);
     free(results);
     py_stop_using(&used);
+    if (failed_guard == AX_GAVE_UP && !PyErr_Occurred()) return Py_NewRef(Py_None);
     return tuple ? tuple : failed_guard >= 0 && !PyErr_Occurred() ? PyLong_FromLongLong(failed_guard) : py_raise();
 }

@@ -544,7 +544,7 @@ def test_explain_says_what_is_fused_and_guarded_and_why_it_traced_again():
     assert "no traces" in f.explain()
     f(X, 0.5), f(X, 0.25)
     text = f.explain()
-    for part in ("Fused: [multiply add tanh]", "Not fused: matmul", "Changes: state['h']", "as rate changed"):
+    for part in ("multiply add tanh", "matmul", "Changes: state['h']", "as rate changed"):
         assert part in text
     assert "state['mode'] = 'dot'" in text
     state["mode"] = "first"

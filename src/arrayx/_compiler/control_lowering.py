@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler.control_steps import Body, Control, Opaque, Passed, Sliced, list_uses, simplified
+from arrayx._compiler.fission import with_fission
 from arrayx._compiler.lowering import Lowering
+from arrayx._compiler.machine.regions import with_regions
 from arrayx._compiler.slicing import push_slices
 from arrayx._compiler.steps import Ref, Step, Value
 from arrayx._ffi import new_form
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence
 
     from arrayx._base.typing import Array
+    from arrayx._compiler.machine.routines import Emitter
     from arrayx._graph.graph import Graph
 
 IN_A_BODY = -1  # the number of a guard whose failure no other trace can mend
@@ -160,11 +163,14 @@ class ControlLowering(Lowering):
         self._finished(step)
         return [value.whole for value in step.results]
 
-    def finish(self, results: Sequence[Node], writes: Sequence[tuple[Node, Node]]) -> list[Step]:
-        if any(type(step) is Control for step in self.steps):
-            wanted = [self.refs[node].value for node in (*results, *[source for _, source in writes])]
-            self.steps, self._early = simplified([*filter(None, self._early), *self.steps], wanted), {None: None}
-            for step in self.steps:
-                if type(step) is Control:
-                    list_uses(step)
-        return super().finish(results, writes)
+    def rearrange(self, wanted: Sequence[Node], emitter: Emitter | None) -> None:
+        """Simplify the loops and branches. With an emitter, let routines do what they can."""
+        values, steps = [self.refs[node].value for node in wanted], [*filter(None, self._early), *self.steps]
+        if emitter is not None or any(type(step) is Control for step in steps):
+            steps = simplified(steps, values)
+        if emitter is not None:
+            steps = with_regions(emitter, with_fission(steps), values, self.constants)
+        for step in steps:
+            if type(step) is Control:
+                list_uses(step)
+        self.steps, self._early = steps, {None: None}

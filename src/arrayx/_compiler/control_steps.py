@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
 
     from arrayx._compiler.fusion import Group
+    from arrayx._compiler.machine.routines import Routine
     from arrayx._loops.target import Target
 
 
@@ -81,16 +82,31 @@ class Control(Opaque):
         self.fails = any(step.can_fail for body in self.bodies for step in body.steps)
 
 
+class Region(Opaque):
+    """Steps on small arrays that one routine does, for a `batch` in `chunks` that `cost` so many instructions.
+
+    It takes the address of each of `pointers`, and writes in place to the values that are `passed`.
+    """
+
+    __slots__ = ("batch", "chunks", "cost", "passed", "pointers", "routine", "steps")
+
+    def __init__(self, steps: list[Step], batch: int, routine: Routine, chunks: int, cost: int, *, fails: bool) -> None:
+        super().__init__("region", "region", (), fails=fails)
+        self.steps, self.batch, self.routine, self.chunks, self.cost = steps, batch, routine, chunks, cost
+        self.passed: list[Passed] = []
+        self.pointers: list[Value] = []
+
+
 def reads(step: Step) -> list[Value]:
     values = [ref.value for ref in step.refs()]
     return values if step.base is None else [*values, step.base]
 
 
-def _all_within(steps: Iterable[Step]) -> Iterator[Step]:
+def all_within(steps: Iterable[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
         for body in step.bodies if type(step) is Control else ():
-            yield from _all_within(body.steps)
+            yield from all_within(body.steps)
 
 
 def _sources(step: Control) -> Iterator[tuple[Value, list[Value]]]:
@@ -111,7 +127,7 @@ def _sources(step: Control) -> Iterator[tuple[Value, list[Value]]]:
 def _live(steps: Sequence[Step], wanted: Iterable[Value]) -> set[Step | Value]:
     sources: dict[Step | Value, list[Value]] = {}
     pending: list[Step | Value] = [*wanted]
-    for step in _all_within(steps):
+    for step in all_within(steps):
         if type(step) is Control:
             for value, origins in _sources(step):
                 sources.setdefault(value, []).extend(origins)
@@ -192,6 +208,6 @@ def list_uses(step: Control) -> None:
 
 
 def fuse_within(steps: Iterable[Step], target: Target) -> None:
-    for step in _all_within(steps):
+    for step in all_within(steps):
         for body in step.bodies if type(step) is Control else ():
             body.groups = fuse(body.steps, target)

@@ -7,17 +7,18 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from arrayx._base.errors import shown
-from arrayx._compiler.control_steps import Control
+from arrayx._compiler.control_steps import Control, Region
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._table.codes import By, Check
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
 
     from arrayx._compiler.fusion import Group
+    from arrayx._compiler.steps import Step
     from arrayx._compiler.variants import Variant, Variants
 
-_MOST_TRACES, _MOST_LISTED = 3, 40
+_MOST_TRACES, _MOST_LISTED, _LONGEST_ROUTINE = 3, 40, 400
 
 
 def _listed(title: str, items: list[str], indent: str = "  ") -> Iterator[str]:
@@ -41,11 +42,24 @@ def _titles(step: Control) -> list[str]:
     return [f"A loop of {step.length} turns" if step.name == "scan" else "A loop while a condition holds"]
 
 
+def _routine(region: Region) -> str:
+    def names(steps: Sequence[Step]) -> str:
+        return " ".join([nested(step) if type(step) is Control else step.name for step in steps])
+
+    def nested(step: Control) -> str:
+        title = f"{step.length} turns of " if step.name == "scan" else f"{step.name} "
+        return title + " or ".join(f"[{names(body.steps)}]" for body in step.bodies)
+
+    text = textwrap.shorten(names(region.steps), _LONGEST_ROUTINE, placeholder=" ...")
+    return f"[{text}]" + (f" for each of {region.batch}" if region.batch else "")
+
+
 def _work(groups: list[Group], indent: str) -> Iterator[str]:
     yield from _listed("Fused", _counted([_loop(group) for group in groups if len(group.steps) > 1]), indent)
     alone = [group.steps[0] for group in groups if len(group.steps) == 1]
-    names = [step.name for step in alone if step.kind not in ("commit", "control")]
+    names = [step.name for step in alone if step.kind not in ("commit", "control", "region")]
     yield from _listed("Not fused", _counted(names), indent)
+    yield from _listed("In registers", _counted([_routine(step) for step in alone if type(step) is Region]), indent)
     for step in [step for step in alone if type(step) is Control][:_MOST_LISTED]:
         for title, body in zip(_titles(step), step.bodies, strict=True):
             yield f"{indent}{title}:"

@@ -7,11 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from arrayx import ops
 from arrayx._compiler.control_lowering import Callback
-from arrayx._compiler.control_steps import Body, Control
+from arrayx._compiler.control_steps import Body, Control, Region
 from arrayx._compiler.steps import Ref, Step, Value
-from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -20,7 +18,8 @@ if TYPE_CHECKING:
     from arrayx._loops.target import Target
     from arrayx.devices import Device
 
-# Takes the inputs and the reserved draws, and returns the results, or the number of a guard that failed.
+# Takes the inputs and the reserved draws, and returns the results, or the number of a guard that failed, or
+# None if a routine gave up.
 Runner = Callable[[tuple[Any, ...], bytes], Any]
 Emit = Callable[[], None]  # places a body
 
@@ -105,6 +104,10 @@ class Placement(ABC):
     @abstractmethod
     def _call_back(self, step: Callback) -> None: ...
 
+    def _enter(self, region: Region) -> None:
+        """Only a target that has routines is given regions."""
+        raise NotImplementedError
+
     def _free_after(self, group: Group) -> None:
         used = [ref.value for step in group.steps for ref in step.refs()]
         for value in [*used, group.steps[0].base, *[value for step in group.steps for value in step.results]]:
@@ -136,8 +139,25 @@ class Placement(ABC):
         for value in stored:
             if donor and value.step is last:
                 value.slot, self._occupants[donor.slot] = donor.slot, value
+            elif last.kind == "commit" and (home := self._home_for(value, last.group)) is not None:
+                self._flush()
+                value.slot, self._occupants[home] = home, value
             else:
                 self._allocate(value)
+
+    def _home_for(self, value: Value, group: Group) -> int | None:
+        """Return the slot of the input that a value is committed to later, if its kernel can store it there at once.
+        So one pass updates a parameter and its moments."""
+        commit = next((user for user, ref in value.uses if user.kind == "commit" and ref == value.whole), None)
+        if commit is None or commit.base is None or commit.group is group or group.has_rows:
+            return None
+        old = self._occupants[slot := self._homes[commit.base]]
+        if value.whole[1:] != commit.base.whole[1:] or self._is_needed_after(old, group):
+            return None
+        # A cast may leave its operand in memory, to be read after the store.
+        earlier = [step for step in group.steps[group.steps.index(value.step) :] if step.loop]  # type: ignore[arg-type]
+        reads = [use for use in old.uses if use[0].group is group]
+        return slot if all(step in earlier for step, _ in reads) and _are_in_step(reads, value.whole) else None
 
     def copy(self, source: Value, to: Value) -> None:
         self._flush()
@@ -193,6 +213,8 @@ class Placement(ABC):
             self._guard(*last.args)
         elif type(last) is Control:
             (self._place_branch if last.name == "branch" else self._place_loop)(last, group)
+        elif type(last) is Region:
+            self._place_region(last, group)
         elif type(last) is Callback:
             self._call_back(last)
         elif last.kind == "commit" and last.base and is_alone and last.args[0].value.slot == self._homes[last.base]:
@@ -225,8 +247,14 @@ class Placement(ABC):
         else:
             self.copy(value, to)
 
-    def _item(self, whole: Ref, item: Value, loop: Control) -> tuple[Value, int]:
-        stride = whole.strides[0] * bool(item.form.size)
+    def _place_region(self, region: Region, group: Group) -> None:
+        for outer, inner in region.passed:
+            self._give(outer, inner, group)
+        for value in region.results[: len(region.results) - len(region.passed)]:
+            self._allocate(value)
+        self._enter(region)
+
+    def _item(self, whole: Ref, item: Value, stride: int, loop: Control) -> tuple[Value, int]:
         first = whole.offset + stride * max(loop.length - 1, 0) * loop.reverse
         self._new_slot(item)
         self._alias(item, item.whole._replace(value=whole.value, offset=first))
@@ -235,11 +263,11 @@ class Placement(ABC):
     def _place_loop(self, loop: Control, group: Group) -> None:
         (body,), count = loop.bodies, len(loop.bodies[0].passed)
         stacks = list(zip(loop.results[count:], body.results[count:], strict=True))
-        items = [(Value(ops.empty(y.form.shape, dtype=y.form.dtype, device=META), y.device), y) for _, y in stacks]
-        moving = [self._item(whole, item, loop) for whole, item in loop.sliced]
+        items = [(Value(y.form, y.device), y) for _, y in stacks]
+        moving = [self._item(whole, item, whole.strides[0] * bool(item.form.size), loop) for whole, item in loop.sliced]
         for (stack, _), (item, _) in zip(stacks, items, strict=True):
             self._allocate(stack)
-            moving.append(self._item(stack.whole, item, loop))
+            moving.append(self._item(stack.whole, item, item.form.size * item.form.dtype.itemsize, loop))
         first = self.slots
         for outer, inner in body.passed:
             self._give(outer, inner, group)

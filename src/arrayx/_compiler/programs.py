@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from array import array
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from arrayx._base.loading import loaded
@@ -12,6 +13,7 @@ from arrayx._compiler.control_lowering import ControlLowering, checks_in, nodes_
 from arrayx._compiler.control_steps import fuse_within
 from arrayx._compiler.fusion import fuse
 from arrayx._compiler.machine.assembly import cpu_assembler
+from arrayx._compiler.machine.builder import current_emitter
 from arrayx._compiler.slicing import push_slices
 from arrayx._ffi import active
 from arrayx._graph import nodes
@@ -64,13 +66,17 @@ class Program:
         inputs: Sequence[Node],
         results: Sequence[Node],
         writes: Sequence[tuple[Node, Node]] = (),
+        *,
+        has_regions: bool = True,
     ) -> None:
-        self.name, self._inputs, self._results = name, inputs, results
-        reservations = [node for node in graph if node.op is nodes.reserve]
+        self.name, self._inputs, self._results, self._writes = name, inputs, results, writes
+        self._reservations = reservations = [node for node in graph if node.op is nodes.reserve]
         wanted = [*results, *[source for _, source in writes], *checks_in(graph)]
         self._nodes = push_slices(needed_for(graph, wanted, [*inputs, *reservations]), wanted)
         place, device = _placement_for([*self._nodes, *wanted])
         lowering = ControlLowering(self._nodes, inputs, reservations, target := place.target_for(device))
+        emitter = current_emitter() if has_regions and target.is_generated else None
+        lowering.rearrange(wanted[: len(results) + len(writes)], emitter)
         self.groups = fuse(steps := lowering.finish(results, writes), target)
         fuse_within(steps, target)
         constants = {value: x for value, x in lowering.constants.items() if value.uses or value.is_kept}
@@ -78,11 +84,18 @@ class Program:
         placement = place([*lowering.inputs, *constants], self.groups)
         self._runner = placement.finish([lowering.refs[node].value for node in results])
 
+    @cached_property
+    def _without_regions(self) -> Program:
+        """A routine gives up on errors and on rare values, before any input is written. The core's rows know better."""
+        graph = [*self._reservations, *self._nodes]
+        return Program(self.name, graph, self._inputs, self._results, self._writes, has_regions=False)
+
     def run(self, arrays: tuple[Array, ...], numbers: bytes = b"") -> Any:
         """Return the results, or the number of a guard that failed. Any active modes see this as one op."""
         modes = active.modes
         if not modes:
-            return self._runner(arrays + self._constants, numbers)
+            results = self._runner(arrays + self._constants, numbers)
+            return self._without_regions.run(arrays, numbers) if results is None else results
 
         def op(*given: Array) -> Any:
             return self.run(given, numbers)
@@ -111,4 +124,8 @@ def run_part(graph: Sequence[Node], given: dict[Node, Any], wanted: Sequence[Nod
     except Unreplayable:
         return {}
     numbers = array("Q", [word for node in draws for word in given[node]]).tobytes()
-    return dict(zip(wanted, program.run(tuple(given[node] for node in inputs), numbers), strict=True))
+    try:
+        values = program.run(tuple(given[node] for node in inputs), numbers)
+    except ValueError:  # the ops will say why, which may be that a body needs another branch
+        return {}
+    return dict(zip(wanted, values, strict=True)) if type(values) is tuple else {}

@@ -38,6 +38,13 @@ class Next:
     REPEAT = 13  # the slot of one boolean; a body, which runs while that is true
     BRANCH = 14  # view of one int64, count, bodies...
     CALLBACK = 15  # the host's function, count, views..., count, the results' forms...
+    ROUTINE = 16  # length, and the words that `native/programs/routines.c` describes
+
+
+class Outcome:
+    """How a routine on small arrays ends. It gives up on values that only the core's own rows handle."""
+
+    DONE, GAVE_UP, INTERRUPTED = range(3)
 
 
 class Given:
@@ -94,6 +101,7 @@ ENUMERATIONS = {
     Selection: ("ax_selection", "AX_SELECTS_{}"),
     Fold: ("ax_fold", "AX_FOLD_{}"),
     Next: ("ax_step", "AX_STEP_{}"),
+    Outcome: ("ax_outcome", "AX_OUTCOME_{}"),
     Given: ("ax_given", "AX_GIVEN_{}"),
     Extent: ("ax_extent", "AX_{}"),
     Do: ("ax_opcode", "AX_DO_{}"),

@@ -27,9 +27,11 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from arrayx._compiler.control_lowering import Callback
+    from arrayx._compiler.control_steps import Region
     from arrayx._dtypes import DType
     from arrayx._table.rows import Param
 
+_COST_PER_INSTRUCTION = 8
 _PLACES = {name: place for place, name in enumerate(ROWS)}
 TARGET = Target(
     has_loop=lambda name, dtype: True,
@@ -170,6 +172,11 @@ class Assembler(Placement):
         self.code += [Next.BRANCH, *_view(index), len(bodies)]
         for body in bodies:
             self._nested(body)
+
+    def _enter(self, region: Region) -> None:
+        words = [region.routine.address, region.chunks, min(region.cost * _COST_PER_INSTRUCTION, 2**62)]
+        words += [len(region.pointers), *[value.slot for value in region.pointers]]
+        self.code += [Next.ROUTINE, len(words), *words]
 
     def _call_back(self, step: Callback) -> None:
         """The program's steps keep the function alive."""
