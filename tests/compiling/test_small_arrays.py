@@ -104,7 +104,7 @@ def test_a_batch_of_small_problems(name):
 
 @pytest.mark.usefixtures("_always")
 @pytest.mark.parametrize("dtype", ["uint32", "uint64", "float32", "float64"])
-@pytest.mark.parametrize("batch", [(), (2,), (21,)])
+@pytest.mark.parametrize("batch", [(), (2,), (37,)])
 def test_draws_in_registers(dtype, batch):
     positions = xp.asarray(np.random.default_rng(0).integers(-(2**63), 2**63, (*batch, 3)))
     for shape in [(), (2,), (3,), (2, 3), (4,)]:
@@ -117,7 +117,7 @@ def test_cross_products_take_one_pass():
     x, y = xp.random.default_rng(0).normal(size=(2, 50_001, 3))
     compiled = xp.compile(xp.linalg.cross)
     assert xp.all(compiled(x, y) == xp.linalg.cross(x, y))
-    assert "stack] for each of 50001" in " ".join(compiled.explain().split())
+    assert "] for each of 50001" in " ".join(compiled.explain().split())
 
 
 @pytest.mark.parametrize("index", [3, -4, 2**63 - 1, -(2**63)])

@@ -95,9 +95,8 @@ class _Grouping:
 
     def _survey_for(self, step: Step) -> Survey | None:
         is_control = type(step) is Control
-        shape = step.results[0].whole.shape if step.results else ()
         batches = [n for n in _batches(step, self._least) if is_control or n in self._batches]
-        if not is_control and math.prod(shape) <= SMALL:
+        if batches and not is_control and all(math.prod(x.shape) <= SMALL for x in (step.results[0].whole, *step.refs())):
             batches = [n for n in batches if n in self._open]
         for batch in (*batches[:2], 0):
             survey = self._open.get(batch)

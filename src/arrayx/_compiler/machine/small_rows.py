@@ -188,7 +188,7 @@ def _philox(t: Lanes, key: int, draw: int, block: int) -> list[int]:
 
 def drawn(e: Elements, step: Step) -> list[Held]:
     """A member's elements follow those of the members before it, and so may begin within a block."""
-    (positions, _, dtype), t, ys = step.args, Lanes(e.b, uint64), list[int]()
+    positions, dtype, t, ys = step.args[0], step.results[0].whole.dtype, Lanes(e.b, uint64), list[int]()
     words, per_block = e.read(positions), 16 // dtype.itemsize
     count = math.prod(member(step.results[0].whole.shape, e.batch)) * 3 // len(words)
     skips = range(0, per_block, math.gcd(count, per_block))
