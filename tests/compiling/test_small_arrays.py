@@ -62,7 +62,9 @@ EXACT = {
     "det": lambda a, v: xp.linalg.det(a),
     "cholesky": lambda a, v: xp.linalg.cholesky(a * a.T + 9 * xp.eye(len(v), dtype=a.dtype), upper=len(v) == 3),
     "extremes": lambda a, v: xp.stack([xp.argmax(a, axis=0), xp.argmin(a, axis=1), xp.count_nonzero(a > v, axis=1)]),
-    "running": lambda a, v: xp.concat([xp.cumulative_sum(a, axis=0, include_initial=True), xp.cumulative_max(a, axis=1)]),
+    "running": lambda a, v: xp.concat(
+        [xp.cumulative_sum(a, axis=0, include_initial=True), xp.cumulative_max(a, axis=1)]
+    ),
     "elementary": lambda a, v: xp.stack([xp.sin(v), xp.exp(a[0]) ** 5, xp.hypot(v, a[1]) ** v, a[0] % v, v**0.5]),
     "integers": lambda a, v: xp.stack([xp.astype(v > 0, xp.int8) - 3, xp.astype(a[0] < 1, xp.uint16) // 2]),
     "written": written,
@@ -108,7 +110,7 @@ def test_a_batch_of_small_problems(name):
 def test_draws_in_registers(dtype, batch):
     positions = xp.asarray(np.random.default_rng(0).integers(-(2**63), 2**63, (*batch, 3)))
     for shape in [(), (2,), (3,), (2, 3), (4,)]:
-        compiled = xp.compile(lambda x: xp.ops.philox_at(x, shape, dtype))  # noqa: B023
+        compiled = xp.compile(lambda x: xp.ops.philox_at(x, shape, dtype))
         assert compiled(positions).tolist() == xp.ops.philox_at(positions, shape, dtype).tolist()
         assert "In registers" in compiled.explain()
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._compiler.control_steps import Body, Control, Opaque, Passed, Sliced, list_uses, simplified
 from arrayx._compiler.fission import with_fission
-from arrayx._compiler.lowering import Lowering
+from arrayx._compiler.machine.lowering import MachineLowering
 from arrayx._compiler.machine.regions import with_regions
 from arrayx._compiler.slicing import push_slices
 from arrayx._compiler.steps import Ref, Step, Value
@@ -62,7 +62,7 @@ def _agree(shape: Sequence[int], strides: Sequence[int], others: Sequence[int]) 
     return 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, strides, others, strict=True))
 
 
-class ControlLowering(Lowering):
+class ControlLowering(MachineLowering):
     def _lower(self, node: Node) -> Any:
         if node.op is control.callback:
             function, _, operands = node.args

@@ -81,7 +81,8 @@ class _Phases:
 
     @staticmethod
     def _can_lift(step: Step) -> bool:
-        return (step.kind == "map" or step.name == "philox_at") and 0 < step.results[0].form.size <= _MOST_ELEMENTS
+        is_elementwise = step.kind == "map" and step.detail is None
+        return (is_elementwise or step.name == "philox_at") and 0 < step.results[0].form.size <= _MOST_ELEMENTS
 
     def _off_the_recurrence(self, steps: list[Step]) -> list[Step]:
         """A set of carried values is an integer, with a bit for each."""

@@ -96,7 +96,11 @@ class _Grouping:
     def _survey_for(self, step: Step) -> Survey | None:
         is_control = type(step) is Control
         batches = [n for n in _batches(step, self._least) if is_control or n in self._batches]
-        if batches and not is_control and all(math.prod(x.shape) <= SMALL for x in (step.results[0].whole, *step.refs())):
+        if (
+            batches
+            and not is_control
+            and all(math.prod(x.shape) <= SMALL for x in (step.results[0].whole, *step.refs()))
+        ):
             batches = [n for n in batches if n in self._open]
         for batch in (*batches[:2], 0):
             survey = self._open.get(batch)

@@ -125,7 +125,7 @@ class Writer:
     def _load_invariants(self, loop: Control) -> None:
         outside = {ref.value for ref in loop.args}
         for step in all_within(loop.bodies[0].steps):
-            for ref in step.refs()[step.name == "gather" :] if type(step) is not Control else ():
+            for ref in small_rows.operands_of(step) if type(step) is not Control else ():
                 if ref.value in outside and ref.value not in self._e.held:
                     self._e.spread_for(ref.shape)
                     self._e.read(ref)

@@ -19,7 +19,7 @@ from arrayx._table.rows import TUNED_FOLDS
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from arrayx._compiler.steps import Step
+    from arrayx._compiler.steps import Ref, Step
     from arrayx._dtypes import DType
     from arrayx._loops.nest import Shape
 
@@ -41,7 +41,14 @@ def _lines(shape: Shape, axes: Shape) -> list[Shape]:
     return [tuple([start + step for step in steps]) for start in offsets(kept, strides)]
 
 
+def operands_of(step: Step) -> Sequence[Ref]:
+    """Return the views that a step reads whole."""
+    return step.row_args[0] if step.name == "join" else step.refs()[step.name == "gather" :]
+
+
 def mapped(e: Elements, step: Step) -> list[Held]:
+    if step.name == "join":
+        return joined(e, step)
     dtype, loop = step.results[0].whole.dtype, step.loop
     if loop is None:
         return e.read_as(dtype, step.args[0], step.domain)
@@ -158,7 +165,7 @@ def running(e: Elements, step: Step) -> list[Held]:
 
 
 def joined(e: Elements, step: Step) -> list[Held]:
-    (refs, axis), whole = step.args, step.results[0].whole
+    (refs, axis), whole = step.row_args, step.results[0].whole
     parts = [e.read_as(whole.dtype, ref) for ref in refs]
     count = 1 if axis is None else math.prod(member(whole.shape, e.batch)[:axis])
     return [x for i in range(count) for xs in parts for x in xs[i * len(xs) // count : (i + 1) * len(xs) // count]]

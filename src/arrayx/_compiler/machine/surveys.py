@@ -9,7 +9,7 @@ from arrayx._compiler.control_steps import Body, Control, Passed
 from arrayx._compiler.machine.elements import member, offsets, pitch
 from arrayx._compiler.machine.small_indexing import broadcast
 from arrayx._compiler.machine.small_matrices import FACTORIZATIONS
-from arrayx._compiler.machine.small_rows import CALLS, RUNNING, can_reduce, reduction
+from arrayx._compiler.machine.small_rows import CALLS, RUNNING, can_reduce, operands_of, reduction
 from arrayx._compiler.steps import Ref, Step, Value
 
 if TYPE_CHECKING:
@@ -124,15 +124,15 @@ class Survey:
         if step.kind in ("assign", "mutate"):
             return self._write(step)
         _require(step.kind in ("map", "fold", "total", "call"))
-        refs, shape = step.refs(), step.results[0].whole.shape
-        if step.kind == "call" and step.name == "gather":
-            refs = refs[1:]
+        shape = step.results[0].whole.shape
+        if step.name == "gather":
+            _require(step.kind == "call")
             self._indexed(step.args[0], step.args[1], step.args[2], step.args[0].value in self.held)
-        for ref in refs:
+        for ref in operands_of(step):
             self._read(ref)
             _require(self.batch in shape or self.batch not in ref.shape)
             self.work += self._size(ref.shape) * (step.kind != "map")
-        if step.kind == "call" and step.name != "gather":
+        if step.name == "join" or (step.kind == "call" and step.name != "gather"):
             self._call(step, shape)
         elif step.loop is not None:
             _require((step.loop.common.kind, step.loop.common.itemsize) != ("f", 2))
@@ -142,7 +142,7 @@ class Survey:
         return None
 
     def _call(self, step: Step, shape: Shape) -> None:
-        name, args, batch = step.name, step.args, self.batch
+        name, args, batch = step.name, step.row_args, self.batch
         if name == "matmul":
             work = self._size(shape) * args[0].shape[-1]
             _require(args[0].shape[-1] != batch and work <= _WORK_PER_ELEMENT * self._limit)
@@ -150,7 +150,7 @@ class Survey:
         elif name in FACTORIZATIONS:
             _require(all(x.dtype.kind in "biuf" for x in step.refs()) and step.results[0].whole.dtype.kind == "f")
             self.work += self._size(args[0].shape) * args[0].shape[-1]
-        elif name in ("concat", "stack"):
+        elif name in ("concat", "stack", "join"):
             _require(not batch or (args[1] is not None and shape[args[1]] != batch))
         elif name in RUNNING:
             _require(args[0].shape and batch not in (shape[args[1] or 0], args[0].shape[args[1] or 0]))
