@@ -11,12 +11,12 @@ from arrayx._array import Array
 from arrayx._compiler.steps import Number, Ref, Step, Value, lengths
 from arrayx._dispatch.levels import plan_row
 from arrayx._dtypes import bool as bool_
-from arrayx._dtypes import float32, float64
+from arrayx._dtypes import float32, float64, uint16
 from arrayx._ffi import hollow
 from arrayx._graph import nodes
 from arrayx._graph.nodes import FILLS, Node
 from arrayx._loops.nest import strides_over
-from arrayx._loops.rows import loop_for, looped_dtype
+from arrayx._loops.rows import loop_for, looped_as, looped_dtype
 from arrayx._table import PLAIN_FOLDS, ROWS
 from arrayx.devices import META
 
@@ -70,6 +70,8 @@ class Lowering:
 
     def _constant(self, x: Array, form: Array | None = None) -> Ref:
         self.constants[value := Value(hollow(x) if form is None else form, x.device)] = x
+        if self._target.is_generated and x.size == 1:
+            value.uniform = ops.item(x if looped_as(x.dtype) is x.dtype else ops.bitcast(x, uint16))
         return value.whole
 
     def _number(self, number: Any, dtype: DType, looped: DType | None, device: Device) -> Ref:

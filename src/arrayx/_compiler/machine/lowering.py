@@ -9,11 +9,10 @@ from arrayx import ops
 from arrayx._compiler.lowering import Lowering, cheapest
 from arrayx._compiler.steps import Ref, Step, lengths
 from arrayx._dtypes import bool as bool_
-from arrayx._dtypes import float32, float64, uint16
+from arrayx._dtypes import float32, float64
 from arrayx._graph import nodes
 from arrayx._graph.nodes import Node
 from arrayx._loops.nest import strides_over
-from arrayx._loops.rows import looped_as
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -34,12 +33,6 @@ class MachineLowering(Lowering):
             elif node.op is ops.concat and node._form.size >= _LEAST_SIZE:
                 found = self._pieced(node, *args)
         return found or super()._row(node, args)
-
-    def _constant(self, x: Array, form: Array | None = None) -> Ref:
-        ref = super()._constant(x, form)
-        if self._target.is_generated and x.size == 1:
-            ref.value.uniform = ops.item(x if looped_as(x.dtype) is x.dtype else ops.bitcast(x, uint16))
-        return ref
 
     def _map(self, node: Node, args: list[Any]) -> Ref | None:
         """An op on broadcasts of constants, as of the seed of a gradient, is done now."""
