@@ -11,7 +11,12 @@ import pytest
 os.environ["ARRAYX_CPU_DEVICES"] = "2"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's threads would spin against the other test processes
 
+import emulation
+
 import arrayx
+
+if emulation.EMULATED:
+    emulation.install()
 
 pytest.register_assert_rewrite("records")
 TESTS = Path(__file__).parent

@@ -49,17 +49,23 @@ static void find_loops(ax_survey *s) {
     }
 }
 
+/* Of the widest vector that it sets or reads. */
+static int bytes_met(const ax_order *in) {
+    if (in->code == AX_CODE_GATHER) return 8 * in->lanes;
+    return ax_max(ax_order_bytes(in), in->code == AX_CODE_CONVERT ? in->lanes * ax_kind_bytes(in->number) : 0);
+}
+
 static void find_spans(ax_survey *s, int32_t *calls_before) {
     for (int32_t i = 0, calls = 0; i < s->count; i++) {
         const ax_order *in = s->orders + i;
         calls_before[i] = calls, calls += in->code == AX_CODE_CALL;
-        if (in->kind != AX_KIND_WORD) s->widest = ax_max(s->widest, ax_order_bytes(in));
+        if (in->kind != AX_KIND_WORD) s->widest = ax_max(s->widest, bytes_met(in));
         for (int k = 0; k < 4; k++)
             if (ax_registers_of(in)[k] >= 0) s->lives[ax_registers_of(in)[k]].last = i;
         if (in->out < 0) continue;
         ax_life *life = s->lives + in->out;
         life->is_constant = in->code == AX_CODE_CONSTANT;
-        life->is_word = in->kind == AX_KIND_WORD || in->code == AX_CODE_TO_WORD;
+        life->is_word = in->kind == AX_KIND_WORD || in->code == AX_CODE_TO_WORD || in->code == AX_CODE_ANY_LANE;
         if (!life->bytes) life->first = life->is_constant ? -1 : i;
         life->bytes = ax_max(life->bytes, ax_max(LEAST_BYTES, ax_order_bytes(in)));
     }

@@ -18,6 +18,11 @@ static inline int ax_kind_bytes(int kind) { return kind == AX_KIND_F32 || kind =
 static inline bool ax_is_real_kind(int kind) { return kind <= AX_KIND_F64; }
 static inline int ax_order_bytes(const ax_order *in) { return in->lanes * ax_kind_bytes(in->kind); }
 
+/* The logarithm of the bytes of the elements that arithmetic works on, which may be packed in the lanes. */
+static inline int ax_element_order(const ax_order *in) {
+    return __builtin_ctz(in->size ? in->size : ax_kind_bytes(in->kind));
+}
+
 /* Memory that grows. After a failure, which is recorded, it stays as it is. */
 typedef struct {
     char *bytes;
@@ -50,4 +55,4 @@ typedef struct {
     void (*link)(char *end_of_jump, const char *target);
 } ax_emitter;
 
-extern const ax_emitter ax_avx2_emitter;
+extern const ax_emitter ax_avx2_emitter, ax_avx512_emitter, ax_neon_emitter;

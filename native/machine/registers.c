@@ -180,8 +180,9 @@ static void rehearse(chooser *c, int64_t label) {
 
 static void meet(chooser *c, ax_order order) {
     order.number = c->s->outlooks[c->at].end != 0;
-    if (order.number && c->is_reachable && !c->is_rehearsing) rehearse(c, order.extra);
-    if (c->is_reachable || c->labels[order.extra].fixed_at == NONE) go_to(c, order.extra);
+    const bool is_open = c->labels[order.extra].fixed_at == NONE;
+    if (order.number && is_open && c->is_reachable && !c->is_rehearsing) rehearse(c, order.extra);
+    if (c->is_reachable || is_open) go_to(c, order.extra);
     assume(c, &c->labels[order.extra].there);
     add(c, order), c->is_reachable = true;
 }

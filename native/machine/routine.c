@@ -8,10 +8,14 @@
 #include "machine/registers.h"
 #include "runtime/array.h"
 
-static const ax_emitter *const emitters[] = {&ax_avx2_emitter};
+static const ax_emitter *const emitters[] = {&ax_avx2_emitter, &ax_avx512_emitter, &ax_neon_emitter};
 
 const ax_emitter *ax_find_emitter(const char *name) {
-    if (!*name) name = strcmp(ax_isa_name(), "baseline") ? "avx2" : "";
+#if defined(__aarch64__)
+    if (!*name) name = "neon";
+#else
+    if (!*name) name = ax_isa_name();
+#endif
     for (size_t i = 0; i < sizeof emitters / sizeof *emitters; i++)
         if (strcmp(name, emitters[i]->name) == 0) return emitters[i];
     return NULL;

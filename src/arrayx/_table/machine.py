@@ -8,6 +8,10 @@ a loop that carries it. Loops nest, and are entered at their label.
 
 An instruction with several copies stands for so many, side by side. A register with the `SPREAD` bit is another, the
 next, in each, and memory is met that many lanes further on.
+
+The lanes are one, or as many as fill a vector with elements of 4 bytes or of 8. On a full vector of I32, a size of 1 or
+2 makes ADD, SUBTRACT, SMALLER, LARGER, EQUAL and GREATER work on the signed elements of that size that are packed in
+it, and a size of 2 also MULTIPLY.
 """
 
 
@@ -35,7 +39,8 @@ class Code:
     MULTIPLY_HIGH = 17  # the high half of the unsigned product of I32, where `b` is the same in all lanes
     SMALLER, LARGER = 18, 19  # `b` if they are equal or unordered. Not for I64.
     ROUND = 20  # by the `Rounding` in `number`
-    # By `b`, or without one by `number`, which is less than the width. I64 has no SHIFT_SIGNED.
+    # By `b`, or without one by `number`, which is less than the width. Where `b` is not, a lane gets anything.
+    # I64 has no SHIFT_SIGNED.
     SHIFT_LEFT, SHIFT_RIGHT, SHIFT_SIGNED = range(21, 24)
     # These give masks. Integers are signed, and have the first two.
     EQUAL, GREATER, UNEQUAL, LESS, AT_MOST, AT_LEAST = range(24, 30)
@@ -50,6 +55,7 @@ class Code:
     JUMP_IF = 38  # if the word `a` is `When` in `c` to `b`, or without one to `number`
     CALL = 39  # the C function at `number`, with the `extra` words at `Frame.PASSED`. It may give a word.
     RETURN = 40  # the word `a`
+    ANY_LANE = 41  # a word that is not zero if a lane of the mask `a` is set
 
 
 class Rounding:

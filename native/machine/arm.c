@@ -1,0 +1,149 @@
+#include "machine/arm.h"
+
+#include <string.h>
+
+enum { POOL = 27, FRAME = 28, FRAME_POINTER = 29, STACK = 31, ZERO = 31 };
+
+static const uint32_t ADD = 0x8b000000, SUBTRACT = 0xcb000000, AND = 0x8a000000, OR = 0xaa000000, MULTIPLY = 0x9b007c00;
+static const uint32_t ADD_NUMBER = 0x91000000, SUBTRACT_NUMBER = 0xd1000000, SETS_FLAGS = 1 << 29;
+static const uint32_t STORE = 0xf9000000, LOADS = 1 << 22, PREFETCH = 0xf9800000;
+static const uint32_t JUMP = 0x14000000, JUMP_IF = 0x54000000, NOTHING = 0xd503201f;
+
+static void put(ax_buffer *code, uint32_t instruction) {
+    memcpy(code->bytes + code->count, &instruction, 4), code->count += 4;
+}
+
+void ax_arm_put(ax_buffer *code, uint32_t opcode, int d, int n, int m) {
+    put(code, opcode | (m & 31) << 16 | (n & 31) << 5 | (d & 31));
+}
+
+/* The first instruction fills the other quarters with the sign. */
+void ax_arm_set(ax_buffer *code, int r, int64_t number) {
+    static const uint32_t ZEROING = 0xd2800000, INVERTING = 0x92800000, KEEPING = 0xf2800000;
+    const uint16_t filling = number < 0 ? 0xffff : 0;
+    put(code, (filling ? INVERTING : ZEROING) | (uint16_t)(number ^ filling) << 5 | r);
+    for (int quarter = 1; quarter < 4; quarter++) {
+        uint16_t bits = number >> 16 * quarter;
+        if (bits != filling) put(code, KEEPING | quarter << 21 | bits << 5 | r);
+    }
+}
+
+/* With `flags`, a negative number is subtracted just as well as its magnitude is added. */
+static void add_number(ax_buffer *code, uint32_t flags, int out, int a, int64_t number) {
+    if (-4096 < number && number < 4096)
+        ax_arm_put(code, flags | (number > 0 ? ADD_NUMBER | number << 10 : SUBTRACT_NUMBER | -number << 10), out, a, 0);
+    else
+        ax_arm_set(code, AX_ARM_SPARE, -number), ax_arm_put(code, flags | SUBTRACT, out, a, AX_ARM_SPARE);
+}
+
+static void move(ax_buffer *code, int out, int a) { ax_arm_put(code, OR, out, ZERO, a); }
+
+static int base_of(const ax_order *in) {
+    return in->a == AX_REGISTER_FRAME ? FRAME : in->a == AX_REGISTER_POOL ? POOL : in->a;
+}
+
+void ax_arm_find_address(ax_buffer *code, const ax_order *in) {
+    if (in->b >= 0) ax_arm_put(code, ADD, AX_ARM_ADDRESS, base_of(in), in->b);
+    if (in->b < 0 || in->number)
+        add_number(code, 0, AX_ARM_ADDRESS, in->b < 0 ? base_of(in) : AX_ARM_ADDRESS, in->number);
+}
+
+void ax_arm_access(ax_buffer *code, uint32_t opcode, int bytes, int r, const ax_order *in) {
+    const uint32_t unscaled = opcode & ~(1u << 24), indexed = unscaled | 0x206800;
+    const int64_t offset = in->number;
+    int base = base_of(in);
+    if (in->b >= 0 && offset) ax_arm_put(code, ADD, AX_ARM_ADDRESS, base, in->b), base = AX_ARM_ADDRESS;
+    if (in->b >= 0 && !offset)
+        ax_arm_put(code, indexed, r, base, in->b);
+    else if (offset >= 0 && offset % bytes == 0 && offset / bytes < 4096)
+        ax_arm_put(code, opcode | offset / bytes << 10, r, base, 0);
+    else if (-256 <= offset && offset < 256)
+        ax_arm_put(code, unscaled | (offset & 511) << 12, r, base, 0);
+    else
+        ax_arm_set(code, AX_ARM_SPARE, offset), ax_arm_put(code, indexed, r, base, AX_ARM_SPARE);
+}
+
+static void access_frame(ax_buffer *code, uint32_t opcode, int r, int offset) {
+    ax_arm_put(code, opcode | offset / 8 << 10, r, FRAME, 0);
+}
+
+/* The first of each pair of registers that the caller expects back. Of the vectors, that is only the low half. */
+static const int saved[] = {FRAME_POINTER, 19, 21, 23, 25, 27, 40, 42, 44, 46};
+enum { SAVED = sizeof saved / sizeof *saved };
+
+static void save_or_restore(ax_buffer *code, uint32_t loads) {
+    for (int i = 0; i < SAVED; i++) {
+        uint32_t pair = saved[i] < AX_FIRST_VECTOR ? 0xa9000000 : 0x6d000000;
+        ax_arm_put(code, pair | loads | 2 * i << 15 | (saved[i] + 1) % 32 << 10, saved[i], STACK, 0);
+    }
+}
+
+void ax_arm_begin(ax_buffer *code) {
+    add_number(code, 0, STACK, STACK, -16 * SAVED), save_or_restore(code, 0);
+    ax_arm_put(code, ADD_NUMBER, FRAME_POINTER, STACK, 0);
+    const int64_t here = code->count;
+    put(code, 0x10000000 | POOL), add_number(code, 0, POOL, POOL, -here); /* its own address, less its place */
+    move(code, FRAME, 0);
+    for (int i = 0; i < 3; i++) access_frame(code, STORE, 1 + i, AX_FRAME_ARGUMENTS + 8 * i);
+}
+
+/* A jump on a condition reaches 1 MiB. Beyond that it skips, on the opposite condition, a jump that takes the place of
+ * the NOTHING after it. */
+void ax_arm_link(char *end_of_jump, const char *target) {
+    uint32_t last[2];
+    memcpy(last, end_of_jump - 8, 8);
+    const int64_t distance = (target - end_of_jump) / 4 + 2; /* from the first of those */
+    if (last[1] == NOTHING && -(1 << 18) <= distance && distance < 1 << 18) {
+        last[0] |= (distance & 0x7ffff) << 5;
+    } else {
+        if (last[1] == NOTHING) last[0] ^= 2 << 5 | 1;
+        last[1] = JUMP | ((distance - 1) & 0x3ffffff);
+    }
+    memcpy(end_of_jump - 8, last, 8);
+}
+
+static void branch(ax_buffer *code, const ax_order *in) {
+    static const uint8_t conditions[] = {[AX_WHEN_EQUAL] = 0,     [AX_WHEN_UNEQUAL] = 1, [AX_WHEN_LESS] = 11,
+                                         [AX_WHEN_AT_LEAST] = 10, [AX_WHEN_BELOW] = 3,   [AX_WHEN_NOT_BELOW] = 2};
+    if (in->extra >= 0)
+        put(code, JUMP_IF | conditions[in->when]), put(code, NOTHING);
+    else if (in->b >= 0)
+        ax_arm_put(code, SUBTRACT | SETS_FLAGS, ZERO, in->a, in->b);
+    else
+        add_number(code, SETS_FLAGS, ZERO, in->a, -in->number);
+}
+
+static void call(ax_buffer *code, const ax_order *in) {
+    for (int i = 0; i < in->extra; i++) access_frame(code, STORE | LOADS, i, AX_FRAME_PASSED + 8 * i);
+    ax_arm_set(code, AX_ARM_SPARE, in->number), ax_arm_put(code, 0xd63f0000, 0, AX_ARM_SPARE, 0);
+    if (in->out > 0) move(code, in->out, 0);
+}
+
+void ax_arm_emit_word(ax_buffer *code, const ax_order *in) {
+    switch (in->code) {
+    case AX_CODE_MOVE: move(code, in->out, in->a); break;
+    case AX_CODE_LOAD: ax_arm_access(code, STORE | LOADS, 8, in->out, in); break;
+    case AX_CODE_STORE: ax_arm_access(code, STORE, 8, in->c, in); break;
+    case AX_CODE_PREFETCH: ax_arm_access(code, PREFETCH, 8, 0, in); break;
+    case AX_CODE_SUBTRACT: ax_arm_put(code, SUBTRACT, in->out, in->a, in->b); break;
+    case AX_CODE_AND: ax_arm_put(code, AND, in->out, in->a, in->b); break;
+    case AX_CODE_JUMP: put(code, JUMP); break;
+    case AX_CODE_JUMP_IF: branch(code, in); break;
+    case AX_CODE_CALL: call(code, in); break;
+    case AX_CODE_ADD:
+        if (in->b >= 0) ax_arm_put(code, ADD, in->out, base_of(in), in->b);
+        if (in->b < 0) add_number(code, 0, in->out, base_of(in), in->number);
+        break;
+    case AX_CODE_MULTIPLY:
+        if (in->b < 0) ax_arm_set(code, AX_ARM_SPARE, in->number);
+        ax_arm_put(code, MULTIPLY, in->out, in->a, in->b < 0 ? AX_ARM_SPARE : in->b);
+        break;
+    case AX_CODE_LABEL:
+        while (in->number && code->count % 16) put(code, NOTHING);
+        break;
+    case AX_CODE_RETURN:
+        move(code, 0, in->a), save_or_restore(code, LOADS), add_number(code, 0, STACK, STACK, 16 * SAVED);
+        put(code, 0xd65f03c0);
+        break;
+    }
+}
