@@ -1,7 +1,5 @@
 /* What must be done before a compiled program writes to its inputs. Both functions take a tuple of arrays, and a tuple
  * of the places of those that are written. */
-#include <stdlib.h>
-
 #include "programs/program.h"
 #include "python/arguments.h"
 
@@ -30,13 +28,22 @@ static bool find_range(const py_handle *x, range *found) {
     return true;
 }
 
-static int compare_ranges(const void *first, const void *second) {
-    const range *a = first, *b = second;
-    return a->block != b->block ? (a->block > b->block) - (a->block < b->block) : (a->low > b->low) - (a->low < b->low);
+/* By Shell's method, which for the few dozen inputs of most programs takes a fraction of the time of `qsort`. */
+static void sort(range *ranges, Py_ssize_t count) {
+    for (Py_ssize_t gap = count / 8 + 1; gap; gap = gap > 1 ? gap / 3 + 1 : 0)
+        for (Py_ssize_t i = gap, k; i < count; i++) {
+            range next = ranges[i];
+            for (k = i; k >= gap; k -= gap) {
+                const range *before = ranges + k - gap;
+                if (before->block != next.block ? before->block < next.block : before->low <= next.low) break;
+                ranges[k] = *before;
+            }
+            ranges[k] = next;
+        }
 }
 
 static bool meet_a_target(range *ranges, Py_ssize_t count) {
-    qsort(ranges, count, sizeof *ranges, compare_ranges);
+    sort(ranges, count);
     uintptr_t end = 0, targets_end = 0;
     for (const range *r = ranges; r < ranges + count; r++) {
         if (r > ranges && r->block != r[-1].block) end = targets_end = 0;
