@@ -107,6 +107,10 @@ newaxis = None
 if TYPE_CHECKING:
     from arrayx import autograd, data, distributed, lib, modes, nn, numpy, optim, profiler, random, special, testing  # noqa: F401
     from arrayx._compiler.compiled import compile
+    from arrayx._control.associative import associative_scan
+    from arrayx._control.callbacks import pure_callback
+    from arrayx._control.custom_vmap import custom_vmap
+    from arrayx._control.functions import cond, fori_loop, scan, switch, while_loop
     from arrayx._files import load, save
     from arrayx._graph.graph import Graph, make_graph
     from arrayx._graph.nodes import Node
@@ -144,6 +148,7 @@ __all__ = [
     "are_deterministic_algorithms_enabled",
     "as_strided",
     "asarray",
+    "associative_scan",
     "astype",
     "autograd",
     "bfloat16",
@@ -157,10 +162,12 @@ __all__ = [
     "compile",
     "complex64",
     "complex128",
+    "cond",
     "cumprod",
     "cumsum",
     "custom_jvp",
     "custom_vjp",
+    "custom_vmap",
     "default_device",
     "detect_anomaly",
     "device_available",
@@ -177,6 +184,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "fori_loop",
     "from_dlpack",
     "frombuffer",
     "full",
@@ -227,6 +235,7 @@ __all__ = [
     "ops",
     "pad",
     "pi",
+    "pure_callback",
     "put",
     "put_along_axis",
     "quantile",
@@ -236,6 +245,7 @@ __all__ = [
     "roll",
     "round",
     "save",
+    "scan",
     "scatter",
     "scatter_add",
     "searchsorted",
@@ -248,6 +258,7 @@ __all__ = [
     "split",
     "std",
     "swapaxes",
+    "switch",
     "synchronize",
     "take",
     "take_along_axis",
@@ -273,6 +284,7 @@ __all__ = [
     "vecdot",
     "vjp",
     "vmap",
+    "while_loop",
     "zeros_like",
 ]
 __all__ += _row_names

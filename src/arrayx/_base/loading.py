@@ -10,6 +10,10 @@ MEMBERS = {
     "compile": "_compiler.compiled",
     **dict.fromkeys(("load", "save"), "_files"),
     **dict.fromkeys(("make_graph", "Graph"), "_graph.graph"),
+    **dict.fromkeys(("cond", "fori_loop", "scan", "switch", "while_loop"), "_control.functions"),
+    "associative_scan": "_control.associative",
+    "custom_vmap": "_control.custom_vmap",
+    "pure_callback": "_control.callbacks",
     "Node": "_graph.nodes",
     "gradient": "numpy",  # which xarray looks for
 }
@@ -19,6 +23,7 @@ ON_FIRST_USE = {
     **MEMBERS,
     **{name: f"_files.{name}" for name in ("npy", "npz", "safetensors")},
     "accelerator": "_accelerator.services",
+    "graph_loops": "_control.graph_loops",
     "launches": "_compiler.launches",
     "walks": "_compiler.walks",
     "protocols": "numpy._protocols",

@@ -21,7 +21,7 @@ from arrayx._rules import RULES
 from arrayx._rules.rule import form_of, total
 from arrayx._transforms import graph as records
 from arrayx._transforms.cotangents import Detour
-from arrayx._transforms.kinks import _size_at as size_at
+from arrayx._transforms.kinks import size_at
 from arrayx._transforms.nodes import Write
 from arrayx._transforms.reverse import op_node
 from arrayx._transforms.tape import TAPE, no_grad

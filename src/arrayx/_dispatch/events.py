@@ -54,9 +54,6 @@ class Listener:
     def on_hooked(self, x: object) -> None:
         """An op goes to an operand's `__arrayx_dispatch__`."""
 
-    def on_subgraphs(self, op: Any, args: tuple[Any, ...], like: Any) -> tuple[Array, ...] | None:
-        """An op on graphs is about to run, with results like the nodes of `like`. The answer takes their place."""
-
     def on_plan(self, name: str, args: tuple[Any, ...]) -> tuple[Any] | None:
         """A level checks a row that it then carries out by others. The answer holds the row's result on `meta`."""
 
@@ -73,7 +70,6 @@ class Listener:
         self.on_gradient(x)
 
     def on_tracked_write(self, x: Array) -> None: ...
-    def on_backward(self) -> None: ...
     def on_backward_from(self, root: Any) -> None: ...
     def on_hook(self, level: Any) -> None: ...
 
@@ -92,6 +88,12 @@ class Listener:
     def on_reserve(self, stream: Any, first: int, count: int) -> None: ...
     def on_draw(self, stream: Any, key: int, number: int) -> None: ...
     def on_generator_state(self, stream: Any) -> None: ...
+
+    def on_take(self, stream: Any, count: int) -> int | None:
+        """Draws are wanted. The answer numbers the first, where an array holds the stream's position."""
+
+    def on_position(self, stream: Any, number: int, device: Any) -> Array | None:
+        """One of those is made. The answer is its position, for `philox_at`."""
 
 
 def _to_all(name: str) -> Any:

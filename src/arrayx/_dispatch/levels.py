@@ -11,7 +11,7 @@ import threading
 from abc import abstractmethod
 from collections import deque
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 from arrayx import ops
 from arrayx._base.errors import error
@@ -43,16 +43,34 @@ _OPERANDS = {
 new_rank = itertools.count(1).__next__
 
 
+class Fence(Protocol):
+    """Stands around the body of a loop or a branch, and takes the ops of the levels that began before it."""
+
+    rank: int
+
+    def run(self, name: str, args: tuple[Any, ...]) -> Any: ...
+
+    def local(self, x: Array) -> Array:
+        """Return the array that takes the place of one within the body."""
+
+    def narrowed(self, condition: Array) -> Array:
+        """Return a condition that is false for the members of a batch that are not running the body."""
+
+    def outside(self, function: Callable[..., _Result], *args: Any) -> _Result:
+        """Call a function as if the body had not begun."""
+
+
 class State:
     """One thread's modes."""
 
-    __slots__ = ("anomaly", "batches", "checkpoint", "conversions", "cutoff", "innermost", "losses", "refused")
+    __slots__ = ("anomaly", "batches", "checkpoint", "conversions", "cutoff", "fence", "innermost", "losses", "refused")
 
     def __init__(self) -> None:
         self.cutoff = 0  # levels of a lower rank compute no derivatives
         self.innermost = 0  # the rank of the latest running level that computes derivatives
         self.anomaly = False
         self.checkpoint: Any = None
+        self.fence: Fence | None = None
         self.batches: tuple[Any, ...] = ()  # the running levels whose members draw their own random numbers
         # For `_transforms/escapes.py`: the numbers that left the tape, its latest losses, and one that was refused.
         self.conversions: list[Any] = []
@@ -222,6 +240,8 @@ def trackers(x: Array) -> Iterator[Tracker]:
 
 def detach(x: Array) -> Array:
     """Return the same memory as a constant for every level that differentiates. A batch stays a batch."""
+    if (fence := local.state.fence) is not None:
+        x = fence.local(x)
     detached: Array = separate(x, False) if x._tracker is None else x._tracker.level.detach(x)
     return detached
 
@@ -237,9 +257,16 @@ def holds_anywhere(condition: Array) -> bool:
     """Return whether some element is true, in any member of a batch. On `meta` none is."""
     if condition.device.type == "meta":
         return False
+    if (fence := local.state.fence) is not None:
+        condition = fence.narrowed(condition)
     found = ops.any(concrete(condition))
     assumed: bool | None = listeners.on_branch(found) if active.modes else None
     return bool(found) if assumed is None else assumed
+
+
+def may_hold(condition: Array) -> bool:
+    """Like `holds_anywhere`, for work that is right either way. A loop's body does it, as its values change."""
+    return local.state.fence is not None or holds_anywhere(condition)
 
 
 def is_batched(x: Array) -> bool:

@@ -6,9 +6,12 @@ carried value keeps its shape and its dtype. The results are new row-major array
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from arrayx import ops
+from arrayx._base.loading import loaded
+from arrayx._ffi import active
 from arrayx._graph.nodes import evaluate
 
 if TYPE_CHECKING:
@@ -24,6 +27,11 @@ def _run(body: Graph, *arrays: Array) -> list[Array]:
     return evaluate(body.nodes, dict(zip(body.inputs, arrays, strict=True)), body.outputs)
 
 
+def _is_watched(*arrays: Array) -> bool:
+    """Return whether a trace or a transform must have the op as a whole."""
+    return bool(active.modes) or any(x._tracker is not None for x in arrays)
+
+
 def _copies(arrays: Sequence[Array]) -> Arrays:
     return tuple([ops.cast(x, x.dtype, row_major=True) for x in arrays])
 
@@ -33,6 +41,8 @@ def scan(body: Graph, length: int, reverse: bool, carried: Arrays, sliced: Array
 
     Turn `i` takes item `i` of each of `sliced`, and gives item `i` of each stack. With `reverse`, `i` counts down.
     """
+    if length and _is_watched(*carried, *sliced, *fixed):
+        return tuple(loaded("graph_loops").scan(partial(_run, body), length, reverse, carried, sliced, fixed))
     count = len(carried)
     stacks = [ops.empty((length, *y._form.shape), dtype=y.dtype, device=y.device) for y in body.outputs[count:]]
     for i in reversed(range(length)) if reverse else range(length):
@@ -45,6 +55,8 @@ def scan(body: Graph, length: int, reverse: bool, carried: Arrays, sliced: Array
 
 def repeat(body: Graph, carried: Arrays, fixed: Arrays) -> Arrays:
     """Replace the carried values by `body(*carried, *fixed)` while the first, a 0-d boolean, is true."""
+    if _is_watched(*carried, *fixed):
+        return tuple(loaded("graph_loops").repeat(partial(_run, body), carried, fixed))
     while carried[0]:
         carried = tuple(_run(body, *carried, *fixed))
     return _copies(carried)
@@ -52,6 +64,8 @@ def repeat(body: Graph, carried: Arrays, fixed: Arrays) -> Arrays:
 
 def branch(bodies: tuple[Graph, ...], index: Array, operands: Arrays) -> Arrays:
     """Return the outputs of the body at a 0-d int64 index. One that is out of range stands for the nearest."""
+    if _is_watched(index, *operands):
+        return tuple(loaded("graph_loops").branch([partial(_run, body, *operands) for body in bodies], index))
     return _copies(_run(bodies[min(max(int(index), 0), len(bodies) - 1)], *operands))
 
 
@@ -60,6 +74,8 @@ def callback(function: Callable[..., Sequence[Array]], forms: Arrays, operands: 
 
     It gives a new row-major array for each of `forms`, which are plans on `meta`, or else raises.
     """
+    if _is_watched(*operands):
+        return tuple(loaded("graph_loops").callback(function, forms, operands))
     return tuple(function(*operands))
 
 

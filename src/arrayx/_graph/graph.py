@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error, reporting_as
-from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import concrete, detach, is_batched
-from arrayx._ffi import give_memory, set_pending
-from arrayx._graph import nodes
+from arrayx._dispatch.modes import apart_from_modes
+from arrayx._ffi import give_memory, overlap, set_pending
+from arrayx._graph import control, nodes
 from arrayx._graph.graph_calls import GraphTracer
 from arrayx._graph.nodes import Node, evaluate
 from arrayx._graph.signatures import as_array_if_numpys, signature
@@ -20,11 +19,9 @@ from arrayx._transforms.trees import flatten, unflatten
 from arrayx.devices import META
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable
 
     from arrayx._base.typing import Array
-
-_OPEN = nodes.captured, nodes.reserve  # the ops that reach out of a graph
 
 
 def _form(x: Array) -> tuple[Any, ...]:
@@ -75,7 +72,7 @@ class Graph:
                 f"the graph takes arrays ({traced}), and was given ({given})",
             )
         written = {place for place, node in enumerate(self.inputs) if any(node is to for to, _ in self.writes)}
-        if written and not any(map(is_batched, arrays)) and nodes.overlap(list(map(concrete, arrays)), written):
+        if written and not any(map(is_batched, arrays)) and overlap(tuple(map(concrete, arrays)), tuple(written)):
             raise error(ValueError, "an argument that the graph writes to shares memory with another; pass a copy")
         wanted = [*self.outputs, *[node for pair in self.writes for node in pair]]
         values = evaluate(self.nodes, dict(zip(self.inputs, arrays, strict=True)), wanted, run)
@@ -100,8 +97,11 @@ class Graph:
         """
         require_callable(rule)
 
+        def within(arg: Any) -> Any:
+            return arg.rewrite(rule) if type(arg) is Graph else tuple(map(within, arg)) if type(arg) is tuple else arg
+
         def run(node: Node, args: tuple[Any, ...]) -> Any:
-            args = tuple([arg.rewrite(rule) if type(arg) is Graph else arg for arg in args])
+            args = apart_from_modes(within, args) if node.op in control.OPS else args
             return node.op(*args, **node.kwargs) if (replaced := rule(node, args)) is None else replaced
 
         leaves, skeleton = self._arguments
@@ -181,22 +181,14 @@ def make_graph(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     return graph
 
 
-def on_subgraphs(function: Callable[..., Sequence[Array]]) -> Callable[..., tuple[Array, ...]]:
-    """Return an op that `make_graph` records as one node, which holds the graphs among its arguments.
-
-    Its results are new arrays like the outputs of its first graph. Each graph takes all its arrays as arguments, so the
-    node's operands are all that it reads. `compile` traces through it.
-    """
-
-    @wraps(function)
-    def op(*args: Any) -> tuple[Array, ...]:
-        graphs = [arg for arg in args if type(arg) is Graph]
-        if any(graph.writes or any(node.op in _OPEN for node in graph.nodes) for graph in graphs):
-            raise error(ValueError, "a subgraph must not write, draw, or use an array that is not among its arguments")
-        recorded = listeners.on_subgraphs(op, args, graphs[0].outputs)
-        return recorded or tuple([ops.cast(y, y.dtype, row_major=True) for y in function(*args)])
-
-    return op
+def closed_graph(inputs: list[Node], body: list[Node], outputs: list[Node]) -> Graph:
+    """Return the graph of a function that takes some arrays and returns a list of them, with no other effect."""
+    graph = object.__new__(Graph)
+    graph.inputs, graph.nodes, graph.outputs, graph.writes = inputs, body, outputs, []
+    examples = tuple([nodes.stand_in_for(node._form, node.device) for node in inputs if node.device])
+    graph._signature = signature((examples, {}), _form, [])
+    graph._arguments, graph._result = flatten((tuple(inputs), {})), flatten(outputs)
+    return graph
 
 
 def _blank(node: Node) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from enum import Enum
 from itertools import zip_longest
 from numbers import Number
@@ -14,8 +13,8 @@ from arrayx._dispatch.levels import concrete
 from arrayx._dtypes import DType
 from arrayx._ffi import hollow, set_scalar, twin
 from arrayx._graph import nodes
+from arrayx._graph.hosts import PLENTY, Host
 from arrayx._graph.signatures import as_array_if_numpys
-from arrayx._graph.tracing import Tracer
 from arrayx._operands.conversion import is_array, is_numpy
 from arrayx._transforms.tape import no_grad
 from arrayx._transforms.trees import flatten, parts_of, tree_map
@@ -50,7 +49,7 @@ def _opaque_part(tree: Any, given: list[Any]) -> Any:
     return next((part for child in children.values() if (part := _opaque_part(child, given)) is not None), None)
 
 
-class GraphTracer(Tracer):
+class GraphTracer(Host):
     def __init__(self, arrays: list[Array]) -> None:
         super().__init__()
         self.arguments = [self.add(nodes.argument, (i,), {}, hollow(x), x.device) for i, x in enumerate(arrays)]
@@ -73,6 +72,9 @@ class GraphTracer(Tracer):
         before = list(_contents(copy))
         with no_grad(), self:
             result = fun(*copy[0], **copy[1])
+            for stream, clock in self.clocks.items():
+                if id(stream) not in self._seeded:
+                    self.add(nodes.release, self._as_nodes((stream, clock.start, PLENTY, clock.now())), {}, None, None)
         pairs = zip_longest(before, _contents(copy))
         is_same = all(a is b or (type(a) is str is type(b) and a == b) for a, b in pairs)
         if (part := _opaque_part(result, flatten(copy)[0])) is not None or not is_same:
@@ -83,15 +85,6 @@ class GraphTracer(Tracer):
             )
         leaves, skeleton = flatten(result)
         return [self._output(leaf) if is_array(leaf) else leaf for leaf in leaves], skeleton
-
-    def on_subgraphs(self, op: Any, args: tuple[Any, ...], like: list[Node]) -> tuple[Array, ...] | None:
-        if any(is_array(x) and x._tracker is not None for x in args):  # whose levels follow the ops within
-            return None
-        plans = tuple([hollow(ops.cast(each._form, each._form.dtype, row_major=True)) for each in like])
-        node = self.add(op, self._as_nodes(args), {}, plans, like[0].device)
-        return tuple(
-            [self.result(self.add(operator.getitem, (node, i), {}, y, like[i].device)) for i, y in enumerate(plans)]
-        )
 
     def _output(self, y: Array) -> Node:
         with self:  # the members of a view are found by ops

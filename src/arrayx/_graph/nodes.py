@@ -9,12 +9,12 @@ from arrayx._base.errors import error
 from arrayx._base.loading import loaded
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import VIEWS, holds_anywhere
-from arrayx._ffi import active, extent, placeholder, set_pending, span, twin
+from arrayx._ffi import active, extent, placeholder, set_pending, set_scalar, span, twin
 from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._dtypes import DType
@@ -116,8 +116,11 @@ def written(x: Array, layout: tuple[Axes, Axes], views: Views, write: Callable[.
     `layout` is the order of the copy's axes in memory, and those that run backwards, on which a `reshape` may depend.
     """
     order, backward = layout
-    copy = ops.cast(ops.permute_dims(ops.flip(x, axis=backward), order), x.dtype, row_major=True)
-    copy = ops.flip(ops.permute_dims(copy, sorted(range(x.ndim), key=order.__getitem__)), axis=backward)
+    if backward or order != tuple(range(x.ndim)):
+        copy = ops.cast(ops.permute_dims(ops.flip(x, axis=backward), order), x.dtype, row_major=True)
+        copy = ops.flip(ops.permute_dims(copy, sorted(range(x.ndim), key=order.__getitem__)), axis=backward)
+    else:
+        copy = set_scalar(ops.cast(x, x.dtype, row_major=True), False)
     write(viewed(copy, views), *args)
     return copy
 
@@ -139,16 +142,6 @@ def addresses(x: Array) -> tuple[int, int]:
     return (low := (id(x._block) << 64) + x._offset - below), low + nbytes
 
 
-def overlap(arrays: Sequence[Array], targets: Container[int]) -> bool:
-    """Return whether an array at one of these places may share memory with another."""
-    ends = [0, 0]  # of all the arrays so far, and of the targets
-    for (low, high), is_target in sorted((addresses(x), i in targets) for i, x in enumerate(arrays) if x.size):
-        if low < ends[not is_target]:
-            return True
-        ends = [max(ends[0], high), max(ends[1], high * is_target)]
-    return False
-
-
 def reserve(stream: Stream, count: int) -> tuple[int, int]:
     """Return a generator's key, and the first of some draws that are now this call's."""
     first = stream.reserve(count)
@@ -166,9 +159,9 @@ def position(reserved: tuple[int, int], device: Device) -> Array:
     return ops.philox_position(*((each + 2**63) % 2**64 - 2**63 for each in reserved), device=device)
 
 
-def release(stream: Stream, start: Array, end: Array) -> None:
-    """Give back the draws that were reserved from one position on, and not taken by another."""
-    stream.release(start, end)
+def release(stream: Stream, start: Array, count: int, end: Array) -> None:
+    """Give back the draws that loops and branches did not take."""
+    stream.release(start, count, end)
 
 
 class OtherBranch(RuntimeError):

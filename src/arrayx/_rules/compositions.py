@@ -178,7 +178,7 @@ def _interpolate(x: Array, knots: Array, values: Array) -> Array:
 
 
 def _correlate(x: Array, weights: Array) -> Array:
-    return ops.strided(x, (len(x) - len(weights) + 1, len(weights)), (1, 1), 0) @ weights
+    return ops.strided(x, (x.shape[0] - weights.shape[0] + 1, weights.shape[0]), (1, 1), 0) @ weights
 
 
 COMPOSITIONS: dict[str, Callable[..., Any]] = {

@@ -77,7 +77,7 @@ def _zeros_unless(g: Array | None, like: Array) -> Array:
 
 
 def _states_before(first: Array, states: Array) -> Array:
-    return ops.concat((first[None], states[:-1])) if len(states) else states
+    return ops.concat((first[None], states[:-1])) if states.shape[0] else states
 
 
 def _rnn(

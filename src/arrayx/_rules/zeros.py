@@ -14,7 +14,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._dispatch.levels import concrete, holds_anywhere, is_differentiated
+from arrayx._dispatch.levels import concrete, holds_anywhere, is_differentiated, may_hold
 from arrayx._dtypes import float32
 from arrayx._operands.scaling import is_free_to_read
 
@@ -72,7 +72,7 @@ def marked_product(left: Array, right: Array, changing: int, zeros_stop: bool) -
         return ops.marked(
             product, unused | ~ops.any(factor, axis=changing - 2, keepdims=True) if zeros_stop else unused
         )
-    if zeros_stop and holds_anywhere(product == 0):
+    if zeros_stop and may_hold(product == 0):
         present = ops.cast(factor != 0, float32)
     else:
         shape = list(factor.shape)

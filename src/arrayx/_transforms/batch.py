@@ -40,6 +40,8 @@ class BatchTracker(Tracker):
         self.frame = self.lifted_from = None
 
     def inner(self, x: Array) -> Array:
+        if (fence := local.state.fence) is not None and self.level.rank < fence.rank:  # the members may move
+            return fence.outside(self.inner, x)
         return self.members.like(x)
 
 
@@ -50,7 +52,12 @@ class Batch(Level):
         """The members of a Jacobian's batch share one run of the function, and so its random numbers."""
         super().__init__("vmap")
         self.size, self._draws_apart = size, draws_apart
+        self.mask: Array | None = None  # within a loop or a branch that only some members run, which do
         self._aliases: WeakSet[Base] | None = None  # the records of unbatched arrays that share their memory
+
+    def anew(self) -> Batch:
+        """Return a level like this one, above all that are running."""
+        return Batch(self.size, self._draws_apart)
 
     def _changes(self) -> Changes:
         state = local.state
@@ -115,6 +122,8 @@ class Batch(Level):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         if not self.alive:
             return self.run_after_end(name, args)
+        if (fence := local.state.fence) is not None and self.rank < fence.rank:
+            return fence.run(name, args)
         if name in VIEWS:
             return self.run_view(name, args)
         if name == "is_contiguous":
@@ -176,11 +185,11 @@ class Batch(Level):
             set_tracker(x, tracker)
 
     def call(self, function: Any, inputs: tuple[Array, ...]) -> list[Array]:
-        batched = function.batched(Batch(self.size, self._draws_apart), [self.owns(x) for x in inputs])
+        batched = function.batched(self.anew(), [self.owns(x) for x in inputs])
         state = local.state
         running, state.batches = state.batches, tuple(level for level in state.batches if level.rank < self.rank)
         try:
-            outputs = batched.apply(self.unwrap(inputs))
+            outputs = batched.apply(self.unwrap(inputs if self.mask is None else (*inputs, self.mask)))
         finally:
             state.batches = running
         return [self.track(y, owned=False) for y in outputs]

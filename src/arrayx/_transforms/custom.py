@@ -16,7 +16,7 @@ from arrayx._dispatch.subclasses import refuse_tracking_inside
 from arrayx._ffi import Saved, backend_among, save
 from arrayx._operands.arguments import as_ints
 from arrayx._operands.conversion import is_array, is_weak
-from arrayx._rules.rule import Form, form_of
+from arrayx._rules.rule import Form, form_of, zeros_for
 from arrayx._rules.zeros import is_computed_zero
 from arrayx._transforms.arguments import as_directions, as_leaves, require_callable
 from arrayx._transforms.batch import Batch
@@ -40,6 +40,8 @@ class _Call(ABC):
     reads_marks = False  # its `backward` wants those of `_rules/zeros.py`
 
     def apply(self, inputs: _Arrays) -> _Arrays:
+        if (fence := local.state.fence) is not None:
+            inputs = list(map(fence.local, inputs))
         level = backend_among(tuple(inputs))
         if not isinstance(level, Level):
             return self.primal(inputs)
@@ -52,6 +54,10 @@ class _Call(ABC):
     def held(self) -> list[Any]:
         """Return what the call keeps for its backward pass, beside its residuals and its transposed rule."""
         return [self]
+
+    def sources(self) -> list[Any]:
+        """Return the user's objects through which the function and its rules may come to other arrays."""
+        return []
 
     def batched(self, level: Batch, flags: list[bool]) -> _Call:
         return _BatchedCall(self, level, flags)
@@ -74,7 +80,10 @@ class _Call(ABC):
 
 
 class _BatchedCall(_Call):
-    """A call whose every method runs under `vmap`. Its outputs are all batched."""
+    """A call whose every method runs under `vmap`. Its outputs are all batched.
+
+    Where only some members run it, their mask follows the inputs that have flags, and the residuals.
+    """
 
     def __init__(self, call: _Call, level: Batch, flags: list[bool]) -> None:
         self.name, self._call, self._flags = call.name, call, flags
@@ -85,10 +94,16 @@ class _BatchedCall(_Call):
     def __copy__(self) -> _BatchedCall:
         return _BatchedCall(copy(self._call), self._level, self._flags)
 
+    def sources(self) -> list[Any]:
+        return self._call.sources()
+
     def _enter(self, *groups: tuple[_Arrays, list[bool]]) -> tuple[Batch, list[list[Array]]]:
-        level = self._level
+        if (fence := local.state.fence) is not None and self._level.rank < fence.rank:
+            self._level = self._level.anew()
+        level, (arrays, flags) = self._level, groups[0]
+        level.mask = arrays[-1] if len(arrays) > len(flags) else None
         return level, [
-            [level.track(x, owned=False) if flag else x for x, flag in zip(*group, strict=True)] for group in groups
+            [level.track(x, owned=False) if flag else x for x, flag in zip(*group, strict=False)] for group in groups
         ]
 
     def _members(self, level: Batch, arrays: _Arrays) -> list[Array]:
@@ -107,18 +122,22 @@ class _BatchedCall(_Call):
 
     def forward(self, inputs: _Arrays) -> tuple[_Arrays, _Arrays]:
         # The level's own arrays do not learn of later writes to the members.
-        copies = [copy_of(x) if flag else x for x, flag in zip(inputs, self._flags, strict=True)]
-        level, args = self._enter((copies, self._flags))
+        copies = [copy_of(x) if flag else x for x, flag in zip(inputs, self._flags, strict=False)]
+        masks = inputs[len(copies) :]
+        level, args = self._enter(([*copies, *masks], self._flags))
         with level:
             outputs, residuals = self._call.forward(*args)
         self._residual_flags = [level.owns(x) for x in residuals]
-        return self._members(level, outputs), level.unwrap(tuple(residuals))
+        return self._members(level, outputs), [*level.unwrap(tuple(residuals)), *masks]
 
     def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
         level, args = self._enter((residuals, self._residual_flags), (cotangents, [True] * len(cotangents)))
         with level:
             members = self._members(level, self._call.backward(*args))
-        return [g if flag else ops.sum(g, axis=0, dtype=g.dtype) for g, flag in zip(members, self._flags, strict=True)]
+        if masks := residuals[len(self._residual_flags) :]:  # the others may have had values that the rule cannot take
+            members = [ops.where(ops.reshape(masks[0], (-1, *[1] * (g.ndim - 1))), g, zeros_for(g)) for g in members]
+        pairs = zip(members, self._flags, strict=True)
+        return [*[g if flag else ops.sum(g, axis=0, dtype=g.dtype) for g, flag in pairs], *masks]
 
 
 class _Template:
@@ -165,6 +184,9 @@ class _TreeCall(_Call):
 
     def held(self) -> list[Any]:
         return [self._owner, *flatten([*self._fixed.values(), *self._inputs.others])[0]]
+
+    def sources(self) -> list[Any]:
+        return [self._owner.fun, self._owner.rules, self._fixed_arguments(), self._inputs.others]
 
     def _fixed_arguments(self) -> list[Any]:
         return [tree_map(_restored, arg) if place in self._has_arrays else arg for place, arg in self._fixed.items()]
@@ -265,6 +287,19 @@ class _VjpCall(_TreeCall):
         return outputs, changes
 
 
+def positional(fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    from inspect import signature  # slow to import
+
+    try:
+        bound = signature(fun).bind(*args, **kwargs)
+    except ValueError:  # a built-in function without a signature
+        bound = signature(lambda *args: None).bind(*args, **kwargs)
+    bound.apply_defaults()
+    if bound.kwargs:
+        raise error(TypeError, f"a custom rule cannot take the keyword-only arguments {list(bound.kwargs)}")
+    return bound.args
+
+
 class _Custom:
     _definer: str
     _call: type[_TreeCall]
@@ -278,25 +313,13 @@ class _Custom:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        from inspect import signature  # slow to import
-
-        try:
-            bound = signature(self.fun).bind(*args, **kwargs)
-        except ValueError:  # a built-in function without a signature
-            bound = signature(lambda *args: None).bind(*args, **kwargs)
-        bound.apply_defaults()
-        if bound.kwargs:
-            raise error(TypeError, f"a custom rule cannot take the keyword-only arguments {list(bound.kwargs)}")
-        return bound.args
-
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         arrays = tuple(_arrays_in((args, kwargs)))
         for x in arrays:
             refuse_tracking_inside(x, local.state.cutoff, "a custom rule would not reach")
         if not isinstance(backend_among(arrays), Level):
             return self.fun(*args, **kwargs)
-        call = self._call(self, self._positional(args, kwargs))
+        call = self._call(self, positional(self.fun, args, kwargs))
         inputs, call.arrays = call.arrays, []
         outputs = call.apply(inputs)
         return unflatten(call.output_tree, outputs)

@@ -65,7 +65,10 @@ class Differentiating(Level):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         if not self.alive:
             return self.run_after_end(name, args)
-        if self.rank < local.state.cutoff:
+        state = local.state
+        if state.fence is not None and self.rank < state.fence.rank:
+            return state.fence.run(name, args)
+        if self.rank < state.cutoff:
             return self.run_untracked(name, args)
         rule = RULES.get(name)
         if name in COMPOSITIONS and (rule is None or not self.transposes):

@@ -87,7 +87,7 @@ def size_of_result(
     return Size(marked_sum(terms, *args[1:]) if name == "euclidean_norm" else terms)
 
 
-def _size_at(node: Any, rewrap: Rewrap, depth: int = 0) -> Size | None:
+def size_at(node: Any, rewrap: Rewrap, depth: int = 0) -> Size | None:
     if node is None or not node.is_steep or not hasattr(node, "rule") or node.hooks or node.parents is None:
         return None
     name, places = node.name, [i for i, parent in enumerate(node.parents) if parent is not None]
@@ -95,7 +95,7 @@ def _size_at(node: Any, rewrap: Rewrap, depth: int = 0) -> Size | None:
         return Size(node) if places[0] == 0 or name == "hypot" else None
     if name not in _SCALINGS or len(places) > 1 or depth == _MOST_SCALINGS:
         return None
-    size = _size_at(node.parents[places[0]], rewrap, depth + 1)
+    size = size_at(node.parents[places[0]], rewrap, depth + 1)
     return size and _scaled(size, name, places[0], node.saved(rewrap)[1:])
 
 
@@ -111,7 +111,7 @@ def past_kink(node: Any, g: Array, values: Sequence[Any], rewrap: Rewrap) -> Det
     """Return where a node's cotangent goes, if the node is a power of a size and its backward pass is recorded."""
     if not any(is_array(x) and x._tracker is not None and is_differentiated(x) for x in values):
         return None
-    sizes = [_size_at(parent, rewrap) for parent in node.parents]
+    sizes = [size_at(parent, rewrap) for parent in node.parents]
     if len(sizes) == 2 and sizes[0] and sizes[1] and _are_twins(sizes[0].square, sizes[1].square):
         sizes[1] = Size(sizes[0].square, sizes[1].factor)
     if sizes[0] is None or not _is_size((size := sizes[0].square).name, (args := size.saved(rewrap)[1:])):

@@ -68,7 +68,7 @@ def _recorder(name: str, rule: Derivative) -> Callable[..., Any]:
     @reporting_as(name)
     def record(self: Reverse, x1: Any, x2: Any = None, /) -> Any:
         state = local.state
-        if not self.alive or self.rank < state.cutoff or state.checkpoint or state.anomaly:
+        if not self.alive or self.rank < state.cutoff or state.checkpoint or state.anomaly or state.fence:
             return Differentiating.run(self, name, (x1, x2) if is_binary else (x1,))
         first = second = None
         tracker1, tracker2 = getattr(x1, "_tracker", _NUMBER), getattr(x2, "_tracker", _NUMBER)

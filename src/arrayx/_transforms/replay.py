@@ -141,3 +141,7 @@ def checkpoint(fun: Callable[_P, _R], *, static_argnums: int | tuple[int, ...] =
             state.checkpoint = outer
 
     return checkpointed
+
+
+def is_checkpoint(fun: object) -> bool:
+    return getattr(fun, "__code__", None) is checkpoint(abs).__code__

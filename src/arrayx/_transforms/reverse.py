@@ -187,7 +187,7 @@ class Reverse(Differentiating):
         tracker, state = x._tracker, local.state
         if not (x._is_root and x.ndim and reads_directly(tracker.value, key)) or x._is_hooked:
             return None
-        if not self.alive or self.rank < state.cutoff or state.checkpoint or state.anomaly:
+        if not self.alive or self.rank < state.cutoff or state.checkpoint or state.anomaly or state.fence:
             return None
         y, node, root = tracker.value[key], object.__new__(Element), tracker.node
         node.root, node.key = root, key if type(key) is int else as_ints(key)
@@ -206,7 +206,8 @@ class Reverse(Differentiating):
 
     def stack(self, arrays: tuple[Array, ...], axis: int, /) -> Array:
         state, parents, values = local.state, [], []
-        for x in arrays if self.alive and self.rank >= state.cutoff and not (state.checkpoint or state.anomaly) else ():
+        is_usual = self.alive and self.rank >= state.cutoff and not (state.checkpoint or state.anomaly or state.fence)
+        for x in arrays if is_usual else ():
             if x.ndim or not x._is_root or (tracker := x._tracker) is None or tracker.level is not self:
                 break
             parents.append(tracker.node)

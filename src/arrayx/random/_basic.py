@@ -23,10 +23,10 @@ from arrayx._dtypes import (
 )
 from arrayx._ffi import from_nested, set_scalar
 from arrayx._numpy.scattering import top_k
-from arrayx._operands.arguments import as_int, as_ints, require_objects, resolve_axis
+from arrayx._operands.arguments import as_int, as_ints, as_shape, require_objects, resolve_axis
 from arrayx._operands.conversion import as_operand, asarray, is_array
 from arrayx._standard.data_types import finfo
-from arrayx.devices import CPU, META, Device, as_device
+from arrayx.devices import CPU, Device, as_device
 from arrayx.random._parameters import Size, arrange, as_real, finished, real_dtype, refuse
 from arrayx.random._singles import Singles, polar
 from arrayx.random._stream import Stream
@@ -120,7 +120,7 @@ class Basic:
 
     def _normal(self, number: int, shape: tuple[int, ...], dtype: DType, device: Device) -> Array:
         """Box and Muller's method, which gives two values for two."""
-        count = math.prod(ops.empty(shape, device=META).shape) if shape else 1
+        count = math.prod(as_shape(shape)) if shape else 1
         radius, angle = polar(self._stream.draw(number, (2, (count + 1) // 2), dtype, device))
         if count == 1:
             return ops.reshape(radius * ops.cos(angle), shape)
@@ -296,7 +296,7 @@ class Basic:
         items, count, place = population(
             a, axis, p.device if device is None and is_array(p) and not is_array(a) else device
         )
-        shape = ops.empty(() if size is None else size, device=META).shape
+        shape = as_shape(() if size is None else size)
         wanted = math.prod(shape)
         refuse(count < (min(wanted, 1) if replace else wanted), f"cannot take {wanted} samples from {count} items")
         if p is None:

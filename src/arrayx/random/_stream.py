@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _ALGORITHM = "philox4x32-10"
 _FIELDS = ("key", "draw", "children")
-PLENTY = 1 << 44  # the draws that are reserved for a compiled loop
 
 # One for all streams, so that a forked child has just one to replace.
 _lock = threading.Lock()
@@ -62,6 +61,8 @@ class Stream:
 
     def reserve(self, count: int = 1) -> int:
         """Return the first of some draw numbers that no other call will get."""
+        if active.modes and (taken := listeners.on_take(self, count)) is not None:
+            return taken
         with _lock:
             first, self._draw = self._draw, (self._draw + count) % 2**64
         if active.modes:
@@ -73,10 +74,10 @@ class Stream:
         with _lock:
             self._draw = first if self._draw == (first + count) % 2**64 else self._draw
 
-    def release(self, start: Array, end: Array, taken: int = 0) -> None:
-        """Give back what is left of `PLENTY` draws from one position, after another and so many more."""
-        first, last = int(start[1]), int(end[1]) + taken
-        self.give_back(last % 2**64, first + PLENTY - last)
+    def release(self, start: Array, count: int, end: Array, more: int = 0) -> None:
+        """Give back those of the draws reserved at one position that are not before another, or so many more."""
+        first, last = start.tolist()[1], end.tolist()[1] + more
+        self.give_back(last % 2**64, first + count - last)
 
     def child_seed(self) -> tuple[int, ...]:
         listeners.on_generator_state(self)
@@ -86,6 +87,8 @@ class Stream:
 
     def draw(self, number: int, shape: tuple[int, ...], dtype: DType, device: Device) -> Array:
         """Under `vmap`, each member gets its own numbers."""
+        if active.modes and (position := listeners.on_position(self, number, device)) is not None:
+            return ops.philox_at(position, shape, dtype)
         levels = local.state.batches
         lengths = (*[level.size for level in levels], *shape) if levels else shape
         key, number = signed(self._key), signed(number)

@@ -1,0 +1,239 @@
+"""Loops and branches on flat lists of arrays: as one operation where a trace can hold them, and otherwise in Python."""
+
+from __future__ import annotations
+
+import math
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._control.branches import Branch
+from arrayx._control.carries import fresh
+from arrayx._control.closures import Closure, item_of, slot_of, trace
+from arrayx._control.masks import masking
+from arrayx._control.repeats import Repeat
+from arrayx._control.scans import Scan
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.levels import concrete, is_batched, is_differentiated, local
+from arrayx._ffi import set_scalar
+from arrayx._graph.hosts import Host, Unrolled, current_host
+from arrayx._observer.frames import users_line
+from arrayx._transforms.replay import checkpoint, is_checkpoint
+from arrayx.devices import META
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
+    from arrayx._base.typing import Array
+    from arrayx._control.carries import Results
+    from arrayx._control.closures import Flat, Trace
+    from arrayx._control.operations import Arrays
+    from arrayx._control.recorder import Slot
+
+
+def _host_for(arrays: Arrays) -> Host | None:
+    host = current_host()
+    return None if host is None or any(x.device is META or x._is_hooked for x in arrays) else host
+
+
+def _is_dynamic(x: Array) -> bool:
+    return bool(listeners.on_is_traced(x))
+
+
+def _may_differentiate(arrays: Arrays) -> bool:
+    state = local.state
+    return state.innermost >= max(state.cutoff, 1) or any(map(is_differentiated, arrays))
+
+
+@contextmanager
+def recording(host: Host, can_fail: bool) -> Iterator[None]:
+    """Keep what is recorded within this, unless it comes to raise `Unrolled` or would fail for its values."""
+    first = len(host.recorded)
+    try:
+        yield
+        if can_fail:
+            host.check(first)
+    except Unrolled:
+        host.abandon(first)
+        raise
+
+
+def _give_up(host: Host, what: str, why: Unrolled) -> None:
+    """Stop tracing, as Python needs a value to go on."""
+    if host.gave_up is None and (raised := host.give_up(f"has {what} {why.reason}", why.origin)) is not host.gave_up:
+        raise raised
+
+
+def _trace_loop(
+    step: Flat, carried: Arrays, others: list[Slot], sources: list[Any], follows: bool
+) -> tuple[Trace, Arrays]:
+    """Return the body, and the first carried values in the dtypes that it gives them."""
+    for _ in range(len(carried) + 1):
+        traced = trace(step, [*map(slot_of, carried), *others], sources, follows)
+        pairs = list(zip(carried, [node._form.dtype for node in traced.outputs], strict=False))
+        if all(x.dtype is dtype for x, dtype in pairs):
+            return traced, carried
+        carried = [x if x.dtype is dtype else ops.cast(x, dtype) for x, dtype in pairs]
+    raise Unrolled("keeps changing the dtype of a carry", users_line())
+
+
+def _next(results: Arrays, given: Arrays, first: Arrays) -> list[Array]:
+    """Return carried values that the next turn may write to."""
+    return [y if y is x else fresh(y, like) for y, x, like in zip(results, given, first, strict=True)]
+
+
+def _holds(flag: Array) -> bool:
+    return bool(ops.any(concrete(flag)) if is_batched(flag) else flag)
+
+
+def _narrowed(flag: Array) -> Array:
+    fence = local.state.fence
+    return flag if fence is None else fence.narrowed(flag)
+
+
+# Loops of a fixed length
+
+
+def scan(step: Flat, length: int, reverse: bool, carried: Arrays, sliced: Arrays, sources: list[Any]) -> Arrays:
+    """Return the last carried values and the stacks. `step(*carried, *slices)` runs the code of `sources`."""
+    if not length:
+        return _scan_of_nothing(step, carried, sliced, sources)
+    if (host := _host_for([*carried, *sliced])) is not None:
+        try:
+            return _traced_scan(host, step, length, reverse, carried, sliced, sources)
+        except Unrolled as why:
+            host.note_unrolling(why, length)
+    return _eager_scan(step, length, reverse, carried, sliced, any(map(is_checkpoint, sources)))
+
+
+def _traced_scan(
+    host: Host, step: Flat, length: int, reverse: bool, first: Arrays, sliced: Arrays, sources: list[Any]
+) -> Arrays:
+    items = [item_of(x)._replace(is_followed=is_differentiated(x)) for x in sliced]
+    traced, carried = _trace_loop(step, first, items, sources, _may_differentiate([*first, *sliced]))
+    with host.quietly():
+        closure, count = Closure([traced]), len(carried)
+        operation = Scan(closure.body(0, count), length, reverse, count + closure.count, len(sliced))
+        operands = [*carried, *closure.state(), *sliced, *closure.fixed()]
+    with recording(host, operation.can_fail), nullcontext() if operation.sources else host.quietly():
+        results = operation.in_pieces(operands) if any(map(is_differentiated, operands)) else operation(operands)
+    closure.store(host, results[count : count + closure.count])
+    return [*map(set_scalar, results[:count], first), *results[count + closure.count :]]
+
+
+def _eager_scan(step: Flat, length: int, reverse: bool, first: Arrays, sliced: Arrays, in_pieces: bool) -> Arrays:
+    carried, sliced, count = [fresh(x, x) for x in first], [fresh(x, False) for x in sliced], len(first)
+    rows: list[list[Array]] = []
+
+    def run(turns: range) -> None:
+        nonlocal carried
+        for i in turns:
+            results = step(*carried, *[x[i] for x in sliced])
+            rows.append([fresh(y, False) for y in results[count:]])
+            carried = _next(results[:count], carried, first)
+
+    turns, piece = range(length)[:: -1 if reverse else 1], math.isqrt(length) if in_pieces else length
+    for start in range(0, length, piece):
+        (checkpoint(run) if in_pieces else run)(turns[start : start + piece])
+    return [*carried, *[ops.stack(column[:: -1 if reverse else 1]) for column in zip(*rows, strict=True)]]
+
+
+def _scan_of_nothing(step: Flat, carried: Arrays, sliced: Arrays, sources: list[Any]) -> Arrays:
+    """The body is traced, for the forms of its results. If it cannot be, there are no stacks."""
+    try:
+        ys = trace(step, [*map(slot_of, carried), *map(item_of, sliced)], sources, False).outputs[len(carried) :]
+    except Unrolled as why:
+        if (host := current_host()) is not None:
+            _give_up(host, "a loop whose body", why)
+            return _scan_of_nothing(step, carried, sliced, sources)
+        ys = []
+    return [
+        *[fresh(x, x) for x in carried],
+        *[ops.zeros((0, *y._form.shape), dtype=y.dtype, device=y.device) for y in ys],
+    ]
+
+
+# Loops that run while a flag is true
+
+
+def repeat(test: Callable[..., Array], step: Flat, first: Arrays, sources: list[Any]) -> Arrays:
+    """Return the carried values once `test` gives a 0-d False for them."""
+
+    def turn(_: Array, *carried: Array) -> Arrays:
+        carried = tuple(_next(step(*carried), carried, first))
+        return [test(*carried), *carried]
+
+    carried = [fresh(x, x) for x in first]
+    flag, why = test(*carried), None
+    host = _host_for([flag, *carried])
+    if host is not None and (_is_dynamic(flag) or _holds(flag)):
+        try:
+            return list(map(set_scalar, _traced_repeat(host, turn, [flag, *carried], sources), first))
+        except Unrolled as unrolled:
+            why = unrolled.with_traceback(None)
+    while True:
+        if host is not None and why is not None and host.gave_up is None and _is_dynamic(flag):
+            _give_up(host, "a loop whose body", why)
+        if not _holds(flag := _narrowed(flag)):
+            return carried
+        if not is_batched(flag):
+            flag, *carried = turn(flag, *carried)
+            continue
+        with masking(flag := fresh(flag, True)):
+            still, *results = turn(flag, *[fresh(x, x) for x in carried])
+        carried = [fresh(ops.where(flag, y, x), x) for y, x in zip(results, carried, strict=True)]
+        flag = flag & still
+
+
+def _traced_repeat(host: Host, turn: Flat, carried: Arrays, sources: list[Any]) -> Arrays:
+    traced, carried = _trace_loop(turn, carried, [], sources, _may_differentiate(carried))
+    with host.quietly():
+        closure, count = Closure([traced]), len(carried)
+        operation = Repeat(closure.body(0, count), closure.clocks(count))
+        operands = [*carried, *closure.state(), *closure.fixed()]
+    with recording(host, operation.can_fail), nullcontext() if operation.sources else host.quietly():
+        results = operation(operands)
+    closure.store(host, results[count:])
+    return results[1:count]
+
+
+# Branches
+
+
+def branch(index: Array, functions: Sequence[Flat], alike: Results, sources: list[Any]) -> Arrays:
+    """Return copies of what the function at a 0-d int64 index gives."""
+    host, last = _host_for([index]), len(functions) - 1
+    if host is not None and _is_dynamic(index):
+        try:
+            return _traced_branch(host, index, functions, alike, sources)
+        except Unrolled as why:
+            alike.forget()
+            _give_up(host, "a branch that", why)
+    if not is_batched(index):
+        return [fresh(y, not y.ndim) for y in functions[min(max(int(index), 0), last)]()]
+    index, results = ops.minimum(ops.maximum(index, 0), last), None
+    for place, function in enumerate(functions):
+        if _holds(mask := _narrowed(index == place)) or (place == last and results is None):
+            with masking(mask):
+                found = [fresh(y, False) for y in function()]
+            alike.require_alike(found, results := found if results is None else results)
+            results = [ops.where(mask, y, x) for y, x in zip(found, results, strict=True)]
+    assert results is not None
+    return [fresh(y, not y.ndim) for y in results]
+
+
+def _traced_branch(host: Host, index: Array, functions: Sequence[Flat], alike: Results, sources: list[Any]) -> Arrays:
+    traces = [trace(function, [], sources, _may_differentiate(())) for function in functions]
+    with host.quietly():
+        try:
+            for each in traces[1:]:
+                alike.require_alike(each.outputs, traces[0].outputs)
+        except TypeError as unlike:
+            raise Unrolled(f"is unlike another ({unlike})", users_line()) from None
+        closure = Closure(traces)
+        operation = Branch(list(map(closure.body, range(len(traces)))), {place: place for place in closure.clocks(0)})
+        operands = [index, *closure.state(), *closure.fixed()]
+    with recording(host, operation.can_fail), nullcontext() if operation.sources else host.quietly():
+        results = operation(operands)
+    closure.store(host, results[: closure.count])
+    return [set_scalar(y, not y.ndim) for y in results[closure.count :]]
