@@ -69,6 +69,10 @@ class Listener:
         """An array's `grad` is about to be set."""
         self.on_gradient(x)
 
+    def on_tracking(self, x: Array) -> None:
+        """An array is about to start or stop requiring a gradient."""
+        self.on_change(x, "starts or stops tracking")
+
     def on_tracked_write(self, x: Array) -> None: ...
     def on_backward_from(self, root: Any) -> None: ...
     def on_hook(self, level: Any) -> None: ...
