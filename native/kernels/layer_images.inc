@@ -1,18 +1,33 @@
 /* A template: the layers that work on images of the real dtype SUFFIX, with one channel in each lane. */
 
-static void FN(sum_channels)(int64_t rows, int64_t n, void *sums, const void *in, const void *cotangent) {
-    T *shift = (T *)sums + AX_SHIFT * n, *d = (T *)sums + AX_SUM_D * n, *dd = (T *)sums + AX_SUM_DD * n;
-    T *gs = (T *)sums + AX_SUM_G * n, *gd = (T *)sums + AX_SUM_GD * n;
-    const T *x = in, *g = cotangent;
-    memset(sums, 0, AX_CHANNEL_SUMS * n * sizeof(T));
-    for (int64_t r = 0; r < rows; r++) EACH_VECTOR(n, PUT(shift, GET(shift) + GET(x + r * n)));
-    EACH_VECTOR(n, PUT(shift, GET(shift) / (T)rows));
-    for (int64_t r = 0; r < rows; r++)
-        EACH_VECTOR(n, {
-            V deviation = GET(x + r * n) - GET(shift);
-            PUT(d, GET(d) + deviation), PUT(dd, FMA(deviation, deviation, GET(dd)));
-            if (g) PUT(gs, GET(gs) + GET(g + r * n)), PUT(gd, FMA(GET(g + r * n), deviation, GET(gd)));
-        });
+/* The sums of `width` vectors of channels, from `first` on, stay in registers while the rows go by. */
+AX_INLINE void FN(sum_strip)(int width, int64_t lanes, int64_t first, int64_t rows, int64_t n, T *sums, const T *x,
+                             const T *g) {
+    enum { WIDEST_STRIP = 4 };
+    V shift[WIDEST_STRIP] = {0}, d[WIDEST_STRIP] = {0}, dd[WIDEST_STRIP] = {0};
+    V gs[WIDEST_STRIP] = {0}, gd[WIDEST_STRIP] = {0};
+#define EACH_IN_STRIP                                                                                                  \
+    AX_UNROLL(4)                                                                                                       \
+    for (int64_t k = 0, i = first; k < width; k++, i += LANES)
+    for (int64_t r = 0; r < rows; r++) EACH_IN_STRIP shift[k] += GET(x + r * n);
+    EACH_IN_STRIP shift[k] /= (T)rows;
+    for (int64_t r = 0; r < rows; r++) EACH_IN_STRIP {
+            V deviation = GET(x + r * n) - shift[k];
+            d[k] += deviation, dd[k] = FMA(deviation, deviation, dd[k]);
+            if (g) gs[k] += GET(g + r * n), gd[k] = FMA(GET(g + r * n), deviation, gd[k]);
+        }
+    EACH_IN_STRIP {
+        PUT(sums + AX_SHIFT * n, shift[k]), PUT(sums + AX_SUM_D * n, d[k]), PUT(sums + AX_SUM_DD * n, dd[k]);
+        PUT(sums + AX_SUM_G * n, gs[k]), PUT(sums + AX_SUM_GD * n, gd[k]);
+    }
+#undef EACH_IN_STRIP
+}
+
+static void FN(sum_channels)(int64_t rows, int64_t n, void *sums, const void *x, const void *g) {
+    int64_t i = 0;
+    for (; !g && i + 4 * LANES <= n; i += 4 * LANES) FN(sum_strip)(4, LANES, i, rows, n, sums, x, NULL);
+    for (; g && i + 2 * LANES <= n; i += 2 * LANES) FN(sum_strip)(2, LANES, i, rows, n, sums, x, g);
+    for (; i < n; i += LANES) FN(sum_strip)(1, ax_min(LANES, n - i), i, rows, n, sums, x, g);
 }
 
 static void FN(scale_channels)(int64_t rows, int64_t n, void *out, const void *x, const void *g, const void *all) {
