@@ -94,3 +94,30 @@ def test_division_by_a_number(dtype):
     results = xp.compile(divide, fullgraph=True)(xp.asarray(values, dtype=dtype))
     for divisor, (quotients, rests) in zip(divisors, results, strict=True):
         assert list(zip(quotients.tolist(), rests.tolist(), strict=True)) == [divmod(n, divisor) for n in values]
+
+
+@pytest.mark.parametrize("dtype", [xp.float32, xp.float64], ids=str)
+def test_a_float_divided_by_a_number_is_rounded_once(dtype):
+    """Divisors with all their bits set, and quotients near a tie, are the hardest."""
+    rng, info = np.random.default_rng(0), xp.finfo(dtype)
+    divisors = [3, -7, 0.1, 1e-5, 255, 2 - info.eps, 1 + info.eps, *rng.uniform(1, 2, 9).tolist()]
+    near_ties = (1 + (np.arange(2000) + 0.5) * np.longdouble(info.eps)) * np.asarray(divisors, dtype.name)[:, None]
+    exponents = np.sort(rng.uniform(np.log2(info.smallest_normal) - 20, np.log2(info.max) - 1, 50_000))
+    values = [near_ties.ravel().astype(float), rng.uniform(-2, 2, 50_000) * 2**exponents, [info.max] * 64, REALS]
+    x = xp.astype(xp.asarray(np.concatenate(values)), dtype)
+    for divisor in divisors:
+        assert_same_bits(xp.compile(lambda x: x / divisor, fullgraph=True)(x), x / divisor, divisor)
+
+
+@pytest.mark.parametrize("dtype", [xp.uint8, xp.int8, xp.int16, xp.uint16], ids=str)
+@pytest.mark.parametrize("wide", [xp.int16, xp.int32, xp.uint32], ids=str)
+def test_narrow_integers_that_are_widened_for_a_while(dtype, wide):
+    def filters(x):
+        a, b, c = (xp.astype(x[i : i - 3], wide) for i in range(3))
+        totals = (a + 2 * b + c) // 9, xp.abs(a - c) >> 1, xp.clip(5 * b - a - c, 0, 255), a * b // 255, (a - b) % 7
+        return [*[xp.astype(total, dtype) for total in totals], a + b > 2 * c]
+
+    info = xp.iinfo(dtype)
+    x = xp.asarray(np.random.default_rng(0).choice([info.min, info.max, *range(0, 127, 9)], 999), dtype=dtype)
+    for i, want in enumerate(filters(x)):
+        assert_same_bits(xp.compile(lambda x: filters(x)[i], fullgraph=True)(x), want, i)

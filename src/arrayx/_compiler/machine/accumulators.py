@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from arrayx._compiler.machine.builder import BYTES, F32, F64, SPREAD
-from arrayx._compiler.machine.lanes import Lanes, both, either
+from arrayx._compiler.machine.lanes import Lanes, both, either, limits_of
 from arrayx._table.machine import Code
 
 if TYPE_CHECKING:
@@ -28,8 +28,7 @@ def combined(b: Builder, name: str, dtype: DType, total: int, x: int) -> int:
 def identity(b: Builder, name: str, dtype: DType) -> Held:
     if name == "sum" or dtype.kind == "b":
         return b.number(dtype, name == "min")
-    lowest = -math.inf if dtype.kind == "f" else -(256**dtype.itemsize // 2) * (dtype.kind == "i")
-    highest = math.inf if dtype.kind == "f" else lowest + 256**dtype.itemsize - 1
+    lowest, highest = (-math.inf, math.inf) if dtype.kind == "f" else limits_of(dtype)
     return b.number(dtype, lowest if name == "max" else highest)
 
 

@@ -261,6 +261,13 @@ class Builder:
         self.words += Code.TO_WORD | I64 << 8 | _ONE, self._registers - 1, x, ABSENT, ABSENT, 0, 0
         return self._registers - 1
 
+    def any_lane(self, mask: int) -> int:
+        """Return a word that is zero only if no lane of the first copy is set."""
+        self._registers += 1
+        head = Code.ANY_LANE | self.mask << 8 | self.lanes << 16 | 1 << 24
+        self.words += head, self._registers - 1, mask % SPREAD, ABSENT, ABSENT, 0, 0
+        return self._registers - 1
+
     def from_word(self, word: int) -> int:
         """Return an I64 of one lane."""
         self._registers += 1

@@ -10,7 +10,7 @@ from arrayx._compiler.machine.folds import folded
 from arrayx._compiler.machine.grids import Axis, Grid, merged
 from arrayx._compiler.machine.schedules import Schedule
 from arrayx._compiler.machine.terms import COMBINES, Access, Term, Terms
-from arrayx._compiler.machine.tiles import Tile
+from arrayx._compiler.machine.tiles import Stream, Tile
 from arrayx._dtypes import int32
 from arrayx._loops.nest import Nest
 
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from arrayx._compiler.machine.routines import Emitter
     from arrayx._dtypes import DType
     from arrayx._loops.nest import Op
+
+_UNCACHED = 1 << 18  # elements
+_MOST_STREAMS = 4
 
 
 class Partials(NamedTuple):
@@ -56,7 +59,19 @@ class Kernel:
         self._cost = sum(term.cost for term in self._terms.all.values() if term.varies) or 1
         grid.cut(schedule.bytes_for_each_element, self._cost)
         name = " ".join(dict.fromkeys(op.name for op in nest.ops if op.name not in ("read", "number", "store")))
-        self.routine = Tile(emitter, grid, schedule).builder.finish(name or "copy")
+        self.routine = Tile(emitter, grid, schedule, self._streams()).builder.finish(name or "copy")
+
+    def _streams(self) -> list[Stream]:
+        """Return the large arrays whose tiles are dense: this tile of one that is stored, and else the next."""
+        grid, streams = self._grid, dict[int, Stream]()
+        step = next((axis for axis in grid.dimensions[0] if axis.length > 1), None)
+        arrays = {pointer: array for pointer, array, _ in self._pointers.values()}
+        for term in self._terms.all.values() if step and math.prod(self._nest.shape) >= _UNCACHED else ():
+            if term.kind in ("read", "store") and arrays[term.detail.pointer] < len(step.strides):
+                (pointer, offset, row, col), distance = term.detail, step.strides[arrays[term.detail.pointer]]
+                if 0 < col <= 16 and (grid.rows == 1 or row == col * grid.cols) and distance:
+                    streams.setdefault(pointer, Stream(pointer, offset + distance * (term.kind == "read"), col))
+        return list(streams.values())[:_MOST_STREAMS]
 
     def _access(self, array: int, place: int) -> Access:
         """Views of one array that have the same strides share a pointer."""

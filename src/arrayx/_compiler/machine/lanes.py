@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx._compiler.machine.builder import BYTES, F64, I32, I64, KINDS
 from arrayx._table.machine import Code
@@ -24,6 +24,12 @@ _TESTS = {
 
 class NoInstructions(Exception):
     """The core's loop must compute this."""
+
+
+def limits_of(dtype: DType) -> tuple[int, int]:
+    """Return the least and the greatest integer or boolean."""
+    lowest = -(256**dtype.itemsize // 2) * (dtype.kind == "i")
+    return lowest, 1 if dtype.kind == "b" else lowest + 256**dtype.itemsize - 1
 
 
 def both(b: Builder, x: int, y: int) -> int:
@@ -57,25 +63,37 @@ class Lanes:
     def number(self, number: float) -> int:
         return self.b.constant(self.kind, number)
 
+    def known(self, x: int) -> Any:
+        """Return the number in a constant, and otherwise None."""
+        return self.b.known.get(x)
+
+    def op(self, code: int, x: int, y: int) -> int:
+        return self.b.op(code, self.kind, x, y)
+
+    def wrapped(self, x: int) -> int:
+        return self.b.wrapped(self.dtype, x)
+
     def sign_bit(self) -> int:
         return self.b.bits(self.kind, 1 << self.width - 1)
 
     def add(self, x: int, y: int) -> int:
-        return self.b.op(Code.ADD, self.kind, x, y)
+        if not self.is_real and 0 in (self.known(x), self.known(y)):
+            return y if self.known(x) == 0 else x
+        return self.op(Code.ADD, x, y)
 
     def subtract(self, x: int, y: int) -> int:
-        return self.b.op(Code.SUBTRACT, self.kind, x, y)
+        return self.op(Code.SUBTRACT, x, y)
 
     def multiply(self, x: int, y: int) -> int:
         b = self.b
         x, y = (y, x) if x in b.known else (x, y)
-        factor = b.known.get(y)
+        factor = self.known(y)
         if factor == 1:
             return x
         if not self.is_real and factor is not None and factor > 0 and factor.bit_count() == 1:
             return self.shift(Code.SHIFT_LEFT, x, factor.bit_length() - 1)
         if self.kind != I64:
-            return b.op(Code.MULTIPLY, self.kind, x, y)
+            return self.op(Code.MULTIPLY, x, y)
         cross = self._halves(self._high(x), y)
         if factor is None or factor >> 32:
             cross = self.add(cross, self._halves(x, self._high(y)))
@@ -99,7 +117,7 @@ class Lanes:
 
     def negative(self, x: int) -> int:
         if x in self.b.known and self.b.known[x] == self.b.known[x]:
-            return self.number(-self.b.known[x])
+            return self.number(-self.known(x))
         return self.on_bits(Code.XOR, x, self.sign_bit()) if self.is_real else self.subtract(self.number(0), x)
 
     def magnitude(self, x: int) -> int:
@@ -119,15 +137,15 @@ class Lanes:
         b, kind = self.b, self.kind
         code, holds = _TESTS[relation]
         if x in b.known and y in b.known and not self.is_unsigned:
-            return b.bits(b.mask, -holds(b.known[x], b.known[y]))
+            return b.bits(b.mask, -holds(self.known(x), self.known(y)))
         if self.is_real:
             return b.resized(b.op(code, kind, x, y), kind, b.mask)
         if code in (Code.EQUAL, Code.UNEQUAL):
-            mask = b.op(Code.EQUAL, kind, x, y)
+            mask = self.op(Code.EQUAL, x, y)
         else:
             if self.is_unsigned:
                 x, y = (self.on_bits(Code.XOR, each, self.sign_bit()) for each in (x, y))
-            mask = b.op(Code.GREATER, kind, *((y, x) if code in (Code.LESS, Code.AT_LEAST) else (x, y)))
+            mask = self.op(Code.GREATER, *((y, x) if code in (Code.LESS, Code.AT_LEAST) else (x, y)))
         mask = b.resized(mask, kind, b.mask)
         return negation(b, mask) if code in (Code.UNEQUAL, Code.AT_MOST, Code.AT_LEAST) else mask
 
@@ -145,7 +163,7 @@ class Lanes:
         b, kind = self.b, self.kind
         if not self.is_real:
             if kind == I32 and not self.is_unsigned:
-                return b.op(code, kind, x, y)
+                return self.op(code, x, y)
             return self.choose(self.test(">" if code == Code.LARGER else "<", x, y), x, y)
         if abs(b.known.get(y, 0)) > 0:
             return b.op(code, kind, y, x)
@@ -154,8 +172,8 @@ class Lanes:
     # Integers
 
     def shift(self, code: int, x: int, count: int) -> int:
-        if code == Code.SHIFT_SIGNED and self.kind == I64:
-            sign = self.b.op(Code.GREATER, I64, self.number(0), x)
+        if code == Code.SHIFT_SIGNED and self.width != 32:
+            sign = self.op(Code.GREATER, self.number(0), x)
             return self.on_bits(Code.XOR, self.shift(Code.SHIFT_RIGHT, self.on_bits(Code.XOR, x, sign), count), sign)
         return self.b.op(code, self.kind, x, number=count) if count else x
 
@@ -164,10 +182,12 @@ class Lanes:
         b, most = self.b, 8 * self.dtype.itemsize - 1
         keeps_sign = code == Code.SHIFT_RIGHT and self.dtype.kind == "i"
         if count in b.known:
-            fits = 0 <= b.known[count] <= most
+            fits = 0 <= self.known(count) <= most
             if keeps_sign:
-                return self.shift(Code.SHIFT_SIGNED, x, b.known[count] if fits else most)
-            return self.shift(code, x, b.known[count]) if fits else self.number(0)
+                return self.shift(Code.SHIFT_SIGNED, x, self.known(count) if fits else most)
+            return self.shift(code, x, self.known(count)) if fits else self.number(0)
+        if self.width < 32:
+            raise NoInstructions
         sign = b.op(Code.GREATER, self.kind, self.number(0), x) if keeps_sign else None
         moved = b.op(code, self.kind, x if sign is None else self.on_bits(Code.XOR, x, sign), count)
         fits = b.op(Code.EQUAL, self.kind, self.on_bits(Code.AND, count, self.number(~most)), self.number(0))
@@ -184,7 +204,7 @@ class Lanes:
         return self.add(self.add(self._halves(x_high, y_high), self._high(middle)), self._high(other))
 
     def _divisor(self, y: int) -> int:
-        divisor: int = 0 if self.is_real else self.b.known.get(y, 0)
+        divisor: int = 0 if self.is_real else self.known(y) or 0
         if divisor <= 0:
             raise NoInstructions
         return divisor
@@ -199,8 +219,11 @@ class Lanes:
             upper = self._upper_product(x, (2**bits - divisor << self.width) // divisor + 1)
             mean = self.add(self.shift(Code.SHIFT_RIGHT, self.subtract(x, upper), 1), upper)
             return self.shift(Code.SHIFT_RIGHT, mean, bits - 1)
-        sign = self.b.op(Code.GREATER, self.kind, self.number(0), x)
-        upper = self._upper_product(self.on_bits(Code.XOR, x, sign), 2 ** (self.width - 1 + bits) // divisor + 1)
+        factor = 2 ** (self.width - 1 + bits) // divisor + 1
+        if self.dtype.kind == "u":
+            return self.shift(Code.SHIFT_RIGHT, self._upper_product(x, factor), bits - 1)
+        sign = self.op(Code.GREATER, self.number(0), x)
+        upper = self._upper_product(self.on_bits(Code.XOR, x, sign), factor)
         return self.on_bits(Code.XOR, self.shift(Code.SHIFT_RIGHT, upper, bits - 1), sign)
 
     def remainder(self, x: int, y: int) -> int:

@@ -36,9 +36,9 @@ class Line:
     def address(self, base: int, offset: int, stride: int) -> Address:
         return Address(base, offset + self.uncounted * stride, self._indices.get(stride, ABSENT), stride)
 
-    def advance(self, lanes: int, copies: int, mask: int, body: Callable[[], None]) -> None:
-        """Run the body for as long as so many elements are left."""
-        b, step = self._b, lanes * copies
+    def advance(self, lanes: int, copies: int, mask: int, body: Callable[[], None], packed: int = 1) -> None:
+        """Run the body for as long as so many elements are left. A lane may have several `packed` in it."""
+        b, step = self._b, lanes * copies * packed
         turns, self._left = {n // step for n in self._left}, tuple({n % step for n in self._left})
         b.set_lanes(lanes, copies, mask)
         if turns == {1}:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx._compiler.machine.accumulators import Accumulator, combined, identity
 from arrayx._compiler.machine.builder import ABSENT, BYTES, F64, I32, I64, KINDS, NEAR, Address, Held
 from arrayx._compiler.machine.casts import cast
 from arrayx._compiler.machine.lines import Count, Line
+from arrayx._compiler.machine.packing import packing_for
+from arrayx._compiler.machine.quotients import divided, quotients_by_reciprocal
 from arrayx._compiler.machine.rows import inlined
 from arrayx._compiler.machine.schedules import is_odd
 from arrayx._dtypes import real_of
@@ -52,10 +55,16 @@ class Pass:
         self._strides = list(dict.fromkeys(filter(None, map(self._along, accesses))))
         is_near = all(abs(stride) < NEAR >> 8 for stride in self._strides)
         self._lanes = self._b.emitter.vector_bytes // BYTES[self._mask] if is_near else 1
+        is_narrow = self._is_odd and self._strides in ([1], [2]) and self._mask == I32 and all(x.col for x in accesses)
+        self._packing = packing_for(self._b.emitter, terms, self._strides[0]) if is_narrow else None
+        self._quotients = quotients_by_reciprocal(terms)
         self._pointers: dict[Any, int] = {}
         self._fixed: dict[Term, Held] = {}  # what is the same along the line
         self._starts: dict[Term, int] = {}  # of the rows that are gathered
         self._totals: dict[Term, Accumulator] = {}
+
+    def _memory_of(self, term: Term) -> Access:
+        return term.detail if term.kind in ("read", "store") else self._tile.access_of(term)
 
     def _along(self, access: Access) -> int:
         return access.col if self._is_odd else access.row
@@ -115,6 +124,10 @@ class Pass:
     def _emit_line(self, count: Count, copies: int) -> None:
         b, mask = self._b, self._mask
         self._line = line = Line(b, count, [*self._strides, *[1] * (self._has_places and 1 not in self._strides)])
+        if self._packing and line.most_left >= (each := self._lanes * self._packing.elements):
+            body = partial(self._packing.emit, b, lambda term: self._at(self._memory_of(term)))
+            for several in {min(copies, line.most_left // each, 2): None, 1: None}:
+                line.advance(self._lanes, several, mask, body, self._packing.elements)
         lanes = self._lanes if line.most_left >= self._lanes else 1
         copies = max(1, min(copies, line.most_left // lanes)) if lanes > 1 else 1
         b.set_lanes(lanes, 1, mask)
@@ -177,7 +190,9 @@ class Pass:
             else:
                 args = [values[x] if x in values else values.setdefault(x, self._fetch(x)) for x in term.args]
                 x = args[0]
-                if kind == "row":
+                if term in self._quotients and b.lanes > 1:
+                    x = divided(b, dtype, *args)
+                elif kind == "row":
                     x = inlined(b, term.detail, term.args[-1].dtype, args)
                 elif kind == "cast":
                     x = cast(b, x, term.args[0].dtype, dtype)

@@ -63,7 +63,7 @@ def _half_power(t: Lanes, x: int) -> int:
 
 def _power(t: Lanes, x: int, y: int) -> int:
     """The exponents for which `native/kernels/by_scalar.c` has simple loops."""
-    exponent = t.b.known.get(y)
+    exponent = t.known(y)
     if exponent == 3:
         return t.multiply(t.multiply(x, x), x)
     if exponent not in (0.5, -0.5):
@@ -192,7 +192,7 @@ class _Translation:
 
 
 @cache
-def _maker(name: str, dtype_name: str) -> _Maker | None:
+def maker_of(name: str, dtype_name: str) -> _Maker | None:
     dtype, formula = as_dtype(dtype_name), formula_of(name)
     expression = next((text for kinds, text in formula.overrides.items() if dtype.kind in kinds), formula.expression)
     tree, result = parsed(_RESTATED.get(name, expression)), result_of(name, dtype)
@@ -204,7 +204,7 @@ def _maker(name: str, dtype_name: str) -> _Maker | None:
         make = translation.giving(_TRUTH if result.kind == "b" else translation.usual, tree)
     except NoInstructions:
         return None
-    return (lambda t, xs: t.b.wrapped(result, make(t, xs))) if result.kind in "iu" and result.itemsize < 4 else make
+    return (lambda t, xs: t.wrapped(make(t, xs))) if result.kind in "iu" and result.itemsize < 4 else make
 
 
 def inlined(b: Builder, name: str, dtype: DType, operands: Sequence[Held]) -> Held:
@@ -212,14 +212,14 @@ def inlined(b: Builder, name: str, dtype: DType, operands: Sequence[Held]) -> He
 
     A constant operand counts as a Python number, which for `pow` changes the bits.
     """
-    if (make := _maker(name, dtype.name)) is None:
+    if (make := maker_of(name, dtype.name)) is None:
         raise NoInstructions
     return make(Lanes(b, dtype), operands)
 
 
 def can_inline(name: str, dtype: DType, last: Any) -> bool:
     """`last` is the last operand if that is a number, and otherwise None."""
-    if _maker(name, dtype.name) is None:
+    if maker_of(name, dtype.name) is None:
         return False
     if name == "pow":
         return last in (3, 0.5, -0.5)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler.machine.builder import ABSENT, FRAME, Address, Builder
 from arrayx._compiler.machine.lines import Count
 from arrayx._compiler.machine.passes import Pass
 from arrayx._compiler.machine.terms import Access
-from arrayx._table.machine import Code, Frame
+from arrayx._table.machine import Code, Frame, When
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from arrayx._compiler.machine.grids import Grid
     from arrayx._compiler.machine.routines import Emitter
@@ -19,11 +19,22 @@ if TYPE_CHECKING:
     from arrayx._compiler.machine.terms import Term
 
 
+_CHUNK = 256  # elements
+
+
+class Stream(NamedTuple):
+    """Dense memory that a later pass or tile will need."""
+
+    pointer: int
+    offset: int
+    itemsize: int
+
+
 class Tile:
     """The routine takes the list of pointers, the rows and the columns. A pointer is its place in that list, or for the
     buffers, which are dense, whether they vary along a row and the size of an element."""
 
-    def __init__(self, emitter: Emitter, grid: Grid, schedule: Schedule) -> None:
+    def __init__(self, emitter: Emitter, grid: Grid, schedule: Schedule, streams: Sequence[Stream]) -> None:
         self.builder = b = Builder(emitter)
         self.rows, self.cols = self._count(grid.row.length, grid.rows, 1), self._count(grid.col.length, grid.cols, 2)
         self._pointers = b.argument(0)
@@ -32,13 +43,15 @@ class Tile:
             nbytes = -(-grid.rows * (grid.cols if varies else 1) * size // 128) * 128
             self._starts[varies, size] = b.local(nbytes * count), nbytes
         self._seen: dict[Any, Callable[[], None] | None] = {}  # as an unrolled loop repeats its passes
+        calls = sorted([t for t in schedule.terms if t.kind == "call" and t.varies], key=lambda term: -term.cost)
+        shares = {call: streams[i :: len(calls)] for i, call in enumerate(calls[: len(streams)])}
         for time in sorted(schedule.passes):
             terms = schedule.passes[time]
             if inline := [term for term in terms if term.kind != "call"]:
                 self._pass(inline)
             for term in terms:
                 if term.kind == "call":
-                    self._call(term)
+                    self._call(term, shares.get(term, ()))
         b.leave(b.word(0))
 
     def _pass(self, terms: list[Term]) -> None:
@@ -78,7 +91,8 @@ class Tile:
         else:
             b.plus(word, access.row, out=word)
 
-    def _call(self, term: Term) -> None:
+    def _call(self, term: Term, streams: Sequence[Stream]) -> None:
+        """While a loop works in the cache, memory would stand idle, so the streams are fetched between its chunks."""
         b, (rows, cols) = self.builder, (self.rows, self.cols if term.varies else Count((1,), ABSENT))
         if len(rows.values) == len(cols.values) == 1:
             count = b.word(rows.values[0] * cols.values[0])
@@ -86,5 +100,16 @@ class Tile:
             count = b.on_words(
                 Code.MULTIPLY, *[b.word(n.values[0]) if n.word == ABSENT else n.word for n in (rows, cols)]
             )
-        buffers = [b.plus(FRAME, self.access_of(x).offset) for x in (term, *term.args)]
-        b.call(term.detail.address, count, *buffers, *[b.word(0)] * (4 - len(buffers)))
+        buffers = [(b.plus(FRAME, self.access_of(x).offset), x.dtype.itemsize) for x in (term, *term.args)]
+        args = [*[word for word, _ in buffers], *[b.word(0)] * (4 - len(buffers))]
+        if streams:
+            count = b.move_word(count)
+            ahead = [(b.plus(self.start_of(x.pointer, True), x.offset), x.itemsize) for x in streams]
+            with b.loop(count, When.AT_LEAST, b.word(_CHUNK + 1)):
+                for word, size in ahead:
+                    for offset in range(0, _CHUNK * size, 64):
+                        b.prefetch(Address(word, offset))
+                b.call(term.detail.address, b.word(_CHUNK), *args)
+                for word, size in (*buffers, *ahead, (count, -1)):
+                    b.plus(word, _CHUNK * size, out=word)
+        b.call(term.detail.address, count, *args)
