@@ -3,30 +3,82 @@
 #include "python/objects/handle.h"
 #include "python/temporaries.h"
 
-enum { FEW = 64, DEEPEST = 32 };
+enum { FEW = 128, FEW_ARGUMENTS = 8, DEEPEST = 32 };
 
 typedef struct {
     PyObject *values, *absent, *redirect, *look_behind;
     PyObject **met; /* an open hash table of the objects that must all differ */
-    size_t mask;
+    size_t mask, count;
 } run;
 
-static PyObject *value_at(const run *r, PyObject *place) { return PyList_GetItem(r->values, PyLong_AsSsize_t(place)); }
+/* A training step has thousands of steps, so the commonest cases make no call of CPython's. */
+static inline Py_ssize_t as_integer(PyObject *number) {
+    if (!PyLong_CheckExact(number)) return PyLong_AsSsize_t(number);
+    const PyLongObject *n = (PyLongObject *)number;
+#if PY_VERSION_HEX >= 0x030c0000
+    return PyUnstable_Long_IsCompact(n) ? PyUnstable_Long_CompactValue(n) : PyLong_AsSsize_t(number);
+#else
+    return Py_SIZE(n) == 1 ? (Py_ssize_t)n->ob_digit[0] : Py_SIZE(n) ? PyLong_AsSsize_t(number) : 0;
+#endif
+}
+
+static inline PyObject *value_at(const run *r, PyObject *place) {
+    Py_ssize_t index = as_integer(place);
+    return (size_t)index < (size_t)Py_SIZE(r->values) ? PyList_GET_ITEM(r->values, index)
+                                                      : PyList_GetItem(r->values, index);
+}
+
+/* Takes the reference. */
+static inline bool append(PyObject *list, PyObject *value) {
+    Py_ssize_t size = Py_SIZE(list);
+    if (size < ((PyListObject *)list)->allocated) {
+        ((PyListObject *)list)->ob_item[size] = value;
+        Py_SET_SIZE(list, size + 1);
+        return true;
+    }
+    int status = PyList_Append(list, value);
+    Py_DECREF(value);
+    return status == 0;
+}
 
 static PyObject *found_or_absent(const run *r, PyObject *found) {
-    return PyErr_Occurred() ? NULL : Py_NewRef(found ? found : r->absent);
+    return found ? Py_NewRef(found) : PyErr_Occurred() ? NULL : Py_NewRef(r->absent);
 }
 
 /* No method of a subclass is called. */
 static PyObject *item_of(const run *r, PyObject *container, PyObject *key) {
     if (PyDict_Check(container)) return found_or_absent(r, PyDict_GetItemWithError(container, key));
     if (!PyList_Check(container) && !PyTuple_Check(container)) return Py_NewRef(r->absent);
-    Py_ssize_t index = PyLong_AsSsize_t(key), length = Py_SIZE(container);
+    Py_ssize_t index = as_integer(key), length = Py_SIZE(container);
+    if (index == -1 && PyErr_Occurred()) return NULL;
     index += index < 0 ? length : 0;
     return found_or_absent(r, 0 <= index && index < length ? PySequence_Fast_GET_ITEM(container, index) : NULL);
 }
 
+static const struct {
+    const char *name;
+    size_t offset;
+} function_fields[] = {
+    {"__code__", offsetof(PyFunctionObject, func_code)},
+    {"__globals__", offsetof(PyFunctionObject, func_globals)},
+    {"__defaults__", offsetof(PyFunctionObject, func_defaults)},
+    {"__kwdefaults__", offsetof(PyFunctionObject, func_kwdefaults)},
+};
+enum { FUNCTION_FIELDS = sizeof function_fields / sizeof *function_fields };
+static PyObject *function_names[FUNCTION_FIELDS]; /* interned */
+
+static bool intern_names(void) {
+    for (int i = 0; !function_names[FUNCTION_FIELDS - 1]; i++)
+        if (!(function_names[i] = PyUnicode_InternFromString(function_fields[i].name))) return false;
+    return true;
+}
+
 static PyObject *attribute_of(const run *r, PyObject *object, PyObject *name) {
+    for (int i = 0; PyFunction_Check(object) && i < FUNCTION_FIELDS; i++) {
+        if (name != function_names[i]) continue;
+        PyObject *field = *(PyObject **)((char *)object + function_fields[i].offset);
+        return Py_NewRef(field ? field : Py_None);
+    }
     PyObject *value = PyObject_GenericGetAttr(object, name);
     bool is_empty_cell = !value && PyCell_Check(object);
     if (value || !(is_empty_cell || PyErr_ExceptionMatches(PyExc_AttributeError))) return value;
@@ -34,7 +86,17 @@ static PyObject *attribute_of(const run *r, PyObject *object, PyObject *name) {
     return Py_NewRef(r->absent);
 }
 
+/* A tuple of names gives a tuple. */
 static PyObject *inherited_by(const run *r, PyObject *type, PyObject *name) {
+    if (PyTuple_CheckExact(name)) {
+        PyObject *all = PyTuple_New(Py_SIZE(name));
+        for (Py_ssize_t i = 0; all && i < Py_SIZE(name); i++) {
+            PyObject *found = inherited_by(r, type, PyTuple_GET_ITEM(name, i));
+            PyTuple_SET_ITEM(all, i, found);
+            if (!found) Py_CLEAR(all);
+        }
+        return all;
+    }
     PyObject *found = PyType_Check(type) ? _PyType_Lookup((PyTypeObject *)type, name) : NULL;
     if (found && (PyObject *)Py_TYPE(found) == r->redirect)
         return PyObject_CallFunctionObjArgs(r->look_behind, type, name, NULL);
@@ -42,7 +104,13 @@ static PyObject *inherited_by(const run *r, PyObject *type, PyObject *name) {
 }
 
 static PyObject *result_of(const run *r, PyObject *function, PyObject *places) {
-    Py_ssize_t count = PyTuple_Size(places);
+    Py_ssize_t count = PyTuple_Check(places) ? Py_SIZE(places) : PyTuple_Size(places);
+    if (0 <= count && count <= FEW_ARGUMENTS) { /* the list keeps them alive */
+        PyObject *few[FEW_ARGUMENTS];
+        for (Py_ssize_t i = 0; i < count; i++)
+            if (!(few[i] = value_at(r, PyTuple_GET_ITEM(places, i)))) return NULL;
+        return PyObject_Vectorcall(function, few, count, NULL);
+    }
     PyObject *args = count < 0 ? NULL : PyTuple_New(count);
     for (Py_ssize_t i = 0; args && i < count; i++) {
         PyObject *arg = Py_XNewRef(value_at(r, PyTuple_GET_ITEM(places, i)));
@@ -59,7 +127,8 @@ static PyObject *fetch(const run *r, long how, PyObject *source, PyObject *key) 
     if (how == AX_BY_CALL) return result_of(r, key, source);
     PyObject *from = how == AX_BY_INHERITED ? source : value_at(r, source);
     if (!from || how == AX_BY_SAME) return Py_XNewRef(from);
-    return (how == AX_BY_ITEM ? item_of : how == AX_BY_ATTRIBUTE ? attribute_of : inherited_by)(r, from, key);
+    if (how == AX_BY_ITEM) return item_of(r, from, key);
+    return how == AX_BY_ATTRIBUTE ? attribute_of(r, from, key) : inherited_by(r, from, key);
 }
 
 /* Unlike `==`, it tells 1 from 1.0 and the two zeros apart, and lets a NaN equal itself. Returns -1 on failure. */
@@ -76,10 +145,28 @@ static int are_equal(PyObject *a, PyObject *b, int depth) {
     return is_equal;
 }
 
-static bool is_new(run *r, PyObject *object) {
+static PyObject **slot_for(PyObject **table, size_t mask, PyObject *object) {
     size_t slot = (uintptr_t)object * UINT64_C(0x9e3779b97f4a7c15) >> 32;
-    while (r->met[slot &= r->mask] && r->met[slot] != object) slot++;
-    return !r->met[slot] && (r->met[slot] = object);
+    while (table[slot &= mask] && table[slot] != object) slot++;
+    return table + slot;
+}
+
+static bool grow_table(run *r) {
+    size_t mask = 8 * r->mask + 7;
+    PyObject **table = PyMem_Calloc(mask + 1, sizeof *table);
+    if (!table) return PyErr_NoMemory();
+    for (size_t i = 0; i <= r->mask; i++)
+        if (r->met[i]) *slot_for(table, mask, r->met[i]) = r->met[i];
+    if (r->mask >= FEW) PyMem_Free(r->met);
+    r->met = table, r->mask = mask;
+    return true;
+}
+
+/* Returns -1 on failure. */
+static int is_new(run *r, PyObject *object) {
+    if (2 * r->count++ > r->mask && !grow_table(r)) return -1;
+    PyObject **slot = slot_for(r->met, r->mask, object);
+    return !*slot && (*slot = object);
 }
 
 typedef struct {
@@ -128,9 +215,9 @@ static int holds(run *r, long check, PyObject *value, PyObject *expected) {
     case AX_CHECK_IS: return value == expected;
     case AX_CHECK_EQUALS: return are_equal(value, expected, 0);
     case AX_CHECK_TYPE: return (PyObject *)Py_TYPE(value) == expected;
-    case AX_CHECK_OBJECT: return (PyObject *)Py_TYPE(value) == expected && is_new(r, value);
-    case AX_CHECK_ALIAS: return value == value_at(r, expected);
-    case AX_CHECK_LAYOUT: return has_layout(value, expected) && is_new(r, value);
+    case AX_CHECK_OBJECT: return (PyObject *)Py_TYPE(value) == expected ? is_new(r, value) : 0;
+    case AX_CHECK_ALIAS: return (expected = value_at(r, expected)) ? value == expected : -1;
+    case AX_CHECK_LAYOUT: return has_layout(value, expected) ? is_new(r, value) : PyErr_Occurred() ? -1 : 0;
     default: return true;
     }
 }
@@ -138,9 +225,11 @@ static int holds(run *r, long check, PyObject *value, PyObject *expected) {
 static int take_step(run *r, PyObject *step) {
     if (!PyTuple_Check(step) || Py_SIZE(step) != 5) return PyErr_Format(PyExc_TypeError, "expected a step"), -1;
     PyObject **fields = ((PyTupleObject *)step)->ob_item;
-    PyObject *value = fetch(r, PyLong_AsLong(fields[0]), fields[1], fields[2]);
-    int status = value ? holds(r, PyLong_AsLong(fields[3]), value, fields[4]) : -1;
-    if (PyErr_Occurred() || (status > 0 && PyList_Append(r->values, value) < 0)) status = -1;
+    Py_ssize_t how = as_integer(fields[0]), check = as_integer(fields[3]);
+    if ((how < 0 || check < 0) && PyErr_Occurred()) return -1;
+    PyObject *value = fetch(r, how, fields[1], fields[2]);
+    int status = value ? holds(r, check, value, fields[4]) : -1;
+    if (status > 0) return append(r->values, value) ? 1 : -1;
     Py_XDECREF(value);
     return status;
 }
@@ -151,15 +240,14 @@ PY_FUNCTION(run_steps) {
     if (!py_expect_arguments(count, 5)) return NULL;
     if (!PyTuple_Check(args[3]) || !PyList_Check(args[4]))
         return PyErr_Format(PyExc_TypeError, "expected a tuple and a list");
+    if (!intern_names()) return NULL;
     PyObject *few[FEW] = {0};
-    run r = {args[4], args[0], args[1], args[2], few, FEW - 1};
-    while (r.mask < 2 * (size_t)Py_SIZE(args[3])) r.mask = 2 * r.mask + 1;
-    if (r.mask >= FEW && !(r.met = PyMem_Calloc(r.mask + 1, sizeof *r.met))) return PyErr_NoMemory();
+    run r = {args[4], args[0], args[1], args[2], few, FEW - 1, 0};
     int status = 1;
     for (Py_ssize_t i = 0; status > 0 && i < Py_SIZE(args[3]); i++)
         status = take_step(&r, PyTuple_GET_ITEM(args[3], i));
     if (r.met != few) PyMem_Free(r.met);
-    return status < 0 ? NULL : PyBool_FromLong(status);
+    return status < 0 || PyErr_Occurred() ? NULL : PyBool_FromLong(status);
 }
 
 /* Stages */

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from array import array
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from arrayx._compiler.programs import Program, Unreplayable
@@ -17,6 +18,8 @@ from arrayx._observer.known import Doubt
 from arrayx._observer.outcomes import Outcome
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from arrayx._base.typing import Array
     from arrayx._compiler.traces import CallTracer
 
@@ -30,6 +33,10 @@ def _has_tracked_results(tracer: CallTracer, result: Any) -> bool:
     return any(needs_fixed_lengths(tracer, y) for y in found)
 
 
+def _taker(places: list[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
+    return itemgetter(*places) if len(places) > 1 else lambda values: tuple([values[place] for place in places])
+
+
 class Replay:
     def __init__(self, name: str, tracer: CallTracer, result: Any) -> None:
         if tracer.symbols.values and (not tracer.has_free_lengths or _has_tracked_results(tracer, result)):
@@ -40,7 +47,7 @@ class Replay:
         graph = results.backward.forward_nodes if results.backward else tracer.nodes
         outside = list(tracer.inputs)
         inputs = [buffer.first for buffer in outside if buffer.first]
-        self._places = list(tracer.inputs.values())
+        self._take_inputs = _taker(list(tracer.inputs.values()))
         self._written = tuple(place for place, buffer in enumerate(outside) if buffer.is_written_outside)
         self._reservations = [node.args for node in graph if node.op is nodes.reserve]
         writes = [(b.first, b.node) for b in outside if b.is_written_outside and b.first and b.node]
@@ -69,7 +76,7 @@ class Replay:
     def __call__(self, values: list[Any], reserved: list[tuple[int, int]] | None = None) -> Any:
         """Return the function's result in a tuple. Or else do nothing, and return the number of a branch that goes the
         other way, text if a length does, or None if an op fails. `values` are the guards'."""
-        inputs = tuple([values[place] for place in self._places])
+        inputs = self._take_inputs(values)
         if self._written and overlap(inputs, self._written):
             return None
         if reserved is None:

@@ -199,7 +199,7 @@ class Guards(Steps):
             return known.is_trusted_class(type(value))
         if type(value) in known.NATIVE_CALLABLES:
             return is_unbound(value)
-        return nature == known.FIXED or known.is_trusted(value)
+        return nature == known.FIXED or known.is_trusted(value) or known.is_our_own(value)
 
     def _take_parts(self, value: Any, nature: int, place: int, is_pinned: bool) -> None:
         kind, parts = type(value), tuple[str, ...]()

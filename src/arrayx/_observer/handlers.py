@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from types import GeneratorType
+from types import BuiltinFunctionType, GeneratorType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._ffi import frame_slots
+from arrayx._observer import known
 from arrayx._observer.calls import Calls
 from arrayx._observer.known import Doubt
 from arrayx._observer.uses import SHOWS
@@ -84,6 +85,11 @@ class Handlers:
 
     def get_global(self, frame: FrameType, action: Action) -> After | None:
         state = self.state
+        if known.is_our_scope(frame.f_globals):
+            found = frame.f_globals.get(action.detail, frame.f_builtins.get(action.detail))
+            if known.is_our_own(found) or type(found) in (type, ModuleType, BuiltinFunctionType):
+                state.guards.add_stranger(found)
+                return None
         if (found := state.item(frame.f_globals, action.detail)) is ABSENT:
             state.guards.constant(frame.f_builtins, "__dict__")
             found = state.item(frame.f_builtins, action.detail)

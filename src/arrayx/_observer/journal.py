@@ -133,7 +133,12 @@ class Journal:
             put = partial(_put_under, store.put, store.key)
             if store.was_removed and store.value is not ABSENT:
                 yield put, store.target, (ABSENT,)
-            yield put, store.target, (store.value,)
+            if store.value is not ABSENT and store.put is put_field:  # the commonest stores need no frame
+                yield store.key.__set__, store.target, (store.value,)
+            elif store.value is not ABSENT and type(store.target) is dict and type(store.key) is str:
+                yield dict.__setitem__, store.target, (store.key, store.value)
+            else:
+                yield put, store.target, (store.value,)
         for key, (container, _) in self._before.items():
             if key in self.rewritten:
                 yield refill, container, contents_of(container)

@@ -215,6 +215,18 @@ def is_observed(function: Any) -> bool:
     return type(function) is types.FunctionType and not is_trusted(function)
 
 
+def is_our_own(function: Any) -> bool:
+    """Return whether it is a function of arrayx's with no cells but that of `super`. Its parts never change."""
+    is_plain = type(function) is types.FunctionType and function.__code__.co_freevars in ((), ("__class__",))
+    return is_plain and is_our_scope(function.__globals__)
+
+
+def is_our_scope(names: dict[str, Any]) -> bool:
+    """Return whether these are the globals of a module of arrayx's, whose functions and imports are never rebound."""
+    module = names.get("__name__")
+    return type(module) is str and module.startswith("arrayx.") and vars(sys.modules.get(module, sys)) is names
+
+
 def is_trusted_class(kind: type) -> bool:
     return standing_of(kind.__module__, kind.__qualname__) in (TRUSTED, PASSING)
 

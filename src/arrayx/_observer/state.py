@@ -17,7 +17,7 @@ from arrayx._observer.journal import put_field, put_in_class, put_item
 from arrayx._observer.known import Doubt, nature_of
 from arrayx._observer.steps import called
 from arrayx._observer.varying import Memory, Varying
-from arrayx._table.codes import By
+from arrayx._table.codes import By, Check
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -82,11 +82,19 @@ class State(Items):
         if id(kind) in self._classes:
             return
         self._classes[id(kind)] = kind
+        functions: dict[str, Any] = {}
         for base in kind.__mro__:
             if not (known.is_immutable(base) or known.is_trusted_class(base)):
                 for name, member in list(vars(base).items()):
-                    if name[:2] == "__" == name[-2:]:
+                    if name[:2] != "__" or name[-2:] != "__":
+                        continue
+                    if known.is_our_own(found := class_attribute(kind, name)):
+                        functions[name] = found
+                    else:
                         self._meet_special(kind, name, member)
+        if functions:  # one step for all, as each layer has many
+            found, fetch = tuple(functions.values()), (By.INHERITED, kind, tuple(functions))
+            self.guards.step(f"{kind.__qualname__}.__*__", found, fetch, Check.EQUALS, found)
 
     def _meet_special(self, kind: type, name: str, member: Any) -> None:
         is_borrowed = known.is_borrowed(name, member) and name not in ("__wrapped__", "__annotate_func__")
@@ -253,6 +261,9 @@ class State(Items):
         if id(function) in self._whole:
             return
         self._whole.add(id(function))
+        if known.is_our_own(function):
+            self.guards.add_stranger(function.__globals__)
+            return
         guards, place = self.guards, self.guards.place_of(function)
         code = self.field(function, "__code__")
         guards.take("__dict__", function.__globals__, (By.ATTRIBUTE, place, "__globals__"))

@@ -23,6 +23,7 @@ from arrayx._observer.lengths import LATE, Lengths
 from arrayx._observer.steps import Fetch, called
 from arrayx._operands.conversion import as_operand
 from arrayx._table.codes import By, Check
+from arrayx.backend import CORE
 from arrayx.devices import CPU
 
 if TYPE_CHECKING:
@@ -66,7 +67,9 @@ def _new(number: Any) -> Any:
     return new_int(number) if type(number) is int else number * 1.0 if type(number) is float else copy.copy(number)
 
 
-def _as_scalar(number: Any, dtype: DType | None, device: Device) -> Array:
+def _as_scalar(dtype: DType | None, device: Device, number: Any) -> Array:
+    if dtype is not None and device is CPU:
+        return set_scalar(CORE.full((), number, dtype, device), True)
     x = as_operand(number, device) if dtype is None else ops.full((), number, dtype=dtype, device=device)
     return set_scalar(x, True)
 
@@ -329,7 +332,7 @@ class Varying(Lengths):
         """Return a number as an input, unless it does not fit the dtype, or is late."""
         if self.is_late(number):
             return None
-        key, make = (id(number), str(dtype), str(device)), partial(_as_scalar, dtype=dtype, device=device)
+        key, make = (id(number), str(dtype), str(device)), partial(_as_scalar, dtype, device)
         if key not in self._arrays:
             try:
                 x = apart_from_modes(make, number)
