@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from arrayx._compiler.machine.terms import Access, Term
     from arrayx._compiler.machine.tiles import Tile
 
-_LONG_BODY = 16  # terms, which wait for one another unless many vectors are under way
+_LONG_CHAIN = 16  # of terms that wait for one another, beyond which the CPU cannot overlap the turns of a loop
 
 
 def _fold_of(term: Term) -> str | None:
@@ -70,13 +70,14 @@ class Pass:
         return access.col if self._is_odd else access.row
 
     def _copies(self) -> int:
-        """Return how many vectors of each value fit in the registers."""
+        """Return how many vectors of each value fit in the registers. A long chain gains from more than fit."""
         last = {x: i for i, term in enumerate(self._terms) for x in term.args}
         fixed = {x for x in self._given if x.kind == "number" or (self._is_odd and not x.varies)}
-        alive, most = dict["Term", int](), 1
+        alive, depths, most = dict["Term", int](), dict["Term", int](), 1
         for i, term in enumerate(self._terms):
             alive.update({x: 1 + (x.dtype.kind == "c") for x in term.args if x not in fixed})
             most = max(most, sum(alive.values()))
+            depths[term] = max([depths.get(x, 0) for x in term.args]) + 1 + (term.dtype.kind == "c")
             for x in term.args:
                 if last[x] == i:
                     alive.pop(x, None)
@@ -86,7 +87,9 @@ class Pass:
                 break
         most += sum(1 + (term.dtype is not term.args[0].dtype) for term in self._folds)
         room = self._b.emitter.vectors - min(len(fixed), 2) - 1
-        return max(1, min(room // most, 6 if len(self._terms) > _LONG_BODY else 4))
+        if max(depths.values()) < _LONG_CHAIN:
+            return max(1, min(room // most, 4))
+        return max(1, min((2 * room + 1) // most, 8 if most <= 2 else 6))
 
     def emit(self) -> None:
         b, tile = self._b, self._tile
