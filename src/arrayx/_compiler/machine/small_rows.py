@@ -171,6 +171,10 @@ def joined(e: Elements, step: Step) -> list[Held]:
     return [x for i in range(count) for xs in parts for x in xs[i * len(xs) // count : (i + 1) * len(xs) // count]]
 
 
+def reshaped(e: Elements, step: Step) -> list[Held]:
+    return e.read(step.args[0])
+
+
 def empty(e: Elements, step: Step) -> list[Held]:
     whole = step.results[0].whole
     return [e.b.number(whole.dtype, 0)] * math.prod(member(whole.shape, e.batch))
@@ -224,6 +228,7 @@ CALLS: dict[str, Callable[[Elements, Step], list[Held]]] = {
     "euclidean_norm": reduction,
     "concat": joined,
     "stack": joined,
+    "reshape": reshaped,
     "empty": empty,
     "philox_at": drawn,
 }

@@ -152,6 +152,9 @@ class Survey:
             self.work += self._size(args[0].shape) * args[0].shape[-1]
         elif name in ("concat", "stack", "join"):
             _require(not batch or (args[1] is not None and shape[args[1]] != batch))
+        elif name == "reshape":
+            leading = [math.prod(each[: each.index(batch)]) if batch in each else 0 for each in (shape, args[0].shape)]
+            _require(leading[0] == leading[1])
         elif name in RUNNING:
             _require(args[0].shape and batch not in (shape[args[1] or 0], args[0].shape[args[1] or 0]))
             _require(args[0].dtype.kind != "c" or RUNNING[name] in ("add", "multiply"))
