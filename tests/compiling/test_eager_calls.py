@@ -308,8 +308,8 @@ def a_backward_rule_that_is_made_in_each_call(wrap):
 
 
 @eager("tracking")
-def freezing(wrap):
-    f, arrays = wrap(lambda x: x.requires_grad_(False) * 2), [X.copy().requires_grad_() for _ in range(2)]
+def making_a_view_into_a_leaf(wrap):
+    f, arrays = wrap(lambda x: x.requires_grad_() * 2), [X.copy()[::-1] for _ in range(2)]
     return list(map(f, arrays)), arrays
 
 

@@ -1,5 +1,7 @@
 """Transforms go through a compiled function at any depth, and the work stays in programs."""
 
+import time
+
 import numpy as np
 import pytest
 from scenarios import assert_compiles, plain
@@ -83,6 +85,18 @@ def test_a_transform_gives_what_it_gives_for_the_function(transform, function):
     for got, want in zip(run(compiled), run(FUNCTIONS[function]), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-10, atol=1e-12)
     assert "traced again" not in compiled.explain()
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_trace_that_is_given_up_leaves_the_levels_whole(transform):
+    def f(x):
+        y, part = xp.sin(x) * x * WEIGHT, x[1:]
+        time.time()
+        return y * xp.sum(part * x[:3])
+
+    with pytest.warns(UserWarning, match="runs eagerly"):
+        got = TRANSFORMS[transform](xp.compile(f))(X)
+    np.testing.assert_allclose(got.detach(), TRANSFORMS[transform](f)(X).detach(), rtol=1e-10)
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)

@@ -287,6 +287,21 @@ def freezing_between_steps(wrap):
     return [plain((b.requires_grad_(i not in (3, 4)), step(X), w, optimizer.state_dict())) for i in range(8)]
 
 
+def freezing_within_a_step(wrap):
+    w, b = nn.Parameter(xp.ones(3)), nn.Parameter(xp.ones(3))
+    optimizer = optim.Adam([w, b], 0.1)
+
+    @wrap
+    def step(x):
+        for frozen, thawed in ((w, b), (b, w)):
+            frozen.requires_grad_(False), thawed.requires_grad_(True)
+            optimizer.zero_grad()
+            (w * b * x.requires_grad_()).backward(X)
+            optimizer.step()
+
+    return [plain((step(x := X * i), x, x.grad, w, b, w.grad, b.grad)) for i in range(4)]
+
+
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -301,6 +316,7 @@ def freezing_between_steps(wrap):
         a_bad_label,
         a_number_that_left_the_tape,
         freezing_between_steps,
+        freezing_within_a_step,
     ],
 )
 def test_it_is_the_step(scenario):

@@ -8,13 +8,14 @@ holds a root of its own over the same elements. That cannot be done above a batc
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx._dispatch.layouts import Mirror, can_be_root, locate
-from arrayx._dispatch.levels import concrete, differentiably, is_batched, local
+from arrayx._dispatch.levels import concrete, copy_of, differentiably, is_batched, local
 from arrayx._dispatch.modes import apart_from_modes
-from arrayx._ffi import exchange, layout_of, rejoin, root_of
+from arrayx._ffi import exchange, layout_of, list_saved, rejoin, root_of, set_tracker
 from arrayx._observer.known import Doubt
 from arrayx._observer.steps import called
 from arrayx._rules import RULES
@@ -22,7 +23,7 @@ from arrayx._table.codes import By, Check
 from arrayx._transforms.forward import Forward
 from arrayx._transforms.members import Argument, Detached, Reinterpreted
 from arrayx._transforms.reverse import Reverse, op_node
-from arrayx._transforms.tape import TAPE, leaf_of
+from arrayx._transforms.tape import TAPE, leaf_of, set_requires_grad
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -98,6 +99,14 @@ def _remember(tracker: Any, taken: Any) -> None:
         del tracker.taken
 
 
+def _copy_for_graphs(stand_in: Array) -> None:
+    """A higher level may have saved the stand-in, which would pass for the whole root once it has rejoined that."""
+    for saved in list_saved(stand_in):
+        with suppress(RuntimeError):  # another library changed it, which is for the backward pass to report
+            if saved.value._is_root and saved.value._base is stand_in._base:
+                saved.value = differentiably(copy_of, stand_in)
+
+
 class TrackedInputs:
     def __init__(self, guards: Guards) -> None:
         self.entries: dict[Record, int] = {}  # where the graph passes to each input, and that one's place
@@ -108,6 +117,7 @@ class TrackedInputs:
         self._exchanged: list[tuple[Array, Array]] = []  # each handle, and the one that keeps what it held
         self._mirrors: set[int] = set()
         self._flags: list[tuple[Any, str, Callable[[Any], None], int]] = []  # that are false, and how each is set
+        self._switched: dict[int, tuple[Array, bool, int]] = {}  # with whether each was tracked, and its place
         self._undoings: list[Callable[[], None]] = []
         if local.state.batches:
             self.levels[_latest_batch()] = guards.take_object("vmap", _latest_batch(), called(_latest_batch))
@@ -227,6 +237,14 @@ class TrackedInputs:
         self._exchanged.append((x, stand_in))
         self.roots[id(x._tracker)] = None
 
+    def switch(self, x: Array, place: int) -> None:
+        """Note that an outside root is about to start or stop requiring a gradient."""
+        self._switched[id(x)] = x, x._tracker is not None, place
+        self._undoings.append(partial(set_tracker, x, x._tracker))
+
+    def is_switched(self, x: Array) -> bool:
+        return id(x) in self._switched
+
     def is_input(self, x: Array) -> bool:
         """Return whether it is a batch that has the members of an input."""
         members = getattr(x._tracker, "members", None)
@@ -235,10 +253,13 @@ class TrackedInputs:
         return id(members) in self._mirrors
 
     def changes(self) -> Iterator[tuple[Callable[[Any], None], int]]:
-        """Yield the calls, on guards' values, that set the flags which the trace has set on levels and graphs."""
+        """Yield the calls, on guards' values, that change levels, graphs and leaves as the trace has."""
         if any(type(level) is Forward and level._has_probes for level in self.levels):
             raise Doubt("is differentiated in forward mode at repeated eigenvalues")
-        return ((change, place) for holder, name, change, place in self._flags if getattr(holder, name))
+        yield from ((change, place) for holder, name, change, place in self._flags if getattr(holder, name))
+        for x, was_tracked, place in self._switched.values():
+            if was_tracked is (x._tracker is None):
+                yield partial(set_requires_grad, wanted=not was_tracked), place
 
     def restore(self, *, is_for_use: bool) -> None:
         """Give each handle back what it held. With `is_for_use`, what the trace has done meanwhile stays true."""
@@ -246,6 +267,8 @@ class TrackedInputs:
             x, stand_in = self._exchanged.pop()
             exchange(x, stand_in)
             if not stand_in._tracker.level.batches:
+                if is_for_use:
+                    _copy_for_graphs(stand_in)
                 rejoin(stand_in, x)
                 continue
             stand_in._tracker.members.given = x

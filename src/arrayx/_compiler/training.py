@@ -43,6 +43,10 @@ def _has_ranks() -> bool:
     return tape.exchange_for is not None
 
 
+def _is_bare(x: Array) -> bool:
+    return x._is_root and getattr(x, "_frozen_hooks", None) is None
+
+
 def _is_arithmetic_on_a_number(node: Node) -> bool:
     if node.shape is None or node._form.size != 1:
         return False
@@ -85,6 +89,21 @@ class TrainingTracer(BodyTracer):
             self.state.set_field(x, "_grad", gradient)
         else:
             self.on_gradient(x)
+
+    def on_tracking(self, x: Array) -> None:
+        """A step may freeze and thaw outside leaves that have no hooks, as that of a GAN does."""
+        guards, leaf = self.state.guards, tape.leaf_of(x)
+        if (place := guards.place_of(x)) is None or self.tracked.is_switched(x):
+            return
+        if leaf in self.tracked.leaves and leaf.owner() is x:
+            self._reach(leaf, *self.tracked.leaves[leaf])
+            is_plain = leaf.hooks is None
+        else:
+            is_plain = x._tracker is None and not x._is_scalar and guards.require(_is_bare, place)
+        if is_plain:
+            self.tracked.switch(x, place)
+        else:
+            super().on_tracking(x)
 
     def on_backward_from(self, root: Record) -> None:
         pending, seen, leaves = [root], {root}, []

@@ -140,7 +140,7 @@ def set_requires_grad(x: Array, wanted: bool) -> None:
     if wanted == requires_grad(x):
         return
     if active.modes:
-        listeners.on_change(x, "starts or stops tracking")
+        listeners.on_tracking(x)
     _refuse_in_transform(x)
     if not wanted:
         if (frozen := leaf_of(x)) is None:
