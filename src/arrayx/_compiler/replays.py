@@ -50,7 +50,8 @@ class Replay:
         self._take_inputs = _taker(list(tracer.inputs.values()))
         self._written = tuple(place for place, buffer in enumerate(outside) if buffer.is_written_outside)
         self._reservations = [node.args for node in graph if node.op is nodes.reserve]
-        writes = [(b.first, b.node) for b in outside if b.is_written_outside and b.first and b.node]
+        stored = [buffer for buffer in outside if buffer.is_written_outside and buffer not in results.counts]
+        writes = [(buffer.first, buffer.node) for buffer in stored if buffer.first and buffer.node]
         made = [buffer.node for buffer in results.buffers if buffer.node]
         residuals = results.backward.residuals if results.backward else []
         places = {node: place for place, node in enumerate([*inputs, *made])}

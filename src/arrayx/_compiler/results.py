@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx import ops
 from arrayx._array import Array
 from arrayx._compiler.backward import Backward, Survey, spent_among, track_as_spent
+from arrayx._compiler.counting import Count, as_count
 from arrayx._dispatch.layouts import covers, locate, reselect
 from arrayx._dispatch.levels import concrete, copy_of, differentiably, is_batched
 from arrayx._ffi import hollow, instance_over, separate, set_scalar, view_as
@@ -129,7 +130,16 @@ class Results:
         for level in sorted(levels, key=attrgetter("rank"), reverse=True):
             self._trace_backward(name, outcome, level)
         own = [each.buffer for each in self._found.values() if each.array._tracker is None]
-        self.buffers = {b: place for place, b in enumerate(dict.fromkeys(b for b in own if b and b.first is None))}
+        made = dict.fromkeys(buffer for buffer in own if buffer and buffer.first is None)
+        self.counts = self._counts_among([*made, *[buffer for buffer in tracer.inputs if buffer.is_written_outside]])
+        self.buffers = {buffer: place for place, buffer in enumerate(b for b in made if b not in self.counts)}
+
+    def _counts_among(self, buffers: list[Buffer]) -> dict[Buffer, Count]:
+        """Return those that the host must compute beside an accelerator's program, as it does an optimiser's counts."""
+        if not any(buffer.root.device._is_accelerator for buffer in buffers):
+            return {}
+        found = {b: as_count(self._tracer, b.node) for b in buffers if b.node and not b.root.device._is_accelerator}
+        return {buffer: count for buffer, count in found.items() if count is not None}
 
     def _outcome(self, make_array: Callable[[Outcome, Array], int]) -> tuple[Outcome, int]:
         outcome = Outcome(self._tracer.state, make_array)
@@ -229,11 +239,17 @@ class Results:
         self._taken: dict[object, int] = {}  # the first array over each buffer, and with each tracker
         self._tracked: dict[Level, int] = {}
         outcome, place = self._outcome(self._make)
+        written = {buffer: self._counted(outcome, buffer) for buffer in self.counts if buffer.first is not None}
+        for buffer, source in written.items():
+            outcome.add(called(ops.assign, outcome.guarded(self._tracer.inputs[buffer]), source))
         for change, source in self._changes:
             outcome.add(called(change, outcome.guarded(source)))
         for graph in self._graphs.values():
             graph.backward.forward_nodes, graph.backward.saved_arrays = [], []
         return outcome.finished(), place
+
+    def _counted(self, outcome: Outcome, buffer: Buffer) -> int:
+        return outcome.add(called(self.counts[buffer].compute, *map(outcome.guarded, self.counts[buffer].places)))
 
     def _level_place(self, outcome: Outcome, level: Level) -> int:
         place = self._tracer.tracked.levels[level]
@@ -272,6 +288,8 @@ class Results:
             is_new = is_new if given is None else given._base is y._base
         elif buffer in self.buffers:
             place = outcome.add((By.ITEM, 1, self._first + self.buffers[buffer]))
+        elif buffer is not None and buffer.first is None:
+            place = self._counted(outcome, buffer) if is_new else self._taken[whole]
         else:
             place, is_new = outcome.guarded(self._tracer.inputs[buffer]), False  # type: ignore[index]
         self._taken[whole] = place

@@ -7,20 +7,16 @@ A backward pass is traced like any other ops, as long as its whole graph was rec
 from __future__ import annotations
 
 import operator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from arrayx import ops
 from arrayx._compiler.backward import parents_of
 from arrayx._compiler.bodies import BodyTracer
-from arrayx._dispatch.modes import apart_from_modes
+from arrayx._compiler.counting import as_count
 from arrayx._dtypes import HALVES
-from arrayx._graph import nodes
-from arrayx._graph.nodes import Node, ancestors, evaluate
+from arrayx._graph.nodes import Node
 from arrayx._observer.steps import called
 from arrayx._observer.uses import CALLS
 from arrayx._operands.conversion import is_array
-from arrayx._table import ROWS
 from arrayx._table.codes import By, Check
 from arrayx._transforms import tape
 from arrayx._transforms.accumulation import unrounded_sum
@@ -45,18 +41,6 @@ def _has_ranks() -> bool:
 
 def _is_bare(x: Array) -> bool:
     return x._is_root and getattr(x, "_frozen_hooks", None) is None
-
-
-def _is_arithmetic_on_a_number(node: Node) -> bool:
-    if node.shape is None or node._form.size != 1:
-        return False
-    is_map = node.name in ROWS and (node.name == "cast" or ROWS[node.name].formula is not None)
-    is_plain = is_map or node.op in (nodes.constant, nodes.written) or nodes.is_view(node)
-    return is_plain and not nodes.can_fail(node)
-
-
-def _evaluated(graph: list[Node], inputs: list[Node], *arrays: Array) -> Any:
-    return ops.item(evaluate(graph, dict(zip(inputs, arrays, strict=True)), graph[-1:] or inputs)[0])
 
 
 class TrainingTracer(BodyTracer):
@@ -149,15 +133,10 @@ class TrainingTracer(BodyTracer):
         read: Callable[..., float]
         if node is buffer.first and buffer in self.inputs and x.device is CPU:
             read, places = CORE.item, [self.inputs[buffer]]
+        elif (count := as_count(self, node)) is not None and count.places:
+            read, places = count.number, count.places
         else:
-            graph, given = ancestors([node], ({each.first: at for each, at in self.inputs.items() if each.first},))
-            if not (given and self.moving.isdisjoint(graph) and all(map(_is_arithmetic_on_a_number, graph))):
-                return None
-            copies = {first: first for first in given}  # as assembling changes nodes
-            for each in graph:
-                copies[each] = Node(each.op, nodes.with_values(each.args, copies), each.kwargs, each._form, each.device)
-            read = partial(apart_from_modes, _evaluated, [copies[each] for each in graph], list(given))
-            places = list(given.values())
+            return None
         guards = self.state.guards
         number = read(*[guards.values[place] for place in places])
         place = guards.step(guards.names[places[0]], number, called(read, *places), Check.TYPE, float)
