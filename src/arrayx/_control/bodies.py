@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._control.masks import spared
 from arrayx._dispatch.levels import local, new_rank
 from arrayx._ffi import hollow
 from arrayx._graph import nodes
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
     from arrayx._graph.graph import Graph
-    from arrayx._transforms.batch import Batch
 
 # How a level tracks a value. One that is steep has the marks of `_rules/zeros.py`.
 UNTRACKED, TRACKED, STEEP = range(3)
@@ -109,24 +107,17 @@ class Body:
     def sources(self) -> list[Any]:
         return [source for node in self.nodes if isinstance(node.op, Composite) for source in node.op.sources]
 
-    def run(self, arrays: Sequence[Array], batch: Batch | None = None) -> list[Array]:
-        """Return the outputs, which may be the inputs themselves. Members that `batch` masks raise nothing."""
-        mask = None if batch is None or batch.mask is None else batch.track(batch.mask, owned=False)
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        """Return the outputs, which may be the inputs themselves."""
         values = dict(zip(self.inputs, arrays, strict=True))
-        return evaluate(self.nodes, values, self.outputs, partial(self._step, mask))
+        return evaluate(self.nodes, values, self.outputs, self._step if self.cuts else None)
 
-    def _step(self, mask: Array | None, node: Node, args: tuple[Any, ...]) -> Any:
-        op, is_cut = node.op, node in self.cuts
-        if op is nodes.written:
-            base, layout, views, write, *rest = args
-            if mask is not None:
-                _, *rest = spared(write.__name__, (base, *rest), mask)
-            return op(base, layout, views, partial(_as_constant, write) if is_cut else write, *rest)
-        if mask is not None:
-            args = (
-                (args[0] & mask, args[1]) if op is nodes.assume and args[0]._tracker else spared(node.name, args, mask)
-            )
-        return _as_constant(op, *args, **node.kwargs) if is_cut else op(*args, **node.kwargs)
+    def _step(self, node: Node, args: tuple[Any, ...]) -> Any:
+        if node not in self.cuts:
+            return node.op(*args, **node.kwargs)
+        if node.op is nodes.written:  # the copy stays tracked, as the target of such a write would
+            return node.op(*args[:3], partial(_as_constant, args[3]), *args[4:])
+        return _as_constant(node.op, *args, **node.kwargs)
 
     def flow(self, marks: Sequence[int], is_batch: bool) -> list[int]:
         """Return how a level tracks the outputs, given how it tracks the inputs."""

@@ -244,6 +244,7 @@ def pure_callback(
             with root.quietly(), recording(host, True):
                 found = apply(*_lasting(root, (callback, others), {}))
         except Unrolled as why:
+            found = None
             raised = host.gave_up or host.give_up(f"has a callback that {why.reason}", why.origin)
             if raised is not host.gave_up:
                 raise raised from None

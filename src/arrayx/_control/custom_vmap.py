@@ -10,7 +10,7 @@ from arrayx._base.errors import error, reporting_as
 from arrayx._control.carries import Results
 from arrayx._control.closures import call_within
 from arrayx._control.recorder import Recorder
-from arrayx._dispatch.levels import local
+from arrayx._dispatch.levels import local, unmasked
 from arrayx._ffi import backend_among
 from arrayx._operands.conversion import is_array
 from arrayx._transforms.arguments import as_leaves, require_callable
@@ -92,7 +92,7 @@ class custom_vmap:
         state = local.state
         running, state.batches = state.batches, tuple(each for each in state.batches if each.rank < level.rank)
         try:
-            pair = self.vmap_rule(level.size, in_batched, *args)
+            pair = unmasked(self.vmap_rule, level.size, in_batched, *args)
         finally:
             state.batches = running
         if not isinstance(pair, tuple | list) or len(pair) != 2:

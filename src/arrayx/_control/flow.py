@@ -14,7 +14,7 @@ from arrayx._control.masks import masking
 from arrayx._control.repeats import Repeat
 from arrayx._control.scans import Scan
 from arrayx._dispatch.events import listeners
-from arrayx._dispatch.levels import concrete, is_batched, is_differentiated, local
+from arrayx._dispatch.levels import among_running, concrete, is_batched, is_differentiated, local
 from arrayx._ffi import set_scalar
 from arrayx._graph.hosts import Host, Unrolled, current_host
 from arrayx._observer.frames import users_line
@@ -84,11 +84,6 @@ def _next(results: Arrays, given: Arrays, first: Arrays) -> list[Array]:
 
 def _holds(flag: Array) -> bool:
     return bool(ops.any(concrete(flag)) if is_batched(flag) else flag)
-
-
-def _narrowed(flag: Array) -> Array:
-    fence = local.state.fence
-    return flag if fence is None else fence.narrowed(flag)
 
 
 # Loops of a fixed length
@@ -174,7 +169,7 @@ def repeat(test: Callable[..., Array], step: Flat, first: Arrays, sources: list[
     while True:
         if host is not None and why is not None and host.gave_up is None and _is_dynamic(flag):
             _give_up(host, "a loop whose body", why)
-        if not _holds(flag := _narrowed(flag)):
+        if not _holds(flag := among_running(flag)):
             return carried
         if not is_batched(flag):
             flag, *carried = turn(flag, *carried)
@@ -213,7 +208,7 @@ def branch(index: Array, functions: Sequence[Flat], alike: Results, sources: lis
         return [fresh(y, not y.ndim) for y in functions[min(max(int(index), 0), last)]()]
     index, results = ops.minimum(ops.maximum(index, 0), last), None
     for place, function in enumerate(functions):
-        if _holds(mask := _narrowed(index == place)) or (place == last and results is None):
+        if _holds(mask := among_running(index == place)) or (place == last and results is None):
             with masking(mask):
                 found = [fresh(y, False) for y in function()]
             alike.require_alike(found, results := found if results is None else results)

@@ -13,7 +13,7 @@ from arrayx._control.closures import derive
 from arrayx._control.following import Following
 from arrayx._control.recorder import Recorder, Slot
 from arrayx._dispatch.events import listeners
-from arrayx._dispatch.levels import Level, local
+from arrayx._dispatch.levels import Level, local, unmasked
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._dtypes import HALVES, float32
 from arrayx._ffi import backend_among
@@ -114,7 +114,9 @@ class Operation(Composite):
             raise level.escaped()
         if isinstance(level, Batch):
             marks = [int(level.owns(x)) for x in operands]
-            pairs = zip(self.batched(level, level.unwrap(operands), marks), self.flow(marks, True), strict=True)
+            pairs = zip(
+                unmasked(self.batched, level, level.unwrap(operands), marks), self.flow(marks, True), strict=True
+            )
             return [level.track(y, owned=False) if mark else y for y, mark in pairs]
         marks = [UNTRACKED if not level.owns(x) else STEEP if x._tracker.is_steep else TRACKED for x in operands]
         if level.rank < state.cutoff or not any(result_marks := self.flow(marks, False)):
@@ -206,7 +208,7 @@ def run_batched(
     level = Batch(size, draws_apart=False)
     level.mask = mask
     with level:
-        outputs = body.run([level.track(x, owned=False) if m else x for x, m in zip(arrays, marks, strict=True)], level)
+        outputs = body.run([level.track(x, owned=False) if m else x for x, m in zip(arrays, marks, strict=True)])
         return [level.members_of(y) if mark else y for y, mark in zip(outputs, wanted, strict=True)]
 
 

@@ -68,6 +68,8 @@ class Lessons:
 
 
 class Recorder(Host):
+    is_mask = False
+
     def __init__(self, lessons: Lessons) -> None:
         super().__init__()
         state, self.parent = local.state, current_host()
@@ -166,8 +168,6 @@ class Recorder(Host):
             self.closed[key] = self._within(((self,), self, (), None), self._close, x)
         return self.closed[key].stand_in
 
-    narrowed = local
-
     def _close(self, x: Array) -> Closed:
         if x._is_hooked or x._deleted or x.device is META or (x._tracker and not x._tracker.level.alive):
             raise self.give_up("uses an array that has more or less than its values")
@@ -254,11 +254,11 @@ class Recorder(Host):
 
     def _start_clock(self, stream: Stream, device: Device) -> None:
         if id(stream) in self._seeded:
-            return super()._start_clock(stream, device)
-        start = self.result(first := self.add(nodes.argument, (0,), {}, position_form(), device))
-        self.closed[stream] = Closed(stream, device, start, first)
+            start = self._known(apart_from_modes(lambda: nodes.position(nodes.reserve(stream, 0), device)))
+        else:
+            start = self.result(first := self.add(nodes.argument, (0,), {}, position_form(), device))
+            self.closed[stream] = Closed(stream, device, start, first)
         self.clocks[stream] = Clock(start, start, self._taken.pop(stream, 0))
-        return None
 
     def _outer_member(self, device: Device) -> Array:
         if device not in self.closed:
@@ -267,7 +267,7 @@ class Recorder(Host):
         return self.closed[device].stand_in
 
     def on_take(self, stream: Stream, count: int) -> int | None:
-        if stream in self.clocks or id(stream) in self._seeded:
+        if stream in self.clocks:
             return super().on_take(stream, count)
         self._taken[stream] = self._taken.get(stream, 0) + count
         return self._taken[stream] - count

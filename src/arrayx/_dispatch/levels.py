@@ -47,14 +47,12 @@ class Fence(Protocol):
     """Stands around the body of a loop or a branch, and takes the ops of the levels that began before it."""
 
     rank: int
+    is_mask: bool  # the body runs eagerly, for some members of a batch
 
     def run(self, name: str, args: tuple[Any, ...]) -> Any: ...
 
     def local(self, x: Array) -> Array:
         """Return the array that takes the place of one within the body."""
-
-    def narrowed(self, condition: Array) -> Array:
-        """Return a condition that is false for the members of a batch that are not running the body."""
 
     def outside(self, function: Callable[..., _Result], *args: Any) -> _Result:
         """Call a function as if the body had not begun."""
@@ -253,13 +251,28 @@ def concrete(x: Array) -> Array:
     return x
 
 
+def among_running(condition: Array) -> Array:
+    """Return a condition that is false for the members of a batch that a loop or a branch has masked."""
+    if (fence := local.state.fence) is not None:
+        condition = fence.local(condition)
+    levels: list[Any] = [tracker.level for tracker in trackers(condition) if tracker.level.batches]
+    for level in levels:
+        if level.mask is not None:
+            condition = ops.logical_and(condition, level.track(level.mask, owned=False))
+    return condition
+
+
+def unmasked(function: Callable[..., _Result], *args: Any) -> _Result:
+    """Call a rule that works on whole batches, and so must not be masked as a member's ops are."""
+    fence = local.state.fence
+    return fence.outside(unmasked, function, *args) if fence is not None and fence.is_mask else function(*args)
+
+
 def holds_anywhere(condition: Array) -> bool:
     """Return whether some element is true, in any member of a batch. On `meta` none is."""
     if condition.device.type == "meta":
         return False
-    if (fence := local.state.fence) is not None:
-        condition = fence.narrowed(condition)
-    found = ops.any(concrete(condition))
+    found = ops.any(concrete(among_running(condition)))
     assumed: bool | None = listeners.on_branch(found) if active.modes else None
     return bool(found) if assumed is None else assumed
 

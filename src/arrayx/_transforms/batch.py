@@ -19,11 +19,12 @@ from arrayx._dispatch.levels import (
     local,
     plan_row,
     reclaim,
+    unmasked,
 )
 from arrayx._ffi import Base, Handle, active, base_of, root_on, separate, set_scalar, set_tracker, wrap_batch
 from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._table import ROWS
-from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
+from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes, spared
 from arrayx._transforms.members import Argument, Detached, LeftBehind, Reinterpreted
 
 if TYPE_CHECKING:
@@ -135,6 +136,8 @@ class Batch(Level):
             return run_composed(name, args)
         if name not in RULES:
             raise error(NotImplementedError, f"the op {name} has no batching rule")
+        if self.mask is not None:
+            args = spared(name, args, self.track(self.mask, owned=False), self.owns)
         # The plan checks the arguments as the user gave them, so the rules need not; it also shapes their results.
         plan: Any = None if name in UNPLANNED else plan_row(name, args)
         if name in WRITES:
@@ -189,7 +192,7 @@ class Batch(Level):
         state = local.state
         running, state.batches = state.batches, tuple(level for level in state.batches if level.rank < self.rank)
         try:
-            outputs = batched.apply(self.unwrap(inputs if self.mask is None else (*inputs, self.mask)))
+            outputs = unmasked(batched.apply, self.unwrap(inputs if self.mask is None else (*inputs, self.mask)))
         finally:
             state.batches = running
         return [self.track(y, owned=False) for y in outputs]

@@ -97,8 +97,10 @@ class _BatchedCall(_Call):
     def sources(self) -> list[Any]:
         return self._call.sources()
 
-    def _enter(self, *groups: tuple[_Arrays, list[bool]]) -> tuple[Batch, list[list[Array]]]:
-        if (fence := local.state.fence) is not None and self._level.rank < fence.rank:
+    def _enter(self, *groups: tuple[_Arrays, list[bool]], is_again: bool = False) -> tuple[Batch, list[list[Array]]]:
+        """The level must be above those that track the members, and above any fence."""
+        fence = local.state.fence
+        if not is_again or (fence is not None and self._level.rank < fence.rank):
             self._level = self._level.anew()
         level, (arrays, flags) = self._level, groups[0]
         level.mask = arrays[-1] if len(arrays) > len(flags) else None
@@ -131,7 +133,9 @@ class _BatchedCall(_Call):
         return self._members(level, outputs), [*level.unwrap(tuple(residuals)), *masks]
 
     def backward(self, residuals: _Arrays, cotangents: _Arrays) -> _Arrays:
-        level, args = self._enter((residuals, self._residual_flags), (cotangents, [True] * len(cotangents)))
+        level, args = self._enter(
+            (residuals, self._residual_flags), (cotangents, [True] * len(cotangents)), is_again=True
+        )
         with level:
             members = self._members(level, self._call.backward(*args))
         if masks := residuals[len(self._residual_flags) :]:  # the others may have had values that the rule cannot take

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arrayx import ops
 from arrayx._base.errors import error
-from arrayx._dispatch.levels import holds_anywhere, is_differentiated
+from arrayx._dispatch.levels import holds_anywhere, is_differentiated, local
 from arrayx._dtypes import (
     FLOAT_FORMATS,
     HALVES,
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 # Each round of the gamma sampler accepts over 95% of the elements still pending.
 _GAMMA_ROUNDS = 40
+_LOOPED_ROUNDS = 8  # which the body of a loop always makes, as its trace must hold for each turn
 
 # Up to this many items, a sample without replacement is the start of a permutation.
 _MOST_SHUFFLED = 1 << 12
@@ -201,7 +202,8 @@ class Basic:
             excess = 3 * ops.log1p(ops.maximum(step, -1)) - step * (3 + step * (3 + step))
             is_accepted = (ops.log(1 - u) < z * z / 2 + d * excess) | ~ops.isfinite(d)
             cubes = ops.where(ops.isnan(cubes) & is_accepted, (1 + step) ** 3, cubes)
-            if not holds_anywhere(ops.isnan(cubes) & ~ops.isnan(d)):
+            may_stop = local.state.fence is None or number - first >= 2 * _LOOPED_ROUNDS - 1
+            if may_stop and not holds_anywhere(ops.isnan(cubes) & ~ops.isnan(d)):
                 break
         correction = ops.where(order < 1, self._stream.draw(first, lengths, wide, place) ** (1 / order), 1)
         return finished(d * cubes * correction * spread, dtype, size)
