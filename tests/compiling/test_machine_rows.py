@@ -100,7 +100,18 @@ def test_division_by_a_number(dtype):
 def test_a_float_divided_by_a_number_is_rounded_once(dtype):
     """Divisors with all their bits set, and quotients near a tie, are the hardest."""
     rng, info = np.random.default_rng(0), xp.finfo(dtype)
-    divisors = [3, -7, 0.1, 1e-5, 255, 2 - info.eps, 1 + info.eps, *rng.uniform(1, 2, 9).tolist()]
+    divisors = [
+        3,
+        -7,
+        0.1,
+        1e-5,
+        255,
+        2 - info.eps,
+        1 + info.eps,
+        2 - 4 * info.eps,
+        1 + 4 * info.eps,
+        *rng.uniform(1, 2, 5).tolist(),
+    ]
     near_ties = (1 + (np.arange(2000) + 0.5) * np.longdouble(info.eps)) * np.asarray(divisors, dtype.name)[:, None]
     exponents = np.sort(rng.uniform(np.log2(info.smallest_normal) - 20, np.log2(info.max) - 1, 50_000))
     values = [near_ties.ravel().astype(float), rng.uniform(-2, 2, 50_000) * 2**exponents, [info.max] * 64, REALS]

@@ -54,6 +54,7 @@ class Builder:
         self.words: list[int] = []
         self.known: dict[int, Any] = {}  # the number in each register that is a constant
         self._constants: dict[tuple[int, int], int] = {}
+        self._reals: dict[tuple[int, float], int] = {}
         self._registers = self._labels = self._local_bytes = 0
         self.set_lanes(1, 1, I64)
 
@@ -121,7 +122,9 @@ class Builder:
     def constant(self, kind: int, number: Any) -> int:
         if kind > F64:
             return self.bits(kind, int(number))
-        return self.bits(kind, int.from_bytes(array("fd"[kind], [number]), "little"))
+        if not number or (found := self._reals.get((kind, number))) is None:  # the two zeros are equal
+            found = self._reals[kind, number] = self.bits(kind, int.from_bytes(array("fd"[kind], [number]), "little"))
+        return found
 
     def number(self, dtype: DType, number: Any) -> Held:
         """Return a number that the dtype holds, or the bits of a 16-bit float."""

@@ -56,7 +56,9 @@ class Line:
                 for stride, index in self._indices.items():
                     b.plus(index, step * stride, out=index)
 
-    def in_vectors(self, lanes: int, copies: int, mask: int, body: Callable[[], None]) -> None:
+    def in_vectors(self, lanes: int, copies: int, mask: int, body: Callable[[], None], is_once: bool) -> None:
+        """Each further loop takes time to generate, so a short tail of a long line is left to single elements."""
+        is_long = self.most_left >= 32 * lanes * copies and self._count.values[0] % (lanes * copies) < lanes
         self.advance(lanes, copies, mask, body)
-        if self.most_left >= lanes:
+        if self.most_left >= lanes and not (is_long and is_once):
             self.advance(lanes, min(self._left) // lanes if len(self._left) == 1 else 1, mask, body)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from arrayx._compiler.machine.terms import Access, Term
     from arrayx._compiler.machine.tiles import Tile
 
+_SHORT_LINE = 128
 _LONG_CHAIN = 16  # of terms that wait for one another, beyond which the CPU cannot overlap the turns of a loop
 
 
@@ -31,6 +32,11 @@ def _fold_of(term: Term) -> str | None:
 def _is_by_row(term: Term) -> bool:
     """Whether it gathers whole rows."""
     return term.kind == "gather" and term.varies and not term.args[0].varies
+
+
+def _dividing(count: Count, lanes: int) -> int:
+    """Return so many copies that no vectors are left over."""
+    return next(n for n in (4, 3, 2, 1) if max(count.values) // lanes % n == 0)
 
 
 class Pass:
@@ -54,7 +60,8 @@ class Pass:
         self._has_places = any(term.kind == "place" for term in self._given)
         self._strides = list(dict.fromkeys(filter(None, map(self._along, accesses))))
         is_near = all(abs(stride) < NEAR >> 8 for stride in self._strides)
-        self._lanes = self._b.emitter.vector_bytes // BYTES[self._mask] if is_near else 1
+        is_edge = tile.is_small and all(abs(stride) >= 64 for stride in self._strides)  # vectors would gain nothing
+        self._lanes = self._b.emitter.vector_bytes // BYTES[self._mask] if is_near and not is_edge else 1
         is_narrow = self._is_odd and self._strides in ([1], [2]) and self._mask == I32 and all(x.col for x in accesses)
         self._packing = packing_for(self._b.emitter, terms, self._strides[0]) if is_narrow else None
         self._quotients = quotients_by_reciprocal(terms)
@@ -102,7 +109,9 @@ class Pass:
         for access in self._accesses:
             if access.pointer not in self._pointers:
                 self._pointers[access.pointer] = tile.start_of(access.pointer, access.pointer in moving)
-        copies = self._copies()
+        copies = (
+            self._copies() if max(cols.values) > _SHORT_LINE or not tile.has_one_line else _dividing(cols, self._lanes)
+        )
         for term in self._terms:
             if term.kind == "total" and term.varies:
                 self._clear(term, cols)
@@ -144,7 +153,7 @@ class Pass:
         b.set_lanes(lanes, copies, mask)
         self._totals = {t: Accumulator(b, name, t.dtype, t.args[0].dtype) for t, name in self._folds.items()}
         if lanes > 1:
-            line.in_vectors(lanes, copies, mask, self._body)
+            line.in_vectors(lanes, copies, mask, self._body, self._tile.has_one_line)
         for total in self._totals.values():
             total.narrow()
         line.advance(1, 1, mask, self._body)

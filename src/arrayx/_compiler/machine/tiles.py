@@ -37,6 +37,8 @@ class Tile:
     def __init__(self, emitter: Emitter, grid: Grid, schedule: Schedule, streams: Sequence[Stream]) -> None:
         self.builder = b = Builder(emitter)
         self.rows, self.cols = self._count(grid.row.length, grid.rows, 1), self._count(grid.col.length, grid.cols, 2)
+        self.has_one_line = grid.row.length == 1 and not grid.outer  # in all the grid
+        self.is_small = self.has_one_line and grid.col.length <= 4096
         self._pointers = b.argument(0)
         self._starts: dict[tuple[bool, int], tuple[int, int]] = {}  # of each sort of buffer, and the bytes of one
         for (varies, size), count in schedule.buffers.items():
