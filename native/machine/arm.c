@@ -115,6 +115,7 @@ static void branch(ax_buffer *code, const ax_order *in) {
 
 static void call(ax_buffer *code, const ax_order *in) {
     for (int i = 0; i < in->extra; i++) access_frame(code, STORE | LOADS, i, AX_FRAME_PASSED + 8 * i);
+    for (int i = in->extra; i < AX_MOST_PASSED; i++) move(code, i, ZERO);
     ax_arm_set(code, AX_ARM_SPARE, in->number), ax_arm_put(code, 0xd63f0000, 0, AX_ARM_SPARE, 0);
     if (in->out > 0) move(code, in->out, 0);
 }

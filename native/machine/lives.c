@@ -124,7 +124,7 @@ static int64_t find_homes(ax_survey *s, int32_t *links, int32_t *ending) {
 /* Each constant is as wide as the widest vector, so that any instruction can read it. */
 static bool add_constant(ax_survey *s, const ax_order *in, ax_buffer *pool) {
     if (!ax_extend(pool, s->widest)) return false;
-    s->lives[in->out].home = pool->count, s->lives[in->out].bytes = s->widest;
+    if (in->out >= 0) s->lives[in->out].home = pool->count, s->lives[in->out].bytes = s->widest;
     for (int lane = 0, size = ax_kind_bytes(in->kind); lane < s->widest / size; lane++, pool->count += size)
         memcpy(pool->bytes + pool->count, &(int64_t){in->number + lane * in->extra}, size);
     return true;
@@ -154,5 +154,6 @@ bool ax_make_survey(ax_survey *s, const int64_t *words, ax_buffer *pool) {
         if (in->a == AX_REGISTER_FRAME && in->number >= AX_FRAME_LOCALS) in->number += locals - AX_FRAME_LOCALS;
         if (in->code == AX_CODE_CONSTANT && !add_constant(s, in, pool)) return false;
     }
-    return true;
+    /* Clang's sanitizer reads the bytes before a function that is called through a pointer. */
+    return pool->count || add_constant(s, &(ax_order){.out = AX_REGISTER_ABSENT}, pool);
 }

@@ -36,6 +36,8 @@ bool ax_extend(ax_buffer *buffer, int64_t bytes);
 /* The CPU's general registers are numbered from 0, and its vector registers from here. */
 enum { AX_FIRST_VECTOR = 32, AX_REGISTERS = 64 };
 
+enum { AX_MOST_PASSED = (AX_FRAME_LOCALS - AX_FRAME_PASSED) / 8 };
+
 /* No instruction is longer than this, as an emitter writes it. */
 enum { AX_LONGEST_ORDER = 512 };
 

@@ -1,6 +1,8 @@
 #include "machine/routine.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,7 +12,25 @@
 
 static const ax_emitter *const emitters[] = {&ax_avx2_emitter, &ax_avx512_emitter, &ax_neon_emitter};
 
+/* A jump of aarch64 reaches so far. */
+enum { MOST_CODE_BYTES = 128 << 20 };
+
+static char *map_pages(int64_t bytes) {
+    return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+/* A process can forbid executable memory to itself at any time, but never allow it again. */
+static bool is_code_refused(void) {
+    static atomic_bool is_refused;
+    char *page = is_refused ? MAP_FAILED : map_pages(1);
+    if (page == MAP_FAILED) return is_refused;
+    if (mprotect(page, 1, PROT_READ | PROT_EXEC) != 0 && errno != ENOMEM) is_refused = true;
+    munmap(page, 1);
+    return is_refused;
+}
+
 const ax_emitter *ax_find_emitter(const char *name) {
+    if (!*name && is_code_refused()) return NULL;
 #if defined(__aarch64__)
     if (!*name) name = "neon";
 #else
@@ -39,17 +59,23 @@ static bool write_code(const ax_survey *s, const ax_emitter *emitter, const ax_b
     return is_done;
 }
 
+static char *lack_memory(const ax_buffer *code) {
+    return ax_null(AX_MEMORY_ERROR, "unable to allocate %" PRId64 " bytes for machine code", code->count);
+}
+
 static char *make_executable(const ax_buffer *code) {
-    char *pages = mmap(NULL, code->count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) return ax_null(AX_MEMORY_ERROR, "there is no memory for machine code");
+    if (code->count >= MOST_CODE_BYTES) return lack_memory(code);
+    char *pages = map_pages(code->count);
+    if (pages == MAP_FAILED) ax_empty_cache(), pages = map_pages(code->count);
+    if (pages == MAP_FAILED) return lack_memory(code);
     memcpy(pages, code->bytes, code->count);
     if (mprotect(pages, code->count, PROT_READ | PROT_EXEC) == 0) {
         __builtin___clear_cache(pages, pages + code->count);
         return pages;
     }
-    ax_set_error(errno == ENOMEM ? AX_MEMORY_ERROR : AX_RUNTIME_ERROR, "the system refuses executable memory");
+    const bool is_refused = errno != ENOMEM;
     munmap(pages, code->count);
-    return NULL;
+    return is_refused ? ax_null(AX_RUNTIME_ERROR, "the system refuses executable memory") : lack_memory(code);
 }
 
 ax_routine *ax_new_routine(const int64_t *words, const ax_emitter *emitter) {

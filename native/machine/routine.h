@@ -10,7 +10,8 @@ typedef struct {
     int64_t bytes;
 } ax_routine;
 
-/* Returns the emitter of that name, or for an empty name that for the kernels in use. NULL if there is none. */
+/* Returns the emitter of that name, or for an empty name that for the kernels in use. NULL if there is none,
+ * and for an empty name also if the system now refuses executable memory. */
 const ax_emitter *ax_find_emitter(const char *name);
 
 /* Fails if the system refuses executable memory. Its pages are never writable and executable at once. */

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-enum { AND = 0x23, SUBTRACT = 0x2b, COMPARE = 0x3b, STORE = 0x89, LOAD = 0x8b, ADDRESS = 0x8d };
+enum { AND = 0x23, SUBTRACT = 0x2b, XOR = 0x33, COMPARE = 0x3b, STORE = 0x89, LOAD = 0x8b, ADDRESS = 0x8d };
 enum { MULTIPLY = 0xaf0f, MULTIPLY_BY_NUMBER = 0x69, WITH_NUMBER = 0x81, PREFETCH = 0x180f };
 
 static const int saved[] = {AX_RBP, AX_RBX, 12, 13, 14, 15, AX_RAX}; /* the last only aligns the stack */
-static const int passed[] = {AX_RDI, AX_RSI, AX_RDX, AX_RCX, 8};
+static const int passed[AX_MOST_PASSED] = {AX_RDI, AX_RSI, AX_RDX, AX_RCX, 8};
 enum { SAVED = sizeof saved / sizeof *saved };
 
 void ax_x86_put(ax_buffer *code, uint64_t bytes, int count) {
@@ -89,7 +89,11 @@ static void branch(ax_buffer *code, const ax_order *in) {
 }
 
 static void call(ax_buffer *code, const ax_order *in, int widest) {
-    for (int i = 0; i < in->extra; i++) word(code, LOAD, passed[i], ax_x86_memory(AX_RBP, -1, AX_FRAME_PASSED + 8 * i));
+    for (int i = 0; i < AX_MOST_PASSED; i++)
+        if (i < in->extra)
+            word(code, LOAD, passed[i], ax_x86_memory(AX_RBP, -1, AX_FRAME_PASSED + 8 * i));
+        else
+            word(code, XOR, passed[i], ax_x86_register(passed[i]));
     leave_vectors(code, widest);
     ax_x86_put(code, 0xb848, 2), ax_x86_put(code, in->number, 8), ax_x86_put(code, 0xd0ff, 2); /* through RAX */
     if (in->out >= 0) word(code, LOAD, in->out, ax_x86_register(AX_RAX));

@@ -16,8 +16,8 @@ from arrayx._table.machine import Code, When
 pytestmark = pytest.mark.parametrize("emitter", list(map(emitter_named, RUNNABLE)), ids=RUNNABLE)
 
 
-def mixed(count, *words):
-    return as_word(sum(word * 31**place for place, word in enumerate(words[: count - 1])))
+def mixed(*words):
+    return as_word(sum(word * 31**place for place, word in enumerate(words)))
 
 
 MIXED = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(mixed)
@@ -55,7 +55,7 @@ def assert_means_the_same(builder, seed=0, functions=None):
 @pytest.mark.parametrize("seed", seeds(examples(150, 400)))
 def test_a_random_routine(emitter, seed):
     callback, generated = ctypes.cast(MIXED, ctypes.c_void_p).value, spoiler(emitter).entry
-    routine = RandomRoutine(emitter, seed, [(callback, None), (generated, SCRATCH.ctypes.data)])
+    routine = RandomRoutine(emitter, seed, [(callback, []), (generated, [SCRATCH.ctypes.data])])
     assert_means_the_same(routine.builder, seed, {callback: mixed, generated: lambda _, *words: sum(words[:3])})
 
 

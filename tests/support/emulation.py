@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+import arrayx
 from arrayx._compiler.machine import routines
 from arrayx._ffi import find_emitter, lib, new_routine
 
@@ -215,5 +216,8 @@ class Emulator:
 
 
 def install():
+    """A worker of the pool could wait for ever to run Python, as a short program keeps the GIL. So there are none."""
+    arrayx.set_num_threads(1)
+    arrayx.set_num_threads = lambda count: None
     routines.find_emitter = lambda _: find_emitter(EMULATED)
     routines.new_routine = Emulator(EMULATED).new_routine

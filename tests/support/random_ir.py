@@ -80,7 +80,7 @@ def kind_of(sort):
 
 
 class RandomRoutine:
-    """Its arguments are the three regions. `functions` has the address of each that it may call, and its first word."""
+    """Its arguments are the three regions. `functions` has each address that it may call, and its first words."""
 
     def __init__(self, emitter, seed, functions):
         self.builder = b = Builder(emitter)
@@ -327,16 +327,8 @@ class RandomRoutine:
     def _call(self):
         b, r = self.builder, self._random
         address, first = r.choice(self._functions)
-        words = [self._pick(WORD) for _ in range(r.randint(3, 5))]
-        self._keep(
-            WORD,
-            b.call(
-                address,
-                b.word(len(words) if first is None else first),
-                *words[1:],
-                *[words[0]] * (len(words) < 4 and first is not None),
-            ),
-        )
+        words = [*map(b.word, first), *[self._pick(WORD) for _ in range(r.randint(0, 5 - len(first)))]]
+        self._keep(WORD, b.call(address, *words))
 
     def _jump_if(self, label):
         b, r, shape = self.builder, self._random, (self.builder.lanes, self.builder.copies)

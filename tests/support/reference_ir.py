@@ -107,7 +107,7 @@ class Reference:
     def _word(self, code, a, b, number, extra):
         values = self._values
         if code == Code.CALL:
-            return self._functions[number](*self._frame[Frame.PASSED // 8 :][:extra].tolist())
+            return self._functions[number](*self._frame[Frame.PASSED // 8 :][:extra].tolist(), *[0] * (5 - extra))
         if code == Code.LOAD:
             return int.from_bytes(ctypes.string_at(values[a] + values.get(b, 0) + number, 8), "little")
         return values[a] if code == Code.MOVE else (_ARITHMETIC | _ON_UNSIGNED)[code](values[a], values.get(b, number))

@@ -53,7 +53,9 @@ class Code:
     TO_WORD, FROM_WORD = 34, 35  # the first lane of an I64
     LABEL, JUMP = 36, 37  # each names its label by `extra`
     JUMP_IF = 38  # if the word `a` is `When` in `c` to `b`, or without one to `number`
-    CALL = 39  # the C function at `number`, with the `extra` words at `Frame.PASSED`. It may give a word.
+    CALL = (
+        39  # the C function at `number`, with the `extra` words at `Frame.PASSED`, and then zeros. It may give a word.
+    )
     RETURN = 40  # the word `a`
     ANY_LANE = 41  # a word that is not zero if a lane of the mask `a` is set
 
