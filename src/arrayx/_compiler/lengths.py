@@ -17,7 +17,7 @@ from arrayx import ops
 from arrayx._base.sizes import is_symbol, replaced, with_examples, with_pinned
 from arrayx._compiler.scheduling import is_row
 from arrayx._compiler.training import TrainingTracer
-from arrayx._dispatch.levels import concrete, is_batched, plan_row
+from arrayx._dispatch.levels import concrete, is_batched, plan_row, trackers
 from arrayx._dispatch.modes import as_call
 from arrayx._ffi import active, hollow
 from arrayx._graph import nodes
@@ -90,6 +90,7 @@ class LengthTracer(TrainingTracer):
         self.loose_inputs: dict[Node, Callable[[int | None], None]] = {}  # each with what changes its guard
         self._loose: set[Place] = set()  # whose layout or offset may vary
         self._names = Counter[str]()
+        self._restorations: list[Callable[[], None]] = []
         self._is_in_row = False
 
     def _note_failure(self) -> None:
@@ -115,6 +116,8 @@ class LengthTracer(TrainingTracer):
         if self.symbols.values:
             watch_reads(self, False)
         self.symbols.is_closed = True
+        while self._restorations:
+            self._restorations.pop()()
 
     # Inputs
 
@@ -140,6 +143,14 @@ class LengthTracer(TrainingTracer):
             for i, n in enumerate(met.form.shape)
         )
         self._loosen(met)
+        for tracker in trackers(x):  # whose records were made for this length
+            self._lend(tracker, "frame", None)
+            if (record := getattr(tracker, "node", None)) is not None:
+                self._lend(record, "shape", self.varying[node])
+
+    def _lend(self, holder: object, field: str, value: Any) -> None:
+        self._restorations.append(partial(setattr, holder, field, getattr(holder, field)))
+        setattr(holder, field, value)
 
     def _fix_input(self, node: Node) -> None:
         self.loose_inputs.pop(node)(None)

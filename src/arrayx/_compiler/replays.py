@@ -29,7 +29,6 @@ def _has_tracked_results(tracer: CallTracer, result: Any) -> bool:
     outcome = Outcome(tracer.state, lambda _, y: found.append(y) or 0)  # type: ignore[func-returns-value]
     outcome.make(result)
     outcome.add_effects()
-    tracer.symbols.results.clear()
     return any(needs_fixed_lengths(tracer, y) for y in found)
 
 
@@ -59,8 +58,9 @@ class Replay:
         places.update((node, place) for place, node in enumerate(kept, len(inputs) + len(made)))
         if not set(self._written).isdisjoint(places[node] for node in residuals):
             raise Doubt("overwrites a value that its gradient needs")
-        self._make, self._result = results.steps(len(inputs), [places[node] for node in residuals])
         symbols = tracer.symbols
+        symbols.results.clear()  # some of those that were found may have been pinned since
+        self._make, self._result = results.steps(len(inputs), [places[node] for node in residuals])
         self._numbers = list(symbols.inputs.values()) if tracer.moving or tracer.has_free_lengths else None
         self.program: Program | Stages
         try:

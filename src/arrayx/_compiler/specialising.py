@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from bisect import bisect_left
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 _PLANNING, _CALL, _ELEMENT = 100_000, 150, 0.5
 # So many lengths are fused after so many calls, however little that saves. The others must earn it.
 _GRANTED, _CALLS_FOR_GRANT = 4, 16
+_GROWTHS = [2 ** (k / 8) for k in range(-160, 320)]
 _MOST_PROGRAMS, _MOST_COUNTED = 64, 1024
 
 
@@ -67,7 +70,8 @@ class Specialiser:
         self._axes = list(axes.values())
         self._fusing = [node for node in self._order if node in varied.moving and _can_fuse(node)]
         forms = {node: node._form for node in (*varied.inputs, *self._fusing)}
-        self._measure([forms[node] for node in varied.inputs], [varied.values[node] for node in varied.numbers], forms)
+        traced = [forms[node] for node in varied.inputs], [varied.values[node] for node in varied.numbers]
+        self._measure(self._lengths_in(*traced), forms)
         self._counts: dict[Any, int] = {}
         self.programs: dict[Any, Special] = {}
 
@@ -79,51 +83,47 @@ class Specialiser:
             return False
         return sum(map(_can_fuse, varied.moving)) > 1 and not any(node.name == "transfer" for node in varied.moving)
 
-    def _scales(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> list[int]:
-        lengths = [arrays[place].shape[axis] + 1 for place, axis in self._axes]
-        return lengths + [min(abs(n), 1 << 40) + 1 for n in numbers if type(n) is int]
+    def _lengths_in(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> tuple[Any, ...]:
+        return *[arrays[place].shape[axis] for place, axis in self._axes], *numbers
 
-    def _measure(self, arrays: Sequence[Array], numbers: Sequence[Any], forms: dict[Node, Any]) -> None:
-        """Note the elements that fusing would keep in the cache, by how many of their axes vary."""
-        self._measured, self._elements = self._scales(arrays, numbers), Counter[int]()
+    def _measure(self, lengths: tuple[Any, ...], forms: dict[Node, Any]) -> None:
+        """Note what fusing saves for these lengths, and up to which others one call could not pay for it."""
+        elements = Counter[int]()  # that would stay in the cache, by how many of their axes vary
         for node in self._fusing[:-1]:
-            self._elements[sum(map(is_symbol, self._varied.varying.get(node, ())))] += max(forms[node].size, 1)
+            elements[sum(map(is_symbol, self._varied.varying.get(node, ())))] += max(forms[node].size, 1)
 
-    def _is_worth_it(self, count: int, arrays: Sequence[Array], numbers: Sequence[Any]) -> bool:
-        """The estimate is never far too low, and is exact for the lengths that were last measured."""
-        growth = max(map(operator.truediv, self._scales(arrays, numbers), self._measured), default=1.0)
-        elements: float = 0
-        for axes, size in self._elements.items():
-            elements += size * growth ** min(axes, 8)
-        is_full = len(self.programs) >= _MOST_PROGRAMS
-        saved = (1 if is_full else count) * (_CALL * len(self._fusing) + _ELEMENT * elements)
-        return saved >= _PLANNING * len(self._order) or (count >= _CALLS_FOR_GRANT and len(self.programs) < _GRANTED)
+        def saving(growth: float) -> float:
+            return _CALL * len(self._fusing) + _ELEMENT * sum(n * growth ** min(k, 8) for k, n in elements.items())
+
+        self._cost, self._saving = _PLANNING * len(self._order), saving(1)
+        growth = _GROWTHS[bisect_left(_GROWTHS, self._cost, 1, len(_GROWTHS), key=saving) - 1]
+        self._limits = [(min(abs(n), 1 << 40) + 1) * growth if type(n) is int else math.inf for n in lengths]
 
     def find(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Special | None:
         """Return the program for these inputs, if they have earned one. No mode may be active."""
-        key = (
-            *[layout_of(arrays[place]) for place in self._loose],
-            *[n if type(n) is int else n.hex() for n in numbers],
-        )
+        counts, lengths = self._counts, self._lengths_in(arrays, numbers)
+        count = counts[lengths] = counts.get(lengths, 0) + 1
+        if len(counts) > _MOST_COUNTED:
+            self._counts = dict.fromkeys([key[0] for key in self.programs], _CALLS_FOR_GRANT)
+        if count < _CALLS_FOR_GRANT and not any(map(operator.gt, lengths, self._limits)):
+            return None
+        key = lengths, *[layout_of(arrays[place]) for place in self._loose], *map(repr, numbers)
         if (found := self.programs.get(key)) is not None:
             return found
-        if len(self._counts) >= _MOST_COUNTED:
-            self._counts.clear()
-        count = self._counts[key] = self._counts.get(key, 0) + 1
-        if not self._is_worth_it(count, arrays, numbers):
+        if count & (count - 1) and self._saving < self._cost:  # it looks again after twice the calls
             return None
         try:
-            if (forms := self._forms_for(arrays, numbers)) is not None:
-                self._measure(arrays, numbers, forms)
-                if not self._is_worth_it(count, arrays, numbers):
-                    return None
-            found = None if forms is None else self._program_for(forms)
+            if (forms := self._forms_for(arrays, numbers)) is None:
+                return None
+            self._measure(lengths, forms)
+            is_granted = count >= _CALLS_FOR_GRANT and len(self.programs) < _GRANTED
+            if not (is_granted or self._saving * (count if len(self.programs) < _MOST_PROGRAMS else 1) >= self._cost):
+                return None
+            found = self._program_for(forms)
         except (ArithmeticError, IndexError, TypeError, ValueError, Unreplayable):  # which the stages meet too
-            found = None
-        if found:
-            self.programs = dict([*self.programs.items(), (key, found)][-_MOST_PROGRAMS:])
-        else:
-            self._counts.pop(key, None)
+            return None
+        counts[lengths] = max(count, _CALLS_FOR_GRANT)
+        self.programs = dict([*self.programs.items(), (key, found)][-_MOST_PROGRAMS:])
         return found
 
     def _forms_for(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> dict[Node, Any] | None:

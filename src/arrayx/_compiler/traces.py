@@ -129,6 +129,7 @@ class CallTracer(LengthTracer):
 
     def undo(self) -> None:
         """Take back the call's changes to Python's objects. It has written to no array from outside."""
+        self.end_lengths()
         self.state.journal.undo()
         self.state.journal = Journal()
         self.tracked.restore(is_for_use=False)

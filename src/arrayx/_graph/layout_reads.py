@@ -21,7 +21,7 @@ _READERS = (
     (PINNING, "_array.memory _array.printing _operands.export _operands.picks numpy._iterators"),
     (PINNING, "_transforms.batch _transforms.members _transforms.replay _transforms.vmap"),
     (SYMBOLIC, "_array _dispatch.layouts _dispatch.levels _dispatch.sharing _numpy. _operands. _rules."),
-    (SYMBOLIC, "_standard. _transforms. fft linalg nn.functional numpy ops random special"),
+    (SYMBOLIC, "_compiler.walks _standard. _transforms. fft linalg nn.functional numpy ops random special"),
 )
 
 

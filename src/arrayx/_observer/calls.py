@@ -72,7 +72,7 @@ class Calls(Methods):
         if type(method) is staticmethod:
             return self.call(method.__func__, args, kwargs, False)
         if type(method) is FunctionType:
-            return self._function(method, [callee, *args], kwargs, False)
+            return self._function(method, [callee, *args], kwargs, can_replace)
         if issubclass(kind, partial):
             self.state.read_whole(callee.keywords)
             return self.call(callee.func, [*callee.args, *args], callee.keywords | kwargs, False)
