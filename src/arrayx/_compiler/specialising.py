@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     Special = tuple[Program, tuple[Any, ...]]  # with the numbers that the call returns
 
 # Rough costs in nanoseconds: planning one node, and what fusing saves for one call of a row and for one element.
-_PLANNING, _CALL, _ELEMENT = 100_000, 150, 0.5
+_PLANNING, _CALL, _ELEMENT = 400_000, 150, 0.5
 # So many lengths are fused after so many calls, however little that saves. The others must earn it.
 _GRANTED, _CALLS_FOR_GRANT = 4, 16
 _GROWTHS = [2 ** (k / 8) for k in range(-160, 320)]
@@ -69,6 +69,7 @@ class Specialiser:
         axes = {n.value: (place, axis) for place, own in lengths for axis, n in enumerate(own) if is_symbol(n)}
         self._axes = list(axes.values())
         self._fusing = [node for node in self._order if node in varied.moving and _can_fuse(node)]
+        self._work = sum(node not in varied.values and not nodes.is_view(node) for node in self._order)
         forms = {node: node._form for node in (*varied.inputs, *self._fusing)}
         traced = [forms[node] for node in varied.inputs], [varied.values[node] for node in varied.numbers]
         self._measure(self._lengths_in(*traced), forms)
@@ -95,7 +96,7 @@ class Specialiser:
         def saving(growth: float) -> float:
             return _CALL * len(self._fusing) + _ELEMENT * sum(n * growth ** min(k, 8) for k, n in elements.items())
 
-        self._cost, self._saving = _PLANNING * len(self._order), saving(1)
+        self._cost, self._saving = _PLANNING * (self._work + 2), saving(1)
         growth = _GROWTHS[bisect_left(_GROWTHS, self._cost, 1, len(_GROWTHS), key=saving) - 1]
         self._limits = [(min(abs(n), 1 << 40) + 1) * growth if type(n) is int else math.inf for n in lengths]
 

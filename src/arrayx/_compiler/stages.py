@@ -83,10 +83,12 @@ class Stages:
         self._draws, self._void = len(given), self._new_slot()
         self._stages, self._made = list[_Stage](), dict[Any, int]()
         self._undoings: list[tuple[int, _Stage]] = []  # each with the slot of the old values
-        self._branches: dict[int, int] = {}  # for the stage of a program, how many branches came before it
+        self._branches: dict[Any, int] = {}  # for each program, how many branches came before it
         self._homes = {self._slots[first] for first, _ in varied.writes}
         self._specialiser = Specialiser(name, varied) if Specialiser.suits(varied) else None
+        self._safe: set[int] = set()  # the targets of the stages that no lengths or values can make fail
         self._add_all()
+        self._drop_needless_copies()
         self._code = tuple(self._with_deaths())
         del self._start[: len(given) + 1], self._varied, self._schedule, self._slots, self._stages, self._made
 
@@ -120,6 +122,16 @@ class Stages:
         self._stages.append(stage._replace(is_elementwise=is_elementwise))
         return slot
 
+    def _drop_needless_copies(self) -> None:
+        """A write that fails changes nothing, so the old values are kept only if a later stage can fail."""
+        olds, risks, needless = {old for old, _ in self._undoings}, 0, set[int]()
+        for place, stage in reversed(list(enumerate(self._stages))):
+            if stage.target in olds and risks == (self._stages[place + 1].target not in self._safe):
+                needless.add(stage.target)
+            risks += stage.target not in self._safe and stage.target not in needless
+        self._stages = [stage for stage in self._stages if stage.target not in needless]
+        self._undoings = [pair for pair in self._undoings if pair[0] not in needless]
+
     def _with_deaths(self) -> list[_Stage]:
         kept = {self._void, *[slot for _, stage in self._undoings for slot in _slots_in(stage.patterns)]}
         met, stages = kept | {self._result}, list[_Stage]()
@@ -143,7 +155,7 @@ class Stages:
                 branches += sum(node.op is nodes.assume for node in item)
                 committed.update(last for _, last in writes)
             elif item.op is nodes.written:
-                self._add_write(item, is_last=item is items[-1])
+                self._add_write(item)
             else:
                 self._slot_of(item)
         results = [
@@ -152,8 +164,9 @@ class Stages:
         ]
         for first, last in varied.writes:
             if last not in committed and self._slots[last] != self._slots[first]:
-                self._add(ops.assign, (self._slots[first], self._slots[last]))
+                self._safe.add(self._add(ops.assign, (self._slots[first], self._slots[last])))
         self._result = self._add(tuple, (tuple(results),))
+        self._safe.add(self._result)
 
     def _add_view(self, parent: int, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *check: Any) -> int:
         """A view stays true while its memory is written in place, so one stage serves all its uses."""
@@ -179,6 +192,8 @@ class Stages:
         is_elementwise = is_on_cpu and is_row(node.op) and ROWS[node.name].formula is not None
         patterns = tuple(map(self._pattern, (*node.args, *rest)))
         self._slots[node] = self._add(function, patterns, *check, is_elementwise=is_elementwise)
+        if is_elementwise and not (check or nodes.can_fail(node)) and len({x for x in node.operands if x.shape}) < 2:
+            self._safe.add(self._slots[node])
         self.rows += [node.name] * (node.op is not operator.getitem)
 
     def _add_number(self, node: Node) -> None:
@@ -190,7 +205,7 @@ class Stages:
         else:  # a power of integers may be a float
             self._slots[node] = self._add(node.op, patterns, Check.TYPE, type(value))
 
-    def _add_write(self, node: Node, is_last: bool) -> None:
+    def _add_write(self, node: Node) -> None:
         before, _, views, write, *rest = node.args
         self.rows.append(write.__name__)
         if not self._schedule.can_overwrite(node):
@@ -200,18 +215,19 @@ class Stages:
         target = self._slots[node] = self._slot_of(before)
         if before in self._varied.varying and node not in self._varied.varying:  # its layout was pinned later
             self._add(_same, (target,), Check.LAYOUT, node._form)
-        is_undone = target in self._homes and not is_last
+        is_undone = target in self._homes
         for op, args, kwargs in views:
             target = self._add_view(target, op, args, kwargs)
         *where, _ = patterns = tuple(map(self._pattern, rest))
         backend: Any = CORE if node.device is not None and node.device.type == "cpu" else ops
         call = getattr(backend, write.__name__), (target, *patterns)
+        is_safe = write is ops.assign and not rest[0].shape
         if write is ops.assign and (update := self._as_update(target, rest[0])):
-            call = update
+            call, is_safe = update, self._slots[rest[0]] in self._safe
         if is_undone:
             old = self._add(ops.gather, (target, *where)) if where else self._add(_copy, (target,))
             self._undoings.append((old, _Stage(ops.place if where else ops.assign, (target, *where, old), self._void)))
-        self._add(*call)
+        self._safe.update([self._add(*call)] * is_safe)
 
     def _as_update(self, target: int, value: Node) -> tuple[Any, tuple[Any, ...]] | None:
         """Take back the latest stage, if it computes `x + y` only for this write to store it in `x`."""
@@ -235,7 +251,7 @@ class Stages:
         self.groups += program.groups
         patterns = tuple(map(self._slot_of, inputs)), self._draws
         self._slots.update((node, self._new_slot()) for node in results)
-        self._branches[len(self._stages)] = branches
+        self._branches[program.run] = branches
         self._stages.append(_Stage(program.run, patterns, tuple(map(self._slot_of, results)), Check.TYPE, tuple))
 
     # Running
@@ -266,7 +282,8 @@ class Stages:
                 return MISS
             raise
         self._undo(slots)
-        return self._branches[stop[0]] + stop[1] if stop[0] in self._branches else MISS
+        before = self._branches.get(self._code[stop[0]].function)
+        return MISS if before is None else before + stop[1]
 
     def _undo(self, slots: list[Any]) -> None:
         run_stages(tuple([stage for old, stage in reversed(self._undoings) if slots[old] is not None]), slots)
