@@ -96,14 +96,24 @@ def source_of(seed, is_wild):
     return "\n    ".join(["def f(x, y, t, i, j):", *lines])
 
 
-def function_of(source, is_differentiated):
+def functions_of(source, seed, **options):
+    """Return a function, a compiled form of it, and what was compiled. Some are differentiated, within or without."""
     exec(source, scope := {"xp": xp, "math": math, "attempt": attempt})
 
-    def loss(arrays, i, j):
-        first, second, *rest = scope["f"](*[x * 1 for x in arrays], i, j)
-        return xp.sum(xp.sin(first)) + xp.sum(second), rest
+    def on_copies(x, y, t, i, j):
+        return scope["f"](x * 1, y * 1, t * 1, i, j)
 
-    return (lambda *args: xp.grad(loss, has_aux=True)(args[:3], *args[3:])) if is_differentiated else scope["f"]
+    def gradient_of(function):
+        def loss(arrays, i, j):
+            first, second, *rest = function(*arrays, i, j)
+            return xp.sum(xp.sin(first)) + xp.sum(second), rest
+
+        return lambda *args: xp.grad(loss, has_aux=True)(args[:3], *args[3:])
+
+    if seed % 5 == 0:
+        return gradient_of(on_copies), gradient_of(compiled := xp.compile(on_copies, **options)), compiled
+    f = gradient_of(on_copies) if seed % 5 == 1 else scope["f"]
+    return f, (compiled := xp.compile(f, **options)), compiled
 
 
 def outcome(function, n, m, i, j):
@@ -130,23 +140,22 @@ def assert_same(got, want, what):
 
 @pytest.mark.parametrize("seed", seeds(examples(40)))
 def test_ordinary_lengths_need_no_trace_after_the_second(seed):
-    f = function_of(source := source_of(seed, False), seed % 4 == 0)
-    compiled = xp.compile(f, fullgraph=True)
+    f, g, compiled = functions_of(source := source_of(seed, False), seed, fullgraph=True)
     for turn in range(6):
         given = 23 + turn, 31 + 3 * turn % 7, 11 + 2 * turn % 5, 4 + turn % 3
-        assert_same(outcome(compiled, *given), outcome(f, *given), (source, given))
+        assert_same(outcome(g, *given), outcome(f, *given), (source, given))
     assert traces(compiled) <= 2, source
 
 
 @pytest.mark.parametrize("seed", seeds(examples(40)))
 def test_any_lengths_give_what_they_give_eagerly(seed):
-    f, choices = function_of(source := source_of(seed, True), seed % 4 == 0), random.Random(seed)
-    compiled, lengths = xp.compile(f), (0, 1, 1, 2, 3, 4, 4, 5, 8, 9)
+    f, g, _ = functions_of(source := source_of(seed, True), seed)
+    choices, lengths = random.Random(seed), (0, 1, 1, 2, 3, 4, 4, 5, 8, 9)
     for turn in range(12):
         n, m, i, j = *choices.choices(lengths, k=2), *choices.choices((-41, -3, -1, 0, 0, 1, 1, 2, 3, 4, 38, 40), k=2)
         given = n, choices.choice((n, m)), i, j
         want = outcome(f, *given)
         with warnings.catch_warnings(action="ignore"):
             for _ in range(17 if turn == 9 and not isinstance(want[0], type) else 1):  # which earns a fused program
-                got = outcome(compiled, *given)
+                got = outcome(g, *given)
         assert_same(got, want, (source, given))

@@ -167,6 +167,8 @@ class Backward:
     If a pass cannot be traced, or hooks must be able to see the uses of `lineages`, each call has the graph itself.
     """
 
+    numbers: Sequence[Any] = ()  # of one call, for the symbols in the template
+
     def __init__(
         self,
         name: str,
@@ -224,6 +226,9 @@ class Backward:
     @cached_property
     def walk(self) -> Walk:
         return loaded("walks").Walk(self.name, self)  # type: ignore[no-any-return]
+
+    def with_numbers(self, numbers: Sequence[Any]) -> Backward:
+        return self
 
     def unfolded(self, ends: Sequence[records.Node], saved: Sequence[Array]) -> list[Any]:
         """Return the records of the results in a new graph that begins at `ends`, and then the lineages."""
@@ -302,7 +307,7 @@ class _Call(records.Node):
         is_tracked = any(seeds[i]._tracker is not None for i in given)
         if is_differentiated or is_tracked or not all(chosen in passes for chosen in choices):
             walk: Walk = self.source.walk
-            return walk.parts(values, seeds, parents, rewrap is not None)
+            return walk.parts(values, seeds, parents, rewrap is not None, *self.source.numbers)
         found = [passes[chosen]((*values, *[seeds[i] for i in chosen])) for chosen in choices]
         return [total(*[parts.get(place) for parts in found]) for place in range(len(parents))]
 

@@ -14,6 +14,7 @@ from arrayx import ops
 from arrayx._array import Array
 from arrayx._compiler.backward import Backward, Survey, spent_among, track_as_spent
 from arrayx._compiler.counting import Count, as_count
+from arrayx._compiler.varying_backward import VaryingBackward, can_vary
 from arrayx._dispatch.layouts import covers, locate, reselect
 from arrayx._dispatch.levels import concrete, copy_of, differentiably, is_batched
 from arrayx._ffi import hollow, instance_over, separate, set_scalar, view_as
@@ -25,7 +26,6 @@ from arrayx._observer.steps import called
 from arrayx._table.codes import By
 from arrayx._transforms.accumulation import rounded_from, unrounded_sum
 from arrayx._transforms.reverse import Reverse
-from arrayx._transforms.tape import TAPE
 from arrayx.devices import META
 
 if TYPE_CHECKING:
@@ -106,10 +106,8 @@ def _tracked(backward: Backward, count: int, residuals: list[int], level: Any, v
 
 
 def needs_fixed_lengths(tracer: CallTracer, y: Array) -> bool:
-    """Return whether a result is tracked, other than as the loss of a training step is."""
-    if y._tracker is None:
-        return False
-    return not (TAPE.owns(y) and y._is_root and y._tracker.node in spent_among(tracer, [y._tracker.node]))
+    """Return whether a result is tracked in a way that holds for one length alone."""
+    return y._tracker is not None and not can_vary(tracer, y)
 
 
 class Results:
@@ -224,7 +222,8 @@ class Results:
         if not any(each in survey.used or _descends(each, lineages.values()) for each in lineages.values()):
             lineages = {}
         self._lineages |= {key: place for place, key in enumerate(lineages, len(roots))}
-        backward = Backward(name, tracer, roots, list(lineages.values()), survey, shown, is_alone=not self._graphs)
+        kind = VaryingBackward if tracer.has_free_lengths else Backward
+        backward = kind(name, tracer, roots, list(lineages.values()), survey, shown, is_alone=not self._graphs)
         self._graphs[level] = _Graph(backward, roots)
         if not backward.is_nested:
             self.backward = backward

@@ -51,7 +51,7 @@ def _slots(kind: type) -> list[str]:
     return [name for name in names if not isinstance(getattr(kind, name), property)]
 
 
-class _Copier:
+class Copier:
     """Copies records, parents first. Each that is in `copies` already is replaced by what that has."""
 
     def __init__(self, copies: dict[Any, Any], convert: Callable[[Any], Any]) -> None:
@@ -107,8 +107,8 @@ class Template:
             return places[id(value)]
 
         self.ends = list(map(records.Leaf, ends))
-        copier = _Copier(dict(zip(ends, self.ends, strict=True)), lambda held: _Value(places_of(held.value)))
-        self._inner, self._results = copier(list(inner)), copier(list(results))
+        copier = Copier(dict(zip(ends, self.ends, strict=True)), lambda held: _Value(places_of(held.value)))
+        self.inner, self.results = copier(list(inner)), copier(list(results))
         self.calls = copier.calls
 
     def unfold(self, saved: Sequence[Array], ends: Sequence[records.Node]) -> list[Any]:
@@ -118,6 +118,6 @@ class Template:
             kind = type(held)
             return saved[held.number] if kind is _Place else tuple(map(restored, held)) if kind is tuple else held
 
-        copier = _Copier(dict(zip(self.ends, ends, strict=True)), lambda value: keep(restored(value.held)))
-        copier(self._inner)  # in order, so that it does not recurse far
-        return copier(self._results)  # type: ignore[no-any-return]
+        copier = Copier(dict(zip(self.ends, ends, strict=True)), lambda value: keep(restored(value.held)))
+        copier(self.inner)  # in order, so that it does not recurse far
+        return copier(self.results)  # type: ignore[no-any-return]

@@ -29,14 +29,17 @@ class _Walker:
     def __init__(self, source: Backward) -> None:
         self._source = source
 
-    def __call__(self, saved: list[Array], seeds: list[Array | None], parents: list[Any]) -> list[Array | None]:
+    def __call__(
+        self, saved: list[Array], seeds: list[Array | None], parents: list[Any], *shapes: int
+    ) -> list[Array | None]:
         """For a pass that the tape records, `parents` are arrays that have their nodes. Otherwise they are whether
-        each is steep."""
+        each is steep. `shapes` are the call's `numbers`."""
+        source = self._source.with_numbers(shapes)
         is_recorded, ends = not any(type(parent) is bool for parent in parents), list["Record"]()
-        for form, parent in zip(self._source.template.ends, parents, strict=True):
+        for form, parent in zip(source.template.ends, parents, strict=True):
             ends.append(end := Cut(form, (TAPE.node_of(parent),)) if is_recorded else Leaf(form))
             end.is_steep |= parent is True
-        pairs = [pair for pair in zip(self._source.unfolded(ends, saved), seeds, strict=True) if pair[1] is not None]
+        pairs = [pair for pair in zip(source.unfolded(ends, saved), seeds, strict=True) if pair[1] is not None]
         rewrap = TAPE.rewrap if is_recorded else None
         found = backpropagate(pairs, retain=True, has_view_hooks=False, rewrap=rewrap, ends=set(ends), is_part=True)  # type: ignore[arg-type]
         return [found.get(end) for end in ends]
@@ -60,7 +63,12 @@ class Walk(_Compiled):
         """The pass then goes one op at a time, which is nothing that the user could change."""
 
     def parts(
-        self, saved: Sequence[Array], seeds: Sequence[Array | None], parents: Sequence[Any], is_recorded: bool
+        self,
+        saved: Sequence[Array],
+        seeds: Sequence[Array | None],
+        parents: Sequence[Any],
+        is_recorded: bool,
+        *numbers: int,
     ) -> list[Array | None]:
         given = [_anchor(parent) if is_recorded else parent.is_steep for parent in parents]
-        return self(list(map(_as_input, saved)), list(map(_as_input, seeds)), given)  # type: ignore[no-any-return]
+        return self(list(map(_as_input, saved)), list(map(_as_input, seeds)), given, *numbers)  # type: ignore[no-any-return]
