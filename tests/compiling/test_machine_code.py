@@ -140,3 +140,17 @@ def test_machine_code_agrees_with_the_interpreter(seed, monkeypatch):
     want = xp.compile(program, fullgraph=True)(seed, *theirs)
     for x, y in zip([*got, *ours], [*want, *theirs], strict=True):
         np.testing.assert_array_equal(x, y, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(5,), (32,), (700,), (9, 40), (3, 3000)])
+@pytest.mark.parametrize("dtype", [xp.float32, xp.complex128], ids=str)
+def test_the_passes_of_an_unrolled_loop_and_its_gradient(shape, dtype):
+    def steps(y):
+        for _ in range(6):
+            y = y / 3 + xp.sin(y) * xp.abs(xp.max(xp.abs(y), axis=-1, keepdims=True) - y) * 0.3
+        return y
+
+    x = xp.astype(xp.asarray(np.random.default_rng(0).normal(size=shape)), dtype)
+    assert xp.all(xp.compile(steps, fullgraph=True)(x) == steps(x))
+    gradient = xp.grad(lambda x: xp.sum(xp.real(steps(x))))
+    xp.testing.assert_close(xp.compile(gradient, fullgraph=True)(x), gradient(x), rtol=1e-4, atol=1e-5)

@@ -37,6 +37,8 @@ def _hashable(arg: Any) -> Any:
     kind = type(arg)
     if kind is Ref:
         return arg.value if arg is arg.value.whole or arg == arg.value.whole else arg
+    if kind is float and arg:
+        return kind, arg
     if kind is tuple or kind is list:
         return tuple(map(_hashable, arg))
     if isinstance(arg, int):

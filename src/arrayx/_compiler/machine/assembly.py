@@ -35,7 +35,7 @@ class MachineAssembler(assembly.Assembler):
 
     @staticmethod
     def target_for(device: Device) -> Target:
-        return assembly.TARGET._replace(is_generated=True)
+        return assembly.TARGET._replace(is_generated=True, most_steps=4096)
 
     def finish(self, results: list[Value]) -> Runner:
         runner = super().finish(results)

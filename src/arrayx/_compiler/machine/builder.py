@@ -13,7 +13,7 @@ from arrayx._dtypes import ALL
 from arrayx._table.machine import Code, Frame, Kind, Register, When
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
 
     from arrayx._dtypes import DType
 
@@ -71,29 +71,13 @@ class Builder:
         header = [len(self.words) // 7, self._registers, self._labels, self._local_bytes]
         return routine_for(array("q", header + self.words).tobytes(), self.emitter, name)
 
-    def recorded(self, emit: Callable[[], None]) -> Callable[[], None]:
-        """Emit some instructions that set no earlier register. Return what adds them again, with new registers."""
-        start, first, first_label = len(self.words), self._registers, self._labels
-        emit()
-        registers, labels, words = self._registers - first, self._labels - first_label, self.words[start:]
-        orders = [
-            words[i : i + 7] for i in range(0, len(words), 7) if words[i] & 0xFF or words[i + 1] not in self.known
-        ]
-        words = [word for order in orders for word in order]
-        own = {order[1] % SPREAD + copy for order in orders if order[1] >= 0 for copy in range(order[0] >> 24 & 0xFF)}
-        moved = [i for i, word in enumerate(words) if 0 < i % 7 < 5 and word >= 0 and word % SPREAD in own]
-        moved = [i for i in moved if i % 7 != 4 or words[i - 4] & 0xFF != Code.JUMP_IF]
-        jumps = [i + 6 for i in range(0, len(words), 7) if Code.LABEL <= words[i] & 0xFF <= Code.JUMP_IF]
+    def position(self) -> tuple[int, int, int]:
+        """Return the numbers of words, registers and labels so far."""
+        return len(self.words), self._registers, self._labels
 
-        def again() -> None:
-            copy = words.copy()
-            for places, shift in ((moved, self._registers - first), (jumps, self._labels - first_label)):
-                for i in places:
-                    copy[i] += shift
-            self.words += copy
-            self._registers, self._labels = self._registers + registers, self._labels + labels
-
-        return again
+    def extend(self, words: list[int], registers: int, labels: int) -> None:
+        self.words += words
+        self._registers, self._labels = self._registers + registers, self._labels + labels
 
     # Vectors
 

@@ -99,6 +99,8 @@ class Kernel:
             return [self._folded(op, places, t, rest)] * len(places)
         if op.name == "cast":
             return [t.cast(x, op.dtype) for x in values[op.args[0]]]
+        if len(places) == 1:
+            return [t.row(op.name, *[values[arg][0] for arg in op.args])]
         return [t.row(op.name, *args) for args in zip(*[values[arg] for arg in op.args], strict=True)]
 
     def _folded(self, op: Op, places: range, after: Terms, rest: Callable[[str, Term], Term]) -> Term:

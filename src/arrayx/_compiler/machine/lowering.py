@@ -19,13 +19,14 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
 
+_OWN = frozenset((ops.var, ops.std, ops.gather, ops.concat))
 _LEAST_SIZE, _MOST_PARTS = 1024, 3
 
 
 class MachineLowering(Lowering):
     def _row(self, node: Node, args: list[Any]) -> Any:
         found = None
-        if self._target.is_generated:
+        if node.op in _OWN and self._target.is_generated:
             if node.op is ops.var or node.op is ops.std:
                 found = self._variance(node, *args[1:])
             elif node.op is ops.gather and node._form.size >= 4 * _LEAST_SIZE:

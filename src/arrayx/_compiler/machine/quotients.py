@@ -1,7 +1,7 @@
 """Division by a known number without the divider, for passes that would wait for that.
 
-With r = 1 / d rounded and q = x r, two fused multiply-adds give q + (x - q d) r, which is x / d correctly rounded. If the
-last two bits of d are zero, no quotient is near a tie, and the product by 1 / d in two parts is enough (Brisebarre,
+With r = 1 / d rounded and q = x r, two fused multiply-adds give q + (x - q d) r, which is x / d correctly rounded. If
+the last two bits of d are zero, no quotient is near a tie, and the product by 1 / d in two parts is enough (Brisebarre,
 Muller and Raina, 2004). Both fail if something underflows, so those rare vectors are divided.
 """
 

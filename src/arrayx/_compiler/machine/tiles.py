@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx._compiler.machine.builder import ABSENT, FRAME, Address, Builder
 from arrayx._compiler.machine.lines import Count
 from arrayx._compiler.machine.passes import Pass
+from arrayx._compiler.machine.repeats import Repeat
 from arrayx._compiler.machine.terms import Access
 from arrayx._table.machine import Code, Frame, When
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
 
     from arrayx._compiler.machine.grids import Grid
     from arrayx._compiler.machine.routines import Emitter
-    from arrayx._compiler.machine.schedules import Schedule
+    from arrayx._compiler.machine.schedules import Buffer, Schedule
     from arrayx._compiler.machine.terms import Term
 
 
@@ -44,7 +45,7 @@ class Tile:
         for (varies, size), count in schedule.buffers.items():
             nbytes = -(-grid.rows * (grid.cols if varies else 1) * size // 128) * 128
             self._starts[varies, size] = b.local(nbytes * count), nbytes
-        self._seen: dict[Any, Callable[[], None] | None] = {}  # as an unrolled loop repeats its passes
+        self._seen: dict[Any, Repeat | None] = {}
         calls = sorted([t for t in schedule.terms if t.kind == "call" and t.varies], key=lambda term: -term.cost)
         shares = {call: streams[i :: len(calls)] for i, call in enumerate(calls[: len(streams)])}
         for time in sorted(schedule.passes):
@@ -57,18 +58,29 @@ class Tile:
         b.leave(b.word(0))
 
     def _pass(self, terms: list[Term]) -> None:
-        places: dict[Term, int] = {}
-        parts: list[Any] = []
+        """With one row, the buffers are met by their offsets in the frame, so a repeat may have other ones."""
+        places, areas, parts = dict["Term", int](), dict[Any, int](), list[Any]()
+
+        def name_of(buffer: Buffer | None) -> Any:
+            if buffer is None or self.rows.values != (1,):
+                return buffer
+            return buffer.varies, buffer.is_planar, areas.setdefault(buffer[:3], len(areas))
+
         for term in terms:
-            parts += term.kind, term.dtype.name, term.detail, term.varies, term.buffer
-            parts += [x if x.is_source else places.get(x) or (x.dtype.name, x.buffer) for x in term.args]
+            parts += term.kind, term.dtype.name, term.detail, term.varies, name_of(term.buffer)
+            parts += [x if x.is_source else places.get(x) or (x.dtype.name, name_of(x.buffer)) for x in term.args]
             places[term] = len(parts)
         if (key := tuple(parts)) not in self._seen:
-            self._seen[key] = Pass(self, terms).emit()  # type: ignore[func-returns-value]
-        elif (again := self._seen[key]) is None:
-            self._seen[key] = self.builder.recorded(Pass(self, terms).emit)
+            self._seen[key] = None
+            Pass(self, terms).emit()
+        elif (repeat := self._seen[key]) is None:
+            self._seen[key] = Repeat(self.builder, Pass(self, terms).emit, [self._area(*each) for each in areas])
         else:
-            again()
+            repeat.add([self._area(*each) for each in areas])
+
+    def _area(self, varies: bool, size: int, number: int) -> range:
+        start, nbytes = self._starts[varies, size]
+        return range(start + number * nbytes, start + (number + 1) * nbytes)
 
     def _count(self, length: int, block: int, argument: int) -> Count:
         rest = length % block
@@ -76,8 +88,8 @@ class Tile:
 
     def access_of(self, term: Term, part: int = 0) -> Access:
         varies, size, number, is_planar = term.buffer
-        (start, nbytes), step = self._starts[varies, size], size // (1 + is_planar)
-        offset = start + number * nbytes + part * nbytes // 2
+        area, step = self._area(varies, size, number), size // (1 + is_planar)
+        offset = area.start + part * len(area) // 2
         return Access((varies, step), offset, step * (self.cols.values[0] if varies else 1), step * varies)
 
     def start_of(self, pointer: Any, moves: bool) -> int:
