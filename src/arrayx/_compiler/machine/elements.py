@@ -231,17 +231,25 @@ class Elements:
                 self._known[key] = cast(self.b, x, source, dtype)
         return [self._known[source.name, dtype.name, x] for x in xs]
 
-    def give_up_if(self, mask: int) -> None:
-        """Leave the routine if a mask is set in any lane. A program without routines then does the whole call."""
-        b, copies = self.b, self.b.copies
-        if b.known.get(mask) == 0 or (key := ("unless", mask)) in self._known:
-            return
-        self._known[key], self.can_give_up = None, True
+    def _jump_if_any(self, mask: int, when: int, label: int) -> None:
+        b, copies, first = self.b, self.b.copies, mask
         b.set_lanes(b.lanes, 1, I64)
-        first = mask
         for copy in range(1, copies) if first & SPREAD else ():
             mask = b.op(Code.OR, I64, mask, first - SPREAD + copy)
-        for bit in range(b.lanes.bit_length() - 1):
-            mask = b.op(Code.OR, I64, mask, b.op(Code.EXCHANGE, I64, mask, number=8 << bit))
-        b.jump_if(b.to_word(mask), When.UNEQUAL, b.word(0), self.failure)
+        b.jump_if(b.any_lane(mask) if self.batch else b.to_word(mask), when, b.word(0), label)
         b.set_lanes(b.lanes, copies, I64)
+
+    def give_up_if(self, mask: int) -> None:
+        """Leave the routine if a mask is set in any lane. A program without routines then does the whole call."""
+        if self.b.known.get(mask) != 0 and (key := ("unless", mask)) not in self._known:
+            self._known[key], self.can_give_up = None, True
+            self._jump_if_any(mask, When.UNEQUAL, self.failure)
+
+    def seldom(self, mask: int, dtype: DType, compute: Callable[[], int], usual: int) -> int:
+        """Return `compute()` where a mask is set, and `usual` elsewhere, which does not wait for the mask."""
+        b, y, done = self.b, self.b.variable(dtype, usual), self.b.new_label()
+        self._jump_if_any(mask, When.EQUAL, done)
+        with self.scope():
+            b.assign(dtype, y, self.one("where", dtype, mask, compute(), y))
+        b.label(done)
+        return y  # type: ignore[no-any-return]

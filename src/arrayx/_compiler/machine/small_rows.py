@@ -69,27 +69,29 @@ def _sum(e: Elements, dtype: DType, xs: Sequence[Held]) -> Held:
 
 
 def _mean(e: Elements, xs: Sequence[int], may_overflow: bool) -> int:
+    def scaled() -> int:
+        return t.divide(_sum(e, float64, [t.multiply(x, t.number(2**-64)) for x in xs]), t.number(len(xs) * 2**-64))
+
     t = Lanes(e.b, float64)
     mean = t.divide(t.add(_sum(e, float64, xs), t.number(0)), t.number(len(xs)))
-    if not may_overflow:
-        return mean
-    scaled = _sum(e, float64, [t.multiply(x, t.number(2**-64)) for x in xs])
-    return t.choose(e.one("isfinite", float64, mean), mean, t.divide(scaled, t.number(len(xs) * 2**-64)))
+    return e.seldom(negation(e.b, e.one("isfinite", float64, mean)), float64, scaled, mean) if may_overflow else mean
 
 
 def _norm(e: Elements, xs: Sequence[int], may_overflow: bool) -> int:
     """As `ax_euclidean_norm`, which sums the squares again after scaling if they leave the range."""
+
+    def scaled() -> int:
+        scale = t.choose(is_tiny, t.number(2.0**600), t.number(2.0**-600))
+        squares = [e.one("square", float64, t.multiply(x, scale)) for x in xs]
+        return t.divide(e.one("sqrt", float64, _sum(e, float64, squares)), scale)
+
     t = Lanes(e.b, float64)
     total = _sum(e, float64, [t.multiply(x, x) for x in xs])
+    norm: int = e.one("sqrt", float64, total)
     if not may_overflow:
-        return e.one("sqrt", float64, total)  # type: ignore[no-any-return]
-    is_tiny, is_finite = t.test("<", total, t.number(2**-900)), t.test("<", total, t.number(math.inf))
-    up, down = (
-        t.choose(is_tiny, t.number(factor), t.choose(is_finite, t.number(1), t.number(1 / factor)))
-        for factor in (2.0**600, 2.0**-600)
-    )
-    total = _sum(e, float64, [e.one("square", float64, t.multiply(x, up)) for x in xs])
-    return t.multiply(e.one("sqrt", float64, total), down)
+        return norm
+    is_tiny = t.test("<", total, t.number(2**-900))
+    return e.seldom(either(e.b, is_tiny, t.test("==", total, t.number(math.inf))), float64, scaled, norm)
 
 
 def _place_of(e: Elements, relation: str, dtype: DType, xs: Sequence[int]) -> int:
