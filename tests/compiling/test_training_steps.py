@@ -323,6 +323,26 @@ def test_it_is_the_step(scenario):
     assert_compiles(scenario)
 
 
+@pytest.mark.parametrize("returned", [0, 1, 2])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_relu_before_a_pool_keeps_its_bits(returned, stride):
+    def scenario(wrap):
+        values = np.random.default_rng(0).integers(-3, 2, (2, 3, 5, 6)).astype(float)
+        values[0, 0, 0, 0], values[1, 2, 3, :2] = np.nan, (-np.inf, -0.0)
+
+        def pooled(x):
+            return *nn.functional.max_pool2d(h := nn.functional.relu(x), 3, stride, 1, return_indices=True), h
+
+        def step(x):
+            (results := pooled(x))[0].backward(xp.cos(results[0].detach()))
+            return results[returned]
+
+        w = nn.Parameter(xp.asarray(values))
+        return wrap(step)(w), w.grad, wrap(lambda x: pooled(x)[returned])(w.detach())
+
+    assert_compiles(scenario)
+
+
 @pytest.mark.parametrize("part", [lambda w: w * 2, lambda w: w[::-1]])
 def test_a_graph_from_outside_runs_eagerly(part):
     def scenario(wrap):
