@@ -11,7 +11,7 @@ _RESULTS = {"array": ("ax_array *", "AS_ARRAY", "NULL"), "arrays": _ARRAYS, "non
 _FIELDS = {"double ": "real", "int ": "integer", "int64_t ": "integer", "bool ": "integer"}
 
 
-def enumerations(groups: dict[type, tuple[str, str]]) -> Iterator[str]:
+def enumerations(groups: dict[type[object], tuple[str, str]]) -> Iterator[str]:
     yield "#pragma once"
     for group, (name, pattern) in groups.items():
         members = [f"{pattern.format(key)} = {code}" for key, code in vars(group).items() if key.isupper()]

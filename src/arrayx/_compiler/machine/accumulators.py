@@ -70,5 +70,5 @@ class Accumulator:
         self._totals, self._copies = [b.variable(self._dtype, x)], 1
 
     @property
-    def result(self) -> int:
+    def result(self) -> Held:
         return self._totals[0]

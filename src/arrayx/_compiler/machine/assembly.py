@@ -31,6 +31,7 @@ class MachineAssembler(assembly.Assembler):
         self.routines: list[Routine] = []  # which must live as long as the words
         self._writes: Writes | None = None  # kernels that are not in the code yet, as more may join them
         self._kernels: dict[Any, Kernel] = {}
+        self._emitter = current_emitter()
         super().__init__(*args)
 
     @staticmethod
@@ -43,14 +44,13 @@ class MachineAssembler(assembly.Assembler):
         return runner
 
     def _kernel(self, launch: Launch) -> Kernel:
-        emitter = current_emitter()
-        assert emitter is not None
+        assert self._emitter is not None
         nest, firsts = launch.nest, dict[int, int]()
         arrays = tuple([(firsts.setdefault(slot, len(firsts)), offset) for slot, offset in launch.arrays])
         formula = tuple([(name, dtype.name, args, axes) for name, dtype, args, axes in nest.ops])
         key = formula, nest.shape, nest.order, nest.has_rows, tuple(nest.strides), arrays, repr(launch.numbers)
         if (kernel := self._kernels.get(key)) is None:
-            kernel = self._kernels[key] = Kernel(emitter, nest, arrays, launch.numbers)
+            kernel = self._kernels[key] = Kernel(self._emitter, nest, arrays, launch.numbers)
             self.routines.append(kernel.routine)
         return kernel
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import struct
 from array import array
 from contextlib import contextmanager
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arrayx._compiler.machine.routines import Emitter, Routine, routine_for, wanted_emitter
+from arrayx._compiler.machine.routines import Emitter, Routine, routine_for
+from arrayx._compiler.machine.routines import current_emitter as current_emitter
 from arrayx._dtypes import ALL
 from arrayx._table.machine import Code, Frame, Kind, Register, When
 
@@ -42,7 +42,7 @@ class Address(NamedTuple):
 
     base: int
     offset: int = 0
-    index: int = ABSENT
+    index: int = ABSENT  # type: ignore[assignment]
     stride: int = 0
 
 
@@ -297,17 +297,3 @@ class Builder:
 
     def leave(self, word: int) -> None:
         self._word(Code.RETURN, word, out=ABSENT)
-
-
-@cache
-def current_emitter() -> Emitter | None:
-    """Return None if programs must be interpreted, as they are where the system refuses executable memory."""
-    if (emitter := wanted_emitter()) is None:
-        return None
-    builder = Builder(emitter)
-    builder.leave(builder.word(0))
-    try:
-        builder.finish("probe")
-    except RuntimeError:
-        return None
-    return emitter

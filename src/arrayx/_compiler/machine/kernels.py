@@ -65,8 +65,10 @@ class Kernel:
         """Return the large arrays whose tiles are dense: this tile of one that is stored, and else the next."""
         grid, streams = self._grid, dict[int, Stream]()
         step = next((axis for axis in grid.dimensions[0] if axis.length > 1), None)
+        if step is None or math.prod(self._nest.shape) < _UNCACHED:
+            return []
         arrays = {pointer: array for pointer, array, _ in self._pointers.values()}
-        for term in self._terms.all.values() if step and math.prod(self._nest.shape) >= _UNCACHED else ():
+        for term in self._terms.all.values():
             if term.kind in ("read", "store") and arrays[term.detail.pointer] < len(step.strides):
                 (pointer, offset, row, col), distance = term.detail, step.strides[arrays[term.detail.pointer]]
                 if 0 < col <= 16 and (grid.rows == 1 or row == col * grid.cols) and distance:

@@ -26,7 +26,7 @@ _LONG_CHAIN = 16  # of terms that wait for one another, beyond which the CPU can
 
 def _fold_of(term: Term) -> str | None:
     """A total down the rows is folded like a row."""
-    return term.detail if term.kind == "fold" else term.detail[0] if term.kind == "total" and not term.varies else None  # type: ignore[no-any-return]
+    return term.detail if term.kind == "fold" else term.detail[0] if term.kind == "total" and not term.varies else None
 
 
 def _is_by_row(term: Term) -> bool:
@@ -200,7 +200,8 @@ class Pass:
             if term in self._starts:
                 x = b.load(dtype, self._at(term.detail)._replace(base=self._starts[term]))
             else:
-                args = [values[x] if x in values else values.setdefault(x, self._fetch(x)) for x in term.args]
+                values.update({x: self._fetch(x) for x in dict.fromkeys(term.args) if x not in values})
+                args = [values[x] for x in term.args]
                 x = args[0]
                 if term in self._quotients and b.lanes > 1:
                     x = divided(b, dtype, *args)

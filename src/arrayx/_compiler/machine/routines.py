@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from functools import cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -11,6 +10,7 @@ from arrayx._base.environment import flag_from
 from arrayx._ffi import find_emitter, new_routine
 
 _IS_WANTED, _IS_NAMED = flag_from("ARRAYX_MACHINE_CODE"), flag_from("ARRAYX_PERF_MAP", default=False)
+_named: list[object] = []  # code that perf knows of stays, as its map cannot give an address a second name
 
 
 class Emitter(NamedTuple):
@@ -27,6 +27,7 @@ class Routine:
     def __init__(self, words: bytes, emitter: Emitter, name: str) -> None:
         self._owner, self.address, self.entry, self.code_bytes = new_routine(words, emitter.name)
         if _IS_NAMED:
+            _named.append(self._owner)
             _tell_perf(f"{self.entry:x} {self.code_bytes:x} arrayx: {' '.join(name.split())}\n")
 
 
@@ -48,8 +49,10 @@ def _tell_perf(line: str) -> None:
         file.write(line)
 
 
-@cache
-def wanted_emitter() -> Emitter | None:
-    """Return the one for the kernels in use, unless `ARRAYX_MACHINE_CODE=0`."""
-    found = find_emitter("")
-    return Emitter(*found) if found and _IS_WANTED else None
+def current_emitter() -> Emitter | None:
+    """Return the one for the kernels in use, or None if programs must be interpreted.
+
+    They must with `ARRAYX_MACHINE_CODE=0`, and once the system refuses executable memory, which can begin at any time.
+    """
+    found = _IS_WANTED and find_emitter("")
+    return Emitter(*found) if found else None

@@ -81,7 +81,7 @@ _ON_ALL: dict[str, Callable[..., Held]] = {
     "ax_minimum": _binary(Lanes.extreme, Code.SMALLER),
     "power_by_number": _power,
 }
-_ON_FLOATS = _ON_ALL | {
+_ON_FLOATS: dict[str, Callable[..., Held]] = _ON_ALL | {
     "/": Lanes.divide,
     "fabs": Lanes.magnitude,
     "copysign": Lanes.with_sign,
@@ -91,7 +91,7 @@ _ON_FLOATS = _ON_ALL | {
     "ceil": _unary(Code.ROUND, Rounding.UP),
     "trunc": _unary(Code.ROUND, Rounding.TOWARDS_ZERO),
 }
-_ON_INTEGERS = _ON_ALL | {
+_ON_INTEGERS: dict[str, Callable[..., Held]] = _ON_ALL | {
     "&": _binary(Lanes.on_bits, Code.AND),
     "|": _binary(Lanes.on_bits, Code.OR),
     "^": _binary(Lanes.on_bits, Code.XOR),

@@ -47,7 +47,7 @@ class Schedule:
         for term in terms.last_sinks:
             term.time = _from(end, term)
 
-        waiting, joined = set(), set()
+        waiting, joined = set["Term"](), set["Term"]()
         for term in reversed(self.terms):
             is_call = term.kind == "call"
             if is_call:

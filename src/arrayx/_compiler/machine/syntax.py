@@ -45,7 +45,7 @@ def parsed(expression: str) -> Tree | None:
             return f"{token}x", unary()
         if token != "(" and tokens[-1] != "(":
             return token
-        operands = []
+        operands: list[Tree] = []
         while not operands or tokens[-1] == ",":
             if operands or token != "(":
                 tokens.pop()

@@ -96,7 +96,7 @@ class Terms:
         last = args[-1]
         dtype, number = last.dtype, last.detail[0] if last.kind == "number" else None
         if can_inline(name, dtype, number):
-            if name == "remainder" and number & number - 1:  # whose quotient is often wanted too
+            if name == "remainder" and last.detail[0].bit_count() > 1:  # whose quotient is often wanted too
                 return self.row("subtract", args[0], self.row("multiply", self.row("floor_divide", *args), last))
             return self.add("row", result_of(name, dtype), args, name, any([x.varies for x in args]))  # noqa: C419
         if name == "abs" and dtype.kind == "c":  # as the core does, without joining the parts first
