@@ -136,7 +136,7 @@ def test_bad_arguments_are_refused(use, kind):
 # These make, move, order or inspect elements.
 FREE = {name for name, row in ROWS.items() if row.kind != "deftensor" or row.rule.name == "VIEW"} | {
     *("bitcast", "cast", "transfer", "concat", "stack", "assign", "place", "masked_fill"),
-    *("gather", "embedding", "compress", "coordinates", "repeat_indices"),
+    *("gather", "embedding", "compress", "coordinates", "repeat_indices", "philox_at"),
     *("sort", "argsort", "argpartition", "partition", "pack_bits", "unpack_bits", "ranked", "bisect", "row_order"),
 }
 
