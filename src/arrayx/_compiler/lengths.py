@@ -123,10 +123,10 @@ class LengthTracer(TrainingTracer):
 
     def _take_lengths(self, x: Array, met: Place, places: Iterable[int]) -> None:
         """Let the axes of an input have any length, if they have had others. `places` are those of its guards."""
-        guards, node = self.state.guards, met.buffer.first
+        guards, varying, node = self.state.guards, self.state.varying, met.buffer.first
         self._names[name := guards.names[next(iter(places))]] += 1
-        axes = self.state.varying.history.varied_axes((name, self._names[name]), met.form)
-        if axes is None or node is None or x.device.type != "cpu" or is_batched(x):
+        axes = varying.history.varied_axes((name, self._names[name]), met.form)
+        if axes is None or node is None or x.device.type != "cpu" or is_batched(x) or varying.is_importing_fixed:
             return
         self.loose_inputs[node] = partial(guards.loosen_layout, places)
         self.loose_inputs[node](axes)

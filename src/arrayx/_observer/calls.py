@@ -26,6 +26,7 @@ from arrayx._observer.methods import Methods
 from arrayx._observer.state import origin_of
 from arrayx._observer.steps import called
 from arrayx._observer.uses import CALLS, PASSES, READS, SHOWS, can_construct
+from arrayx._observer.varying import is_ndarray
 from arrayx._standard.creation import asarray, full, full_like
 from arrayx._standard.elementwise import clip
 from arrayx._table import ROWS
@@ -39,12 +40,18 @@ if TYPE_CHECKING:
 _ACCESSORS = ("__getattribute__", "__setattr__", "__delattr__", "__dir__", "__subclasses__")
 _SHOWING = (ascii, format, repr, str)
 _ELEMENTWISE = {getattr(ops, name) for name, row in ROWS.items() if row.formula} | {clip}
+# The modules whose functions only pass on or import the arrays of NumPy's that they are given.
+_IMPORTING = ("arrayx._transforms.gradients", "arrayx._compiler.compiled")
 # The argument that each of these only makes into an array.
 _CONVERTING = {asarray: (0, "obj"), full: (1, "fill_value"), full_like: (1, "fill_value")}
 
 
 def _is_plain(x: Any) -> bool:
     return type(x) in (int, float) or nature_of(type(x)) == known.ARRAY
+
+
+def _is_operand(x: Any) -> bool:
+    return _is_plain(x) or is_ndarray(x)
 
 
 class Calls(Methods):
@@ -111,7 +118,7 @@ class Calls(Methods):
         if function.__closure__ is not None or not is_ours:
             self.uses.use((function,), PASSES)
         if standing == known.PASSING:
-            self.uses.use(given, PASSES)
+            self.uses.use(given, PASSES, reads_shapes=function.__globals__["__name__"] not in _IMPORTING)
             return None
         if self.varying.places and can_replace and kind_of_reader(function.__globals__["__name__"]) == SYMBOLIC:
             self.as_symbols(lengths_among(function.__code__, args, kwargs), self.varying.is_integer)
@@ -121,10 +128,11 @@ class Calls(Methods):
             given = [self.replacements.get(id(x), x) for x in given]
             labelled: dict[Any, Any] = dict(zip([*range(len(args)), *kwargs], given, strict=True))
             self.uses.use([x for label, x in labelled.items() if label not in (place, name)], CALLS)
-            return self.unless_consumed(self.uses.use(given, PASSES), self.varying.pin)
+            reads_shapes = function is not asarray or not is_ndarray(given[0] if given else None)
+            return self.unless_consumed(self.uses.use(given, PASSES, reads_shapes=reads_shapes), self.varying.pin)
         if self.varying.places and can_replace:
             self._replace_numbers(function, given)
-        return self.hand_over(given)
+        return self.hand_over(given, reads_shapes=function not in _ELEMENTWISE or not all(map(_is_operand, given)))
 
     def import_module(self, name: str, package: str | None = None) -> None:
         self.guards.constant(sys.modules, "sys.modules")

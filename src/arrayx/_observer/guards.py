@@ -47,6 +47,10 @@ def _layout_but_for(axes: int | None, x: Any) -> object:
     return layout_of(x, axes)
 
 
+def _numpy_kind(a: Any) -> object:
+    return a.ndim, a.dtype.str, a.flags.writeable
+
+
 def is_unbound(function: Any) -> bool:
     """Return whether a built-in function belongs to a module or a class."""
     owner = function.__self__
@@ -116,6 +120,11 @@ class Guards(Steps):
                 if is_inner
                 else (*self.steps[place - self.given][:4], expected)
             )
+
+    def loosen_ndarray(self, place: int, is_loose: bool) -> None:
+        """Let an array of NumPy's have any lengths and strides, or take that back."""
+        fact = _numpy_kind if is_loose else _numpy_layout
+        self.steps[place + 1 - self.given] = *called(fact, place), Check.EQUALS, fact(self.values[place])
 
     # Outside objects
 

@@ -7,6 +7,7 @@ them, where the guards compute the others. Trusted code is given a symbol in pla
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from arrayx._base.sizes import Symbol
     from arrayx._graph.symbols import Symbols
     from arrayx._observer.guards import Guards
+    from arrayx._observer.history import History
 
 LATE = -1  # in place of a place among the guards' values
 FROM_VALUES = "needs a length that depends on the values of an array"
@@ -46,10 +48,12 @@ def lengths_among(code: CodeType, args: Sequence[Any], kwargs: dict[str, Any]) -
 
 
 class Lengths:
-    def __init__(self, guards: Guards, symbols: Symbols) -> None:
+    def __init__(self, guards: Guards, symbols: Symbols, history: History) -> None:
         self.places: dict[int, int] = {}  # by the `id` of what the function holds
         self.late: dict[int, Symbol] = {}  # by the same
-        self.symbols, self._guards = symbols, guards
+        self.loose_ndarrays: set[int] = set()  # those of NumPy's arrays whose guards take any lengths, by the same
+        self.symbols, self.history, self._guards = symbols, history, guards
+        self._names = Counter[str]()
         self._held: dict[int, Any] = {}
 
     def is_late(self, value: object) -> bool:
@@ -61,6 +65,17 @@ class Lengths:
         return id(value) in self.places and (
             kind is int or (hasattr(kind, "__index__") and not hasattr(kind, "__len__"))
         )
+
+    def _loosen_ndarray(self, a: Any, place: int) -> None:
+        self._names[name := self._guards.names[place]] += 1
+        if self.history.has_varied(f"the shape of {name}, {self._names[name]}", a.shape):
+            self.loose_ndarrays.add(id(a))
+            self._guards.loosen_ndarray(place, True)
+
+    def pin_shape(self, a: Any) -> None:
+        if id(a) in self.loose_ndarrays:
+            self.loose_ndarrays.remove(id(a))
+            self._guards.loosen_ndarray(self.places[id(a)], False)
 
     def _require_same(self, place: int) -> None:
         guards = self._guards

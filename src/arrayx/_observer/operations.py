@@ -34,6 +34,7 @@ _GETTING_ITEMS = known.ITEMS_AS_ATTRIBUTES["__getattr__"]
 _KEYS = type(dict[str, int]().keys())  # whose dict was read when it was made
 _FORM = ("shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "device", "__class__")
 _LENGTH_READERS: dict[str, Callable[[tuple[Any, ...]], Any]] = {"shape": tuple, "size": math.prod}
+_EXTENTS = ("shape", "size", "nbytes", "strides")
 _SEQUENCES = (known.LIST, known.TUPLE)
 _SINGLETONS = known.SIMPLE - {int, str, bytes}
 _VIEWS = ("T", "mT", "real", "imag")
@@ -71,11 +72,11 @@ class Operations:
         self.replacements: dict[int, Any] = {}  # for its operands, by `id`
         self.is_repeatable = True
 
-    def hand_over(self, things: Sequence[Any]) -> After | None:
+    def hand_over(self, things: Sequence[Any], *, reads_shapes: bool = True) -> After | None:
         """Give objects to trusted code. What varies is pinned, unless it is replaced or that code makes it an array."""
         if self.replacements:
             things = [self.replacements.get(id(x), x) for x in things]
-        return self.unless_consumed(self.uses.use(things, IMPORTS), self.varying.pin)
+        return self.unless_consumed(self.uses.use(things, IMPORTS, reads_shapes=reads_shapes), self.varying.pin)
 
     def as_symbols(self, things: Sequence[Any], is_wanted: Callable[[Any], bool]) -> None:
         """Put symbols in place of some numbers that vary, also within tuples, lists and slices."""
@@ -135,7 +136,7 @@ class Operations:
     def get_attribute(self, thing: Any, name: str) -> After | None:
         self.is_direct = True
         if thing in self.varying:
-            if name in _VIEWS:
+            if name in _VIEWS or (name in _EXTENTS and id(thing) in self.varying.loose_ndarrays):
                 return self.varying.derive(operator.attrgetter(name), (thing,))
             if name not in _FORM and type(class_attribute(type(thing), name)) in known.FIELDS:
                 self.varying.pin(thing)
@@ -221,7 +222,7 @@ class Operations:
             self.is_direct = True
         elif nature == known.ARRAY:
             self.as_symbols([key] * _is_plain_array(container), self.varying.is_integer)
-            return self.hand_over((key,))
+            return self.hand_over((key,), reads_shapes=not is_ndarray(key))
         elif nature == known.DICT:
             found = self.find(container, key)
             is_missing = found is ABSENT and self.guards.is_outside(container)
@@ -309,6 +310,8 @@ class Operations:
             return None
         if self._has_lengths(thing, "__len__") and thing.ndim:
             return self._read_lengths(thing, operator.itemgetter(0))
+        if id(thing) in self.varying.loose_ndarrays:
+            return self.varying.derive(len, (thing,))
         if nature not in known.CONTAINERS:
             if thing not in self.varying:
                 self.uses.look(thing)
@@ -393,4 +396,4 @@ class Operations:
         other = right if x is left else left
         if other in self.varying and function is not operator.matmul:
             self.as_operands((left, right), x, function is operator.pow)
-        return self.hand_over((other,))
+        return self.hand_over((other,), reads_shapes=not is_ndarray(other))

@@ -82,8 +82,11 @@ class Uses:
         else:
             self._state.require_transparent(thing)
 
-    def use(self, things: Iterable[Any], how: int = READS) -> list[Any]:
-        """Note a use of all that they hold. Return the varying values among that which were not pinned."""
+    def use(self, things: Iterable[Any], how: int = READS, *, reads_shapes: bool = True) -> list[Any]:
+        """Note a use of all that they hold. Return the varying values among that which were not pinned.
+
+        Unless the code `reads_shapes` of NumPy's arrays, it imports those at once.
+        """
         places, spared, seen = self._varying.places, [], set[int]()
         pending = list(things)
         while pending:
@@ -92,6 +95,8 @@ class Uses:
             if id(thing) in places:
                 if how == PASSES or (how == IMPORTS and nature_of(kind) == known.NDARRAY and thing.ndim):
                     spared.append(thing)
+                    if reads_shapes:
+                        self._varying.pin_shape(thing)
                 else:
                     self._varying.pin(thing)
             elif kind not in ATOMS and (nature := nature_of(kind)) != known.ARRAY and id(thing) not in seen:

@@ -128,10 +128,11 @@ def _contents(a: Any) -> bytes:
 
 class Varying(Lengths):
     def __init__(self, guards: Guards, history: History, memory: Memory) -> None:
-        super().__init__(guards, memory.symbols)
+        super().__init__(guards, memory.symbols, history)
         self.consumed: set[int] = set()  # those that an op has made into arrays
         self.is_numpy_shared = False  # so a write to a fresh NumPy array may reach another array
-        self.memory, self.history, self.has_varied = memory, history, history.has_varied
+        self.is_importing_fixed = False  # the input that is being taken is an array of NumPy's with a guarded shape
+        self.memory, self.has_varied = memory, history.has_varied
         self._originals: dict[int, int] = {}  # their places, which last when they are pinned
         self._pinned_arrays: list[Any] = []
         self._fixed: set[int] = set()  # the floats that the function may hold as constants
@@ -143,6 +144,8 @@ class Varying(Lengths):
     def follow(self, value: Any, place: int) -> Any:
         self.places[id(value)] = self._originals[id(value)] = place
         self._held[id(value)] = value
+        if is_ndarray(value):
+            self._loosen_ndarray(value, place)
         return value
 
     def original_of(self, value: Any) -> Any:
@@ -221,6 +224,7 @@ class Varying(Lengths):
             raise Doubt(f"reads the large NumPy array {guards.names[place]} in a way that cannot be repeated")
         else:
             self._require_current(value)
+            self.pin_shape(value)
             self.is_numpy_shared = True
             self._pinned_arrays.append(value)
             guards.require(_contents, place)
@@ -347,7 +351,11 @@ class Varying(Lengths):
         self.consumed.add(id(a))
         if (key := (id(a), str(x.device))) in self._arrays:
             return separate(self._arrays[key], False)
-        return self._input(key, x, called(partial(_imported, device=x.device), self.places[id(a)]))
+        try:
+            self.is_importing_fixed = id(a) not in self.loose_ndarrays
+            return self._input(key, x, called(partial(_imported, device=x.device), self.places[id(a)]))
+        finally:
+            self.is_importing_fixed = False
 
     def adopt_literal(self, source: Any, x: Array) -> bool:
         """Make an input of an array that has just been made from a number or lists of them, if any of those vary."""
