@@ -333,3 +333,13 @@ def test_draws_go_on_when_a_call_stops_being_traced_and_in_a_graph(program):
         return graphs.setdefault(rng, xp.make_graph(lambda x: program(xp, rng, x), x))(x)
 
     assert_same(drawn(through_a_graph, X), drawn(lambda x, rng: program(xp, rng, x), X))
+
+
+def test_a_compiled_graph_draws_afresh():
+    def through(wrap):
+        rng = xp.random.default_rng(0)
+        graph = wrap(xp.make_graph(lambda x: x + rng.normal(), X))
+        looped = wrap(lambda x: graph(xp.fori_loop(0, 2, lambda i, y: graph(y) * rng.random(), x)))
+        return [quietly(function, X) for function in (graph, looped) for _ in range(3)]
+
+    assert_same(through(xp.compile), through(lambda f: f))

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import gc
 import itertools
 
 import numpy as np
@@ -105,6 +106,38 @@ def test_numbers_that_change_between_calls_are_heeded():
     compiled = xp.compile(f, fullgraph=True)
     for n in (1, 2, 3, 5, 2):
         assert_same(compiled(X, n, 1 / n, n % 2, n - 3), f(X, n, 1 / n, n % 2, n - 3))
+
+
+def test_a_body_that_is_unrolled_is_traced_for_each_number_of_turns():
+    f = xp.compile(lambda x, n: xp.fori_loop(0, n, lambda i, y: y * [2, 3, 4][i], x), fullgraph=True)
+    assert_same([f(X, n) for n in (1, 2, 3, 0, 2)], [X * k for k in (2, 6, 24, 1, 6)])
+
+
+def test_a_body_may_be_the_first_to_read_a_view_of_a_batch():
+    box = {}
+    f = xp.compile(lambda y: xp.fori_loop(0, 3, lambda i, c: c * box["part"], y), fullgraph=True)
+
+    def member(x):
+        box["part"] = x[1:]
+        return f(x[:-1])
+
+    for x in (xp.stack([X, -X]), xp.stack([X * 2, X])):
+        assert_same(xp.vmap(member)(x), x[:, :-1] * x[:, 1:] ** 3)
+    assert len(f._variants.kept) == 1
+
+
+def test_tracing_a_loop_leaves_no_array_for_the_collector():
+    def f(x):
+        return xp.sum(xp.while_loop(lambda c: c[0] < 5, lambda c: c + xp.sin(x) ** 2 + 1, x * 2))
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = xp.memory_stats()["live_bytes"]
+        xp.compile(xp.grad(f))(xp.ones(10**4))
+        assert xp.memory_stats()["live_bytes"] - before < 10**4
+    finally:
+        gc.enable()
 
 
 def test_lengths_that_change_between_calls_are_heeded():

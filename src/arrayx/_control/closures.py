@@ -10,7 +10,7 @@ from arrayx._control.bodies import Body, dense, input_like, row_major
 from arrayx._control.calls import Called
 from arrayx._control.effects import Snapshot, reachable
 from arrayx._control.following import Following
-from arrayx._control.recorder import Closed, Lessons, Recorder, Slot
+from arrayx._control.recorder import Closed, Lessons, Recorder, Slot, Unobserved
 from arrayx._dispatch.levels import concrete, detach, is_differentiated, local
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._ffi import overlap, set_scalar
@@ -32,7 +32,11 @@ if TYPE_CHECKING:
 class Trace(NamedTuple):
     inputs: list[Node]
     outputs: list[Node]
-    recorder: Recorder
+    nodes: list[Node]
+    cuts: set[Node]
+    closed: dict[Hashable, Closed]
+    held: list[Array]
+    is_checkpointed: bool
 
 
 def slot_of(x: Array, *, is_carried: bool = True) -> Slot:
@@ -50,7 +54,7 @@ def _guard(root: Host, sources: Sequence[Any]) -> tuple[AbstractContextManager[N
         return root.quietly(), None
     with root.quietly():
         snapshot = Snapshot([*sources, *root.kept()], root.is_outside, not root.observes)
-    if snapshot.hidden is not None and not isinstance(root, Recorder):
+    if snapshot.hidden is not None and not isinstance(root, Unobserved):
         raise Unrolled(f"can come to a {snapshot.hidden.__name__}, whose state is hidden", users_line())
     return root.watching(), snapshot
 
@@ -65,9 +69,11 @@ def _pass(recorder: Recorder, function: Flat, slots: Sequence[Slot], sources: Se
     finally:
         with recorder.root.quietly():
             has_changed = snapshot is not None and snapshot.restore()
-    if recorder.failure or (has_changed and not isinstance(recorder.root, Recorder)):  # else only its forms count
+    if recorder.failure or (has_changed and not isinstance(recorder.root, Unobserved)):  # else only its forms count
         raise recorder.failure or Unrolled("changes a Python object", users_line())
-    return Trace(inputs, outputs, recorder)
+    return Trace(
+        inputs, outputs, recorder.nodes, recorder.cuts, recorder.closed, recorder.held, recorder.is_checkpointed
+    )
 
 
 def trace(function: Flat, slots: Sequence[Slot], sources: Sequence[Any], follows: bool) -> Trace:
@@ -81,11 +87,13 @@ def trace(function: Flat, slots: Sequence[Slot], sources: Sequence[Any], follows
         recorder.level = Following(recorder, call_within) if lessons.follows else None
         try:
             found = _pass(recorder, function, slots, sources)
+            if not recorder.is_stale:
+                return found
         except Unrolled:
             if not recorder.is_stale:
                 raise
-        if not recorder.is_stale:
-            return found
+        finally:
+            vars(recorder).clear()  # it and its level point to each other, and it holds the function's arrays
 
 
 def _may_overlap(first: Array, second: Array) -> bool:
@@ -105,7 +113,7 @@ class Closure:
         self._recorded: set[Hashable] = set()
         arrays = {}
         for each in traces:
-            for key, closed in each.recorder.closed.items():
+            for key, closed in each.closed.items():
                 if closed.first is not None:
                     (self._fixed if closed.last is None else self._state)[key] = closed
                 if closed.is_recorded:
@@ -116,7 +124,7 @@ class Closure:
         for key in arrays.keys() & self._state.keys():
             if any(_may_overlap(arrays[key], x) for other, x in arrays.items() if other != key):
                 raise Unrolled("writes to one of two arrays from outside that share memory", users_line())
-        held = [x for each in traces for x in each.recorder.held]
+        held = [x for each in traces for x in each.held]
         if any(_may_overlap(arrays[key], x) for key in arrays.keys() & self._state.keys() for x in held):
             raise Unrolled("writes to an array that a function with custom rules closes over", users_line())
         self.count = len(self._state)
@@ -127,21 +135,21 @@ class Closure:
 
     def body(self, place: int = 0, carried: int = 0) -> Body:
         """The state follows so many of its arguments and of its results. The fixed arrays come last."""
-        inputs, outputs, recorder = self._traces[place]
+        inputs, outputs, graph, cuts, closed, _, is_checkpointed = self._traces[place]
 
         def first(key: Hashable, like: Closed) -> Node:
             assert like.first is not None
-            return (key in recorder.closed and recorder.closed[key].first) or input_like(like.first)
+            return (key in closed and closed[key].first) or input_like(like.first)
 
         state, fixed = ([first(*pair) for pair in each.items()] for each in (self._state, self._fixed))
         pairs = zip(self._state, state, strict=True)
-        changed = [(key in recorder.closed and recorder.closed[key].last) or node for key, node in pairs]
+        changed = [(key in closed and closed[key].last) or node for key, node in pairs]
         return Body(
             [*inputs[:carried], *state, *inputs[carried:], *fixed],
-            recorder.nodes,
+            graph,
             [*outputs[:carried], *changed, *outputs[carried:]],
-            recorder.cuts,
-            is_checkpointed=recorder.is_checkpointed,
+            cuts,
+            is_checkpointed=is_checkpointed,
         )
 
     @staticmethod
@@ -194,7 +202,7 @@ def call_within(
     recorder.hold(held)
     traced = trace(lambda *arrays: primal(arrays), list(map(slot_of, inputs)), sources, False)
     closure = Closure([traced])
-    if closure.count or any(closed.is_written for closed in traced.recorder.closed.values()):
+    if closure.count or any(closed.is_written for closed in traced.closed.values()):
         raise recorder.give_up("has a function with custom rules that writes or draws")
     called = Called(body := closure.body(), again, len(inputs), sources, is_steep)
     if any(node.op.__name__ == "written" and node.args[0] in body.inputs for node in body.nodes):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -151,8 +152,14 @@ def _scan_of_nothing(step: Flat, carried: Arrays, sliced: Arrays, sources: list[
 # Loops that run while a flag is true
 
 
-def repeat(test: Callable[..., Array], step: Flat, first: Arrays, sources: list[Any]) -> Arrays:
-    """Return the carried values once `test` gives a 0-d False for them."""
+def repeat(
+    test: Callable[..., Array],
+    step: Flat,
+    first: Arrays,
+    sources: list[Any],
+    instead: Callable[[], Arrays] | None = None,
+) -> Arrays:
+    """Return the carried values once `test` gives a 0-d False for them, or if the body cannot be traced, `instead()`."""
 
     def turn(_: Array, *carried: Array) -> Arrays:
         carried = tuple(_next(step(*carried), carried, first))
@@ -165,12 +172,16 @@ def repeat(test: Callable[..., Array], step: Flat, first: Arrays, sources: list[
         try:
             return list(map(set_scalar, _traced_repeat(host, turn, [flag, *carried], sources), first))
         except Unrolled as unrolled:
-            why = unrolled.with_traceback(None)
-    while True:
-        if host is not None and why is not None and host.gave_up is None and _is_dynamic(flag):
-            _give_up(host, "a loop whose body", why)
+            why = Unrolled(unrolled.reason, unrolled.origin)
+        if instead is not None:
+            return instead()
+    for turns in itertools.count():
+        if host is not None and why is not None and host.gave_up is None:
+            host.note_unrolling(why, turns)
+            if _is_dynamic(flag):
+                _give_up(host, "a loop whose body", why)
         if not _holds(flag := among_running(flag)):
-            return carried
+            break
         if not is_batched(flag):
             flag, *carried = turn(flag, *carried)
             continue
@@ -178,6 +189,7 @@ def repeat(test: Callable[..., Array], step: Flat, first: Arrays, sources: list[
             still, *results = turn(flag, *[fresh(x, x) for x in carried])
         carried = [fresh(ops.where(flag, y, x), x) for y, x in zip(results, carried, strict=True)]
         flag = flag & still
+    return carried
 
 
 def _traced_repeat(host: Host, turn: Flat, carried: Arrays, sources: list[Any]) -> Arrays:

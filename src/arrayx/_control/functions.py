@@ -122,13 +122,19 @@ def fori_loop(
     def step(i: Array, *arrays: Array) -> list[Array]:
         return [i + 1, *carry.checked(body_fun(i, carry.tree(arrays)), arrays)]
 
-    if any(is_batched(end) or listeners.on_is_traced(end) for end in (start, stop)):
-        results = flow.repeat(lambda i, *_: i < stop, step, [start, *carry.first], [body_fun])
-    elif (turns := int(stop) - int(start)) > 0:
-        results = flow.scan(step, turns, False, [start, *carry.first], [], [body_fun])
-    else:
-        results = [fresh(x, x) for x in (start, *carry.first)]
-    return carry.tree(results[1:])
+    def between(first: int, last: int) -> Sequence[Array]:
+        carried = [set_scalar(as_operand(first, device, dtype), True), *carry.first]
+        return (
+            flow.scan(step, last - first, False, carried, [], [body_fun])
+            if last > first
+            else [fresh(x, x) for x in carried]
+        )
+
+    if not any(is_batched(end) or listeners.on_is_traced(end) for end in (start, stop)):
+        return carry.tree(between(int(start), int(stop))[1:])
+    # Numbers that vary between calls are inputs of the program, unless the body must be unrolled.
+    instead = (lambda: between(pinned(lower), pinned(upper))) if type(lower) is type(upper) is int else None
+    return carry.tree(flow.repeat(lambda i, *_: i < stop, step, [start, *carry.first], [body_fun], instead)[1:])
 
 
 def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any) -> Any:

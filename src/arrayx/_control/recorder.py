@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from arrayx import ops
 from arrayx._control.bodies import dense
+from arrayx._control.following import Following
 from arrayx._dispatch.events import listeners
-from arrayx._dispatch.levels import copy_of, differentiably, is_differentiated, local, new_rank, run_row
+from arrayx._dispatch.levels import copy_of, differentiably, local, new_rank, run_row, trackers
 from arrayx._dispatch.modes import apart_from_modes, as_call
 from arrayx._ffi import Handle, active, set_scalar
 from arrayx._graph import nodes
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
     from arrayx._base.callers import Origin
     from arrayx._base.typing import Array
-    from arrayx._control.following import Following
     from arrayx._graph.nodes import Node
     from arrayx.devices import Device
     from arrayx.random._stream import Stream
@@ -67,13 +67,22 @@ class Lessons:
     protected: set[int] = field(default_factory=set)  # those of which no graph from outside has saved a part
 
 
+class Unobserved(Host):
+    """Stands for the trace of a whole function, where a body is recorded without one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pending.close()
+
+
 class Recorder(Host):
     is_mask = False
 
     def __init__(self, lessons: Lessons) -> None:
         super().__init__()
         state, self.parent = local.state, current_host()
-        self.root: Host = self.parent.root if isinstance(self.parent, Recorder) else self.parent or self
+        self.root: Host = self.parent.root if isinstance(self.parent, Recorder) else self.parent or Unobserved()
+        self._cutoff = state.cutoff
         self.rank, self._lessons = new_rank(), lessons
         self._around = active.modes, state.fence, state.batches, state.checkpoint
         self.level: Following | None = None
@@ -171,7 +180,7 @@ class Recorder(Host):
     def _close(self, x: Array) -> Closed:
         if x._is_hooked or x._deleted or x.device is META or (x._tracker and not x._tracker.level.alive):
             raise self.give_up("uses an array that has more or less than its values")
-        is_followed = x._tracker is not None and self.outside(is_differentiated, x)
+        is_followed = x._tracker is not None and self.outside(self._has_derivative, x)
         if is_followed and self.level is None:
             self._lessons.follows = self.is_stale = True
             raise self.give_up("uses a tracked array")
@@ -188,6 +197,9 @@ class Recorder(Host):
         if x._read_only:
             closed.stand_in = differentiably(ops.broadcast_to, closed.stand_in, x.shape)
         return closed
+
+    def _has_derivative(self, x: Array) -> bool:
+        return any(not each.level.batches and each.level.rank >= self._cutoff for each in trackers(x))
 
     def localized(self, args: Sequence[Any]) -> Any:
         """Return the same arguments, if none is from outside."""
@@ -278,11 +290,10 @@ class Recorder(Host):
         return super().on_position(stream, number, device)
 
     def quietly(self) -> AbstractContextManager[None]:
-        return super().quietly() if self.root is self else self.root.quietly()
+        return self.root.quietly()
 
     def pin(self, thing: object) -> None:
-        if self.root is not self:
-            self.root.pin(thing)
+        self.root.pin(thing)
 
     def note_unrolling(self, why: Unrolled, turns: int) -> None:
         if turns > MOST_UNROLLED:
@@ -322,6 +333,10 @@ class Recorder(Host):
     def on_tracked_write(self, x: Array) -> None:
         if self.is_foreign(x) or (x._storage in self._owners and not (self.level and self.level.is_running)):
             raise self.give_up("writes to an array from outside under a transform of its own")
+
+    def on_requires_grad(self, x: Array) -> None:
+        if any(isinstance(each.level, Following) for each in trackers(x)):
+            raise self.give_up("asks whether an array requires a gradient")
 
     def on_hook(self, level: Any) -> None:
         if level.rank < self.rank or level is self.level:

@@ -73,6 +73,9 @@ class Listener:
         """An array is about to start or stop requiring a gradient."""
         self.on_change(x, "starts or stops tracking")
 
+    def on_requires_grad(self, x: Array) -> None:
+        """The function asks whether reverse mode tracks an array."""
+
     def on_tracked_write(self, x: Array) -> None: ...
     def on_backward_from(self, root: Any) -> None: ...
     def on_hook(self, level: Any) -> None: ...

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._dispatch.levels import local
 from arrayx._ffi import Scope, active, set_hook
 from arrayx._generated.primitives import Primitives
 from arrayx._table import ROWS
@@ -86,12 +87,13 @@ def within(modes: list[Mode], function: Callable[..., Any], *args: Any) -> Any:
 
 def apart_from_modes(function: Callable[..., _Result], *args: Any) -> _Result:
     """Call a function whose ops are bookkeeping, which no mode should see or change."""
-    before = active.modes
+    state = local.state
+    before = active.modes, state.fence
     try:
-        active.modes = ()
+        active.modes, state.fence = (), None
         return function(*args)
     finally:
-        active.modes = before
+        active.modes, state.fence = before
 
 
 class _ModeBackend(Primitives):

@@ -142,15 +142,29 @@ def addresses(x: Array) -> tuple[int, int]:
     return (low := (id(x._block) << 64) + x._offset - below), low + nbytes
 
 
+class _Heard(tuple[int, int]):
+    """Draws that were reserved while a trace may be running, which must then learn whose each draw is."""
+
+    stream: Stream
+
+
 def reserve(stream: Stream, count: int) -> tuple[int, int]:
     """Return a generator's key, and the first of some draws that are now this call's."""
+    if active.modes and listeners.on_take(stream, 0) is not None:  # a loop has left its position in an array
+        listeners.on_generator_state(stream)
     first = stream.reserve(count)
-    return stream.key, first
+    if not active.modes:
+        return stream.key, first
+    reserved = _Heard((stream.key, first))
+    reserved.stream = stream
+    return reserved
 
 
 def draw(shape: tuple[int, ...], reserved: tuple[int, int], number: int, dtype: DType, device: Device) -> Array:
     """Return one of the reserved draws."""
     key, first = ((each + 2**63) % 2**64 - 2**63 for each in (reserved[0], reserved[1] + number))
+    if type(reserved) is _Heard:
+        listeners.on_draw(reserved.stream, key, first)
     return ops.philox(shape, key, first, dtype=dtype, device=device)
 
 
