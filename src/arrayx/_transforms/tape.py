@@ -118,6 +118,8 @@ class set_grad_enabled(_GradMode):
 
 
 def requires_grad(x: Array) -> bool:
+    if active.modes:
+        listeners.on_requires_grad(x)
     return any(isinstance(tracker.level, Reverse) for tracker in trackers(x))
 
 
