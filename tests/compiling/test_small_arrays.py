@@ -6,6 +6,7 @@ from effort import examples, seeds
 from records import RECORDS, Draw, assert_matches, map_arrays
 
 import arrayx as xp
+from arrayx._compiler import control_lowering
 from arrayx._compiler.machine import regions
 from arrayx._compiler.machine.builder import current_emitter
 
@@ -17,6 +18,7 @@ SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-200, 1e200, 1.5e308, 5e-324]
 @pytest.fixture
 def _always(monkeypatch):
     monkeypatch.setattr(regions, "_pays", lambda survey, is_in_loop: True)
+    monkeypatch.setattr(control_lowering, "may_have_regions", lambda emitter, steps: True)
     monkeypatch.setattr(regions, "_is_by_member", lambda step: True)
     monkeypatch.setattr(regions, "SMALL", regions.SMALL_IN_LOOPS)
 
@@ -113,6 +115,16 @@ def test_draws_in_registers(dtype, batch):
         compiled = xp.compile(lambda x: xp.ops.philox_at(x, shape, dtype))
         assert compiled(positions).tolist() == xp.ops.philox_at(positions, shape, dtype).tolist()
         assert "In registers" in compiled.explain()
+
+
+def test_joins_and_gathers_of_a_long_batch():
+    def f(x, order):
+        rolled = xp.roll(x, 1, axis=1) * xp.take(x, order, axis=1)
+        y = xp.concat([rolled[:, :1], x[:, ::2]], axis=1) + xp.roll(x, 1, axis=0)
+        return xp.fori_loop(0, 3, lambda i, y: xp.roll(y, 1, axis=1) + x, xp.stack([y[:, 0], y[:, 2], x[:, 1]], axis=1))
+
+    args = xp.random.default_rng(0).normal(size=(2000, 3)), xp.asarray([2, 0, -2])
+    assert xp.all(xp.compile(f, fullgraph=True)(*args) == f(*args))
 
 
 def test_cross_products_take_one_pass():

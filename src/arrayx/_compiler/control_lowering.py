@@ -8,7 +8,7 @@ from arrayx import ops
 from arrayx._compiler.control_steps import Body, Control, Opaque, Passed, Sliced, list_uses, simplified
 from arrayx._compiler.fission import with_fission
 from arrayx._compiler.machine.lowering import MachineLowering
-from arrayx._compiler.machine.regions import with_regions
+from arrayx._compiler.machine.regions import may_have_regions, with_regions
 from arrayx._compiler.slicing import push_slices
 from arrayx._compiler.steps import Ref, Step, Value
 from arrayx._ffi import new_form
@@ -41,7 +41,7 @@ def _bodies_of(node: Node) -> Sequence[Graph]:
 def nodes_within(graph: Iterable[Node]) -> Iterator[Node]:
     for node in graph:
         yield node
-        for body in _bodies_of(node):
+        for body in _bodies_of(node) if type(node._form) is tuple else ():
             yield from nodes_within(body.nodes)
 
 
@@ -166,8 +166,9 @@ class ControlLowering(MachineLowering):
     def rearrange(self, wanted: Sequence[Node], emitter: Emitter | None) -> None:
         """Simplify the loops and branches. With an emitter, let routines do what they can."""
         values, steps = [self.refs[node].value for node in wanted], [*filter(None, self._early), *self.steps]
-        if emitter is not None or any(type(step) is Control for step in steps):
-            steps = simplified(steps, values)
+        if not (any(type(step) is Control for step in steps) or (emitter and may_have_regions(emitter, steps))):
+            return
+        steps = simplified(steps, values)
         if emitter is not None:
             steps = with_regions(emitter, with_fission(steps), values, self.constants)
         for step in steps:

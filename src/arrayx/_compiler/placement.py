@@ -224,7 +224,7 @@ class Placement(ABC):
             target.slot = self._target_of(last, group)
             self._call(last.name, (last.view._replace(value=target), *last.args), ())
         elif last.kind == "call" or (is_alone and not donor and self._is_plain(last)):
-            self._call("concat" if last.name == "join" else last.name, last.row_args, last.results)
+            self._call(last.name, last.row_args, last.results)
         else:
             self._fuse(group, last, donor)
 

@@ -14,6 +14,7 @@ from arrayx._compiler.control_steps import fuse_within
 from arrayx._compiler.fusion import fuse
 from arrayx._compiler.machine.assembly import cpu_assembler
 from arrayx._compiler.machine.builder import current_emitter
+from arrayx._compiler.pooling import pool_before_relu
 from arrayx._compiler.slicing import push_slices
 from arrayx._ffi import active
 from arrayx._graph import nodes
@@ -46,8 +47,10 @@ class Unreplayable(Exception):
     """The call must be made eagerly."""
 
 
-def _placement_for(graph: Sequence[Node]) -> tuple[type[Placement], Device]:
-    devices = {each.device for node in nodes_within(graph) for each in (node, *node.operands) if each.device}
+def _placement_for(graph: Sequence[Node], inputs: Sequence[Node]) -> tuple[type[Placement], Device]:
+    devices = {node.device for node in (*nodes_within(graph), *inputs) if node.device}
+    if len(devices) > 1:  # unused inputs do not count
+        devices = {each.device for node in nodes_within(graph) for each in (node, *node.operands) if each.device}
     if not any(device._is_accelerator for device in devices):
         return cpu_assembler(), CPU
     if len(devices) > 1:
@@ -72,8 +75,9 @@ class Program:
         self.name, self._inputs, self._results, self._writes = name, inputs, results, writes
         self._reservations = reservations = [node for node in graph if node.op is nodes.reserve]
         wanted = [*results, *[source for _, source in writes], *checks_in(graph)]
-        self._nodes = push_slices(needed_for(graph, wanted, [*inputs, *reservations]), wanted)
-        place, device = _placement_for([*self._nodes, *wanted])
+        needed = needed_for(graph, wanted, [*inputs, *reservations])
+        self._nodes = push_slices(pool_before_relu(needed, wanted[: len(results) + len(writes)]), wanted)
+        place, device = _placement_for([*self._nodes, *wanted], inputs)
         lowering = ControlLowering(self._nodes, inputs, reservations, target := place.target_for(device))
         emitter = current_emitter() if has_regions and target.is_generated else None
         lowering.rearrange(wanted[: len(results) + len(writes)], emitter)

@@ -9,13 +9,14 @@ import math
 from typing import TYPE_CHECKING
 
 from arrayx._compiler.control_steps import Control, Region, reads
+from arrayx._compiler.machine.elements import member
 from arrayx._compiler.machine.small_loops import Writer
 from arrayx._compiler.machine.small_matrices import FACTORIZATIONS
 from arrayx._compiler.machine.surveys import Survey
 from arrayx._compiler.steps import Step, Value, lengths
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Mapping, Sequence
+    from collections.abc import Collection, Iterable, Mapping, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._compiler.machine.routines import Emitter
@@ -30,21 +31,45 @@ _BY_MEMBER = frozenset(("stack", "concat", "matmul", "philox_at", *FACTORIZATION
 
 def _is_by_member(step: Step) -> bool:
     """Return whether the core would do little work on each of many short lines."""
-    return type(step) is Control or (step.kind == "call" and step.name in _BY_MEMBER) or step.kind == "assign"
+    return (step.kind == "call" and step.name in _BY_MEMBER) or step.kind == "assign"
 
 
-def _batches(step: Step, least: int) -> list[int]:
+def _is_small(step: Step, limit: int, batch: int = 0) -> bool:
+    refs = (*[value.whole for value in step.results[:1]], *step.refs())
+    return all(math.prod(member(ref.shape, batch)) <= limit for ref in refs)
+
+
+def _kernels(steps: Iterable[Step]) -> int:
+    """Return how many kernels and calls some steps would take, at least."""
+    return len({lengths(step.domain) if step.kind == "map" else step for step in steps})
+
+
+def _batches(step: Step, emitter: Emitter) -> list[int]:
     """Return the lengths that could be a batch's."""
+    least = max(emitter.vector_bytes // 8, _LEAST_BATCH)
     values = [y for body in step.bodies for y in body.results] if type(step) is Control else step.results[:1]
     return sorted({n for value in values for n in value.whole.shape if n >= least}, reverse=True)
+
+
+def _promising_batches(steps: Sequence[Step], emitter: Emitter, limit: int) -> set[int]:
+    pairs = [(step, n) for step in steps if _is_by_member(step) for n in _batches(step, emitter)[:1]]
+    return {n for step, n in pairs if _is_small(step, limit, n)}
+
+
+def may_have_regions(emitter: Emitter, steps: Sequence[Step]) -> bool:
+    """A quick test for steps without loops, which spares most programs the search."""
+    small = [step for step in steps if step.results and step.results[0].form.size <= SMALL]
+    is_mixed = (
+        _kernels(small) > 1 and _kernels(step for step in small if _is_small(step, SMALL) or step.name == "gather") > 1
+    )
+    return is_mixed or bool(_promising_batches(steps, emitter, SMALL))
 
 
 def _pays(survey: Survey, is_in_loop: bool) -> bool:
     steps = survey.steps
     if any(type(step) is Control for step in steps):
         return True
-    kernels = len({lengths(step.domain) for step in steps if step.kind == "map"})
-    kernels += sum(step.kind != "map" for step in steps)
+    kernels = _kernels(steps)
     if survey.batch:
         return any(_is_by_member(step) and (step.kind == "call" or kernels > 2) for step in steps)
     return kernels > (not is_in_loop) and survey.work <= _WORK_PER_STEP * kernels + 4 * len(steps)
@@ -54,22 +79,17 @@ class _Grouping:
     """`order` has the steps that are left, and the surveys of the others."""
 
     def __init__(
-        self, lanes: int, steps: Sequence[Step], wanted: Collection[Value], is_in_loop: bool, left: set[Step]
+        self, emitter: Emitter, steps: Sequence[Step], wanted: Collection[Value], is_in_loop: bool, left: set[Step]
     ) -> None:
         self.order: list[Step | Survey] = []
         self._open: dict[int, Survey] = {}  # by batch
         self._made: dict[Value, Survey] = {}
         self._read: dict[Value, set[Survey]] = {}
-        self._least = max(lanes, _LEAST_BATCH)
+        self._emitter = emitter
         self._is_in_loop, self._limit = is_in_loop, SMALL_IN_LOOPS if is_in_loop else SMALL
         self._last_readers: dict[Value, Step | None] = {value: step for step in steps for value in reads(step)}
         self._last_readers |= dict.fromkeys(wanted)
-        self._batches = {
-            n
-            for step in steps
-            if _is_by_member(step) and type(step) is not Control
-            for n in _batches(step, self._least)[:1]
-        }
+        self._batches = _promising_batches(steps, emitter, self._limit)
         for step in steps:
             survey = None if step in left else self._survey_for(step)
             self._close(self._needed_by(step) - {survey})
@@ -95,12 +115,10 @@ class _Grouping:
 
     def _survey_for(self, step: Step) -> Survey | None:
         is_control = type(step) is Control
-        batches = [n for n in _batches(step, self._least) if is_control or n in self._batches]
-        if (
-            batches
-            and not is_control
-            and all(math.prod(x.shape) <= SMALL for x in (step.results[0].whole, *step.refs()))
-        ):
+        batches = [n for n in _batches(step, self._emitter) if is_control or n in self._batches]
+        if not (batches or is_control or step.base) and any(y.form.size > SMALL_IN_LOOPS for y in step.results):
+            return None
+        if batches and not is_control and _is_small(step, SMALL):
             batches = [n for n in batches if n in self._open]
         for batch in (*batches[:2], 0):
             survey = self._open.get(batch)
@@ -153,7 +171,7 @@ def with_regions(
     """Return the steps, of which each group that is better done by one routine has become a `Region`."""
     left = set[Step]()
     while True:
-        order = _Grouping(emitter.vector_bytes // 8, steps, wanted, is_in_loop, left).order
+        order = _Grouping(emitter, steps, wanted, is_in_loop, left).order
         surveys = [each for each in order if isinstance(each, Survey)]
         if not (idle := [step for each in surveys if not _pays(each, is_in_loop) for step in each.steps]):
             break

@@ -43,11 +43,11 @@ def _lines(shape: Shape, axes: Shape) -> list[Shape]:
 
 def operands_of(step: Step) -> Sequence[Ref]:
     """Return the views that a step reads whole."""
-    return step.row_args[0] if step.name == "join" else step.refs()[step.name == "gather" :]
+    return step.row_args[0] if step.name == "concat" else step.refs()[step.name == "gather" :]
 
 
 def mapped(e: Elements, step: Step) -> list[Held]:
-    if step.name == "join":
+    if step.name == "concat":
         return joined(e, step)
     dtype, loop = step.results[0].whole.dtype, step.loop
     if loop is None:

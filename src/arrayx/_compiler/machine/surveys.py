@@ -132,7 +132,7 @@ class Survey:
             self._read(ref)
             _require(self.batch in shape or self.batch not in ref.shape)
             self.work += self._size(ref.shape) * (step.kind != "map")
-        if step.name == "join" or (step.kind == "call" and step.name != "gather"):
+        if step.name == "concat" or (step.kind == "call" and step.name != "gather"):
             self._call(step, shape)
         elif step.loop is not None:
             _require((step.loop.common.kind, step.loop.common.itemsize) != ("f", 2))
@@ -150,7 +150,7 @@ class Survey:
         elif name in FACTORIZATIONS:
             _require(all(x.dtype.kind in "biuf" for x in step.refs()) and step.results[0].whole.dtype.kind == "f")
             self.work += self._size(args[0].shape) * args[0].shape[-1]
-        elif name in ("concat", "stack", "join"):
+        elif name in ("concat", "stack"):
             _require(not batch or (args[1] is not None and shape[args[1]] != batch))
         elif name == "reshape":
             leading = [math.prod(each[: each.index(batch)]) if batch in each else 0 for each in (shape, args[0].shape)]
