@@ -64,7 +64,12 @@ class Lessons:
 
     follows: bool
     changing: set[int] = field(default_factory=set)  # the storages of constants that it writes to
+    recorded: set[Hashable] = field(default_factory=set)  # the arrays that a write makes tracked, for the next turn
     protected: set[int] = field(default_factory=set)  # those of which no graph from outside has saved a part
+
+
+def _key(x: Array) -> Hashable:
+    return x._tracker, key_of(x), x._read_only
 
 
 class Unobserved(Host):
@@ -173,14 +178,14 @@ class Recorder(Host):
     def local(self, x: Array) -> Array:
         if not self.is_foreign(x):
             return x
-        if (key := (x._tracker, key_of(x), x._read_only)) not in self.closed:
+        if (key := _key(x)) not in self.closed:
             self.closed[key] = self._within(((self,), self, (), None), self._close, x)
         return self.closed[key].stand_in
 
     def _close(self, x: Array) -> Closed:
         if x._is_hooked or x._deleted or x.device is META or (x._tracker and not x._tracker.level.alive):
             raise self.give_up("uses an array that has more or less than its values")
-        is_followed = x._tracker is not None and self.outside(self._has_derivative, x)
+        is_followed = _key(x) in self._lessons.recorded or (x._tracker is not None and self.outside(self._has_derivative, x))
         if is_followed and self.level is None:
             self._lessons.follows = self.is_stale = True
             raise self.give_up("uses a tracked array")
@@ -248,7 +253,11 @@ class Recorder(Host):
             self._lessons.changing.add(x._storage)
             self.is_stale = True
         closed.is_written = True
-        closed.is_recorded |= self.level is not None and self.level.is_recording
+        if self.level is not None and self.level.is_recording:
+            closed.is_recorded = True
+            if closed.stand_in._tracker is None:
+                self._lessons.recorded.add(_key(x))
+                self.is_stale = True
 
     def _capture(self, x: Array) -> Any:
         if not self.is_foreign(x):
