@@ -8,6 +8,7 @@ from effort import examples, seeds
 from records import Draw
 
 import arrayx as xp
+from arrayx._compiler.machine import cells, lowering, routines
 from arrayx._compiler.tiles import assembly, bands
 
 SHAPES = [(1,), (37,), (700,), (9000,), (33, 3), (20, 50), (12, 700), (3, 5000), (11, 4, 70), (40, 5, 6)]
@@ -16,8 +17,11 @@ BINARY += [lambda x, y: xp.ops.chain_multiply_scaled(x, y, 3), lambda x, y: xp.o
 UNARY = [xp.negative, xp.square, xp.abs, xp.zeros_like, lambda x: x**2, lambda x: xp.astype(x, xp.float64)]
 
 
-@pytest.fixture(autouse=True)
-def _small_caches(monkeypatch):
+@pytest.fixture(autouse=True, params=["machine code", "interpreted"])
+def _small_caches(monkeypatch, request):
+    monkeypatch.setattr(routines, "_IS_WANTED", request.param == "machine code")
+    monkeypatch.setattr(cells, "_LEAST_SIZE", 8)
+    monkeypatch.setattr(lowering, "_LEAST_SIZE", 2)
     monkeypatch.setattr(bands, "_BAND_BYTES", 4096)
     monkeypatch.setattr(bands, "_LEAST_BANDS", 2)
     monkeypatch.setattr(assembly, "TARGET", assembly.TARGET._replace(least_recomputed=64, least_part=1))

@@ -104,7 +104,7 @@ def moved(d, x, y):
     if kind == 0:
         return xp.roll(x, d.pick(1, -1, 2), axis=axis)
     if kind == 1:
-        return xp.take(x, xp.asarray(d.rng.integers(-length, length, length)), axis=axis)
+        return xp.take(x, xp.asarray(d.rng.integers(-length, length, length, d.pick("int32", "int64"))), axis=axis)
     if kind == 2:
         places = xp.astype(tamed(y), xp.int32) % length - d.pick(0, length)
         return xp.take_along_axis(x, xp.broadcast_to(places, x.shape), axis=axis) if places.size <= x.size else x

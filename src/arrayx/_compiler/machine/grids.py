@@ -43,7 +43,9 @@ class Grid:
     def __init__(self, axes: list[Axis], arrays: int, has_rows: bool, has_total: bool, ops: int, lanes: int) -> None:
         unit = Axis(1, (0,) * arrays, 1)
         last = axes[-1].length if len(axes) > 1 else math.inf
-        is_short = last <= 4 or (last < _MOST_UNROLLED and last % lanes)
+        is_short = last <= 4 or (
+            last < _MOST_UNROLLED * (1 + has_rows) and (last % lanes or (has_rows and last == lanes))
+        )
         unrolls = is_short and last * ops <= _MOST_UNROLLED_OPS and axes[-2].length >= lanes
         self.is_unrolled, self.unrolled = bool(unrolls), axes.pop() if unrolls else unit
         self.has_rows = has_rows and not unrolls

@@ -1,15 +1,16 @@
-"""The ops that fuse only in machine code: variances, gathers, and joins of a few views."""
+"""The ops that machine code fuses in ways of its own: variances, `logsumexp`, gathers, and joins of a few views."""
 
 from __future__ import annotations
 
 import itertools
+import math
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._compiler.lowering import Lowering, cheapest
 from arrayx._compiler.steps import Ref, Step, lengths
 from arrayx._dtypes import bool as bool_
-from arrayx._dtypes import float32, float64
+from arrayx._dtypes import float32, float64, int64
 from arrayx._graph import nodes
 from arrayx._graph.nodes import Node
 from arrayx._loops.nest import strides_over
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
 
-_OWN = frozenset((ops.var, ops.std, ops.gather, ops.concat))
+_OWN = frozenset((ops.var, ops.std, ops.logsumexp, ops.gather, ops.concat))
 _LEAST_SIZE, _MOST_PARTS = 1024, 3
 
 
@@ -29,6 +30,8 @@ class MachineLowering(Lowering):
         if node.op in _OWN and self._target.is_generated:
             if node.op is ops.var or node.op is ops.std:
                 found = self._variance(node, *args[1:])
+            elif node.op is ops.logsumexp:
+                found = self._log_of_sum(node, args[1])
             elif node.op is ops.gather and node._form.size >= 4 * _LEAST_SIZE:
                 found = self._gathered(node, *args)
             elif node.op is ops.concat and node._form.size >= _LEAST_SIZE:
@@ -78,13 +81,34 @@ class MachineLowering(Lowering):
             y = apply(ops.divide, y, scale)
         return self._copy(node, self.refs[apply(ops.reshape, y, node._form.shape)])
 
+    def _log_of_sum(self, node: Node, axis: Any) -> Ref | None:
+        """In double precision. The largest terms are counted apart, which keeps small results and infinities right."""
+        x, apply = node.args[0], self._apply
+        axes = self._folded_axes(self.refs[x], axis)
+        if x._form.size < _LEAST_SIZE or x.dtype not in (float32, float64) or not axes:
+            return None
+        if self._kind_of_fold("sum", self.refs[x], axes) != "fold":
+            return None
+        top = apply(ops.max, x, axis=axis, keepdims=True)
+        is_top, top = apply(ops.equal, x, top), apply(ops.cast, top, float64, row_major=False)
+        terms = apply(ops.where, is_top, 0.0, apply(ops.exp, apply(ops.subtract, x, top)))
+        ties = apply(ops.subtract, apply(ops.count_nonzero, is_top, axis=axis, keepdims=True), 1)
+        rest = apply(ops.add, apply(ops.sum, terms, axis=axis, dtype=None, keepdims=True), ties)
+        y = apply(ops.add, top, apply(ops.log1p, rest))
+        return self._copy(node, self.refs[apply(ops.reshape, y, node._form.shape)])
+
     def _gathered(self, node: Node, x: Ref, indices: list[Ref], axis: int) -> Ref | None:
-        """Only the least and the greatest of each index are checked, by the row itself."""
+        """Only the least and the greatest of each index are checked, by the row itself.
+
+        That takes passes of its own, so the row is quicker at single elements by indices that it need not convert.
+        """
         form, first = node._form, axis % len(x.shape)
         last = first + len(indices)
         before, after = len(x.shape[:first]), len(x.shape[last:])
         is_one_lane = form.dtype.itemsize in (4, 8) and form.dtype.kind != "c"
         if not is_one_lane or 0 in x.shape or any(index.dtype.name == "uint64" for index in indices):
+            return None
+        if math.prod(x.shape[last:]) < 16 and all(index.dtype is int64 for index in indices):
             return None
         assert node.device is not None
         for index, length in zip(node.args[1], x.shape[first:last], strict=True):
