@@ -84,7 +84,7 @@ class _Compiled:
     def _within(self, obstacle: str, args: Any, kwargs: Any) -> Any:
         """Become part of a trace that is running, or else run eagerly."""
         tracer = next((mode for mode in active.modes if isinstance(mode, Tracer) and mode.gave_up is None), None)
-        if tracer is None:
+        if tracer is None and local.state.fence is None:  # a masked loop under `vmap` is nothing to warn of
             self._fall_back(NeedsValue(obstacle, users_line()))
         if not (isinstance(tracer, CallTracer) and self._fullgraph and not tracer.is_strict):
             return self._fun(*args, **kwargs)
@@ -126,6 +126,7 @@ class _Compiled:
             results, replay = self._record(tracer, context)
             need = tracer.gave_up
             variant = Variant(context, tracer.state.guards, replay, need)
+            variants.history.late_pins += tracer.symbols.has_late_pins
             variants.charge(cause, is_eager=need is not None and bool(need.reason))
             if replay is not None:
                 results.clear()

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 import operator
-from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -89,7 +88,6 @@ class LengthTracer(TrainingTracer):
         self.moving, self.varying = set[Node](), dict[Node, Any]()  # the second with the guess at each one's lengths
         self.loose_inputs: dict[Node, Callable[[int | None], None]] = {}  # each with what changes its guard
         self._loose: set[Place] = set()  # whose layout or offset may vary
-        self._names = Counter[str]()
         self._restorations: list[Callable[[], None]] = []
         self._is_in_row = False
 
@@ -124,9 +122,8 @@ class LengthTracer(TrainingTracer):
     def _take_lengths(self, x: Array, met: Place, places: Iterable[int]) -> None:
         """Let the axes of an input have any length, if they have had others. `places` are those of its guards."""
         guards, varying, node = self.state.guards, self.state.varying, met.buffer.first
-        self._names[name := guards.names[next(iter(places))]] += 1
-        axes = varying.history.varied_axes((name, self._names[name]), met.form)
-        if axes is None or node is None or x.device.type != "cpu" or is_batched(x) or varying.is_importing_fixed:
+        axes = varying.varying_axes(guards.names[next(iter(places))], met.form)
+        if axes is None or node is None or x.device.type != "cpu" or is_batched(x):
             return
         self.loose_inputs[node] = partial(guards.loosen_layout, places)
         self.loose_inputs[node](axes)

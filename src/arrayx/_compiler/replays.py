@@ -61,10 +61,10 @@ class Replay:
         symbols = tracer.symbols
         symbols.results.clear()  # some of those that were found may have been pinned since
         self._make, self._result = results.steps(len(inputs), [places[node] for node in residuals])
-        self._numbers = list(symbols.inputs.values()) if tracer.moving or tracer.has_free_lengths else None
+        self._numbers = list(symbols.inputs.values())
         self.program: Program | Stages
         try:
-            if self._numbers is None:
+            if not (tracer.moving or tracer.has_free_lengths):
                 self.program = Program(name, graph, inputs, made + kept, writes)
             else:
                 ends = inputs, list(symbols.inputs), [*made, *kept, *reversed(symbols.results)], writes
@@ -72,6 +72,7 @@ class Replay:
                 self.program = Stages(name, Varied(graph, *ends, *known))
         except Unreplayable as reason:
             raise Doubt(str(reason)) from None
+        self.stages = self.program if isinstance(self.program, Stages) else None
         self.outcomes, self.effects = tracer.outcomes, tracer.state.changed_names()
 
     def __call__(self, values: list[Any], reserved: list[tuple[int, int]] | None = None) -> Any:
@@ -86,10 +87,10 @@ class Replay:
             for target in count_writes(inputs, self._written) if self._written else ():
                 protect_saved(target)
             draws = array("Q", itertools.chain(*reserved)).tobytes() if reserved else b""
-            if self._numbers is None:
+            if self.stages is None:
                 results = self.program.run(inputs, draws)
             else:
-                results = self.program.run(inputs, draws, [values[place] for place in self._numbers])  # type: ignore[call-arg]
+                results = self.stages.run(inputs, draws, [values[place] for place in self._numbers])
         except (IndexError, ValueError):  # nothing is written yet, and the function may handle this or stop halfway
             results = None
         if type(results) is not tuple:

@@ -254,6 +254,11 @@ class Stages:
         self._branches[program.run] = branches
         self._stages.append(_Stage(program.run, patterns, tuple(map(self._slot_of, results)), Check.TYPE, tuple))
 
+    @property
+    def fused_lengths(self) -> int:
+        """How many sets of lengths have earned a program of their own."""
+        return len(self._specialiser.programs) if self._specialiser else 0
+
     # Running
 
     def run(self, arrays: tuple[Array, ...], draws: bytes, numbers: Sequence[Any] = ()) -> Any:

@@ -41,6 +41,9 @@ if TYPE_CHECKING:
     from arrayx._observer.history import History
 
 
+_MOST_LATE_PINS = 3  # traces, each of which a call may start to run in vain
+
+
 class Refusal(BaseException):
     """Leaves a function that must compile whole, past its `except Exception`."""
 
@@ -55,6 +58,7 @@ class CallTracer(LengthTracer):
         super().__init__(run_part)
         self.is_strict, self.refused = is_strict, list[NeedsValue]()
         self.state = State(given, history, self, self._take_array)
+        self.symbols.pins_early = history.late_pins >= _MOST_LATE_PINS
         self.frames, self.tracked = Frames(self.state, self.doubt), TrackedInputs(self.state.guards)
         self.inputs: dict[Buffer, int] = {}  # each with its place among the guards' values
         self.handles: dict[Buffer, list[Array]] = {}  # the outside arrays that are all of an input

@@ -90,6 +90,8 @@ class Symbols:
         self.results: dict[Node, int] = {}
         self.from_values: set[Node] = set()  # the nodes whose shapes or numbers depend on the values of arrays
         self.is_closed = False
+        self.has_late_pins = False  # which a call finds out only after some of its work
+        self.pins_early = False  # so each such pin pins the inputs too
         self._atoms: list[_Atom] = []
         self._nodes: dict[Any, Node] = {}
         self._symbols: dict[Node, Symbol] = {}
@@ -238,7 +240,8 @@ class Symbols:
         if not atom.is_pinned:
             atom.is_pinned = True
             if atom.guard is None:
-                self.checks[atom.node] = atom.value
+                self.checks[atom.node], self.has_late_pins = atom.value, True
+                self.pin_inputs(None if self.pins_early else ())
             else:
                 atom.guard()
 

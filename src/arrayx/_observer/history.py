@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from arrayx._dispatch.layouts import structure
@@ -15,18 +14,13 @@ if TYPE_CHECKING:
 _MOST_STRIDES = 2  # that an array may have had in one order of its axes, before any will do
 
 
-@dataclass(slots=True)
-class _Layouts:
-    shape: tuple[int, ...]
-    strides: dict[object, set[tuple[int, ...]]]
-    axes: int = 0
-
-
 class History:
     def __init__(self) -> None:
         self._first: dict[str, str] = {}
-        self._layouts: dict[Hashable, _Layouts] = {}
+        self._shapes: dict[Hashable, tuple[tuple[int, ...], int]] = {}
+        self._strides: dict[Hashable, set[tuple[int, ...]]] = {}
         self.varied: set[str] = set()
+        self.late_pins = 0  # the traces that held for one value of a length that only the program computes
 
     def has_varied(self, name: str, number: Any) -> bool:
         text = hex(number) if type(number) is int else repr(number)
@@ -34,15 +28,16 @@ class History:
             self.varied.add(name)
         return name in self.varied
 
-    def varied_axes(self, name: Hashable, x: Array) -> int | None:
-        """Return a bit for each axis that has had another length, or None if the layout is expected to stay."""
-        seen = self._layouts.setdefault((name, x.ndim), _Layouts(x.shape, {}))
-        seen.axes |= sum(
-            (first != own) << axis for axis, (first, own) in enumerate(zip(seen.shape, x.shape, strict=True))
-        )
-        if seen.axes:
-            return seen.axes
-        alike = seen.strides.setdefault((structure(x.shape, x._strides), x.dtype.name), set())
+    def varied_axes(self, name: Hashable, shape: tuple[int, ...]) -> int:
+        """Return a bit for each axis that has had another length."""
+        first, axes = self._shapes.get(key := (name, len(shape)), (shape, 0))
+        axes |= sum((was != length) << axis for axis, (was, length) in enumerate(zip(first, shape, strict=True)))
+        self._shapes[key] = first, axes
+        return axes
+
+    def have_strides_varied(self, name: Hashable, x: Array) -> bool:
+        """A column of an array that grows has other strides in each call."""
+        alike = self._strides.setdefault((name, structure(x.shape, x._strides), x.dtype.name), set())
         if len(alike) <= _MOST_STRIDES:
             alike.add(x._strides)
-        return 0 if len(alike) > _MOST_STRIDES else None
+        return len(alike) > _MOST_STRIDES

@@ -181,7 +181,7 @@ _STANDINGS = (
     (TRUSTED, "arrayx. numpy."),
     (LIBRARY, "typing.get_type_hints"),
     (QUIET, "abc. typing. typing_extensions. namedtuple_"),
-    (QUIET, "collections.namedtuple.<locals>._replace"),
+    (QUIET, "collections.namedtuple.<locals>._replace _weakrefset.WeakSet.__init__.<locals>._remove"),
 )
 _PREFIXES = [(standing, tuple(prefixes.split())) for standing, prefixes in _STANDINGS]
 _STARTS = [start for _, starts in _PREFIXES for start in starts]

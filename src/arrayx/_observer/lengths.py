@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from types import CodeType
 
     from arrayx._base.sizes import Symbol
+    from arrayx._base.typing import Array
     from arrayx._graph.symbols import Symbols
     from arrayx._observer.guards import Guards
     from arrayx._observer.history import History
@@ -51,7 +52,8 @@ class Lengths:
     def __init__(self, guards: Guards, symbols: Symbols, history: History) -> None:
         self.places: dict[int, int] = {}  # by the `id` of what the function holds
         self.late: dict[int, Symbol] = {}  # by the same
-        self.loose_ndarrays: set[int] = set()  # those of NumPy's arrays whose guards take any lengths, by the same
+        self.loose_ndarrays: dict[int, int] = {}  # those of NumPy's whose guards take any lengths, with their axes
+        self._importing: list[Any] = []  # the one of NumPy's that is becoming an input
         self.symbols, self.history, self._guards = symbols, history, guards
         self._names = Counter[str]()
         self._held: dict[int, Any] = {}
@@ -66,15 +68,27 @@ class Lengths:
             kind is int or (hasattr(kind, "__index__") and not hasattr(kind, "__len__"))
         )
 
+    def _key_for(self, name: str) -> tuple[str, int]:
+        """Several arrays may have one name."""
+        self._names[name] += 1
+        return name, self._names[name]
+
+    def varying_axes(self, name: str, x: Array) -> int | None:
+        """Return a bit for each axis of a new input that may have any length, or None if its layout should stay."""
+        if not x.ndim:
+            return None
+        if self._importing:
+            return self.loose_ndarrays.get(id(self._importing[-1]))
+        axes = self.history.varied_axes(key := self._key_for(name), x.shape)
+        return axes if axes or self.history.have_strides_varied(key, x) else None
+
     def _loosen_ndarray(self, a: Any, place: int) -> None:
-        self._names[name := self._guards.names[place]] += 1
-        if self.history.has_varied(f"the shape of {name}, {self._names[name]}", a.shape):
-            self.loose_ndarrays.add(id(a))
+        if axes := self.history.varied_axes(self._key_for(self._guards.names[place]), a.shape):
+            self.loose_ndarrays[id(a)] = axes
             self._guards.loosen_ndarray(place, True)
 
     def pin_shape(self, a: Any) -> None:
-        if id(a) in self.loose_ndarrays:
-            self.loose_ndarrays.remove(id(a))
+        if self.loose_ndarrays.pop(id(a), None):
             self._guards.loosen_ndarray(self.places[id(a)], False)
 
     def _require_same(self, place: int) -> None:

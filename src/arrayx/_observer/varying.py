@@ -131,7 +131,6 @@ class Varying(Lengths):
         super().__init__(guards, memory.symbols, history)
         self.consumed: set[int] = set()  # those that an op has made into arrays
         self.is_numpy_shared = False  # so a write to a fresh NumPy array may reach another array
-        self.is_importing_fixed = False  # the input that is being taken is an array of NumPy's with a guarded shape
         self.memory, self.has_varied = memory, history.has_varied
         self._originals: dict[int, int] = {}  # their places, which last when they are pinned
         self._pinned_arrays: list[Any] = []
@@ -351,11 +350,11 @@ class Varying(Lengths):
         self.consumed.add(id(a))
         if (key := (id(a), str(x.device))) in self._arrays:
             return separate(self._arrays[key], False)
+        self._importing.append(a)
         try:
-            self.is_importing_fixed = id(a) not in self.loose_ndarrays
             return self._input(key, x, called(partial(_imported, device=x.device), self.places[id(a)]))
         finally:
-            self.is_importing_fixed = False
+            self._importing.pop()
 
     def adopt_literal(self, source: Any, x: Array) -> bool:
         """Make an input of an array that has just been made from a number or lists of them, if any of those vary."""
