@@ -89,6 +89,10 @@ def _trace(variant: Variant) -> Iterator[str]:
         yield f"  Runs eagerly, as it {variant.need}"
     else:
         yield from _work(variant.replay.program.groups, "  ")
+        if (stages := variant.replay.stages) is not None:
+            yield from _listed("Run for each call's lengths", _counted(stages.rows))
+            if stages.fused_lengths:
+                yield f"  Fused whole for lengths that recur: {stages.fused_lengths}"
         yield from _listed("Changes", variant.replay.effects)
     yield from _guards(variant)
 
