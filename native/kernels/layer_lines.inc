@@ -12,30 +12,62 @@ AX_INLINE T FN(peak_of)(int64_t n, const T *x) {
     return peak[0];
 }
 
-/* Short lines share one call of the exponential. */
-static void FN(softmax)(int64_t rows, int64_t n, void *out, const void *in, ax_softmax_kind kind, const void *scales) {
+/* Runs a statement for each element of a line of a few, where partial vectors would cost more than they save. */
+#define EACH_OF_FEW                                                                                                    \
+    AX_UNROLL(4)                                                                                                       \
+    for (int64_t i = 0; i < n; i++)
+
+/* Short lines share one call of the exponential, and of the logarithm. */
+AX_INLINE void FN(softmax_of)(bool are_few, int64_t rows, int64_t n, void *out, const void *in, ax_softmax_kind kind,
+                              const T *scales) {
     enum { MOST_LINES = 64, ELEMENTS = 2048 };
-    T peaks[MOST_LINES];
+    T peaks[MOST_LINES], sums[MOST_LINES];
     for (int64_t first = 0, count; first < rows; first += count) {
         count = ax_min(ax_min(rows - first, MOST_LINES), 1 + ELEMENTS / n);
         const T *x = (const T *)in + first * n;
         T *y = (T *)out + first * n;
         for (int64_t r = 0; r < count; r++) {
-            T peak = FN(peak_of)(n, x + r * n);
+            T peak = are_few ? -INFINITY : FN(peak_of)(n, x + r * n);
+            if (are_few) EACH_OF_FEW peak = x[r * n + i] > peak ? x[r * n + i] : peak;
             peaks[r] = peak = kind == AX_ATTENTION_WEIGHTS && peak == -INFINITY ? 0 : peak;
-            EACH_VECTOR(n, PUT(y + r * n, GET(x + r * n) - peak));
+            if (are_few)
+                EACH_OF_FEW y[r * n + i] = x[r * n + i] - peak;
+            else
+                EACH_VECTOR(n, PUT(y + r * n, GET(x + r * n) - peak));
         }
         APPLY(exp, count * n, y, y);
+        for (int64_t r = 0; r < count; r++) {
+            T sum = are_few ? 0 : SUM_OVER(n, GET(y + r * n));
+            if (are_few) EACH_OF_FEW sum += y[r * n + i];
+            sums[r] = sum;
+        }
+        if (kind == AX_LOG_PROBABILITIES) APPLY(log, count, sums, sums);
         for (int64_t r = 0; r < count; r++, x += n, y += n) {
-            T sum = SUM_OVER(n, GET(y)), peak = peaks[r];
+            T sum = sums[r], peak = peaks[r];
             if (kind == AX_LOG_PROBABILITIES) {
-                T logarithm = PICK(logf, log)(sum);
-                EACH_VECTOR(n, PUT(y, (GET(x) - peak) - logarithm));
+                if (are_few)
+                    EACH_OF_FEW y[i] = (x[i] - peak) - sum;
+                else
+                    EACH_VECTOR(n, PUT(y, (GET(x) - peak) - sum));
             } else if (sum != 0) {
-                T factor = (scales ? ((const T *)scales)[first + r] : 1) / sum;
-                EACH_VECTOR(n, PUT(y, GET(y) * factor));
+                T factor = (scales ? scales[first + r] : 1) / sum;
+                if (are_few)
+                    EACH_OF_FEW y[i] *= factor;
+                else
+                    EACH_VECTOR(n, PUT(y, GET(y) * factor));
             }
         }
+    }
+}
+
+#undef EACH_OF_FEW
+
+static void FN(softmax)(int64_t rows, int64_t n, void *out, const void *in, ax_softmax_kind kind, const void *scales) {
+    switch (n) {
+    case 2: FN(softmax_of)(true, rows, 2, out, in, kind, scales); break;
+    case 3: FN(softmax_of)(true, rows, 3, out, in, kind, scales); break;
+    case 4: FN(softmax_of)(true, rows, 4, out, in, kind, scales); break;
+    default: FN(softmax_of)(false, rows, n, out, in, kind, scales);
     }
 }
 
