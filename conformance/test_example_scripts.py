@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from launching import mpiexec
 
@@ -55,3 +56,17 @@ def test_distilgpt2_gives_the_greedy_text_that_transformers_does():
     """This downloads 350 MB. `make bench-text` compares the logits too."""
     text = output_of("generate_text.py", "Hello, my name is", "--tokens", "14")
     assert text.startswith("Hello, my name is J.J.K. Rowling. I am a fan of the\n")
+
+
+def test_the_sampler_finds_the_posterior_that_a_grid_does(tmp_path):
+    """The schools' own effects integrate out, which leaves two dimensions."""
+    effects, errors = np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])
+    mean, spread = np.meshgrid(np.linspace(-20, 30, 201), np.arange(0.05, 100, 0.1))
+    variances = spread[..., None] ** 2 + errors**2
+    likelihood = np.prod(np.exp(-0.5 * (effects - mean[..., None]) ** 2 / variances) / np.sqrt(variances), axis=-1)
+    weights = likelihood * np.exp(-0.5 * (mean / 5) ** 2) / (1 + (spread / 5) ** 2)
+    report = run("sample_posterior.py", "--draws", "5000", "--plot", tmp_path / "posterior.png")
+    assert float(report["mean effect"]) == pytest.approx(np.average(mean, weights=weights), abs=0.12)
+    assert float(report["spread"]) == pytest.approx(np.average(spread, weights=weights), abs=0.12)
+    assert float(report["largest R-hat"]) < 1.01
+    assert (tmp_path / "posterior.png").read_bytes().startswith(b"\x89PNG")

@@ -101,6 +101,16 @@ def writes_to_two_views(x, outside):
     return xp.fori_loop(0, 3, body, 0.0), y
 
 
+def writes_to_two_views_within(x, outside):
+    y = x * 1
+
+    def outer(i, c):
+        head = y[:2]
+        return xp.fori_loop(0, 2, lambda j, d: y.__setitem__(j, d + 1) or d + xp.sum(head), c)
+
+    return xp.fori_loop(0, 2, outer, 0.0), y
+
+
 def writes_to_a_constant(x, outside):
     total = xp.zeros(2)
 
@@ -177,7 +187,7 @@ def fails_halfway(x, outside):
 WHOLE = [
     *(appends, appends_outside, counts, keeps_a_new_list_outside, iterates, counts_with_numpy, sets_attributes),
     *(appends_within, indexes_a_list, hides_what_it_does, writes_to_two_views, writes_to_a_constant, writes_outside),
-    *(counts_in_the_condition, branches_to_a_write, fails_halfway),
+    *(counts_in_the_condition, branches_to_a_write, fails_halfway, writes_to_two_views_within),
 ]
 EAGER = [takes_values, prints, logs_in_a_while_loop, logs_in_a_branch, has_unlike_branches, has_a_branch_that_raises]
 
@@ -226,8 +236,7 @@ def test_a_write_keeps_what_an_earlier_op_saved():
         before = xp.sum(x * w)
 
         def body(i, c):
-            c = c + xp.grad(lambda y: (xp.sum(y * y * w), w.__setitem__(i, 2.0))[0])(c)
-            return c
+            return c + xp.grad(lambda y: (xp.sum(y * y * w), w.__setitem__(i, 2.0))[0])(c)
 
         return before + xp.sum(m.fori_loop(0, 3, body, x))
 

@@ -12,6 +12,7 @@ from arrayx._control.branches import Branch
 from arrayx._control.carries import fresh
 from arrayx._control.closures import Closure, item_of, slot_of, trace
 from arrayx._control.masks import masking
+from arrayx._control.recorder import Recorder
 from arrayx._control.repeats import Repeat
 from arrayx._control.scans import Scan
 from arrayx._dispatch.events import listeners
@@ -105,6 +106,7 @@ def scan(step: Flat, length: int, reverse: bool, carried: Arrays, sliced: Arrays
 def _traced_scan(
     host: Host, step: Flat, length: int, reverse: bool, first: Arrays, sliced: Arrays, sources: list[Any]
 ) -> Arrays:
+    sliced = list(map(host.local, sliced)) if isinstance(host, Recorder) else sliced
     items = [item_of(x)._replace(is_followed=is_differentiated(x)) for x in sliced]
     traced, carried = _trace_loop(step, first, items, sources, _may_differentiate([*first, *sliced]))
     with host.quietly():
@@ -159,7 +161,7 @@ def repeat(
     sources: list[Any],
     instead: Callable[[], Arrays] | None = None,
 ) -> Arrays:
-    """Return the carried values once `test` gives a 0-d False for them, or if the body cannot be traced, `instead()`."""
+    """Return the carried values once `test` gives a 0-d False, or if the body cannot be traced, `instead()`."""
 
     def turn(_: Array, *carried: Array) -> Arrays:
         carried = tuple(_next(step(*carried), carried, first))

@@ -178,6 +178,8 @@ class Recorder(Host):
     def local(self, x: Array) -> Array:
         if not self.is_foreign(x):
             return x
+        if isinstance(self.parent, Recorder):
+            x = self.outside(self.parent.local, x)
         if (key := _key(x)) not in self.closed:
             self.closed[key] = self._within(((self,), self, (), None), self._close, x)
         return self.closed[key].stand_in
@@ -185,7 +187,9 @@ class Recorder(Host):
     def _close(self, x: Array) -> Closed:
         if x._is_hooked or x._deleted or x.device is META or (x._tracker and not x._tracker.level.alive):
             raise self.give_up("uses an array that has more or less than its values")
-        is_followed = _key(x) in self._lessons.recorded or (x._tracker is not None and self.outside(self._has_derivative, x))
+        is_followed = _key(x) in self._lessons.recorded or (
+            x._tracker is not None and self.outside(self._has_derivative, x)
+        )
         if is_followed and self.level is None:
             self._lessons.follows = self.is_stale = True
             raise self.give_up("uses a tracked array")

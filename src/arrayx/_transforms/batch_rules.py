@@ -12,8 +12,8 @@ from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._dispatch.levels import run_row
 from arrayx._dtypes import int64
-from arrayx._ffi import Handle
 from arrayx._operands.arguments import resolve_axes, resolve_axis, with_length
+from arrayx._operands.conversion import is_array
 from arrayx._standard.indexing import take_along_axis
 from arrayx._standard.manipulation import moveaxis
 from arrayx._table import ROWS
@@ -210,7 +210,7 @@ def _item(name: str, *_: Any) -> Any:
 def _harmless_indices(arg: Any, mask: Array, varies: Callable[[Any], bool]) -> Any:
     if type(arg) is tuple or type(arg) is list:
         return tuple([_harmless_indices(item, mask, varies) for item in arg])
-    return ops.where(mask, arg, 0) if isinstance(arg, Handle) and arg.dtype.kind in "iu" and varies(arg) else arg
+    return ops.where(mask, arg, 0) if is_array(arg) and arg.dtype.kind in "iu" and varies(arg) else arg
 
 
 def spared(name: str, args: tuple[Any, ...], mask: Array, varies: Callable[[Any], bool]) -> tuple[Any, ...]:
