@@ -11,7 +11,7 @@ C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -na
 # With the folders of the package, so that a deleted file counts as a change.
 SOURCES := meson.build meson.options $(shell find src native -name __pycache__ -prune -o -print) $(shell find tools -name '*.py')
 
-.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 lint format generate conformance downstream upstream examples bench bench-checks bench-guards bench-npbench bench-numpy bench-opencl bench-mpi bench-text bench-report clean
+.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 emitters lint format generate conformance downstream upstream examples bench bench-checks bench-guards bench-npbench bench-numpy bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -48,6 +48,15 @@ aarch64: .venv/.group-build
 	meson setup --reconfigure build/aarch64 --cross-file tests/native/aarch64.ini -Dmodule=false -Dwerror=true >/dev/null
 	ninja --quiet -C build/aarch64 tests/native/check
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/native/check 1 3
+
+# The machine code for NEON under qemu, and for AVX-512 under Bochs.
+EMULATED := -m pytest -q -n auto --dist worksteal $(addprefix tests/compiling/test_,emitters.py machine_code.py small_arrays.py)
+emitters: export ARRAYX_TEST_THOROUGH := 0
+emitters: export ARRAYX_TEST_EXAMPLES ?= 50
+emitters: build .venv/.group-test
+	ARRAYX_TEST_EMITTER=neon $(VENV_PYTHON) $(EMULATED) tests/compiling/test_machine_rows.py \
+		tests/compiling/test_loops.py::test_random_programs $(ARGS)
+	ARRAYX_TEST_EMITTER=avx512 $(VENV_PYTHON) $(EMULATED) $(ARGS)
 
 lint: .venv/.group-build .venv/.group-downstream .venv/.group-lint
 	$(VENV_PYTHON) -m ruff check

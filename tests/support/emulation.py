@@ -2,7 +2,8 @@
 
 With `ARRAYX_TEST_EMITTER=neon` or `avx512`, the tests compile with that emitter, and each call of a routine goes to
 `tests/native/guest.c` in the emulator. That asks for each page of this process that the code touches, and leaves the
-calls of C functions to us, so any compiled function runs unchanged, guard pages and all.
+calls of C functions to us, so a compiled function runs unchanged, guard pages and all. The exception is a loop so long
+that it pauses, as the core cannot release the GIL from within a callback.
 """
 
 import atexit
@@ -101,7 +102,7 @@ class Bochs:
     def __init__(self, folder):
         sources = [SOURCES / "guest.c", SOURCES / "guest_x86_64.c"]
         layout = "-Wl,-N,-Ttext=0xf0000,--section-start=.reset=0xffff0,-Tbss=0x100000,--oformat=binary"
-        build = ["cc", *FREESTANDING, "-mgeneral-regs-only", "-mno-red-zone", layout, *sources, "-o", folder / "rom"]
+        build = ["x86_64-linux-gnu-gcc", *FREESTANDING, "-mgeneral-regs-only", "-mno-red-zone", layout, *sources, "-o", folder / "rom"]
         subprocess.run(build, check=True)
         self._disk, self._is_sending = open(folder / "disk", "w+b", buffering=0), False  # noqa: SIM115
         self._disk.truncate(256 * 16 * 63 * 512)

@@ -13,6 +13,7 @@ KERNEL_TESTS = [
     "../array/test_interchange.py::test_a_reversed_view_is_imported_with_its_values",
     "../array/test_interchange.py::test_arithmetic_on_swapped_bytes_has_their_values",
     "../compiling/test_kernels.py",
+    "../compiling/test_machine_code.py",
     "../transforms/test_functions.py::test_a_write_to_a_slice_reroutes_the_gradient_of_the_whole",
     "../transforms/test_functions.py::test_an_element_that_is_gathered_again_collects_every_share",
     "../transforms/test_functions.py::test_an_operand_may_be_overwritten_after_its_use",
