@@ -140,6 +140,7 @@ USES = {
     "random": lambda x: F.dropout(x, 0.5) + xp.random.normal(size=x.shape),
     "gradient": xp.grad(lambda x: xp.mean(x[1:] * x[:-1]) + x.T.reshape(-1)[3]),
     "tangent": lambda x: xp.jvp(lambda x: xp.sin(x[1:]).mean(), (x,), (x,)),
+    "bound of a loop": lambda x: xp.fori_loop(0, len(x), lambda i, total: total + i, x.sum(0)),
     "loop on a total": lambda x: xp.fori_loop(0, 5, lambda i, total: total * total / 9, x.mean(0)),
 }
 

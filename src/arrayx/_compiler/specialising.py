@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     Special = tuple[Program, tuple[Any, ...]]  # with the numbers that the call returns
 
 # Rough costs in nanoseconds: planning one node, and what fusing saves for one call of a row and for one element.
-_PLANNING, _CALL, _ELEMENT = 400_000, 150, 0.5
+_PLANNING, _CALL, _ELEMENT = 400_000.0, 150.0, 0.5
 # So many lengths are fused after so many calls, however little that saves. The others must earn it.
 _GRANTED, _CALLS_FOR_GRANT = 4, 16
 _GROWTHS = [2 ** (k / 8) for k in range(-160, 320)]

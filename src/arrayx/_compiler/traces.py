@@ -281,6 +281,11 @@ class CallTracer(LengthTracer):
         return condition is None or self.on_branch(condition)
 
     def on_literal(self, x: Array, source: Any = None) -> None:
+        if self.state.varying.is_late(source) and x.device.type == "cpu":
+            self.state.varying.consumed.add(id(source))
+            given = ((), self.state.varying.symbol_of(source)), {"dtype": x.dtype, "device": x.device}
+            self.adopt(x, self.add(ops.full, *given, hollow(x), x.device))
+            return
         if x.device is not META and self.state.varying.places:
             if self.state.varying.adopt_literal(source, x):
                 return

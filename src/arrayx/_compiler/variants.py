@@ -66,7 +66,8 @@ class Variants:
 
         A branch that goes the other way leads to the trace that took that way.
         """
-        known, missed = list[bool](), None
+        known: list[bool] = []
+        missed = None
         nearest, furthest, cause = None, 0, _OTHER_CONTEXT if self.kept else _FIRST_CALL
         for variant in self.kept:
             replay = variant.replay

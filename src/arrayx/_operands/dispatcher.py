@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._base.foreign_callers import NUMPY_THROUGHOUT, are_shareable, is_within
-from arrayx._base.sizes import is_symbol, with_examples, with_pinned
+from arrayx._base.sizes import Size, Symbol, is_symbol, with_examples, with_pinned
 from arrayx._dispatch.levels import protect_saved
 from arrayx._dispatch.subclasses import HOOKS, has_hook
 from arrayx._dtypes import promote
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
 
-_WEAK = frozenset(SCALAR_TYPES)
+_WEAK, _SYMBOLS = frozenset(SCALAR_TYPES), frozenset((Size, Symbol))
 
 
 def _operands(row: Row, args: tuple[Any, ...]) -> Iterator[Any]:
@@ -94,7 +94,7 @@ def _without_symbols(row: Row, args: tuple[Any, ...]) -> tuple[Any, ...]:
 class _Dispatcher(Primitives):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         row = ROWS[name]
-        if any(map(is_symbol, args)):
+        if not _SYMBOLS.isdisjoint(map(type, args)):
             args = _without_symbols(row, args)
         if row.formula and (operands := _with_numbers_as_arrays(args)):
             return getattr(ops, name)(*operands)

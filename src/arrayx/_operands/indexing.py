@@ -58,6 +58,7 @@ def _read_key(x: Array, key: Any) -> tuple[Any, ...]:
 
 
 def _kind(x: Array, key: Any) -> int:
+    """Like `key_kind`, where a `Size` counts as an integer."""
     kind = key_kind(x, key)
     if kind != Selection.ADVANCED or not (type(key) is Size or (type(key) is tuple and Size in map(type, key))):
         return kind
@@ -118,7 +119,9 @@ def _integers(indices: list[Array]) -> list[Array]:
 
 def read(x: Array, key: Any) -> Array:
     """Return `x[key]`."""
-    kind = _kind(x, key)
+    kind = key_kind(x, key)
+    if kind == Selection.ADVANCED and not is_array(key):
+        kind = _kind(x, key)
     if kind == Selection.ELEMENT:  # a copy, like NumPy's scalar, so that `x[0], x[1] = x[1], x[0]` swaps
         if x._tracker is not None and (element := x._tracker.level.element(x, key)) is not None:
             return element  # type: ignore[no-any-return]
@@ -166,7 +169,7 @@ def write(x: Array, key: Any, value: Any) -> None:
         if reads_directly(x, ...) and ops.is_contiguous(x):  # then one index for each element will do
             ops.place(ops.reshape(x, -1), (ops.coordinates(ops.reshape(key, -1))[0],), 0, value)
             return
-    if _kind(x, key) != Selection.ADVANCED or _kind(x, key := _read_key(x, key)) != Selection.ADVANCED:
+    if key_kind(x, key) != Selection.ADVANCED or _kind(x, key := _read_key(x, key)) != Selection.ADVANCED:
         target = backend_for_arrays(x).subview(x, key)
         backend_for_write(target, value).assign(target, value)
         return
