@@ -102,7 +102,16 @@ class Bochs:
     def __init__(self, folder):
         sources = [SOURCES / "guest.c", SOURCES / "guest_x86_64.c"]
         layout = "-Wl,-N,-Ttext=0xf0000,--section-start=.reset=0xffff0,-Tbss=0x100000,--oformat=binary"
-        build = ["x86_64-linux-gnu-gcc", *FREESTANDING, "-mgeneral-regs-only", "-mno-red-zone", layout, *sources, "-o", folder / "rom"]
+        build = [
+            "x86_64-linux-gnu-gcc",
+            *FREESTANDING,
+            "-mgeneral-regs-only",
+            "-mno-red-zone",
+            layout,
+            *sources,
+            "-o",
+            folder / "rom",
+        ]
         subprocess.run(build, check=True)
         self._disk, self._is_sending = open(folder / "disk", "w+b", buffering=0), False  # noqa: SIM115
         self._disk.truncate(256 * 16 * 63 * 512)

@@ -6,18 +6,19 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._control.bodies import TRACKED, row_major
+from arrayx._control.bodies import TRACKED, Body, input_like, row_major
 from arrayx._control.closures import derive, slot_of
-from arrayx._control.operations import Joint, Operation, run_batched, run_pushed, split, spread
+from arrayx._control.operations import Joint, Operation, Sums, run_batched, run_pushed, split, spread
+from arrayx._control.residuals import residuals_of
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._dtypes import int64
 from arrayx._graph import control
+from arrayx._graph.nodes import Node
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
     from arrayx._base.typing import Array
-    from arrayx._control.bodies import Body
     from arrayx._control.closures import Flat
     from arrayx._control.operations import Arrays, Pullback
     from arrayx._transforms.batch import Batch
@@ -35,7 +36,9 @@ def branched(
     """Return the results of one of some functions that a rule has made."""
     slots = [slot_of(x, is_carried=False) for x in operands]
     bodies, extras = derive(functions, slots, sources, operands)
-    return Branch(bodies, shared)([index if index.dtype is int64 else ops.cast(index, int64), *operands, *extras])
+    return Branch(bodies, shared, len(operands))(
+        [index if index.dtype is int64 else ops.cast(index, int64), *operands, *extras]
+    )
 
 
 class Branch(Operation):
@@ -47,8 +50,9 @@ class Branch(Operation):
 
     __name__ = "branch"
 
-    def __init__(self, bodies: Sequence[Body], shared: Mapping[int, int]) -> None:
-        self._bodies, self._shared = bodies, shared
+    def __init__(self, bodies: Sequence[Body], shared: Mapping[int, int], changing: int) -> None:
+        """The first so many inputs may be returned, whole or after a write."""
+        self._bodies, self._shared, self.summed = bodies, shared, 1 + changing
         self.forms = [apart_from_modes(row_major, y._form) for y in bodies[0].outputs]
         self.devices = [y.device for y in bodies[0].outputs if y.device]
         self.can_fail = any(body.can_fail for body in bodies)
@@ -104,19 +108,50 @@ class Branch(Operation):
         return results[: len(wanted)], results[len(wanted) :]
 
     def linearized(self, level: Reverse, operands: Arrays, marks: list[int]) -> tuple[Arrays, Arrays, Pullback]:
-        """The backward pass runs the body again."""
-        wanted, count = self.flow(marks, False), len(marks) - 1
-        joints = [Joint(level, body, marks[1:], wanted, count, operands) for body in self._bodies]
-        bodies, counts = [joint.backward(list(self._shared)) for joint in joints], [len(j.extras) for j in joints]
-        shared, sources = dict(enumerate(self._shared.values())), [s for body in bodies for s in body.sources]
+        """Each body also gives the residuals of all, with zeros for those of the others. Draws are among them."""
+        wanted, count, summed = self.flow(marks, False), len(marks) - 1, Sums(operands, marks, self.summed)
+        joints = [Joint(level, body, marks[1:], wanted, self.summed - 1, operands) for body in self._bodies]
+        extras = [joint.body.inputs[count + len(joint.cotangents) :] for joint in joints]
+        parts, saved, read = [joint.body.outputs[len(wanted) :] for joint in joints], [], set[int]()
+        for joint, outputs in zip(joints, parts, strict=True):
+            inputs = joint.body.inputs[:count]
+            found = residuals_of(joint, inputs, [], outputs, keeps_draws=True)
+            saved.append([node for node in found if node not in inputs])
+            read.update(place for place, node in enumerate(inputs) if node in found)
+        places, forward, backward = sorted(read), [], []
+        for own, joint in enumerate(joints):
+            whole, blanks = joint.body, _own_or(saved, own, _blank)
+            primal = [
+                *[node for node in whole.nodes if node not in joint.linear],
+                *[x for x in blanks if x not in saved[own]],
+            ]
+            others = _own_or(extras, own, input_like)
+            forward.append(
+                Body([*whole.inputs[:count], *others], primal, [*whole.outputs[: len(wanted)], *blanks], whole.cuts)
+            )
+            given = [
+                *joint.cotangents,
+                *[whole.inputs[place] for place in places],
+                *_own_or(saved, own, input_like),
+                *others,
+            ]
+            backward.append(Body(given, whole.nodes, parts[own], whole.cuts, has_checks=False))
+        closed = [x for joint in joints for x in joint.extras]
+        results, kept = split(Branch(forward, self._shared, self.summed - 1)([*operands, *closed]), len(wanted))
+        back = Branch(backward, {}, len(joints[0].cotangents))
 
-        def pullback(residuals: Arrays, cotangents: Arrays) -> Sequence[Array | None]:
-            (index,), given, *extras, _ = split(residuals, 1, count, *counts)
-            functions = [partial(_run_with, *pair) for pair in zip(bodies, extras, strict=True)]
-            return spread(branched(index, functions, [*given, *cotangents], shared, sources)[len(shared) :], marks)
+        def pullback(residuals: Arrays, cotangents: Arrays, starts: Mapping[int, Array]) -> Sequence[Array | None]:
+            found = back([residuals[0], *cotangents, *summed.first(starts), *residuals[1:]])
+            parts, totals = split(found, len(found) - len(summed))
+            return spread([*parts, *summed.last(totals)], marks)
 
-        return self(operands), [*operands, *[x for joint in joints for x in joint.extras]], pullback
+        return results, [operands[0], *[operands[1 + place] for place in places], *kept, *closed], pullback
 
 
-def _run_with(body: Body, extras: Arrays, *arrays: Array) -> Arrays:
-    return body.run([*arrays, *extras])
+def _own_or(groups: list[list[Node]], own: int, other: Callable[[Node], Node]) -> list[Node]:
+    return [node if place == own else other(node) for place, group in enumerate(groups) for node in group]
+
+
+def _blank(like: Node) -> Node:
+    form = apart_from_modes(row_major, like._form)
+    return Node(ops.zeros, (form.shape,), {"dtype": form.dtype, "device": like.device}, form, like.device)

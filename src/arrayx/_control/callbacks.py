@@ -29,7 +29,7 @@ from arrayx._transforms.trees import flatten, parts_of, unflatten
 from arrayx.devices import CPU, META, as_device
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._control.operations import Arrays, Pullback
@@ -87,7 +87,7 @@ def _in_turn(call: _OnHost, marks: list[int], mask: Any, *given: Any) -> list[An
 
 class Callback(Operation):
     __name__ = "callback"
-    can_fail = True
+    can_fail, summed = True, 0
 
     def __init__(self, function: _OnHost, forms: Arrays, device: Device) -> None:
         self._function, self.forms, self.devices, self.sources = function, forms, [device] * len(forms), []
@@ -117,7 +117,7 @@ class Callback(Operation):
         raise _no_derivative()
 
     def linearized(self, level: Reverse, operands: Arrays, marks: list[int]) -> tuple[Arrays, Arrays, Pullback]:
-        def pullback(residuals: Arrays, cotangents: Arrays) -> Arrays:
+        def pullback(residuals: Arrays, cotangents: Arrays, starts: Mapping[int, Array]) -> Arrays:
             raise _no_derivative()
 
         return self(operands), (), pullback

@@ -240,7 +240,9 @@ def _traced_branch(host: Host, index: Array, functions: Sequence[Flat], alike: R
         except TypeError as unlike:
             raise Unrolled(f"is unlike another ({unlike})", users_line()) from None
         closure = Closure(traces)
-        operation = Branch(list(map(closure.body, range(len(traces)))), {place: place for place in closure.clocks(0)})
+        operation = Branch(
+            list(map(closure.body, range(len(traces)))), {place: place for place in closure.clocks(0)}, closure.count
+        )
         operands = [index, *closure.state(), *closure.fixed()]
     with recording(host, operation.can_fail), nullcontext() if operation.sources else host.quietly():
         results = operation(operands)

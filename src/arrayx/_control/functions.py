@@ -20,6 +20,7 @@ from arrayx._operands.conversion import as_operand, is_array, is_weak
 from arrayx._standard.data_types import result_type
 from arrayx._transforms.arguments import as_leaves, is_numeric, require_callable
 from arrayx._transforms.trees import flatten, tree_map, unflatten
+from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -130,6 +131,8 @@ def fori_loop(
             else [fresh(x, x) for x in carried]
         )
 
+    if start.device is META and is_weak(lower) and is_weak(upper):
+        return carry.tree(between(lower, upper)[1:])
     if not any(is_batched(end) or listeners.on_is_traced(end) for end in (start, stop)):
         return carry.tree(between(int(start), int(stop))[1:])
     # Numbers that vary between calls are inputs of the program, unless the body must be unrolled.

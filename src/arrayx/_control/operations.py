@@ -25,12 +25,13 @@ from arrayx._rules.rule import Form, as_dtype_of, form_of, zeros_for
 from arrayx._rules.zeros import unused_for
 from arrayx._transforms import graph as records
 from arrayx._transforms.batch import Batch
+from arrayx._transforms.cotangents import as_array
 from arrayx._transforms.forward import Forward
 from arrayx._transforms.nodes import SavedTuple
 from arrayx._transforms.reverse import Reverse
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
     from typing import TypeVar
 
     from arrayx._base.typing import Array
@@ -39,8 +40,9 @@ if TYPE_CHECKING:
 
     _Item = TypeVar("_Item")
     Arrays = Sequence[Array]
-    # Takes the residuals and a cotangent for each tracked result. Returns one for each operand, or None.
-    Pullback = Callable[[Arrays, Arrays], Sequence[Array | None]]
+    # Takes the residuals, a cotangent for each tracked result, and by their places, sums for some operands to add to.
+    # Returns a cotangent or a sum for each operand, or None.
+    Pullback = Callable[[Arrays, Arrays, Mapping[int, Array]], Sequence[Array | None]]
 
 
 def chosen(items: Iterable[_Item], marks: Iterable[int]) -> list[_Item]:
@@ -72,14 +74,32 @@ def nothing_for(form: Shaped, mark: int) -> Array:
     return unused_for(form) if mark == STEEP else zeros_for(form)
 
 
-def new_sum(form: Shaped, mark: int) -> Array:
-    """A sum for half precision is kept in float32."""
-    return nothing_for(Form(form.shape, float32, form.device) if form.dtype in HALVES else form, mark)
+class Sums:
+    """The tracked operands from some place on, whose cotangents each turn adds to."""
+
+    def __init__(self, operands: Arrays, marks: list[int], first: int) -> None:
+        self._places = [(i, form_of(operands[i]), marks[i]) for i in range(first, len(marks)) if marks[i]]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def first(self, given: Mapping[int, Array]) -> list[Array]:
+        """A sum for half precision is kept in float32."""
+        return [
+            given[i]
+            if i in given
+            else nothing_for(form._replace(dtype=float32) if form.dtype in HALVES else form, mark)
+            for i, form, mark in self._places
+        ]
+
+    def last(self, totals: Arrays) -> list[Array]:
+        return [as_dtype_of(total, form.dtype) for total, (_, form, _) in zip(totals, self._places, strict=True)]
 
 
 class Operation(Composite):
     forms: Sequence[Array]  # of the results, on `meta`
     devices: Sequence[Device]
+    summed: int  # the first operand whose cotangent is added to a sum
 
     @abstractmethod
     def call(self, operands: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
@@ -169,7 +189,7 @@ class _Record(records.Node):
     """An operation's place in the graph of reverse mode."""
 
     __slots__ = ("forms", "level", "marks", "operands", "operation", "pullback", "residuals", "result_marks")
-    name = "a loop or a branch"
+    name, adds_to_sums = "a loop or a branch", True
     forms: list[Form]
     level: Reverse
     marks: list[int]
@@ -180,15 +200,30 @@ class _Record(records.Node):
     result_marks: list[int]
 
     def backward(self, total: Any, rewrap: records.Rewrap) -> Sequence[Any]:
+        return self._pull(total, rewrap, {})
+
+    def backward_onto(self, total: Any, rewrap: records.Rewrap, sums: dict[records.Node, Any]) -> Sequence[Any]:
+        """So a loop within a loop that reads a few elements of a large array costs only those."""
+        places = {
+            parent: place
+            for place, parent in enumerate(self.parents or ())
+            if place >= self.operation.summed and parent in sums and parent and parent.dtype not in HALVES
+        }
+        parts = list(self._pull(total, rewrap, {place: as_array(sums[parent]) for parent, place in places.items()}))
+        for parent, place in places.items():
+            sums[parent], parts[place] = parts[place], None
+        return parts
+
+    def _pull(self, total: Any, rewrap: records.Rewrap, sums: Mapping[int, Array]) -> Sequence[Any]:
         triples = zip(total, self.forms, self.result_marks, strict=True)
         cotangents = [nothing_for(form, mark) if g is None else g for g, form, mark in triples if mark]
         try:
             if rewrap is None:
-                return self.pullback(self.residuals.value, cotangents)
+                return self.pullback(self.residuals.value, cotangents, sums)
             pairs = zip(self.operands.value, self.parents or (), strict=True)
             operands = [x if parent is None else rewrap(x, parent) for x, parent in pairs]
             _, residuals, pullback = self.operation.linearized(self.level, operands, self.marks)
-            return pullback(residuals, cotangents)
+            return pullback(residuals, cotangents, sums)
         except Unrolled as why:
             message = f"the backward pass of a compiled loop or branch {why.reason}; call the function without compile"
             raise error(TypeError, message) from None
@@ -269,12 +304,7 @@ class Joint:
                 parts[place] = totals[leaf] + parts[place]
         return [*level.unwrap(tuple(outputs)), *parts]
 
-    def backward(self, kept: Sequence[int] = ()) -> Body:
-        """Return a body with the same inputs, which gives some of the outputs and then the cotangents."""
-        whole, count = self.body, len(self._source.outputs)
-        outputs = [*[whole.outputs[place] for place in kept], *whole.outputs[count:]]
+    def backward(self) -> Body:
+        """Return a body with the same inputs, which gives only the cotangents."""
+        whole, outputs = self.body, self.body.outputs[len(self._source.outputs) :]
         return Body(whole.inputs, whole.nodes, outputs, whole.cuts, has_checks=False)
-
-
-def narrowed_sums(sums: Arrays, forms: Sequence[Shaped]) -> list[Array]:
-    return [as_dtype_of(total, form.dtype) for total, form in zip(sums, forms, strict=True)]

@@ -11,9 +11,8 @@ from arrayx._control.closures import derive, slot_of
 from arrayx._control.operations import (
     Joint,
     Operation,
+    Sums,
     chosen,
-    narrowed_sums,
-    new_sum,
     run_batched,
     run_pushed,
     split,
@@ -24,11 +23,10 @@ from arrayx._dispatch.modes import apart_from_modes
 from arrayx._dtypes import float32, int64
 from arrayx._graph import control, nodes
 from arrayx._graph.nodes import Node
-from arrayx._rules.rule import form_of
 from arrayx._rules.zeros import unused_for
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._control.closures import Flat
@@ -59,7 +57,7 @@ class Repeat(Operation):
         self._body, self._shared, self._count = body, shared, len(body.outputs)
         self.forms = [apart_from_modes(row_major, y._form) for y in body.outputs]
         self.devices = [y.device for y in body.outputs if y.device]
-        self.can_fail, self.sources = body.can_fail, body.sources
+        self.can_fail, self.sources, self.summed = body.can_fail, body.sources, self._count
 
     def call(self, operands: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return control.repeat, (self._body.graph, operands[: self._count], operands[self._count :])
@@ -123,16 +121,16 @@ class Repeat(Operation):
     def linearized(self, level: Reverse, operands: Arrays, marks: list[int]) -> tuple[Arrays, Arrays, Pullback]:
         given, marks, count = marks, self._settled(marks, False), self._count
         joint = Joint(level, self._body, marks, marks[:count], count, operands)
-        backward, summed = joint.backward(), chosen(map(form_of, operands[count:]), marks[count:])
+        backward, summed = joint.backward(), Sums(operands, marks, count)
         zero = ops.zeros((), dtype=int64, device=self.devices[0])
         *results, turns = self._counting()([*operands[:count], zero, *operands[count:]])
 
-        def pullback(residuals: Arrays, cotangents: Arrays) -> Sequence[Array | None]:
+        def pullback(residuals: Arrays, cotangents: Arrays, starts: Mapping[int, Array]) -> Sequence[Array | None]:
             (turns,), first, fixed, extras = split(residuals, 1, count, len(marks) - count)
-            parts = [*cotangents, *map(new_sum, summed, filter(None, marks[count:]))]
+            parts = [*cotangents, *summed.first(starts)]
             walk = _Reversal(self._body, backward, self._shared, fixed, extras)
             parts, totals = split(walk.run(turns, first, parts), len(cotangents))
-            each = spread([*parts, *narrowed_sums(totals, summed)], marks)
+            each = spread([*parts, *summed.last(totals)], marks)
             return [g if mark else None for g, mark in zip(each, given, strict=True)]
 
         return results, [turns, *operands, *joint.extras], pullback

@@ -3,33 +3,29 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._control.bodies import TRACKED, Body, Composite, row_major
+from arrayx._control.bodies import TRACKED, Body, row_major
 from arrayx._control.closures import derive, item_of, slot_of
 from arrayx._control.operations import (
     Joint,
     Operation,
-    chosen,
-    narrowed_sums,
-    new_sum,
+    Sums,
     run_batched,
     run_pushed,
     split,
     spread,
 )
+from arrayx._control.residuals import needed_inputs, residuals_of
 from arrayx._dispatch.modes import apart_from_modes
-from arrayx._graph import control, nodes
-from arrayx._graph.nodes import Node, needed_for
-from arrayx._rules.rule import form_of
+from arrayx._graph import control
+from arrayx._graph.nodes import needed_for
 from arrayx._rules.zeros import unused_for
 from arrayx._standard.manipulation import moveaxis
-from arrayx._table import ROWS
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._control.closures import Flat
@@ -37,11 +33,7 @@ if TYPE_CHECKING:
     from arrayx._transforms.batch import Batch
     from arrayx._transforms.reverse import Reverse
 
-_SMALL = 64  # elements, up to which any row is quicker to compute again than to store and load
-_WORTH_SAVING = 8  # times less memory
 _MOST_CARRIES = 1 << 22  # bytes that the reverse pass of a checkpointed body stacks, before it goes in pieces
-_CHEAP = frozenset("cast concat stack written gather zeros ones full empty constant eye arange philox_at".split())  # noqa: SIM905
-_SLOW = frozenset("exp expm1 log log1p sin cos tan tanh sinh cosh pow erf sigmoid logaddexp atan atan2".split())  # noqa: SIM905
 
 
 def settled(body: Body, count: int, marks: Sequence[int], is_batch: bool) -> tuple[list[int], list[int]]:
@@ -55,38 +47,6 @@ def settled(body: Body, count: int, marks: Sequence[int], is_batch: bool) -> tup
         marks[:count] = found[:count]
 
 
-def _is_costly(node: Node) -> bool:
-    if node.op is operator.getitem:
-        return isinstance(node.args[0].op, Composite) or node._form.size > _SMALL
-    if node._form.size <= _SMALL and all(x.shape is None or x._form.size <= _SMALL for x in node.operands):
-        return False
-    is_elementwise = node.name in ROWS and ROWS[node.name].formula is not None
-    return node.name in _SLOW or not (is_elementwise or node.name in _CHEAP)
-
-
-def _residuals(
-    joint: Joint, changing: list[Node], sliced: list[Node], outputs: Sequence[Node], is_checkpointed: bool
-) -> list[Node]:
-    """Return the values that the forward pass stacks. The backward pass computes the others again from those."""
-    graph = needed_for(joint.body.nodes, outputs)
-    saved: dict[Node, frozenset[Node]] = {node: frozenset((node,)) for node in changing}
-    none = frozenset[Node]()
-    varying = {*changing, *sliced}
-    for node in graph:
-        if node in joint.linear or varying.isdisjoint(operands := node.operands):
-            continue
-        varying.add(node)
-        saved[node] = sources = none.union(*[saved.get(x, none) for x in operands])
-        if node.shape is None or nodes.is_view(node):
-            continue
-        is_smaller = _WORTH_SAVING * node._form.nbytes < sum(x._form.nbytes for x in sources)
-        if not is_checkpointed and (is_smaller or _is_costly(node)):
-            saved[node] = frozenset((node,))
-    used = [*outputs, *[x for node in graph if node in joint.linear for x in node.operands]]
-    wanted = none.union(*[saved.get(x, none) for x in used])
-    return [node for node in (*changing, *graph) if node in wanted]
-
-
 class Scan(Operation):
     """Its operands are the carried arrays, the sliced ones, and the fixed ones."""
 
@@ -98,7 +58,7 @@ class Scan(Operation):
             lambda: [row_major(y._form, *[length] * (place >= carried)) for place, y in enumerate(body.outputs)]
         )
         self.devices = [y.device for y in body.outputs if y.device]
-        self.can_fail, self.sources = body.can_fail, body.sources
+        self.can_fail, self.sources, self.summed = body.can_fail, body.sources, carried + sliced
 
     def _split(self, items: Sequence[Any]) -> list[list[Any]]:
         return split(items, self._carried, self._sliced)
@@ -164,7 +124,11 @@ class Scan(Operation):
         )
         outputs = [*to_carried, *to_fixed, *to_sliced]
         changing = [x for x, y in zip(inputs[:count], whole.outputs, strict=False) if x is not y]
-        saved = _residuals(joint, changing, inputs[count:varying], outputs, self._body.is_checkpointed)
+        saved = (
+            needed_inputs(whole, changing, outputs)
+            if self._body.is_checkpointed
+            else residuals_of(joint, changing, inputs[count:varying], outputs)
+        )
 
         primal = [node for node in whole.nodes if node not in joint.linear]
         forward = Body(inputs, primal, [*whole.outputs[:results], *saved], whole.cuts)
@@ -178,13 +142,12 @@ class Scan(Operation):
         back_inputs = [*from_carried, *sums, *sliced, *[inputs[place] for place in fixed]]
         back_body = Body(back_inputs, graph, outputs, whole.cuts, has_checks=False)
         backward = Scan(back_body, self._length, not self._reverse, counts[0] + counts[2], len(sliced))
-        summed = chosen(map(form_of, operands[varying : len(marks)]), marks[varying:])
+        summed = Sums(operands, marks, varying)
 
-        def pullback(residuals: Arrays, cotangents: Arrays) -> Sequence[Array | None]:
-            starts = list(map(new_sum, summed, filter(None, marks[varying:])))
-            parts = backward([*cotangents[: counts[0]], *starts, *cotangents[counts[0] :], *residuals])
+        def pullback(residuals: Arrays, cotangents: Arrays, starts: Mapping[int, Array]) -> Sequence[Array | None]:
+            parts = backward([*cotangents[: counts[0]], *summed.first(starts), *cotangents[counts[0] :], *residuals])
             first, totals, stacks = split(parts, counts[0], counts[2])
-            each = spread([*first, *stacks, *narrowed_sums(totals, summed)], marks)
+            each = spread([*first, *stacks, *summed.last(totals)], marks)
             return [g if mark else None for g, mark in zip(each, given, strict=True)]
 
         return found[:results], [*found[results:], *[operands[place] for place in (*items, *fixed)]], pullback

@@ -46,6 +46,7 @@ class Node:
     has_repeats = False  # it is a factorization with repeated values
     runs_its_hooks = True  # and not its parent
     is_simple = False  # it has `pass_on`
+    adds_to_sums = False  # it has `backward_onto`
     shape: tuple[int, ...]
     dtype: DType
     device: Device
@@ -63,6 +64,10 @@ class Node:
 
     def backward(self, total: Any, rewrap: Rewrap) -> Sequence[Any]:
         """Return a part for each parent, given the sum of this node's cotangents."""
+        raise NotImplementedError
+
+    def backward_onto(self, total: Any, rewrap: Rewrap, sums: dict[Node, Any]) -> Sequence[Any]:
+        """Like `backward`, but add some parts to the sums that wait at the parents, and give None for those."""
         raise NotImplementedError
 
     def free(self) -> None:
@@ -291,7 +296,10 @@ def backpropagate(
         parents = node.parents
         if parents is None:
             raise freed()
-        parts = overrides[node](total, rewrap) if overrides and node in overrides else node.backward(total, rewrap)
+        if overrides and node in overrides:
+            parts = overrides[node](total, rewrap)
+        else:
+            parts = node.backward_onto(total, rewrap, sums) if node.adds_to_sums else node.backward(total, rewrap)
         del total
         if anomaly or node.origin:
             check_finite(parts, node.name, node.origin)
