@@ -10,7 +10,7 @@
 #include "programs/kernel.h"
 #include "programs/routines.h"
 
-enum { MOST_SPARES = 32, MOST_SPARE_BYTES = 256 << 10, STEPS_PER_PAUSE = 1024 };
+enum { MOST_SPARES = 32, MOST_SPARE_BYTES = 256 << 10, STEPS_PER_PAUSE = 1024, ELEMENTS_PER_STEP = 16 };
 
 int64_t ax_span_of(const ax_array *form, int64_t *below) {
     int64_t bytes = ax_itemsize(form->dtype);
@@ -98,6 +98,9 @@ static bool run_turn(run *r, const int64_t *body) {
     return run_steps(r, body + 1);
 }
 
+/* A look at the clock would take longer than some steps of a turn. */
+static bool may_go_on(const run *r) { return (r->depth && !*ax_interruption()) || ax_carry_on(); }
+
 static const int64_t *after(const int64_t *body) { return body + 1 + *body; }
 
 /* These return the words after the step, or NULL if it fails. */
@@ -155,8 +158,11 @@ static const int64_t *call_host(run *r, const int64_t *code) {
 
 static const int64_t *call(run *r, const int64_t *code) {
     ax_results results = ax_call_row(&code, r->slots, r->numbers);
-    for (int i = 0; i < results.count; i++) r->slots[code[1 + i]] = results.items[i];
-    return results.count >= 0 && ax_carry_on() ? after(code) : NULL;
+    for (int i = 0; i < results.count; i++) {
+        r->slots[code[1 + i]] = results.items[i];
+        r->steps += results.items[i]->size / ELEMENTS_PER_STEP;
+    }
+    return results.count >= 0 && may_go_on(r) ? after(code) : NULL;
 }
 
 static const int64_t *guard(run *r, const int64_t *code) {
@@ -167,8 +173,7 @@ static const int64_t *guard(run *r, const int64_t *code) {
 }
 
 static const int64_t *kernel(run *r, const int64_t *code, bool (*runner)(const int64_t *, ax_array *const *)) {
-    bool is_done = runner(code + 1, r->slots);
-    return is_done && ((r->depth && !*ax_interruption()) || ax_carry_on()) ? after(code) : NULL;
+    return runner(code + 1, r->slots) && may_go_on(r) ? after(code) : NULL;
 }
 
 static const int64_t *routine(run *r, const int64_t *code) {

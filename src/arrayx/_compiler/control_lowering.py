@@ -8,7 +8,7 @@ from arrayx import ops
 from arrayx._compiler.control_steps import Body, Control, Opaque, Passed, Sliced, list_uses, simplified
 from arrayx._compiler.fission import with_fission
 from arrayx._compiler.machine.lowering import MachineLowering
-from arrayx._compiler.machine.regions import may_have_regions, with_regions
+from arrayx._compiler.machine.regions import SMALL, may_have_regions, with_regions
 from arrayx._compiler.slicing import push_slices
 from arrayx._compiler.steps import Ref, Step, Value
 from arrayx._ffi import new_form
@@ -72,6 +72,11 @@ class ControlLowering(MachineLowering):
         if node.op is control.repeat:
             return self._loop(node, node.args[0], 0, False, node.args[1], (), node.args[2])
         return self._branch(node, *node.args) if node.op is control.branch else super()._lower(node)
+
+    def _row(self, node: Node, args: list[Any]) -> Any:
+        """In a body, even a short join costs less within a kernel than as a call."""
+        is_join = node.op is ops.concat and self._guards == IN_A_BODY and self._target.is_generated
+        return (is_join and node._form.size > SMALL and self._pieced(node, *args)) or super()._row(node, args)
 
     def _as(self, ref: Ref, form: Array) -> Value:
         """Return a value of its own with a view's elements, in a layout."""

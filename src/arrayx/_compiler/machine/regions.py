@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from arrayx._compiler.control_steps import Control, Region, reads
+from arrayx._compiler.control_steps import Control, Region, all_within, reads
 from arrayx._compiler.machine.elements import member
 from arrayx._compiler.machine.small_loops import Writer
 from arrayx._compiler.machine.small_matrices import FACTORIZATIONS
@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 
 # In elements of one member. Within a loop, a routine saves the cost of its steps in each turn.
 SMALL, SMALL_IN_LOOPS = 16, 64
+_MIDDLING = 256  # for a whole loop, if the calls of the core would take longer still
 _LEAST_BATCH = 4
 _MOST_WORK = 1 << 13  # of a routine without loops, which runs each instruction once
-_WORK_PER_STEP = 128  # that takes as long as the start of a kernel or a call
+_WORK_PER_STEP, _WORK_PER_CALL = 160, 1000  # that take as long as the start of a kernel, and of a row
 _BY_MEMBER = frozenset(("stack", "concat", "matmul", "philox_at", *FACTORIZATIONS))
 
 
@@ -134,10 +135,18 @@ class _Grouping:
                 return survey
             fresh = Survey(batch, SMALL_IN_LOOPS if is_control else self._limit)
             if fresh.add(step, lambda value: is_control or self._is_in_loop):
-                self._close({survey})
-                self._open[batch] = fresh
-                return fresh
+                return self._opened(fresh)
+        if type(step) is Control and step.name != "branch" and (fresh := Survey(0, _MIDDLING)).add(step, bool):
+            steps = list(all_within(step.bodies[0].steps))
+            calls = sum(each.kind in ("call", "mutate", "total") for each in steps)
+            if fresh.work <= min(_WORK_PER_STEP * _kernels(steps) + _WORK_PER_CALL * calls, 2 * _MOST_WORK):
+                return self._opened(fresh)
         return None
+
+    def _opened(self, survey: Survey) -> Survey:
+        self._close({self._open.get(survey.batch)})
+        self._open[survey.batch] = survey
+        return survey
 
 
 def _region(emitter: Emitter, survey: Survey, needed: set[Value], constants: Mapping[Value, Array]) -> Region:

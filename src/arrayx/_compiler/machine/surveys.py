@@ -37,6 +37,12 @@ def _has_same_bits(own: DType, dtype: DType) -> bool:
     return own.itemsize == dtype.itemsize >= 4 and dtype.kind != "c"
 
 
+def _weight(step: Step) -> int:
+    """Return about how many instructions take as long as one element."""
+    row = step.loop.row if step.loop else ""
+    return 8 if row in ("divide", "sqrt", "reciprocal") else 4 if row.startswith(("chain_", "marked")) else 1
+
+
 class Survey:
     """A value is small if one member of the `batch` has at most `limit` elements of it."""
 
@@ -129,7 +135,8 @@ class Survey:
             _require(step.kind == "call")
             self._indexed(step.args[0], step.args[1], step.args[2], step.args[0].value in self.held)
         for ref in operands_of(step):
-            self._read(ref)
+            is_loaded = step.name == "matmul" and ref.value not in self.held  # whose work has a limit of its own
+            self._usable(ref) if is_loaded else self._read(ref)
             _require(self.batch in shape or self.batch not in ref.shape)
             self.work += self._size(ref.shape) * (step.kind != "map")
         if step.name == "concat" or (step.kind == "call" and step.name != "gather"):
@@ -138,7 +145,7 @@ class Survey:
             _require((step.loop.common.kind, step.loop.common.itemsize) != ("f", 2))
         for value in step.results:
             self._hold(value)
-        self.work += self._size(shape)
+        self.work += self._size(shape) * _weight(step)
         return None
 
     def _call(self, step: Step, shape: Shape) -> None:
