@@ -85,31 +85,33 @@ class MachineAssembler(assembly.Assembler):
                     self._launch(each)
 
     def _total(self, launch: Launch, result: Value) -> None:
-        kernel = self._kernel(launch)
-        forms = [ops.empty(kernel.partial_shape, dtype=each.dtype, device=META) for each in kernel.partials]
-        partials = [Value(form, result.device) for form in forms]
-        for value in partials or [result]:
+        """Partials are folded by the core, unless one tile gave them all, and then finished by another kernel."""
+        kernel, device = self._kernel(launch), result.device
+        tiles, shape = kernel.partial_shape[0], result.form.shape
+        forms = [ops.empty((tiles, *shape), dtype=each.dtype, device=META) for each in kernel.partials]
+        partials = totals = [Value(form, device) for form in forms]
+        calls = [_folding(each.fold, value) for each, value in zip(kernel.partials, partials, strict=True) if tiles > 1]
+        if calls:
+            totals = [Value(plan_row(row, (args[0].value.form, *args[1:])), device) for row, args in calls]
+        finish = kernel.finish([value.form.dtype for value in totals]) if totals else None
+        outputs = partials if calls or finish else [result]
+        for value in outputs:
             self._allocate(value)
-        self._launch(launch, kernel, partials or [result])
-        if partials:
-            self._join_partials(kernel, partials, result)
-
-    def _join_partials(self, kernel: Kernel, partials: list[Value], result: Value) -> None:
-        calls = list[tuple[str, Any, Value]]()
-        for value, (fold, _) in zip(partials, kernel.partials, strict=True):
-            row, form = PLAIN_FOLDS[fold], ops.reshape(value.form, (-1, *result.form.shape))
-            view = value.whole._replace(shape=form.shape, strides=form._strides)
-            options = 0, *[None] * (len(ROWS[row].params) - 3), False
-            calls.append((row, (view, *options), Value(plan_row(row, (form, *options)), result.device)))
-        totals = [total for _, _, total in calls]
-        finish = kernel.finish([value.form.dtype for value in totals])
-        for row, args, total in calls:
+        self._launch(launch, kernel, outputs)
+        for (row, args), total in zip(calls, totals, strict=False):
             self._call(row, args, [total if finish else result])
         if finish:
             self._allocate(result)
             self._launch(Launch(finish[0], [(value.slot, 0) for value in (*totals, result)], finish[1]))
-        for value in partials + totals * bool(finish):
-            self.code += [Next.FREE, value.slot]
+        for value in dict.fromkeys((*partials, *totals)):
+            if value.slot >= 0:
+                self._free(self._occupants.pop(value.slot))
+
+
+def _folding(fold: str, partials: Value) -> tuple[str, tuple[Any, ...]]:
+    """Return the row that folds the first axis, and its arguments."""
+    row = PLAIN_FOLDS[fold]
+    return row, (partials.whole, 0, *[None] * (len(ROWS[row].params) - 3), False)
 
 
 def cpu_assembler() -> type[assembly.Assembler]:
