@@ -4,6 +4,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import arrayx as xp
@@ -80,7 +81,7 @@ def training(is_whole: bool) -> Callable[[Wrap], tuple[Any, Callable[[], Iterato
 
 def times_of(calls: Iterator[None]) -> list[float]:
     ends = [time.perf_counter(), *[time.perf_counter() for _ in calls]]
-    return [(end - start) * 1e6 for start, end in zip(ends, ends[1:], strict=False)]
+    return [(end - start) * 1e6 for start, end in pairwise(ends)]
 
 
 def main() -> None:

@@ -102,7 +102,8 @@ def test_a_call_that_fails_halfway_has_made_each_write_once():
             if max(i, j) < 5:
                 function(x, i, j)
             else:
-                pytest.raises(IndexError, function, x, i, j)
+                with pytest.raises(IndexError):
+                    function(x, i, j)
         assert plain(ours) == plain(theirs)
 
 
