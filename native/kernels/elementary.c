@@ -44,6 +44,12 @@ enum { AT_ONCE = AX_VECTOR_REGISTERS == 32 ? 4 : 2 };
         }                                                                                                              \
         return result;                                                                                                 \
     }                                                                                                                  \
+    static ax_##dtype single_##name##_##dtype(ax_##dtype first, ax_##dtype second) {                                   \
+        ax_vector_##dtype x1 = AX_SPLAT(ax_vector_##dtype, first), x2 = AX_SPLAT(ax_vector_##dtype, second);           \
+        ax_vector_##dtype result = vec_##name##_##dtype(__VA_ARGS__);                                                  \
+        if (__builtin_expect(lanes_in_##dtype(vec_##name##_covers_##dtype(__VA_ARGS__)) & 1, 1)) return result[0];     \
+        return mend_##name##_##dtype(1, result, x1, x2)[0];                                                            \
+    }                                                                                                                  \
     AX_LOOP(loop_##name##_##dtype) {                                                                                   \
         typedef ax_vector_##dtype vector;                                                                              \
         enum { LANES = AX_LANES(ax_##dtype), AHEAD = 2048 / sizeof(vector), ALL = (1 << LANES) - 1 };                  \
@@ -73,7 +79,9 @@ enum { AT_ONCE = AX_VECTOR_REGISTERS == 32 ? 4 : 2 };
                           (ax_vector_bytes)(missed ? mend_##name##_##dtype(missed, result, x1, x2) : result));         \
         }                                                                                                              \
     }
+#define AX_SINGLE(name, dtype) (void (*)(void)) single_##name##_##dtype
 #else
+#define AX_SINGLE(name, dtype) NULL
 /* The vector forms need a fused multiply-add for their accuracy. */
 #define AX_VECTOR_LOOP(name, dtype, ...)                                                                               \
     AX_LOOP(loop_##name##_##dtype) {                                                                                   \

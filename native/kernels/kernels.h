@@ -224,6 +224,7 @@ typedef struct {
     void (*philox)(uint64_t key, uint64_t draw, uint64_t first, int count, uint32_t *words); /* four for each block */
     ax_loop holding[AX_OP_COUNT][AX_DTYPE_COUNT]
                    [2]; /* `elementwise`, reading one element of the first or second input */
+    void (*single[AX_OP_COUNT][AX_DTYPE_COUNT])(void); /* for a row with a vector form, its function of two reals */
 } ax_kernel_table;
 
 extern ax_kernel_table ax_kernels;

@@ -197,7 +197,7 @@ static uint64_t bring_operands(chooser *c, ax_order *order) {
     const int32_t *next = c->s->outlooks[c->at].next;
     int32_t *fields[] = {&order->a, &order->b, &order->c}, named[] = {order->a, order->b, order->c};
     bool dies[] = {next[1] == AX_DIES, next[2] == AX_DIES, next[3] == AX_DIES};
-    bool reads_memory = order->b >= 0 && c->emitter->reads_memory(order);
+    bool reads_memory = order->b >= 0 && order->code != AX_CODE_CALL && c->emitter->reads_memory(order);
     uint64_t busy = 0;
     for (int k = 0; k < 3; k++)
         if (named[k] >= 0 && c->values[named[k]].held_in != NONE) busy |= bit(c->values[named[k]].held_in);
@@ -220,6 +220,16 @@ static uint64_t bring_operands(chooser *c, ax_order *order) {
     return busy;
 }
 
+/* A C function takes reals in the first vector registers, and gives its result in the first. */
+static void pass_reals(chooser *c, ax_order *order) {
+    const int first = AX_FIRST_VECTOR, spare = c->emitter->spare_vector;
+    const ax_life real = {.bytes = 16};
+    if (order->b == first) add(c, whole(&real, AX_CODE_MOVE, spare, first, NONE)), order->b = spare;
+    if (order->a != first) add(c, whole(&real, AX_CODE_MOVE, first, order->a, NONE));
+    if (order->b >= 0 && order->b != first + 1) add(c, whole(&real, AX_CODE_MOVE, first + 1, order->b, NONE));
+    order->kind = AX_KIND_WORD, order->out = order->a = order->b = NONE;
+}
+
 static void compute(chooser *c, const ax_order *in) {
     const int32_t *named = ax_registers_of(in), *next = c->s->outlooks[c->at].next;
     ax_order order = *in;
@@ -234,7 +244,11 @@ static void compute(chooser *c, const ax_order *in) {
         release(c, p->held_in);
     }
     if (in->code == AX_CODE_CALL) EACH_REGISTER(r, c->now.used & ~c->emitter->preserved) save(c, r), release(c, r);
-    if (in->out >= 0) {
+    if (in->code == AX_CODE_CALL && in->kind != AX_KIND_WORD) {
+        pass_reals(c, &order);
+        c->values[in->out].next = next[0], c->values[in->out].seen = c->at;
+        if (next[0] != AX_DIES) hold(c, AX_FIRST_VECTOR, in->out, true);
+    } else if (in->out >= 0) {
         progress *p = c->values + in->out;
         if (p->held_in != NONE) release(c, p->held_in);
         order.out = in->code == AX_CODE_MOVE && hint != NONE ? hint : vacate(c, in->out, busy, hint);

@@ -108,6 +108,17 @@ static bool call_back(void *function, int64_t count, ax_array **operands, int64_
     return is_done && py_enter_core(NULL, __func__);
 }
 
+/* single_for(loop): the address of the function that does for one element what the loop at an address does, or 0. */
+PY_FUNCTION(single_for) {
+    if (!py_expect_arguments(count, 1)) return NULL;
+    ax_loop loop = (ax_loop)PyLong_AsSsize_t(args[0]);
+    for (int op = 0; op < AX_OP_COUNT; op++)
+        for (int dtype = 0; dtype < AX_DTYPE_COUNT; dtype++)
+            if (ax_kernels.single[op][dtype] && ax_kernels.elementwise[op][dtype] == loop)
+                return PyLong_FromSsize_t((Py_ssize_t)ax_kernels.single[op][dtype]);
+    return PyErr_Occurred() ? NULL : PyLong_FromLong(0);
+}
+
 /* pause_address(): that of `ax_pause`. */
 PY_FUNCTION(pause_address) {
     (void)args;

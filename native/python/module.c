@@ -31,12 +31,13 @@ static PY_FUNCTION(set_hook) {
         ENTRY(new_wrapper), ENTRY(dressed_as), ENTRY(open_watch), ENTRY(read_watch), ENTRY(close_watch),               \
         ENTRY(exchange), ENTRY(save), ENTRY(delete), ENTRY(list_saved), ENTRY(fingerprint), ENTRY(twin),               \
         ENTRY(placeholder), ENTRY(set_pending), ENTRY(give_memory), ENTRY(extent), ENTRY(plan_loop),                   \
-        ENTRY(run_program), ENTRY(pause_address), ENTRY(layout_of), ENTRY(run_steps), ENTRY(frame_slots),              \
-        ENTRY(set_frame_slot), ENTRY(frame_function), ENTRY(is_in_callback), ENTRY(new_int), ENTRY(listen),            \
-        ENTRY(in_block), ENTRY(new_form), ENTRY(span), ENTRY(empty_in_order), ENTRY(spanned_bytes), ENTRY(key_kind),   \
-        ENTRY(reads_directly), ENTRY(writes_directly), ENTRY(from_nested), ENTRY(to_nested), ENTRY(from_buffer),       \
-        ENTRY(to_buffer), ENTRY(install_shortcuts), ENTRY(find_emitter), ENTRY(new_routine), ENTRY(cast_loop),         \
-        ENTRY(from_capsule), ENTRY(to_capsule), ENTRY(overlap), ENTRY(count_writes), ENTRY(run_stages)
+        ENTRY(run_program), ENTRY(pause_address), ENTRY(single_for), ENTRY(layout_of), ENTRY(run_steps),               \
+        ENTRY(frame_slots), ENTRY(set_frame_slot), ENTRY(frame_function), ENTRY(is_in_callback), ENTRY(new_int),       \
+        ENTRY(listen), ENTRY(in_block), ENTRY(new_form), ENTRY(span), ENTRY(empty_in_order), ENTRY(spanned_bytes),     \
+        ENTRY(key_kind), ENTRY(reads_directly), ENTRY(writes_directly), ENTRY(from_nested), ENTRY(to_nested),          \
+        ENTRY(from_buffer), ENTRY(to_buffer), ENTRY(install_shortcuts), ENTRY(find_emitter), ENTRY(new_routine),       \
+        ENTRY(cast_loop), ENTRY(from_capsule), ENTRY(to_capsule), ENTRY(overlap), ENTRY(count_writes),                 \
+        ENTRY(run_stages)
 
 #define C_NAME(name) py_##name
 typedef PyObject *function(PyObject *module, PyObject *const *args, Py_ssize_t count);

@@ -31,17 +31,18 @@ static void give_pages_back(void) {
 static int64_t serve_until_result(void) {
     for (message m;; give_pages_back()) {
         receive(&m, sizeof m);
-        if (m.kind == RESULT) return m.address;
+        if (m.kind == RESULT) return give_real(m.words[0]), m.address;
         tell(RESULT, call_routine(m.address, m.words), 0, 0);
     }
 }
 
 static int64_t call_host(int64_t a, int64_t b, int64_t c, int64_t d, int64_t e) {
+    int64_t words[7];
+    read_reals(words + 5);
+    words[0] = a, words[1] = b, words[2] = c, words[3] = d, words[4] = e;
     REQUIRE((int64_t)__builtin_frame_address(0) % 16 == 0);
-    tell(CALL, foreign, (int64_t[]){a, b, c, d, e}, 5), give_pages_back();
-    int64_t result = serve_until_result();
-    spoil_vectors();
-    return result;
+    tell(CALL, foreign, words, 7), give_pages_back();
+    return serve_until_result();
 }
 
 int64_t meet_fault(int64_t address, int64_t instruction) {

@@ -24,5 +24,8 @@ void unmap_pages(const int64_t *pages, int count);
 /* Also checks that the routine keeps the registers that it must. */
 int64_t call_routine(int64_t entry, const int64_t *words);
 
-/* Changes the vector registers that a C function may. */
-void spoil_vectors(void);
+/* Gives the bits of a function's first two reals, whether or not it was passed any. */
+void read_reals(int64_t *bits);
+
+/* Sets the register for a real result, and changes all else of the vectors that a C function may. */
+void give_real(int64_t bits);

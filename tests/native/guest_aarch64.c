@@ -31,9 +31,10 @@ void unmap_pages(const int64_t *pages, int count) {
 
 #define EACH_KEPT(X)                                                                                                   \
     X(double, d8, w)                                                                                                   \
-    X(double, d9, w) X(double, d10, w) X(double, d11, w) X(double, d12, w) X(double, d13, w) X(double, d14, w)         \
-        X(double, d15, w) X(long, x19, r) X(long, x20, r) X(long, x21, r) X(long, x22, r) X(long, x23, r)              \
-            X(long, x24, r) X(long, x25, r) X(long, x26, r) X(long, x27, r) X(long, x28, r)
+    X(double, d9, w)                                                                                                   \
+    X(double, d10, w) X(double, d11, w) X(double, d12, w) X(double, d13, w) X(double, d14, w) X(double, d15, w)        \
+        X(long, x19, r) X(long, x20, r) X(long, x21, r) X(long, x22, r) X(long, x23, r) X(long, x24, r)                \
+            X(long, x25, r) X(long, x26, r) X(long, x27, r) X(long, x28, r)
 #define SET(type, name, sort)                                                                                          \
     register type name __asm__(#name) = ++count;                                                                       \
     __asm__ volatile("" : "+" #sort(name));
@@ -50,13 +51,18 @@ int64_t call_routine(int64_t entry, const int64_t *words) {
     return result;
 }
 
-void spoil_vectors(void) {
+void read_reals(int64_t *bits) { __asm__ volatile("stp d0, d1, [%0]" : : "r"(bits) : "memory"); }
+
+void give_real(int64_t bits) {
     __asm__ volatile(".irp r,0,1,2,3,4,5,6,7,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
                      "movi v\\r\\().16b, 0x5a\n"
                      ".endr\n"
                      ".irp r,8,9,10,11,12,13,14,15\n"
                      "mov v\\r\\().d[1], v0.d[0]\n"
-                     ".endr");
+                     ".endr\n"
+                     "mov v0.d[0], %0"
+                     :
+                     : "r"(bits));
 }
 
 static void on_fault(int number, siginfo_t *info, ucontext_t *context) {

@@ -90,10 +90,13 @@ int64_t call_routine(int64_t entry, const int64_t *words) {
     return ((int64_t (*)(int64_t, int64_t, int64_t, int64_t))entry)(words[0], words[1], words[2], words[3]);
 }
 
-void spoil_vectors(void) {
+void read_reals(int64_t *bits) { __asm__ volatile("vmovq %%xmm0, (%0); vmovq %%xmm1, 8(%0)" : : "r"(bits) : "memory"); }
+
+void give_real(int64_t bits) {
     __asm__ volatile(".irp r,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
                      "vpternlogd $0xff, %zmm\\r, %zmm\\r, %zmm\\r\n"
                      ".endr");
+    __asm__ volatile("vpinsrq $0, %0, %%xmm0, %%xmm0" : : "r"(bits));
 }
 
 __attribute__((interrupt)) static void on_fault(int64_t *interrupted, uint64_t error) {

@@ -30,7 +30,15 @@ FREESTANDING += ["-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-Wl
 PAGE, MESSAGE = 4096, 512
 RUN, RESULT, FAULT, CONTENTS, FOREIGN, CALL, BROKEN = range(7)  # as in `guest.h`
 ENTRY = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
-FUNCTION = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
+
+
+class Results(ctypes.Structure):
+    """On x86-64 these are in the registers of a word result and of a real one, so one type serves every function."""
+
+    _fields_ = (("word", ctypes.c_int64), ("real", ctypes.c_double))
+
+
+FUNCTION = ctypes.CFUNCTYPE(Results, *[ctypes.c_int64] * 5, *[ctypes.c_double] * 2)
 
 
 class Routine(ctypes.Structure):
@@ -199,7 +207,7 @@ class Emulator:
 
     def _serve(self):
         while True:
-            kind, address, *words = np.frombuffer(self._guest.receive(MESSAGE), np.int64, 7).tolist()
+            kind, address, *words = np.frombuffer(self._guest.receive(MESSAGE), np.int64, 9).tolist()
             if kind == FAULT and address == words[0] and address & -PAGE not in self._code_pages:
                 self._send(FOREIGN)
             elif kind == FAULT:
@@ -210,7 +218,8 @@ class Emulator:
                 self._take_back()
                 if kind == RESULT:
                     return address
-                self._send(RESULT, FUNCTION(address)(*words))
+                results = FUNCTION(address)(*words[:5], *np.array(words[5:], np.int64).view(np.float64).tolist())
+                self._send(RESULT, *np.frombuffer(results, np.int64))
 
     def _run(self, entry, *words):
         """C calls this, so pytest meets a failure as an exception that could not be raised."""

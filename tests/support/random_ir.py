@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+from reference_ir import from_libm
 
 from arrayx._compiler.machine.builder import ABSENT, BYTES, F32, F64, FRAME, I32, I64, SPREAD, WORD, Address, Builder
 from arrayx._table.machine import Code, When
@@ -95,12 +96,19 @@ class RandomRoutine:
             b.store_word(Address(FRAME, self._local + offset), b.word(offset))
         self._steps = [self._arithmetic] * 12 + [self._load] * 4 + [self._on_words] * r.choice([1, 4, 12])
         self._steps += [self._store, self._store, self._convert, self._across, self._shift, self._test, self._select]
-        self._steps += [self._gather, self._packed, self._reshape, self._rotate] + [self._call] * r.randint(0, 1)
+        self._steps += [self._gather, self._packed, self._reshape, self._rotate] + [
+            self._call,
+            self._call_with_reals,
+        ] * r.randint(0, 1)
         self._reshape()
         self._block(r.choice([8, 30, 60, 120]))
         self._leave()
 
     # Values
+
+    @property
+    def shape(self):
+        return self.builder.lanes, self.builder.copies
 
     def _shape(self, lanes, copies):
         self.builder.set_lanes(lanes, copies, I64)
@@ -203,7 +211,7 @@ class RandomRoutine:
             self._keep(kind, x)
 
     def _leave(self):
-        b, shape, end = self.builder, (self.builder.lanes, self.builder.copies), REGION
+        b, shape, end = self.builder, self.shape, REGION
         result = self._pick(WORD)
         for x, sort, lanes, copies in self._values:
             kind = kind_of(sort)
@@ -304,7 +312,7 @@ class RandomRoutine:
     # Words and control
 
     def _on_words(self):
-        b, r, shape = self.builder, self._random, (self.builder.lanes, self.builder.copies)
+        b, r, shape = self.builder, self._random, self.shape
         x, y = self._pick(WORD), self._pick(WORD)
         self._shape(1, 1)
         match r.randrange(9):
@@ -330,8 +338,16 @@ class RandomRoutine:
         words = [*map(b.word, first), *[self._pick(WORD) for _ in range(r.randint(0, 5 - len(first)))]]
         self._keep(WORD, b.call(address, *words))
 
+    def _call_with_reals(self):
+        b, shape, (name, count) = self.builder, self.shape, self._random.choice([("floor", 1), ("fdim", 2)])
+        self._shape(1, 1)
+        kind = self._kind(F32, F64)
+        address = ctypes.cast(from_libm(name, kind, count), ctypes.c_void_p).value
+        self._keep(kind, b.op(Code.CALL, kind, *[self._pick(kind) for _ in range(count)], number=address))
+        self._shape(*shape)
+
     def _jump_if(self, label):
-        b, r, shape = self.builder, self._random, (self.builder.lanes, self.builder.copies)
+        b, r, shape = self.builder, self._random, self.shape
         if r.random() < 0.3:
             self._shape(b.lanes, 1)
             kind, mask = self._test()

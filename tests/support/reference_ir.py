@@ -11,10 +11,14 @@ from arrayx._table.machine import Code, Frame, Kind, Register, Rounding, When
 DTYPES = {Kind.F32: np.float32, Kind.F64: np.float64, Kind.I32: np.int32, Kind.I64: np.int64}
 DTYPES = {kind: np.dtype(dtype) for kind, dtype in DTYPES.items()}
 _LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
-_FMA = {
-    kind: ctypes.CFUNCTYPE(*[real] * 4)((name, _LIBM))
-    for kind, name, real in ((Kind.F32, "fmaf", ctypes.c_float), (Kind.F64, "fma", ctypes.c_double))
-}
+
+
+def from_libm(name, kind, count):
+    real, suffix = (ctypes.c_float, "f") if kind == Kind.F32 else (ctypes.c_double, "")
+    return ctypes.CFUNCTYPE(*[real] * (1 + count))((name + suffix, _LIBM))
+
+
+_FMA = {kind: from_libm("fma", kind, 3) for kind in (Kind.F32, Kind.F64)}
 _ARITHMETIC = {
     Code.MOVE: lambda a: a,
     Code.ADD: operator.add,
@@ -60,7 +64,7 @@ def _orders(words):
 class Reference:
     """A word is an int, and a vector the bytes of the lanes that were set, so that no others can be read.
 
-    `functions` has the meaning of each address that is called.
+    `functions` has the meaning of each address that is called with words.
     """
 
     def __init__(self, words, functions, local_bytes=1 << 16):
@@ -140,6 +144,11 @@ class Reference:
         match code:
             case Code.MULTIPLY_ADD:
                 return np.array(list(map(_FMA[kind], *[x.tolist() for x in operands(dtype)])), dtype)
+            case Code.CALL:
+                reals = [x.item() for x in operands(dtype)]
+                return dtype.type(
+                    ctypes.CFUNCTYPE(*[np.ctypeslib.as_ctypes_type(dtype)] * (1 + len(reals)))(number)(*reals)
+                )
             case Code.ROUND:
                 return _ROUNDINGS[number](*operands(dtype))
             case Code.CONVERT:

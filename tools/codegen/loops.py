@@ -94,6 +94,8 @@ def loops(*, vectorised: bool) -> Iterator[str]:
                     yield from _scalar_loop(row, formula, dtype, overrides.get(kind, formula.expression))
                 place, name = f"[AX_OP_{row.name}][AX_{dtype}]", f"loop_{row.name}_{dtype}"
                 installed.append(f"    table->elementwise{place} = {name};")
+                if vectorised and (dtype == "F64" or formula.vectorised != "double"):
+                    installed.append(f"    table->single{place} = AX_SINGLE({row.name}, {dtype});")
                 for held in range(2 * (kind == "f" and row.name in _OFTEN_BROADCAST)):
                     yield from _scalar_loop(row, formula, dtype, formula.expression, held)
                     installed.append(f"    table->holding{place}[{held}] = {name}_{held};")

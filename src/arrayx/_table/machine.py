@@ -53,9 +53,9 @@ class Code:
     TO_WORD, FROM_WORD = 34, 35  # the first lane of an I64
     LABEL, JUMP = 36, 37  # each names its label by `extra`
     JUMP_IF = 38  # if the word `a` is `When` in `c` to `b`, or without one to `number`
-    CALL = (
-        39  # the C function at `number`, with the `extra` words at `Frame.PASSED`, and then zeros. It may give a word.
-    )
+    # The C function at `number`, with the `extra` words at `Frame.PASSED`, and then zeros. It may give a word. With a
+    # real kind and one lane, it is instead a function of `a` and `b`.
+    CALL = 39
     RETURN = 40  # the word `a`
     ANY_LANE = 41  # a word that is not zero if a lane of the mask `a` is set
 

@@ -15,8 +15,9 @@ from arrayx._compiler.machine.builder import ABSENT, FRAME, I64, SPREAD, Address
 from arrayx._compiler.machine.calls import Call, call_for_cast, call_for_row
 from arrayx._compiler.machine.casts import can_cast, cast
 from arrayx._compiler.machine.rows import can_inline, inlined
+from arrayx._ffi import single_for
 from arrayx._loops.nest import strides_over
-from arrayx._loops.rows import formula_of, result_of
+from arrayx._loops.rows import result_of
 from arrayx._table.machine import Code, When
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from arrayx._loops.nest import Shape
 
 _MOST_IMMEDIATE = 64  # elements of a constant
-_MOST_SPREAD = 2
+_MOST_SINGLES = 2
 _CALL_COST = 40  # instructions
 
 
@@ -179,36 +180,26 @@ class Elements:
             self._buffers[key] = self.b.local(key[1])
         return self._buffers[key]
 
-    def _called(
-        self,
-        call: Call,
-        dtypes: Sequence[DType],
-        result: DType,
-        columns: Sequence[list[Held]],
-        *,
-        has_vectors: bool = False,
-    ) -> list[Held]:
-        """A load waits long for stores that are smaller than it, so each of a few operands fills a whole vector."""
+    def _called(self, call: Call, dtypes: Sequence[DType], result: DType, columns: Sequence[list[Held]]) -> list[Held]:
+        """A few operands are passed in registers, as the way through memory would delay a recurrence."""
         b, keys = self.b, [(call.address, *operands) for operands in zip(*columns[: call.inputs], strict=True)]
-        if new := [key for key in dict.fromkeys(keys) if key not in self._known]:
-            is_spread = has_vectors and not self.batch and len(new) <= _MOST_SPREAD
-            width = b.emitter.vector_bytes // result.itemsize if is_spread else b.lanes * b.copies
+        new, width = [key for key in dict.fromkeys(keys) if key not in self._known], b.lanes * b.copies
+        if not self.batch and len(new) <= _MOST_SINGLES and (single := single_for(call.address)):
+            for key in new:
+                self._known[key] = b.op(Code.CALL, b.kind_of(result), key[1], key[-1], number=single)
+        elif new:
             dtypes = [result, *dtypes[: call.inputs]]
             starts = [self._buffer(k, len(new) * width * dtype.itemsize) for k, dtype in enumerate(dtypes)]
 
             def at(k: int, i: int) -> Address:
                 return Address(FRAME, starts[k] + i * width * dtypes[k].itemsize, stride=dtypes[k].itemsize)
 
-            if is_spread:
-                b.set_lanes(width, 1, I64)
             for i, key in enumerate(new):
-                for k, dtype in enumerate(dtypes[1:], 1):
-                    b.store(dtype, at(k, i), b.op(Code.SPLAT, b.kind_of(dtype), key[k]) if is_spread else key[k])
-            if is_spread:
-                b.set_lanes(1, 1, I64)
+                for k in range(1, len(dtypes)):
+                    b.store(dtypes[k], at(k, i), key[k])
             b.call(call.address, b.word(len(new) * width), *[b.plus(FRAME, start) for start in starts])
             self._known.update((key, b.load(result, at(0, i))) for i, key in enumerate(new))
-            self.extra_cost += _CALL_COST + len(new) * width * call.cost // 8
+        self.extra_cost += _CALL_COST * bool(new) + len(new) * width * call.cost // 8
         return [self._known[key] for key in keys]
 
     def each(
@@ -218,8 +209,7 @@ class Elements:
         dtype, numbers = dtypes[-1], numbers or [None] * len(columns)
         if can_inline(name, dtype, numbers[-1]):
             return [self.one(name, dtype, *operands) for operands in zip(*columns, strict=True)]
-        call, has_vectors = call_for_row(name, dtypes, numbers), dtype.kind == "f" and bool(formula_of(name).vectorised)
-        return self._called(call, dtypes, result_of(name, dtype), columns, has_vectors=has_vectors)
+        return self._called(call_for_row(name, dtypes, numbers), dtypes, result_of(name, dtype), columns)
 
     def cast(self, xs: list[Held], source: DType, dtype: DType) -> list[Held]:
         if source is dtype:
