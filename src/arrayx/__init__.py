@@ -36,6 +36,7 @@ from arrayx._dtypes import (
     uint32,
     uint64,
 )
+from arrayx._ffi import active as _active
 from arrayx._integrations import dask as _dask  # noqa: F401
 from arrayx._integrations import thread_limits as _thread_limits  # noqa: F401
 from arrayx._numpy.arrangement import diag, frombuffer, logspace, split, swapaxes, transpose
@@ -118,6 +119,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name in _loading.MEMBERS and _active.modes:  # a trace that found the name missing must go on holding
+            return getattr(_loading.loaded(name), name)
         if name in _loading.MEMBERS:
             globals()[name] = getattr(_loading.loaded(name), name)
             _publish(globals())

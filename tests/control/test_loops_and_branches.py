@@ -304,3 +304,37 @@ def test_an_associative_scan_takes_trees_along_any_axis_under_transforms():
 
     x = xp.reshape(xp.linspace(-1, 2, 42), (3, 2, 7))
     assert_compiles(xp.vmap(xp.grad(at_once)), x, want=xp.vmap(xp.grad(in_turn))(x), has_loops=False)
+
+
+def test_loading_on_first_use_costs_no_second_trace(python):
+    code = """
+import arrayx as xp
+f = xp.compile(lambda x: xp.fori_loop(0, 3, lambda i, y: y * 2, x))
+print(f(xp.ones(())), f.explain())
+"""
+    assert "8.0 compiled <lambda> has 1 trace" in python("-c", code)
+
+
+def test_a_branch_or_an_inner_loop_keeps_only_the_elements_that_it_read():
+    def f(x):
+        out = xp.zeros_like(x)
+
+        def body(i, s):
+            xp.cond(x[i] > 0.5, lambda: out.__setitem__(i, s * xp.cos(out[i - 1])), lambda: None)
+            return xp.fori_loop(0, 2, lambda j, t: xp.sin(t + x[i] * j), s)
+
+        return xp.fori_loop(0, len(x), body, 0.0) + xp.sum(out**2)
+
+    assert_compiles(xp.grad(f), xp.linspace(0, 1, 6))
+    x = xp.linspace(0, 1, 2000)
+    assert peak_of(xp.compile(xp.grad(f), fullgraph=True), x) < 30 * x.nbytes
+
+
+def test_filling_an_array_under_grad_keeps_a_fixed_length():
+    def f(x, n):
+        return xp.sum(xp.fori_loop(1, n, lambda i, y: y.__setitem__(i, xp.sin(y[i - 1])) or y, x))
+
+    x, slope = xp.linspace(0, 1, 2000), xp.compile(xp.grad(f), fullgraph=True)
+    for n in (3, 4, 5):
+        assert_same(slope(x, n), xp.grad(f)(x, n))
+    assert peak_of(slope, x, 6) < 10 * x.nbytes

@@ -26,19 +26,19 @@ STATEMENTS = [
 ]
 
 
-def block(rng, depth, names, counters):
+def block(rng, statements, depth, names, counters):
     """Return lines that change the arrays of these names. Any other is read, and written, from outside."""
     lines = []
     for _ in range(rng.randint(1, 3)):
         a, b, c, i = rng.choice(names[-2:]), rng.choice(names), rng.choice(names), rng.choice(counters)
         if depth == 3 or rng.random() < 0.25 * depth:
-            line = rng.choice(STATEMENTS)
+            line = rng.choice(statements)
             lines.append(line.format(a=rng.choice(names) if line[3] == "[" else a, b=b, c=c, i=i))
             continue
         p, q, k, (first, second) = f"p{depth}", f"q{depth}", f"k{depth}", names[-2:]
 
         def function(head, result, counters, k=k, p=p, q=q):
-            inner = [f"{p}, {q} = s[0] * 1, s[1] * 1", *block(rng, depth + 1, [*names, p, q], counters)]
+            inner = [f"{p}, {q} = s[0] * 1, s[1] * 1", *block(rng, statements, depth + 1, [*names, p, q], counters)]
             return [f"def {head}:", *["    " + line for line in (*inner, f"return {result}")]]
 
         pair, turns = f"({first}, {second})", f"xp.astype(xp.abs(xp.sin({b}[0] * 7)) * 3, xp.int64)"
@@ -60,10 +60,10 @@ def block(rng, depth, names, counters):
     return lines
 
 
-def program(seed):
+def program(seed, statements=STATEMENTS):
     start = "a, b, w, log = x * 1, xp.cos(x), xp.sin(x[:, None] + xp.arange(3.0)), xp.zeros(2)", "t = (w * 2).T"
     end = "return xp.sum(a * b) + xp.sum(w * t) + xp.sum(log**2)"
-    lines = [*start, *block(random.Random(seed), 0, ["a", "b"], ["1"]), end]
+    lines = [*start, *block(random.Random(seed), statements, 0, ["a", "b"], ["1"]), end]
     source, space = "\n    ".join(["def run(m, x):", *lines]), {"xp": xp, "__name__": "generated"}
     exec(source, space)
     return space["run"], source
@@ -93,3 +93,23 @@ def check(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_nest_gives_what_plain_python_does(seed):
     check(seed)
+
+
+def check_draws(seed):
+    """Plain Python would give the members other numbers, so the eager function is the judge."""
+    drawing = [
+        *STATEMENTS,
+        *["{a} = {b} * xp.sin(xp.random.normal({c}))", "{a}[xp.astype(xp.random.random() * 3, xp.int64)] = {b}[0]"] * 3,
+    ]
+    (run, source), transform = program(seed, drawing), TRANSFORMS[seed % len(TRANSFORMS)]
+    print(source)
+    function, results = transform(lambda x: (xp.checkpoint(run) if seed % 5 == 0 else run)(xp, x), xp.vmap), []
+    for each in (function, xp.compile(function, fullgraph=True)):
+        xp.random.seed(seed)
+        results.append([(each(xp.random.normal(size=(3, 3))), xp.random.random()) for _ in range(2)])
+    assert_same(*results, 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_compiled_nest_draws_what_the_eager_one_does(seed):
+    check_draws(seed)

@@ -18,6 +18,7 @@ from arrayx._control.scans import Scan
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import among_running, concrete, is_batched, is_differentiated, local
 from arrayx._ffi import set_scalar
+from arrayx._graph import nodes
 from arrayx._graph.hosts import Host, Unrolled, current_host
 from arrayx._observer.frames import users_line
 from arrayx._transforms.replay import checkpoint, is_checkpoint
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from arrayx._control.closures import Flat, Trace
     from arrayx._control.operations import Arrays
     from arrayx._control.recorder import Slot
+
+_LARGE = 1024  # elements
 
 
 def _host_for(arrays: Arrays) -> Host | None:
@@ -161,7 +164,7 @@ def repeat(
     sources: list[Any],
     instead: Callable[[], Arrays] | None = None,
 ) -> Arrays:
-    """Return the carried values once `test` gives a 0-d False, or if the body cannot be traced, `instead()`."""
+    """Return the carried values once `test` gives a 0-d False, or if the body does not suit this, `instead()`."""
 
     def turn(_: Array, *carried: Array) -> Arrays:
         carried = tuple(_next(step(*carried), carried, first))
@@ -172,7 +175,9 @@ def repeat(
     host = _host_for([flag, *carried])
     if host is not None and (_is_dynamic(flag) or _holds(flag)):
         try:
-            return list(map(set_scalar, _traced_repeat(host, turn, [flag, *carried], sources), first))
+            return list(
+                map(set_scalar, _traced_repeat(host, turn, [flag, *carried], sources, instead is not None), first)
+            )
         except Unrolled as unrolled:
             why = Unrolled(unrolled.reason, unrolled.origin)
         if instead is not None:
@@ -194,12 +199,15 @@ def repeat(
     return carried
 
 
-def _traced_repeat(host: Host, turn: Flat, carried: Arrays, sources: list[Any]) -> Arrays:
+def _traced_repeat(host: Host, turn: Flat, carried: Arrays, sources: list[Any], has_other_way: bool) -> Arrays:
     traced, carried = _trace_loop(turn, carried, [], sources, _may_differentiate(carried))
     with host.quietly():
         closure, count = Closure([traced]), len(carried)
         operation = Repeat(closure.body(0, count), closure.clocks(count))
         operands = [*carried, *closure.state(), *closure.fixed()]
+    fills = any(node.op is nodes.written and node._form.size > _LARGE for node in traced.nodes)
+    if has_other_way and fills and any(map(is_differentiated, operands)):  # the reverse pass would copy it in each turn
+        raise Unrolled("writes to a large array", users_line())
     with recording(host, operation.can_fail), nullcontext() if operation.sources else host.quietly():
         results = operation(operands)
     closure.store(host, results[count:])

@@ -135,7 +135,7 @@ def fori_loop(
         return carry.tree(between(lower, upper)[1:])
     if not any(is_batched(end) or listeners.on_is_traced(end) for end in (start, stop)):
         return carry.tree(between(int(start), int(stop))[1:])
-    # Numbers that vary between calls are inputs of the program, unless the body must be unrolled.
+    # Numbers that vary between calls are inputs of the program, unless the body needs a fixed length.
     instead = (lambda: between(pinned(lower), pinned(upper))) if type(lower) is type(upper) is int else None
     return carry.tree(flow.repeat(lambda i, *_: i < stop, step, [start, *carry.first], [body_fun], instead)[1:])
 
