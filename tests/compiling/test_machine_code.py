@@ -126,8 +126,9 @@ def program(seed, *inputs):
         elif kind == 1:
             x = moved(d, xp.broadcast_to(x, inputs[0].shape), y)
         pool.append(x := elementwise(d, *d.pick((x, y), (y, x))))
-    if d.integer(0, 3) == 0 and xp.can_cast(x.dtype, inputs[1].dtype):
-        inputs[1][...] = x
+    for target, value in ((inputs[0], d.pick(*pool[4:])), (inputs[1], x))[:: d.pick(1, -1)]:
+        if d.integer(0, 1) and xp.can_cast(value.dtype, target.dtype):
+            target[...] = value
     return x * 1, d.pick(None, d.pick(*pool) * 1), folded(d, elementwise(d, pool[-2], pool[-1]), False)
 
 

@@ -30,9 +30,8 @@ def test_a_fold_at_the_ends_of_the_range(fold, axis, length, dtype):
 
     x = hard_rows(dtype, length)
     got, want = xp.compile(f, fullgraph=True)(x), f(x)
-    if fold in (xp.var, xp.std):  # of equal numbers, whose mean may be rounded
-        assert xp.all(got[6] >= 0)
-        got[6] = want[6]
+    if fold in (xp.var, xp.std) and axis:
+        want[6] = 0
     np.testing.assert_allclose(
         got,
         want,
@@ -94,3 +93,44 @@ def test_a_fused_gather_checks_its_indices_before_any_write(wrong):
     with pytest.raises(IndexError, match=f"index {wrong} is out of bounds for axis 0 with size 600"):
         compiled(out, X * 2, rows)
     assert xp.all(out == before)
+
+
+def _moment(p, m):
+    before = m * 2
+    m *= 0.5
+    p += before * xp.exp(m)
+
+
+def _integrator(x, v):
+    moved = x + 0.1 * v
+    v -= 0.1 * x
+    x[...] = moved + xp.sin(v)
+
+
+def _rolled(x, v):
+    before = v * xp.roll(x * 1, 1)
+    v += 1
+    x[...] = before * xp.tanh(v)
+
+
+@pytest.mark.parametrize("f", [_moment, _integrator, _rolled])
+@pytest.mark.parametrize("size", [10, 100, 50_000])
+def test_a_kernel_reads_an_array_before_it_overwrites_that(f, size):
+    ours, theirs = ([xp.linspace(0, end, size) for end in (1, 2)] for _ in range(2))
+    xp.compile(f, fullgraph=True)(*ours), f(*theirs)
+    np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("exponent", [3.0, 0.5, 4.0])
+def test_a_constant_exponent_stays_an_array(exponent):
+    def f(x):
+        constant = xp.broadcast_to(xp.asarray(exponent), (10_000,))
+        return (x * 1.5) ** xp.concat([constant, x[10_000:]]), (x[:10_000] + 1) ** constant
+
+    x = xp.linspace(1, 2, 20_000)
+    assert all(xp.all(got == want) for got, want in zip(xp.compile(f, fullgraph=True)(x), f(x), strict=True))
+
+
+def test_kernels_that_differ_in_the_sign_of_a_nan():
+    signed = xp.compile(lambda a, b: [xp.copysign(a * 2, np.nan), xp.copysign(b * 2, -np.nan)], fullgraph=True)
+    assert [set(y.tolist()) for y in signed(xp.ones(2000), xp.ones(2000))] == [{2}, {-2}]

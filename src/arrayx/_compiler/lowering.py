@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._array import Array
-from arrayx._compiler.steps import Number, Ref, Step, Value, lengths
-from arrayx._dispatch.levels import plan_row
+from arrayx._compiler.steps import Number, Ref, Step, Value, bits_of, lengths
 from arrayx._dtypes import bool as bool_
 from arrayx._dtypes import float32, float64, uint16
 from arrayx._ffi import hollow
@@ -21,7 +20,7 @@ from arrayx._table import PLAIN_FOLDS, ROWS
 from arrayx.devices import META
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from arrayx._dtypes import DType
     from arrayx._loops.nest import Shape
@@ -30,22 +29,17 @@ if TYPE_CHECKING:
     from arrayx.devices import Device
 
 _MOST_EARLY = 4096  # elements
+_NUMBERS = int, float, complex
 
 
 def _hashable(arg: Any) -> Any:
-    """Tell apart numbers that are equal, as 0.0, -0.0 and False are, whatever a subclass prints or compares."""
+    """Tell apart numbers that are equal, as 0.0, -0.0 and False are."""
     kind = type(arg)
     if kind is Ref:
         return arg.value if arg is arg.value.whole or arg == arg.value.whole else arg
-    if kind is float and arg:
-        return kind, arg
     if kind is tuple or kind is list:
         return tuple(map(_hashable, arg))
-    if isinstance(arg, int):
-        return kind, int.__index__(arg)
-    if isinstance(arg, float):
-        return kind, float.hex(arg)
-    return (kind, complex.__repr__(arg)) if isinstance(arg, complex) else arg
+    return (kind, bits_of(arg)) if isinstance(arg, _NUMBERS) else arg
 
 
 class Lowering:
@@ -190,12 +184,17 @@ class Lowering:
         step.loop, step.row_args = loop, args
         return self._mapped(step, node)
 
+    def _apply(self, op: Callable[..., Array], x: Node, *rest: Any, **options: Any) -> Node:
+        """Lower a row on nodes and numbers. Any options must be all that the row has, in order."""
+        form = op(x._form, *[arg._form if type(arg) is Node else arg for arg in rest], **options)
+        node = Node(op, (x, *rest), options, form, x.device)
+        self.refs[node] = self._lower(node)
+        return node
+
     def _through(self, rows: tuple[str, ...], node: Node, count: int) -> Node:
         """Lower elementwise rows on a node, in turn. A binary one takes `count` as well."""
         for name in rows:
-            rest = (count,) * (len(ROWS[name].params) - 1)
-            node = Node(getattr(ops, name), (node, *rest), {}, plan_row(name, (node._form, *rest)), node.device)
-            self.refs[node] = self._lower(node)
+            node = self._apply(getattr(ops, name), node, *[count] * (len(ROWS[name].params) - 1))
         return node
 
     @staticmethod

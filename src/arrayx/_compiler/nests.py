@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from arrayx._compiler.fusion import Group
     from arrayx._compiler.steps import Ref, Step
 
+# A power by a number may take a cheaper loop, which would change the bits. A part of a join may become an exponent.
+_BY_ARRAYS = "pow", "concat"
+
 
 class Fused:
     def __init__(self, group: Group) -> None:
@@ -54,8 +57,9 @@ class Fused:
         value, places = ref.value, self._places
         if value in places:
             return places[value]
-        # A power by a number may take a cheaper loop, which would change the bits.
-        if value.number or (value.uniform is not None and ref.dtype is value.form.dtype and step.name != "pow"):
+        if value.number or (
+            value.uniform is not None and ref.dtype is value.form.dtype and step.name not in _BY_ARRAYS
+        ):
             if (number := (value, None)) not in places:
                 self.numbers.append(value)
                 places[number] = self.nest.number(ref.dtype)

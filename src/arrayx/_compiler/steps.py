@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -64,6 +65,13 @@ def _steps_over(shape: Shape, strides: Shape, domain: Shape) -> Shape:
 @lru_cache(256)
 def lengths(shape: Shape) -> Shape:
     return tuple([length for length in shape if length != 1])
+
+
+def bits_of(number: complex) -> Any:
+    """Return a key that tells apart the zeros and the NaNs, whatever a subclass prints or compares."""
+    if isinstance(number, int):
+        return int.__index__(number)
+    return struct.pack("d", number) if isinstance(number, float) else struct.pack("dd", number.real, number.imag)
 
 
 class Step:

@@ -9,7 +9,7 @@ from arrayx._compiler.machine.builder import current_emitter
 from arrayx._compiler.machine.cells import Launch, Writes, without_joins
 from arrayx._compiler.machine.kernels import Kernel
 from arrayx._compiler.nests import Fused
-from arrayx._compiler.steps import Step, Value
+from arrayx._compiler.steps import Step, Value, bits_of
 from arrayx._compiler.tiles import assembly
 from arrayx._dispatch.levels import plan_row
 from arrayx._table import PLAIN_FOLDS, ROWS
@@ -48,7 +48,7 @@ class MachineAssembler(assembly.Assembler):
         nest, firsts = launch.nest, dict[int, int]()
         arrays = tuple([(firsts.setdefault(slot, len(firsts)), offset) for slot, offset in launch.arrays])
         formula = tuple([(name, dtype.name, args, axes) for name, dtype, args, axes in nest.ops])
-        key = formula, nest.shape, nest.order, nest.has_rows, tuple(nest.strides), arrays, repr(launch.numbers)
+        key = formula, nest.shape, nest.order, nest.has_rows, tuple(nest.strides), arrays, *map(bits_of, launch.numbers)
         if (kernel := self._kernels.get(key)) is None:
             kernel = self._kernels[key] = Kernel(self._emitter, nest, arrays, launch.numbers)
             self.routines.append(kernel.routine)

@@ -119,7 +119,8 @@ class Writes:
         self.slot, self._dtype, self._members = slot, whole.dtype, list[_Member]()
         axes = [(length, step) for length, step in zip(whole.shape, whole.strides, strict=True) if length != 1]
         self._shape, self._strides = tuple([n for n, _ in axes]), tuple([step for _, step in axes])
-        self._stored: set[int] = set()  # the other slots that they write
+        self._met: set[int] = set()  # the other slots,
+        self._stored: set[int] = set()  # and those of them that are written
         self._ops = 0
 
     def _member(self, launch: Launch, view: Ref) -> _Member | None:
@@ -138,8 +139,10 @@ class Writes:
 
     def take(self, launch: Launch, view: Ref, most_ops: int) -> bool:
         """Add a kernel, if most of the array is then in one cell with all of them."""
-        size, slots = math.prod(self._shape), {slot for slot, _ in launch.arrays}
-        member = self._member(launch, view) if size >= _LEAST_SIZE and slots.isdisjoint(self._stored) else None
+        size, slots = math.prod(self._shape), {slot for slot, _ in launch.arrays} - {self.slot}
+        stored = {launch.arrays[op.args[1]][0] for op in launch.nest.ops if op.name == "store"} - {self.slot}
+        is_apart = slots.isdisjoint(self._stored) and stored.isdisjoint(self._met)
+        member = self._member(launch, view) if size >= _LEAST_SIZE and is_apart else None
         if member is None or self._ops + len(launch.nest.ops) > most_ops:
             return False
         members = [*self._members, member]
@@ -148,7 +151,7 @@ class Writes:
         if 2 * shared < size or math.prod(len(each) - 1 for each in _cuts(members, self._shape)) > MOST_CELLS:
             return False
         self._members, self._ops = members, self._ops + len(launch.nest.ops)
-        self._stored |= {launch.arrays[op.args[1]][0] for op in launch.nest.ops if op.name == "store"} - {self.slot}
+        self._met, self._stored = self._met | slots, self._stored | stored
         return True
 
     def launches(self) -> Iterator[Launch]:

@@ -52,6 +52,7 @@ class Kernel:
         self._pointers: dict[Any, tuple[int, int, int]] = {}  # the place of each, of its first array, and its offset
         self.partials: list[Partials] = []
         self._after = Terms()
+        self._read = {arrays[op.args[-1]][0] for op in nest.ops if op.name in ("read", "gather")}
         self._values: list[list[Term]] = []  # of each op, one for each place on the unrolled axis
         for op in nest.ops:
             self._values.append(self._total(op) if op is total else self._value(op))
@@ -92,7 +93,7 @@ class Kernel:
         if op.name == "gather":
             return [t.read(op.dtype, self._access(op.args[1], i), values[op.args[0]][i]) for i in places]
         if op.name == "store":
-            is_last = op is self._nest.ops[-1]
+            is_last = self._arrays[op.args[1]][0] in self._read
             for i in places:
                 t.store(values[op.args[0]][i], self._access(op.args[1], i), is_last=is_last)
             return []
@@ -101,8 +102,6 @@ class Kernel:
             return [self._folded(op, places, t, rest)] * len(places)
         if op.name == "cast":
             return [t.cast(x, op.dtype) for x in values[op.args[0]]]
-        if len(places) == 1:
-            return [t.row(op.name, *[values[arg][0] for arg in op.args])]
         return [t.row(op.name, *args) for args in zip(*[values[arg] for arg in op.args], strict=True)]
 
     def _folded(self, op: Op, places: range, after: Terms, rest: Callable[[str, Term], Term]) -> Term:

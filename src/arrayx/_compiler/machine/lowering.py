@@ -16,9 +16,7 @@ from arrayx._graph.nodes import Node
 from arrayx._loops.nest import strides_over
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from arrayx._base.typing import Array
+    pass
 
 _OWN = frozenset((ops.var, ops.std, ops.logsumexp, ops.gather, ops.concat))
 _LEAST_SIZE, _MOST_PARTS = 1024, 3
@@ -51,13 +49,6 @@ class MachineLowering(Lowering):
         shape = node._form.shape
         return self._copy(node, self._constant(node.op(*operands))._replace(shape=shape, strides=(0,) * len(shape)))
 
-    def _apply(self, op: Callable[..., Array], x: Node, *rest: Any, **options: Any) -> Node:
-        """Lower a row on nodes and numbers. Any options must be all that the row has, in order."""
-        form = op(x._form, *[arg._form if type(arg) is Node else arg for arg in rest], **options)
-        node = Node(op, (x, *rest), options, form, x.device)
-        self.refs[node] = self._lower(node)
-        return node
-
     def _variance(self, node: Node, axis: Any, correction: float, keepdims: bool) -> Ref | None:
         """Two passes in double precision, as in the core. Doubles are first scaled if their squares might not fit."""
         x, apply = node.args[0], self._apply
@@ -69,11 +60,14 @@ class MachineLowering(Lowering):
         if not (form.dtype is float32 or (form.dtype is float64 and is_row)):
             return None
         if form.dtype is float64:
-            top = apply(ops.max, apply(ops.abs, x), axis=axis, keepdims=True)
+            low, high = (apply(extreme, x, axis=axis, keepdims=True) for extreme in (ops.min, ops.max))
+            top = apply(ops.maximum, high, apply(ops.negative, low))
             scale = apply(ops.where, apply(ops.less, top, 2.0**-400), 2.0**600, 1.0)
             scale = apply(ops.where, apply(ops.greater, top, 2.0**400), 2.0**-600, scale)
             x = apply(ops.multiply, x, scale)
         mean = apply(ops.divide, apply(ops.sum, x, axis=axis, dtype=float64, keepdims=True), count)
+        if form.dtype is float64:  # so that equal numbers have no variance
+            mean = apply(ops.clamp, mean, apply(ops.multiply, low, scale), apply(ops.multiply, high, scale))
         squares = apply(ops.square, apply(ops.subtract, x, mean))
         y = apply(ops.divide, apply(ops.sum, squares, axis=axis, dtype=None, keepdims=True), count - correction)
         y = apply(ops.sqrt, y) if node.op is ops.std else y

@@ -44,8 +44,8 @@ class Schedule:
                 term.time = time
             ready[term] = time + (term.kind in ("call", "fold"))
         end = max(term.time for term in self.terms)
-        for term in terms.last_sinks:
-            term.time = _from(end, term)
+        for term in sorted(terms.last_sinks, key=is_odd, reverse=True):  # as an odd pass reads what does not vary too
+            term.time = end = _from(end, term)
 
         waiting, joined = set["Term"](), set["Term"]()
         for term in reversed(self.terms):
@@ -61,7 +61,7 @@ class Schedule:
             if term.last > term.time or term in joined:
                 waiting.add(term)
         self.passes: dict[int, list[Term]] = defaultdict(list)
-        for term in self.terms:
+        for term in sorted(self.terms, key=set(terms.last_sinks).__contains__):
             self.passes[term.time].append(term)
         self.buffers: dict[tuple[bool, int], int] = defaultdict(int)  # how many there are of each sort
         self._house(waiting, joined)

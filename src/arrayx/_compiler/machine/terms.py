@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx._compiler.machine.calls import Call, call_for_cast, call_for_row
 from arrayx._compiler.machine.casts import can_cast
 from arrayx._compiler.machine.rows import can_inline
+from arrayx._compiler.steps import bits_of
 from arrayx._dtypes import float32, float64, real_of
 from arrayx._loops.rows import result_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._dtypes import DType
+    from arrayx._compiler.steps import bits_of
+from arrayx._dtypes import DType
 
 COMBINES = {"sum": "add", "max": "maximum", "min": "minimum"}
 
@@ -66,8 +68,7 @@ class Terms:
         return term
 
     def number(self, dtype: DType, number: complex) -> Term:
-        """The text tells the zeros apart."""
-        return self.add("number", dtype, (), (number, repr(number)), False)
+        return self.add("number", dtype, (), (number, bits_of(number)), False)
 
     def read(self, dtype: DType, access: Access, offset: Term | None = None) -> Term:
         if offset is None:
