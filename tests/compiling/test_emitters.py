@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from effort import examples, seeds
 from emulation import RUNNABLE, emitter_named, run_routine
-from random_ir import REGION, RandomRoutine, contents, guarded
+from random_instructions import REGION, contents, guarded
+from random_ir import RandomRoutine
 from reference_ir import Reference, as_word
 
 from arrayx._compiler.machine.builder import F32, F64, FRAME, I32, I64, Address, Builder

@@ -2,8 +2,9 @@
 
 import ctypes
 import re
+from functools import cache
+from importlib import import_module
 
-import capstone
 import pytest
 from effort import examples, seeds
 from emulation import emitter_named
@@ -12,8 +13,8 @@ from random_ir import RandomRoutine
 from arrayx._compiler.machine.builder import BYTES, F32, F64, I32, I64, Address, Builder
 from arrayx._table.machine import Code, Rounding
 
-X86 = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
-READERS = {"avx2": X86, "avx512": X86, "neon": capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)}
+pytestmark = pytest.mark.unsanitized
+NAMES = ["avx2", "avx512", "neon"]
 
 # For each code its kinds, its operands, and an instruction among those for AVX2, for AVX-512, and for NEON.
 # `{s}` is the suffix of the kind on x86-64.
@@ -74,10 +75,17 @@ CONVERSIONS = [
 FORBIDDEN = {"avx2": r"zmm|\bk\d|mm(1[6-9]|[23]\d)", "avx512": r"\bk[02-7]|\{z\}|1to|sae", "neon": r"\b[xw]18\b"}
 
 
+@cache
+def reader(name):
+    """Capstone's way of loading its library ends a process with AddressSanitizer, which collects this file too."""
+    cs = import_module("capstone")
+    return cs.Cs(cs.CS_ARCH_ARM64, cs.CS_MODE_ARM) if name == "neon" else cs.Cs(cs.CS_ARCH_X86, cs.CS_MODE_64)
+
+
 def listing(builder):
     routine = builder.finish("test")
     code = ctypes.string_at(routine.entry, routine.code_bytes)
-    found = list(READERS[builder.emitter.name].disasm_lite(code, 0))
+    found = list(reader(builder.emitter.name).disasm_lite(code, 0))
     end = sum(size for _, size, _, _ in found)
     assert end == len(code), code[end:][:16].hex(" ")
     return [(name, operands) for _, _, name, operands in found]
@@ -96,14 +104,14 @@ def operands_in(name, pattern, lanes, code, kind, source, count, number):
     return found[0]
 
 
-@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize("name", NAMES)
 def test_each_code_is_its_instruction_at_its_width(name):
     full = emitter_named(name).vector_bytes
     for code, kinds, count, *patterns in EXPECTED:
         for kind in kinds:
             for lanes in {1, full // 8, full // BYTES[kind]}:
                 suffix = ("s" if lanes == 1 else "p") + "sd"[kind] if kind in REALS else "dq"[kind - I32]
-                pattern = patterns[list(READERS).index(name)].format(s=suffix)
+                pattern = patterns[NAMES.index(name)].format(s=suffix)
                 text = operands_in(name, pattern, lanes, code, kind, kind, count, Rounding.TOWARDS_ZERO)
                 if name != "neon":
                     assert set(re.findall("([xyz])mm", text)[:1]) == {"xyz"[lanes * BYTES[kind] // 32]}, (pattern, text)
@@ -111,14 +119,14 @@ def test_each_code_is_its_instruction_at_its_width(name):
                     assert f".{lanes}{'sd'[BYTES[kind] // 8]}" in text, (pattern, text)
 
 
-@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize("name", NAMES)
 def test_each_conversion_is_its_instruction(name):
     for source, kind, *patterns in CONVERSIONS:
         for lanes in (1, emitter_named(name).vector_bytes // 8):
             assert operands_in(name, patterns[name == "neon"], lanes, Code.CONVERT, kind, source, 1, source)
 
 
-@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize("name", NAMES)
 def test_all_of_a_random_routine_is_instructions_that_the_cpu_has(name):
     for seed in seeds(examples(60)):
         text = "\n".join(map(" ".join, listing(RandomRoutine(emitter_named(name), seed, [(1 << 40, [])]).builder)))
