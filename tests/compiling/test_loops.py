@@ -132,6 +132,22 @@ def test_a_carried_array_is_written_in_place(has_routines):
     assert ("A loop" not in compiled.explain()) == has_routines
 
 
+@needs_machine_code
+def test_a_branch_does_not_take_an_array_that_it_only_reads():
+    def f(x):
+        def step(i, out):
+            def write(out):
+                out[i] = 2 * x[i]
+                return out
+
+            return xp.cond(x[i] > 0, write, lambda out: out, out)
+
+        return xp.fori_loop(0, len(x), step, xp.zeros_like(x))
+
+    compiled, x = xp.compile(f, fullgraph=True), xp.linspace(-1, 1, 999)
+    assert xp.all(compiled(x) == xp.maximum(2 * x, 0)) and "A loop" not in compiled.explain()
+
+
 @pytest.mark.usefixtures("has_routines")
 def test_an_error_in_a_late_turn_comes_before_any_write():
     def f(total, table, places):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler.fusion import fuse
 from arrayx._compiler.steps import Ref, Step, Value
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
 
     from arrayx._compiler.fusion import Group
     from arrayx._compiler.machine.routines import Routine
@@ -109,6 +109,26 @@ def all_within(steps: Iterable[Step]) -> Iterator[Step]:
             yield from all_within(body.steps)
 
 
+def rename(step: Step, names: Mapping[Value, Value]) -> None:
+    """Make a step read other values in place of some."""
+
+    def renamed(arg: Any) -> Any:
+        if type(arg) is Ref:
+            return arg._replace(value=names[arg.value]) if arg.value in names else arg
+        return list(map(renamed, arg)) if type(arg) is list else arg
+
+    has_own_args, step.args = step.row_args is not step.args, list(map(renamed, step.args))
+    step.row_args = list(map(renamed, step.row_args)) if has_own_args else step.args
+    step.base, step.view = step.base and names.get(step.base, step.base), renamed(step.view)
+    if type(step) is Control:
+        step.index, step.sliced = renamed(step.index), [Sliced(renamed(x), item) for x, item in step.sliced]
+        for body in step.bodies:
+            body.passed = [Passed(names.get(outer, outer), inner) for outer, inner in body.passed]
+            body.results = [names.get(value, value) for value in body.results]
+            for each in body.steps:
+                rename(each, names)
+
+
 def _sources(step: Control) -> Iterator[tuple[Value, list[Value]]]:
     """Yield what each value that a control step defines is computed from."""
     for place, result in enumerate(step.results):
@@ -166,6 +186,21 @@ def _hoisted(loop: Control) -> list[Step]:
     return outside
 
 
+def _pass_less(branch: Control) -> None:
+    """Let a branch read from outside what no body returns or writes to."""
+    taken = {y for body in branch.bodies for y in body.results}
+    for step in all_within(step for body in branch.bodies for step in body.steps):
+        taken.update(
+            [each.outer for each in step.bodies[0].passed] if type(step) is Control else filter(None, [step.base])
+        )
+    needed = {i for body in branch.bodies for i, each in enumerate(body.passed) if each.inner in taken}
+    for body in branch.bodies:
+        names = {inner: outer for i, (outer, inner) in enumerate(body.passed) if i not in needed}
+        body.passed = [each for each in body.passed if each.inner not in names]
+        for step in body.steps if names else ():
+            rename(step, names)
+
+
 def _swept(steps: Sequence[Step], live: set[Step | Value]) -> list[Step]:
     kept = list[Step]()
     for step in steps:
@@ -179,7 +214,10 @@ def _swept(steps: Sequence[Step], live: set[Step | Value]) -> list[Step]:
                 body.steps = _swept(body.steps, live)
             step.results = [value for value in step.results if value in live]
             step.sliced = [each for each in step.sliced if each.item in live]
-            kept += _hoisted(step) if step.name != "branch" else ()
+            if step.name == "branch":
+                _pass_less(step)
+            else:
+                kept += _hoisted(step)
             step.list_reads()
         kept.append(step)
     return kept

@@ -6,9 +6,9 @@ loop, with some of the carried values. What passes from one phase to another is 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from arrayx._compiler.control_steps import Body, Control, Passed, Sliced, reads
+from arrayx._compiler.control_steps import Body, Control, Passed, Sliced, reads, rename
 from arrayx._compiler.machine.rows import can_inline
 from arrayx._compiler.steps import Ref, Step, Value
 from arrayx._ffi import new_form
@@ -30,24 +30,6 @@ def _is_slow(step: Step) -> bool:
         return step.name == "philox_at"
     number = step.args[-1].value.number
     return not can_inline(loop.row, loop.common, number and number[0])
-
-
-def _rename(step: Step, names: Mapping[Value, Value]) -> None:
-    def renamed(arg: Any) -> Any:
-        if type(arg) is Ref:
-            return arg._replace(value=names[arg.value]) if arg.value in names else arg
-        return list(map(renamed, arg)) if type(arg) is list else arg
-
-    has_own_args, step.args = step.row_args is not step.args, list(map(renamed, step.args))
-    step.row_args = list(map(renamed, step.row_args)) if has_own_args else step.args
-    step.base, step.view = step.base and names.get(step.base, step.base), renamed(step.view)
-    if type(step) is Control:
-        step.index, step.sliced = renamed(step.index), [Sliced(renamed(x), item) for x, item in step.sliced]
-        for body in step.bodies:
-            body.passed = [Passed(names.get(outer, outer), inner) for outer, inner in body.passed]
-            body.results = [names.get(value, value) for value in body.results]
-            for each in body.steps:
-                _rename(each, names)
 
 
 def _stack_of(value: Value, length: int) -> Value:
@@ -168,7 +150,7 @@ class _Phases:
         given = [x for x in (*results, *[x for step in steps for x in self._reads[step]]) if x in self._own]
         names = {x: Value(x.form, x.device, part) for x in given if self._phases.get(x) != phase}
         for step in steps:
-            _rename(step, names)
+            rename(step, names)
         part.sliced = [Sliced(wholes[x], item) for x, item in names.items()]
         part.bodies = [Body([body.passed[i] for i in places], steps, [names.get(y, y) for y in results])]
         part.results = [*[loop.results[i] for i in places], *[stack for _, stack in stacks]]

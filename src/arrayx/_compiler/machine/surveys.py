@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from arrayx._compiler.control_steps import Body, Control, Passed
@@ -43,6 +44,12 @@ def _weight(step: Step) -> int:
     return 8 if row in ("divide", "sqrt", "reciprocal") else 4 if row.startswith(("chain_", "marked")) else 1
 
 
+@lru_cache(256)
+def _member_size(shape: Shape, batch: int) -> int:
+    _require(0 not in shape and shape.count(batch) < 2)
+    return math.prod(member(shape, batch))
+
+
 class Survey:
     """A value is small if one member of the `batch` has at most `limit` elements of it."""
 
@@ -72,11 +79,10 @@ class Survey:
         return True
 
     def _size(self, shape: Shape) -> int:
-        _require(0 not in shape and shape.count(self.batch) < 2)
-        return math.prod(member(shape, self.batch))
+        return _member_size(shape, self.batch)
 
     def _is_small(self, shape: Shape) -> bool:
-        return self._size(shape) <= self._limit
+        return _member_size(shape, self.batch) <= self._limit
 
     def _usable(self, ref: Ref) -> None:
         _require(
