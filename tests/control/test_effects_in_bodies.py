@@ -289,6 +289,13 @@ def choosing(m, rng, x):
     return xp.sum(m.fori_loop(0, 6, body, x) ** 2)
 
 
+def looping_in_branches(m, rng, x):
+    def looped():
+        return m.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, s[1] * rng.normal()), (0, x))[1]
+
+    return xp.sum(m.cond(rng.random() < 0.5, looped, lambda: x * rng.normal()))
+
+
 def seeding(m, rng, x):
     own = xp.random.default_rng(5)
 
@@ -306,7 +313,9 @@ def drawn(function, x, wrap=lambda f: f):
     return [function(x, rng) for _ in range(3)], rng.random(), xp.random.random()
 
 
-each_drawing = pytest.mark.parametrize("program", [walk, rejection, choosing, seeding], ids=lambda f: f.__name__)
+each_drawing = pytest.mark.parametrize(
+    "program", [walk, rejection, choosing, looping_in_branches, seeding], ids=lambda f: f.__name__
+)
 STRICTLY = xp.compile(fullgraph=True)
 
 

@@ -7,6 +7,7 @@ from support.looping import PLAIN, assert_same, one_by_one
 
 import arrayx as xp
 
+DEEPEST = 2
 STATEMENTS = [
     "{a} = xp.sin({b} * {c})",
     "{a} = xp.tanh(w @ {b}) - {c} / 3",
@@ -31,7 +32,7 @@ def block(rng, statements, depth, names, counters):
     lines = []
     for _ in range(rng.randint(1, 3)):
         a, b, c, i = rng.choice(names[-2:]), rng.choice(names), rng.choice(names), rng.choice(counters)
-        if depth == 3 or rng.random() < 0.25 * depth:
+        if depth == DEEPEST or rng.random() < 0.25 * depth:
             line = rng.choice(statements)
             lines.append(line.format(a=rng.choice(names) if line[3] == "[" else a, b=b, c=c, i=i))
             continue

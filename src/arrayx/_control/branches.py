@@ -116,8 +116,10 @@ class Branch(Operation):
         for joint, outputs in zip(joints, parts, strict=True):
             inputs = joint.body.inputs[:count]
             found = residuals_of(joint, inputs, [], outputs, keeps_draws=True)
-            saved.append([node for node in found if node not in inputs])
-            read.update(place for place, node in enumerate(inputs) if node in found)
+            # A shared input is not the operand, if another body has run before.
+            operand_places = {node: place for place, node in enumerate(inputs) if place not in self._shared.values()}
+            saved.append([node for node in found if node not in operand_places])
+            read.update(operand_places[node] for node in found if node in operand_places)
         places, forward, backward = sorted(read), [], []
         for own, joint in enumerate(joints):
             whole, blanks = joint.body, _own_or(saved, own, _blank)
