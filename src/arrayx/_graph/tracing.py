@@ -17,7 +17,7 @@ from arrayx._dispatch.layouts import structure
 from arrayx._dispatch.levels import VIEWS, concrete, copy_of, differentiably, is_batched, plan_on, plan_row
 from arrayx._dispatch.modes import Mode, as_call
 from arrayx._dtypes import DType, as_dtype
-from arrayx._ffi import hollow
+from arrayx._ffi import hollow, set_scalar
 from arrayx._graph import nodes
 from arrayx._graph.buffers import Buffer, Overlaps, Place, key_of
 from arrayx._graph.nodes import FILLS, Node, stand_in_for
@@ -242,7 +242,8 @@ class Tracer(Mode, Listener):
         view: Array = op(*args, **kwargs)
         if view._storage != args[0]._storage:  # the imaginary part of real numbers
             zero = self._known(ops.zeros((), dtype=view.dtype, device=view.device))
-            return self._view(self.place_of(zero), ops.broadcast_to, (zero, self.shape_of(args[0])), {})
+            zeros = self._view(self.place_of(zero), ops.broadcast_to, (zero, self.shape_of(args[0])), {})
+            return set_scalar(zeros, view)
         if (met := self._places.get(key := key_of(view))) is None:
             self._places[key] = Place(parent.buffer, view, parent, (op, args[1:], kwargs))
         elif met.buffer is not parent.buffer:
