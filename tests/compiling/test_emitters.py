@@ -2,6 +2,7 @@
 
 import ctypes
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from effort import examples, seeds
 from emulation import RUNNABLE, emitter_named, run_routine
 from random_instructions import REGION, contents, guarded
 from random_ir import RandomRoutine
-from reference_ir import Reference, as_word
+from reference_ir import Reference, as_word, from_libm
 
 from arrayx._compiler.machine.builder import F32, F64, FRAME, I32, I64, Address, Builder
 from arrayx._table.machine import Code, When
@@ -75,6 +76,18 @@ def test_a_constant_is_as_wide_as_the_only_instruction_that_reads_it(emitter, so
     b.store_bytes(I32, 4, Address(start, stride=4), x)
     b.leave(b.word(0))
     assert_means_the_same(b)
+
+
+def test_reals_reach_a_function_from_any_registers(emitter):
+    address = ctypes.cast(from_libm("atan2", F64, 2), ctypes.c_void_p).value
+    for first, second in product(range(3), repeat=2):
+        b = Builder(emitter)
+        start = b.argument(1)
+        xs = [b.op(Code.MOVE, F64, b.constant(F64, number)) for number in (1, 2, 5)]
+        for place, x in enumerate([b.op(Code.CALL, F64, xs[first], xs[second], number=address), *xs]):
+            b.store_bytes(F64, 8, Address(start, 8 * place), x)
+        b.leave(b.word(0))
+        assert_means_the_same(b)
 
 
 def test_jumps_and_constants_reach_across_megabytes(emitter):
