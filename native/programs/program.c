@@ -40,9 +40,11 @@ static bool conform(const ax_array *form, ax_array **slot) {
     return *slot != NULL;
 }
 
-/* Memory that one turn of a loop leaves to the next. There is a place for each allocation that found none. */
+/* Arrays of one form that a turn of a loop leaves to the next, linked by their tags. There is room for one more with
+ * each that is taken. */
 typedef struct {
-    ax_array form, *array;
+    ax_array form, *first;
+    int64_t room;
 } spare;
 
 typedef struct {
@@ -64,26 +66,37 @@ static bool is_alike(const ax_array *x, const ax_array *form) {
     return is_same;
 }
 
-static ax_array *obtain(run *r, const ax_array *form) {
+static spare *spares_like(run *r, const ax_array *x) {
     for (spare *s = r->spares; s < r->spares + r->spare_count; s++)
-        if (s->array && is_alike(&s->form, form)) return ax_take(&s->array);
-    if (r->depth && r->spare_count < MOST_SPARES && form->size * ax_itemsize(form->dtype) <= MOST_SPARE_BYTES)
-        r->spares[r->spare_count++] = (spare){*form, NULL};
-    return allocate(form);
+        if (is_alike(x, &s->form)) return s;
+    return NULL;
+}
+
+static ax_array *take_spare(spare *s) {
+    ax_array *x = s->first;
+    s->first = x->tag, x->tag = NULL;
+    return x;
+}
+
+static ax_array *obtain(run *r, const ax_array *form) {
+    spare *s = spares_like(r, form);
+    if (!s && r->depth && r->spare_count < MOST_SPARES && form->size * ax_itemsize(form->dtype) <= MOST_SPARE_BYTES)
+        *(s = r->spares + r->spare_count++) = (spare){*form, NULL, 0};
+    if (s && s->room < MOST_SPARES) s->room++;
+    return s && s->first ? take_spare(s) : allocate(form);
 }
 
 static void discard(run *r, ax_array *x) {
-    bool is_ours = r->spare_count && x && x->storage->references == 1 && !x->read_only;
-    for (spare *s = r->spares; is_ours && s < r->spares + r->spare_count; s++)
-        if (!s->array && is_alike(x, &s->form)) {
-            s->array = x;
-            return;
-        }
-    ax_release(x);
+    spare *s = r->spare_count && x && x->storage->references == 1 && !x->read_only ? spares_like(r, x) : NULL;
+    if (s && s->room)
+        s->room--, x->tag = s->first, s->first = x;
+    else
+        ax_release(x);
 }
 
 static void end_loop(run *r) {
-    for (r->depth--; !r->depth && r->spare_count;) ax_release(r->spares[--r->spare_count].array);
+    for (r->depth--; !r->depth && r->spare_count; r->spare_count--)
+        for (spare *s = r->spares + r->spare_count - 1; s->first;) ax_release(take_spare(s));
 }
 
 static bool run_steps(run *r, const int64_t *code);
