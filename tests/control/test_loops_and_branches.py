@@ -338,3 +338,25 @@ def test_filling_an_array_under_grad_keeps_a_fixed_length():
     for n in (3, 4, 5):
         assert_same(slope(x, n), xp.grad(f)(x, n))
     assert peak_of(slope, x, 6) < 10 * x.nbytes
+
+
+def test_a_body_holds_for_any_number_of_squarings_in_expm():
+    def f(m, x):
+        turn = xp.asarray([[0.0, 1.0], [-1.0, 0.0]])
+        return xp.sum(m.scan(lambda v, t: (xp.linalg.expm(turn * t * 40) @ v, None), x[:2], x)[0])
+
+    assert_compiles(xp.value_and_grad(lambda x: f(xp, x)), X, want=xp.value_and_grad(f, 1)(PLAIN, X))
+
+
+@pytest.mark.parametrize("turns", [2, xp.asarray(2)], ids=["scan", "while"])
+def test_repeated_eigenvalues_in_a_body_have_their_derivative(turns):
+    def root(i, a):
+        values, vectors = xp.linalg.eigh(a)
+        return (vectors * xp.sqrt(values)) @ vectors.T
+
+    def f(m, a):
+        return m.fori_loop(0, turns, root, a)[0, 1]
+
+    slope = xp.compile(xp.grad(lambda a: f(xp, a)))
+    for a in (xp.diag(xp.asarray([1.0, 2.0])), 2 * xp.eye(2), 3 * xp.eye(2)):
+        assert_same(quietly(slope, a), xp.grad(f, 1)(PLAIN, a))

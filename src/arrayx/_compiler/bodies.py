@@ -95,11 +95,12 @@ class BodyTracer(Host):
         return self.state.field(cell, "cell_contents")
 
     def check(self, first: int) -> None:
-        if self.is_speculating:
+        wanted = [each for node, items, can_fail in self.recorded[first:] if can_fail for each in items or [node]]
+        if self.is_speculating or not wanted:
             return
         try:
             with self.quietly():
-                self.pending.values_of([each for node, items in self.recorded[first:] for each in items or [node]])
+                self.pending.values_of(wanted)
         except OtherBranch:
             raise Unrolled("has arrayx branch on values", users_line()) from None
         except Exception as failure:  # which the function must meet where it stands, after the earlier turns

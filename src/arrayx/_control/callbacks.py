@@ -241,7 +241,7 @@ def pure_callback(
     if host is not None:
         root = host.root if isinstance(host, Recorder) else host
         try:
-            with root.quietly(), recording(host, True):
+            with root.quietly(), recording(host):
                 found = apply(*_lasting(root, (callback, others), {}))
         except Unrolled as why:
             found = None

@@ -51,13 +51,12 @@ def _may_differentiate(arrays: Arrays) -> bool:
 
 
 @contextmanager
-def recording(host: Host, can_fail: bool) -> Iterator[None]:
+def recording(host: Host) -> Iterator[None]:
     """Keep what is recorded within this, unless it comes to raise `Unrolled` or would fail for its values."""
     first = len(host.recorded)
     try:
         yield
-        if can_fail:
-            host.check(first)
+        host.check(first)
     except Unrolled:
         host.abandon(first)
         raise
@@ -116,7 +115,7 @@ def _traced_scan(
         closure, count = Closure([traced]), len(carried)
         operation = Scan(closure.body(0, count), length, reverse, count + closure.count, len(sliced))
         operands = [*carried, *closure.state(), *sliced, *closure.fixed()]
-    with recording(host, operation.can_fail), nullcontext() if operation.sources else host.quietly():
+    with recording(host), nullcontext() if operation.sources else host.quietly():
         results = operation.in_pieces(operands) if any(map(is_differentiated, operands)) else operation(operands)
     closure.store(host, results[count : count + closure.count])
     return [*map(set_scalar, results[:count], first), *results[count + closure.count :]]
@@ -208,7 +207,7 @@ def _traced_repeat(host: Host, turn: Flat, carried: Arrays, sources: list[Any], 
     fills = any(node.op is nodes.written and node._form.size > _LARGE for node in traced.nodes)
     if has_other_way and fills and any(map(is_differentiated, operands)):  # the reverse pass would copy it in each turn
         raise Unrolled("writes to a large array", users_line())
-    with recording(host, operation.can_fail), nullcontext() if operation.sources else host.quietly():
+    with recording(host), nullcontext() if operation.sources else host.quietly():
         results = operation(operands)
     closure.store(host, results[count:])
     return results[1:count]
@@ -252,7 +251,7 @@ def _traced_branch(host: Host, index: Array, functions: Sequence[Flat], alike: R
             list(map(closure.body, range(len(traces)))), {place: place for place in closure.clocks(0)}, closure.count
         )
         operands = [index, *closure.state(), *closure.fixed()]
-    with recording(host, operation.can_fail), nullcontext() if operation.sources else host.quietly():
+    with recording(host), nullcontext() if operation.sources else host.quietly():
         results = operation(operands)
     closure.store(host, results[: closure.count])
     return [set_scalar(y, not y.ndim) for y in results[closure.count :]]

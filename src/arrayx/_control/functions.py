@@ -131,7 +131,7 @@ def fori_loop(
             else [fresh(x, x) for x in carried]
         )
 
-    if start.device is META and is_weak(lower) and is_weak(upper):
+    if start.device is META and type(lower) is int and type(upper) is int:
         return carry.tree(between(lower, upper)[1:])
     if not any(is_batched(end) or listeners.on_is_traced(end) for end in (start, stop)):
         return carry.tree(between(int(start), int(stop))[1:])

@@ -158,7 +158,7 @@ class Operation(Composite):
             op, args = self.call(operands)
             return apart_from_modes(op, *args)  # type: ignore[no-any-return]
         with host.quietly():
-            return host.record_op(*apart_from_modes(self.call, operands), self.forms, self.devices)
+            return host.record_op(*apart_from_modes(self.call, operands), self.forms, self.devices, self.can_fail)
 
     def _forward(self, level: Forward, operands: tuple[Array, ...], marks: list[int]) -> Arrays:
         if level._has_probes:
@@ -303,6 +303,13 @@ class Joint:
             if leaf in totals and totals[leaf].dtype is not leaf.dtype:
                 parts[place] = totals[leaf] + parts[place]
         return [*level.unwrap(tuple(outputs)), *parts]
+
+    def forward(self) -> Body:
+        """Return a body from the inputs and the extras to the outputs. It checks what the rules assume."""
+        inputs, graph = (
+            [node for node in each if node not in self.linear] for each in (self.body.inputs, self.body.nodes)
+        )
+        return Body(inputs, graph, self.body.outputs[: len(self._source.outputs)], self.body.cuts)
 
     def backward(self) -> Body:
         """Return a body with the same inputs, which gives only the cotangents."""

@@ -107,9 +107,9 @@ class Repeat(Operation):
         results = repeated(step, carried, fixed, self._shared, self.sources)
         return results[:count], results[count:]
 
-    def _counting(self) -> Repeat:
-        """Return this loop with the number of its turns as the last carried value."""
-        body, device = self._body, self.devices[0]
+    def _counting(self, body: Body) -> Repeat:
+        """Return this loop over a body, with the number of its turns as the last carried value."""
+        device = self.devices[0]
         form = apart_from_modes(lambda: ops.empty((), dtype=int64, device="meta"))
         turns = Node(nodes.argument, (0,), {}, form, device)
         inputs, more = (
@@ -122,13 +122,14 @@ class Repeat(Operation):
         given, marks, count = marks, self._settled(marks, False), self._count
         joint = Joint(level, self._body, marks, marks[:count], count, operands)
         backward, summed = joint.backward(), Sums(operands, marks, count)
+        forward = joint.forward()
         zero = ops.zeros((), dtype=int64, device=self.devices[0])
-        *results, turns = self._counting()([*operands[:count], zero, *operands[count:]])
+        *results, turns = self._counting(forward)([*operands[:count], zero, *operands[count:], *joint.extras])
 
         def pullback(residuals: Arrays, cotangents: Arrays, starts: Mapping[int, Array]) -> Sequence[Array | None]:
             (turns,), first, fixed, extras = split(residuals, 1, count, len(marks) - count)
             parts = [*cotangents, *summed.first(starts)]
-            walk = _Reversal(self._body, backward, self._shared, fixed, extras)
+            walk = _Reversal(forward, backward, self._shared, fixed, extras)
             parts, totals = split(walk.run(turns, first, parts), len(cotangents))
             each = spread([*parts, *summed.last(totals)], marks)
             return [g if mark else None for g, mark in zip(each, given, strict=True)]
@@ -191,6 +192,9 @@ class _Reversal:
         return [place < turn, top, *stacks]
 
     def _advance(self, _: Array, left: Array, *state: Array) -> Arrays:
-        functions: list[Flat] = [lambda *state: state, lambda *state: self._body.run([*state, *self._fixed])]
+        functions: list[Flat] = [
+            lambda *state: state,
+            lambda *state: self._body.run([*state, *self._fixed, *self._extras]),
+        ]
         shared = {place: place for place in self._shared}
         return [left > 1, left - 1, *branched(state[0], functions, state, shared, self._sources)]

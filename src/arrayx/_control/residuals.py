@@ -36,7 +36,7 @@ def residuals_of(
 ) -> list[Node]:
     """Return the values that the forward pass keeps. The backward pass computes the others again from those.
 
-    Keeping one of the `changing` inputs costs its size. The `sliced` ones cost nothing, nor does what follows from neither.
+    Keeping one of the `changing` inputs costs its size. The `sliced` ones, and loop invariants, cost nothing.
     """
     graph = needed_for(joint.body.nodes, outputs)
     saved: dict[Node, frozenset[Node]] = {node: frozenset((node,)) for node in changing}

@@ -69,17 +69,19 @@ class Host(Tracer):
     def __init__(self, run_fused: RunFused | None = None) -> None:
         super().__init__(run_fused)
         self.clocks: dict[Stream, Clock] = {}
-        self.recorded: list[tuple[Node, list[Node]]] = []  # each loop, branch and callback, with its results
+        self.recorded: list[tuple[Node, list[Node], bool]] = []  # each op, its results, and whether it can fail
 
-    def record_op(self, op: Any, args: Any, forms: Sequence[Array], devices: Sequence[Device]) -> tuple[Array, ...]:
+    def record_op(
+        self, op: Any, args: Any, forms: Sequence[Array], devices: Sequence[Device], can_fail: bool = False
+    ) -> tuple[Array, ...]:
         node = self.add(op, self._as_nodes(args), {}, tuple(forms), devices[0] if devices else None)
         items = [self.add(operator.getitem, (node, i), {}, y, devices[i]) for i, y in enumerate(forms)]
-        self.recorded.append((node, items))
+        self.recorded.append((node, items, can_fail))
         return tuple(map(self.result, items))
 
     def abandon(self, first: int) -> None:
         """Take back what was recorded from some place on, so that nothing can run it."""
-        for node, items in self.recorded[first:]:
+        for node, items, _ in self.recorded[first:]:
             self.nodes.remove(node)
             for item in items:
                 item.op, item.args, item.kwargs = ops.zeros, (item.shape,), {"dtype": item.dtype, "device": item.device}

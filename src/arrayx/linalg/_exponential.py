@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import LinAlgError, error
-from arrayx._dispatch.levels import holds_anywhere
+from arrayx._base.loading import loaded
+from arrayx._dispatch.levels import holds_anywhere, local
 from arrayx._dtypes import complex128, float64, floating_or_default, supported_on
 from arrayx._operands.conversion import asarray
 from arrayx.linalg._norms import matrix_norm
@@ -72,8 +73,16 @@ def expm(A: Any) -> Array:
         return low + powers[3] @ (c[4] * powers[1] + c[5] * powers[2] + c[6] * powers[3])
 
     even, odd = in_even_powers(_COEFFICIENTS[::2]), a @ in_even_powers(_COEFFICIENTS[1::2])
-    result, done = powers[0] + ops.solve(even - odd, 2 * odd), 0
-    while holds_anywhere(is_pending := squarings > done):
-        factor = ops.where(is_pending, result, 0)
-        result, done = ops.where(is_pending, factor @ factor, result), done + 1
-    return asarray(result, dtype=dtype)
+    state: tuple[Any, Array] = 0, powers[0] + ops.solve(even - odd, 2 * odd)
+
+    def squared(state: tuple[Any, Array]) -> tuple[Any, Array]:
+        done, result = state
+        factor = ops.where(is_pending := squarings > done, result, 0)
+        return done + 1, ops.where(is_pending, factor @ factor, result)
+
+    if local.state.fence is not None:  # the trace of a loop's body must hold for any number of squarings
+        state = loaded("while_loop").while_loop(lambda state: ops.any(squarings > state[0]), squared, state)
+    else:
+        while holds_anywhere(squarings > state[0]):
+            state = squared(state)
+    return asarray(state[1], dtype=dtype)
