@@ -32,7 +32,7 @@ def rows(results: dict[str, Any]) -> Iterator[str]:
     yield f"| Row | {' | '.join(NAMES.values())} | Speed-up |"
     yield "|---" + "|--:" * (len(NAMES) + 1) + "|"
     for title, result in results.items():
-        for name, row in result["rows"].items() if not (title.startswith("more_") or SUITES[title].compiled) else ():
+        for name, row in result["rows"].items() if not title.startswith("more_") else ():
             times = (f"{row[key] * 1e6:,.{2 * (row[key] < 1e-5)}f}" if key in row else "" for key in NAMES)
             yield f"| `{name}` | {' | '.join(times)} | {row['speed-up']:.2f} |"
 
@@ -85,11 +85,18 @@ def main() -> None:
     parser.add_argument("figures", type=Path)
     results = json.loads(parser.parse_args().figures.read_text())
     page = (DOCS / "performance.md").read_text()
-    for table in (summary, losses, rows, compiled, training):
-        marker = f"<!-- {table.__name__} -->\n"
-        page = re.sub(f"{marker}(\\|.*\n)*", marker + "".join(f"{line}\n" for line in table(results)), page)
+    eager, traced = (
+        {t: result for t, result in results.items() if SUITES[t].compiled is flag} for flag in (False, True)
+    )
+    tables = {table.__name__: table(eager) for table in (summary, losses, rows) if eager}
+    if traced:
+        tables |= {"compiled summary": summary(traced), "compiled": compiled(traced), "training": training(traced)}
+    for name, lines in tables.items():
+        marker = f"<!-- {name} -->\n"
+        page = re.sub(f"{marker}(\\|.*\n)*", marker + "".join(f"{line}\n" for line in lines), page)
     (DOCS / "performance.md").write_text(page)
-    draw(results, DOCS / "performance.png")
+    if eager:
+        draw(eager, DOCS / "performance.png")
 
 
 if __name__ == "__main__":
