@@ -81,8 +81,8 @@ class ElementwiseOptimizer(Optimizer):
 
     def _advance(self, settings: Group, state: State) -> Any:
         """Move the scalars of a state on by a step, and return what `_update` needs of them: the step's factors."""
-        if (count := state.get("step")) is None:
-            count = state["step"] = scalar(0)
+        if not isinstance(count := state.get("step"), Array):
+            count = state["step"] = scalar(0 if count is None else as_number("step", count))
         done = number_in(count)
         ops.update(count, "add", 1)
         if done != settings["done"]:  # the parameters of a group are mostly at one step

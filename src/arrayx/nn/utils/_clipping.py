@@ -75,7 +75,8 @@ def clip_grad_norm_(
     factor = limit / (total + 1e-6)
     if limit == math.inf:
         return total
-    if is_traced(total):  # where a branch that goes either way would cost a second run of the step
+    # In a trace, a branch that goes either way would cost a second run of the step.
+    if is_traced(total) and not any(gradient._read_only for gradient in gradients):
         factor = ops.minimum(factor, 1)
     elif not holds_anywhere(~(factor >= 1)):
         return total
