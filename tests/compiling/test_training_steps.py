@@ -302,6 +302,51 @@ def freezing_within_a_step(wrap):
     return [plain((step(x := X * i), x, x.grad, w, b, w.grad, b.grad)) for i in range(4)]
 
 
+def a_retained_loss_that_is_logged(wrap):
+    w, b = nn.Parameter(xp.ones(3)), nn.Parameter(xp.ones(3))
+
+    @wrap
+    def f(x, retain):
+        (first := xp.sum((h := w * x) + b)).backward(retain_graph=True)
+        xp.sum(h * h).backward(retain_graph=retain)
+        return first
+
+    return [float(f(X, retain)) for retain in (True, True, True, False, False, False)], w.grad
+
+
+def a_number_from_a_graph_that_is_partly_freed(wrap):
+    w = nn.Parameter(xp.ones(3))
+
+    @wrap
+    def f(x):
+        (loss := xp.sum(w * x)).backward()
+        return loss + xp.sum(w * w)
+
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="freed"):
+            f(X).backward()
+        float(f(X))
+        with pytest.raises(RuntimeError, match="became a Python number"):
+            f(X)
+    return w.grad
+
+
+def a_read_only_gradient_that_needs_no_clipping(wrap):
+    w, f = nn.Parameter(xp.ones(4)), wrap(nn.utils.clip_grad_norm_)
+    w.grad = xp.broadcast_to(xp.ones(1), (4,))
+    return [f([w], 5.0) for _ in range(2)]
+
+
+def a_count_that_is_reset_by_hand(wrap):
+    optimizer, seen = optim.Adam([w := nn.Parameter(xp.ones(3))], 0.1), []
+    step = wrap(lambda x: (optimizer.zero_grad(), (w * w).backward(x), optimizer.step()))
+    for count in (0, 5, 2):
+        optimizer.state[w]["step"] = count
+        seen.append(plain((step(X), step(X), w)))
+        assert optimizer.state[w]["step"] == count + 2
+    return seen
+
+
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -317,6 +362,10 @@ def freezing_within_a_step(wrap):
         a_number_that_left_the_tape,
         freezing_between_steps,
         freezing_within_a_step,
+        a_retained_loss_that_is_logged,
+        a_number_from_a_graph_that_is_partly_freed,
+        a_read_only_gradient_that_needs_no_clipping,
+        a_count_that_is_reset_by_hand,
     ],
 )
 def test_it_is_the_step(scenario):

@@ -10,20 +10,18 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.loading import loaded
 from arrayx._compiler.programs import Program
-from arrayx._compiler.unfolding import Template
+from arrayx._compiler.unfolding import Template, cast_of
 from arrayx._dispatch.levels import concrete, local, trackers
 from arrayx._ffi import active, save
 from arrayx._graph import nodes
 from arrayx._graph.nodes import Node, ancestors, evaluate, needed_for
 from arrayx._observer import known
 from arrayx._observer.known import Doubt
-from arrayx._rules import RULES
 from arrayx._rules.rule import form_of, total
 from arrayx._transforms import graph as records
 from arrayx._transforms.cotangents import Detour
 from arrayx._transforms.kinks import size_at
 from arrayx._transforms.nodes import Write
-from arrayx._transforms.reverse import op_node
 from arrayx._transforms.tape import TAPE, no_grad
 from arrayx.devices import META
 
@@ -32,6 +30,7 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
     from arrayx._compiler.traces import CallTracer
+    from arrayx._compiler.training import TrainingTracer
     from arrayx._compiler.walks import Walk
     from arrayx._observer.state import State
     from arrayx._transforms.reverse import Reverse
@@ -43,14 +42,24 @@ def parents_of(record: records.Node) -> list[records.Node]:
     return [parent.root if type(parent) is records.View else parent for parent in filter(None, record.parents or ())]
 
 
-def spent_among(tracer: CallTracer, results: Sequence[records.Node]) -> set[records.Node]:
-    """Return the records of the trace, up to these, from which a backward pass would come to a freed one."""
-    pending, own = list(results), set[records.Node]()
+def records_behind(
+    tracer: TrainingTracer, results: Sequence[records.Node]
+) -> tuple[set[records.Node], list[records.Node]]:
+    """Return the trace's own records up to these, and the outside ones that they lead to."""
+    pending, own, outside = list(results), set[records.Node](), dict[records.Node, None]()
     while pending:
         record = pending.pop()
-        if record not in own and record.order < tracer.first_order and record not in tracer.tracked.entries:
+        if record.order > tracer.first_order or record in tracer.tracked.entries:
+            outside[record] = None
+        elif record not in own:
             own.add(record)
             pending += parents_of(record)
+    return own, list(outside)
+
+
+def spent_among(tracer: CallTracer, results: Sequence[records.Node]) -> set[records.Node]:
+    """Return the records of the trace, up to these, from which a backward pass would come to a freed one."""
+    own, _ = records_behind(tracer, results)
     spent = {record for record in own if record.parents is None}
     for record in sorted(own, key=lambda record: -record.order) if spent else ():
         is_replaced = type(record) is Write and record.place is None and record.name == "assign"
@@ -59,9 +68,18 @@ def spent_among(tracer: CallTracer, results: Sequence[records.Node]) -> set[reco
     return spent
 
 
-def track_as_spent(level: Reverse, values: Array) -> Array:
-    record = records.Node(values)
-    record.parents = None
+class _Spent(records.Node):
+    """A graph that is freed in part. Its parents are the inputs that the rest of it leads to."""
+
+    __slots__ = ()
+
+    def backward(self, total: Any, rewrap: records.Rewrap) -> Sequence[Any]:
+        raise records.freed()
+
+
+def track_as_spent(level: Reverse, values: Array, *inputs: Array) -> Array:
+    record = _Spent(values, list(map(level.node_of, inputs)))
+    record.parents = record.parents or None
     return level.track(values, record)
 
 
@@ -155,10 +173,6 @@ def _is_followed(x: Array) -> bool:
     return any(tracker.level.batches or tracker.level.rank >= local.state.cutoff for tracker in trackers(x))
 
 
-def _cast_of(parent: Any) -> records.Node:
-    return op_node(RULES["cast"], parent, [parent], [None] * 4, [])
-
-
 class Backward:
     """The way back from the tracked roots of one level.
 
@@ -244,7 +258,7 @@ class Backward:
         parents = [level.node_of(values[place]) for place in self.parents]
         if not self.is_one_node:
             level.has_repeats |= self.has_repeats
-            made = self.unfolded(list(map(_cast_of, parents)), kept)
+            made = self.unfolded(list(map(cast_of, parents)), kept)
             return [*map(level.track, results, made), *made[len(results) :]]
         node = _Call(results[0], parents)
         node.source, node.level, node.spent, node.late_hooks = self, level, 0, {}
@@ -315,7 +329,7 @@ class _Call(records.Node):
         self, values: list[Array], seeds: Any, rewrap: records.Rewrap, sizes: list[records.Node]
     ) -> Sequence[Any]:
         """The cotangent of a power of one of the `sizes` goes past the call's parents, to those of the size."""
-        ends = list(map(_cast_of, parents := self.parents or ()))
+        ends = list(map(cast_of, parents := self.parents or ()))
         results, beyond = self.source.unfolded(ends, values), [each for size in sizes for each in parents_of(size)]
         for i, hooks in self.late_hooks.items():
             results[i].hooks = hooks

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._array import Array
-from arrayx._compiler.backward import Backward, Survey, spent_among, track_as_spent
+from arrayx._compiler.backward import Backward, Survey, records_behind, spent_among, track_as_spent
 from arrayx._compiler.counting import Count, as_count
 from arrayx._compiler.varying_backward import VaryingBackward, can_vary
 from arrayx._dispatch.layouts import covers, locate, reselect
@@ -25,6 +25,7 @@ from arrayx._observer.outcomes import Outcome
 from arrayx._observer.steps import called
 from arrayx._table.codes import By
 from arrayx._transforms.accumulation import rounded_from, unrounded_sum
+from arrayx._transforms.escapes import is_loss, note_loss
 from arrayx._transforms.reverse import Reverse
 from arrayx.devices import META
 
@@ -81,6 +82,10 @@ def _with_tangent(level: Any, value: Array, tangent: Array, size: Any) -> Array:
     y: Array = level.track(value, tangent)
     y._tracker.size = size
     return y
+
+
+def _count_as_loss(y: Array) -> None:
+    note_loss(y._tracker.node)
 
 
 def _with(function: Callable[[Any, Any], Any], second: Any, first: Any) -> Any:
@@ -267,12 +272,18 @@ class Results:
         level = tracker.level
         if (given := self._tracer.tracked.roots.get(id(tracker))) is not None:
             return outcome.make(given)
+        if type(level) is not Reverse:
+            parts = list(map(outcome.make, (tracker.value, tracker.tangents[0].value, tracker.size)))
+            return outcome.add(called(_with_tangent, self._level_place(outcome, level), *parts))
         if id(tracker) in self._spent:
-            return outcome.add(called(track_as_spent, self._level_place(outcome, level), outcome.make(tracker.value)))
-        if type(level) is Reverse:
-            return self._from_backward(outcome, level, [y._tracker for y in self._graphs[level].roots].index(tracker))
-        parts = list(map(outcome.make, (tracker.value, tracker.tangents[0].value, tracker.size)))
-        return outcome.add(called(_with_tangent, self._level_place(outcome, level), *parts))
+            entries, (_, ends) = self._tracer.tracked.entries, records_behind(self._tracer, [tracker.node])
+            parts = [outcome.make(tracker.value), *[outcome.guarded(entries[end]) for end in ends if end in entries]]
+            place = outcome.add(called(track_as_spent, self._level_place(outcome, level), *parts))
+        else:
+            place = self._from_backward(outcome, level, [y._tracker for y in self._graphs[level].roots].index(tracker))
+        if tracker.node.parents is not None and is_loss(tracker.node):
+            outcome.add(called(_count_as_loss, place))
+        return place
 
     def _whole(self, outcome: Outcome, found: _Found) -> int:
         """Return the place of a whole buffer or a tracked root, which shares its base record as the array does."""

@@ -12,17 +12,17 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from arrayx._compiler.unfolding import cast_of
 from arrayx._dispatch.layouts import Mirror, can_be_root, locate
 from arrayx._dispatch.levels import concrete, copy_of, differentiably, is_batched, local
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._ffi import exchange, layout_of, list_saved, rejoin, root_of, set_tracker
 from arrayx._observer.known import Doubt
 from arrayx._observer.steps import called
-from arrayx._rules import RULES
 from arrayx._table.codes import By, Check
 from arrayx._transforms.forward import Forward
 from arrayx._transforms.members import Argument, Detached, Reinterpreted
-from arrayx._transforms.reverse import Reverse, op_node
+from arrayx._transforms.reverse import Reverse
 from arrayx._transforms.tape import TAPE, leaf_of, set_requires_grad
 
 if TYPE_CHECKING:
@@ -219,7 +219,7 @@ class TrackedInputs:
 
     def _enter_graph(self, x: Array, inner: Array, level: Reverse, place: int) -> None:
         if not x._is_root:
-            self._stand_in(x, level.track(inner, op_node(RULES["cast"], inner, [level.node_of(x)], [None] * 4, [])))
+            self._stand_in(x, level.track(inner, cast_of(level.node_of(x))))
         elif not x._tracker.is_steep:
             self._flags.append((x._tracker.node, "is_steep", _make_steep, place))
         self._enter(x, place)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
-from arrayx._compiler.backward import parents_of
+from arrayx._compiler.backward import records_behind
 from arrayx._compiler.bodies import BodyTracer
 from arrayx._compiler.counting import as_count
 from arrayx._dtypes import HALVES
@@ -90,16 +90,9 @@ class TrainingTracer(BodyTracer):
             super().on_tracking(x)
 
     def on_backward_from(self, root: Record) -> None:
-        pending, seen, leaves = [root], {root}, []
-        while pending:
-            record = pending.pop()
-            if record in self.tracked.leaves:
-                leaves.append(record)
-            elif record.order > self.first_order or record in self.tracked.entries:
-                raise self.give_up("calls `backward` through a graph from outside")
-            else:
-                pending += (earlier := [each for each in dict.fromkeys(parents_of(record)) if each not in seen])
-                seen.update(earlier)
+        _, leaves = records_behind(self, [root])
+        if not all(leaf in self.tracked.leaves for leaf in leaves):
+            raise self.give_up("calls `backward` through a graph from outside")
         self.state.require_once(has_current_conversions, "the numbers that were taken from the tape")
         self.state.require_once(_has_ranks, "the number of ranks")
         if leaves and _has_ranks():

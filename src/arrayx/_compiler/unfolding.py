@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._base.identity_cache import cached_by_identity
 from arrayx._ffi import Saved
+from arrayx._observer.state import slots_of
 from arrayx._operands.conversion import is_array
+from arrayx._rules import RULES
 from arrayx._transforms import graph as records
 from arrayx._transforms.cotangents import as_array
 from arrayx._transforms.nodes import Custom, SavedTuple, keep
 from arrayx._transforms.replay import Replayed
+from arrayx._transforms.reverse import op_node
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -33,6 +36,11 @@ class Cut(records.Node):
         return (as_array(total),)
 
 
+def cast_of(parent: Any) -> records.Node:
+    """Return a record that changes nothing, and has hooks and an order of its own."""
+    return op_node(RULES["cast"], parent, [parent], [None] * 4, [])
+
+
 class _Place(NamedTuple):
     """Of a saved array."""
 
@@ -47,8 +55,7 @@ class _Value(NamedTuple):
 
 @cached_by_identity
 def _slots(kind: type) -> list[str]:
-    names = [name for base in kind.__mro__ for name in vars(base).get("__slots__", ())]
-    return [name for name in names if not isinstance(getattr(kind, name), property)]
+    return [name for name in slots_of(kind) if not isinstance(getattr(kind, name), property)]
 
 
 class Copier:

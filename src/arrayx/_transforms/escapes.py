@@ -71,10 +71,19 @@ def convert(x: Array, kind: str) -> None:
         _note(tracker.node)
 
 
+def note_loss(root: Node) -> None:
+    local.state.losses.append(root.order)
+
+
+def is_loss(root: Node) -> bool:
+    """Return whether a recent backward pass began at it, so that a number taken from it is only for a log."""
+    return root.order in local.state.losses
+
+
 def _note(root: Node) -> None:
     noted: list[Conversion] = local.state.conversions
     noted[:] = [conversion for conversion in noted if conversion.is_current()]
-    if root.order in local.state.losses:
+    if is_loss(root):
         return
     new, pending = Conversion(), [root]
     while pending:
@@ -125,7 +134,7 @@ def require_whole(root: Node) -> None:
             "or a log, use item() or detach()".format(*state.refused[1]),
         )
     if type(root) is not Leaf:
-        state.losses.append(root.order)
+        note_loss(root)
     if noted:
         noted[:] = [conversion for conversion in noted if root.order not in conversion.nodes]
     if noted:
