@@ -11,7 +11,7 @@ C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -na
 # With the folders of the package, so that a deleted file counts as a change.
 SOURCES := meson.build meson.options $(shell find src native -name __pycache__ -prune -o -print) $(shell find tools -name '*.py')
 
-.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 emitters lint format generate conformance downstream upstream examples bench bench-checks bench-guards bench-npbench bench-numpy bench-opencl bench-mpi bench-text bench-report clean
+.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 emitters lint format generate conformance downstream upstream examples bench bench-compiled bench-checks bench-guards bench-npbench bench-numpy bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -92,10 +92,17 @@ examples: build .venv/.group-examples
 	$(VENV_PYTHON) examples/train_digits.py --plot build/loss.png
 	$(VENV_PYTHON) examples/generate_text.py
 	$(VENV_PYTHON) examples/pca_with_dask.py
+	$(VENV_PYTHON) examples/sample_posterior.py --plot build/posterior.png
 	.venv/bin/mpiexec -n 2 $(VENV_PYTHON) examples/train_with_mpi.py
 
 bench: build .venv/.group-bench
-	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs grad train compiled)
+	$(VENV_PYTHON) benchmarks/run.py $(or $(ARGS),small kernels linalg programs grad train)
+
+bench-compiled: build .venv/.group-bench
+	-$(VENV_PYTHON) benchmarks/run.py compiled more_compiled arithmetic compiled_train --runs 3 --save build/compiled.json
+	$(VENV_PYTHON) benchmarks/report.py build/compiled.json
+	$(VENV_PYTHON) benchmarks/loops.py
+	$(VENV_PYTHON) benchmarks/lengths.py
 
 bench-checks: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/checks.py $(or $(ARGS),memory training growth busy limits)
@@ -119,7 +126,7 @@ bench-text: build .venv/.group-bench .venv/.group-examples
 	$(VENV_PYTHON) benchmarks/generation.py $(ARGS)
 
 bench-report: build .venv/.group-bench
-	-$(VENV_PYTHON) benchmarks/run.py small $(foreach suite,kernels linalg programs grad train compiled,$(suite) more_$(suite)) \
+	-$(VENV_PYTHON) benchmarks/run.py small $(foreach suite,kernels linalg programs grad train,$(suite) more_$(suite)) \
 		--runs 3 --save build/bench.json
 	$(VENV_PYTHON) benchmarks/report.py build/bench.json
 
