@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.special
-from support.looping import assert_compiles, assert_same, one_by_one, quietly
+from looping import assert_compiles, assert_same, one_by_one, quietly
 
 import arrayx as xp
 

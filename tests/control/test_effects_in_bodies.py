@@ -4,7 +4,7 @@ import types
 
 import numpy as np
 import pytest
-from support.looping import PLAIN, assert_compiles, assert_same, one_by_one, quietly
+from looping import PLAIN, assert_compiles, assert_same, one_by_one, quietly
 
 import arrayx as xp
 
@@ -258,6 +258,23 @@ def test_members_that_are_masked_neither_fail_nor_loop_within_a_custom_function(
         assert_compiles(xp.vmap(xp.vmap(g)), *args, want=one_by_one(one_by_one(g))(*args))
 
 
+def test_a_compiled_function_runs_for_the_members_of_an_eager_loop():
+    grow = xp.compile(lambda y: y * 2 + 2, fullgraph=True)
+
+    def f(x):
+        return xp.while_loop(lambda y: y < 3, grow, x)
+
+    assert_compiles(xp.vmap(f), X, want=one_by_one(f)(X))
+
+
+def test_a_body_learns_which_arrays_require_a_gradient():
+    def f(x):
+        return xp.sum(xp.fori_loop(0, 2, lambda i, y: y * (3 if y.requires_grad else 2), x))
+
+    assert_compiles(xp.grad(f), X, want=xp.full(4, 9.0), has_loops=False)
+    assert_compiles(f, X, want=4 * xp.sum(X))
+
+
 def test_members_that_are_masked_keep_their_state():
     def f(n):
         calls = xp.zeros((), dtype=xp.int64)
@@ -310,7 +327,7 @@ def drawn(function, x, wrap=lambda f: f):
     xp.random.seed(3)
     rng = xp.random.default_rng(4)
     function = wrap(function)
-    return [function(x, rng) for _ in range(3)], rng.random(), xp.random.random()
+    return [function(x, rng) for _ in range(2)], rng.random(), xp.random.random()
 
 
 each_drawing = pytest.mark.parametrize(

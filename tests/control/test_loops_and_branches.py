@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support.looping import PLAIN, assert_compiles, assert_same, loops_in, quietly
+from looping import PLAIN, assert_compiles, assert_same, loops_in, quietly
 
 import arrayx as xp
 from arrayx._control import repeats, scans

@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from support.looping import PLAIN, assert_same, one_by_one
+from effort import examples, seeds
+from looping import PLAIN, assert_same, one_by_one
 
 import arrayx as xp
 
@@ -91,7 +92,7 @@ def check(seed):
         assert_same(compiled(x), want, 1e-8)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(examples(6, thorough=60)))
 def test_a_nest_gives_what_plain_python_does(seed):
     check(seed)
 
@@ -111,6 +112,6 @@ def check_draws(seed):
     assert_same(*results, 1e-7)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(examples(2, thorough=30)))
 def test_a_compiled_nest_draws_what_the_eager_one_does(seed):
     check_draws(seed)

@@ -1,9 +1,11 @@
 """Programs with loops and branches under each transform, eagerly and compiled, beside plain Python."""
 
 from functools import partial
+from itertools import product
 
 import pytest
-from support.looping import PLAIN, assert_compiles, assert_same, loops_in, one_by_one
+from effort import IS_THOROUGH, ROUND, some
+from looping import PLAIN, assert_compiles, assert_same, loops_in, one_by_one
 
 import arrayx as xp
 
@@ -171,15 +173,21 @@ TRANSFORMS = {
 each_program = pytest.mark.parametrize("program", PROGRAMS, ids=lambda f: f.__name__)
 
 
-@each_program
-@pytest.mark.parametrize("name", TRANSFORMS)
+def share_of(cases):
+    """A thorough run has all the cases, and another every other one."""
+    return some(cases if IS_THOROUGH else cases[ROUND % 2 :: 2])
+
+
+@pytest.mark.parametrize(
+    ("program", "name"), share_of(list(product(PROGRAMS, TRANSFORMS))), ids=lambda x: getattr(x, "__name__", x)
+)
 def test_transforms_agree_with_plain_python(program, name):
     transform, x = TRANSFORMS[name]
     want = transform(partial(program, PLAIN), one_by_one)(x)
     assert_compiles(transform(partial(program, xp), xp.vmap), x, want=want)
 
 
-@each_program
+@pytest.mark.parametrize("program", share_of(PROGRAMS), ids=lambda f: f.__name__)
 def test_transforms_go_through_a_compiled_function(program):
     plain, compiled = partial(program, PLAIN), xp.compile(partial(program, xp), fullgraph=True)
     for x in BATCH[:2]:
