@@ -138,7 +138,7 @@ class _Grouping:
                 return self._opened(fresh)
         if type(step) is Control and step.name != "branch" and (fresh := Survey(0, _MIDDLING)).add(step, bool):
             steps = list(all_within(step.bodies[0].steps))
-            calls = sum(each.kind in ("call", "mutate", "total") for each in steps)
+            calls = sum(each.kind in ("call", "mutate") for each in steps)
             if fresh.work <= min(_WORK_PER_STEP * _kernels(steps) + _WORK_PER_CALL * calls, 2 * _MOST_WORK):
                 return self._opened(fresh)
         return None
