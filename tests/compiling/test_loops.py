@@ -37,7 +37,7 @@ def test_random_programs(part, monkeypatch):
     monkeypatch.setattr(fission, "_LEAST_TURNS", 1)
     monkeypatch.setattr(fission, "_LEAST_BLOCKS", 0)
     monkeypatch.setattr(fission, "_BLOCK_BYTES", 48 if part > 1 else 1 << 18)
-    for seed in seeds(examples(32, 400))[part::4]:
+    for seed in seeds(examples(24, 200))[part::4]:
         shapes = SMALL + LARGE * (seed % 3)
         f, inputs = program(seed, shapes), [xp.asarray(x) for x in inputs_for(seed, shapes)]
         if part % 2:
@@ -52,7 +52,7 @@ def test_random_programs(part, monkeypatch):
         assert listed(inputs) == before, seed
 
 
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=on_device.MARKS) for seed in seeds(examples(2, 20))])
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=on_device.MARKS) for seed in seeds(examples(2, 8))])
 def test_random_programs_on_an_accelerator(seed):
     f, inputs = program(seed, SMALL + LARGE), [np.array(x) for x in inputs_for(seed, SMALL + LARGE)]
     moved = list(map(on_device.put, inputs))

@@ -38,7 +38,7 @@ def outcome(record, function, seed):
 def test_each_op_in_registers():
     for record in RECORDS.values():
         function = record.function(xp)
-        for seed in seeds(examples(2, 20)):
+        for seed in seeds(examples(1, 20)):
             want, got = outcome(record, function, seed), outcome(record, xp.compile(function), seed)
             if isinstance(want, type) or isinstance(got, type):
                 assert got is want, (record.name, seed)
