@@ -160,7 +160,10 @@ class Guards(Steps):
         """Have an outside object count by its identity."""
         if (place := self.place_of(thing)) is not None and id(thing) not in self._pinned:
             self._pinned.add(id(thing))
-            self.step(self.names[place], thing, (By.SAME, place, None), Check.IS, thing)
+            if nature_of(type(thing)) == known.ARRAY:  # which the trace must not keep alive
+                self.require(id, place)
+            else:
+                self.step(self.names[place], thing, (By.SAME, place, None), Check.IS, thing)
 
     def take_object(self, name: str, thing: object, fetch: Fetch) -> int:
         """Guard only the class of an object, and which of the others it is."""
