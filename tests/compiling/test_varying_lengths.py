@@ -7,6 +7,7 @@ import pytest
 from scenarios import assert_runs_eagerly, plain, traces
 
 import arrayx as xp
+import arrayx.numpy as anp
 from arrayx import nn
 from arrayx.nn import functional as F
 
@@ -327,3 +328,43 @@ def test_a_trace_with_varying_lengths_can_end_early():
     compiled = xp.compile(f)
     for n in LENGTHS:
         assert_close(compiled(*rows(n)), f(*rows(n)))
+
+
+@pytest.mark.parametrize("unused", [lambda n: 1 / n, lambda n: 7 % n * 0, lambda n: divmod(7, n), math.log])
+def test_unused_arithmetic_on_a_length_still_raises(unused):
+    def f(x):
+        try:
+            unused(len(x))
+        except (ValueError, ZeroDivisionError):
+            return xp.ones(1)
+        return x + 1
+
+    assert traces_for(f, rows, (*LENGTHS, 0, 3)) == 3
+
+
+def test_a_length_passes_for_an_integer_in_arrayxs_own_code():
+    traces_for(lambda x: xp.random.choice(x, size=3), rows)
+    repeat = xp.compile(lambda x, n: anp.repeat(x, n))
+    for n in (2, 3):
+        assert repeat(xp.ones(2), n).shape == (2 * n,)
+    with pytest.raises(ValueError, match="cannot repeat -1 times"):
+        repeat(xp.ones(2), -1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda note, x, n: anp.fromfunction(lambda i, k: note(i, k), (2,), k=n),
+        lambda note, x, n: anp.piecewise(x, [x > 0], [lambda part, k: note(part, k)], k=n),
+        lambda note, x, n: anp.mask_indices(n, note, n),
+        lambda note, x, n: anp.pad(x, n, lambda line, widths, axis, rest: note(line, widths[0])),
+    ],
+)
+def test_a_function_of_the_users_gets_real_integers(call):
+    def f(x):
+        kinds = []
+        call(lambda y, n: kinds.append(type(n) is int) or y, x, len(x))
+        return all(kinds)
+
+    compiled = xp.compile(f)
+    assert all(compiled(values(n)) for n in LENGTHS)

@@ -1,8 +1,8 @@
 """Numbers that stand for a length or an index that varies between the calls of a compiled function.
 
-arrayx's own code gets them in place of integers while such a call is traced. They are not instances of `int`, so no C
-code can read one unnoticed: arithmetic is recorded, a comparison becomes a check, and any other use *pins* the number,
-so that the trace holds only for its value.
+arrayx's own code gets them in place of integers while such a call is traced. They pass for those with `isinstance`,
+but their type is not `int`, so no C code can read one unnoticed: arithmetic is recorded, a comparison becomes a check,
+and any other use *pins* the number, so that the trace holds only for its value.
 """
 
 from __future__ import annotations
@@ -63,6 +63,11 @@ class Symbol:
     def pinned(self) -> Any:
         return self.ledger.pinned(self)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        """Code that asks what kind of number it has must go the way that it goes eagerly."""
+        return type(self.value)
+
     __add__, __radd__ = _both_ways(operator.add)
     __sub__, __rsub__ = _both_ways(operator.sub)
     __mul__, __rmul__ = _both_ways(operator.mul)
@@ -115,10 +120,6 @@ class Size(Symbol):
 
     __slots__ = ()
     __index__ = _pinning(operator.index)
-
-
-numbers.Real.register(Symbol)
-numbers.Integral.register(Size)
 
 
 def replaced(thing: Any, replace: Callable[[Any], Any], is_wanted: Callable[[Any], bool]) -> Any:

@@ -212,8 +212,10 @@ class Symbols:
         if type(value) is bool:
             self.checks[node] = value
         elif type(value) is int or type(value) is float:
+            self.require(type, (node,), type(value))  # it may raise in a later call, even if nothing uses it
             return self.atom(node)
         elif function is divmod:
+            self.require(type, (node,), tuple)
             return self.items(node)
         else:
             self.pin_all_in(operands)

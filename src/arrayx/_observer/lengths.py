@@ -41,7 +41,10 @@ _HAS_VARARGS, _DEEPEST, _MOST_AXES = 4, 16, 64
 
 
 def lengths_among(code: CodeType, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
-    """Return those of a call's arguments that are lengths."""
+    """Return those of a call's arguments that are lengths, unless it may pass them on to the user's code."""
+    calls_back = any(callable(arg) and not issubclass(type(arg), type) for arg in (*args, *kwargs.values()))
+    if calls_back or not kwargs.keys() <= {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]}:
+        return []
     names = [*code.co_varnames[: code.co_argcount]]
     if code.co_flags & _HAS_VARARGS:
         names += [code.co_varnames[code.co_argcount + code.co_kwonlyargcount]] * len(args)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, cast
 from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._base.loading import loaded
-from arrayx._base.sizes import Symbol
+from arrayx._base.sizes import is_symbol
 from arrayx._dispatch.events import listeners
 from arrayx._dtypes import ALL, KEEP_IN_NUMPY, DType, as_dtype, bfloat16, int64, is_same_kind, promote, supported_on
 from arrayx._ffi import Handle, active, from_buffer, from_capsule, from_nested, lib, set_hook, set_scalar
@@ -29,7 +29,6 @@ _Imported = TypeVar("_Imported", bound="tuple[Any, ...] | None")
 
 SCALAR_TYPES = (bool, int, float, complex)
 NUMPY_SCALARS: dict[type, DType] = {}  # empty until one is met
-_WEAK = (*SCALAR_TYPES, Symbol)
 DLPACK_CPU = 1, 0
 DLPACK_VERSION = (1, 0)
 _FEW = 64
@@ -56,7 +55,7 @@ def learn_numpy_scalars() -> None:
 
 def is_weak(obj: object) -> TypeGuard[complex]:
     """Return whether `obj` is a Python number, which has a kind but no dtype."""
-    return type(obj) in SCALAR_TYPES or (isinstance(obj, _WEAK) and not is_numpy(obj, "generic"))
+    return type(obj) in SCALAR_TYPES or (isinstance(obj, SCALAR_TYPES) and not is_numpy(obj, "generic"))
 
 
 def as_scalar(obj: Any) -> complex:
@@ -66,7 +65,7 @@ def as_scalar(obj: Any) -> complex:
     if getattr(obj, "ndim", None) == 0 and hasattr(obj, "item"):
         require_unmasked(obj)
         obj = obj.item()
-    if isinstance(obj, SCALAR_TYPES):
+    if isinstance(obj, SCALAR_TYPES) and not is_symbol(obj):
         return obj
     if isinstance(obj, numbers.Integral):
         return operator.index(obj)
@@ -268,7 +267,7 @@ def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, d
         raise error(TypeError, f"cannot make an array from {given}; give numbers, lists or an array. {KEEP_IN_NUMPY}")
     if copy is False:
         raise _refuse_copy(f"making an array from {type(obj).__name__}")
-    if isinstance(obj, Symbol):
+    if is_symbol(obj):
         return set_scalar(ops.full((), obj, dtype=dtype, device=device), False)  # type: ignore[arg-type]
     if not is_plain:
         obj = as_tuple(obj) if _is_sequence(obj) else as_scalar(obj)

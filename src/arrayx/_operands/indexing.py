@@ -102,7 +102,7 @@ def _select(x: Array, parts: tuple[Any, ...]) -> Selected:
             axes.append(made)
         else:
             view_key.append(part)
-        if is_array(part) or isinstance(part, int | Size):
+        if is_array(part) or isinstance(part, int):
             places.append(place)
         source += width
         made += 0 if type(part) in (int, Size) else width if part is ... else max(width, 1)
