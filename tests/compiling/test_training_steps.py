@@ -1,6 +1,9 @@
 """A compiled training step leaves all that eager steps leave, and is not traced again."""
 
 import copy
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -433,3 +436,27 @@ def test_a_new_length_needs_no_new_trace():
     step, losses = run(strictly)
     np.testing.assert_allclose(losses, run(lambda f: f)[1], rtol=1e-12)
     assert traces(step) <= 3, step.explain()
+
+
+def test_threads_that_add_to_one_gradient_lose_nothing():
+    w, x = nn.Parameter(xp.ones(50_000)), xp.ones(50_000)  # so that a program lets other threads run
+
+    def add():
+        (w * x).backward(x)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda f: [f() for _ in range(100)], [add, *[strictly(add)] * 3]))
+    assert xp.all(w.grad == 400)
+
+
+def test_traces_keep_no_model_alive():
+    step = strictly(lambda w, optimizer: (optimizer.zero_grad(), (w * w).backward(X), optimizer.step()))
+    ends = []
+    for _ in range(3):
+        optimizer = optim.Adam([w := nn.Parameter(xp.ones(3))], 0.1)
+        ends.append(plain([(step(w, optimizer), w, w.grad) for _ in range(3)]))
+        held = weakref.ref(w), weakref.ref(w.grad)
+        del w, optimizer
+        gc.collect()
+        assert [each() for each in held] == [None, None]
+    assert ends[0] == ends[1] == ends[2]

@@ -74,6 +74,7 @@ class Replay:
             raise Doubt(str(reason)) from None
         self.stages = self.program if isinstance(self.program, Stages) else None
         self.outcomes, self.effects = tracer.outcomes, tracer.state.changed_names()
+        self.accumulates = tracer.accumulates
 
     def __call__(self, values: list[Any], reserved: list[tuple[int, int]] | None = None) -> Any:
         """Return the function's result in a tuple. Or else do nothing, and return the number of a branch that goes the

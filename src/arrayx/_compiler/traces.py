@@ -94,6 +94,7 @@ class CallTracer(LengthTracer):
 
     def close(self) -> None:
         """Its parts point to one another, and hold the call's arrays."""
+        self.release_gradients()
         self.tracked.restore(is_for_use=False)
         self.pending.close()
         self.end_lengths()
@@ -119,6 +120,7 @@ class CallTracer(LengthTracer):
         if self.gave_up is None:
             self.frames.events.close()
             self._resume_collector()
+            self.release_gradients()
             self.gave_up = need or NeedsValue("", ("", 0))
             self.end_lengths()
             self.pending.flush()

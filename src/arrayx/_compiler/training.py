@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx._compiler.backward import records_behind
 from arrayx._compiler.bodies import BodyTracer
 from arrayx._compiler.counting import as_count
+from arrayx._dispatch.stand_ins import class_attribute
 from arrayx._dtypes import HALVES
 from arrayx._graph.nodes import Node
 from arrayx._observer.steps import called
@@ -50,6 +51,7 @@ class TrainingTracer(BodyTracer):
     moving: set[Node]
     state: State
     tracked: TrackedInputs
+    _added_to: tuple[Array, ...] = ()  # the outside leaves whose earlier gradients a backward pass has added to
 
     # Gradients
 
@@ -99,6 +101,23 @@ class TrainingTracer(BodyTracer):
             raise self.give_up("communicates with other ranks, or may")
         for leaf in leaves:
             self._reach(leaf, *self.tracked.leaves[leaf])
+        owners = [self.state.guards.values[self.tracked.leaves[leaf][1]] for leaf in leaves]
+        if added_to := [
+            x for x in owners if (id(x), class_attribute(type(x), "_grad")) not in self.state.journal.stores
+        ]:
+            if not self._added_to:
+                tape.accumulation_lock().acquire()
+            self._added_to += tuple(added_to)
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether the call leaves a sum of gradients, which other threads may be adding to as well."""
+        return any(x._grad is not None for x in self._added_to if hasattr(x, "_grad"))
+
+    def release_gradients(self) -> None:
+        if self._added_to:
+            self._added_to = ()
+            tape.accumulation_lock().release()
 
     def _reach(self, leaf: Any, place: int, array_place: int) -> None:
         """Guard where an outside leaf's gradient goes, and the hooks on its way."""

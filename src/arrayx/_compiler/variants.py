@@ -6,6 +6,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._observer.history import History
+from arrayx._transforms.tape import accumulation_lock
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
@@ -61,7 +62,9 @@ class Variants:
     def put_first(self, variant: Variant) -> None:
         self.kept = (variant, *[other for other in self.kept if other is not variant])[:_MOST_VARIANTS]
 
-    def run(self, context: Hashable, function: Any, args: Any, kwargs: Any) -> tuple[Any] | Cause | None:
+    def run(
+        self, context: Hashable, function: Any, args: Any, kwargs: Any, is_locked: bool = False
+    ) -> tuple[Any] | Cause | None:
         """Return the result of a trace in a tuple, None if the call is known to be eager, or else why none would do.
 
         A branch that goes the other way leads to the trace that took that way.
@@ -73,6 +76,9 @@ class Variants:
             replay = variant.replay
             if variant.context != context or (known and (replay is None or replay.outcomes[: len(known)] != known)):
                 continue
+            if replay is not None and replay.accumulates and not is_locked:
+                with accumulation_lock():
+                    return self.run(context, function, args, kwargs, True)
             try:
                 holds = variant.holds(values := [function, args, kwargs])
             except Exception:  # as a division by a number that is now 0 raises, which the function will meet itself

@@ -117,6 +117,11 @@ class set_grad_enabled(_GradMode):
         return super().__call__(function)
 
 
+def accumulation_lock() -> threading.RLock:
+    """Return what a thread holds from reading a leaf's `grad` until it has stored the sum."""
+    return _accumulating
+
+
 def requires_grad(x: Array) -> bool:
     if active.modes:
         listeners.on_requires_grad(x)
