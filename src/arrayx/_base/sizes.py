@@ -64,7 +64,7 @@ class Symbol:
         return self.ledger.pinned(self)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """Code that asks what kind of number it has must go the way that it goes eagerly."""
         return type(self.value)
 

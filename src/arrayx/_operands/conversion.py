@@ -268,7 +268,7 @@ def _convert(obj: Any, dtype: DType | None, device: Device, copy: bool | None, d
     if copy is False:
         raise _refuse_copy(f"making an array from {type(obj).__name__}")
     if is_symbol(obj):
-        return set_scalar(ops.full((), obj, dtype=dtype, device=device), False)  # type: ignore[arg-type]
+        return set_scalar(ops.full((), obj, dtype=dtype, device=device), False)
     if not is_plain:
         obj = as_tuple(obj) if _is_sequence(obj) else as_scalar(obj)
     x = from_nested(obj, dtype, _host_for(device))
