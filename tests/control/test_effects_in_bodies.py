@@ -337,8 +337,7 @@ STRICTLY = xp.compile(fullgraph=True)
 
 
 @each_drawing
-@pytest.mark.parametrize("transform", [lambda f: f, xp.value_and_grad], ids=["value", "grad"])
-def test_bodies_draw_what_plain_python_would(program, transform):
+def test_bodies_draw_what_plain_python_would(program, transform=xp.value_and_grad):
     want = drawn(transform(lambda x, rng: program(PLAIN, rng, x)), X)
     for wrap in (lambda f: f, STRICTLY):
         assert_same(drawn(transform(lambda x, rng: program(xp, rng, x)), X, wrap), want)
@@ -346,14 +345,13 @@ def test_bodies_draw_what_plain_python_would(program, transform):
 
 
 @each_drawing
-@pytest.mark.parametrize("transform", [lambda f: f, xp.grad], ids=["value", "grad"])
-def test_members_draw_apart_and_as_they_do_eagerly(program, transform):
+def test_members_draw_apart_and_as_they_do_eagerly(program):
     def function(x, rng):
-        return xp.vmap(xp.vmap(transform(lambda x: program(xp, rng, x))))(x)
+        return xp.vmap(xp.vmap(xp.value_and_grad(lambda x: program(xp, rng, x))))(x)
 
     want = drawn(function, xp.broadcast_to(X, (2, 3, 4)))
     assert_same(drawn(function, xp.broadcast_to(X, (2, 3, 4)), STRICTLY), want)
-    assert len(xp.unique_values(want[0][0])) > 4
+    assert len(xp.unique_values(want[0][0][0])) > 4
 
 
 @each_drawing

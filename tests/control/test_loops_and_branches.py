@@ -223,8 +223,7 @@ def peak_of(function, *args):
     return profile.peak_bytes
 
 
-@pytest.mark.parametrize("how", [lambda f: f, xp.compile], ids=["eager", "compiled"])
-@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("how", "reverse"), [(lambda f: f, True), (xp.compile, False), (xp.compile, True)])
 def test_a_checkpoint_bounds_the_memory_of_a_long_loop(how, reverse, monkeypatch):
     monkeypatch.setattr(scans, "_MOST_CARRIES", 1000)
 

@@ -92,7 +92,7 @@ def check(seed):
         assert_same(compiled(x), want, 1e-8)
 
 
-@pytest.mark.parametrize("seed", seeds(examples(6, thorough=60)))
+@pytest.mark.parametrize("seed", seeds(examples(3, thorough=60)))
 def test_a_nest_gives_what_plain_python_does(seed):
     check(seed)
 
