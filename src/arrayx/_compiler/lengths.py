@@ -23,7 +23,7 @@ from arrayx._graph import nodes
 from arrayx._graph.buffers import Place, key_of
 from arrayx._graph.layout_reads import watch_reads
 from arrayx._graph.nodes import FILLS, Node, ancestors
-from arrayx._graph.shapes import guess
+from arrayx._graph.shapes import guess, is_laid_out_alike
 from arrayx._graph.symbols import Symbols, key_of_argument
 from arrayx._graph.tracing import NeedsValue
 from arrayx._observer.lengths import FROM_VALUES
@@ -65,8 +65,7 @@ def _is_same_view(first: Array, second: Array) -> bool:
     """Both are views of one array."""
     if first.shape != second.shape or not first.size:
         return first.shape == second.shape
-    steps = zip(first.shape, first._strides, second._strides, strict=True)
-    return first._offset == second._offset and all([n == 1 or a == b for n, a, b in steps])  # noqa: C419
+    return first._offset == second._offset and is_laid_out_alike(first, second)
 
 
 def _reshape_copies(x: Array, shape: Any) -> bool:

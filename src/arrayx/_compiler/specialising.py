@@ -15,6 +15,7 @@ from arrayx._dispatch.layouts import structure
 from arrayx._ffi import hollow, layout_of
 from arrayx._graph import nodes
 from arrayx._graph.nodes import Node, with_values
+from arrayx._graph.shapes import form_of_row, is_laid_out_alike
 from arrayx._table import ROWS
 from arrayx.backend import CORE
 from arrayx.devices import META
@@ -48,16 +49,7 @@ def _planned(node: Node, args: tuple[Any, ...]) -> Any:
         return CORE.empty(args[0], node.dtype, META)
     if node.op is operator.getitem:
         return args[0][args[1]]
-    rest = [bool(node.kwargs["copy"])] if node.name == "reshape" else list(node.kwargs.values())
-    given = [*args, *rest]
-    if ROWS[node.name].kind == "defdevice":
-        given[-1] = META
-    return getattr(CORE, node.name)(*given)
-
-
-def _is_like(form: Array, like: Array) -> bool:
-    steps = zip(form.shape, form._strides, like._strides, strict=True)
-    return form.shape == like.shape and all(n < 2 or a == b for n, a, b in steps)
+    return form_of_row(node, args)
 
 
 class Specialiser:
@@ -139,7 +131,7 @@ class Specialiser:
                     return None
             elif node in varied.moving or nodes.is_view(node) or node.op is nodes.written:
                 forms[node] = _planned(node, with_values(node.args, forms))
-                if node not in varied.varying and not _is_like(forms[node], node._form):
+                if node not in varied.varying and not is_laid_out_alike(forms[node], node._form):
                     return None
             else:
                 forms[node] = node._form

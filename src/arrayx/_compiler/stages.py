@@ -19,6 +19,7 @@ from arrayx._compiler.specialising import Specialiser
 from arrayx._ffi import active, backend_for_arrays, run_stages
 from arrayx._graph import nodes
 from arrayx._graph.nodes import Node
+from arrayx._graph.shapes import settings_of
 from arrayx._graph.symbols import key_of_argument
 from arrayx._table import ROWS
 from arrayx._table.codes import Check
@@ -68,7 +69,7 @@ def _call_of(op: Any, kwargs: dict[str, Any], is_on_cpu: bool) -> tuple[Callable
     """Return the function for an op, and the arguments that follow the node's own."""
     if not (is_on_cpu and is_row(op)):
         return partial(op, **kwargs) if kwargs else op, ()
-    return getattr(CORE, op.__name__), (bool(kwargs["copy"]),) if op is ops.reshape else tuple(kwargs.values())
+    return getattr(CORE, op.__name__), settings_of(op, kwargs)
 
 
 class Stages:

@@ -21,12 +21,31 @@ from arrayx.devices import META
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
+    from arrayx._base.typing import Array
     from arrayx._graph.symbols import Symbols
 
     Lengths = Sequence[Any]  # each an integer, a `Size`, or None where there is no guess
     LengthsOf = Callable[[Node], Any]
 
 _FIRST_TRIAL, _BETWEEN_TRIALS = 1009, 210  # lengths that stand for the symbols
+
+
+def settings_of(op: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """Return the arguments that follow a node's own in a call of the core."""
+    return (bool(kwargs["copy"]),) if op is ops.reshape else tuple(kwargs.values())
+
+
+def form_of_row(node: Node, args: Sequence[Any]) -> Any:
+    """Plan a node's row for other arguments, whose arrays are on `meta`."""
+    given = [*args, *settings_of(node.op, node.kwargs)]
+    if ROWS[node.name].kind == "defdevice":
+        given[-1] = META
+    return getattr(CORE, node.name)(*given)
+
+
+def is_laid_out_alike(first: Array, second: Array) -> bool:
+    steps = zip(first.shape, first._strides, second._strides, strict=True)
+    return first.shape == second.shape and all([n < 2 or a == b for n, a, b in steps])  # noqa: C419
 
 
 def _as_shape(shape: Any) -> tuple[Any, ...]:
@@ -120,10 +139,8 @@ def _tried(node: Node, args: tuple[Any, ...], lengths_of: LengthsOf, name_of: Ca
             return trial(arg) if type(arg) is Size else arg.value
         return CORE.empty(replaced(lengths_of(arg), trial, is_symbol), arg._form.dtype, META)
 
-    given = list(replaced((*args, *node.kwargs.values()), planned, lambda arg: type(arg) is Node or is_symbol(arg)))
-    if ROWS[node.name].kind == "defdevice":
-        given[-1] = META
-    pairs = zip(_as_shape(getattr(CORE, node.name)(*given)), _as_shape(node._form), strict=True)
+    given = replaced(args, planned, lambda arg: type(arg) is Node or is_symbol(arg))
+    pairs = zip(_as_shape(form_of_row(node, given)), _as_shape(node._form), strict=True)
     return [
         [sizes.get(n, own if n == own else None) for n, own in zip(plan.shape, form.shape, strict=True)]
         for plan, form in pairs
