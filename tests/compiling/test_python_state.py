@@ -540,17 +540,20 @@ def test_explain_says_what_is_fused_and_guarded_and_why_it_traced_again():
         state["h"] = xp.tanh(state["h"] * rate + x)
         return state["h"] @ x if state["mode"] == "dot" else float(state["h"][0])
 
-    f, state = xp.compile(step), {"h": xp.zeros(2), "mode": "dot"}
+    f, state = xp.compile(step), {"h": xp.zeros(100), "mode": "dot"}
     assert "no traces" in f.explain()
-    f(X, 0.5), f(X, 0.25)
+    f(x := xp.ones(100), 0.5), f(x, 0.25)
     text = f.explain()
-    for part in ("multiply add tanh", "matmul", "Changes: state['h']", "as rate changed"):
+    for part in ("Fused: [multiply add tanh]", "Not fused: matmul", "Changes: state['h']", "as rate changed"):
         assert part in text
     assert "state['mode'] = 'dot'" in text
     state["mode"] = "first"
     with pytest.warns(UserWarning):
-        f(X, 0.5)
+        f(x, 0.5)
     assert "ran eagerly, as it needs the value" in f.explain() and "state['mode'] changed" in f.explain()
     model = xp.compile(nn.Linear(2, 2, dtype="float64"))
     model(X)
     assert "self.weight" in model.explain()
+    small = xp.compile(lambda x: xp.tanh(x * 2) @ x)
+    small(X)
+    assert "In registers: [multiply tanh matmul]" in small.explain()
