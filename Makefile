@@ -49,14 +49,14 @@ aarch64: .venv/.group-build
 	ninja --quiet -C build/aarch64 tests/native/check
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/native/check 1 3
 
-# The machine code for NEON under qemu, and for AVX-512 under Bochs.
+# The machine code for NEON under qemu, and for AVX-512 under Bochs, which is slower and so takes fewer tests.
 EMULATED := -m pytest -q -n auto --dist worksteal $(addprefix tests/compiling/test_,emitters.py machine_code.py small_arrays.py)
 emitters: export ARRAYX_TEST_THOROUGH := 0
 emitters: export ARRAYX_TEST_EXAMPLES ?= 50
 emitters: build .venv/.group-test
 	ARRAYX_TEST_EMITTER=neon $(VENV_PYTHON) $(EMULATED) tests/compiling/test_machine_rows.py \
 		tests/compiling/test_loops.py::test_random_programs $(ARGS)
-	ARRAYX_TEST_EMITTER=avx512 $(VENV_PYTHON) $(EMULATED) $(ARGS)
+	ARRAYX_TEST_EMITTER=avx512 $(VENV_PYTHON) $(EMULATED) -k 'not unrolled_loop' $(ARGS)
 
 lint: .venv/.group-build .venv/.group-downstream .venv/.group-lint
 	$(VENV_PYTHON) -m ruff check

@@ -29,12 +29,13 @@ void unmap_pages(const int64_t *pages, int count) {
     for (int i = 0; i < count; i++) system_call(SYS_munmap, pages[i], PAGE, 0, 0);
 }
 
+#define FOUR(X, type, sort, a, b, c, d) X(type, a, sort) X(type, b, sort) X(type, c, sort) X(type, d, sort)
 #define EACH_KEPT(X)                                                                                                   \
-    X(double, d8, w)                                                                                                   \
-    X(double, d9, w)                                                                                                   \
-    X(double, d10, w) X(double, d11, w) X(double, d12, w) X(double, d13, w) X(double, d14, w) X(double, d15, w)        \
-        X(long, x19, r) X(long, x20, r) X(long, x21, r) X(long, x22, r) X(long, x23, r) X(long, x24, r)                \
-            X(long, x25, r) X(long, x26, r) X(long, x27, r) X(long, x28, r)
+    FOUR(X, double, w, d8, d9, d10, d11);                                                                              \
+    FOUR(X, double, w, d12, d13, d14, d15);                                                                            \
+    FOUR(X, long, r, x19, x20, x21, x22);                                                                              \
+    FOUR(X, long, r, x23, x24, x25, x26);                                                                              \
+    X(long, x27, r) X(long, x28, r)
 #define SET(type, name, sort)                                                                                          \
     register type name __asm__(#name) = ++count;                                                                       \
     __asm__ volatile("" : "+" #sort(name));
