@@ -288,7 +288,7 @@ static bool store(PyObject *slots, PyObject *target, PyObject *value) {
         if (slot) Py_SETREF(*slot, Py_NewRef(value));
         return slot != NULL;
     }
-    if (!PyTuple_Check(value) || Py_SIZE(value) != Py_SIZE(target))
+    if (!PyTuple_Check(value) || PyTuple_Size(value) != Py_SIZE(target))
         return PyErr_SetString(PyExc_TypeError, "expected a result for each slot"), false;
     for (Py_ssize_t i = 0; i < Py_SIZE(target); i++)
         if (!store(slots, PyTuple_GET_ITEM(target, i), PyTuple_GET_ITEM(value, i))) return false;
