@@ -281,14 +281,16 @@ static PyObject *filled(PyObject *slots, PyObject *pattern) {
     return slot ? Py_NewRef(*slot) : NULL;
 }
 
+static bool set_slot(PyObject *slots, PyObject *number, PyObject *value) {
+    PyObject **slot = slot_at(slots, number);
+    if (slot) Py_SETREF(*slot, Py_NewRef(value));
+    return slot != NULL;
+}
+
 /* `target` is the number of a slot, or a tuple of them for the items of `value`. */
 static bool store(PyObject *slots, PyObject *target, PyObject *value) {
-    if (!PyTuple_CheckExact(target)) {
-        PyObject **slot = slot_at(slots, target);
-        if (slot) Py_SETREF(*slot, Py_NewRef(value));
-        return slot != NULL;
-    }
-    if (!PyTuple_Check(value) || PyTuple_Size(value) != Py_SIZE(target))
+    if (!PyTuple_CheckExact(target)) return set_slot(slots, target, value);
+    if (!PyTuple_Check(value) || Py_SIZE(value) != Py_SIZE(target))
         return PyErr_SetString(PyExc_TypeError, "expected a result for each slot"), false;
     for (Py_ssize_t i = 0; i < Py_SIZE(target); i++)
         if (!store(slots, PyTuple_GET_ITEM(target, i), PyTuple_GET_ITEM(value, i))) return false;
@@ -333,7 +335,7 @@ static PyObject *run_stage(PyObject *slots, const stage *s, bool *passes) {
                                          : true;
     bool is_done = !*passes || store(slots, s->target, value);
     for (Py_ssize_t i = 0; is_done && *passes && i < Py_SIZE(s->dying); i++)
-        is_done = store(slots, PyTuple_GET_ITEM(s->dying, i), Py_None);
+        is_done = set_slot(slots, PyTuple_GET_ITEM(s->dying, i), Py_None);
     if (!is_done) Py_CLEAR(value);
     return value;
 }

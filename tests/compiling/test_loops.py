@@ -188,3 +188,11 @@ def test_an_endless_loop_lets_other_threads_run_and_stops_on_a_signal(size):
         sender.join()
         signal.signal(signal.SIGINT, before)
     assert compiled(-xp.ones(size)).tolist() == [-1] * size
+
+
+def test_an_endless_loop_stays_within_one_that_takes_no_turn():
+    def f(turns, x):
+        return xp.fori_loop(0, turns, lambda i, c: c + xp.while_loop(lambda y: y < 1, lambda y: y * 2, x), xp.zeros(()))
+
+    compiled = xp.compile(f, fullgraph=True)
+    assert [float(compiled(xp.asarray(n), xp.asarray(x))) for n, x in ((0, 0.0), (3, 0.3))] == [0, 1.2 + 1.2 + 1.2]

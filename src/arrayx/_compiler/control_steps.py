@@ -167,9 +167,10 @@ def _live(steps: Sequence[Step], wanted: Iterable[Value]) -> set[Step | Value]:
 
 
 def _can_move_out(step: Step, loop: Control) -> bool:
-    """A fill or a broadcast costs no more than its copy would, and a turn that never comes must not fail."""
+    """A fill or a broadcast costs no more than its copy would, and a turn that never comes must not fail or hang."""
     is_fill = step.name == "empty" or any(value.same for value in step.results)
-    return not is_fill and not (step.can_fail and loop.length == 0)
+    is_risky = step.can_fail or any(each.name == "repeat" for each in all_within([step]))
+    return not is_fill and not (is_risky and loop.length == 0)
 
 
 def _hoisted(loop: Control) -> list[Step]:
