@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
 from arrayx import ops
-from arrayx._dispatch.levels import VIEWS, copy_of, differentiably, is_batched, local, new_rank
+from arrayx._dispatch.levels import VIEWS, copy_of, differentiably, local, new_rank, trackers
 from arrayx._dispatch.modes import Mode, as_call
 from arrayx._ffi import active, base_of
 from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS
-from arrayx._transforms.batch_rules import spared
+from arrayx._transforms.sparing import spared
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -30,6 +30,7 @@ class Mask(Mode):
 
     def __init__(self, mask: Array) -> None:
         self.rank, self._mask, self._outer = new_rank(), mask, local.state.fence
+        self._levels = {tracker.level for tracker in trackers(mask) if tracker.level.batches}
         self._fresh: WeakSet[Base] = WeakSet()  # what the body has made, which the others have no use for
 
     def local(self, x: Array) -> Array:
@@ -49,8 +50,11 @@ class Mask(Mode):
 
     _run_row = run
 
+    def _varies(self, x: Array) -> bool:
+        return any(tracker.level in self._levels for tracker in trackers(x))
+
     def _masked(self, name: str, args: tuple[Any, ...]) -> Any:
-        args = spared(name, args, self._mask, is_batched)
+        args = spared(name, args, self._mask, self._varies)
         op, positional, keywords = as_call(name, args)
         if not ROWS[name].targets:
             results = op(*positional, **keywords)

@@ -24,8 +24,9 @@ from arrayx._dispatch.levels import (
 from arrayx._ffi import Base, Handle, active, base_of, root_on, separate, set_scalar, set_tracker, wrap_batch
 from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._table import ROWS
-from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes, spared
+from arrayx._transforms.batch_rules import RULES, UNPLANNED, Lanes
 from arrayx._transforms.members import Argument, Detached, LeftBehind, Reinterpreted
+from arrayx._transforms.sparing import spared
 
 if TYPE_CHECKING:
     from collections.abc import Iterator

@@ -13,7 +13,6 @@ from arrayx._base.errors import error
 from arrayx._dispatch.levels import run_row
 from arrayx._dtypes import int64
 from arrayx._operands.arguments import resolve_axes, resolve_axis, with_length
-from arrayx._operands.conversion import is_array
 from arrayx._standard.indexing import take_along_axis
 from arrayx._standard.manipulation import moveaxis
 from arrayx._table import ROWS
@@ -205,25 +204,6 @@ def _item(name: str, *_: Any) -> Any:
         ValueError,
         "under vmap an array has a value for each member, and so no single Python value; branch with where()",
     )
-
-
-def _harmless_indices(arg: Any, mask: Array, varies: Callable[[Any], bool]) -> Any:
-    if type(arg) is tuple or type(arg) is list:
-        return tuple([_harmless_indices(item, mask, varies) for item in arg])
-    return ops.where(mask, arg, 0) if is_array(arg) and arg.dtype.kind in "iu" and varies(arg) else arg
-
-
-def spared(name: str, args: tuple[Any, ...], mask: Array, varies: Callable[[Any], bool]) -> tuple[Any, ...]:
-    """Return a row's arguments, with values that cannot make it fail for the members that are masked."""
-    if not ROWS[name].fails_by:
-        return args
-    x = args[0]
-    if ROWS[name].fails_by == "indices":
-        return (x, _harmless_indices(args[1], mask, varies), *args[2:])
-    if x.ndim < 2 or x.dtype.kind not in "fc" or not varies(x):
-        return args
-    distinct = ops.cast(ops.arange(1, x.shape[-1] + 1, device=x.device), x.dtype)
-    return (ops.where(mask, x, ops.eye(*x.shape[-2:], dtype=x.dtype, device=x.device) * distinct), *args[1:])
 
 
 # A row's `batching` is the name of its rule here, less the underscore.

@@ -21,6 +21,7 @@ from arrayx._rules.zeros import is_computed_zero
 from arrayx._transforms.arguments import as_directions, as_leaves, require_callable
 from arrayx._transforms.batch import Batch
 from arrayx._transforms.differentiating import is_floating
+from arrayx._transforms.sparing import spared_input
 from arrayx._transforms.transposition import Transposed, transposed_rule
 from arrayx._transforms.trees import flatten, flatten_like, tree_map, unflatten
 
@@ -49,6 +50,8 @@ class _Call(ABC):
             raise level.escaped()
         if not level.batches and level.rank < local.state.cutoff:
             return self.apply(level.unwrap(tuple(inputs)))
+        if fence is not None and fence.is_mask and not level.batches:  # `backward` may run after the mask has ended
+            inputs = list(map(spared_input, inputs))
         return level.call(self, tuple(inputs))
 
     def held(self) -> list[Any]:
