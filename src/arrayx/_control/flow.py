@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._control.branches import Branch
-from arrayx._control.carries import fresh
+from arrayx._control.carries import Results, fresh
 from arrayx._control.closures import Closure, item_of, slot_of, trace
 from arrayx._control.masks import masking
 from arrayx._control.recorder import Recorder
 from arrayx._control.repeats import Repeat
 from arrayx._control.scans import Scan
 from arrayx._dispatch.events import listeners
-from arrayx._dispatch.levels import among_running, concrete, is_batched, is_differentiated, local
+from arrayx._dispatch.levels import among_running, concrete, holds_anywhere, is_batched, is_differentiated, local
+from arrayx._dtypes import int64
 from arrayx._ffi import set_scalar
 from arrayx._graph import nodes
 from arrayx._graph.hosts import Host, Unrolled, current_host
@@ -28,10 +29,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
     from arrayx._base.typing import Array
-    from arrayx._control.carries import Results
     from arrayx._control.closures import Flat, Trace
     from arrayx._control.operations import Arrays
     from arrayx._control.recorder import Slot
+    from arrayx._dtypes import DType
 
 _LARGE = 1024  # elements
 
@@ -68,17 +69,23 @@ def _give_up(host: Host, what: str, why: Unrolled) -> None:
         raise raised
 
 
-def _trace_loop(
-    step: Flat, carried: Arrays, others: list[Slot], sources: list[Any], follows: bool
-) -> tuple[Trace, Arrays]:
-    """Return the body, and the first carried values in the dtypes that it gives them."""
-    for _ in range(len(carried) + 1):
-        traced = trace(step, [*map(slot_of, carried), *others], sources, follows)
-        pairs = list(zip(carried, [node._form.dtype for node in traced.outputs], strict=False))
-        if all(x.dtype is dtype for x, dtype in pairs):
-            return traced, carried
-        carried = [x if x.dtype is dtype else ops.cast(x, dtype) for x, dtype in pairs]
-    raise Unrolled("keeps changing the dtype of a carry", users_line())
+class _Retyped(Exception):
+    """A turn gives some carry another dtype. It computes in the old one, so it must run apart from the later turns."""
+
+    def __init__(self, dtypes: list[DType]) -> None:
+        self.dtypes = dtypes
+
+
+def _trace_loop(step: Flat, carried: Arrays, others: list[Slot], sources: list[Any], follows: bool) -> Trace:
+    traced = trace(step, [*map(slot_of, carried), *others], sources, follows)
+    dtypes = [node._form.dtype for node in traced.outputs[: len(carried)]]
+    if dtypes != [x.dtype for x in carried]:
+        raise _Retyped(dtypes)
+    return traced
+
+
+def _as(x: Array, dtype: DType) -> Array:
+    return x if x.dtype is dtype else ops.cast(x, dtype)
 
 
 def _next(results: Arrays, given: Arrays, first: Arrays) -> list[Array]:
@@ -102,15 +109,28 @@ def scan(step: Flat, length: int, reverse: bool, carried: Arrays, sliced: Arrays
             return _traced_scan(host, step, length, reverse, carried, sliced, sources)
         except Unrolled as why:
             host.note_unrolling(why, length)
+        except _Retyped:
+            if length > 1:
+                return _peeled_scan(step, length, reverse, carried, sliced, sources)
     return _eager_scan(step, length, reverse, carried, sliced, any(map(is_checkpoint, sources)))
 
 
+def _peeled_scan(step: Flat, length: int, reverse: bool, first: Arrays, sliced: Arrays, sources: list[Any]) -> Arrays:
+    """Run one turn, and then a loop of the others."""
+    count, sliced = len(first), [fresh(x, False) for x in sliced]  # the turn may write to the caller's
+    one, others = (slice(-1, None), slice(-1)) if reverse else (slice(1), slice(1, None))
+    head = _eager_scan(step, 1, reverse, first, [x[one] for x in sliced], any(map(is_checkpoint, sources)))
+    tail = scan(step, length - 1, reverse, head[:count], [x[others] for x in sliced], sources)
+    pairs = zip(head[count:], tail[count:], strict=True)
+    return [*tail[:count], *[ops.concat(pair[:: -1 if reverse else 1]) for pair in pairs]]
+
+
 def _traced_scan(
-    host: Host, step: Flat, length: int, reverse: bool, first: Arrays, sliced: Arrays, sources: list[Any]
+    host: Host, step: Flat, length: int, reverse: bool, carried: Arrays, sliced: Arrays, sources: list[Any]
 ) -> Arrays:
     sliced = list(map(host.local, sliced)) if isinstance(host, Recorder) else sliced
     items = [item_of(x)._replace(is_followed=is_differentiated(x)) for x in sliced]
-    traced, carried = _trace_loop(step, first, items, sources, _may_differentiate([*first, *sliced]))
+    traced = _trace_loop(step, carried, items, sources, _may_differentiate([*carried, *sliced]))
     with host.quietly():
         closure, count = Closure([traced]), len(carried)
         operation = Scan(closure.body(0, count), length, reverse, count + closure.count, len(sliced))
@@ -118,7 +138,7 @@ def _traced_scan(
     with recording(host), nullcontext() if operation.sources else host.quietly():
         results = operation.in_pieces(operands) if any(map(is_differentiated, operands)) else operation(operands)
     closure.store(host, results[count : count + closure.count])
-    return [*map(set_scalar, results[:count], first), *results[count + closure.count :]]
+    return [*map(set_scalar, results[:count], carried), *results[count + closure.count :]]
 
 
 def _eager_scan(step: Flat, length: int, reverse: bool, first: Arrays, sliced: Arrays, in_pieces: bool) -> Arrays:
@@ -161,9 +181,10 @@ def repeat(
     step: Flat,
     first: Arrays,
     sources: list[Any],
-    instead: Callable[[], Arrays] | None = None,
+    instead: Callable[[int, Arrays], Arrays] | None = None,
 ) -> Arrays:
-    """Return the carried values once `test` gives a 0-d False, or if the body does not suit this, `instead()`."""
+    """Return the carried values once `test` gives a 0-d False, or if the body does not suit this, what `instead`
+    makes of the number of turns that were peeled off and the values after them."""
 
     def turn(_: Array, *carried: Array) -> Arrays:
         carried = tuple(_next(step(*carried), carried, first))
@@ -171,16 +192,26 @@ def repeat(
 
     carried = [fresh(x, x) for x in first]
     flag, why = test(*carried), None
-    host = _host_for([flag, *carried])
-    if host is not None and (_is_dynamic(flag) or _holds(flag)):
+    peeled = 0
+    while (host := _host_for([flag, *carried])) is not None and (_is_dynamic(flag) or _holds(flag)):
         try:
             return list(
                 map(set_scalar, _traced_repeat(host, turn, [flag, *carried], sources, instead is not None), first)
             )
         except Unrolled as unrolled:
             why = Unrolled(unrolled.reason, unrolled.origin)
+        except _Retyped as retyped:
+            if not host.observes or local.state.fence is not None or is_batched(flag):
+                flag, *carried = _peeled_turn(turn, [flag, *carried], retyped.dtypes, sources)
+            elif holds_anywhere(flag):  # which the program checks, as the dtypes depend on it
+                flag, *carried = turn(flag, *carried)
+            else:
+                return carried
+            peeled += 1
+            continue
         if instead is not None:
-            return instead()
+            return instead(peeled, carried)
+        break
     for turns in itertools.count():
         if host is not None and why is not None and host.gave_up is None:
             host.note_unrolling(why, turns)
@@ -193,13 +224,20 @@ def repeat(
             continue
         with masking(flag := fresh(flag, True)):
             still, *results = turn(flag, *[fresh(x, x) for x in carried])
-        carried = [fresh(ops.where(flag, y, x), x) for y, x in zip(results, carried, strict=True)]
+        carried = [fresh(ops.where(flag, y, _as(x, y.dtype)), x) for y, x in zip(results, carried, strict=True)]
         flag = flag & still
     return carried
 
 
+def _peeled_turn(turn: Flat, carried: Arrays, dtypes: list[DType], sources: list[Any]) -> Arrays:
+    """Return the flag and the carried values after one turn, if the flag is true, and in its dtypes in any case."""
+    functions: list[Flat] = [lambda: list(map(_as, carried, dtypes)), lambda: turn(*[fresh(x, x) for x in carried])]
+    results = branch(ops.cast(carried[0], int64), functions, Results("the carry", "that of no turn"), sources)
+    return list(map(set_scalar, results, carried))
+
+
 def _traced_repeat(host: Host, turn: Flat, carried: Arrays, sources: list[Any], has_other_way: bool) -> Arrays:
-    traced, carried = _trace_loop(turn, carried, [], sources, _may_differentiate(carried))
+    traced = _trace_loop(turn, carried, [], sources, _may_differentiate(carried))
     with host.quietly():
         closure, count = Closure([traced]), len(carried)
         operation = Repeat(closure.body(0, count), closure.clocks(count))

@@ -123,8 +123,8 @@ def fori_loop(
     def step(i: Array, *arrays: Array) -> list[Array]:
         return [i + 1, *carry.checked(body_fun(i, carry.tree(arrays)), arrays)]
 
-    def between(first: int, last: int) -> Sequence[Array]:
-        carried = [set_scalar(as_operand(first, device, dtype), True), *carry.first]
+    def between(first: int, last: int, values: Sequence[Array] = carry.first) -> Sequence[Array]:
+        carried = [set_scalar(as_operand(first, device, dtype), True), *values]
         return (
             flow.scan(step, last - first, False, carried, [], [body_fun])
             if last > first
@@ -135,8 +135,12 @@ def fori_loop(
         return carry.tree(between(lower, upper)[1:])
     if not any(is_batched(end) or listeners.on_is_traced(end) for end in (start, stop)):
         return carry.tree(between(int(start), int(stop))[1:])
+
+    def rest(turns: int, carried: Sequence[Array]) -> Sequence[Array]:
+        return between(min(pinned(lower) + turns, pinned(upper)), upper, carried[1:])
+
     # Numbers that vary between calls are inputs of the program, unless the body needs a fixed length.
-    instead = (lambda: between(pinned(lower), pinned(upper))) if type(lower) is type(upper) is int else None
+    instead = rest if type(lower) is type(upper) is int else None
     return carry.tree(flow.repeat(lambda i, *_: i < stop, step, [start, *carry.first], [body_fun], instead)[1:])
 
 
