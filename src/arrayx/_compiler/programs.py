@@ -22,7 +22,7 @@ from arrayx._graph.nodes import Node, evaluate, needed_for
 from arrayx.devices import CPU, Device
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._compiler.placement import Placement
@@ -56,6 +56,20 @@ def _placement_for(graph: Sequence[Node], inputs: Sequence[Node]) -> tuple[type[
     if len(devices) > 1:
         raise Unreplayable("computes on an accelerator and on another device")
     return loaded("launches").Launches, devices.pop()
+
+
+def as_one_op(name: str, run: Callable[[tuple[Array, ...]], Any], arrays: tuple[Array, ...]) -> Any:
+    """Give a program to the innermost mode."""
+
+    def op(*given: Array) -> Any:
+        return run(given)
+
+    op.__name__, modes = name, active.modes
+    try:
+        active.modes = modes[:-1]
+        return modes[-1].dispatch(op, arrays, {})
+    finally:
+        active.modes = modes
 
 
 class Program:
@@ -96,20 +110,10 @@ class Program:
 
     def run(self, arrays: tuple[Array, ...], numbers: bytes = b"") -> Any:
         """Return the results, or the number of a guard that failed. Any active modes see this as one op."""
-        modes = active.modes
-        if not modes:
-            results = self._runner(arrays + self._constants, numbers)
-            return self._without_regions.run(arrays, numbers) if results is None else results
-
-        def op(*given: Array) -> Any:
-            return self.run(given, numbers)
-
-        op.__name__ = self.name
-        try:
-            active.modes = modes[:-1]
-            return modes[-1].dispatch(op, arrays, {})
-        finally:
-            active.modes = modes
+        if active.modes:
+            return as_one_op(self.name, lambda given: self.run(given, numbers), arrays)
+        results = self._runner(arrays + self._constants, numbers)
+        return self._without_regions.run(arrays, numbers) if results is None else results
 
     def interpret(self, arrays: Sequence[Array]) -> list[Array]:
         """Run op by op, so that levels and modes can follow. The program must not write or draw."""

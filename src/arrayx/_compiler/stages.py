@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._compiler.programs import Program
+from arrayx._compiler.programs import Program, as_one_op
 from arrayx._compiler.scheduling import Schedule, is_row
 from arrayx._compiler.specialising import Specialiser
 from arrayx._ffi import active, backend_for_arrays, run_stages
@@ -264,17 +264,8 @@ class Stages:
 
     def run(self, arrays: tuple[Array, ...], draws: bytes, numbers: Sequence[Any] = ()) -> Any:
         """Return the results, the number of a branch that goes the other way, or MISS. Modes see this as one op."""
-        if modes := active.modes:
-
-            def op(*given: Array) -> Any:
-                return self.run(given, draws, numbers)
-
-            op.__name__ = self.name
-            try:
-                active.modes = modes[:-1]
-                return modes[-1].dispatch(op, arrays, {})
-            finally:
-                active.modes = modes
+        if active.modes:
+            return as_one_op(self.name, lambda given: self.run(given, draws, numbers), arrays)
         if self._specialiser is not None and (found := self._specialiser.find(arrays, numbers)) is not None:
             results = found[0].run(arrays, draws)
             return results + found[1] if type(results) is tuple else results
