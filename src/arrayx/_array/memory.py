@@ -185,6 +185,8 @@ class Memory:
     def tofile(self: Any, fid: Any, sep: str = "", format: str = "%s") -> None:
         """Write the elements in row-major order to a path or a file: bare, or with a `sep`, as text."""
         require_untracked(self)
+        if not isinstance(sep, str):
+            raise error(TypeError, f"sep must be a string, not {type(sep).__name__}")
         content = sep.join(format % each for each in self.ravel().tolist()) if sep else bytes_of(self)
         with _opened(fid) as file:
             file.write(content.encode() if isinstance(content, str) and not hasattr(file, "encoding") else content)
