@@ -11,7 +11,7 @@
     X(make_error)                                                                                                      \
     X(blas_path)                                                                                                       \
     X(numpy_scalars)                                                                                                   \
-    X(layout_reader) \
+    X(layout_reader)                                                                                                   \
     X(dispatcher)                                                                                                      \
     X(operator_dispatcher) X(pick_writer) X(stack_depth) X(mode_backend) X(listeners) X(hook_backend) X(watch) X(fill)
 

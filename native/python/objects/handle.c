@@ -53,7 +53,10 @@ GETTER(shape) {
 
 GETTER(dtype) { return Py_NewRef(PyTuple_GET_ITEM(py_hooks.dtypes, self->array->dtype)); }
 GETTER(ndim) { return PyLong_FromLong(self->array->ndim); }
-GETTER(size) { ASK_TRACE("size"); return PyLong_FromLongLong(self->array->size); }
+GETTER(size) {
+    ASK_TRACE("size");
+    return PyLong_FromLongLong(self->array->size);
+}
 GETTER(device) { return Py_NewRef(self->base->device); }
 GETTER(base) { return Py_XNewRef(py_own_base(self)); }
 GETTER(tracker) { return Py_NewRef(self->base->tracker ? self->base->tracker : Py_None); }
@@ -65,8 +68,14 @@ GETTER(picks) {
     Py_XDECREF(fresh);
     return memory ? Py_NewRef(memory->picks) : NULL;
 }
-GETTER(strides) { ASK_TRACE("_strides"); return tuple_of(self->array->ndim, self->array->strides); }
-GETTER(offset) { ASK_TRACE("_offset"); return PyLong_FromLongLong(self->array->offset); }
+GETTER(strides) {
+    ASK_TRACE("_strides");
+    return tuple_of(self->array->ndim, self->array->strides);
+}
+GETTER(offset) {
+    ASK_TRACE("_offset");
+    return PyLong_FromLongLong(self->array->offset);
+}
 GETTER(deleted) { return PyBool_FromLong(self->deleted != NULL); }
 GETTER(is_root) { return PyBool_FromLong(self->is_root); }
 GETTER(is_scalar) { return PyBool_FromLong(self->is_scalar); }
