@@ -8,6 +8,7 @@ import operator
 import queue
 import random
 import signal
+import sys
 import threading
 import time
 import warnings
@@ -19,6 +20,7 @@ from scenarios import across, assert_compiles, assert_runs_eagerly, plain, thric
 
 import arrayx as xp
 from arrayx import nn
+from arrayx._observer.journal import contents_of, keys_in
 
 SCENARIOS = []
 X = xp.asarray([1.0, -2.0])
@@ -582,3 +584,21 @@ resource.setrlimit(resource.RLIMIT_AS, (int(open("/proc/self/statm").read().spli
 print(f(x).item())
 """
     assert int(python("-c", code)) == 30_000 * 29_999 // 2
+
+
+def test_a_dict_is_read_whole_while_another_thread_changes_it():
+    shared, interval = dict.fromkeys(range(20), 0), sys.getswitchinterval()
+
+    def change():
+        for key in range(20, 100_000):
+            shared[key] = 0
+            del shared[key - 20]
+
+    try:
+        sys.setswitchinterval(1e-6)
+        with ThreadPoolExecutor(1) as pool:
+            changing = pool.submit(change)
+            while not changing.done():
+                assert len(keys_in(shared)) in (20, 21) and len(contents_of(shared)) in (40, 42)
+    finally:
+        sys.setswitchinterval(interval)

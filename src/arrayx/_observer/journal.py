@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from arrayx._dispatch.stand_ins import ABSENT
@@ -43,16 +44,15 @@ def put_in_class(kind: type, name: str, value: Any) -> None:
 
 
 def keys_in(container: Any) -> tuple[Any, ...]:
-    """Return what iterating gives, whatever a subclass says."""
-    return tuple(native_base(type(container)).__iter__(container))
+    """Return what iterating gives, whatever a subclass says. It is one native call, which no other thread can enter."""
+    return tuple(chain.from_iterable(map(native_base(type(container)).__iter__, (container,))))
 
 
 def contents_of(container: Any) -> list[Any]:
     """Return its items, or for a dict, each key and its value in turn."""
-    keys = keys_in(container)
     if nature_of(type(container)) != known.DICT:
-        return list(keys)
-    return [each for key in keys for each in (key, dict.__getitem__(container, key))]
+        return list(keys_in(container))
+    return list(chain.from_iterable(native_base(type(container)).items(container)))
 
 
 def extend(container: Any, *contents: Any) -> None:
