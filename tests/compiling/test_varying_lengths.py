@@ -9,6 +9,7 @@ from scenarios import assert_runs_eagerly, plain, traces
 import arrayx as xp
 import arrayx.numpy as anp
 from arrayx import nn
+from arrayx._compiler.walks import Walk
 from arrayx.nn import functional as F
 
 LENGTHS = (5, 7, 9, 6, 12, 10)
@@ -368,3 +369,12 @@ def test_a_function_of_the_users_gets_real_integers(call):
 
     compiled = xp.compile(f)
     assert all(compiled(values(n)) for n in LENGTHS)
+
+
+def test_the_backward_pass_of_a_call_needs_no_trace_for_a_new_length(monkeypatch):
+    f, made, init = xp.compile(lambda x: xp.mean(xp.tanh(xp.reshape(x, (-1, 2))) ** 2)), [], Walk.__init__
+    monkeypatch.setattr(Walk, "__init__", lambda self, *args: (made.append(self), init(self, *args))[1])
+    for length in range(4, 30, 2):
+        f(x := xp.nn.Parameter(xp.ones(length))).backward()
+        xp.testing.assert_close(x.grad, 2 * xp.tanh(x.detach()) / xp.cosh(x.detach()) ** 2 / length)
+    assert made and all(len(walk._variants.kept) <= 2 for walk in made)

@@ -42,7 +42,8 @@ _HAS_VARARGS, _DEEPEST, _MOST_AXES = 4, 16, 64
 
 def lengths_among(code: CodeType, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
     """Return those of a call's arguments that are lengths, unless it may pass them on to the user's code."""
-    calls_back = any(callable(arg) and not issubclass(type(arg), type) for arg in (*args, *kwargs.values()))
+    given = *args[code.co_name == "__call__" :], *kwargs.values()
+    calls_back = any(callable(arg) and not issubclass(type(arg), type) for arg in given)
     if calls_back or not kwargs.keys() <= {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]}:
         return []
     names = [*code.co_varnames[: code.co_argcount]]
