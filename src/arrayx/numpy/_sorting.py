@@ -47,7 +47,9 @@ __all__ = [
 def _check(kind: str | None, order: Any, stable: bool | None = None) -> None:
     if order is not None:
         raise error(ValueError, "order names the fields of records, which arrayx lacks: keep that data in NumPy")
-    if kind is not None and (stable is not None or str(kind)[:1].lower() not in ("q", "m", "h", "s", "i")):
+    if kind is not None and not isinstance(kind, str):
+        raise error(TypeError, f"kind must be a string, not {type(kind).__name__}")
+    if kind is not None and (stable is not None or kind[:1].lower() not in ("q", "m", "h", "s", "i")):
         raise error(ValueError, f"give stable, or a kind such as 'quicksort' or 'stable', not {shown(kind)}")
 
 
