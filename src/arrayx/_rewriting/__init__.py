@@ -1,0 +1,1 @@
+"""Functions whose loops and branches are offered to the compiler before Python runs them."""
