@@ -54,6 +54,10 @@ def viewed(x: Array, starts: Sequence[int], steps: Sequence[Sequence[int]], leng
     return set_scalar(x if x.shape == tuple(lengths) else ops.broadcast_to(x, tuple(lengths)), False)
 
 
+def _placing(x: Array) -> tuple[Any, ...]:
+    return x._storage, x._offset, x.dtype.name, x.shape, [n for n, k in zip(x._strides, x.shape, strict=True) if k > 1]
+
+
 class _Run:
     """A number is a 0-d array that nothing writes to."""
 
@@ -108,6 +112,8 @@ class _Run:
                 return []
             case "length":
                 return [args[0].shape[args[1]]]
+            case "overlap":
+                return [(args[0]._storage == args[1]._storage) + (_placing(args[0]) == _placing(args[1]))]
             case "math":
                 return [self._held(_as_in_c(name, *_plain(args)), float64)]
             case "branch":

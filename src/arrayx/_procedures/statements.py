@@ -1,21 +1,22 @@
 """The statements of a procedure.
 
 A value is set once. It is a *number* of some dtype, or an *array*: a reference to memory, whose lengths, strides and
-address may differ each time that its statement runs. Where a number is wanted, a Python number may stand. As the operand
-of a row that has NumPy's weak promotion, and elsewhere it has the dtype that the place wants.
+address may differ each time that its statement runs. Where a number is wanted, a Python number may stand. As the
+operand of a row that has NumPy's weak promotion, and elsewhere it has the dtype that the place wants.
 
 | Kind | `name` | `args` | `results` |
 |---|---|---|---|
 | `constant` | | A Python number | That number, in a dtype |
-| `row` | A row that is no view and writes nothing | The backend's, with values for any arrays or numbers | New memory, or numbers |
+| `row` | A row that is no view and has no targets | The backend's, with values in them | New memory, or numbers |
 | `write` | A row that has targets | The same | |
-| `view` | | An array, `starts`, `steps`, `lengths` | The array of `x[starts + j @ steps]` for each `j` below `lengths` |
+| `view` | | An array, `starts`, `steps`, `lengths` | `x[starts + j @ steps]` for each `j` below `lengths` |
 | `alias` | `reshape`, `real`, `imag`, `view_as_real`, `bitcast`, `detach` | The backend's | A view |
 | `load` | | An array, its indices | A number |
 | `store` | | An array, its indices, a number of its dtype | |
 | `length` | | An array, an axis | An int64 |
+| `overlap` | | Two arrays | The int64 2 if they are the same view, 1 if others of one memory, and else 0 |
 | `exact` | A key of `EXACT` | Two int64 | Python's result. It fails if that raises, or is no int64. |
-| `math` | A function of `math`, as the C library computes it | One or two float64 | A float64, which may be NaN |
+| `math` | A function of `math`, as the C library has it | One or two float64 | A float64, which may be NaN |
 | `index` | | An int64, a length | Python's index, from 0. It fails out of bounds. |
 | `check` | Why it would fail | A boolean | |
 | `branch` | | A boolean | What the first of its two blocks yields if that is true, and else the second |
@@ -23,8 +24,9 @@ of a row that has NumPy's weak promotion, and elsewhere it has the dtype that th
 
 A row takes a number as it would a 0-d array. An elementwise row or a `cast` of numbers alone gives a number, as any row
 may whose result has no axes. Only an axis that is known to have the length 1 is broadcast: the other lengths have been
-checked to agree. `view`, `load` and `store` check nothing, and their indices are never negative. The `steps` of a view are
-Python integers, a tuple for each of its own axes with one for each of the array's. No two of its axes move along the same.
+checked to agree. `view`, `load` and `store` check nothing, and their indices are never negative, though a view with no
+elements may start anywhere. Its `steps` are Python integers, a tuple for each of its own axes with one for each of the
+array's. No two of its axes move along the same.
 
 A loop counts as `range` does, by a Python integer that is not zero. Its block takes the counter and the carried values,
 and yields whether to go on and the next carried values. A block sees all the values that are set before its statement.
@@ -66,8 +68,8 @@ class Order(StrEnum):
     """How the turns of a loop may run."""
 
     SERIAL = "serial"
-    # In any order or at once. No turn touches memory that another writes, unless it made that itself. The loop always goes
-    # on, and each carried value is a number that one row of `FOLDS` combines with a term, and nothing else reads.
+    # In any order or at once. No turn touches memory that another writes, unless it made that itself. The loop always
+    # goes on, and each carried value is a number that a row of `FOLDS` combines with a term, and nothing else reads.
     INDEPENDENT = "independent"
     PARALLEL = "parallel"  # the same, on the word of a user who wants the pool
 

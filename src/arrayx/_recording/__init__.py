@@ -1,0 +1,1 @@
+"""Recording the ops and the arithmetic of one turn as the statements of a procedure."""
