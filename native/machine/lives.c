@@ -3,36 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "machine/copies.h"
 #include "runtime/integers.h"
 #include "runtime/memory.h"
 
-/* The words are these, and then the instructions. */
-typedef struct {
-    int64_t count, values, labels, local_bytes;
-} header;
-
-typedef struct {
-    int64_t head, registers[4], number, extra;
-} written;
-
 enum { LEAST_BYTES = 16 };
-
-static int copies_of(const written *in) { return in->head >> 24 & 0xff; }
-
-static ax_order copy_of(const written *in, int copy) {
-    ax_order order = {in->head,       in->head >> 8,        in->head >> 16,
-                      in->head >> 32, .number = in->number, .extra = in->extra};
-    int32_t registers[4];
-    for (int k = 0; k < 4; k++) {
-        int64_t given = in->registers[k];
-        registers[k] = given >= AX_REGISTER_SPREAD ? given - AX_REGISTER_SPREAD + copy : given;
-    }
-    order.out = registers[0], order.a = registers[1], order.b = registers[2], order.c = registers[3];
-    if (order.code == AX_CODE_JUMP_IF) order.when = order.c, order.c = AX_REGISTER_ABSENT;
-    if (order.code == AX_CODE_CONSTANT || order.code == AX_CODE_LOAD || order.code == AX_CODE_STORE)
-        order.number += copy * order.lanes * order.extra;
-    return order;
-}
 
 static bool is_jump(const ax_order *in) { return in->code == AX_CODE_JUMP || in->code == AX_CODE_JUMP_IF; }
 
@@ -130,11 +105,9 @@ static bool add_constant(ax_survey *s, const ax_order *in, ax_buffer *pool) {
     return true;
 }
 
-bool ax_make_survey(ax_survey *s, const int64_t *words, ax_buffer *pool) {
-    const header *h = (const header *)words;
-    const written *first = (const written *)(h + 1);
-    *s = (ax_survey){.values = h->values, .label_count = h->labels, .widest = LEAST_BYTES};
-    for (int64_t i = 0; i < h->count; i++) s->count += copies_of(first + i);
+bool ax_make_survey(ax_survey *s, const int64_t *words, const ax_emitter *emitter, ax_buffer *pool) {
+    const ax_listing *h = (const ax_listing *)words;
+    *s = (ax_survey){.count = ax_count_orders(h), .values = h->values, .label_count = h->labels, .widest = LEAST_BYTES};
     int64_t bytes = s->count * (sizeof(ax_order) + sizeof(ax_outlook) + sizeof(int32_t)) +
                     s->values * (sizeof(ax_life) + sizeof(int32_t)) + s->label_count * sizeof(int32_t);
     if (!(s->orders = ax_alloc_plain(bytes))) return false;
@@ -143,8 +116,7 @@ bool ax_make_survey(ax_survey *s, const int64_t *words, ax_buffer *pool) {
     s->labels = (int32_t *)(s->lives + s->values);
     int32_t *for_each_order = s->labels + s->label_count, *for_each_value = for_each_order + s->count;
 
-    for (int64_t i = 0, at = 0; i < h->count; i++)
-        for (int copy = 0; copy < copies_of(first + i); copy++) s->orders[at++] = copy_of(first + i, copy);
+    if (!ax_lay_out_copies(h, __builtin_popcountll(emitter->usable >> AX_FIRST_VECTOR), s->orders)) return false;
     find_loops(s);
     find_spans(s, for_each_order);
     find_uses(s, for_each_value);

@@ -31,4 +31,4 @@ typedef struct {
 static inline const int32_t *ax_registers_of(const ax_order *in) { return &in->out; }
 
 /* Reads the words of a routine, and adds its constants to the pool. The caller frees `orders`. */
-bool ax_make_survey(ax_survey *survey, const int64_t *words, ax_buffer *pool);
+bool ax_make_survey(ax_survey *survey, const int64_t *words, const ax_emitter *emitter, ax_buffer *pool);

@@ -1,7 +1,7 @@
 """Machine code does what its instructions mean, on each emitter that this CPU, or the emulator of this run, has."""
 
 import ctypes
-from functools import cache
+from functools import cache, partial, reduce
 from itertools import product
 
 import numpy as np
@@ -12,7 +12,7 @@ from random_instructions import REGION, contents, guarded
 from random_ir import RandomRoutine
 from reference_ir import Reference, as_word, from_libm
 
-from arrayx._compiler.machine.builder import F32, F64, FRAME, I32, I64, Address, Builder
+from arrayx._compiler.machine.builder import F32, F64, FRAME, I32, I64, SPREAD, Address, Builder
 from arrayx._table.machine import Code, When
 
 pytestmark = pytest.mark.parametrize("emitter", list(map(emitter_named, RUNNABLE)), ids=RUNNABLE)
@@ -103,4 +103,22 @@ def test_jumps_and_constants_reach_across_megabytes(emitter):
         b.plus(turn, 1, out=turn)
     b.leave(turn)
     assert b.finish("long").code_bytes > 1 << 20
+    assert_means_the_same(b)
+
+
+@pytest.mark.parametrize("crossing", [0, 3, 4])
+def test_copies_that_take_turns_still_see_each_other_and_their_stores(emitter, crossing):
+    """Six values in eight copies fit no CPU's registers side by side."""
+    b = Builder(emitter)
+    at, lanes = Address(b.argument(2), stride=4), emitter.vector_bytes // 4
+    b.set_lanes(lanes, 8, I32)
+    xs = [b.load_bytes(I32, 4, at._replace(offset=4 * i)) for i in range(6)]
+    for step in range(40):
+        other = xs[-1] % SPREAD + 7 if crossing and step % crossing == 0 else xs[-1]
+        xs = [*xs[1:], b.op(Code.ADD, I32, b.op(Code.XOR, I32, xs[0], b.constant(I32, step)), other)]
+        if step == 20:
+            b.store_bytes(I32, 4, at._replace(offset=4 * lanes), xs[-1])
+            xs[0] = b.load_bytes(I32, 4, at)
+    b.store_bytes(I32, 4, at, reduce(partial(b.op, Code.SUBTRACT, I32), xs))
+    b.leave(b.word(0))
     assert_means_the_same(b)

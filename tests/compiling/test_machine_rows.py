@@ -110,6 +110,8 @@ def test_a_float_divided_by_a_number_is_rounded_once(dtype):
         1 + info.eps,
         2 - 4 * info.eps,
         1 + 4 * info.eps,
+        1.1e-6,
+        -9.9e5,
         *rng.uniform(1, 2, 5).tolist(),
     ]
     near_ties = (1 + (np.arange(2000) + 0.5) * np.longdouble(info.eps)) * np.asarray(divisors, dtype.name)[:, None]

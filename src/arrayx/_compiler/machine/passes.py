@@ -77,7 +77,7 @@ class Pass:
         return access.col if self._is_odd else access.row
 
     def _copies(self) -> int:
-        """Return how many vectors of each value fit in the registers. A long chain gains from more than fit."""
+        """Return how many vectors of each value to have in flight. Copies that do not fit side by side take turns."""
         last = {x: i for i, term in enumerate(self._terms) for x in term.args}
         fixed = {x for x in self._given if x.kind == "number" or (self._is_odd and not x.varies)}
         alive, depths, most = dict["Term", int](), dict["Term", int](), 1
@@ -95,8 +95,8 @@ class Pass:
         most += sum(1 + (term.dtype is not term.args[0].dtype) for term in self._folds)
         room = self._b.emitter.vectors - min(len(fixed), 2) - 1
         if max(depths.values()) < _LONG_CHAIN:
-            return max(1, min(room // most, 4))
-        return max(1, min((2 * room + 1) // most, 8 if most <= 2 else 6))
+            return max(1, min(3 * room // 2 // most, 4))
+        return max(1, min(3 * room // most, 8 if most <= 2 else 6))
 
     def emit(self) -> None:
         b, tile = self._b, self._tile
