@@ -133,7 +133,7 @@ def replaced(thing: Any, replace: Callable[[Any], Any], is_wanted: Callable[[Any
 
 
 def is_symbol(thing: object) -> bool:
-    return type(thing) is Size or type(thing) is Symbol
+    return issubclass(type(thing), Symbol)
 
 
 def with_examples(thing: Any) -> Any:
