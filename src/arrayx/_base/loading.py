@@ -24,6 +24,8 @@ ON_FIRST_USE = {
     **{name: f"_files.{name}" for name in ("npy", "npz", "safetensors")},
     "accelerator": "_accelerator.services",
     "graph_loops": "_control.graph_loops",
+    "Run": "_derivatives.operation",
+    "performing": "_compiler.procedures.performing",
     "launches": "_compiler.launches",
     "walks": "_compiler.walks",
     "protocols": "numpy._protocols",

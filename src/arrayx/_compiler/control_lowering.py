@@ -1,4 +1,4 @@
-"""From the nodes of loops, branches and callbacks to steps."""
+"""From the nodes of loops, branches, procedures and callbacks to steps."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from arrayx._compiler.steps import Ref, Step, Value
 from arrayx._ffi import new_form
 from arrayx._graph import control, nodes
 from arrayx._graph.nodes import Node, needed_for
-from arrayx.devices import META
+from arrayx._procedures.interpreter import interpret
+from arrayx._procedures.statements import walk
+from arrayx._procedures.writer import may_fail
+from arrayx.devices import CPU, META
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
     from arrayx._compiler.machine.routines import Emitter
     from arrayx._graph.graph import Graph
+    from arrayx._procedures.statements import Procedure
 
 IN_A_BODY = -1  # the number of a guard whose failure no other trace can mend
 
@@ -53,6 +57,7 @@ def checks_in(graph: Sequence[Node]) -> list[Node]:
         for node in graph
         if node.op is nodes.assume
         or node.op is control.callback
+        or (node.op is control.perform and any(map(may_fail, walk(node.args[0].block))))
         or (nodes.can_fail(node) and not (has_backward and node.op is ops.cross_entropy))
         or (node.op in control.OPS and any(checks_in(body.nodes) for body in _bodies_of(node)))
     ]
@@ -67,6 +72,8 @@ class ControlLowering(MachineLowering):
         if node.op is control.callback:
             function, _, operands = node.args
             return self._add(Callback(function, [self.refs[x] for x in operands]), node)
+        if node.op is control.perform:
+            return self._perform(node, *node.args)
         if node.op is control.scan:
             return self._loop(node, *node.args)
         if node.op is control.repeat:
@@ -166,6 +173,13 @@ class ControlLowering(MachineLowering):
             step.bodies.append(Body([Passed(*each) for each in inners.items()], copying + body.steps, body.results))
         step.results = [Value(form, y.device, step) for form, y in zip(node._form, step.bodies[0].results, strict=True)]
         self._finished(step)
+        return [value.whole for value in step.results]
+
+    def _perform(self, node: Node, procedure: Procedure, operands: Sequence[Node]) -> list[Ref]:
+        device = node.device or CPU
+        step = Callback(lambda *arrays: interpret(procedure, arrays, device), [self.refs[x] for x in operands])
+        step.results = [Value(form, device, step) for form in node._form]
+        self.steps.append(step)
         return [value.whole for value in step.results]
 
     def rearrange(self, wanted: Sequence[Node], emitter: Emitter | None) -> None:

@@ -1,4 +1,4 @@
-"""The ops whose nodes hold graphs: two kinds of loop, and a branch. Also the op that calls back into Python.
+"""The ops whose nodes hold graphs: two kinds of loop, and a branch. Also procedures, and calls back into Python.
 
 Each graph is closed: its arrays are all among its inputs, it writes to none of them, and it reserves no draws. A
 carried value keeps its shape and its dtype. The results are new row-major arrays.
@@ -13,12 +13,14 @@ from arrayx import ops
 from arrayx._base.loading import loaded
 from arrayx._ffi import active
 from arrayx._graph.nodes import evaluate
+from arrayx.devices import CPU
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._graph.graph import Graph
+    from arrayx._procedures.statements import Procedure
 
     Arrays = tuple[Array, ...]
 
@@ -77,6 +79,14 @@ def callback(function: Callable[..., Sequence[Array]], forms: Arrays, operands: 
     if _is_watched(*operands):
         return tuple(loaded("graph_loops").callback(function, forms, operands))
     return tuple(function(*operands))
+
+
+def perform(procedure: Procedure, operands: Arrays) -> Arrays:
+    """Return new values for the operands that a procedure writes to, and then what it yields, or raise `Failed`."""
+    device = operands[0].device if operands else CPU
+    if _is_watched(*operands):
+        return tuple(loaded("Run").Run(procedure, device)(operands))
+    return tuple(loaded("performing").perform(procedure, operands, device))
 
 
 OPS = scan, repeat, branch
