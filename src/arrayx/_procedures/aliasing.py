@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from arrayx._procedures.bounds import difference
+from arrayx._procedures.bounds import has_turns as has_turns
 from arrayx._procedures.statements import Value, values_in, walk
 from arrayx._table import ROWS
 
@@ -14,12 +14,6 @@ if TYPE_CHECKING:
     from arrayx._procedures.statements import Block, Operand, Statement
 
 Roots = frozenset[Value]
-
-
-def has_turns(loop: Statement) -> bool:
-    """Whether it is sure to take one."""
-    start, stop, step = loop.args[:3]
-    return difference(*((stop, start) if step > 0 else (start, stop)))[0] > 0
 
 
 def targets_of(statement: Statement) -> list[Value]:

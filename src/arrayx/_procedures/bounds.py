@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from arrayx._procedures.statements import EXACT, Value
 
 if TYPE_CHECKING:
-    from arrayx._procedures.statements import Operand
+    from arrayx._procedures.statements import Operand, Statement
 
 Interval = tuple[int, int]
 Linear = dict[Value | None, int]  # the factor of each value, none of which is zero. None stands for the number 1.
@@ -81,3 +81,28 @@ def compared(name: str, x: Operand, y: Operand) -> bool | None:
     smaller, larger, gap = _ORDERS[name]
     low, high = difference((x, y)[larger], (x, y)[smaller])
     return True if low >= gap else False if high < gap else None
+
+
+def has_turns(loop: Statement) -> bool:
+    """Whether it is sure to take one."""
+    start, stop, step = loop.args[:3]
+    return difference(*((stop, start) if step > 0 else (start, stop)))[0] > 0
+
+
+def settle(result: Value) -> None:
+    """Narrow the interval of a loop's or a branch's result to those of what it may be."""
+    source = result.source
+    if source is None or not source.blocks or result.shape is not None or result.dtype.kind not in "biu":
+        return
+    place, block = source.results.index(result), source.blocks[0]
+    if source.kind == "branch":
+        given = [block.yields[place] for block in source.blocks]
+    elif block.yields[place + 1] is block.params[place + 1]:
+        given = [source.args[place + 3]]
+    else:
+        given = [block.yields[place + 1], *[source.args[place + 3]] * (not has_turns(source))]
+        bounds = source.args[:3]
+        if given == [block.params[0]] and block.yields[0] is True and Value not in map(type, bounds):
+            given = [range(*bounds)[-1]]
+    lows, highs = zip(*map(interval, given), strict=True)
+    result.low, result.high = int(min(lows)), int(max(highs))

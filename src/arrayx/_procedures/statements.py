@@ -10,7 +10,7 @@ operand of a row that has NumPy's weak promotion, and elsewhere it has the dtype
 | `row` | A row that is no view and has no targets | The backend's, with values in them | New memory, or numbers |
 | `write` | A row that has targets | The same | |
 | `view` | | An array, `starts`, `steps`, `lengths` | `x[starts + j @ steps]` for each `j` below `lengths` |
-| `alias` | `reshape`, `real`, `imag`, `view_as_real`, `bitcast`, `detach` | The backend's | A view, or a number's part |
+| `alias` | `reshape`, `real`, `imag`, `view_as_real`, `bitcast`, `detach` | The backend's | A view, or a part |
 | `load` | | An array, its indices | A number |
 | `store` | | An array, its indices, a number of its dtype | |
 | `length` | | An array, an axis | An int64 |
@@ -126,7 +126,7 @@ class Statement:
         return values_in(self.args)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Procedure:
     """A function of the block's parameters, whose arrays have known lengths and share no memory.
 

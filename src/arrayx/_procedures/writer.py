@@ -41,6 +41,11 @@ def _planned(name: str, *operands: Any) -> DType:
     return dtype
 
 
+def dtype_of_row(name: str, operands: Sequence[Operand]) -> DType:
+    """Return that of an elementwise row's result."""
+    return _planned(name, *[x.dtype.name if type(x) is Value else (type(x), x) for x in operands])
+
+
 def _key(arg: Any) -> Any:
     if type(arg) is tuple:
         return tuple(map(_key, arg))
@@ -106,7 +111,7 @@ class Writer:
         """An elementwise row on numbers."""
         if (folded := self._folded(name, operands)) is not None:
             return folded
-        dtype = _planned(name, *[x.dtype.name if type(x) is Value else (type(x), x) for x in operands])
+        dtype = dtype_of_row(name, operands)
         value = self._once("row", name, operands, dtype)
         if name == "where" and all(map(_is_integer, operands[1:])):
             lows, highs = zip(*map(interval, operands[1:]), strict=True)

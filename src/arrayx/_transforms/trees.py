@@ -106,6 +106,10 @@ def _rebuilt(tree: Any, keys: Iterable[Any], children: list[Any], is_skeleton: b
     return rebuilt
 
 
+def with_children(tree: Any, children: list[Any]) -> Any:
+    return _rebuilt(opened := _opened(tree), parts_of(opened) or (), children, False)
+
+
 def tree_map(function: Callable[[Any], Any], tree: Any, depth: int = 0, is_skeleton: bool = False) -> Any:
     if tree is None:
         return None
