@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from arrayx._base.loading import loaded
+from arrayx._compiler.blocking import in_blocks
 from arrayx._compiler.control_lowering import ControlLowering, checks_in, nodes_within
 from arrayx._compiler.control_steps import fuse_within
 from arrayx._compiler.fusion import fuse
@@ -92,9 +93,12 @@ class Program:
         needed = needed_for(graph, wanted, [*inputs, *reservations])
         self._nodes = push_slices(pool_before_relu(needed, wanted[: len(results) + len(writes)]), wanted)
         place, device = _placement_for([*self._nodes, *wanted], inputs)
-        lowering = ControlLowering(self._nodes, inputs, reservations, target := place.target_for(device))
+        blocked, outputs = in_blocks(self._nodes, wanted[: len(results) + len(writes)])
+        results, sources = outputs[: len(results)], outputs[len(results) :]
+        writes = [(written, source) for (written, _), source in zip(writes, sources, strict=True)]
+        lowering = ControlLowering(blocked, inputs, reservations, target := place.target_for(device))
         emitter = current_emitter() if has_regions and target.is_generated else None
-        lowering.rearrange(wanted[: len(results) + len(writes)], emitter)
+        lowering.rearrange(outputs, emitter)
         self.groups = fuse(steps := lowering.finish(results, writes), target)
         fuse_within(steps, target)
         constants = {value: x for value, x in lowering.constants.items() if value.uses or value.is_kept}
