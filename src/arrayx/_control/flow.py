@@ -106,7 +106,7 @@ def scan(step: Flat, length: int, reverse: bool, carried: Arrays, sliced: Arrays
         return _scan_of_nothing(step, carried, sliced, sources)
     if (host := _host_for([*carried, *sliced])) is not None:
         try:
-            return _traced_scan(host, step, length, reverse, carried, sliced, sources)
+            return traced_scan(host, step, length, reverse, carried, sliced, sources)
         except Unrolled as why:
             host.note_unrolling(why, length)
         except _Retyped:
@@ -125,7 +125,7 @@ def _peeled_scan(step: Flat, length: int, reverse: bool, first: Arrays, sliced: 
     return [*tail[:count], *[ops.concat(pair[:: -1 if reverse else 1]) for pair in pairs]]
 
 
-def _traced_scan(
+def traced_scan(
     host: Host, step: Flat, length: int, reverse: bool, carried: Arrays, sliced: Arrays, sources: list[Any]
 ) -> Arrays:
     sliced = list(map(host.local, sliced)) if isinstance(host, Recorder) else sliced

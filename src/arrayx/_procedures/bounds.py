@@ -61,12 +61,17 @@ def linear(x: Operand, depth: int = 12) -> Linear:
     return combined({}, linear(value, depth - 1), factor)
 
 
-def difference(x: Operand, y: Operand) -> Interval:
-    """Return bounds on `x - y`."""
+def bounds_of(form: Linear) -> Interval:
     low = high = 0
-    for value, factor in combined(linear(x), linear(y), -1).items():
+    for value, factor in form.items():
         ends = [factor * end for end in ((1, 1) if value is None else interval(value))]
         low, high = low + min(ends), high + max(ends)
+    return low, high
+
+
+def difference(x: Operand, y: Operand) -> Interval:
+    """Return bounds on `x - y`."""
+    low, high = bounds_of(combined(linear(x), linear(y), -1))
     (a, b), (c, d) = interval(x), interval(y)
     return max(low, a - d), min(high, b - c)
 

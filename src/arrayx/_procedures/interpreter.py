@@ -58,23 +58,29 @@ def _placing(x: Array) -> tuple[Any, ...]:
     return x._storage, x._offset, x.dtype.name, x.shape, [n for n, k in zip(x._strides, x.shape, strict=True) if k > 1]
 
 
-class _Run:
+class Interpreter:
     """A number is a 0-d array that nothing writes to."""
 
     def __init__(self, device: Device) -> None:
-        self._device, self._values = device, dict[Value, Any]()
+        self.device, self.values = device, dict[Value, Any]()
 
-    def _held(self, x: Any, dtype: DType) -> Array:
-        return x if hasattr(x, "_strides") else ops.full((), x, dtype=dtype, device=self._device)  # type: ignore[no-any-return]
+    def held(self, x: Any, dtype: DType) -> Array:
+        return x if hasattr(x, "_strides") else ops.full((), x, dtype=dtype, device=self.device)  # type: ignore[no-any-return]
 
     def _bind(self, values: Sequence[Value], given: Sequence[Any]) -> None:
-        self._values.update({value: self._held(x, value.dtype) for value, x in zip(values, given, strict=True)})
+        self.values.update({value: self.held(x, value.dtype) for value, x in zip(values, given, strict=True)})
 
     def block(self, block: Block, args: Sequence[Any]) -> list[Any]:
         self._bind(block.params, args)
         for statement in block.statements:
-            self._bind(statement.results, self._statement(statement, substituted(statement.args, self._values)))
-        return substituted(block.yields, self._values)  # type: ignore[no-any-return]
+            self._bind(statement.results, self.statement(statement, substituted(statement.args, self.values)))
+        return substituted(block.yields, self.values)  # type: ignore[no-any-return]
+
+    def results(self, procedure: Procedure, operands: Sequence[Array]) -> tuple[Array, ...]:
+        given = [ops.cast(x, x.dtype, row_major=True) if i in procedure.written else x for i, x in enumerate(operands)]
+        pairs = zip(self.block(procedure.block, given), procedure.outputs, strict=True)
+        made = [ops.cast(self.held(y, like.dtype), like.dtype, row_major=True) for y, like in pairs]
+        return (*[given[place] for place in procedure.written], *made)
 
     def _row(self, statement: Statement, args: tuple[Any, ...]) -> Sequence[Any]:
         if statement.name == "detach":
@@ -96,7 +102,7 @@ class _Run:
                 break
         return carried
 
-    def _statement(self, statement: Statement, args: tuple[Any, ...]) -> Sequence[Any]:
+    def statement(self, statement: Statement, args: tuple[Any, ...]) -> Sequence[Any]:
         kind, name = statement.kind, statement.name
         match kind:
             case "constant":
@@ -115,14 +121,14 @@ class _Run:
             case "overlap":
                 return [(args[0]._storage == args[1]._storage) + (_placing(args[0]) == _placing(args[1]))]
             case "math":
-                return [self._held(_as_in_c(name, *_plain(args)), float64)]
+                return [self.held(_as_in_c(name, *_plain(args)), float64)]
             case "branch":
                 return self.block(statement.blocks[not args[0]], ())
             case "loop":
                 return self._loop(statement.blocks[0], args)
         if (found := _checked(kind, name, *_plain(args))) is None:
             raise Failed(name if kind == "check" else "has an integer out of range", statement.origin)
-        return [self._held(number, int64) for number in found]
+        return [self.held(number, int64) for number in found]
 
 
 def _checked(kind: str, name: str, first: int, second: int = 0) -> list[int] | None:
@@ -138,8 +144,4 @@ def _checked(kind: str, name: str, first: int, second: int = 0) -> list[int] | N
 
 
 def interpret(procedure: Procedure, operands: Sequence[Array], device: Device) -> tuple[Array, ...]:
-    given = [ops.cast(x, x.dtype, row_major=True) if i in procedure.written else x for i, x in enumerate(operands)]
-    run = _Run(device)
-    pairs = zip(run.block(procedure.block, given), procedure.outputs, strict=True)
-    made = [ops.cast(run._held(y, like.dtype), like.dtype, row_major=True) for y, like in pairs]
-    return (*[given[place] for place in procedure.written], *made)
+    return Interpreter(device).results(procedure, operands)

@@ -104,7 +104,11 @@ def _wide(stage: Stage, thing: Any, depth: int) -> Form | None:
         return Scalar(asarray(thing.dtype.type(), device="meta").dtype)
     if is_array(thing):
         shape = stage.value_of(thing).shape
-        return Scalar(thing.dtype, not thing._is_scalar) if shape is None else Reference(thing.dtype, shape, thing._read_only)
+        return (
+            Scalar(thing.dtype, not thing._is_scalar)
+            if shape is None
+            else Reference(thing.dtype, shape, thing._read_only)
+        )
     if depth == _DEEPEST or (children := trees.parts_of(thing)) is None:
         return None
     stage.root.read(thing)
@@ -277,7 +281,11 @@ def operands_of(stage: Stage, thing: Any, form: Form) -> list[Operand]:
             held = [stage.numbers.weak(thing, dtype)] if _holds(form) else _fillers(stage, form.main)
             return [flag(True), *operands_of(stage, thing, form.lower), *held]
         case Either() if (parts := parts_of(thing)) is not None:
-            return [parts.flag, *operands_of(stage, parts.lower, form.lower), *operands_of(stage, parts.main, form.main)]
+            return [
+                parts.flag,
+                *operands_of(stage, parts.lower, form.lower),
+                *operands_of(stage, parts.main, form.main),
+            ]
         case Either():
             return [flag(False), *_fillers(stage, form.lower), *operands_of(stage, thing, form.main)]
     return []
@@ -351,7 +359,11 @@ def choose(stage: Stage, condition: Operand, *arms: Callable[[], Any]) -> Any:
         with writer.inside(block):
             block.yields = operands_of(stage, thing, form)
     results, within = values_for(form), [*blocks[0].statements, *blocks[1].statements]
-    if any(x.shape is not None for x in results) or any(each.kind != "constant" for each in within) or _lacks_main(form):
+    if (
+        any(x.shape is not None for x in results)
+        or any(each.kind != "constant" for each in within)
+        or _lacks_main(form)
+    ):
         return rebuilt(stage, form, writer.add("branch", "", (condition,), results, blocks))
     writer.block.statements += within
     pairs = zip(blocks[0].yields, blocks[1].yields, strict=True)

@@ -24,8 +24,12 @@ if TYPE_CHECKING:
     from arrayx._recording.stage import Stage
 
 # These are the C library's in CPython, with so many arguments. Its `hypot` is its own, and may round the other way.
-_IN_C = dict.fromkeys("acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1".split(), 1)
-_IN_C |= dict.fromkeys("log10 log1p log2 sin sinh tan tanh".split(), 1) | dict.fromkeys(("atan2", "fmod", "pow"), 2)
+_IN_C = dict.fromkeys(
+    ["acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1"], 1
+)
+_IN_C |= dict.fromkeys(["log10", "log1p", "log2", "sin", "sinh", "tan", "tanh"], 1) | dict.fromkeys(
+    ("atan2", "fmod", "pow"), 2
+)
 _AS_ROWS = {"copysign": "copysign", "fabs": "abs", "isfinite": "isfinite", "isinf": "isinf", "isnan": "isnan"}
 
 

@@ -6,11 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx._dispatch.levels import holds_anywhere, is_batched, is_differentiated
+from arrayx._dtypes import int64
 from arrayx._ffi import set_scalar
 from arrayx._operands.conversion import is_array
 from arrayx._procedures.aliasing import Aliasing
 from arrayx._procedures.statements import Value
-from arrayx._dtypes import int64
 from arrayx._recording.numbers import Staged
 from arrayx._staging.forms import UNBOUND, Perhaps
 from arrayx._staging.mixed import parts_of
