@@ -190,7 +190,7 @@ def swallowed_error(wrap):
 def swallowed_by_a_bare_except(wrap):
     def f(x):
         try:
-            return x * float(x[0])
+            return x * x.tolist()[0]
         except:  # noqa: E722
             return -x
 
@@ -277,7 +277,7 @@ def a_row_of_numpys(wrap):
 def a_saved_batch_that_is_then_refilled(wrap):
     def step(w, batch):
         loss = xp.sum(w * batch)
-        return loss, float(loss.detach())
+        return loss, loss.detach().tolist()
 
     loss, _ = wrap(step)(w := X.copy().requires_grad_(), batch := np.ones(2))
     batch[:] = 9
@@ -450,7 +450,7 @@ def test_a_refused_call_changes_nothing():
 
 
 def test_an_inner_function_that_must_compile_whole_does_so_in_any_trace():
-    inner = xp.compile(lambda x: x * float(x[0]), fullgraph=True)
+    inner = xp.compile(lambda x: x * x.tolist()[0], fullgraph=True)
     with pytest.raises(TypeError, match="fullgraph"):
         xp.compile(lambda x: inner(x + 1))(X)
 

@@ -538,7 +538,7 @@ def test_a_trace_keeps_no_argument_and_no_old_state_alive():
 def test_explain_says_what_is_fused_and_guarded_and_why_it_traced_again():
     def step(x, rate):
         state["h"] = xp.tanh(state["h"] * rate + x)
-        return state["h"] @ x if state["mode"] == "dot" else float(state["h"][0])
+        return state["h"] @ x if state["mode"] == "dot" else state["h"][0].tolist()
 
     f, state = xp.compile(step), {"h": xp.zeros(100), "mode": "dot"}
     assert "no traces" in f.explain()

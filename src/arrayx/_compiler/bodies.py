@@ -14,7 +14,7 @@ from arrayx._observer.known import Doubt
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from types import CellType
+    from types import CellType, CodeType, FunctionType
 
     from arrayx._base.typing import Array
     from arrayx._graph.tracing import NeedsValue
@@ -90,6 +90,12 @@ class BodyTracer(Host):
     def pin(self, thing: object) -> None:
         self.hear(self.state.varying.pin, thing)
         self.state.guards.pin(thing)
+
+    def read(self, thing: object) -> None:
+        self.hear(self.frames.uses.look, thing)
+
+    def enter(self, function: FunctionType, code: CodeType) -> None:
+        self.hear(self.frames.enter, function, code)
 
     def read_cell(self, cell: CellType) -> Any:
         return self.state.field(cell, "cell_contents")

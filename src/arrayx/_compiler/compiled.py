@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, overload
 from arrayx._base.errors import error, reporting_as
 from arrayx._compiler.explaining import explanation
 from arrayx._compiler.replays import Replay
+from arrayx._compiler.stages import MISS
 from arrayx._compiler.traces import CallTracer, Refusal
 from arrayx._compiler.variants import Cause, Variant, Variants
 from arrayx._dispatch.levels import local
@@ -127,6 +128,7 @@ class _Compiled:
             need = tracer.gave_up
             variant = Variant(context, tracer.state.guards, replay, need)
             variants.history.late_pins += tracer.symbols.has_late_pins
+            variants.history.wrong_guesses += cause.text == MISS and bool(tracer.symbols.taken)
             variants.charge(cause, is_eager=need is not None and bool(need.reason))
             if replay is not None:
                 results.clear()

@@ -24,9 +24,8 @@ from arrayx._graph.buffers import Place, key_of
 from arrayx._graph.layout_reads import watch_reads
 from arrayx._graph.nodes import FILLS, Node, ancestors
 from arrayx._graph.shapes import guess, is_laid_out_alike
-from arrayx._graph.symbols import Symbols, key_of_argument
+from arrayx._graph.symbols import FROM_ELEMENTS, FROM_VALUES, Symbols, key_of_argument
 from arrayx._graph.tracing import NeedsValue
-from arrayx._observer.lengths import FROM_VALUES
 from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS
 from arrayx.backend import CORE
@@ -97,8 +96,8 @@ class LengthTracer(TrainingTracer):
     def _is_planning(self) -> bool:
         return self._is_in_row and not any(mode is self for mode in active.modes)
 
-    def _refuse_pin(self) -> None:
-        if (raised := self.give_up(FROM_VALUES)) is not self.gave_up or self._is_planning():
+    def _refuse_pin(self, reason: str) -> None:
+        if (raised := self.give_up(reason)) is not self.gave_up or self._is_planning():
             raise raised
 
     def _loosen(self, place: Place) -> None:
@@ -160,7 +159,7 @@ class LengthTracer(TrainingTracer):
         """Have the trace so far hold only for the lengths and the indices of this call."""
         symbols = self.symbols
         if symbols.from_values:
-            raise self.give_up(FROM_VALUES)
+            raise self.give_up(FROM_ELEMENTS if symbols.taken else FROM_VALUES)
         symbols.fix()
         for node in list(self.loose_inputs):
             self._fix_input(node)

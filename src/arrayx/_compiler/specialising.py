@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from arrayx import ops
 from arrayx._base.sizes import is_symbol
 from arrayx._compiler.programs import Program, Unreplayable
 from arrayx._compiler.scheduling import in_order, is_row
@@ -72,6 +73,8 @@ class Specialiser:
     def suits(varied: Varied) -> bool:
         """Return whether there is something to fuse, and all the shapes follow from the inputs'."""
         others = (nodes.written, nodes.draw, operator.getitem)
+        if any(node.op is ops.item for node in varied.values):
+            return False
         if not all(node.op in others or (is_row(node.op) and not ROWS[node.name].needs) for node in varied.moving):
             return False
         return sum(map(_can_fuse, varied.moving)) > 1 and not any(node.name == "transfer" for node in varied.moving)

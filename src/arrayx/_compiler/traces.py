@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.sizes import with_examples
 from arrayx._compiler.index_checks import is_in_bounds, run_on_zeros
-from arrayx._compiler.lengths import LengthTracer
+from arrayx._compiler.numbers import NumberTracer
 from arrayx._compiler.programs import run_part
 from arrayx._compiler.tracked_inputs import TrackedInputs
 from arrayx._dispatch.levels import concrete, is_batched, new_rank
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 
 _MOST_LATE_PINS = 3  # traces, each of which a call may start to run in vain
+_MOST_GUESSES, _MOST_WRONG_GUESSES = 32, 8  # of numbers from arrays: in one trace, and such traces
 
 
 class Refusal(BaseException):
@@ -52,13 +53,14 @@ def _relation(first: Array, second: Array) -> tuple[bool, int]:
     return first._storage == second._storage, first._offset - second._offset
 
 
-class CallTracer(LengthTracer):
+class CallTracer(NumberTracer):
     def __init__(self, given: list[Any], history: History, is_strict: bool) -> None:
         """`given` is the function, its arguments and its keyword arguments. With `is_strict` it never gives up."""
         super().__init__(run_part)
         self.is_strict, self.refused = is_strict, list[NeedsValue]()
         self.state = State(given, history, self, self._take_array)
         self.symbols.pins_early = history.late_pins >= _MOST_LATE_PINS
+        self.symbols.guesses = _MOST_GUESSES if history.wrong_guesses < _MOST_WRONG_GUESSES else 0
         self.frames, self.tracked = Frames(self.state, self.doubt), TrackedInputs(self.state.guards)
         self.inputs: dict[Buffer, int] = {}  # each with its place among the guards' values
         self.handles: dict[Buffer, list[Array]] = {}  # the outside arrays that are all of an input

@@ -23,7 +23,7 @@ from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from types import CellType
+    from types import CellType, CodeType, FunctionType
 
     from arrayx._base.callers import Origin
     from arrayx._base.typing import Array
@@ -65,6 +65,7 @@ class Clock:
 
 class Host(Tracer):
     observes = False  # whether it knows which objects are outside, and stops any change to them
+    has_late_numbers = False  # whether `late_number` can answer for values that differ between calls
 
     def __init__(self, run_fused: RunFused | None = None) -> None:
         super().__init__(run_fused)
@@ -175,6 +176,21 @@ class Host(Tracer):
     def pin(self, thing: object) -> None:
         """Have the trace hold only for this number, or this very outside object."""
 
+    def read(self, thing: object) -> None:
+        """Guard the items of a container, for code that is not observed."""
+
+    def enter(self, function: FunctionType, code: CodeType) -> None:
+        """Learn that some code is about to run as a piece of a function."""
+
+    def late_number(self, x: Array) -> Any:
+        """Return the Python number in a 0-d array, which later calls compute afresh."""
+        return ops.item(x)
+
+    def varying_input(self, number: Any) -> Array | None:
+        """Return a scalar for a Python number that differs between calls, or None if the trace holds for it alone."""
+        self.pin(number)
+        return None
+
     def read_cell(self, cell: CellType) -> Any:
         """Return what a cell holds, or ABSENT, for code that is not observed."""
         try:
@@ -186,6 +202,9 @@ class Host(Tracer):
         """Raise `Unrolled` if what was recorded from some place on would fail for its values."""
 
     def note_unrolling(self, why: Unrolled, turns: int) -> None: ...
+
+    def note_unrolled(self, loop: Origin, why: Unrolled | None) -> None:
+        """Learn that a loop within a staged statement is unrolled. It has no `why` if that is the better way."""
 
 
 def current_host() -> Host | None:

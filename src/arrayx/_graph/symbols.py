@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
+from arrayx import ops
 from arrayx._base.sizes import Size, Symbol, is_symbol, with_examples
 from arrayx._graph import nodes
 from arrayx._graph.nodes import Node
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
     from arrayx._base.sizes import Terms
+
+FROM_VALUES = "needs a length that depends on the values of an array"
+FROM_ELEMENTS = "needs the value of an array"
 
 _MOST_TERMS = 16
 _COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
@@ -81,7 +85,7 @@ def key_of_argument(arg: Any) -> Any:
 
 
 class Symbols:
-    def __init__(self, is_blind: Callable[[], bool], refuse: Callable[[], None]) -> None:
+    def __init__(self, is_blind: Callable[[], bool], refuse: Callable[[str], None]) -> None:
         """While `is_blind()`, reading a symbol pins nothing. `refuse` is told of a pin that depends on values."""
         self._is_blind, self._refuse = is_blind, refuse
         self.values: dict[Node, Any] = {}  # of the nodes that are not arrays, in the order in which they were made
@@ -89,6 +93,9 @@ class Symbols:
         self.checks: dict[Node, Any] = {}  # each with what it must give
         self.results: dict[Node, int] = {}
         self.from_values: set[Node] = set()  # the nodes whose shapes or numbers depend on the values of arrays
+        self.taken: dict[Node, bool] = {}  # those of them that come from elements alone, with whether a pin may guess
+        self.guesses = 0  # how many more comparisons of those may be checks
+        self.truth: Node | None = None  # the latest of them, if its check is new
         self.is_closed = False
         self.has_late_pins = False  # which a call finds out only after some of its work
         self.pins_early = False  # so each such pin pins the inputs too
@@ -109,8 +116,16 @@ class Symbols:
         if (node := self._nodes.get(key := (function, key_of_argument(args)))) is None:
             node = self._nodes[key] = Node(function, args, {}, None, None)
             self.values[node] = value
-            if not self.from_values.isdisjoint(node.operands):
+            if sources := self.from_values.intersection(node.operands):
                 self.from_values.add(node)
+                if sources <= self.taken.keys():
+                    self.taken[node] = all(map(self.taken.__getitem__, sources))
+        return node
+
+    def element(self, x: Node, value: Any, may_guess: bool) -> Node:
+        """Return the node of the number in an array."""
+        self.from_values.add(node := self.node(ops.item, (x,), value))
+        self.taken[node] = may_guess
         return node
 
     def as_nodes(self, arg: Any) -> Any:
@@ -210,7 +225,7 @@ class Symbols:
         if not (node := self.node(function, operands, value)).operands:
             return value
         if type(value) is bool:
-            self.checks[node] = value
+            self.guess(node)
         elif type(value) is int or type(value) is float:
             self.require(type, (node,), type(value))  # it may raise in a later call, even if nothing uses it
             return self.atom(node)
@@ -221,10 +236,29 @@ class Symbols:
             self.pin_all_in(operands)
         return value
 
+    def guess(self, truth: Node) -> None:
+        """Have the trace hold only for the outcome that it has."""
+        if truth in self.taken and truth not in self.checks:
+            self.guesses, self.truth = self.guesses - 1, truth
+        self.checks[truth] = self.values[truth]
+        if truth in self.taken and self.guesses < 0:
+            self._refuse(FROM_ELEMENTS)
+
+    def take_back(self, truth: Node) -> None:
+        """Drop the check of a comparison, as the program is to branch on it."""
+        del self.checks[truth]
+        self.guesses += 1
+
     # Pins
 
-    def depends_on_values(self, number: Symbol) -> bool:
-        return any(self._atoms[i].node in self.from_values for atoms, _ in number.terms for i in atoms)
+    def sources_of(self, number: Symbol) -> set[Node]:
+        """Return its atoms that depend on the values of arrays."""
+        return self.from_values.intersection([self._atoms[i].node for atoms, _ in number.terms for i in atoms])
+
+    def obstacle_to_pin(self, number: Symbol) -> str | None:
+        """Return what a function does that needs this very number, if no trace can give that."""
+        sources = [node for node in self.sources_of(number) if not self.taken.get(node)]
+        return None if not sources else FROM_ELEMENTS if self.taken.keys() >= {*sources} else FROM_VALUES
 
     def pinned(self, number: Symbol) -> Any:
         if not (self.is_closed or self._is_blind()):
@@ -232,8 +266,8 @@ class Symbols:
         return number.value
 
     def pin(self, number: Symbol) -> None:
-        if self.depends_on_values(number):
-            self._refuse()
+        if obstacle := self.obstacle_to_pin(number):
+            self._refuse(obstacle)
             return
         for i in {i for atoms, _ in number.terms for i in atoms}:
             self._pin_atom(self._atoms[i])

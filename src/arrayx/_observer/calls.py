@@ -14,6 +14,7 @@ from types import FunctionType, GeneratorType, MethodType, UnionType
 from typing import TYPE_CHECKING, Any, NewType, Protocol, get_args
 
 from arrayx import ops
+from arrayx._array import Array
 from arrayx._base.afresh import FORMULAS
 from arrayx._base.naming import SPELLINGS
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute
@@ -105,6 +106,8 @@ class Calls(Methods):
         if function in FORMULAS and (after := self.derive(function, args, kwargs)):
             self.is_paused = True
             return after
+        if function is Array.item and len(args) == 1 and (after := self.convert(function, args)):
+            return after
         standing = known.function_standing(function)
         if standing not in (known.TRUSTED, known.PASSING):
             self.is_direct = True
@@ -195,6 +198,9 @@ class Calls(Methods):
                 self.uses.look(arg)
             self.is_direct = len(given) == 1 and type(given[0]) is GeneratorType
             return None
+        is_conversion = key in known.CONVERSIONS and not kwargs and (function is not round or len(args) == 1)
+        if is_conversion and (after := self.convert(function, args)):
+            return after
         if key in known.ARITHMETIC and (after := self.derive(function, args, kwargs)):
             return after
         is_exception = issubclass(type(function), type) and issubclass(function, BaseException)

@@ -120,6 +120,16 @@ class Frames(Handlers):
         record = self._frames.get(id(frame))
         return record if frame is not None and record is not None and record.code is frame.f_code else None
 
+    def enter(self, function: Any, code: CodeType) -> None:
+        """Guard a function as it starts to run, and take some code for its own."""
+        guards = self.state.guards
+        if not (guards.is_outside(function) or id(function.__code__) in self._inner or self.calls.is_evaluating):
+            guards.constant(function, function.__code__.co_qualname)
+        if guards.is_outside(function):
+            self.state.read_function(function)
+        self._inner |= plan_of(function.__code__).inner
+        self._inner.add(id(code))
+
     def _start(self, frame: FrameType) -> bool:
         code, module, guards = frame.f_code, frame.f_globals.get("__name__"), self.state.guards
         standing = known.standing_of(module, code.co_qualname)
@@ -162,7 +172,7 @@ class Frames(Handlers):
         self._is_interrupted = False
         if action is CONTINUED:
             return
-        calls.is_paused = calls.is_direct = calls.is_evaluating = self.is_probing = False
+        calls.is_paused = calls.is_direct = calls.is_evaluating = calls.is_converting = self.is_probing = False
         try:
             if record.after is not None:
                 self._complete(record, record.after, frame, offset)

@@ -21,6 +21,7 @@ class History:
         self._strides: dict[Hashable, set[tuple[int, ...]]] = {}
         self.varied: set[str] = set()
         self.late_pins = 0  # the traces that held for one value of a length that only the program computes
+        self.wrong_guesses = 0  # the traces that were made as a number from an array was not what another had checked
 
     def has_varied(self, name: str, number: Any) -> bool:
         text = hex(number) if type(number) is int else repr(number)

@@ -167,7 +167,8 @@ def is_numeric(a: Any) -> bool:
 
 # The first prefix that fits a function's full name decides.
 _STANDINGS = (
-    (OBSERVED, "arrayx._dispatch.stand_ins._Overlaid. arrayx._observer.frames._enter"),
+    (OBSERVED, "arrayx._dispatch.stand_ins._Overlaid. arrayx._observer.frames._enter arrayx._staging.observed."),
+    (QUIET, "arrayx._staging."),
     (TRUSTED, "arrayx.nn.functional. arrayx.nn.init. arrayx.nn._parameter. arrayx._transforms.custom."),
     (PASSING, "arrayx.profiler.span arrayx.profiler._profile.span. arrayx.profiler._profile.count"),
     (OBSERVED, "arrayx.nn. arrayx.optim. arrayx.data."),
@@ -262,6 +263,8 @@ ARITHMETIC = _identities(
     *(abs, bool, complex, divmod, float, int, max, min, pow, round, sum),
     *(*_members(math), *_members(cmath), *_members(operator, _CHANGING)),
 )
+# Those that take an array of one element for a number.
+CONVERSIONS = _identities(float, int, round, *_members(math, "dist fsum prod sumprod"))
 COPYING = dict, collections.OrderedDict, types.SimpleNamespace  # which are shallow for a dict
 # Those that change nothing, and read only their arguments. The second kind may call them.
 PURE = ARITHMETIC | _identities(

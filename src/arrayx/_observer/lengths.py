@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from arrayx._observer.history import History
 
 LATE = -1  # in place of a place among the guards' values
-FROM_VALUES = "needs a length that depends on the values of an array"
 
 # The parameters of arrayx's functions that are lengths, indices or counts.
 _LENGTHS = words(
@@ -64,6 +63,12 @@ class Lengths:
 
     def is_late(self, value: object) -> bool:
         return self.places.get(id(value)) == LATE
+
+    def is_taken(self, value: object) -> bool:
+        """Return whether it is computed from elements of arrays."""
+        return self.is_late(value) and not self.symbols.taken.keys().isdisjoint(
+            self.symbols.sources_of(self.late[id(value)])
+        )
 
     def is_integer(self, value: Any) -> bool:
         """Return whether it is an integer that varies."""
@@ -100,8 +105,8 @@ class Lengths:
         guards.require_value(guards.names[place], guards.values[place], (By.SAME, place, None))
 
     def _pin_late(self, value: Any) -> None:
-        if self.symbols.depends_on_values(symbol := self.late[id(value)]):
-            raise Doubt(FROM_VALUES)
+        if obstacle := self.symbols.obstacle_to_pin(symbol := self.late[id(value)]):
+            raise Doubt(obstacle)
         del self.places[id(value)]
         self.symbols.pin(symbol)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import operator
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, partial
 from types import FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,7 @@ from arrayx._observer.known import Doubt, is_observed, nature_of
 from arrayx._observer.uses import CALLS, IMPORTS, PASSES, READS, SHOWS, Uses
 from arrayx._observer.varying import is_ndarray
 from arrayx._standard.data_types import result_type
+from arrayx._transforms.escapes import leaves_unnoted
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -69,6 +70,7 @@ class Operations:
         self.is_direct = False  # what a Python function returns to it is its result, untouched
         self.is_paused = False  # it fills a cache, once, so the code beneath it is not observed
         self.is_evaluating = False  # it runs code that belongs to no function
+        self.is_converting = False  # it makes a Python number of elements, which is then followed
         self.replacements: dict[int, Any] = {}  # for its operands, by `id`
         self.is_repeatable = True
 
@@ -115,7 +117,7 @@ class Operations:
         """Put inputs of the program in place of the varying numbers among the operands of an elementwise op on `x`."""
         if not all(_is_plain_array(y) or nature_of(type(y)) == known.VALUE for y in operands):
             return
-        if any(map(self.varying.is_late, operands)):
+        if any(self.varying.is_late(y) and not self.varying.is_taken(y) for y in operands):
             self.as_symbols(operands, self.varying.is_late)
             return
         is_exponent = is_power and type(operands[-1]) in (int, float) and operands[-1] in self.varying
@@ -130,6 +132,16 @@ class Operations:
         replaced: list[Any] = [made.get(id(y), y) for y in operands]
         if not any(y is None for y in replaced) and result_type(*replaced) is dtype:
             self.replacements.update(made)
+
+    def convert(self, function: Callable[..., Any], operands: Sequence[Any]) -> After | None:
+        """Return what follows a function of numbers, if some of them are the elements of arrays."""
+        arrays = [x for x in operands if _is_plain_array(x)]
+        if not arrays or len(arrays) + sum(type(x) in (int, float) for x in operands) < len(operands):
+            return None
+        if function not in (int, Array.item) and not all(map(leaves_unnoted, arrays)):
+            return None
+        self.is_converting = True
+        return partial(self.varying.memory.converted, function, operands)
 
     # Attributes
 
@@ -266,7 +278,8 @@ class Operations:
     def _assign(self, x: Any, key: Any, value: Any) -> After | None:
         if _is_plain_array(x):
             self.as_symbols((key,), self.varying.is_integer)
-            self.as_symbols([value] * self.varying.is_late(value), self.varying.is_late)
+            is_length = self.varying.is_late(value) and not self.varying.is_taken(value)
+            self.as_symbols([value] * is_length, self.varying.is_late)
         key, value = (self.replacements.get(id(each), each) for each in (key, value))
         spared = self.uses.use((key,), IMPORTS)
         is_replaced = type(value) in (int, float) and value in self.varying and _is_plain_array(x)

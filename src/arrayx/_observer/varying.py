@@ -50,6 +50,8 @@ class Memory(Protocol):
     def shape_of(self, x: Array) -> tuple[Any, ...]: ...
     def has_pending_write(self, x: Array) -> bool: ...
     def has_effects(self) -> bool: ...
+    def scalar_for(self, symbol: Any, dtype: DType, device: Device) -> Array: ...
+    def converted(self, function: Callable[..., Any], operands: Sequence[Any], result: Any) -> Any: ...
 
 
 def is_number(value: object) -> bool:
@@ -332,9 +334,9 @@ class Varying(Lengths):
         return x
 
     def as_scalar(self, number: Any, dtype: DType | None, device: Device) -> Array | None:
-        """Return a number as an input, unless it does not fit the dtype, or is late."""
+        """Return a number as an input, unless it does not fit the dtype, or follows from lengths."""
         if self.is_late(number):
-            return None
+            return self._late_scalar(number, dtype, device) if dtype and self.is_taken(number) else None
         key, make = (id(number), str(dtype), str(device)), partial(_as_scalar, dtype, device)
         if key not in self._arrays:
             try:
@@ -344,6 +346,14 @@ class Varying(Lengths):
             self._input(key, x, called(make, self.places[id(number)]))
         self.consumed.add(id(number))
         return self._arrays[key]
+
+    def _late_scalar(self, number: Any, dtype: DType, device: Device) -> Array | None:
+        try:
+            x = self.memory.scalar_for(self.symbol_of(number), dtype, device)
+        except (ArithmeticError, TypeError, ValueError):
+            return None
+        self.consumed.add(id(number))
+        return x
 
     def imported(self, a: Any, x: Array) -> Array:
         """Return the input for an array or a scalar of NumPy's, which has just been imported as `x`."""

@@ -80,6 +80,11 @@ def is_loss(root: Node) -> bool:
     return root.order in local.state.losses
 
 
+def leaves_unnoted(x: Array) -> bool:
+    """Return whether making a float of it changes nothing for a later backward pass."""
+    return all(tracker.level.rank == 0 and is_loss(tracker.node) for tracker in trackers(x))  # type: ignore[attr-defined]
+
+
 def _note(root: Node) -> None:
     noted: list[Conversion] = local.state.conversions
     noted[:] = [conversion for conversion in noted if conversion.is_current()]
