@@ -49,7 +49,7 @@ def item_of(x: Array) -> Slot:
     return Slot(form, x.device, x.ndim == 1)
 
 
-def _guard(root: Host, sources: Sequence[Any]) -> tuple[AbstractContextManager[None], Snapshot | None]:
+def guard(root: Host, sources: Sequence[Any]) -> tuple[AbstractContextManager[None], Snapshot | None]:
     if not sources:
         return root.quietly(), None
     with root.quietly():
@@ -60,9 +60,9 @@ def _guard(root: Host, sources: Sequence[Any]) -> tuple[AbstractContextManager[N
 
 
 def _pass(recorder: Recorder, function: Flat, slots: Sequence[Slot], sources: Sequence[Any]) -> Trace:
-    guard, snapshot = _guard(recorder.root, sources)
+    watching, snapshot = guard(recorder.root, sources)
     try:
-        with guard:
+        with watching:
             inputs, outputs = recorder.record(function, slots)
     except Exception as raised:  # which the body will raise again, if it comes to run
         raise recorder.failure or Unrolled(f"raises {raised!r}", users_line()) from None

@@ -57,6 +57,9 @@ class Listener:
     def on_plan(self, name: str, args: tuple[Any, ...]) -> tuple[Any] | None:
         """A level checks a row that it then carries out by others. The answer holds the row's result on `meta`."""
 
+    def on_symbols(self, name: str, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """A row has symbols among its arguments. The answer has arrays in place of those that are operands."""
+
     def on_warning(self) -> None: ...
     def on_communicate(self) -> None: ...
 
@@ -75,6 +78,15 @@ class Listener:
 
     def on_requires_grad(self, x: Array) -> None:
         """The function asks whether reverse mode tracks an array."""
+
+    def on_detach(self, x: Array) -> Array | None:
+        """Within a body, an untracked array is detached. The answer is the result."""
+
+    def on_custom_rules(self, name: str) -> None:
+        """Within a body, a function that has rules of its own is called."""
+
+    def on_tracked_view(self, name: str, args: tuple[Any, ...], inner: Array) -> Array | None:
+        """Within a body, a level has taken a view of an inner array. The answer takes the place of its own view."""
 
     def on_tracked_write(self, x: Array) -> None: ...
     def on_backward_from(self, root: Any) -> None: ...

@@ -185,7 +185,9 @@ class Level(Primitives, Scope):
                 return ops.reshape(ops.cast(x, x.dtype, row_major=True), shape, copy=False)
             args = x, shape, False
         if is_heard:  # modes see the same view of the inner array
-            run_row(name, (self.unwrap(x), *args[1:]))
+            inner = run_row(name, (self.unwrap(x), *args[1:]))
+            if local.state.fence is not None and (moving := listeners.on_tracked_view(name, args, inner)) is not None:
+                return moving
             args = with_examples(args)
         view: Array = getattr(core, name)(*args)
         return self._hooked_view(name, given, view) if x._is_hooked else view
@@ -240,6 +242,8 @@ def detach(x: Array) -> Array:
     """Return the same memory as a constant for every level that differentiates. A batch stays a batch."""
     if (fence := local.state.fence) is not None:
         x = fence.local(x)
+        if x._tracker is None and (answer := listeners.on_detach(x)) is not None:
+            return answer
     detached: Array = separate(x, False) if x._tracker is None else x._tracker.level.detach(x)
     return detached
 

@@ -48,6 +48,8 @@ class Mode(Scope):
     _is_over: ClassVar[bool] = False
     # Whether a checkpoint's second forward pass can do without it, as it leaves results as they are.
     _only_observes: ClassVar[bool] = False
+    # Whether indexing asks its `read` and `write` first, as it is the stage of a loop's body.
+    _takes_keys: ClassVar[bool] = False
 
     def dispatch(self, op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Return the result of `op(*args, **kwargs)`, where `op` is a function of `arrayx.ops`.

@@ -17,7 +17,7 @@ BLIND, SYMBOLIC, PINNING = range(3)
 # What a module of ours is told, by the first prefix that fits. The first kind only finds arrays by it. The second
 # gets a `Size` for each length that varies. All other code gets integers, and the trace then holds only for those.
 _READERS = (
-    (BLIND, "_graph.buffers _graph.nodes _graph.pending _graph.tracing _observer."),
+    (BLIND, "_graph.buffers _graph.nodes _graph.pending _graph.tracing _observer. _recording."),
     (PINNING, "_array.memory _array.printing _operands.export _operands.picks numpy._iterators"),
     (PINNING, "_transforms.batch _transforms.members _transforms.replay _transforms.vmap"),
     (SYMBOLIC, "_array _dispatch.layouts _dispatch.levels _dispatch.sharing _numpy. _operands. _rules."),
@@ -51,6 +51,10 @@ def _read(x: Array, part: str) -> Any:
                 finally:
                     active.modes = modes
     return None
+
+
+def is_watched(tracer: object) -> bool:
+    return any(tracer is other for other in _tracers)
 
 
 def watch_reads(tracer: Tracer, is_watching: bool) -> None:

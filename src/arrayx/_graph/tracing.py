@@ -109,6 +109,9 @@ class Tracer(Mode, Listener):
     def place_of(self, x: Array) -> Place:
         return self._places.get(key_of(x)) or self._capture(x)
 
+    def has_met(self, x: Array) -> bool:
+        return key_of(x) in self._places
+
     def _capture(self, x: Array) -> Place:
         if x._storage in self._storages:
             raise self.give_up("takes a view behind the trace's back")

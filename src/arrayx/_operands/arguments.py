@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import AxisError, error, shown
-from arrayx._base.sizes import Size, with_examples
+from arrayx._base.sizes import is_symbol, with_examples
 from arrayx._ffi import active, lib
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def require_objects(count: int) -> None:
 def as_int(value: Any) -> int:
     if not hasattr(value, "__index__"):
         raise error(TypeError, f"expected an integer, not {type(value).__name__}")
-    return value if type(value) is Size else operator.index(value)  # type: ignore[return-value]
+    return value if is_symbol(value) and type(value.value) is int else operator.index(value)
 
 
 def as_tuple(items: Any) -> tuple[Any, ...]:

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._base.foreign_callers import NUMPY_THROUGHOUT, are_shareable, is_within
-from arrayx._base.sizes import Size, Symbol, is_symbol, with_examples, with_pinned
+from arrayx._base.sizes import is_symbol, with_examples, with_pinned
+from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import protect_saved
 from arrayx._dispatch.subclasses import HOOKS, has_hook
 from arrayx._dtypes import promote
-from arrayx._ffi import backend_among, set_hook, set_scalar
+from arrayx._ffi import active, backend_among, set_hook, set_scalar
 from arrayx._generated.primitives import Primitives
 from arrayx._operands.conversion import NUMPY_SCALARS, SCALAR_TYPES, as_operand, asarray, is_array, is_numpy, is_weak
 from arrayx._operands.foreign import has_own_arithmetic
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
 
-_WEAK, _SYMBOLS = frozenset(SCALAR_TYPES), frozenset((Size, Symbol))
+_WEAK = frozenset(SCALAR_TYPES)
 
 
 def _operands(row: Row, args: tuple[Any, ...]) -> Iterator[Any]:
@@ -94,8 +95,8 @@ def _without_symbols(row: Row, args: tuple[Any, ...]) -> tuple[Any, ...]:
 class _Dispatcher(Primitives):
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         row = ROWS[name]
-        if not _SYMBOLS.isdisjoint(map(type, args)):
-            args = _without_symbols(row, args)
+        if any(map(is_symbol, args)):
+            args = (active.modes and listeners.on_symbols(name, args)) or _without_symbols(row, args)
         if row.formula and (operands := _with_numbers_as_arrays(args)):
             return getattr(ops, name)(*operands)
         for param, target in zip(row.params, args[: row.targets], strict=False):

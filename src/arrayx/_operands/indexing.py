@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._base.errors import error, shown
-from arrayx._base.sizes import Size, with_examples
+from arrayx._base.sizes import is_symbol, with_examples
 from arrayx._dtypes import int64
-from arrayx._ffi import backend_for_arrays, backend_for_write, key_kind, reads_directly, set_scalar
+from arrayx._ffi import active, backend_for_arrays, backend_for_write, key_kind, reads_directly, set_scalar
 from arrayx._operands.conversion import as_indices, as_operand, is_array, is_numpy, is_weak, learn_numpy_scalars
 from arrayx._operands.picks import as_pick
 from arrayx._table.codes import Selection
@@ -34,8 +34,12 @@ class Selected(NamedTuple):
     axis: int
 
 
+def _is_integer(part: Any) -> bool:
+    return type(part.value if is_symbol(part) else part) is int
+
+
 def _read_part(part: Any, x: Array) -> Any:
-    if part is None or part is ... or type(part) in (int, slice, Size):
+    if part is None or part is ... or type(part) is slice or _is_integer(part):
         return part
     if not is_array(part):
         if isinstance(part, bool) or is_numpy(part, "bool_"):
@@ -58,9 +62,9 @@ def _read_key(x: Array, key: Any) -> tuple[Any, ...]:
 
 
 def _kind(x: Array, key: Any) -> int:
-    """Like `key_kind`, where a `Size` counts as an integer."""
+    """Like `key_kind`, where a symbol counts as an integer."""
     kind = key_kind(x, key)
-    if kind != Selection.ADVANCED or not (type(key) is Size or (type(key) is tuple and Size in map(type, key))):
+    if kind != Selection.ADVANCED or not (is_symbol(key) or (type(key) is tuple and any(map(is_symbol, key)))):
         return kind
     return key_kind(x, with_examples(key))
 
@@ -105,7 +109,7 @@ def _select(x: Array, parts: tuple[Any, ...]) -> Selected:
         if is_array(part) or isinstance(part, int):
             places.append(place)
         source += width
-        made += 0 if type(part) in (int, Size) else width if part is ... else max(width, 1)
+        made += 0 if _is_integer(part) else width if part is ... else max(width, 1)
     view = ops.subview(x, tuple(view_key))
     if places[-1] - places[0] < len(places):
         return Selected(view, indices, axes[0])
@@ -119,6 +123,8 @@ def _integers(indices: list[Array]) -> list[Array]:
 
 def read(x: Array, key: Any) -> Array:
     """Return `x[key]`."""
+    if (modes := active.modes) and modes[-1]._takes_keys and (staged := modes[-1].read(x, key)) is not None:
+        return staged  # type: ignore[no-any-return]
     kind = key_kind(x, key)
     if kind == Selection.ADVANCED and not is_array(key):
         kind = _kind(x, key)
@@ -162,6 +168,8 @@ def write(x: Array, key: Any, value: Any) -> None:
     """Do `x[key] = value`."""
     if not (is_array(value) or is_weak(value)):
         value = as_operand(value, x.device, x.dtype)
+    if (modes := active.modes) and modes[-1]._takes_keys and modes[-1].write(x, key, value):
+        return
     if is_array(key) and key.dtype.kind == "b" and key.ndim and key.shape == x.shape:
         if not getattr(value, "ndim", 0):
             ops.masked_fill(x, key, value)
