@@ -1,0 +1,1 @@
+"""A procedure's rows and writes on arrays, as fused loops over their elements."""
