@@ -15,6 +15,7 @@ from arrayx._base import loading as _loading
 from arrayx._base.crossings import HostFallbackWarning
 from arrayx._base.errors import AxisError
 from arrayx._base.naming import publish as _publish
+from arrayx._base.ranges import prange
 from arrayx._dispatch import temporaries as _temporaries  # noqa: F401 (these four set hooks)
 from arrayx._dtypes import (
     DType,
@@ -238,6 +239,7 @@ __all__ = [
     "ops",
     "pad",
     "pi",
+    "prange",
     "pure_callback",
     "put",
     "put_along_axis",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from arrayx import ops
 from arrayx._control.branches import Branch
@@ -18,7 +18,7 @@ from arrayx._control.scans import Scan
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import among_running, concrete, holds_anywhere, is_batched, is_differentiated, local
 from arrayx._dtypes import int64
-from arrayx._ffi import set_scalar
+from arrayx._ffi import active, set_scalar
 from arrayx._graph import nodes
 from arrayx._graph.hosts import Host, Unrolled, current_host
 from arrayx._observer.frames import users_line
@@ -35,6 +35,34 @@ if TYPE_CHECKING:
     from arrayx._dtypes import DType
 
 _LARGE = 1024  # elements
+
+
+class Control(Protocol):
+    """Writes loops and branches as statements, for a mode that records those and is no `Host`."""
+
+    def scan(
+        self, step: Flat, length: int, reverse: bool, first: Arrays, sliced: Arrays, sources: list[Any]
+    ) -> Arrays: ...
+    def repeat(self, test: Callable[..., Array], step: Flat, first: Arrays, sources: list[Any]) -> Arrays: ...
+    def branch(self, index: Array, functions: Sequence[Flat], sources: list[Any]) -> Arrays: ...
+
+
+_controls: dict[int, Control | None] = {}  # by the identity of the mode
+
+
+@contextmanager
+def writing(mode: object, control: Control) -> Iterator[None]:
+    before, _controls[id(mode)] = _controls.get(id(mode)), control
+    try:
+        yield
+    finally:
+        _controls[id(mode)] = before
+        if before is None:
+            del _controls[id(mode)]
+
+
+def _control() -> Control | None:
+    return _controls.get(id(active.modes[-1])) if active.modes else None
 
 
 def _host_for(arrays: Arrays) -> Host | None:
@@ -88,7 +116,7 @@ def _as(x: Array, dtype: DType) -> Array:
     return x if x.dtype is dtype else ops.cast(x, dtype)
 
 
-def _next(results: Arrays, given: Arrays, first: Arrays) -> list[Array]:
+def next_carried(results: Arrays, given: Arrays, first: Arrays) -> list[Array]:
     """Return carried values that the next turn may write to."""
     return [y if y is x else fresh(y, like) for y, x, like in zip(results, given, first, strict=True)]
 
@@ -104,6 +132,8 @@ def scan(step: Flat, length: int, reverse: bool, carried: Arrays, sliced: Arrays
     """Return the last carried values and the stacks. `step(*carried, *slices)` runs the code of `sources`."""
     if not length:
         return _scan_of_nothing(step, carried, sliced, sources)
+    if (control := _control()) is not None:
+        return control.scan(step, length, reverse, carried, sliced, sources)
     if (host := _host_for([*carried, *sliced])) is not None:
         try:
             return traced_scan(host, step, length, reverse, carried, sliced, sources)
@@ -150,7 +180,7 @@ def _eager_scan(step: Flat, length: int, reverse: bool, first: Arrays, sliced: A
         for i in turns:
             results = step(*carried, *[x[i] for x in sliced])
             rows.append([fresh(y, False) for y in results[count:]])
-            carried = _next(results[:count], carried, first)
+            carried = next_carried(results[:count], carried, first)
 
     turns, piece = range(length)[:: -1 if reverse else 1], math.isqrt(length) if in_pieces else length
     for start in range(0, length, piece):
@@ -186,8 +216,11 @@ def repeat(
     """Return the carried values once `test` gives a 0-d False, or if the body does not suit this, what `instead`
     makes of the number of turns that were peeled off and the values after them."""
 
+    if (control := _control()) is not None:
+        return control.repeat(test, step, first, sources)
+
     def turn(_: Array, *carried: Array) -> Arrays:
-        carried = tuple(_next(step(*carried), carried, first))
+        carried = tuple(next_carried(step(*carried), carried, first))
         return [test(*carried), *carried]
 
     carried = [fresh(x, x) for x in first]
@@ -256,6 +289,8 @@ def _traced_repeat(host: Host, turn: Flat, carried: Arrays, sources: list[Any], 
 
 def branch(index: Array, functions: Sequence[Flat], alike: Results, sources: list[Any]) -> Arrays:
     """Return copies of what the function at a 0-d int64 index gives."""
+    if (control := _control()) is not None:
+        return control.branch(index, functions, sources)
     host, last = _host_for([index]), len(functions) - 1
     if host is not None and _is_dynamic(index):
         try:
