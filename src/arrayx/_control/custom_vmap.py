@@ -10,6 +10,7 @@ from arrayx._base.errors import error, reporting_as
 from arrayx._control.carries import Results
 from arrayx._control.closures import call_within
 from arrayx._control.recorder import Recorder
+from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import local, unmasked
 from arrayx._ffi import backend_among
 from arrayx._operands.conversion import is_array
@@ -61,7 +62,8 @@ class custom_vmap:
     @reporting_as("custom_vmap")
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         leaves, skeleton = flatten(positional(self.fun, args, kwargs))
-        fence = local.state.fence
+        if (fence := local.state.fence) is not None:
+            listeners.on_custom_rules("custom_vmap")
         arrays = [x if fence is None else fence.local(x) for x in leaves if is_array(x)]
         others = [None if is_array(leaf) else leaf for leaf in leaves]
 

@@ -50,7 +50,13 @@ class Explicit:
         return contents(cell)  # type: ignore[no-any-return]
 
     def scan(
-        self, step: Flat, length: int, reverse: bool, first: Sequence[Array], sliced: Sequence[Array], sources: list[Any]
+        self,
+        step: Flat,
+        length: int,
+        reverse: bool,
+        first: Sequence[Array],
+        sliced: Sequence[Array],
+        sources: list[Any],
     ) -> Sequence[Array]:
         carried, sliced, count = [fresh(x, x) for x in first], [fresh(x, False) for x in sliced], len(first)
         stacks: list[Array] = []

@@ -38,7 +38,9 @@ def _parsed(text: str) -> list[Any]:
     return module.body
 
 
-def scope_of_fold(function: Any, generator: ast.GeneratorExp | None, free: Sequence[str], place: ast.AST) -> Scope | None:
+def scope_of_fold(
+    function: Any, generator: ast.GeneratorExp | None, free: Sequence[str], place: ast.AST
+) -> Scope | None:
     """With no generator it runs over `ITEMS`. There is none if the generator's scope is unlike a function's."""
     generator = generator or _parsed("(each for each in items)")[0].value
     targets = bound_in(*[clause.target for clause in generator.generators])

@@ -74,7 +74,7 @@ def observe(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 class Frame:
-    """`variables` are the cells that its statements may change. Those of other frames have no name, and are all live."""
+    """`variables` are the cells that its statements may change. Other frames' have no name, and are all live."""
 
     def __init__(
         self, session: Session, function: Any, scope: Scope, cells: Mapping[str, CellType], caller: Frame | None

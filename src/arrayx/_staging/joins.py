@@ -17,10 +17,10 @@ from arrayx._staging.forms import (
     Maybe,
     Same,
     Tree,
-    fillers,
+    _fillers as fillers,
     form_of,
     joined,
-    lasting,
+    _lasting as lasting,
     operands_of,
     rebuilt,
     values_for,
@@ -223,7 +223,10 @@ class Joins(Frame):
 
     def _turn(self, loop: Loop, forms: dict[int, Form]) -> tuple[Path, list[Any]]:
         params, node = [x for form in forms.values() for x in values_for(form)], self.node
-        with self.writer.inside(Block([self.writer.counter(*loop.bounds), *params])) as block, self.undone(loop.start, loop.held):
+        with (
+            self.writer.inside(Block([self.writer.counter(*loop.bounds), *params])) as block,
+            self.undone(loop.start, loop.held),
+        ):
             try:
                 self._bind(entered := self.things(), forms, iter(params))
                 return Path(block, loop.turn(block.params[0]), self.things()), entered

@@ -62,7 +62,9 @@ class _Chain:
 
     def _loop(self, block: Block, place: int) -> None:
         self._follow(block)
-        if not self._is_kept(block.yields[place]) or any(map(self._uses, block.yields[:place] + block.yields[place + 1 :])):
+        if not self._is_kept(block.yields[place]) or any(
+            map(self._uses, block.yields[:place] + block.yields[place + 1 :])
+        ):
             raise Dependent("has a variable that passes from turn to turn")
 
     def _uses(self, x: Any) -> bool:
@@ -125,9 +127,9 @@ class _Chain:
         for result, first, second in zip(statement.results, *arms, strict=True):
             if test and self._has(second) and _are_equal(first, test[0]):
                 self.folds.add("maximum" if test[1] else "minimum")
-            elif test and result.dtype is bool_ and type(_constant(first)) is bool:  # whether any term was beyond it
-                continue
-            elif not test and not self._uses((first, second)):
+            elif (test and result.dtype is bool_ and type(_constant(first)) is bool) or (
+                not test and not self._uses((first, second))
+            ):  # whether any term was beyond it
                 continue
             elif test or not (self._is_kept(first) and self._is_kept(second)):
                 raise Dependent("has a variable that passes from turn to turn")

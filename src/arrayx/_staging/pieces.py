@@ -5,7 +5,6 @@ and each callee, goes through a *hook*, which is one more cell.
 """
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -189,7 +188,9 @@ def piece_of(scope: Scope, like: CodeType, node: ast.stmt | ast.expr, wanted: in
     bound, read = bound_in(statement), reads_in(statement)
     hooks = Names(name for name in read if name[0] == "<") - {"<left>", "<right>"}
     cells = (scope.names | {GIVEN}) & (bound | read) | hooks
-    declared = [kind(sorted(names)) for kind, names in ((ast.Nonlocal, bound & cells), (ast.Global, bound - cells)) if names]
+    declared = [
+        kind(sorted(names)) for kind, names in ((ast.Nonlocal, bound & cells), (ast.Global, bound - cells)) if names
+    ]
     code = _compiled(definition("<piece>", signature(), [*declared, statement]), cells, like, node)
     return Piece(code, tuple(hooking.reads))
 

@@ -145,7 +145,9 @@ def offer(
     region = _Region(function, scope, node, own, head)
     if (stage := current_stage()) is not None:
         return region.outcome([settled(stage, thing) for thing in region.changes(stage)])
-    sources = [contents(own[name]) for name in sorted(scope.before[node] & scope.names) if not host.is_outside(own[name])]
+    sources = [
+        contents(own[name]) for name in sorted(scope.before[node] & scope.names) if not host.is_outside(own[name])
+    ]
     device = next((x.device for x in (head, *sources) if is_array(x)), None) or as_device(None)
     recorded = record(lambda stage: region.yields(stage, sources), sources, device)
     procedure, origin = recorded.procedure, (function.__code__.co_filename, node.lineno)

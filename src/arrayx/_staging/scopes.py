@@ -165,7 +165,9 @@ class Scope:
                 last = self._block(node.finalbody, live, loop, always)
                 always |= reads_in(*node.finalbody)
                 handled = [self._block(each.body, last, loop, always) | reads_in(each.type) for each in node.handlers]
-                return self._block(node.body, self._block(node.orelse, last, loop, always), loop, always.union(*handled))
+                return self._block(
+                    node.body, self._block(node.orelse, last, loop, always), loop, always.union(*handled)
+                )
             case ast.Match():
                 cases = [self._block(each.body, live, loop, always) for each in node.cases]
                 return live.union(*cases, reads_in(node))

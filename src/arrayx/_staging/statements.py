@@ -195,7 +195,7 @@ class Statements(Joins):
         return (Exit.RETURN, Exit.BREAK) if node.orelse or is_inner else (Exit.RETURN,)
 
     def _staged(self, loop: Loop, peeled: int, can_unroll: bool, is_parallel: bool = False) -> Flow | Unrolled:
-        """Return the flow of a loop, or why its first turn must be written out. That spares the statements around it."""
+        """Return the flow of a loop, or why its first turn must be written out, to spare those around it."""
         session, can_unroll = self.session, can_unroll and loop.key[0] is not self.offered
         if can_unroll and loop.key in session.unrolled:
             return session.unrolled[loop.key]
@@ -208,6 +208,7 @@ class Statements(Joins):
                 return why
             if not can_unroll:
                 raise
+            self.stage.root.note_unrolled(self.origin, why)
             self.stage.failure, session.unrolled[loop.key] = failure, Unrolled(why.reason, why.origin)
             return session.unrolled[loop.key]
         finally:
@@ -303,7 +304,9 @@ class Statements(Joins):
                 return self._unrolled(iter(known or ()), at, live)
 
             def peel() -> Flow:
-                return self.then(at(first), lambda: staged(writer.exact("add", first, turns.step), peeled + 1), start, live)
+                return self.then(
+                    at(first), lambda: staged(writer.exact("add", first, turns.step), peeled + 1), start, live
+                )
 
             return self.branch(has_turns, (peel, _next), start | live[Exit.NEXT], live)
 
