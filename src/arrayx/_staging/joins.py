@@ -151,7 +151,7 @@ class Joins(Frame):
         self.at(self.node)
 
     def _merge(self, condition: Value, paths: list[Path], live: Live) -> Flow:
-        things, forms = self.things(), dict[int, Form]()
+        things, forms = self.things(), dict[int, "Form"]()
         before = list(things)
         for place, thing in enumerate(before):
             if all(path.things[place] is thing for path in paths):
@@ -246,7 +246,7 @@ class Joins(Frame):
 
     def _close(self, loop: Loop, path: Path, carried: dict[int, Form]) -> Flow:
         """Variables that a turn sets before it reads them are carried too, if they are read after the loop."""
-        writer, things, forms, first = self.writer, self.things(), dict(carried), list[Operand]()
+        writer, things, forms, first = self.writer, self.things(), dict(carried), list[Any]()
         before, block = list(things), path.block
         for place, form in carried.items():
             first += operands_of(self.stage, before[place], form)

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._dtypes import bool as bool_
 from arrayx._procedures.aliasing import Aliasing, targets_of
-from arrayx._procedures.statements import HIGHEST, Block, Order, Value, values_in, walk
+from arrayx._procedures.statements import HIGHEST, Order, Value, values_in, walk
 from arrayx._procedures.writer import is_on_numbers
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._procedures.statements import Operand, Statement
+    from arrayx._procedures.statements import Block, Operand, Statement
     from arrayx._procedures.writer import Writer
 
 _FOLDS = {name: name for name in ("add", "multiply", "maximum", "minimum", "logical_and", "logical_or")}
@@ -174,27 +174,28 @@ def as_parallel(writer: Writer, bounds: tuple[Operand, Operand, int], first: lis
     if any(chain.is_exact for chain in chains):  # for which each term must be so small that no sum of them wraps
         span = writer.exact("subtract", *(bounds[1::-1] if bounds[2] > 0 else bounds[:2]))
         most = writer.exact("floor_divide", HIGHEST, writer.compute("maximum", span, 1))
-    whole, starts, folds = Block([counter]), list[Value](), dict[int, str]()
+    starts, folds = list[Value](), dict[int, str]()
     for place, chain in enumerate(chains):
         if chain.folds:
             (folds[place],) = chain.folds
             starts.append(writer.number(0, carried[place].dtype) if chain.is_exact else first[place])
-    with writer.inside(whole):
+    statements, terms = block.statements, block.yields[1:]
+    block.params, block.statements, block.yields = [counter], [], [True]
+    with writer.inside(block):
         for place, x in enumerate(carried):  # an extreme may start from any of its terms
             if (fold := folds.get(place, "maximum")) in ("maximum", "minimum"):
                 writer.add("row", "cast", (first[place], x.dtype, False), [x])
             else:
                 writer.add("constant", "", (_identity(fold, x),), [x])
-        whole.statements += block.statements
-        whole.yields = [True]
+        block.statements += statements
         for place, fold in folds.items():
-            total, term = carried[place].like(), block.yields[place + 1]
+            total, term = carried[place].like(), terms[place]
             if chains[place].is_exact:
                 for row, limit in (("less_equal", most), ("greater_equal", writer.exact("subtract", 0, most))):
                     writer.check(writer.compute(row, term, limit), "has an integer out of range")
-            whole.params.append(total)
-            whole.yields += writer.add("row", fold, (total, term), [total.like()])
-    ends = writer.add("loop", Order.PARALLEL, (*bounds, *starts), [x.like() for x in starts], [whole])
+            block.params.append(total)
+            block.yields += writer.add("row", fold, (total, term), [total.like()])
+    ends = writer.add("loop", Order.PARALLEL, (*bounds, *starts), [x.like() for x in starts], [block])
     results = list(first)
     for place, end in zip(folds, ends, strict=True):
         results[place] = writer.exact("add", first[place], end) if chains[place].is_exact else end
