@@ -222,10 +222,9 @@ class Writer:
 
     @staticmethod
     def counter(start: Operand, stop: Operand, step: int) -> Value:
-        low, high = (
-            (interval(start)[0], interval(stop)[1] - 1) if step > 0 else (interval(stop)[0] + 1, interval(start)[1])
-        )
-        return _within(Value(int64), (low, high) if low <= high else None)  # type: ignore[no-any-return]
+        first, end = interval(start)[step < 0], interval(stop)[step > 0]
+        turns = range(first, end, step if type(start) is not Value else 1 if step > 0 else -1)
+        return _within(Value(int64), (min(first, turns[-1]), max(first, turns[-1])) if turns else None)  # type: ignore[no-any-return]
 
     def loop(
         self,

@@ -95,9 +95,9 @@ Form = Same | Number | Scalar | Reference | Either | Maybe | Tree
 
 def _wide(stage: Stage, thing: Any, depth: int) -> Form | None:
     if type(thing) is Perhaps:
-        return Maybe(_lasting(form_of(stage, thing.thing, depth)))
+        return Maybe(lasting(form_of(stage, thing.thing, depth)))
     if (parts := parts_of(thing)) is not None:
-        return Either(_lasting(form_of(stage, parts.lower)), _wide(stage, parts.main, depth))  # type: ignore[arg-type]
+        return Either(lasting(form_of(stage, parts.lower)), _wide(stage, parts.main, depth))  # type: ignore[arg-type]
     if (kind := kind_of(thing)) is not None:
         return Number(kind)
     if is_numpy(thing, "number") or is_numpy(thing, "bool_"):
@@ -124,12 +124,12 @@ def _opened(form: Form) -> Form:
     return form.wide or form if type(form) is Same else form
 
 
-def _lasting(form: Form) -> Form:
+def lasting(form: Form) -> Form:
     """Return one that holds no value of a block which is to end."""
     if type(form) is Same and type(form.thing) in KINDS:
         return form
     form = _opened(form)
-    return Tree(form.labels, tuple(map(_lasting, form.children)), form.like) if type(form) is Tree else form
+    return Tree(form.labels, tuple(map(lasting, form.children)), form.like) if type(form) is Tree else form
 
 
 def _rank(form: Form) -> int:
@@ -169,7 +169,7 @@ def _joined_numbers(stage: Stage, alternatives: list[Form]) -> Form:
         other = ranked.setdefault(_rank(each), each)
         if _opened(other) != _opened(each):
             raise _unlike(stage, other, each)
-        ranked[_rank(each)] = _lasting(other) if other == each else _opened(each)
+        ranked[_rank(each)] = lasting(other) if other == each else _opened(each)
     form, *later = [ranked[rank] for rank in sorted(ranked)]
     for each in later:
         form = Either(form, _opened(each))  # type: ignore[arg-type]
@@ -183,7 +183,7 @@ def joined(stage: Stage, first: Form, second: Form) -> Form:
     a, b = _opened(first), _opened(second)
     if Same(UNBOUND, None) in (a, b) or Maybe in (type(a), type(b)):
         pairs = [(given, wide) for given, wide in ((first, a), (second, b)) if wide != Same(UNBOUND, None)]
-        bound = [wide.inner if type(wide) is Maybe else _lasting(given) for given, wide in pairs]
+        bound = [wide.inner if type(wide) is Maybe else lasting(given) for given, wide in pairs]
         return Maybe(joined(stage, bound[0], bound[-1]))
     if _alternatives(first) and _alternatives(second):
         return _joined_numbers(stage, _alternatives(first) + _alternatives(second))
@@ -220,7 +220,7 @@ def values_for(form: Form) -> list[Value]:
     return []
 
 
-def _fillers(stage: Stage, form: Form) -> list[Operand]:
+def fillers(stage: Stage, form: Form) -> list[Operand]:
     """Return operands that nothing will read."""
     return [
         stage.writer.number(KINDS["bifc".find(x.dtype.kind.replace("u", "i"))](), x.dtype)
@@ -268,7 +268,7 @@ def operands_of(stage: Stage, thing: Any, form: Form) -> list[Operand]:
         case Scalar() | Reference():
             return [stage.value_of(thing if is_array(thing) else asarray(thing)[()])]
         case Maybe() if thing is UNBOUND:
-            return [flag(False), *_fillers(stage, form.inner)]
+            return [flag(False), *fillers(stage, form.inner)]
         case Maybe() if type(thing) is Perhaps:
             return [thing.flag, *operands_of(stage, thing.thing, form.inner)]
         case Maybe():
@@ -278,7 +278,7 @@ def operands_of(stage: Stage, thing: Any, form: Form) -> list[Operand]:
             return [x for child, each in pairs for x in operands_of(stage, child, each)]
         case Either() if _rank(form_of(stage, thing)) < _rank(form):
             dtype = values_for(form.main)[0].dtype
-            held = [stage.numbers.weak(thing, dtype)] if _holds(form) else _fillers(stage, form.main)
+            held = [stage.numbers.weak(thing, dtype)] if _holds(form) else fillers(stage, form.main)
             return [flag(True), *operands_of(stage, thing, form.lower), *held]
         case Either() if (parts := parts_of(thing)) is not None:
             return [
@@ -287,7 +287,7 @@ def operands_of(stage: Stage, thing: Any, form: Form) -> list[Operand]:
                 *operands_of(stage, parts.main, form.main),
             ]
         case Either():
-            return [flag(False), *_fillers(stage, form.lower), *operands_of(stage, thing, form.main)]
+            return [flag(False), *fillers(stage, form.lower), *operands_of(stage, thing, form.main)]
     return []
 
 

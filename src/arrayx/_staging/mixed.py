@@ -1,7 +1,7 @@
 """A variable that holds one kind of number on some paths and another on others, as a sum that starts at 0 does.
 
-It has a `flag`, which says that it is `lower`, one of Python's numbers. Otherwise it is `main`, a later kind of those or a
-scalar. Where that can hold the lower number, it does so while the flag is set, so most ops need only it.
+It has a `flag`, which says that it is `lower`, one of Python's numbers. Otherwise it is `main`, a later kind of those or
+a scalar. Where that can hold the lower number, it does so while the flag is set, so most ops need only it.
 """
 
 from __future__ import annotations

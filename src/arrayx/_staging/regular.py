@@ -1,4 +1,4 @@
-"""Running a procedure. A *regular* one is a `scan`, whose compiler keeps small arrays in registers and suits any device.
+"""Running a procedure. A *regular* one is a `scan`, which keeps small arrays in registers and suits any device.
 
 That is one loop of a known count, on arrays of known shapes, which reads an item of some arrays in each turn and
 writes only to what that turn has made.
