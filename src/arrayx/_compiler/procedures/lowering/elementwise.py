@@ -48,13 +48,20 @@ def _plan(name: str, *operands: Any) -> tuple[DType, bool] | None:
         return None
     last = None if type(operands[-1]) is str else forms[-1]
     row = "square" if name == "pow" and type(last) in (int, float) and last == 2 else loop.row
-    is_quick = can_inline(row, loop.common, None if type(last) is complex else last)
-    return result_of(row, loop.common), is_quick
+    return result_of(row, loop.common), can_inline(row, loop.common, None if type(last) is complex else last)
+
+
+def _plan_of(name: str, operands: Sequence[Any]) -> tuple[DType, bool] | None:
+    return _plan(name, *[x.dtype.name if type(x) is Value else (type(x), x) for x in operands])
+
+
+def is_quick(name: str, operands: Sequence[Any]) -> bool:
+    return (plan := _plan_of(name, operands)) is not None and plan[1]
 
 
 def result_dtype(name: str, operands: Sequence[Any], grid: Grid) -> DType | None:
     """Return None for an elementwise row that is better left to the core."""
-    plan = _plan(name, *[x.dtype.name if type(x) is Value else (type(x), x) for x in operands])
+    plan = _plan_of(name, operands)
     return plan[0] if plan and (plan[1] or size_bounds(grid)[1] <= _FEW) else None
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from arrayx._compiler.procedures.lowering.carrying import Carrying, tiny_results
 from arrayx._compiler.procedures.lowering.layouts import Layout, Layouts, dense
+from arrayx._compiler.procedures.lowering.masks import Unmasking
 from arrayx._compiler.procedures.lowering.statements import Lowering
 from arrayx._compiler.procedures.lowering.uses import Uses
 from arrayx._procedures.pruning import pruned
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from arrayx._procedures.statements import Statement, Value
+    from arrayx._procedures.writer import Copier
     from arrayx.devices import Device
 
 
@@ -39,13 +42,22 @@ def _tells_layout(statement: Statement, uses: Uses) -> bool:
     return not uses.written.isdisjoint(uses.aliasing.roots(statement.args[0]))
 
 
+def _copied(procedure: Procedure, w: Copier) -> Procedure:
+    w.block.yields = w.inline(procedure.block, procedure.block.params)
+    return pruned(Procedure(w.block, procedure.written, procedure.outputs))
+
+
 def lowered(procedure: Procedure, strides: Sequence[Sequence[int]], device: Device) -> Procedure:
     """Return a procedure that means the same for parameters with these strides, in bytes."""
-    block, given = procedure.block, _given(procedure, strides)
-    if not any(map(_is_on_arrays, walk(block))):
+    params, given = procedure.block.params, _given(procedure, strides)
+    if not (names := {statement.name for statement in walk(procedure.block) if _is_on_arrays(statement)}):
         return procedure
-    uses, layouts = Uses(block), Layouts(block, given)
-    w = Lowering(block.params, uses, layouts, device)
+    if "compress" in names or "coordinates" in names:
+        procedure = _copied(procedure, Unmasking(procedure.block))
+    uses, layouts = Uses(procedure.block), Layouts(procedure.block, given)
+    if tiny := tiny_results(procedure.block, uses, layouts):
+        procedure = _copied(procedure, Carrying(params, tiny, device))
+        uses, layouts = Uses(procedure.block), Layouts(procedure.block, given)
+    w = Lowering(params, uses, layouts, device)
     w.keeps_guesses = any(_tells_layout(statement, uses) for statement in layouts.observers)
-    w.block.yields = w.inline(block, block.params)
-    return pruned(Procedure(w.block, procedure.written, procedure.outputs))
+    return _copied(procedure, w)
