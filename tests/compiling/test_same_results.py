@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from calling import outcome
 from effort import IS_FULL, examples, seeds
-from records import RECORDS, Draw, assert_matches, leaves, map_arrays
+from records import RECORDS, Draw, assert_matches, leaves
 from scenarios import traces
 
 import arrayx as xp
 
-REFUSALS = (TypeError, OverflowError, IndexError, ValueError, ZeroDivisionError)
 # These give a Python value, or a shape that depends on the values.
 VARYING = (
     "unique_",
@@ -23,16 +23,6 @@ VARYING = (
     "bincount",
     "allclose",
 )
-
-
-def outcome(record, function, seed):
-    given = record.draw(Draw(record.name, seed))
-    args, kwargs = map_arrays(xp.asarray, (given.args, given.kwargs), lambda dtype: getattr(xp, dtype.name))
-    try:
-        result = function(*args, **kwargs)
-    except REFUSALS as refusal:
-        return type(refusal)
-    return args[: record.writes] or result
 
 
 @pytest.mark.filterwarnings("ignore:compiled .* runs eagerly")

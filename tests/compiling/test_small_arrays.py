@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from calling import outcome
 from effort import examples, seeds
-from records import RECORDS, Draw, assert_matches, map_arrays
+from records import RECORDS, Draw, assert_matches
 
 import arrayx as xp
 from arrayx._compiler import control_lowering
@@ -11,7 +12,6 @@ from arrayx._compiler.machine import regions
 from arrayx._compiler.machine.builder import current_emitter
 
 pytestmark = pytest.mark.skipif(current_emitter() is None, reason="there is no machine code here")
-REFUSALS = (TypeError, OverflowError, IndexError, ValueError, ZeroDivisionError)
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-200, 1e200, 1.5e308, 5e-324]
 
 
@@ -21,16 +21,6 @@ def _always(monkeypatch):
     monkeypatch.setattr(control_lowering, "may_have_regions", lambda emitter, steps: True)
     monkeypatch.setattr(regions, "_is_by_member", lambda step: True)
     monkeypatch.setattr(regions, "SMALL", regions.SMALL_IN_LOOPS)
-
-
-def outcome(record, function, seed):
-    given = record.draw(Draw(record.name, seed))
-    args, kwargs = map_arrays(xp.asarray, (given.args, given.kwargs), lambda dtype: getattr(xp, dtype.name))
-    try:
-        result = function(*args, **kwargs)
-    except REFUSALS as refusal:
-        return type(refusal)
-    return args[: record.writes] or result
 
 
 @pytest.mark.usefixtures("_always")

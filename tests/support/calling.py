@@ -58,3 +58,14 @@ class Lazy:
 
 def arrays_in(result):
     return [leaf for leaf in leaves(result) if isinstance(leaf, xp.Array)]
+
+
+def outcome(record, function, seed):
+    """Return the arrays that it writes to, or else its result, or the class of its refusal."""
+    given = record.draw(Draw(record.name, seed))
+    args, kwargs = map_arrays(xp.asarray, (given.args, given.kwargs), lambda dtype: getattr(xp, dtype.name))
+    try:
+        result = function(*args, **kwargs)
+    except REFUSALS as refusal:
+        return type(refusal)
+    return args[: record.writes] or result
