@@ -16,12 +16,14 @@ static PyObject *held_by(slot s) {
 }
 
 #define REPLACE(s, object) PyStackRef_XSETREF(s, PyStackRef_FromPyObjectNew(object))
+#define CLEAR(s) PyStackRef_CLEAR(s)
 #else
 typedef PyObject *slot;
 
 static PyObject *held_by(slot s) { return s; }
 
 #define REPLACE(s, object) Py_XSETREF(s, Py_NewRef(object))
+#define CLEAR(s) Py_CLEAR(s)
 #endif
 
 #if PY_VERSION_HEX < 0x030c0000
@@ -51,11 +53,12 @@ PY_FUNCTION(frame_slots) {
     return list;
 }
 
-/* set_frame_slot(frame, place, value) */
+/* set_frame_slot(frame, place[, value]): with no value, a variable is left unbound. */
 PY_FUNCTION(set_frame_slot) {
-    slot *s = py_expect_arguments(count, 3) ? slots_at(args[0], args[1], 1) : NULL;
+    slot *s = count == 2 || py_expect_arguments(count, 3) ? slots_at(args[0], args[1], 1) : NULL;
     if (!s) return NULL;
-    REPLACE(*s, args[2]);
+    if (count == 2) CLEAR(*s);
+    else REPLACE(*s, args[2]);
     return Py_NewRef(Py_None);
 }
 

@@ -49,7 +49,7 @@ def test_a_trace_function_hears_the_same_events(call):
         events = []
 
         def trace(frame, event, arg):
-            if frame.f_code in (step.__code__, helper.__code__):
+            if frame.f_code.co_filename == __file__ and frame.f_code.co_name in ("step", "helper"):
                 events.append((event, frame.f_lineno))
                 return trace
             return None

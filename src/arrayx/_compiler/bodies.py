@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import CellType, CodeType, FunctionType
 
+    from arrayx._base.callers import Origin
     from arrayx._base.typing import Array
     from arrayx._graph.tracing import NeedsValue
     from arrayx._observer.frames import Frames
     from arrayx._observer.state import State
+    from arrayx._rewriting.records import Record
     from arrayx.random._stream import Stream
 
 
@@ -44,7 +46,7 @@ class BodyTracer(Host):
     observes = True
     frames: Frames
     is_speculating: bool
-    is_strict: bool
+    loops: Record
     refused: list[NeedsValue]
     state: State
 
@@ -118,6 +120,12 @@ class BodyTracer(Host):
     def note_unrolling(self, why: Unrolled, turns: int) -> None:
         if turns > MOST_UNROLLED and not (self.is_strict or self.is_speculating) and self.gave_up is None:
             self.give_up(f"has a long loop whose body {why.reason}", why.origin)
+
+    def note_unrolled(self, loop: Origin, why: Unrolled | None) -> None:
+        self.loops.unrolled_within(loop, why)
+
+    def note_serial(self, why: str, loop: Origin) -> None:
+        self.loops.serial(loop, why)
 
     def _note_clock(self, stream: Stream) -> None:
         if id(stream) not in self._seeded:

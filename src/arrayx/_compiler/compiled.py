@@ -9,6 +9,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, overload
 
 from arrayx._base.errors import error, reporting_as
+from arrayx._base.reaching import reached
 from arrayx._compiler.explaining import explanation
 from arrayx._compiler.replays import Replay
 from arrayx._compiler.stages import MISS
@@ -23,6 +24,8 @@ from arrayx._observer.events import can_listen
 from arrayx._observer.frames import users_line
 from arrayx._observer.instructions import IS_SUPPORTED
 from arrayx._observer.known import Doubt
+from arrayx._rewriting.calls import Call
+from arrayx._rewriting.records import Record
 from arrayx._transforms.arguments import require_callable
 from arrayx.devices import as_device
 
@@ -49,11 +52,11 @@ def _obstacle() -> str | None:
 
 
 class _Compiled:
-    def __init__(self, fun: Callable[..., Any], fullgraph: bool) -> None:
+    def __init__(self, fun: Callable[..., Any], fullgraph: bool, loops: Record | None = None) -> None:
         update_wrapper(self, fun, updated=())
         self._fun, self._fullgraph = fun, fullgraph
         self._name = f"compiled {getattr(fun, '__name__', type(fun).__name__)}"
-        self._variants = Variants()
+        self._variants, self._loops = Variants(), loops or Record(_Alone)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None or not hasattr(self._fun, "__get__") else MethodType(self, instance)
@@ -67,8 +70,8 @@ class _Compiled:
         return f"compile({self._fun!r})"
 
     def explain(self) -> str:
-        """Return what was fused, what is guarded, and why the function was traced again or ran eagerly."""
-        return explanation(self._name, self._variants)
+        """Return what was fused, what is guarded, what became of each loop, and why it was traced again or eager."""
+        return "\n".join([explanation(self._name, self._variants), *self._loops.lines()])
 
     @reporting_as("compile")
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -80,7 +83,8 @@ class _Compiled:
             return found[0]
         if type(found) is Cause and self._may_trace(found) and (traced := self._trace(found, args, kwargs)):
             return traced[0]
-        return self._fun(*args, **kwargs)
+        with Call(self._fun, self._loops, None):
+            return reached(self._fun)(*args, **kwargs)
 
     def _within(self, obstacle: str, args: Any, kwargs: Any) -> Any:
         """Become part of a trace that is running, or else run eagerly."""
@@ -88,10 +92,10 @@ class _Compiled:
         if tracer is None and local.state.fence is None:  # a masked loop under `vmap` is nothing to warn of
             self._fall_back(NeedsValue(obstacle, users_line()))
         if not (isinstance(tracer, CallTracer) and self._fullgraph and not tracer.is_strict):
-            return self._fun(*args, **kwargs)
+            return reached(self._fun)(*args, **kwargs)
         try:
             tracer.is_strict = True
-            return self._fun(*args, **kwargs)
+            return reached(self._fun)(*args, **kwargs)
         finally:
             tracer.is_strict = False
 
@@ -122,7 +126,7 @@ class _Compiled:
     def _trace(self, cause: Cause, args: Any, kwargs: Any) -> tuple[Any, ...]:
         """Make the call under the tracer, and return its result in a tuple."""
         context, variants = _context(), self._variants
-        tracer = CallTracer([self._fun, args, kwargs], variants.history, self._fullgraph)
+        tracer = CallTracer([self._fun, args, kwargs], variants.history, self._fullgraph, self._loops)
         try:
             results, replay = self._record(tracer, context)
             need = tracer.gave_up
@@ -145,7 +149,8 @@ class _Compiled:
         """Return the result in a list, and the trace's program unless its work is done already."""
         results = []
         try:
-            results.append(tracer.run())
+            with Call(self._fun, self._loops, tracer):
+                results.append(tracer.run())
             if tracer.gave_up is None and not tracer.refused:
                 return results, self._finish(tracer, results[0], context)
         except BaseException as raised:
@@ -187,6 +192,19 @@ class _Compiled:
                 self._variants.put_first(variant)
         outcome = variant.replay(tracer.state.guards.values, list(tracer.pending.reserved.values()))
         return outcome if type(outcome) is tuple else ()
+
+
+class _Alone(_Compiled):
+    """A loop of a function that runs eagerly. It does nothing unless it is traced, and then Python runs the loop."""
+
+    def __init__(self, loop: Callable[..., Any], varying: frozenset[str], loops: Record) -> None:
+        super().__init__(loop, False, loops)
+        self._variants.history.varied |= varying
+
+    def _fall_back(self, need: NeedsValue, kind: object = None) -> None: ...
+
+    def _may_trace(self, cause: Cause) -> bool:
+        return super()._may_trace(cause._replace(is_layout=False))
 
 
 @overload

@@ -5,6 +5,7 @@ The function gets a real number, which is late: each call reads it from the prog
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -14,6 +15,7 @@ from arrayx._compiler.lengths import LengthTracer
 from arrayx._dispatch.levels import concrete
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._dispatch.stand_ins import ABSENT
+from arrayx._dtypes import bool as bool_
 from arrayx._dtypes import float64, int64
 from arrayx._ffi import set_scalar
 from arrayx._graph.nodes import Node
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
     from arrayx.devices import Device
 
 _MOST_CONVERTED = 256  # elements in one trace, as each splits its program
+
+
+def _nothing() -> None: ...
 
 
 class NumberTracer(LengthTracer):
@@ -73,20 +78,38 @@ class NumberTracer(LengthTracer):
                 x = None
         return super().varying_input(number) if x is None else x
 
+    def varies(self, thing: object) -> bool:
+        return thing in self.state.varying
+
+    def condition_of(self, test: Any) -> tuple[Array, Callable[[], None]] | None:
+        symbols = self.symbols
+        if type(test) is not bool:
+            x = self.varying_input(test) if self.state.varying.is_taken(test) else None
+            return None if x is None else (x, _nothing)
+        if (truth := symbols.truth) is None or symbols.values[truth] is not test:
+            return None
+        with self.quietly():
+            symbols.take_back(truth)
+            return apart_from_modes(self._filled, truth, test, bool_, CPU), partial(self.hear, symbols.guess, truth)
+
+    def _filled(self, number: Any, example: Any, dtype: DType, device: Device) -> Array:
+        form = ops.full((), example, dtype=dtype, device=META)
+        node = self.add(ops.full, ((), number), {"dtype": dtype, "device": device}, form, device)
+        return set_scalar(self.result(node), True)
+
     def scalar_for(self, symbol: Any, dtype: DType, device: Device) -> Array:
         return apart_from_modes(self._scalar_for, symbol, dtype, device)
 
     def _scalar_for(self, symbol: Any, dtype: DType, device: Device) -> Array:
         """An element that goes straight back into an array need not leave the program."""
-        form, node = ops.full((), with_examples(symbol), dtype=dtype, device=META), self.symbols.as_nodes(symbol)
+        node = self.symbols.as_nodes(symbol)
         while type(node) is Node and node.op is type(self.symbols.values.get(node.args[0])) and len(node.args) == 1:
             node = node.args[0]
         source = node.args[0] if type(node) is Node and node.op is ops.item else None
         is_exact = source is not None and (source.dtype is dtype or source.dtype.kind == dtype.kind == "f")
-        if source is not None and is_exact and source.shape == () and source.device is device:
-            node = self.add(ops.cast, (source, dtype), {"row_major": True}, form, device)
-        else:
-            node = self.add(ops.full, ((), symbol), {"dtype": dtype, "device": device}, form, device)
+        if source is None or not is_exact or source.shape != () or source.device is not device:
+            return self._filled(symbol, with_examples(symbol), dtype, device)
+        node = self.add(ops.cast, (source, dtype), {"row_major": True}, ops.empty((), dtype=dtype, device=META), device)
         return set_scalar(self.result(node), True)
 
     # float(x), x.item() and the like

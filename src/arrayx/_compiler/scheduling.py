@@ -41,6 +41,9 @@ def in_order(varied: Varied) -> list[Node]:
     needed = set(ancestors(wanted, (dict.fromkeys((*varied.inputs, *varied.numbers)),))[0])
     arrays = [node for node in varied.graph if node in needed]
     positions, following = {node: i for i, node in enumerate(arrays)}, defaultdict[int, list[Node]](list)
+    items = [node for node in arrays if node.op is operator.getitem and node not in varied.moving]
+    ends = {node.args[0]: positions[node] for node in items}  # a program gives all the results of an op at once
+    positions |= {node: ends[node.args[0]] for node in items}
     for node in filter(needed.__contains__, varied.values):
         positions[node] = max([positions.get(operand, -1) for operand in node.operands], default=-1)
         following[positions[node]].append(node)

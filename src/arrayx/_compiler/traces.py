@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from arrayx._ffi import Saved
     from arrayx._graph.buffers import Buffer, Place
     from arrayx._observer.history import History
+    from arrayx._rewriting.records import Record
 
 
 _MOST_LATE_PINS = 3  # traces, each of which a call may start to run in vain
@@ -54,10 +55,10 @@ def _relation(first: Array, second: Array) -> tuple[bool, int]:
 
 
 class CallTracer(NumberTracer):
-    def __init__(self, given: list[Any], history: History, is_strict: bool) -> None:
+    def __init__(self, given: list[Any], history: History, is_strict: bool, loops: Record) -> None:
         """`given` is the function, its arguments and its keyword arguments. With `is_strict` it never gives up."""
         super().__init__(run_part)
-        self.is_strict, self.refused = is_strict, list[NeedsValue]()
+        self.is_strict, self.refused, self.loops = is_strict, list[NeedsValue](), loops
         self.state = State(given, history, self, self._take_array)
         self.symbols.pins_early = history.late_pins >= _MOST_LATE_PINS
         self.symbols.guesses = _MOST_GUESSES if history.wrong_guesses < _MOST_WRONG_GUESSES else 0
@@ -78,6 +79,10 @@ class CallTracer(NumberTracer):
     def is_repeatable(self) -> bool:
         """Whether a later call that passes the guards would do the same."""
         return self.frames.calls.is_repeatable
+
+    @property
+    def guards_branches(self) -> bool:  # type: ignore[override]
+        return self._was_probed
 
     def _hold_for_this_call_alone(self) -> None:
         self.frames.calls.is_repeatable = False

@@ -22,7 +22,7 @@ from arrayx._operands.conversion import asarray
 from arrayx.devices import META
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from types import CellType, CodeType, FunctionType
 
     from arrayx._base.callers import Origin
@@ -66,6 +66,8 @@ class Clock:
 class Host(Tracer):
     observes = False  # whether it knows which objects are outside, and stops any change to them
     has_late_numbers = False  # whether `late_number` can answer for values that differ between calls
+    guards_branches = False  # whether it holds only for the outcomes of Python's branches on values
+    is_strict = False  # whether it never gives up
 
     def __init__(self, run_fused: RunFused | None = None) -> None:
         super().__init__(run_fused)
@@ -191,6 +193,17 @@ class Host(Tracer):
         self.pin(number)
         return None
 
+    def varies(self, thing: object) -> bool:
+        """Return whether it is a Python number that differs between calls."""
+        return False
+
+    def condition_of(self, test: Any) -> tuple[Array, Callable[[], None]] | None:
+        """Return a scalar for a number or a truth that Python has just computed from elements of arrays.
+
+        The trace then holds for either outcome, unless the function that comes with it is called.
+        """
+        return None
+
     def read_cell(self, cell: CellType) -> Any:
         """Return what a cell holds, or ABSENT, for code that is not observed."""
         try:
@@ -205,6 +218,9 @@ class Host(Tracer):
 
     def note_unrolled(self, loop: Origin, why: Unrolled | None) -> None:
         """Learn that a loop within a staged statement is unrolled. It has no `why` if that is the better way."""
+
+    def note_serial(self, why: str, loop: Origin) -> None:
+        """Learn why a `prange` runs on one thread."""
 
 
 def current_host() -> Host | None:

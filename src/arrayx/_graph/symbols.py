@@ -247,7 +247,7 @@ class Symbols:
     def take_back(self, truth: Node) -> None:
         """Drop the check of a comparison, as the program is to branch on it."""
         del self.checks[truth]
-        self.guesses += 1
+        self.guesses, self.truth = self.guesses + 1, None
 
     # Pins
 

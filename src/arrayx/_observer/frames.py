@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx._array import Array
 from arrayx._base.callers import origin_of, package_of, walk_out
 from arrayx._base.loading import loaded
+from arrayx._base.reaching import original_of
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute, stand_ins_in_force
 from arrayx._ffi import frame_function, frame_slots, set_frame_slot
 from arrayx._observer import known
@@ -137,8 +138,9 @@ class Frames(Handlers):
         if standing in (known.TRUSTED, known.PASSING, known.QUIET):
             ignore(code, *[frame.f_globals] * known.is_uniform(module))
             return False
-        function, parent = frame_function(frame), self._record_of(frame.f_back)
-        is_met = guards.is_outside(function) or id(code) in self._inner or self.calls.is_evaluating
+        function, parent = original_of(frame_function(frame)), self._record_of(frame.f_back)
+        own = getattr(function, "__code__", code)
+        is_met = guards.is_outside(function) or id(own) in self._inner or self.calls.is_evaluating
         is_ours = standing != known.OBSERVED and not is_met and parent is None
         if self.calls.is_paused or self._is_interrupted or (is_ours and standing != known.REFUSED):
             return False
@@ -173,6 +175,7 @@ class Frames(Handlers):
         if action is CONTINUED:
             return
         calls.is_paused = calls.is_direct = calls.is_evaluating = calls.is_converting = self.is_probing = False
+        self.state.varying.symbols.truth = None
         try:
             if record.after is not None:
                 self._complete(record, record.after, frame, offset)

@@ -6,8 +6,9 @@ from types import BuiltinFunctionType, GeneratorType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
+from arrayx._base.reaching import reached
 from arrayx._dispatch.stand_ins import ABSENT
-from arrayx._ffi import frame_slots
+from arrayx._ffi import frame_slots, set_frame_slot
 from arrayx._observer import known
 from arrayx._observer.calls import Calls
 from arrayx._observer.known import Doubt
@@ -141,7 +142,14 @@ class Handlers:
         names = args.pop() if action.detail is None else action.detail
         count = len(args) - len(names)
         self.is_probing = callee is bool and action.is_dropped
-        return self._returning(self.calls.call(callee, args[:count], dict(zip(names, args[count:], strict=True))))
+        after = self.calls.call(callee, args[:count], dict(zip(names, args[count:], strict=True)))
+        self._reach(frame, action.first + (operands[0] is ABSENT), callee)
+        return self._returning(after)
+
+    def _reach(self, frame: FrameType, slot: int, callee: Any) -> None:
+        """Put its twin in place of a function that is about to be observed."""
+        if self.calls.is_direct and not self.calls.is_paused and (twin := reached(callee)) is not callee:
+            set_frame_slot(frame, slot, twin)
 
     def _returning(self, after: After | None) -> After | None:
         """Trusted code may answer with symbols."""
@@ -156,6 +164,8 @@ class Handlers:
         self.uses.look(args)
         self.uses.look(kwargs)
         if type(args) in (tuple, list) and type(kwargs) is dict:
-            return self._returning(self.calls.call(callee, list(args), kwargs, type(args) is tuple and not kwargs))
+            after = self.calls.call(callee, list(args), kwargs, type(args) is tuple and not kwargs)
+            self._reach(frame, action.first + (operands[0] is ABSENT), callee)
+            return self._returning(after)
         self.calls.call_on_unknown(callee, [args, kwargs])
         return None

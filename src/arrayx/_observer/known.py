@@ -168,7 +168,7 @@ def is_numeric(a: Any) -> bool:
 # The first prefix that fits a function's full name decides.
 _STANDINGS = (
     (OBSERVED, "arrayx._dispatch.stand_ins._Overlaid. arrayx._observer.frames._enter arrayx._staging.observed."),
-    (QUIET, "arrayx._staging."),
+    (QUIET, "arrayx._staging. arrayx._rewriting."),
     (TRUSTED, "arrayx.nn.functional. arrayx.nn.init. arrayx.nn._parameter. arrayx._transforms.custom."),
     (PASSING, "arrayx.profiler.span arrayx.profiler._profile.span. arrayx.profiler._profile.count"),
     (OBSERVED, "arrayx.nn. arrayx.optim. arrayx.data."),

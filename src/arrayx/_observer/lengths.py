@@ -11,7 +11,7 @@ from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from arrayx._base.sizes import is_symbol, replaced
+from arrayx._base.sizes import Size, Symbol, is_symbol, replaced
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._ffi import new_int
 from arrayx._observer.known import Doubt, words
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from types import CodeType
 
-    from arrayx._base.sizes import Symbol
     from arrayx._base.typing import Array
     from arrayx._graph.symbols import Symbols
     from arrayx._observer.guards import Guards
@@ -131,7 +130,7 @@ class Lengths:
 
     def number_for(self, symbol: Any) -> Any:
         """Return what the function gets for a symbol."""
-        if not is_symbol(symbol := self.symbols.simplest(symbol)):
+        if type(symbol) not in (Size, Symbol) or not is_symbol(symbol := self.symbols.simplest(symbol)):
             return symbol
         number = new_int(symbol.value) if type(symbol.value) is int else symbol.value * 1.0
         self.places[id(number)], self.late[id(number)], self._held[id(number)] = LATE, symbol, number

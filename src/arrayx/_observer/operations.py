@@ -13,7 +13,7 @@ from types import FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
-from arrayx._base.sizes import replaced
+from arrayx._base.sizes import Size, Symbol, is_symbol, replaced
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._ffi import hollow
@@ -55,6 +55,11 @@ def _is_plain_array(x: object) -> bool:
     kind = type(x)
     is_ours = kind is Array or (issubclass(kind, Array) and kind.__module__.partition(".")[0] == "arrayx")
     return is_ours and not hasattr(kind, "__arrayx_dispatch__")
+
+
+def _is_staged_with(number: object, other: object) -> bool:
+    """Return whether it is a staged number, which makes an input of the other if that varies."""
+    return type(other) in (int, float) and is_symbol(number) and type(number) not in (Size, Symbol)
 
 
 def _is_users(thing: object) -> bool:
@@ -376,6 +381,8 @@ class Operations:
     def binary(self, function: Callable[[Any, Any], Any], left: Any, right: Any, in_place: bool) -> After | None:
         """`function` is the operator that is not in place."""
         first, second = nature_of(type(left)), nature_of(type(right))
+        if _is_staged_with(left, right) or _is_staged_with(right, left):
+            return None
         if in_place and first == known.NDARRAY:
             self.change_ndarray(left)
         if known.ARRAY in (first, second) and first not in known.CONTAINERS:

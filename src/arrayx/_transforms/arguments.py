@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx._base.errors import error
+from arrayx._base.reaching import reached
 from arrayx._dispatch.subclasses import refuse_tracking_inside
 from arrayx._ffi import set_scalar
 from arrayx._operands.arguments import as_ints
@@ -98,7 +99,7 @@ def choose(
         given = list(args)
         for place, value in zip(places, (chosen,) if is_single else chosen, strict=True):
             given[place] = value
-        return fun(*given, **kwargs)
+        return reached(fun)(*given, **kwargs)
 
     return of_chosen, args[places[0]] if is_single else tuple(args[place] for place in places)
 

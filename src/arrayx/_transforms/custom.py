@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._base.reaching import reached
+from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import Level, copy_of, local
 from arrayx._dispatch.subclasses import refuse_tracking_inside
 from arrayx._ffi import Saved, backend_among, save
@@ -43,6 +45,7 @@ class _Call(ABC):
     def apply(self, inputs: _Arrays) -> _Arrays:
         if (fence := local.state.fence) is not None:
             inputs = list(map(fence.local, inputs))
+            listeners.on_custom_rules(self.name)
         level = backend_among(tuple(inputs))
         if not isinstance(level, Level):
             return self.primal(inputs)
@@ -225,7 +228,7 @@ class _TreeCall(_Call):
         return self._owner.rules[place]
 
     def primal(self, inputs: _Arrays) -> _Arrays:
-        return self._outputs(self._owner.fun(*self._all_arguments(inputs)))
+        return self._outputs(reached(self._owner.fun)(*self._all_arguments(inputs)))
 
 
 class _JvpCall(_TreeCall):
@@ -325,7 +328,7 @@ class _Custom:
         for x in arrays:
             refuse_tracking_inside(x, local.state.cutoff, "a custom rule would not reach")
         if not isinstance(backend_among(arrays), Level):
-            return self.fun(*args, **kwargs)
+            return reached(self.fun)(*args, **kwargs)
         call = self._call(self, positional(self.fun, args, kwargs))
         inputs, call.arrays = call.arrays, []
         outputs = call.apply(inputs)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error, reporting_as
+from arrayx._base.reaching import reached
 from arrayx._dispatch.levels import copy_of
 from arrayx._dtypes import floating_or_default
 from arrayx._ffi import set_scalar
@@ -71,7 +72,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     (Array([2., 6.]),)
     """
     require_callable(fun)
-    run = Recording("vjp", lambda args: fun(*args), primals, has_aux)
+    run = Recording("vjp", lambda args: reached(fun)(*args), primals, has_aux)
 
     @reporting_as("vjp")
     def pullback(cotangent: Any) -> Any:
@@ -158,7 +159,7 @@ def jvp(
     level = Forward("jvp")
     tracked = [level.track(copy_of(x), ops.marked(t, True)) for x, t in zip(inputs, directions, strict=True)]
     with level:
-        result, aux = split_aux(level.call_within(fun, *unflatten(input_tree, tracked)), has_aux)
+        result, aux = split_aux(level.call_within(reached(fun), *unflatten(input_tree, tracked)), has_aux)
         outputs, tree = as_leaves(result, "the function's result")
     changes = [set_scalar(level.result_tangent(y), y) for y in outputs]
     values = unflatten(tree, [leave(level, y) for y in outputs])

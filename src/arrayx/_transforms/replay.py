@@ -9,6 +9,7 @@ from __future__ import annotations
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
+from arrayx._base.reaching import reached
 from arrayx._dispatch.levels import Level, differentiably, local, new_rank
 from arrayx._dispatch.modes import within
 from arrayx._ffi import active
@@ -136,7 +137,7 @@ def checkpoint(fun: Callable[_P, _R], *, static_argnums: int | tuple[int, ...] =
         outer = state.checkpoint
         state.checkpoint = _Checkpoint(outer)
         try:
-            return fun(*args, **kwargs)
+            return reached(fun)(*args, **kwargs)
         finally:
             state.checkpoint = outer
 

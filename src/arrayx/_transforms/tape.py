@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._base.reaching import reached
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.layouts import frame_of, locate, structure
 from arrayx._dispatch.levels import Level, copy_of, local, new_rank, protect_saved, trackers
@@ -77,7 +78,7 @@ class _GradMode(Scope):
 
         def whole(*args: Any, **kwargs: Any) -> Any:
             with mode:
-                return function(*args, **kwargs)
+                return reached(function)(*args, **kwargs)
 
         return wraps(function)(each_step if isgeneratorfunction(function) else whole)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error, reporting_as
+from arrayx._base.reaching import reached
 from arrayx._dispatch.levels import copy_of, differentiably
 from arrayx._ffi import separate, set_scalar
 from arrayx._operands.arguments import as_int
@@ -96,7 +97,9 @@ def _vectorised(
         given, named = unflatten(tree, [tracked.get(i, x) for i, x in enumerate(leaves)])
         with level:
             outputs, tree = flatten(
-                fun(*[a if is_whole else g for a, g, is_whole in zip(args, given, whole, strict=True)], **named)
+                reached(fun)(
+                    *[a if is_whole else g for a, g, is_whole in zip(args, given, whole, strict=True)], **named
+                )
             )
         axes = flatten_like(tree, out_axes, "out_axes", spread=True)
         results = [_result(level, y, axis) for y, axis in zip(outputs, axes, strict=True)]

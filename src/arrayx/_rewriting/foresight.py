@@ -1,0 +1,242 @@
+"""Guesses about a loop that is about to run: how many turns it has, and whether it branches on values.
+
+They come from its text and its variables. None of the user's code runs, and a wrong guess costs only time.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+from inspect import getattr_static
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from arrayx._base.sizes import is_symbol
+from arrayx._operands.conversion import is_array
+from arrayx._staging.scopes import bound_in, own_nodes
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Mapping, Sequence
+
+SOURCES = frozenset(("range", "prange", "enumerate", "zip", "reversed", "ndindex", "product"))
+_PLAIN_CALLS = frozenset(("isinstance", "issubclass", "hasattr", "callable", "len"))
+_PLAIN_ATTRIBUTES = frozenset(("shape", "ndim", "size", "dtype", "device", "requires_grad", "training"))
+_CONVERSIONS = frozenset(("min", "max", "float", "int", "bool", "item"))
+_IDENTITIES = ast.Is, ast.IsNot, ast.In, ast.NotIn
+_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv}
+_UNKNOWN: Any = object()
+
+
+class _Shaped(NamedTuple):
+    """Stands for an array, some of whose lengths may not be known."""
+
+    lengths: tuple[Any, ...]
+
+
+def last_name(node: ast.expr) -> str | None:
+    return node.attr if type(node) is ast.Attribute else getattr(node, "id", None)
+
+
+def is_plain_test(node: ast.expr) -> bool:
+    """Return whether its text shows that it is no array."""
+    match node:
+        case ast.UnaryOp(ast.Not(), operand):
+            return is_plain_test(operand)
+        case ast.BoolOp():
+            return all(map(is_plain_test, node.values))
+        case ast.Compare():
+            has_text = any(type(getattr(x, "value", None)) is str for x in node.comparators)
+            return has_text or all(isinstance(op, _IDENTITIES) for op in node.ops)
+        case ast.Call(ast.Name(name)):
+            return name in _PLAIN_CALLS - {"len"}
+    return type(node) is ast.Constant or (type(node) is ast.Attribute and node.attr in _PLAIN_ATTRIBUTES)
+
+
+def _seen(thing: Any) -> Any:
+    if is_array(thing):
+        return _Shaped(tuple(_UNKNOWN if is_symbol(n) else n for n in thing.shape))
+    return _UNKNOWN if is_symbol(thing) else thing
+
+
+def _is_ours(thing: Any) -> bool:
+    name = thing.__name__ if type(thing) is ModuleType else thing.__module__ if type(thing) is FunctionType else ""
+    return (name or type(thing).__module__).startswith("arrayx")
+
+
+def _tests_in(node: ast.AST) -> Sequence[ast.expr]:
+    """Return the parts of a node whose values Python needs."""
+    if isinstance(node, ast.If | ast.While | ast.IfExp):
+        return [node.test]
+    if type(node) is ast.BoolOp:
+        return node.values[:-1]
+    if type(node) is not ast.Call:
+        return []
+    is_math = type(node.func) is ast.Attribute and last_name(node.func.value) == "math"
+    return [*node.args, node.func] if is_math or last_name(node.func) in _CONVERSIONS else []
+
+
+def loops_in(body: Sequence[ast.AST]) -> Iterator[ast.For | ast.While]:
+    """Yield the outermost."""
+    for node in body:
+        if isinstance(node, ast.For | ast.While):
+            yield node
+        elif not isinstance(node, ast.expr | ast.FunctionDef | ast.ClassDef):
+            yield from loops_in(list(ast.iter_child_nodes(node)))
+
+
+class Foresight:
+    def __init__(self, function: FunctionType, variables: Mapping[str, Any], varies: Callable[[Any], bool]) -> None:
+        self._spaces: list[Mapping[str, Any]] = [variables, function.__globals__, function.__builtins__]
+        self._counters: dict[str, Any] = {}
+        self._varies, self._has_varied = varies, False
+
+    def _named(self, name: str) -> Any:
+        return next((space[name] for space in (self._counters, *self._spaces) if name in space), _UNKNOWN)
+
+    def _value(self, node: ast.expr | None) -> Any:
+        found: Any = _UNKNOWN
+        match node:
+            case None | ast.Constant():
+                return getattr(node, "value", None)
+            case ast.Name(name):
+                found = self._named(name)
+                self._has_varied |= self._varies(found)
+            case ast.Attribute(owner, name):
+                found = self._attribute(self._value(owner), name)
+            case ast.Subscript(owner, key):
+                found = self._item(self._value(owner), key)
+            case ast.UnaryOp(ast.USub(), operand) if type(n := self._value(operand)) is int:
+                found = -n
+            case ast.BinOp(left, op, right):
+                pair = self._value(left), self._value(right)
+                if type(pair[0]) is int is type(pair[1]) and (pair[1] or type(op) is not ast.FloorDiv):
+                    found = _ARITHMETIC[type(op)](*pair) if type(op) in _ARITHMETIC else _UNKNOWN
+                found = next((x for x in pair if type(x) is _Shaped and x.lengths), found)
+            case ast.Call(callee, args, []):
+                found = self._result(self._value(callee), list(map(self._value, args)))
+        return _seen(found)
+
+    @staticmethod
+    def _attribute(owner: Any, name: str) -> Any:
+        if type(owner) is not _Shaped:
+            found = _UNKNOWN if owner is _UNKNOWN else getattr_static(owner, name, _UNKNOWN)
+            return found if type(found) is FunctionType or not hasattr(type(found), "__get__") else _UNKNOWN
+        lengths = owner.lengths
+        size = math.prod(lengths) if _UNKNOWN not in lengths else _UNKNOWN
+        return {"shape": lengths, "size": size, "ndim": len(lengths), "T": _Shaped(lengths[::-1])}.get(name, _UNKNOWN)
+
+    def _item(self, owner: Any, key: ast.expr) -> Any:
+        if type(owner) is _Shaped:
+            lengths, kept = list(owner.lengths), []
+            for part in (key.elts if type(key) is ast.Tuple else [key])[: len(lengths)]:
+                if type(part) is ast.Slice:
+                    kept.append(self._sliced(lengths[0], part))
+                del lengths[0]
+            return _Shaped((*kept, *lengths))
+        if type(owner) in (tuple, list) and type(key) is ast.Slice:
+            return owner
+        if type(owner) not in (tuple, list, dict) or not owner:
+            return _UNKNOWN
+        place = self._value(key)
+        if type(owner) is dict:
+            return owner.get(place, _UNKNOWN) if type(place) in (int, str) else next(iter(owner.values()))
+        return owner[place % len(owner) if type(place) is int else 0]
+
+    def _sliced(self, length: Any, part: ast.Slice) -> Any:
+        ends = [self._value(each) for each in (part.lower, part.upper, part.step)]
+        is_known = type(length) is int and all(n is None or type(n) is int for n in ends) and ends[2] != 0
+        return len(range(length)[slice(*ends)]) if is_known else _UNKNOWN
+
+    @staticmethod
+    def _result(callee: Any, args: list[Any]) -> Any:
+        if callee is len and len(args) == 1:
+            is_sized = type(args[0]) in (tuple, list, dict, range)
+            return len(args[0]) if is_sized else (*getattr(args[0], "lengths", ()), _UNKNOWN)[0]
+        if (callee is min or callee is max) and len(args) > 1 and all(type(n) is int for n in args):
+            return callee(args)
+        return _Shaped((_UNKNOWN,)) if type(callee) is FunctionType and _is_ours(callee) else _UNKNOWN
+
+    # Turns
+
+    def turns(self, iterable: ast.expr) -> float | None:
+        """Return infinity for a count that varies or cannot be told, and None unless it may be arrays or a range."""
+        if type(iterable) is not ast.Call or (name := last_name(iterable.func)) not in SOURCES:
+            thing = self._value(iterable)
+            if type(thing) is range:
+                return length_of(thing)
+            return None if type(thing) is not _Shaped or not thing.lengths else _count(thing.lengths[0])
+        if name in ("range", "prange"):
+            self._has_varied = False
+            ends = list(map(self._value, iterable.args))
+            is_known = 0 < len(ends) < 4 and all(type(n) is int for n in ends) and 0 not in ends[2:]
+            return length_of(range(*ends)) if is_known and not self._has_varied else math.inf
+        if name == "ndindex":
+            given = list(map(self._value, iterable.args))
+            return math.prod(max(_count(n), 1) for x in given for n in (x if type(x) is tuple else (x,)))
+        counts: list[Any] = [self.turns(arg) for arg in iterable.args[: 1 if name == "enumerate" else None]]
+        return None if None in counts or not counts else math.prod(counts) if name == "product" else min(counts)
+
+    def inner_turns(self, loop: ast.For | ast.While) -> list[float]:
+        """Return all the turns of each loop in a typical turn of this one."""
+        before, self._counters = self._counters, self._counters | dict.fromkeys(bound_in(loop), _UNKNOWN)
+        if type(loop) is ast.For and type(loop.target) is ast.Name and type(loop.iter) is ast.Call:
+            ends = list(map(self._value, loop.iter.args[:2]))
+            if last_name(loop.iter.func) == "range" and all(type(n) is int for n in ends):
+                self._counters[loop.target.id] = sum(ends) // 2
+        found = [self.all_turns(inner) for inner in loops_in(loop.body)]
+        self._counters = before
+        return found
+
+    def all_turns(self, loop: ast.For | ast.While) -> float:
+        """Return how often its innermost bodies run."""
+        turns = self.turns(loop.iter) if isinstance(loop, ast.For) else math.inf
+        return 0 if turns == 0 else (turns or 1) * max(1, sum(self.inner_turns(loop)))
+
+    # Values
+
+    def _may_be_array(self, node: ast.AST, names: set[str]) -> bool:
+        if isinstance(node, ast.expr) and (is_plain_test(node) or last_name(getattr(node, "func", node)) == "len"):
+            return False
+        if type(node) is ast.Name and node.id in names:
+            return True
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            thing = self._value(node)
+            if type(thing) is _Shaped or (type(node) is ast.Name and is_symbol(self._named(node.id))):
+                return True
+        if type(node) is ast.Call and _is_ours(self._value(node.func)):
+            return True
+        return any(self._may_be_array(part, names) for part in ast.iter_child_nodes(node))
+
+    def _array_names(self, nodes: list[ast.AST]) -> set[str]:
+        names = set[str]()
+        settings = [(node, node.value) for node in nodes if isinstance(node, ast.Assign | ast.AugAssign)]
+        settings += [(node.target, node.iter) for node in nodes if type(node) is ast.For]  # type: ignore[misc]
+        for target, source in settings[::-1] * 2:
+            if not (bound := bound_in(target)) <= names and self._may_be_array(source, names):
+                names |= bound
+        return names
+
+    def needs_values(self, loop: ast.For | ast.While) -> bool:
+        nodes = list(own_nodes([loop]))
+        tests = [test for node in nodes for test in _tests_in(node)]
+        names = self._array_names(nodes) if tests else set()
+        return any(self._may_be_array(test, names) for test in tests)
+
+    def uses_arrays(self, loop: ast.For | ast.While) -> bool:
+        return self._may_be_array(loop, set())
+
+    def written_elements(self, loop: ast.For | ast.While) -> float:
+        """Return the size of the arrays to whose parts it assigns."""
+        stores = [x for x in own_nodes([loop]) if type(x) is ast.Subscript and type(x.ctx) is ast.Store]
+        arrays = [self._value(owner) for owner in {ast.dump(x.value): x.value for x in stores}.values()]
+        return sum(math.prod(x.lengths) for x in arrays if type(x) is _Shaped and _UNKNOWN not in x.lengths)
+
+
+def _count(length: Any) -> float:
+    return length if type(length) is int else math.inf
+
+
+def length_of(numbers: range) -> int:
+    """`len` cannot count beyond 63 bits."""
+    return min(max(0, -((numbers.start - numbers.stop) // numbers.step)), 1 << 62)

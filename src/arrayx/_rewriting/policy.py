@@ -1,0 +1,272 @@
+"""Which loops and branches of one call are staged, and what becomes of those that are refused.
+
+In a trace, a short loop is unrolled, which lets its turns fuse. Where the call runs eagerly, a long loop is compiled
+alone.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from arrayx import ops
+from arrayx._base.sizes import is_symbol
+from arrayx._dispatch.events import listeners
+from arrayx._dispatch.modes import apart_from_modes
+from arrayx._dispatch.stand_ins import ABSENT
+from arrayx._graph.hosts import MOST_UNROLLED, Unrolled, current_host
+from arrayx._operands.conversion import is_array
+from arrayx._recording.stage import current_stage
+from arrayx._rewriting.foresight import Foresight, length_of
+from arrayx._rewriting.sites import Variables
+from arrayx._staging import regions
+from arrayx._staging.flows import Exit
+from arrayx._staging.regions import Outcome
+
+if TYPE_CHECKING:
+    from types import FrameType
+
+    from arrayx._base.typing import Array
+    from arrayx._graph.hosts import Host
+    from arrayx._rewriting.records import Record
+    from arrayx._rewriting.sites import Site
+
+_SHORT, _SHORT_NEST = 16, 32  # the most turns that are unrolled by choice: of a loop, and with those within it
+_MOST_CHOSEN = 256  # and of loops within such loops, in all
+_MOST_REFUSALS = 2  # of one site, before it is offered no more
+_STAGING = 30  # what it costs to compile a loop, in turns that are unrolled
+_PLAIN_TURN = 1 / 64  # and to unroll a turn that uses no arrays
+_WORTH, _MUCH = 8, 1000  # turns for which an eager call runs a compiled loop, once it has come to so many in all
+_MOST_COPIED = 2000  # elements for each turn, as a compiled loop works on copies of what it writes to
+
+
+def _never(thing: object) -> bool:
+    return False
+
+
+def _turns_of(iterable: Any) -> int | None:
+    if type(iterable) is range:
+        return length_of(iterable)
+    turns = apart_from_modes(lambda: iterable.shape[0]) if is_array(iterable) and iterable.ndim else None
+    return turns if type(turns) is int else None
+
+
+class Policy:
+    def __init__(self, record: Record, tracer: Host | None) -> None:
+        self._record, self._tracer = record, tracer
+        self._turns: dict[Site, float | None] = {}  # of each `for` as it last began, and of each `while` so far
+        self._refusals: dict[Site, Unrolled] = {}  # for the loops that are running natively
+        self._refused = Counter["Site"]()
+        self._weights: dict[Site, float] = {}
+        self._unrolled = self._chosen = 0.0
+
+    @property
+    def is_traced(self) -> bool:
+        return self._tracer is not None and self._tracer.gave_up is None
+
+    def _host(self) -> Host | None:
+        return current_host() if self.is_traced else None
+
+    # Offers
+
+    def _offer(self, site: Site, variables: Variables, head: Any = ABSENT) -> Outcome | None:
+        if self._refused[site] >= _MOST_REFUSALS and site.rest is None and type(site.node) is not ast.If:
+            return None
+        given = variables.function, site.rest or site.node, variables.values, variables.cells, head
+        self._record.begin(site)
+        try:
+            if site.rest is None:
+                outcome = regions.offer(*given)
+            else:
+                outcome = Outcome({}, Exit.RETURN, regions.offer_expression(*given, site.is_test))
+        except Unrolled as why:
+            self._refused[site] += 1
+            self._refusals[site] = Unrolled(why.reason, why.origin)
+            self._record.refused(site, why, "is left to Python")
+            return None
+        variables.assign(outcome.assigned)
+        self._record.compiled(site)
+        return outcome
+
+    def _give_up(self, site: Site, what: str) -> None:
+        if (host := self._host()) is not None:
+            self._record.refused(site, why := self._refusals[site], "is left to Python")
+            if (raised := host.give_up(f"has {what} {why.reason}", why.origin)) is not host.gave_up:
+                raise raised
+
+    # Branches
+
+    def _is_dynamic(self, thing: Any) -> bool:
+        if is_symbol(thing):
+            return current_stage() is not None
+        return is_array(thing) and not thing._is_hooked and bool(listeners.on_is_traced(thing))
+
+    def _on_test(self, site: Site, frame: FrameType, test: Any, what: str) -> Outcome | None:
+        """Offer what depends on a test, if that depends on values."""
+        if self._tracer is None or self._host() is None or self._tracer.guards_branches:
+            return None
+        if not self._is_dynamic(test):
+            found = self._tracer.condition_of(test)
+            outcome = found and self._offer(site, Variables(frame), found[0])
+            if found and outcome is None:
+                found[1]()
+            return outcome
+        if is_array(test) and test.ndim and test.size != 1:
+            return None
+        if (outcome := self._offer(site, Variables(frame), test)) is None:
+            self._give_up(site, what)
+        return outcome
+
+    def branch(self, site: Site, frame: FrameType, test: Any) -> Outcome | None:
+        return self._on_test(site, frame, test, "a branch that")
+
+    choice = branch
+
+    def among(self, site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Outcome | None:
+        """Offer `min`, `max` or a chain of comparisons."""
+        if self._tracer is None or self._host() is None or self._tracer.guards_branches:
+            return None
+        items = [item for x in operands for item in (x if type(x) in (list, tuple) else (x,))]
+        if not any(map(self._is_dynamic, items)):
+            return None
+        if (outcome := self._offer(site, Variables(frame), operands)) is None:
+            self._give_up(site, "a choice that")
+        return outcome
+
+    def negated(self, test: Any) -> Array | None:
+        if self._tracer is None or self._host() is None or self._tracer.guards_branches:
+            return None
+        if is_array(test):
+            return test == 0 if test.size == 1 and self._is_dynamic(test) else None
+        found = self._tracer.condition_of(test)
+        return found and ops.logical_not(found[0])
+
+    # Loops
+
+    def enter(self, site: Site, frame: FrameType) -> Outcome | None:
+        is_for = type(site.node) is ast.For
+        if self._refused[site] < _MOST_REFUSALS:
+            self._refusals.pop(site, None)
+        was_met, self._turns[site] = site in self._turns, None if is_for else 0
+        if not self.is_traced:
+            return self._alone(site, frame, None)
+        if self._tracer is None or self._host() is None:
+            return None
+        variables = Variables(frame)
+        with self._tracer.quietly():
+            sight = Foresight(variables.function, variables.values, self._tracer.varies)
+            is_wanted = apart_from_modes(self._wants_for if is_for else _wants_while, site, sight, was_met)
+        outcome = self._offer(site, variables) if is_wanted else None
+        return outcome if self.is_traced or outcome is not None else self._failed(site)
+
+    def _failed(self, site: Site) -> None:
+        """The loop fails for these values, which Python must meet."""
+        self._turns[site] = -math.inf
+
+    def _wants_for(self, site: Site, sight: Foresight, was_met: bool) -> bool:
+        if (turns := sight.turns(site.node.iter)) is None:
+            return False
+        self._turns[site] = turns
+        has_varied = not was_met and self._record.has_varied(site, turns)
+        return has_varied or self._is_long(site, sight, turns, was_met)
+
+    def _is_long(self, site: Site, sight: Foresight, turns: float, was_met: bool) -> bool:
+        if turns > _SHORT or (turns and turns * sum(sight.inner_turns(site.node)) > _SHORT_NEST):
+            return True
+        if turns and (sight.needs_values(site.node) or (was_met and self._chosen > _MOST_CHOSEN and turns > 4)):
+            return True
+        self._chosen += turns * was_met
+        return False
+
+    def iterate(self, site: Site, frame: FrameType, iterable: Any) -> Outcome | None:
+        """Learn what a `for` runs over, and offer it if that was not foreseen."""
+        turns, was_foreseen = _turns_of(iterable), self._turns[site] is not None
+        if not self.is_traced:
+            return None if was_foreseen or turns is None else self._alone(site, frame, iterable)
+        if self._tracer is None or self._host() is None:
+            return None
+        if not was_foreseen and turns is not None:
+            variables = Variables(frame)
+            with self._tracer.quietly():
+                sight = Foresight(variables.function, variables.values, _never)
+                is_wanted = apart_from_modes(self._is_long, site, sight, turns, False)
+            if is_wanted and (outcome := self._offer(site, variables, iterable)) is not None:
+                return outcome
+        count = self._turns[site] = self._turns[site] if turns is None else turns
+        if site in self._refusals:
+            self._unroll(site, frame, _SHORT if count is None or count == math.inf else count)
+        else:
+            self._record.unrolled(site, count)
+        return None
+
+    def turn(self, site: Site, frame: FrameType, test: Any) -> Outcome | None:
+        turns = self._turns[site] = (self._turns[site] or 0) + 1
+        if not self.is_traced:
+            return self._alone(site, frame, True) if turns == _SHORT_NEST and test is True else None
+        if (outcome := self._on_test(site, frame, test, "a loop whose body")) is not None or self._host() is None:
+            return outcome
+        if site in self._refusals:
+            self._unroll(site, frame, 1)
+        elif turns == _SHORT_NEST and type(test) in (bool, int) and test:
+            return self._offer(site, Variables(frame), True)
+        elif turns == 1:
+            self._record.unrolled(site, None)
+        return None
+
+    def _unroll(self, site: Site, frame: FrameType, turns: float) -> None:
+        """Pay for turns of a loop that was refused. If there are too many, the call goes on eagerly."""
+        if self._tracer is None or not self.is_traced:
+            return
+        if site not in self._weights:
+            variables = Variables(frame)
+            sight = Foresight(variables.function, variables.values, _never)
+            with self._tracer.quietly():
+                self._weights[site] = apart_from_modes(self._weight, site, sight)
+        cost, repeats, outer = turns * self._weights[site], 1.0, site.outer
+        while outer is not None:
+            count = self._turns.get(outer) if type(outer.node) is ast.For else None
+            repeats, outer = repeats * (count if count and math.isfinite(count) else 1), outer.outer
+        self._unrolled += cost
+        self._record.refused(site, self._refusals[site], "is unrolled")
+        if max(self._unrolled, cost * repeats) > MOST_UNROLLED:
+            self._give_up(site, "a long loop whose body")
+
+    def _weight(self, site: Site, sight: Foresight) -> float:
+        """A function that must compile whole may take its time over the loops within this one."""
+        assert self._tracer is not None
+        if not sight.uses_arrays(site.node):
+            return _PLAIN_TURN
+        staging = 1 if self._tracer.is_strict else _STAGING
+        return max(1, sum(turns if turns <= _SHORT_NEST else staging for turns in sight.inner_turns(site.node)))
+
+    # In a call that runs eagerly
+
+    def _alone(self, site: Site, frame: FrameType, head: Any) -> Outcome | None:
+        record = self._record
+        if record.is_hopeless(site):
+            return None
+        variables = Variables(frame)
+        sight = Foresight(variables.function, variables.values, _never)
+        if type(site.node) is ast.While:
+            if head is None and not record.fact(site, sight.needs_values):
+                return None
+        else:
+            if (turns := sight.turns(site.node.iter) if head is None else _turns_of(head)) is None:
+                return None
+            self._turns[site], work = turns, turns and turns * max(1, sum(sight.inner_turns(site.node)))
+            if work < _WORTH or (work <= _SHORT_NEST and record.count(site, work) < _MUCH):
+                return None
+            if sight.written_elements(site.node) > _MOST_COPIED * work:
+                record.note(site, "is left to Python, as it writes to a small part of a large array")
+                return None
+        if (outcome := record.run_alone(site, variables, ABSENT if head is None else head)) is not None:
+            variables.assign(outcome.assigned)
+        elif type(site.node) is ast.While:
+            self._failed(site)
+        return outcome
+
+
+def _wants_while(site: Site, sight: Foresight, was_met: bool) -> bool:
+    return sight.needs_values(site.node) or sum(sight.inner_turns(site.node)) > _SHORT_NEST
