@@ -90,9 +90,14 @@ class Program:
         def part():
             return self.test(depth - 1)
 
+        def near():
+            return f"{self.real(0)} + 0.01"
+
         if not depth or self.random.random() < 0.6:
             return self.pick(
-                lambda: f"{self.element()} {self.pick('<', '>')} {self.pick('0.1', '-0.3', lambda: self.real(0) + ' + 0.01')}",
+                lambda: (
+                    f"{self.element()} {self.pick('<', '>')} {self.pick('0.1', '-0.3', near)}"
+                ),
                 lambda: f"{self.integer(min(depth, 1))} {self.pick('<', '>=', '==', '!=')} {self.integer(0)}",
                 lambda: f"{self.integer(0)} % 2",
                 lambda: f"0 <= {self.integer(0)} < {self.integer(0)}",

@@ -23,11 +23,12 @@ from arrayx._staging.forms import UNBOUND, settled
 from arrayx._staging.frames import contents, fill, is_staged, observe
 from arrayx._staging.functions import replacement
 from arrayx._staging.iterables import Iterables
+from arrayx._staging.loops import Loops
 from arrayx._staging.mixed import on_either
 from arrayx._staging.pieces import binder_of
 from arrayx._staging.scopes import LOOKING, Scope, own_nodes
 from arrayx._staging.source import tree_of
-from arrayx._staging.statements import Statements, is_unstaged
+from arrayx._staging.statements import is_unstaged
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -64,7 +65,7 @@ def is_hooked(function: Any) -> bool:
     return code is not None and any(name[0] == "<" for name in code.co_freevars)
 
 
-class Interpreter(Statements):
+class Interpreter(Loops):
     # Truth
 
     def _as_bool(self, thing: Any) -> Any:
@@ -128,7 +129,7 @@ class Interpreter(Statements):
             low, high = sorted((container[0], container[-1]))
             return (item >= low) & (item <= high) & (item % container.step == low % container.step)
         is_listed = type(container) in (tuple, list) or (type(container) in (set, frozenset) and not is_array(item))
-        if is_listed and is_staged(item):
+        if is_listed and (is_staged(item) or any(map(is_staged, container))):
             tests = [x is item or self.truth(observe(operator.eq, item, x)) for x in observe(list, container)]
             return wrap(reduce(partial(compute, "logical_or"), tests, False))
         return observe(operator.contains, container, item)

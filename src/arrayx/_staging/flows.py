@@ -29,6 +29,10 @@ def only(way: Exit) -> Flow:
     return {way: True}
 
 
+def onwards() -> Flow:
+    return {Exit.NEXT: True}
+
+
 def without(flow: Flow, way: Exit) -> Flow:
     """Return a flow as it is where one of its ways was not taken."""
     rest = {each: flag for each, flag in flow.items() if each is not way}

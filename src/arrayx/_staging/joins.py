@@ -17,14 +17,14 @@ from arrayx._staging.forms import (
     Maybe,
     Same,
     Tree,
-    fillers as fillers,
     form_of,
     joined,
-    lasting as lasting,
     operands_of,
     rebuilt,
     values_for,
 )
+from arrayx._staging.forms import fillers as fillers
+from arrayx._staging.forms import lasting as lasting
 from arrayx._staging.frames import Frame
 
 if TYPE_CHECKING:
@@ -36,6 +36,10 @@ if TYPE_CHECKING:
     from arrayx._staging.scopes import Names
 
 _MOST_PASSES = 12  # over the body of one loop
+
+
+class Unjoined(Unrolled):
+    """A variable is one kind of thing on one path, and another on the other."""
 
 
 class Unlike(Unrolled):
@@ -101,7 +105,7 @@ class Joins(Frame):
         form = self._form(path, place)
         return form if any(path.things[place] is thing for thing in before) else lasting(form)
 
-    def _joined(self, first: Form, second: Form, place: int, kind: type[Unrolled] = Unrolled) -> Form:
+    def _joined(self, first: Form, second: Form, place: int, kind: type[Unrolled] = Unjoined) -> Form:
         failure = self.stage.failure
         try:
             return joined(self.stage, first, second)
