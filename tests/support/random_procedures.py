@@ -18,7 +18,20 @@ from arrayx.devices import CPU
 SIDE = 11
 DTYPES = [xp.float64] * 4 + [xp.float32, xp.int64, xp.int32, xp.uint8, xp.bool, xp.complex128]
 SHAPES = [(SIDE,), (SIDE, SIDE), (SIDE, SIDE), (SIDE, 3), (3, SIDE, 5), (3, 3), (2,)]
-FOLDS = ["sum", "sum", "mean", "prod", "max", "min", "any", "all", "count_nonzero", "argmax", "argmin"]
+FOLDS = [
+    "sum",
+    "sum",
+    "mean",
+    "prod",
+    "max",
+    "min",
+    "any",
+    "all",
+    "count_nonzero",
+    "argmax",
+    "argmin",
+    "euclidean_norm",
+]
 
 
 def same(a, b):
@@ -141,7 +154,7 @@ class Maker:
         if depth <= 0 or self.chance(0.15):
             return self.leaf(grid)
         ways = [self.binary] * 7 + [self.unary, self.where, self.fold, self.fold, self.product, self.sliced]
-        y = self.rng.choice([*ways, self.gather, self.join, self.filled])(list(grid), depth - 1)
+        y = self.rng.choice([*ways, self.gather, self.join, self.roll, self.filled])(list(grid), depth - 1)
         if y is not None and y.shape and self.chance(0.15):
             self.arrays.append(y)
         return self.leaf(grid) if y is None else y
@@ -225,6 +238,17 @@ class Maker:
         parts = [self.expression([*grid[:axis], *piece, *grid[axis + 1 :]], depth) for piece in pieces]
         parts = [x if x.dtype is parts[0].dtype else self.cast(x, parts[0].dtype) for x in parts]
         return self.row(name, (tuple(parts), axis), parts[0].dtype, grid)
+
+    def roll(self, grid, depth):
+        axis = self.rng.randrange(len(grid)) if grid else None
+        if axis is None or type(n := grid[axis]) is not int:
+            return None
+        x, cut, steps = self.expression(grid, depth), self.rng.randint(0, n), np.eye(len(grid), dtype=int).tolist()
+        parts = [
+            self.w.view(x, [start * step for step in steps[axis]], steps, [*grid[:axis], length, *grid[axis + 1 :]])
+            for start, length in ((cut, n - cut), (0, cut))
+        ]
+        return self.row("concat", (tuple(parts), axis), x.dtype, grid)
 
     def tame(self, x, dtype):
         """Return what may be written to an array of a dtype, and does not grow from turn to turn."""

@@ -57,7 +57,8 @@ class Arrays(Memory):
         return self._grids[x] if x in self._grids else self.lengths(self.copies[x])
 
     def is_in_memory(self, x: Value) -> bool:
-        return type(self._terms[whole].node) is Read if (whole := whole_of(x)) in self._terms else True
+        """Whether its elements are there already, and so no loop is to be shared."""
+        return (whole := whole_of(x)) not in self._terms and not self.groups.is_to_write(self.copies[whole])
 
     def term_of(self, x: Any, *, is_repeated: bool = False) -> Term:
         """A formula that would be computed more than once is first put in memory."""

@@ -10,6 +10,7 @@ from arrayx._compiler.machine.rows import can_inline
 from arrayx._compiler.procedures.lowering.terms import (
     Apply,
     Place,
+    Read,
     Term,
     along,
     broadcast_grid,
@@ -19,9 +20,11 @@ from arrayx._compiler.procedures.lowering.terms import (
     size_bounds,
     viewed,
 )
+from arrayx._compiler.procedures.lowering.uses import whole_of
 from arrayx._dtypes import as_dtype, int64, integer_range
 from arrayx._dtypes import bool as bool_
 from arrayx._loops.rows import loop_for, result_of
+from arrayx._procedures.bounds import interval
 from arrayx._procedures.statements import Value
 from arrayx._procedures.writer import may_fail
 from arrayx.backend import BACKENDS
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
     from arrayx._compiler.procedures.lowering.terms import Grid, Node
     from arrayx._dtypes import DType
     from arrayx._procedures.statements import Operand, Statement
+    from arrayx._procedures.writer import Writer
 
 _FEW = 4  # elements, on which a row that has no instructions is not worth a call of the core's vector loop
 _FRESH_PAGES = 2**20  # bytes of zeros, which the core need not touch
@@ -100,10 +104,12 @@ def can_write(value: Any, dtype: DType) -> bool:
     return dtype.kind == "c" or type(value) in (bool, float) or (type(value) is int and abs(value) <= 2**53)
 
 
+def constant(w: Writer, number: Any, dtype: DType) -> Value:
+    return w.number({"b": bool, "f": float, "c": complex}.get(dtype.kind, int)(number), dtype)
+
+
 def written(w: Arrays, value: Any, dtype: DType, grid: Grid) -> Node:
-    if type(value) is Value:
-        return cast_to(w.spread(value, grid), dtype)
-    return w.number({"b": bool, "f": float, "c": complex}.get(dtype.kind, int)(value), dtype)
+    return cast_to(w.spread(value, grid), dtype) if type(value) is Value else constant(w, value, dtype)
 
 
 def assign(w: Arrays, statement: Statement) -> bool:
@@ -150,11 +156,14 @@ def arange(w: Arrays, statement: Statement) -> bool:
     start, stop, step = w.copied(statement.args[:3])
     start, stop = (0, start) if stop is None else (start, stop)
     is_whole = all(x.dtype is int64 if type(x) is Value else type(x) is int for x in (start, stop))
-    if not is_whole or type(step) is not int or statement.results[0].dtype is not int64:
+    dtype = statement.results[0].dtype
+    if not is_whole or type(step) is not int or dtype.kind not in "iu":
+        return False
+    if not all(can_write(end, dtype) and can_write(end, int64) for x in (start, stop) for end in interval(x)):
         return False
     distance = w.exact("subtract", *((stop, start) if step > 0 else (start, stop)))
     length = w.compute("maximum", w.exact("floor_divide", w.exact("add", distance, abs(step) - 1), abs(step)), 0)
-    w.define(statement.results[0], Term(Place(start, (0 if is_one(length) else step,)), (length,)))
+    w.define(statement.results[0], Term(cast_to(Place(start, (0 if is_one(length) else step,)), dtype), (length,)))
     return True
 
 
@@ -164,6 +173,23 @@ def eye(w: Arrays, statement: Statement) -> bool:
     result = statement.results[0]
     w.define(result, Term(cast_to(is_on, result.dtype), (rows, rows if columns is None else columns)))
     return True
+
+
+def _rolled(w: Arrays, parts: Sequence[Value], axis: int) -> Read | None:
+    """Return two slices of one array, one after the other, as one read."""
+    if len(parts) != 2 or whole_of(parts[0]) is not whole_of(parts[1]):
+        return None
+    (first, grid), (second, other) = map(w.term_of, parts)
+    if type(first) is not Read or type(second) is not Read or first.base is not second.base:
+        return None
+    if not (first.is_regular and second.is_regular) or Value in (type(grid[axis]), type(other[axis])):
+        return None
+    beyond = Place(-grid[axis], tuple([int(i == axis) for i in range(len(grid))]))
+    indices = []
+    for a, b in zip(first.operands, second.operands, strict=True):
+        b = Place(w.exact("subtract", b.start, grid[axis] * b.steps[axis]), b.steps)
+        indices.append(a if a == b else Apply("switch", (beyond, a, b), int64))
+    return Read(first.base, indices)
 
 
 def join(w: Arrays, statement: Statement) -> bool:
@@ -176,7 +202,11 @@ def join(w: Arrays, statement: Statement) -> bool:
     starts: list[Operand] = [0]
     for grid in grids:
         starts.append(w.exact("add", starts[-1], 1 if is_stack else grid[axis]))
-    w.bind(result, w.allocate((*grids[0][:axis], starts[-1], *grids[0][axis + (not is_stack) :]), result.dtype))
+    lengths = (*grids[0][:axis], starts[-1], *grids[0][axis + (not is_stack) :])
+    if not is_stack and w.uses.can_wait(result) and (node := _rolled(w, parts, axis)) is not None:
+        w.define(result, Term(node, lengths))
+        return True
+    w.bind(result, w.allocate(lengths, result.dtype))
     whole = memory_of(w, w.copies[result])
     steps = along([i for i in range(rank) if i != axis or not is_stack], rank)
     for x, grid, start in zip(parts, grids, starts, strict=False):

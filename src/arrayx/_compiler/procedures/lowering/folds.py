@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from arrayx._compiler.machine.casts import can_cast
-from arrayx._compiler.procedures.lowering.nests import SHORT, Fold, Nest, Sink, is_tiny, loop_order
+from arrayx._compiler.procedures.lowering.nests import SHORT, Fold, Nest, Sink, is_tiny, loop_order, run_sinks
 from arrayx._compiler.procedures.lowering.terms import (
     Apply,
     Term,
@@ -221,6 +221,38 @@ def reduction(w: Arrays, statement: Statement) -> bool:
         return mean_of(total, scaled, count) if is_mean else total
 
     _fold(w, result, terms, axes, row, finish, statement.args[-1])
+    return True
+
+
+def norm(w: Arrays, statement: Statement) -> bool:
+    """Squares that leave the range of float64 are summed again, scaled."""
+    x, (result,) = statement.args[0], statement.results
+    grid = w.grid_of(x)
+    axes = _axes_of(w, statement.args[1], len(grid))
+    if axes is None or x.dtype.kind != "f" or size_bounds(grid)[0] >= _TUNED:
+        return False
+    if x.dtype is float64 and len(axes) < len(grid):
+        return False
+    node, zero = cast_to(w.term_of(x).node, float64), w.number(0.0, float64)
+    if x.dtype is not float64:
+        squares = Term(Apply("square", (node,), float64), grid)
+        _fold(w, result, [squares], axes, "add", lambda total: Apply("sqrt", (total,), float64), statement.args[2])
+        return True
+
+    def sum_of_squares(node: Node) -> Value:
+        return run_sinks(w, grid, [Sink(Apply("square", (node,), float64), fold=Fold("add", zero))])[0]
+
+    def rescaled() -> list[Operand]:
+        scale = w.compute("where", w.compute("less", total, 1.0), w.number(2.0**600, float64), 2.0**-600)
+        return [
+            w.compute("divide", w.compute("sqrt", sum_of_squares(Apply("multiply", (node, scale), float64))), scale)
+        ]
+
+    w.groups.flush()
+    total = sum_of_squares(node)
+    fits = w.compute("logical_and", w.compute("greater_equal", total, 2.0**-900), w.compute("less", total, math.inf))
+    (found,) = w.branch(fits, [zero], lambda: [w.compute("sqrt", total)], rescaled)
+    w.define(result, Term(found, result.shape or ()))
     return True
 
 

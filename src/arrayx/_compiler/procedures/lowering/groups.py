@@ -44,6 +44,10 @@ class Groups:
     def has_work(self) -> bool:
         return bool(self._waiting)
 
+    def is_to_write(self, x: Value) -> bool:
+        targets = [sink.target for group in self._waiting for sink in group.sinks if sink.target]
+        return any(self._w.may_share(x, target.base) for target in targets)
+
     def add(self, grid: Grid, sink: Sink, taker: Callable[[Value], None] | None = None) -> None:
         """The sink's own points must be independent. `taker` gets a fold's total, once that has been written."""
         w = self._w

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arrayx._compiler.procedures.lowering.elementwise import can_write, is_quick
+from arrayx._compiler.procedures.lowering.elementwise import can_write, constant, is_quick
 from arrayx._compiler.procedures.lowering.folds import SCALE, identity_of, mean_of
 from arrayx._compiler.procedures.lowering.terms import element, size_bounds
 from arrayx._dtypes import float64, int64
@@ -117,7 +117,7 @@ class Unmasking(Copier):
         if result.shape is not None or (x.dtype.kind == "c" and name not in ("sum", "prod")):
             return None
         rest = stated.identity if stated.identity is not None else identity_of(stated.combine, x.dtype)
-        x = self._applied("where", x, mask.array, x, self.number(bool(rest) if rest in (0, 1) else rest, x.dtype))
+        x = self._applied("where", x, mask.array, x, constant(self, rest, x.dtype))
         if name != "mean":
             total = self._row(name, (x, None, *statement.args[2:]), result.dtype)
             if stated.identity is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler.procedures.lowering.layouts import dense
@@ -15,6 +16,7 @@ from arrayx._compiler.procedures.lowering.terms import (
     element,
     indices_of,
     is_one,
+    is_switch,
     known_size,
     position,
     reads_of,
@@ -68,8 +70,10 @@ def is_tiny(lengths: Sequence[Operand]) -> bool:
 def _strides(w: Memory, read: Read, rank: int) -> list[int]:
     total = [0] * rank
     for index, stride in zip(read.operands, w.strides(read.base), strict=True):
-        if type(index) is Place:
-            total = [before + step * stride for before, step in zip(total, index.steps, strict=True)]
+        for place in index.operands[1:] if is_switch(index) else [index] * (type(index) is Place):
+            if any(place.steps):
+                total = [before + step * stride for before, step in zip(total, place.steps, strict=True)]
+                break
     return total
 
 
@@ -105,6 +109,7 @@ class Nest:
 
     def __init__(self, w: Memory, grid: Grid, axes: Sequence[int], weight: int, folds: Sequence[Fold] = ()) -> None:
         self._w, self._grid, self._folds, self._weight = w, grid, folds, max(weight, 1)
+        self.cuts: set[int] = set()  # of the innermost axis, at which a loop is to end and another to start
         self._axes = [axis for axis in axes if not is_one(grid[axis])]
         self._looped = len(self._axes) - _unrolled_axes([grid[axis] for axis in self._axes], self._weight)
 
@@ -127,13 +132,13 @@ class Nest:
         self, bounds: tuple[Operand, Operand, int], order: Order, turn: Callable[[Value], Sequence[Value]]
     ) -> list[Value]:
         def body(counter: Value, *totals: Value) -> list[Value]:
-            counter.low, counter.high = max(counter.low, 0), min(counter.high, 2**48)  # as no array is longer
+            counter.low, counter.high = max(counter.low, 0), max(min(counter.high, 2**48), 0)  # as no array is longer
             return self._combined(totals, turn(counter))
 
         return self._w.loop(bounds, [fold.identity for fold in self._folds], body, order)
 
     def _from(self, depth: int, point: list[Operand], body: Body, order: Order) -> list[Value]:
-        w, axes = self._w, self._axes[depth:]
+        axes = self._axes[depth:]
         if depth == self._looped:
             totals: list[Value] | None = [fold.identity for fold in self._folds] if not depth else None
             for indices in itertools.product(*[range(self._grid[axis]) for axis in axes]):
@@ -144,18 +149,29 @@ class Nest:
             return totals
         length, inner = self._grid[axes[0]], Order.SERIAL if order == Order.SERIAL else Order.INDEPENDENT
 
-        def turn(i: Value) -> list[Value]:
+        def turn(i: Operand) -> list[Value]:
             point[axes[0]] = i
             return self._from(depth + 1, point, body, inner)
 
-        def block(start: Value) -> list[Value]:
-            return self._loop((start, w.compute("minimum", w.exact("add", start, _BLOCK), length), 1), inner, turn)
+        if depth < self._looped - 1:
+            return self._loop((0, length, 1), order, turn)
+        cuts = sorted(cut for cut in self.cuts if 0 < cut < interval(length)[0]) if len(axes) == 1 else []
+        parts = [self._line(start, stop, order, turn) for start, stop in itertools.pairwise([0, *cuts, length])]
+        return reduce(self._combined, parts)
 
+    def _line(self, start: int, stop: Operand, order: Order, turn: Callable[[Operand], list[Value]]) -> list[Value]:
+        w, most = self._w, interval(stop)[1] - start
+        if type(stop) is not Value and most == 1:
+            return turn(start)
+
+        def block(first: Value) -> list[Value]:
+            return self._loop((first, w.compute("minimum", w.exact("add", first, _BLOCK), stop), 1), inner, turn)
+
+        inner = Order.SERIAL if order == Order.SERIAL else Order.INDEPENDENT
         is_rounded = any(fold.row == "add" and fold.identity.dtype.kind in "fc" for fold in self._folds)
-        is_cut = order == Order.PARALLEL or (is_rounded and interval(length)[1] > 16 * _BLOCK)
-        if depth == self._looped - 1 and is_cut and interval(length)[1] > _BLOCK:
-            return self._loop((0, length, _BLOCK), order, block)
-        return self._loop((0, length, 1), order, turn)
+        if most > _BLOCK and (order == Order.PARALLEL or (is_rounded and most > 16 * _BLOCK)):
+            return self._loop((start, stop, _BLOCK), order, block)
+        return self._loop((start, stop, 1), inner, turn)
 
 
 def _flat(w: Memory, x: Value) -> Value | None:
@@ -228,6 +244,10 @@ def run_sinks(w: Memory, grid: Grid, sinks: list[Sink], order: Order = Order.PAR
 
     weight = sum([weight_of(sink.node) + 1 for sink in sinks])
     nest = Nest(w, grid, axes, weight, [sink.fold for sink in sinks if sink.fold])
+    switches = [index for sink in sinks for read in sink.touched for index in read.operands if is_switch(index)]
+    for start, steps in [switch.operands[0] for switch in switches]:
+        if type(start) is not Value and axes and steps[axes[-1]] == 1 == sum(map(abs, steps)):
+            nest.cuts.add(-start)
     return nest.run([0] * len(grid), body, order, [sink.target.base for sink in sinks if sink.target])
 
 

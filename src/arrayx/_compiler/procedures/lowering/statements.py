@@ -32,6 +32,7 @@ _RULES: dict[str, Callable[[Arrays, Statement], bool]] = {
     "update": elementwise.update,
     "masked_fill": elementwise.masked_fill,
     "gather": indexing.gather,
+    "euclidean_norm": folds.norm,
     "matmul": folds.matmul,
 }
 

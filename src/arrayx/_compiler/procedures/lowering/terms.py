@@ -57,7 +57,7 @@ class Read(Formula):
 
 
 class Apply(Formula):
-    """An elementwise row, a `cast`, or an `index` statement."""
+    """An elementwise row, a `cast`, an `index` statement, or a `switch(at, before, after)` of places at 0."""
 
     __slots__ = ("name",)
 
@@ -82,6 +82,10 @@ def weight_of(node: Node) -> int:
 
 def can_fail(node: Node) -> bool:
     return isinstance(node, Formula) and node.may_fail
+
+
+def is_switch(node: Node) -> bool:
+    return type(node) is Apply and node.name == "switch"
 
 
 def cast_to(node: Node, dtype: DType) -> Node:
@@ -184,6 +188,9 @@ def element(w: Writer, node: Node, point: Sequence[Operand], made: dict[Formula,
     if node not in made:
         if type(node) is Read:
             number = w.load(node.base, indices_of(w, node, point, made))
+        elif is_switch(node):
+            beyond, before, after = [position(w, place, point) for place in node.operands]
+            number = w.compute("where", w.compute("less", beyond, 0), w.number(before, int64), after)
         else:
             assert type(node) is Apply
             operands = [element(w, each, point, made) for each in node.operands]
@@ -198,4 +205,5 @@ def element(w: Writer, node: Node, point: Sequence[Operand], made: dict[Formula,
 def indices_of(
     w: Writer, read: Read, point: Sequence[Operand], made: dict[Formula, Value] | None = None
 ) -> list[Operand]:
-    return [position(w, i, point) if type(i) is Place else element(w, i, point, made) for i in read.operands]
+    indices = [position(w, i, point) if type(i) is Place else element(w, i, point, made) for i in read.operands]
+    return [i.low if type(i) is Value and i.source and i.source.kind == "constant" else i for i in indices]
