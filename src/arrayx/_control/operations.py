@@ -100,6 +100,7 @@ class Operation(Composite):
     forms: Sequence[Array]  # of the results, on `meta`
     devices: Sequence[Device]
     summed: int  # the first operand whose cotangent is added to a sum
+    skips_unused = False  # its pullback takes None for the cotangent of a result that nothing has used
 
     @abstractmethod
     def call(self, operands: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
@@ -216,7 +217,8 @@ class _Record(records.Node):
 
     def _pull(self, total: Any, rewrap: records.Rewrap, sums: Mapping[int, Array]) -> Sequence[Any]:
         triples = zip(total, self.forms, self.result_marks, strict=True)
-        cotangents = [nothing_for(form, mark) if g is None else g for g, form, mark in triples if mark]
+        fills = not self.operation.skips_unused
+        cotangents = [nothing_for(form, mark) if g is None and fills else g for g, form, mark in triples if mark]
         try:
             if rewrap is None:
                 return self.pullback(self.residuals.value, cotangents, sums)

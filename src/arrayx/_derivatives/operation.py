@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._control.bodies import TRACKED
-from arrayx._control.operations import Operation
+from arrayx._control.operations import Operation, chosen, split, spread
+from arrayx._derivatives.activity import Activity, Shadowing, Variation
+from arrayx._derivatives.batching import over_members
+from arrayx._derivatives.forward import with_tangents
+from arrayx._derivatives.plain import plain
+from arrayx._derivatives.reverse import Reversal
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._graph import control
 from arrayx._graph.hosts import Unrolled
 from arrayx._observer.frames import users_line
+from arrayx._procedures.aliasing import Aliasing
 from arrayx._procedures.statements import walk
 from arrayx._procedures.writer import may_fail
+from arrayx._rules.zeros import unused_for
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._control.operations import Arrays, Pullback
@@ -29,6 +37,7 @@ class Run(Operation):
     """Its operands are the procedure's parameters. Its results are the written ones, and then what it yields."""
 
     __name__ = "perform"
+    skips_unused = True
 
     def __init__(self, procedure: Procedure, device: Device) -> None:
         self.procedure, self._device = procedure, device
@@ -36,18 +45,77 @@ class Run(Operation):
         self.forms = apart_from_modes(lambda: [ops.empty(y.shape or (), dtype=y.dtype, device="meta") for y in results])
         self.devices, self.sources, self.summed = [device] * len(results), [], len(procedure.block.params)
         self.can_fail = any(map(may_fail, walk(procedure.block)))
+        self._made: dict[tuple[Any, ...], Any] = {}
+
+    def _once(self, make: Callable[..., Any], *args: Any) -> Any:
+        if (key := (make.__name__, *args)) not in self._made:
+            self._made[key] = apart_from_modes(make, *args)
+        return self._made[key]
+
+    @cached_property
+    def _plain(self) -> Procedure:
+        return plain(self.procedure, self._device)
 
     def call(self, operands: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return control.perform, (self.procedure, tuple(operands))
 
+    def _marks(self, marks: tuple[int, ...], is_batch: bool) -> Activity | Variation:
+        block = self._plain.block
+        return (
+            Variation(block, marks, Aliasing(block).roots)
+            if is_batch
+            else Activity(block, marks, Shadowing(block).roots)
+        )
+
     def flow(self, marks: Sequence[int], is_batch: bool) -> list[int]:
-        return [TRACKED * (any(marks) and (is_batch or y.dtype.kind in "fc")) for y in self.forms]
+        found, block = self._once(self._marks, tuple(marks), is_batch), self._plain.block
+        return [found(y) for y in (*[block.params[place] for place in self.procedure.written], *block.yields)]
+
+    def _over_members(self, size: int, marks: tuple[int, ...], is_masked: bool) -> Run:
+        return Run(over_members(self._plain, self._device, size, marks, is_masked), self._device)
 
     def batched(self, level: Batch, operands: Arrays, marks: list[int]) -> Arrays:
-        raise Unrolled("is under vmap", users_line())
+        """A result that is the same for all members is that of one which runs."""
+        varying, mask = self.flow(marks, True), level.mask
+        if not level.size and not all(varying):
+            raise Unrolled("is under a vmap with no members", users_line())
+        stacked = tuple([int(mark or place in self.procedure.written) for place, mark in enumerate(marks)])
+        given = [level.members_of(x) if now > was else x for x, was, now in zip(operands, marks, stacked, strict=True)]
+        run = self._once(self._over_members, level.size, stacked, mask is not None)
+        results = run(given if mask is None else [*given, mask])
+        if all(varying):
+            return results  # type: ignore[no-any-return]
+        member = ops.zeros((), dtype="int64", device=self._device) if mask is None else ops.argmax(mask)
+        return [y if mark else ops.gather(y, (member,), 0) for y, mark in zip(results, varying, strict=True)]
+
+    def _with_tangents(self, marks: tuple[int, ...]) -> Run:
+        return Run(with_tangents(self._plain, self._device, self._once(self._marks, marks, False)), self._device)
 
     def pushed(self, operands: Arrays, tangents: Sequence[Array | None]) -> tuple[Arrays, Arrays]:
-        raise Unrolled("is differentiated", users_line())
+        marks, written = tuple([TRACKED * (t is not None) for t in tangents]), len(self.procedure.written)
+        tracked = map(self._once(self._marks, marks, False), self._plain.block.params)
+        changes = [unused_for(x) if t is None else t for x, t in chosen(zip(operands, tangents, strict=True), tracked)]
+        run = self._once(self._with_tangents, marks)
+        counts = written, len(run.procedure.written) - written, len(self.procedure.outputs)
+        arrays, shadows, yields, changes = split(run([*operands, *changes]), *counts)
+        return [*arrays, *yields], [*shadows, *changes]
+
+    def _pullback(self, marks: tuple[int, ...]) -> Pullback:
+        reversal, device = Reversal(self._plain, self._device, marks), self._device
+        tracked = chosen(range(len(self.forms)), self.flow(marks, False))
+        reversal.sweep(tuple(tracked))  # what cannot be differentiated is refused now, while Python can still run it
+
+        @cache
+        def backward(places: tuple[int, ...]) -> Run:
+            return Run(apart_from_modes(reversal.backward, places), device)
+
+        def pullback(operands: Arrays, cotangents: Arrays, sums: Mapping[int, Array]) -> Sequence[Array | None]:
+            are_given = [g is not None for g in cotangents]
+            run = backward(tuple(chosen(tracked, are_given)))
+            return spread(run([*operands, *chosen(cotangents, are_given)]), marks)
+
+        return pullback
 
     def linearized(self, level: Reverse, operands: Arrays, marks: list[int]) -> tuple[Arrays, Arrays, Pullback]:
-        raise Unrolled("is differentiated", users_line())
+        pullback = self._once(self._pullback, tuple(marks))
+        return self(operands), operands, pullback

@@ -1,0 +1,219 @@
+"""The sums of cotangents in a reverse sweep.
+
+A *part* is a value that broadcasts to the shape of the one whose cotangent it adds to. The parts of a number, and of an
+array that is only used whole, are added up as values. Any other array has a *shadow*, which is added to in place, so
+that an element or a slice costs only its own size. Sums for half precision are kept in float32.
+"""
+
+from __future__ import annotations
+
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from arrayx._control.bodies import STEEP
+from arrayx._derivatives.composing import Composer, is_array, unit_steps
+from arrayx._derivatives.timeline import inputs_of, is_reference, is_severed
+from arrayx._dtypes import HALVES, float32
+from arrayx._dtypes import bool as bool_
+from arrayx._procedures.statements import Value
+from arrayx._rules.zeros import mark_of
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from arrayx._derivatives.activity import Tracking
+    from arrayx._derivatives.composing import Extents
+    from arrayx._derivatives.references import Separated
+    from arrayx._dtypes import DType
+    from arrayx._procedures.statements import Block, Operand
+    from arrayx.devices import Device
+
+
+def _is_root(x: Value) -> bool:
+    return not is_reference(x.source) or is_severed(x.source)
+
+
+class Cotangents(Composer):
+    def __init__(self, separated: Separated, tracking: Tracking, device: Device) -> None:
+        super().__init__((), device)
+        self.extents, self.timeline = dict(separated.extents), separated.timeline
+        self.marks, self.is_followed, self.roots = tracking.marks, tracking.is_followed, tracking.marks.roots
+        self._home = separated.procedure.block  # the block that the present one goes back through
+        self._parts: dict[Value, Value] = {}
+        self._shadows: dict[Value, Value] = {}  # of roots
+        self._cleared: tuple[Value, Sequence[Operand] | None] | None = (
+            None  # an array or an element, still to be zeroed
+        )
+
+    @contextmanager
+    def within(self, home: Block) -> Iterator[None]:
+        before = self._home, self._parts
+        self._home, self._parts = home, {}
+        yield
+        self._home, self._parts = before
+
+    @staticmethod
+    def sum_dtype(x: Value) -> DType:
+        return float32 if x.dtype in HALVES else x.dtype
+
+    def zero(self, x: Value) -> complex:
+        return mark_of(x.dtype) if self.marks(x) == STEEP else 0.0
+
+    # Parts
+
+    def send(self, x: Operand, part: Value) -> None:
+        if not self.is_followed(x):
+            return
+        part = self.converted(part, self.sum_dtype(x))
+        part = self.as_kind_of(part, x, ()) if x.shape is None or part.shape == () else part
+        if x.shape is not None and len(part.shape or ()) > len(x.shape):
+            part = self._last_axes(part, len(x.shape))
+        self._parts[x] = self.apply("add", self._parts[x], part) if x in self._parts else part
+
+    def take(self, x: Value) -> Value | None:
+        """Return the sum of a value's parts, once all of them are known."""
+        if x in self._shadows:
+            self.pass_to_memory(x)
+            self._settle(x)
+            return self._shadows[x]
+        return self._parts.pop(x, None)
+
+    def whole(self, x: Value) -> Value:
+        """Like `take`, but in the value's own shape."""
+        if (g := self.take(x)) is not None:
+            return self.as_kind_of(g, x, self.shape_of(x))
+        zero, dtype = self.zero(x), self.sum_dtype(x)
+        return self.number(zero, dtype) if x.shape is None else self.filled(self.lengths(x), zero, dtype)
+
+    def _last_axes(self, x: Value, count: int) -> Value:
+        ndim = len(x.shape or ())
+        if not count:
+            return self.load(x, [0] * ndim)
+        return self.view(x, [0] * ndim, unit_steps(range(ndim - count, ndim), ndim), self.lengths(x)[-count:])
+
+    def _summed(self, part: Value, lengths: Extents, axes: list[int], keeps_marks: bool) -> Value:
+        """Return the sum over some axes of a part that has these lengths."""
+        if not axes:
+            return part
+        part = self.expanded(self.converted(part, self.sum_dtype(part)), lengths)
+        kept = tuple([1 if axis in axes else n for axis, n in enumerate(lengths)])
+        shape, over = (None, None) if all(n == 1 for n in kept) else (kept, tuple(axes))
+        total = self.row("sum", (part, over, None, shape is not None), part.dtype, shape)
+        if not keeps_marks:
+            return total
+        unused = self.row("all", (self.apply("is_unused", part), over, shape is not None), bool_, shape)
+        return self.apply("marked", total, unused)  # type: ignore[no-any-return]
+
+    def fitted(self, part: Value, lengths: Extents, x: Value) -> Value:
+        """Undo the broadcasting of `x` to these lengths."""
+        own = (*[1] * len(lengths), *(x.shape or ()))[len(x.shape or ()) :]
+        axes = [axis for axis, n in enumerate(lengths) if own[axis] == 1 != n]
+        return self._summed(part, lengths, axes, self.marks(x) == STEEP)
+
+    # Shadows
+
+    def _is_own(self, x: Value) -> bool:
+        return _is_root(x) and self.timeline.homes[x] is self._home
+
+    def prepare(self, x: Value) -> None:
+        """Make the shadows that an array needs, of those that belong to the present block."""
+        for root in self.timeline.sorted(self.roots(x)):
+            if root not in self._shadows and self._is_own(root):
+                part, lengths = self._parts.pop(root, None), self.lengths(root)
+                if part is None:
+                    self._shadows[root] = self.filled(lengths, self.zero(root), self.sum_dtype(root))
+                else:
+                    self._shadows[root] = self.copy_of(self.expanded(part, lengths))
+
+    def shadow(self, x: Value) -> Value:
+        self.prepare(x)
+        if _is_root(x):
+            return self._shadows[x]
+        assert x.source is not None
+        shadows = {each: self.shadow(each) for each in inputs_of(x.source) if is_array(each)}
+        y = self.again(x.source, shadows, self.sum_dtype(x))
+        self.extents[y] = self.lengths(x)
+        return y
+
+    def shadow_for_adding(self, x: Value) -> Value:
+        self._settle(x)
+        return self.shadow(x)
+
+    def clear(self, x: Value, indices: Sequence[Operand] | None) -> None:
+        """This waits, as a part for the same place often comes next, which then need only be stored."""
+        self.prepare(x)
+        self._cleared = x, indices
+
+    def _settle(self, x: Value | None = None) -> None:
+        if self._cleared is not None and (x is None or self.roots(x) & self.roots(self._cleared[0])):
+            (target, indices), self._cleared = self._cleared, None
+            zero = self.number(self.zero(target), self.sum_dtype(target))
+            if indices is None:
+                self.write("assign", self.shadow(target), zero)
+            else:
+                self.store(self.shadow(target), indices, zero)
+
+    def _is_cleared(self, x: Value, indices: Sequence[Operand] | None) -> bool:
+        """If so, the caller must set it."""
+        if is_same := self._cleared == (x, indices):
+            self._cleared = None
+        return is_same
+
+    def add_to_element(self, x: Value, indices: Sequence[Operand], part: Value) -> None:
+        if self.is_followed(x):
+            if not self._is_cleared(x, indices):
+                part = self.compute("add", self.load(self.shadow_for_adding(x), indices), part)
+            self.store(self.shadow(x), indices, part)
+
+    def pass_to_memory(self, x: Value) -> None:
+        """Add the parts of an array to its shadow."""
+        if self._cleared is not None and self._cleared[0] is x and x not in self._parts:
+            self._settle()
+        if x in self._parts and self._is_own(x):
+            self.prepare(x)
+        if (part := self._parts.pop(x, None)) is None:
+            return
+        if self._is_cleared(x, None):
+            self.write("assign", self.shadow(x), part)
+        elif _is_root(x) or x.source is None or x.source.kind != "view":
+            self.write("update", self.shadow_for_adding(x), "add", part)
+        else:
+            self._pass_through_view(x, part, *x.source.args)
+
+    def _pass_through_view(
+        self, x: Value, part: Value, base: Value, starts: Extents, steps: Sequence[Sequence[int]], lengths: Extents
+    ) -> None:
+        repeated = [axis for axis, n in enumerate(lengths) if n != 1 and not any(steps[axis])]
+        part = self._summed(part, lengths, repeated, self.marks(x) == STEEP)
+        lengths = tuple([1 if axis in repeated else n for axis, n in enumerate(lengths)])
+        if self._is_own(base) and base not in self._shadows and (axes := self._covering(base, starts, steps, lengths)):
+            self.send(base, self._rearranged(part, len(lengths), axes))
+        else:
+            self.write("update", self.view(self.shadow_for_adding(base), starts, steps, lengths), "add", part)
+
+    def _covering(
+        self, base: Value, starts: Extents, steps: Sequence[Sequence[int]], lengths: Extents
+    ) -> list[int] | None:
+        """If a view only rearranges the axes of its base, return its own axis for each of those."""
+        units = list(map(tuple, unit_steps(range(len(starts)), len(starts))))
+        if any(start != 0 for start in starts) or not all(unit in steps for unit in units):
+            return None
+        axes = list(map(steps.index, units))
+        return axes if tuple([lengths[axis] for axis in axes]) == self.lengths(base) else None
+
+    def _rearranged(self, part: Value, ndim: int, axes: list[int]) -> Value:
+        if part.shape is None:
+            return part
+        count = len(part.shape)
+        own = [axis + count - ndim if axis + count >= ndim else None for axis in axes]
+        lengths = [1 if axis is None else self.length(part, axis) for axis in own]
+        return self.view(part, [0] * count, unit_steps(own, count), lengths)
+
+    def flush(self) -> None:
+        """Bring the shadows up to date."""
+        if self._cleared is not None:
+            self.pass_to_memory(self._cleared[0])
+        self._settle()
+        while due := [x for x in self._parts if is_array(x) and (x in self._shadows or not self._is_own(x))]:
+            for x in due:
+                self.pass_to_memory(x)
