@@ -7,6 +7,7 @@ import ast
 import dis
 import linecache
 import warnings
+from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,17 @@ Tree = ast.FunctionDef | ast.Lambda
 _FUTURE = __future__.annotations.compiler_flag
 _LOAD_ATTR, _LOAD_METHOD = dis.opmap["LOAD_ATTR"], dis.opmap.get("LOAD_METHOD", 256)
 _PLACE: dict[str, Any] = {"lineno": 1, "col_offset": 0}
+
+
+@contextmanager
+def _unwarned() -> Iterator[None]:
+    """Python has said what it had to of this source. `catch_warnings` would make it repeat all earlier warnings."""
+    filters: Any = warnings.filters
+    filters[:0] = added = [("ignore", None, kind, None, 0) for kind in (SyntaxWarning, DeprecationWarning)]
+    try:
+        yield
+    finally:
+        filters[:] = [each for each in filters if each is not added[0] and each is not added[1]]
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -49,7 +61,7 @@ def compiled_like(code: CodeType, tree: Tree, imported: Iterable[str] = ()) -> C
         if not is_class:
             statement.args.args, free = [ast.arg(each, **_PLACE) for each in free], []
     imports = [ast.Import([ast.alias(name, **_PLACE)], **_PLACE) for name in imported]
-    with warnings.catch_warnings(action="ignore"):
+    with _unwarned():
         found = compile(ast.Module([*imports, statement], []), code.co_filename, "exec", code.co_flags & _FUTURE, True)
     return [each for each in codes_in(found) if each.co_qualname == code.co_qualname][-1]
 
@@ -73,7 +85,7 @@ def _imported(code: CodeType, nodes: list[ast.AST]) -> set[str]:
 
 def _parsed(text: str) -> list[ast.stmt]:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _unwarned():
             return ast.parse(text).body
     except (SyntaxError, ValueError):
         return []
