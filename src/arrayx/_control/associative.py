@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._control.carries import described, fresh, leaves_like
+from arrayx._control.flow import body
 from arrayx._control.functions import pinned
 from arrayx._operands.arguments import as_int, resolve_axis
 from arrayx._transforms.arguments import as_leaves, require_callable
@@ -40,7 +41,7 @@ def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = 
         return [ops.subview(x, (*[slice(None)] * axis, slice(*ends))) for x in arrays]
 
     def combined(first: list[Array], second: list[Array]) -> list[Array]:
-        result = fn(unflatten(skeleton, first), unflatten(skeleton, second))
+        result = body(fn)(unflatten(skeleton, first), unflatten(skeleton, second))
         leaves = as_leaves(leaves_like(skeleton, result, "the result of fn", "elems"), "the result of fn")[0]
         for y, x in zip(leaves, first, strict=True):
             if y.shape != x.shape or y.dtype is not x.dtype:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx._base.errors import error, reporting_as
 from arrayx._control.carries import Results
 from arrayx._control.closures import call_within
+from arrayx._control.flow import body
 from arrayx._control.recorder import Recorder
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import local, unmasked
@@ -76,10 +77,10 @@ class custom_vmap:
             flags = list(arguments(list(map(level.owns, arrays)), lambda leaf: False))
             return self._batched(level, flags, arguments(level.unwrap(tuple(arrays))))
         if not isinstance(fence, Recorder) or any(x._tracker and x._tracker.level is not fence.level for x in arrays):
-            return self.fun(*args, **kwargs)
+            return body(self.fun)(*args, **kwargs)
         results = Results("the result of the rule", "that of the function")
         found = call_within(
-            lambda arrays: results.leaves(self.fun(*arguments(arrays)), None),
+            lambda arrays: results.leaves(body(self.fun)(*arguments(arrays)), None),
             lambda arrays: results.leaves(self(*arguments(arrays)), None),
             arrays,
             [self.fun, self.vmap_rule, others],

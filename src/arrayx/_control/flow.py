@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Protocol
 
 from arrayx import ops
+from arrayx._base.reaching import reached
 from arrayx._control.branches import Branch
 from arrayx._control.carries import Results, fresh
 from arrayx._control.closures import Closure, item_of, slot_of, trace
@@ -43,6 +44,7 @@ class Control(Protocol):
     def scan(
         self, step: Flat, length: int, reverse: bool, first: Arrays, sliced: Arrays, sources: list[Any]
     ) -> Arrays: ...
+    def callee(self, function: Any) -> Any: ...
     def repeat(self, test: Callable[..., Array], step: Flat, first: Arrays, sources: list[Any]) -> Arrays: ...
     def branch(self, index: Array, functions: Sequence[Flat], sources: list[Any]) -> Arrays: ...
 
@@ -63,6 +65,11 @@ def writing(mode: object, control: Control) -> Iterator[None]:
 
 def _control() -> Control | None:
     return _controls.get(id(active.modes[-1])) if active.modes else None
+
+
+def body(function: Any) -> Any:
+    """Return what to call at once in place of the user's function, so that its own loops and branches compile."""
+    return reached(function) if (control := _control()) is None else control.callee(function)
 
 
 def _host_for(arrays: Arrays) -> Host | None:

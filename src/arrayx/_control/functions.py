@@ -89,7 +89,7 @@ def scan(
     count = len(carry.first)
 
     def step(*arrays: Array) -> list[Array]:
-        result = f(carry.tree(arrays[:count]), unflatten(skeleton, arrays[count:]))
+        result = flow.body(f)(carry.tree(arrays[:count]), unflatten(skeleton, arrays[count:]))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise error(TypeError, f"f must return a pair, the carry and y (which may be None), not {shown(result)}")
         return [*carry.checked(result[0], arrays[:count]), *ys.leaves(result[1], carry.device)]
@@ -121,7 +121,7 @@ def fori_loop(
     )
 
     def step(i: Array, *arrays: Array) -> list[Array]:
-        return [i + 1, *carry.checked(body_fun(i, carry.tree(arrays)), arrays)]
+        return [i + 1, *carry.checked(flow.body(body_fun)(i, carry.tree(arrays)), arrays)]
 
     def between(first: int, last: int, values: Sequence[Array] = carry.first) -> Sequence[Array]:
         carried = [set_scalar(as_operand(first, device, dtype), True), *values]
@@ -158,10 +158,10 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     carry = Carry(init_val)
 
     def test(*arrays: Array) -> Array:
-        return _single(cond_fun(carry.tree(arrays)), "the result of cond_fun", "b", carry.device)
+        return _single(flow.body(cond_fun)(carry.tree(arrays)), "the result of cond_fun", "b", carry.device)
 
     def step(*arrays: Array) -> list[Array]:
-        return carry.checked(body_fun(carry.tree(arrays)), arrays)
+        return carry.checked(flow.body(body_fun)(carry.tree(arrays)), arrays)
 
     return carry.tree(flow.repeat(test, step, carry.first, [cond_fun, body_fun]))
 
@@ -173,7 +173,7 @@ def _choose(index: Array, branches: Sequence[Callable[..., Any]], operands: tupl
     given = tree_map(lambda leaf: set_scalar(as_operand(leaf, device), True) if is_weak(leaf) else leaf, operands)
 
     def run(function: Callable[..., Any]) -> list[Array]:
-        return results.leaves(function(*tree_map(lambda leaf: leaf, given)), device)
+        return results.leaves(flow.body(function)(*tree_map(lambda leaf: leaf, given)), device)
 
     found = flow.branch(index, [partial(run, function) for function in branches], results, [*branches, given])
     return unflatten(results.skeleton, found)

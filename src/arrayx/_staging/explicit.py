@@ -34,6 +34,9 @@ class Explicit:
     def __init__(self, frames: list[Interpreter]) -> None:
         self._frames = frames  # the last of which is running
 
+    def callee(self, function: Any) -> Any:
+        return self._frames[-1].interpreted(function) or function
+
     def _loop(self, count: int, turn: Turn, carried: Sequence[Array], sources: list[Any]) -> Sequence[Array]:
         """`turn` takes the counter and the carried values, and returns whether to go on and the next ones."""
         frame = self._frames[-1]

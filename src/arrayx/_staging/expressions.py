@@ -182,7 +182,7 @@ class Interpreter(Loops):
             return partial(self._looking, function)
         if replacement(function) is not None or is_fold(function):
             return partial(self._built_in, function)
-        return self._interpreted(function) or function
+        return self.interpreted(function) or function
 
     def _looking(self, function: Any, /, *args: Any, **options: Any) -> Any:
         if function is type and len(args) == 1 and is_staged(args[0]):
@@ -203,11 +203,11 @@ class Interpreter(Loops):
                 return total
         return observe(function, *args, **options)
 
-    def _interpreted(self, callee: Any) -> Callable[..., Any] | None:
+    def interpreted(self, callee: Any) -> Callable[..., Any] | None:
         """Return what interprets a callable, if it is the user's and has source."""
         kind = type(callee)
         if kind is MethodType:
-            inner = self._interpreted(callee.__func__)
+            inner = self.interpreted(callee.__func__)
             return inner and partial(inner, callee.__self__)
         if kind is partial and not known.is_trusted(callee.func):
             inner, args, options = self.hook_callee(observe(getattr, callee, "func")), *_held_by(callee)
@@ -216,8 +216,8 @@ class Interpreter(Loops):
             if issubclass(kind, type) or type(method := class_attribute(kind, "__call__")) is not FunctionType:
                 return None
             if method.__module__ == "arrayx._compiler.compiled":
-                return self._interpreted(observe(getattr, callee, "_fun"))
-            return self._interpreted(MethodType(method, callee))
+                return self.interpreted(observe(getattr, callee, "_fun"))
+            return self.interpreted(MethodType(method, callee))
         code = callee.__code__
         if code.co_flags & _SUSPENDING or known.function_standing(callee) != known.OBSERVED or is_hooked(callee):
             return None

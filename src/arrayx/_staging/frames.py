@@ -179,8 +179,8 @@ class Frame:
         except Exception as raised:
             raise self.refuse(f"raises {raised!r}") from None
 
-    def evaluate(self, node: ast.expr, wanted: int = VALUE) -> Any:
-        return self.run(self.piece(node, lambda: node, wanted))
+    def evaluate(self, node: ast.expr, wanted: int = VALUE, given: Any = None) -> Any:
+        return self.run(self.piece(node, lambda: node, wanted), given)
 
     def assign(self, target: ast.expr, thing: Any) -> None:
         def statement() -> ast.stmt:

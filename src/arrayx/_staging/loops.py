@@ -9,6 +9,7 @@ import ast
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._graph.hosts import MOST_UNROLLED, Unrolled
 from arrayx._procedures.statements import HIGHEST, Value, free_in, walk
 from arrayx._procedures.writer import is_on_numbers
@@ -55,13 +56,13 @@ class Loops(Statements):
     offered: ast.AST | None = None  # the statement that Python can run itself, with its inner loops offered in turn
     most_unrolled = 1  # turns of a loop that could stay one
 
-    def loop(self, node: ast.For | ast.While, live: Live, head: Operand | None = None) -> Flow:
+    def loop(self, node: ast.For | ast.While, live: Live, head: Any = ABSENT) -> Flow:
         scope = self.scope
         inner = {Exit.NEXT: scope.ends[node], Exit.BREAK: scope.after[node], Exit.RETURN: scope.at_return}
         if isinstance(node, ast.While):
-            flow = self._while(node, inner, self.test(node.test) if head is None else head)
+            flow = self._while(node, inner, self.test(node.test) if head is ABSENT else self.truth(head))
         else:
-            flow = self._for(node, inner)
+            flow = self._for(node, inner, self.evaluate(node.iter, ITERABLE) if head is ABSENT else head)
         if not node.orelse:
             return self.renamed(flow, Exit.BREAK, Exit.NEXT)
         flow = self.renamed(flow, Exit.BREAK, Exit.STOP)
@@ -147,8 +148,7 @@ class Loops(Statements):
 
         return self._if_any(test, run, self.scope.before[node], live)
 
-    def _for(self, node: ast.For, live: Live) -> Flow:
-        thing = self.evaluate(node.iter, ITERABLE)
+    def _for(self, node: ast.For, live: Live, thing: Any) -> Flow:
         within = live | {Exit.NEXT: self.scope.heads[node]}
 
         def turn(item: Any) -> Flow:
@@ -166,6 +166,7 @@ class Loops(Statements):
             return along(thing.axes)
         if (turns := Iterables(self.stage).turns_of(thing)) is not None:
             return self._counted(node, turns, turn, self.scope.at_start(node), within, 0)
+        self.stage.root.note_unrolled(self.origin, None)
         return self._unrolled(_items(thing), turn, within)
 
     def _unrolled(self, items: Iterator[Any], turn: Callable[[Any], Flow], live: Live) -> Flow:

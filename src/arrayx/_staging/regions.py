@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 from types import CellType, GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,12 +18,13 @@ from arrayx._recording.numbers import Staged
 from arrayx._recording.stage import current_stage, record
 from arrayx._staging.explicit import Explicit
 from arrayx._staging.expressions import Interpreter, cells_of, is_hooked, scope_of
-from arrayx._staging.flows import RESULT, Exit, Raises
+from arrayx._staging.flows import RESULT, Exit, Raises, only
 from arrayx._staging.forms import UNBOUND, Perhaps, settled
-from arrayx._staging.frames import Session, contents, fill
+from arrayx._staging.frames import Session, contents, fill, is_staged
 from arrayx._staging.leaving import leaving
+from arrayx._staging.pieces import TRUTH, VALUE
 from arrayx._staging.regular import run
-from arrayx._staging.scopes import own_nodes
+from arrayx._staging.scopes import own_nodes, reads_in
 from arrayx._transforms import trees
 from arrayx.devices import as_device
 
@@ -32,7 +34,8 @@ if TYPE_CHECKING:
     from arrayx._procedures.statements import Block
     from arrayx._recording.stage import Stage
     from arrayx._staging.flows import Flow
-    from arrayx._staging.scopes import Scope
+
+    Interpret = Callable[[Interpreter, Any], Flow]
 
 
 class Outcome(NamedTuple):
@@ -52,50 +55,62 @@ def _is_in_order(block: Block, around: set[Value]) -> bool:
 
 
 class _Region:
-    def __init__(self, function: Any, scope: Scope, statement: ast.stmt, cells: dict[str, CellType], head: Any) -> None:
-        self._function, self._scope, self._statement, self._cells, self._head = function, scope, statement, cells, head
-        self.exit, self.names = Exit.NEXT, list[str]()
-        self.make: Callable[[Sequence[Any]], list[Any]]
-        self.session: Session
+    """`start` is what is live before it, and `after` once it has ended in the ordinary way."""
 
-    def _flow(self, frame: Interpreter) -> Flow:
-        scope, node, head = self._scope, self._statement, self._head
-        after = scope.after[node]
-        live = {Exit.NEXT: after, Exit.BREAK: scope.names, Exit.CONTINUE: scope.names, Exit.RETURN: scope.at_return}
+    def __init__(self, function: Any, node: Any, variables: Mapping[str, Any], cells: Mapping[str, CellType]) -> None:
+        scope = scope_of(function)
+        assert scope is not None
+        self._function, self.scope, self._node = function, scope, node
+        self._cells = {name: CellType(variables[name]) if name in variables else CellType() for name in scope.names}
+        self._cells |= cells_of(function) | dict(cells)
+        is_statement = isinstance(node, ast.stmt)
+        self._start = scope.before[node] if is_statement else reads_in(node) | scope.always
+        self._after = scope.after[node] if is_statement else scope.always
+        self._exit, self._names = Exit.NEXT, list[str]()
+
+    def statement(self, frame: Interpreter, head: Any) -> Flow:
+        scope, node = self.scope, self._node
+        live = dict.fromkeys((Exit.BREAK, Exit.CONTINUE), scope.names)
+        live |= {Exit.NEXT: self._after, Exit.RETURN: scope.at_return}
         rest = scope.rest_after(node) if any(type(each) is ast.Return for each in own_nodes([node])) else None
         whole = live if rest is None else live | {Exit.NEXT: scope.always}
-        frame.offered = node
-        frame.at(node)
-        if head is ABSENT or isinstance(node, ast.For):
+        if head is ABSENT:
             return frame.block([node, *(rest or ())], whole)
         if isinstance(node, ast.If):
             return frame.conditional(node, frame.truth(head), rest or (), whole, False)
-        assert isinstance(node, ast.While)
-        flow = frame.loop(node, live, frame.truth(head))
+        flow = frame.loop(node, live, head)
         return frame.go_on(flow, rest, whole, False) if rest else flow
 
-    def changes(self, stage: Stage) -> list[Any]:
-        """Stage it, and return what `names` then hold. The cells are left as they were."""
-        self.session = Session(stage)
-        frame = Interpreter(self.session, self._function, self._scope, self._cells, None)
-        before = frame.things()
-        self.session.frames.append(frame)
+    def expression(self, is_test: bool, frame: Interpreter, head: Any) -> Flow:
+        thing = frame.evaluate(self._node, TRUTH if is_test else VALUE, head)
+        if is_test and type(thing := frame.truth(thing)) is Value:
+            thing = frame.stage.array_for(thing)
+        fill(frame.cells[RESULT], thing)
+        return only(Exit.RETURN)
+
+    def _changes(self, stage: Stage, interpret: Interpret, head: Any) -> list[Any]:
+        """Stage it, and return what the variables in `_names` then hold. The cells are left as they were."""
+        session = self._session = Session(stage)
+        frame = Interpreter(session, self._function, self.scope, self._cells, None)
+        before, frame.offered = frame.things(), self._node
+        session.frames.append(frame)
+        frame.at(self._node)
         try:
-            with writing(stage, Explicit(self.session.frames)):
-                self.exit, *others = self._flow(frame)
+            with writing(stage, Explicit(session.frames)):
+                self._exit, *others = interpret(frame, head)
             after = frame.things()
         except Raises as raises:
             raise Unrolled(f"raises {raises.what}", raises.origin) from None
         finally:
             frame.put(before)
-        frame.at(self._statement)
+            session.frames.clear()
+        frame.at(self._node)
         if others:
             raise frame.refuse("leaves a loop, a `with` or a `try` around it, depending on values")
-        scope = self._scope
-        live = {Exit.NEXT: scope.after[self._statement], Exit.RETURN: scope.at_return}.get(self.exit, scope.names)
+        live = {Exit.NEXT: self._after, Exit.RETURN: self.scope.at_return}.get(self._exit, self.scope.names)
         triples = zip(frame.variables, before, after, strict=True)
         changed = {name: new for (name, _), old, new in triples if new is not old and name and name in live}
-        self.names = list(changed)
+        self._names = list(changed)
         return list(changed.values())
 
     def _require_plain(self, stage: Stage, thing: Any, old: set[int]) -> None:
@@ -112,48 +127,59 @@ class _Region:
             if is_made or nature == known.FUNCTION or type(held) is GeneratorType or is_hooked(held):
                 raise stage.refuse(f"leaves a new {type(thing).__name__} that holds its variables")
 
-    def yields(self, stage: Stage, sources: list[Any]) -> list[Value]:
-        things = self.changes(stage)
-        if not all(is_array(x) or isinstance(x, Staged) or type(x) in known.ATOMS for x in things):
+    def _yields(self, interpret: Interpret, head: Any, sources: list[Any], stage: Stage) -> list[Value]:
+        things = self._changes(stage, interpret, head)
+        if not all(is_staged(x) or type(x) in known.ATOMS for x in things):
             old = {id(x) for x, _ in reachable(sources, stage.root.is_outside, False)}
             for thing in things:
                 self._require_plain(stage, thing, old)
-        values, self.make = leaving(stage, things)
+        values, self._make = leaving(stage, things)
         return values
 
-    def outcome(self, things: Sequence[Any]) -> Outcome:
-        assigned = dict(zip(self.names, things, strict=True))
+    def _outcome(self, things: Sequence[Any]) -> Outcome:
+        assigned = dict(zip(self._names, things, strict=True))
         value = assigned.pop(RESULT, None)
         for name, thing in assigned.items():
             fill(self._cells[name], thing)
-        return Outcome({name: ABSENT if x is UNBOUND else x for name, x in assigned.items()}, self.exit, value)
+        return Outcome({name: ABSENT if x is UNBOUND else x for name, x in assigned.items()}, self._exit, value)
+
+    def perform(self, interpret: Interpret, head: Any) -> Outcome:
+        if (stage := current_stage()) is not None:
+            return self._outcome([settled(stage, thing) for thing in self._changes(stage, interpret, head)])
+        host, cells = current_host(), [self._cells[name] for name in sorted(self._start & self.scope.names)]
+        assert host is not None
+        sources = [head, *[contents(cell) for cell in cells if not host.is_outside(cell)]]
+        device = next((x.device for x in sources if is_array(x)), None) or as_device(None)
+        recorded = record(partial(self._yields, interpret, head, sources), sources, device)
+        if not _is_in_order(recorded.procedure.block, set()):
+            origin = self._function.__code__.co_filename, self._node.lineno
+            raise Unrolled("has an object that holds a value of an earlier turn, or of one arm", origin)
+        results = recorded.store(run(recorded.procedure, recorded.operands, device))
+        for origin, why in self._session.serial.items():
+            host.note_serial(why, origin)
+        return self._outcome(self._make(results))
 
 
 def offer(
-    function: Any, statement: ast.AST, variables: Mapping[str, Any], cells: Mapping[str, CellType], head: Any = ABSENT
+    function: Any, statement: ast.stmt, variables: Mapping[str, Any], cells: Mapping[str, CellType], head: Any = ABSENT
 ) -> Outcome:
     """Do what a statement of `tree_of(function)` does, as one operation of the running trace, or raise `Unrolled`.
 
-    `variables` are the frame's bound ones, and `cells` those that it shares. `head` is the value of the statement's
-    test, if that has been evaluated. A statement that may return takes the rest of the function with it.
+    `variables` are the frame's bound ones, and `cells` those that it shares. `head` is the statement's test or iterable,
+    if that has been evaluated. A statement that may return takes the rest of the function with it.
     """
-    scope, host = scope_of(function), current_host()
-    assert scope is not None and host is not None
-    node = statement if isinstance(statement, ast.stmt) else scope.body[0]
-    own = {name: CellType(variables[name]) if name in variables else CellType() for name in scope.names}
-    own |= cells_of(function) | dict(cells)
-    region = _Region(function, scope, node, own, head)
-    if (stage := current_stage()) is not None:
-        return region.outcome([settled(stage, thing) for thing in region.changes(stage)])
-    sources = [
-        contents(own[name]) for name in sorted(scope.before[node] & scope.names) if not host.is_outside(own[name])
-    ]
-    device = next((x.device for x in (head, *sources) if is_array(x)), None) or as_device(None)
-    recorded = record(lambda stage: region.yields(stage, sources), sources, device)
-    procedure, origin = recorded.procedure, (function.__code__.co_filename, node.lineno)
-    if not _is_in_order(procedure.block, set()):
-        raise Unrolled("has an object that holds a value of an earlier turn, or of one arm", origin)
-    results = recorded.store(run(procedure, recorded.operands, device))
-    for origin, why in region.session.serial.items():
-        host.note_serial(why, origin)
-    return region.outcome(region.make(results))
+    region = _Region(function, statement, variables, cells)
+    return region.perform(region.statement, head)
+
+
+def offer_expression(
+    function: Any,
+    expression: ast.expr,
+    variables: Mapping[str, Any],
+    cells: Mapping[str, CellType],
+    head: Any,
+    is_test: bool,
+) -> Any:
+    """Likewise return the value of an expression with no `:=`, in which `GIVEN` is `head`, or else its truth."""
+    region = _Region(function, expression, variables, cells)
+    return region.perform(partial(region.expression, is_test), head).value

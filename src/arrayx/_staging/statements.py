@@ -153,5 +153,5 @@ class Statements(Joins):
             self.session.handlers -= 1
         return self.go_on(flow, node.orelse, live, False) if node.orelse else flow
 
-    def loop(self, node: ast.For | ast.While, live: Live, head: Operand | None = None) -> Flow:
+    def loop(self, node: ast.For | ast.While, live: Live) -> Flow:
         raise NotImplementedError
