@@ -365,6 +365,9 @@ def choose(stage: Stage, condition: Operand, *arms: Callable[[], Any]) -> Any:
         or _lacks_main(form)
     ):
         return rebuilt(stage, form, writer.add("branch", "", (condition,), results, blocks))
-    writer.block.statements += within
-    pairs = zip(blocks[0].yields, blocks[1].yields, strict=True)
+    constants = {each.results[0]: each.args[0] for each in within}
+    pairs = [
+        [writer.number(constants.get(x, x), like.dtype) for x in given]
+        for like, *given in zip(results, blocks[0].yields, blocks[1].yields, strict=True)
+    ]
     return rebuilt(stage, form, [x if x is y else writer.compute("where", condition, x, y) for x, y in pairs])
