@@ -29,7 +29,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 def _global_names(function: Any) -> Iterable[str]:
     is_users = known.function_standing(function) == known.OBSERVED
-    return _names_in(function.__code__) if is_users and not function.__module__.startswith("arrayx") else ()
+    return _names_in(function.__code__) if is_users and not str(function.__module__).startswith("arrayx") else ()
 
 
 def _fields(thing: Any) -> list[str]:

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 _DEEPEST = 24  # calls
 _MOST_SUMMED = 16  # items of a generator that are written out, so that a sum of constants is one
 _SUSPENDING = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
+_HOOKS = "_forward_hooks", "_forward_pre_hooks"
 _LOOKING = frozenset(id(getattr(builtins, name)) for name in LOOKING)
 
 
@@ -217,6 +218,9 @@ class Interpreter(Loops):
                 return None
             if method.__module__ == "arrayx._compiler.compiled":
                 return self.interpreted(observe(getattr, callee, "_fun"))
+            if method.__qualname__ == "Module.__call__" and known.is_our_own(method):
+                has_hooks = any(self.truth(observe(getattr, callee, name)) for name in _HOOKS)
+                return None if has_hooks else self.interpreted(observe(getattr, callee, "forward"))
             return self.interpreted(MethodType(method, callee))
         code = callee.__code__
         if code.co_flags & _SUSPENDING or known.function_standing(callee) != known.OBSERVED or is_hooked(callee):

@@ -23,8 +23,7 @@ from arrayx._staging.forms import (
     rebuilt,
     values_for,
 )
-from arrayx._staging.forms import fillers as fillers
-from arrayx._staging.forms import lasting as lasting
+from arrayx._staging.forms import fillers, lasting
 from arrayx._staging.frames import Frame
 
 if TYPE_CHECKING:

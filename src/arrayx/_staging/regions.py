@@ -24,7 +24,7 @@ from arrayx._staging.frames import Session, contents, fill, is_staged
 from arrayx._staging.leaving import leaving
 from arrayx._staging.pieces import TRUTH, VALUE
 from arrayx._staging.regular import run
-from arrayx._staging.scopes import own_nodes, reads_in
+from arrayx._staging.scopes import has_own, own_nodes, reads_in
 from arrayx._transforms import trees
 from arrayx.devices import as_device
 
@@ -55,8 +55,6 @@ def _is_in_order(block: Block, around: set[Value]) -> bool:
 
 
 class _Region:
-    """`start` is what is live before it, and `after` once it has ended in the ordinary way."""
-
     def __init__(self, function: Any, node: Any, variables: Mapping[str, Any], cells: Mapping[str, CellType]) -> None:
         scope = scope_of(function)
         assert scope is not None
@@ -65,21 +63,25 @@ class _Region:
         self._cells |= cells_of(function) | dict(cells)
         is_statement = isinstance(node, ast.stmt)
         self._start = scope.before[node] if is_statement else reads_in(node) | scope.always
-        self._after = scope.after[node] if is_statement else scope.always
+        self._live = {Exit.NEXT: scope.after.get(node, scope.always), Exit.RETURN: scope.at_return}
+        if is_statement and (loop := scope.loop_around(node)) is not None:  # a `finally` may come before either
+            self._live |= {Exit.BREAK: scope.after[loop] | scope.last, Exit.CONTINUE: scope.heads[loop] | scope.last}
+        self._live[Exit.RETURN] |= scope.last
         self._exit, self._names = Exit.NEXT, list[str]()
 
     def statement(self, frame: Interpreter, head: Any) -> Flow:
         scope, node = self.scope, self._node
-        live = dict.fromkeys((Exit.BREAK, Exit.CONTINUE), scope.names)
-        live |= {Exit.NEXT: self._after, Exit.RETURN: scope.at_return}
-        rest = scope.rest_after(node) if any(type(each) is ast.Return for each in own_nodes([node])) else None
-        whole = live if rest is None else live | {Exit.NEXT: scope.always}
+        live, rest = self._live, None
+        if any(type(each) is ast.Return for each in own_nodes([node])):
+            rest = scope.rest_after(node)
+        elif has_own(ast.Continue, [node]) and not has_own(ast.Break, [node]):
+            rest = scope.rest_after(node, within_turn=True)
         if head is ABSENT:
-            return frame.block([node, *(rest or ())], whole)
+            return frame.block([node, *(rest or ())], live)
         if isinstance(node, ast.If):
-            return frame.conditional(node, frame.truth(head), rest or (), whole, False)
+            return frame.conditional(node, frame.truth(head), rest or (), live, False)
         flow = frame.loop(node, live, head)
-        return frame.go_on(flow, rest, whole, False) if rest else flow
+        return frame.go_on(flow, rest, live, False) if rest else flow
 
     def expression(self, is_test: bool, frame: Interpreter, head: Any) -> Flow:
         thing = frame.evaluate(self._node, TRUTH if is_test else VALUE, head)
@@ -107,7 +109,7 @@ class _Region:
         frame.at(self._node)
         if others:
             raise frame.refuse("leaves a loop, a `with` or a `try` around it, depending on values")
-        live = {Exit.NEXT: self._after, Exit.RETURN: self.scope.at_return}.get(self._exit, self.scope.names)
+        live = self._live[self._exit]
         triples = zip(frame.variables, before, after, strict=True)
         changed = {name: new for (name, _), old, new in triples if new is not old and name and name in live}
         self._names = list(changed)

@@ -126,11 +126,12 @@ class Scope:
         self.shared = (_captured(self.body) & self.names.intersection(cells)).union(free)
         looks = any(type(node) is ast.Name and node.id in LOOKING - self.names for node in nodes)
         self.always = self.names if looks else self.shared
+        self.last = reads_in(*[each for node in nodes for each in getattr(node, "finalbody", ())])  # in any `finally`
         self.before: dict[ast.AST, Names] = {}
         self.after: dict[ast.AST, Names] = {}
         self.heads: dict[ast.AST, Names] = {}  # of loops, between their turns
         self.ends: dict[ast.AST, Names] = {}  # and before their `else`
-        self.turns: dict[ast.AST, list[ast.stmt]] = {}
+        self.turns: dict[ast.For | ast.While, list[ast.stmt]] = {}
         self.at_return = self.always | {RESULT}
         self.generators: list[ast.GeneratorExp] = []  # those that its pieces fold
         self.cache: dict[Any, Any] = {}  # for what is made of its nodes
@@ -201,8 +202,8 @@ class Scope:
             return start
         return (start - _surely_bound(node.target)) | reads_in(node.target)
 
-    def rest_after(self, statement: ast.stmt) -> list[ast.stmt] | None:
-        """Return all that the function runs after a statement, if nothing but `if` encloses that."""
+    def rest_after(self, statement: ast.stmt, within_turn: bool = False) -> list[ast.stmt] | None:
+        """Return all that the function, or the turn of a loop, runs after a statement that only `if` encloses."""
 
         def search(body: list[ast.stmt]) -> list[ast.stmt] | None:
             for place, node in enumerate(body, 1):
@@ -213,4 +214,13 @@ class Scope:
                         return found + body[place:]
             return None
 
-        return search(self.body)
+        loop = self.loop_around(statement) if within_turn else None
+        if loop is None:
+            return search(self.body)
+        self.before[ending := ast.copy_location(ast.Continue(), loop)] = self.heads[loop]
+        return search([*loop.body, ending])
+
+    def loop_around(self, statement: ast.stmt) -> ast.For | ast.While | None:
+        """Return the innermost one whose body holds a statement."""
+        around = [loop for loop in self.turns if any(node is statement for node in own_nodes(loop.body))]
+        return max(around, key=lambda loop: loop.lineno, default=None)
