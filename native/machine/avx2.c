@@ -20,9 +20,7 @@ typedef ax_x86_operand operand;
 #define vex ax_avx_put
 #define vex_with ax_avx_put_with
 
-static operand lane_of(const ax_order *in, int lane) {
-    return ax_x86_memory(in->a, in->b, in->number + lane * in->extra);
-}
+static operand lane_of(const ax_order *in, int lane) { return ax_x86_address(in, lane * in->extra); }
 
 /* The tables of these are by the logarithm of an element's size. */
 static const int inserts[] = {P66 | M3 | 0x20, P66 | M1 | 0xc4, P66 | M3 | 0x22, P66 | M3 | W | 0x22};
@@ -51,7 +49,7 @@ static void collect(ax_buffer *code, const ax_order *in, int r, int first, int c
 /* Every other element, from two vectors that overlap so as to read nothing after the last. */
 static void load_alternate(ax_buffer *code, const ax_order *in) {
     const int bytes = ax_order_bytes(in), out = in->out, is_wide = in->size == 8;
-    operand rest = ax_x86_memory(in->a, in->b, in->number + bytes - in->size);
+    operand rest = ax_x86_address(in, bytes - in->size);
     move_bytes(code, false, bytes, out, lane_of(in, 0));
     vex_with(code, SHUFFLE_PAIR | is_wide * (P66 | LONG_W), bytes, out, out, rest, is_wide ? 0xaa : 0xd8);
     vex_with(code, PERMUTE_DOUBLES, bytes, out, 0, REG(out), 0xd8);
@@ -136,6 +134,15 @@ static void convert(ax_buffer *code, const ax_order *in) {
     }
 }
 
+static void from_word(ax_buffer *code, const ax_order *in) {
+    if (!ax_is_real_kind(in->kind)) {
+        vex(code, P66 | M1 | W | 0x6e, 16, in->out, 0, REG(in->a));
+        return;
+    }
+    vex(code, M1 | 0x57, 16, in->out, in->out, REG(in->out)); /* or it would wait for what was there */
+    vex(code, ax_avx_form(in) | W | 0x2a, 16, in->out, in->out, REG(in->a));
+}
+
 static void multiply_add(ax_buffer *code, const ax_order *in) {
     enum { ORDER_132 = 0x98, ORDER_231 = 0xb8 };
     const int form = P66 | M2 | (in->kind == AX_KIND_F64) * W | (in->lanes == 1), bytes = ax_order_bytes(in);
@@ -214,7 +221,7 @@ static void emit(ax_buffer *code, const ax_order *in, int widest) {
     case AX_CODE_EQUAL ... AX_CODE_AT_LEAST: ax_avx_compare(code, in, 0, in->out); break;
     case AX_CODE_SPLAT: vex(code, splats[2 + is_wide], bytes, in->out, 0, REG(in->a)); break;
     case AX_CODE_TO_WORD: vex(code, P66 | M1 | W | 0x7e, 16, in->a, 0, REG(in->out)); break;
-    case AX_CODE_FROM_WORD: vex(code, P66 | M1 | W | 0x6e, 16, in->out, 0, REG(in->a)); break;
+    case AX_CODE_FROM_WORD: from_word(code, in); break;
     case AX_CODE_ANY_LANE:
         if (is_one) vex(code, P66 | M1 | 0x7e, 16, in->a, 0, REG(in->out));
         if (!is_one) vex(code, M1 | 0x50, bytes, in->out, 0, REG(in->a));

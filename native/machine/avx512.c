@@ -50,8 +50,7 @@ static void emit(ax_buffer *code, const ax_order *in, int widest) {
     } else if (in->code == AX_CODE_GATHER && is_vector) {
         gather(code, in);
     } else if (in->code == AX_CODE_STORE && is_vector && in->size < 4 && in->extra == in->size) {
-        ax_avx_put(code, NARROW | (in->size == 1 ? 0x31 : 0x33), bytes, in->c, 0,
-                   ax_x86_memory(in->a, in->b, in->number));
+        ax_avx_put(code, NARROW | (in->size == 1 ? 0x31 : 0x33), bytes, in->c, 0, ax_x86_address(in, 0));
     } else if (in->code == AX_CODE_CONVERT && is_vector && in->number == AX_KIND_I64) {
         ax_avx_put(code, NARROW | 0x35, 2 * bytes, in->a, 0, REG(in->out));
     } else if (in->code == AX_CODE_EXCHANGE && in->number >= 16) {

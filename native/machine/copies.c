@@ -25,8 +25,9 @@ static int32_t value_of(int64_t given, int copy) {
 }
 
 static ax_order copy_of(const ax_instruction *in, int copy) {
-    ax_order order = {in->head,       in->head >> 8,        in->head >> 16,
-                      in->head >> 32, .number = in->number, .extra = in->extra};
+    ax_order order = {in->head,          in->head >> 8,           in->head >> 16,
+                      in->head >> 32,    .scale = in->head >> 40, .number = in->number,
+                      .extra = in->extra};
     order.out = value_of(in->registers[0], copy), order.a = value_of(in->registers[1], copy);
     order.b = value_of(in->registers[2], copy), order.c = value_of(in->registers[3], copy);
     if (order.code == AX_CODE_JUMP_IF) order.when = order.c, order.c = AX_REGISTER_ABSENT;

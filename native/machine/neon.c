@@ -206,7 +206,9 @@ static void emit(ax_buffer *code, const ax_order *in, int widest) {
     case AX_CODE_XOR: PUT(code, 0x6e201c00, in->out, in->a, in->b); break;
     case AX_CODE_SPLAT: PUT(code, 0x4e000400 | ax_kind_bytes(in->kind) << 16, in->out, in->a, 0); break;
     case AX_CODE_TO_WORD: lane_to_word(code, in->out, in->a, 0); break;
-    case AX_CODE_FROM_WORD: PUT(code, 0x9e670000, in->out, in->a, 0); break;
+    case AX_CODE_FROM_WORD:
+        PUT(code, ax_is_real_kind(in->kind) ? 0x9e220000 | double_of(in) : 0x9e670000, in->out, in->a, 0);
+        break;
     case AX_CODE_ANY_LANE: any_lane(code, in); break;
     case AX_CODE_EXCHANGE:
         if (in->number == 8) PUT(code, 0x6e004000, in->out, in->a, in->a);

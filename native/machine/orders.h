@@ -9,7 +9,7 @@
 typedef struct {
     uint8_t code, kind, lanes;
     uint8_t size; /* of an element in memory */
-    uint8_t when;
+    uint8_t when, scale;
     int32_t out, a, b, c;
     int64_t number, extra;
 } ax_order;

@@ -54,6 +54,7 @@ static ax_order whole(const ax_life *life, ax_code code, int out, int a, int sto
                       life->is_word ? 1 : life->bytes / 8,
                       8,
                       0,
+                      0,
                       out,
                       a,
                       NONE,

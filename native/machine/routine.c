@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "machine/asides.h"
 #include "machine/registers.h"
 #include "runtime/array.h"
 
@@ -81,7 +82,8 @@ static char *make_executable(const ax_buffer *code) {
 ax_routine *ax_new_routine(const int64_t *words, const ax_emitter *emitter) {
     ax_survey survey;
     ax_buffer code = {0}, chosen = {0};
-    bool is_done = ax_make_survey(&survey, words, emitter, &code) && ax_choose_registers(&survey, emitter, &chosen);
+    bool is_done = ax_make_survey(&survey, words, emitter, &code) && ax_choose_registers(&survey, emitter, &chosen) &&
+                   ax_put_aside(&chosen, &survey.label_count);
     int64_t pool_bytes = code.count;
     ax_routine *routine =
         is_done && write_code(&survey, emitter, &chosen, &code) ? ax_alloc_plain(sizeof *routine) : NULL;

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx._compiler.machine.routines import Emitter, Routine, routine_for
 from arrayx._compiler.machine.routines import current_emitter as current_emitter
 from arrayx._dtypes import ALL
-from arrayx._table.machine import Code, Frame, Kind, Register, When
+from arrayx._table.machine import Code, Frame, Kind, Register
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -26,7 +26,6 @@ Held = Any
 
 _ONE = 1 << 16 | 1 << 24
 _WORDS = WORD << 8 | _ONE
-_INVERSES = When.UNEQUAL, When.EQUAL, When.AT_LEAST, When.LESS, When.NOT_BELOW, When.BELOW
 
 
 def _kind_of(dtype: DType) -> int:
@@ -38,12 +37,13 @@ KINDS = {dtype.name: _kind_of(dtype) for dtype in ALL}  # for a boolean, see `Bu
 
 
 class Address(NamedTuple):
-    """The memory at `base + index + offset`, and `stride` bytes further for each lane."""
+    """The memory at `base + (index << scale) + offset`, and `stride` bytes further for each lane."""
 
     base: int
     offset: int = 0
     index: int = ABSENT  # type: ignore[assignment]
     stride: int = 0
+    scale: int = 0
 
 
 class Builder:
@@ -143,17 +143,18 @@ class Builder:
     # Memory
 
     def _near(self, at: Address) -> Address:
-        return at if -NEAR < at.offset < NEAR else Address(self.plus(at.base, at.offset), 0, at.index, at.stride)
+        return at if -NEAR < at.offset < NEAR else at._replace(base=self.plus(at.base, at.offset), offset=0)
 
     def load_bytes(self, kind: int, size: int, at: Address) -> int:
-        base, offset, index, stride = self._near(at)
+        base, offset, index, stride, scale = self._near(at)
         out = self.op(Code.LOAD, kind, base, index, ABSENT, offset, stride)
-        self.words[-7] |= size << 32
+        self.words[-7] |= size << 32 | scale << 40
         return out
 
     def store_bytes(self, kind: int, size: int, at: Address, register: int) -> None:
-        base, offset, index, stride = self._near(at)
-        self.words += Code.STORE | kind << 8 | self._form | size << 32, ABSENT, base, index, register, offset, stride
+        base, offset, index, stride, scale = self._near(at)
+        head = Code.STORE | kind << 8 | self._form | size << 32 | scale << 40
+        self.words += head, ABSENT, base, index, register, offset, stride
 
     def load(self, dtype: DType, at: Address) -> Held:
         kind, size = KINDS[dtype.name], dtype.itemsize
@@ -193,7 +194,7 @@ class Builder:
         return self.op(Code.SHIFT_SIGNED, I32, self.op(Code.SHIFT_LEFT, I32, x, number=spare), number=spare)
 
     def prefetch(self, at: Address) -> None:
-        self.words += Code.PREFETCH | _WORDS, ABSENT, at.base, at.index, ABSENT, at.offset, 0
+        self.words += Code.PREFETCH | _WORDS | at.scale << 40, ABSENT, at.base, at.index, ABSENT, at.offset, 0
 
     def local(self, size: int) -> int:
         """Return the offset of so many new bytes in the frame. It is aligned to suit them."""
@@ -216,13 +217,26 @@ class Builder:
     def argument(self, place: int) -> int:
         return self.load_word(Address(FRAME, Frame.ARGUMENTS + 8 * place))
 
-    def load_word(self, at: Address) -> int:
-        at = self._near(at)
-        return self._word(Code.LOAD, at.base, at.index, at.offset)
+    def _sized(self, size: int, scale: int, out: int) -> int:
+        """Give the last instruction a size and a scale."""
+        self.words[-7] = self.words[-7] & 0xFFFFFFFF | size << 32 | scale << 40
+        return out
 
-    def store_word(self, at: Address, word: int) -> None:
+    def load_word(self, at: Address, size: int = 8, is_signed: bool = False) -> int:
         at = self._near(at)
-        self.words += Code.STORE | _WORDS | 8 << 32, ABSENT, at.base, at.index, word, at.offset, 0
+        return self._sized(size, at.scale, self._word(Code.LOAD, at.base, at.index, at.offset, is_signed))
+
+    def store_word(self, at: Address, word: int, size: int = 8) -> None:
+        at = self._near(at)
+        self.words += Code.STORE | _WORDS | size << 32 | at.scale << 40, ABSENT, at.base, at.index, word, at.offset, 0
+
+    def address_word(self, at: Address) -> int:
+        at = self._near(at)
+        return self._sized(8, at.scale, self._word(Code.ADD, at.base, at.index, at.offset))
+
+    def extended(self, word: int, size: int, is_signed: bool) -> int:
+        """Return the integer in the low bytes of a word."""
+        return self._sized(size, 0, self._word(Code.CONVERT, word, ABSENT, WORD, is_signed))
 
     def move_word(self, word: int, out: int | None = None) -> int:
         """Here and below, `out` is a word to set again."""
@@ -242,6 +256,29 @@ class Builder:
     def on_words(self, code: int, a: int, b: int, out: int | None = None) -> int:
         return self._word(code, a, b, out=out)
 
+    def word_op(self, code: int, a: int, b: int, extra: int = 0) -> int:
+        """Arithmetic, bits or a shift, with a constant `b` as a number where that can be."""
+        if code not in (Code.DIVIDE, Code.MULTIPLY_HIGH) and -NEAR < (number := self.known.get(b, NEAR)) < NEAR:
+            return self._word(code, a, ABSENT, number, extra)
+        return self._word(code, a, b, 0, extra)
+
+    def compare(self, a: int, b: int, kind: int = WORD) -> None:
+        """Set the condition, by two words or two floats."""
+        if kind == WORD and -NEAR < (number := self.known.get(b, NEAR)) < NEAR:
+            self._word(Code.COMPARE, a, ABSENT, number, out=ABSENT)
+        else:
+            self._word(Code.COMPARE, a, b, extra=0 if kind == WORD else BYTES[kind], out=ABSENT)
+
+    def truth(self, when: int) -> int:
+        return self._word(Code.TRUTH, ABSENT, extra=when)
+
+    def select_word(self, when: int, chosen: int, other: int) -> int:
+        return self._word(Code.SELECT, other, chosen, extra=when)
+
+    def truncated(self, x: int, kind: int) -> int:
+        """Return one float as a word, which is the lowest if that does not fit."""
+        return self._word(Code.CONVERT, x, number=kind)
+
     def to_word(self, x: int) -> int:
         """Return the first lane of an I64."""
         self._registers += 1
@@ -255,10 +292,10 @@ class Builder:
         self.words += head, self._registers - 1, mask % SPREAD, ABSENT, ABSENT, 0, 0
         return self._registers - 1
 
-    def from_word(self, word: int) -> int:
-        """Return an I64 of one lane."""
+    def from_word(self, word: int, kind: int = I64) -> int:
+        """Return an I64 of one lane, or the nearest float."""
         self._registers += 1
-        self.words += Code.FROM_WORD | I64 << 8 | _ONE, self._registers - 1, word, ABSENT, ABSENT, 0, 0
+        self.words += Code.FROM_WORD | kind << 8 | _ONE, self._registers - 1, word, ABSENT, ABSENT, 0, 0
         return self._registers - 1
 
     # Control
@@ -273,17 +310,18 @@ class Builder:
     def jump(self, label: int) -> None:
         self._word(Code.JUMP, ABSENT, extra=label, out=ABSENT)
 
-    def jump_if(self, a: int, when: int, b: int, label: int) -> None:
+    def jump_if(self, a: int, when: int, b: int, label: int, *, is_usual: bool = False) -> None:
+        """Without `a` and `b`, on the condition. What a usual jump skips is put out of the way."""
         is_near = b in self.known and -NEAR < self.known[b] < NEAR
         b, number = (ABSENT, self.known[b]) if is_near else (b, 0)
-        self.words += Code.JUMP_IF | _WORDS, ABSENT, a, b, when, number, label
+        self.words += Code.JUMP_IF | _WORDS | is_usual << 32, ABSENT, a, b, when, number, label
 
     @contextmanager
     def loop(self, a: int, when: int, b: int, *, may_skip: bool = True) -> Iterator[None]:
         """Repeat a block while two words compare so, which without `may_skip` they are known to do at first."""
         start, end = self.new_label(), self.new_label()
         if may_skip:
-            self.jump_if(a, _INVERSES[when], b, end)
+            self.jump_if(a, when ^ 1, b, end)
         self.label(start)
         yield
         self.jump_if(a, when, b, start)

@@ -111,7 +111,7 @@ class Elements:
         return Address(base)
 
     def address(self, ref: Ref) -> Address:
-        base, offset, index, _ = self.further(self.start_of(ref.value), self.first_member, pitch(ref, self.batch))
+        base, offset, index, *_ = self.further(self.start_of(ref.value), self.first_member, pitch(ref, self.batch))
         return Address(base, offset + ref.offset, index, pitch(ref, self.batch))
 
     def _loaded(self, ref: Ref, places: Shape) -> list[Held]:
