@@ -1,0 +1,1 @@
+"""From a procedure to machine instructions: numbers, elements, branches and loops."""

@@ -1,0 +1,251 @@
+"""Branches. A small one computes both arms and chooses, and a flag that one gives to the next becomes a jump."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from arrayx._compiler.procedures.emitting.conditions import Condition, negated
+from arrayx._compiler.procedures.emitting.integers import COMPARISONS
+from arrayx._compiler.procedures.emitting.statements import Statements
+from arrayx._compiler.procedures.emitting.variables import Variables
+from arrayx._dtypes import bool as bool_
+from arrayx._procedures.statements import Value, values_in, walk
+from arrayx._procedures.writer import is_on_numbers
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from arrayx._compiler.machine.routines import Emitter
+    from arrayx._procedures.statements import Block, Operand, Statement
+    from arrayx.devices import Device
+
+    Then = Callable[[], None]  # writes what follows a block, and ends with a jump
+
+_MOST_CHOSEN = 10  # statements and results
+_CHEAP = {
+    "add",
+    "subtract",
+    "multiply",
+    "negative",
+    "abs",
+    "minimum",
+    "maximum",
+    "where",
+    "cast",
+    "square",
+    *COMPARISONS,
+}
+_CHEAP |= {f"{sort}_{name}" for sort in ("bitwise", "logical") for name in ("and", "or", "xor", "not", "invert")}
+_BY_NUMBER = "floor_divide", "remainder", "bitwise_left_shift", "bitwise_right_shift"
+
+
+class Flagged(NamedTuple):
+    """A boolean, and the truth that is asked about."""
+
+    flag: Operand
+    truth: bool
+
+    def before(self, glue: Sequence[Statement]) -> Flagged:
+        """Return the same of the value that these statements negate."""
+        flag, truth = self
+        while type(flag) is Value and flag.source in glue and flag.source.kind == "row":
+            flag, truth = flag.source.args[0], not truth
+        return Flagged(flag, truth)
+
+    def within(self, branch: Statement, arm: Block) -> Flagged:
+        if type(self.flag) is not Value or self.flag.source is not branch:
+            return self
+        return Flagged(arm.yields[branch.results.index(self.flag)], self.truth)
+
+    @property
+    def is_certain(self) -> bool:
+        flag = self.flag
+        return flag.low == flag.high == self.truth if type(flag) is Value else flag is self.truth
+
+
+_NEVER = Flagged(None, True)
+
+
+def _is_glue(statement: Statement) -> bool:
+    if statement.kind == "constant":
+        return True
+    return statement.name == "logical_not" and is_on_numbers(statement) and statement.args[0].dtype is bool_
+
+
+def _before_glue(statements: Sequence[Statement], end: int) -> int:
+    """Return the place of the last statement before another that takes any instructions, or -1."""
+    while end and _is_glue(statements[end - 1]):
+        end -= 1
+    return end - 1
+
+
+def _is_cheap(statement: Statement) -> bool:
+    """Whether it is also harmless where its arm would not have run."""
+    if statement.kind in ("constant", "branch"):
+        return all(x.shape is None for x in statement.results)
+    if statement.kind != "exact" and not is_on_numbers(statement):
+        return False
+    values = *statement.operands, *statement.results
+    if statement.name in _BY_NUMBER:
+        last = statement.args[1]
+        return type(last) is int and last > 0 and all(x.dtype.kind in "iu" for x in values)
+    return statement.name in _CHEAP and not any(x.dtype.kind == "f" and x.dtype.itemsize == 2 for x in values)
+
+
+def _is_choice(branch: Statement) -> bool:
+    work = len(branch.results)
+    for statement in (each for arm in branch.blocks for each in walk(arm)):
+        work += statement.kind != "constant"
+        if work > _MOST_CHOSEN or not _is_cheap(statement):
+            return False
+    return bool(branch.results) and _is_cheap(branch)
+
+
+class Branches(Statements):
+    def __init__(self, emitter: Emitter, device: Device) -> None:
+        super().__init__(emitter, device)
+        self.uses = Counter[Value]()
+        self._deciders: dict[Statement, Sequence[Statement]] = {}  # the branch and the glue that a branch writes first
+
+    def _count_uses(self, block: Block) -> None:
+        used = values_in(block.yields)
+        for statement in walk(block):
+            used += values_in([statement.args, *[inner.yields for inner in statement.blocks]])
+        self.uses.update(used)
+
+    def statement(self, statement: Statement) -> Sequence[Any]:
+        if statement.kind != "branch":
+            return super().statement(statement)
+        self.checks += 1
+        return self._choice(statement) if _is_choice(statement) else self._branch(statement)
+
+    def _threaded(self, statements: Sequence[Statement]) -> list[Statement]:
+        """Return them without each branch that decides the next one."""
+        kept: list[Statement] = []
+        for statement in statements:
+            if statement.kind == "branch":
+                self._deciders.pop(statement, None)
+                place = _before_glue(kept, len(kept))
+                flag = Flagged(statement.args[0], True).before(kept[place + 1 :]).flag
+                decides = place >= 0 and kept[place].kind == "branch" and flag in kept[place].results
+                if decides and not _is_choice(kept[place]) and not _is_choice(statement):
+                    self._deciders[statement], kept[place:] = kept[place:], []
+            kept.append(statement)
+        return kept
+
+    def write_all(self, statements: Sequence[Statement]) -> None:
+        for statement in self._threaded(statements):
+            self.write(statement)
+
+    def _choice(self, branch: Statement) -> list[Any]:
+        condition, assumed, yields = self.converted(branch.args[0], bool_), self._assumed, []
+        for arm, holds in zip(branch.blocks, (condition, negated(condition)), strict=True):
+            self._assumed = self.c.joined(True, assumed, holds)
+            for statement in arm.statements:
+                self.write(statement)
+            yields.append(self.get_each(arm.yields, branch.results))
+        self._assumed = assumed
+        return [self.numbers.choose(condition, x, y, z.dtype) for x, y, z in zip(*yields, branch.results, strict=True)]
+
+    def _holds(self, asked: Flagged) -> Condition:
+        condition: Condition = self.converted(asked.flag, bool_)
+        return condition if asked.truth else negated(condition)
+
+    def _jump(self, branch: Statement, truth: bool, label: int, *, is_usual: bool = False) -> None:
+        """Jump if a branch's condition has this truth."""
+        if branch not in self._deciders:
+            self.c.jump(self._holds(Flagged(branch.args[0], truth)), label, is_usual=is_usual)
+            return
+        b, (first, *glue), onwards = self.b, self._deciders[branch], self.b.new_label()
+        asked = Flagged(branch.args[0], truth).before(glue)
+        is_needed = self.uses[asked.flag] > 1 or self.uses[branch.args[0]] > 1 or sum(x.kind == "row" for x in glue) > 1
+        variables = Variables(self, [x for x in first.results if is_needed or x is not asked.flag])
+
+        def then() -> None:
+            variables.assign([self.held[x] for x in variables.values])
+            self.c.jump(holds := self._holds(asked), label, is_usual=is_usual)
+            if holds is not True:
+                b.jump(onwards)
+
+        bare = [arm for arm in first.blocks if not arm.statements and type(arm.yields[0]) is bool]
+        if bare and not variables.values:
+            is_first = bare[0] is first.blocks[0]
+            self._jump(first, is_first, label if bare[0].yields[0] is asked.truth else onwards)
+            self._keep_known(self._arm(first, first.blocks[is_first], then, _NEVER))
+        else:
+            self._arms(first, then, _NEVER)
+        b.label(onwards)
+        self.held[asked.flag] = False
+        self.bind(variables.values, variables.held())
+        self.write_all(glue)
+
+    def _keep_known(self, *others: dict[Any, Any]) -> None:
+        """Where ways meet, memory is known as far as it is on all."""
+        known = self.memory.known
+        self.memory.known = {at: x for at, x in known.items() if all(other.get(at) is x for other in others)}
+
+    def _arm(self, branch: Statement, arm: Block, then: Then, leaving: Flagged) -> dict[Any, Any]:
+        """Return what is known of memory at its end."""
+
+        def bind_and_then() -> None:
+            self.bind(branch.results, self.get_each(arm.yields, branch.results))
+            then()
+
+        before, self.memory.known = self.memory.known, dict(self.memory.known)
+        with self.b.scope():
+            self.write_and_then(arm.statements, bind_and_then, leaving.within(branch, arm))
+        after, self.memory.known = self.memory.known, before
+        return after
+
+    def _arms(self, branch: Statement, then: Then, leaving: Flagged) -> None:
+        """An arm that is certain to leave a loop is put out of the way."""
+        leaves = [leaving.within(branch, arm).is_certain for arm in branch.blocks]
+        first, other = leaves[1] and not leaves[0], self.b.new_label()
+        self._jump(branch, first, other, is_usual=leaves[first])
+        known = self._arm(branch, branch.blocks[first], then, leaving)
+        self.b.label(other)
+        self._keep_known(known, self._arm(branch, branch.blocks[not first], then, leaving))
+
+    def write_and_then(self, statements: Sequence[Statement], then: Then, leaving: Flagged) -> None:
+        """Write statements, and what follows them in each arm of a last branch. `leaving` says if that ends a loop."""
+        statements = self._threaded(statements)
+        place = _before_glue(statements, len(statements))
+        last, glue = statements[place] if place >= 0 else None, statements[place + 1 :]
+        leaving = leaving.before(glue)
+        is_split = last is not None and last.kind == "branch" and (leaving.flag in last.results or not _is_choice(last))
+        for statement in statements[:place] if is_split else statements:
+            self.write(statement)
+        if last is None or not is_split:
+            then()
+            return
+
+        def glue_and_then() -> None:
+            self.write_all(glue)
+            then()
+
+        self.checks += 1
+        self._arms(last, glue_and_then, leaving)
+
+    def _branch(self, branch: Statement) -> list[Any]:
+        b, variables, end = self.b, Variables(self, branch.results), self.b.new_label()
+
+        def then() -> None:
+            variables.assign([self.held[x] for x in branch.results])
+            b.jump(end)
+
+        bare = [arm for arm in branch.blocks if not arm.statements]
+        if bare and not (branch.results and branch in self._deciders):
+            is_first = bare[0] is branch.blocks[0]
+            variables.assign(self.get_each(bare[0].yields, branch.results))
+            self._jump(branch, is_first, end, is_usual=_only_checks(branch.blocks[is_first]))
+            self._keep_known(self._arm(branch, branch.blocks[is_first], then, _NEVER))
+        else:
+            self._arms(branch, then, _NEVER)
+        b.label(end)
+        return variables.held()
+
+
+def _only_checks(arm: Block) -> bool:
+    """Such an arm finds out whether Python would raise."""
+    return not arm.yields and all(each.kind in ("check", "row", "constant") for each in arm.statements)
