@@ -1,174 +1,150 @@
-"""Random functions with nested loops, branches, early exits, element writes and slices, as source."""
+"""Random programs with loops and branches. Their numbers are small integers, so every order gives the same sums."""
 
-import random
+import math
 
-LENGTHS = {"x": (7,), "y": (7,), "m": (4, 5), "k": (6,)}
+from records import Draw
 
+import arrayx as xp
 
-class Program:
-    """`f(x, y, m, k, n)` takes float arrays, an integer array and an integer, and returns a scalar and an integer."""
-
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.is_risky = self.random.random() < 0.25  # it may raise
-        self.counters, self.loops, self.names, self.can_call = [], 0, 0, False
-        helper = self.function("g", self.random.randint(1, 2))
-        self.can_call = True
-        lines = ["import arrayx as xp", *helper, *self.function("f", self.random.randint(1, 3))]
-        self.source = "\n".join(lines) + "\n"
-
-    def pick(self, *options):
-        """An option may be a function, which is then called."""
-        option = self.random.choice(options)
-        return option() if callable(option) else option
-
-    def function(self, name, count):
-        first = [f"s, t = {self.pick('0.0', '0', 'x[0]')}, {self.pick('1.5', 'y[1]')}", "a, b, v = 0, n, y * 0.5"]
-        body = [line for _ in range(count) for line in self.pick(self.for_, self.for_, self.while_, self.if_)]
-        return [f"def {name}(x, y, m, k, n):", *indented([*first, *body, self.return_()])]
-
-    def return_(self):
-        return f"return s + t * x[{self.index(7)}] + {self.pick('v[2]', 'y[3]')}, {self.integer()}"
-
-    # Expressions
-
-    def integer(self, depth=2):
-        def atom():
-            return self.pick(*self.counters * 3, "a", "b", "n", str(self.random.randint(-2, 5)))
-
-        def part():
-            return self.integer(depth - 1)
-
-        if not depth or self.random.random() < 0.4:
-            return atom()
-        return self.pick(
-            lambda: f"({part()} {self.pick('+', '-', '+', '*', '&', '^')} {part()})",
-            lambda: f"({part()} {self.pick('//', '%')} {self.pick('2', '3', '-3', *[atom] * self.is_risky)})",
-            lambda: f"{self.pick('min', 'max')}({part()}, {part()})",
-            lambda: f"abs({part()})",
-            lambda: f"int(k[{self.index(6, depth - 1)}])",
-            lambda: f"({part()} if {self.test(depth - 1)} else {part()})",
-            lambda: f"({part()} {self.pick('and', 'or')} {part()})",
-        )
-
-    def index(self, length, depth=1):
-        if self.is_risky and self.random.random() < 0.15:
-            return self.integer(depth)
-        return self.pick(
-            lambda: f"{self.integer(depth)} % {length}",
-            lambda: f"{self.integer(depth)} % {length} - {length}",
-            lambda: str(self.random.randrange(-length, length)),
-            lambda: f"k[{self.integer(0)} % 6] % {length}",
-        )
-
-    def element(self, names="xxymv"):
-        name = self.pick(*names)
-        return f"{name}[{', '.join(self.index(length) for length in LENGTHS.get(name, (7,)))}]"
-
-    def real(self, depth=2):
-        def part():
-            return self.real(depth - 1)
-
-        if not depth or self.random.random() < 0.25:
-            return self.pick("s", "t", self.element, self.element, lambda: f"{self.random.uniform(0, 2):.3f}")
-        return self.pick(
-            lambda: f"({part()} {self.pick('+', '-')} {part()})",
-            lambda: f"({part()} * xp.sin({self.element()}))",
-            lambda: f"({part()} / (2 + abs({self.element()})))",
-            lambda: f"({self.element()} + {self.integer(1)} % 4 / 3)",
-            lambda: f"{self.pick('min', 'max')}({part()}, {part()})",
-            lambda: f"({part()} if {self.test(depth - 1)} else {part()})",
-            lambda: f"xp.sum({self.slice(self.pick('x', 'y'))}) / 7",
-            lambda: "xp.tanh(x[:{0}] @ y[:{0}])".format(self.integer(1)),
-        )
-
-    def slice(self, name):
-        start, stop = (self.pick("", lambda: self.integer(1), lambda: self.integer(0)) for _ in range(2))
-        return f"{name}[{start}:{stop}{self.pick('', '', '', ':2', ':-1')}]"
-
-    def test(self, depth=2):
-        def part():
-            return self.test(depth - 1)
-
-        def near():
-            return f"{self.real(0)} + 0.01"
-
-        if not depth or self.random.random() < 0.6:
-            return self.pick(
-                lambda: (
-                    f"{self.element()} {self.pick('<', '>')} {self.pick('0.1', '-0.3', near)}"
-                ),
-                lambda: f"{self.integer(min(depth, 1))} {self.pick('<', '>=', '==', '!=')} {self.integer(0)}",
-                lambda: f"{self.integer(0)} % 2",
-                lambda: f"0 <= {self.integer(0)} < {self.integer(0)}",
-            )
-        return self.pick(lambda: f"({part()} {self.pick('and', 'or')} {part()})", lambda: f"(not {part()})")
-
-    # Statements
-
-    def simple(self):
-        return self.pick(
-            lambda: f"{self.pick('s', 't')} {self.pick('=', '+=', '-=')} {self.real()} / 2",
-            lambda: f"{self.pick('a', 'b')} = {self.integer()} % 11 - 3",
-            lambda: f"{self.pick('a', 'b')} += 1",
-            lambda: f"{self.element()} {self.pick('=', '+=', '-=')} {self.real()} / 2",
-            lambda: f"{self.element()} = {self.real()} / 2",
-            lambda: f"{self.element('k')} = {self.integer()} % 9",
-            lambda: f"{self.slice(self.pick('x', 'v'))} {self.pick('=', '+=')} {self.real(1)} / 2",
-            lambda: "x[:{0}] -= 0.3 * {1}[:{0}]".format(self.integer(1), self.pick("y", "v", "x[::-1]")),
-            lambda: "m[{0}, :{1}] += xp.cos(m[{2}, :{1}])".format(self.index(4), self.integer(0), self.index(4)),
-            lambda: self.pick("y[1:] = (y[:-1] + x[1:]) / 2", "v = xp.sin(v) + x", "v, y = y, v", "s, t = t, s"),
-            lambda: self.pick("x[x > 0.5] *= 0.5", "v *= 0.9", "m[:, 0] = x[:4]"),
-            *["t, a = g(y, x, m, k, b % 5)"] * (self.can_call and self.loops < 2),
-            *[lambda: f"assert {self.test(1)} or {self.test(1)}"] * self.is_risky,
-        )
-
-    def block(self, is_arm=False):
-        lines, self.names = [], self.names + 1
-        for _ in range(self.random.randint(1, 2 if is_arm else 3)):
-            nested = [self.if_, self.if_, *[self.for_, self.while_] * (self.loops < 3)] * (self.names < 8)
-            lines += self.pick(*nested, *[lambda: [self.simple()]] * 6)
-        if is_arm and self.random.random() < 0.4:
-            leaving = ["break", "continue"] * 2 * bool(self.loops) + ["raise KeyError(a)"] * self.is_risky
-            lines.append(self.pick(self.return_, *leaving))
-        return indented(lines)
-
-    def if_(self):
-        lines = [f"if {self.test()}:", *self.block(True)]
-        if self.random.random() < 0.2:
-            lines += [f"elif {self.test()}:", *self.block(True)]
-        return lines + (["else:", *self.block(True)] if self.random.random() < 0.4 else [])
-
-    def _loop(self, head, counter, first=()):
-        self.loops += 1
-        self.counters.append(counter)
-        lines = [*head, *indented(first), *self.block()]
-        self.counters.pop()
-        self.loops -= 1
-        return lines + (["else:", *self.block(True)] if self.random.random() < 0.15 else [])
-
-    def for_(self):
-        i, self.names = f"i{self.names}", self.names + 1
-        target, iterable = self.pick(
-            lambda: (i, f"range({self.random.randint(2, 6)})"),
-            lambda: (i, f"range({self.integer(1)} % 6)"),
-            lambda: (i, f"range({self.integer(0)} % 3, {self.integer(1)} % 7, {self.pick('1', '2', 'n % 2 + 1')})"),
-            lambda: (i, f"range({self.integer(0)} % 6, -1, {self.pick('-1', '-2')})"),
-            lambda: (i, f"reversed(range(k[{self.index(6)}] % 5))"),
-            lambda: (f"{i}, t", f"enumerate({self.slice('y')})"),
-            lambda: (f"{i}, s", f"zip(range(1, 5), {self.pick('x', 'reversed(x)', 'm[:, 1]')})"),
-            lambda: (i, "(2, -1)"),
-        )
-        lines = self._loop([f"for {target} in {iterable}:"], i)
-        return [f"{i} = 0", *lines, f"b = {i}"] if self.random.random() < 0.2 else lines
-
-    def while_(self):
-        i, self.names = f"w{self.names}", self.names + 1
-        if self.random.random() < 0.3:
-            return self._loop([f"{i} = 0", "while True:"], i, [f"{i} += 1", f"if {i} > 3:", "    break"])
-        test = self.pick("", lambda: f" and {self.test(1)}")
-        return self._loop([f"{i} = {self.integer(0)} % 3", f"while {i} < 4{test}:"], i, [f"{i} += 1"])
+SMALL = [(), (), (1,), (2,), (3,), (3,), (2, 3), (3, 2), (3, 3), (2, 2, 2), (0,)]
+LARGE = [(300,), (40, 3), (9, 33)]
+DTYPES = ["float64", "float64", "float32", "int64", "int32"]
+UNARY = [
+    lambda x: xp.astype(xp.round(3 * xp.sin(x)), x.dtype),
+    xp.negative,
+    xp.abs,
+    xp.square,
+    xp.sign,
+    xp.zeros_like,
+    lambda x: x > 1,
+    lambda x: x * 2 + 1,
+    xp.flip,
+]
+BINARY = [xp.add, xp.subtract, xp.multiply, xp.maximum, xp.minimum, lambda x, y: xp.where(x < y, x, y + 1)]
+FOLDS = [xp.sum, xp.sum, xp.max, xp.min, xp.argmax, xp.argmin, xp.any, xp.all, xp.count_nonzero]
 
 
-def indented(lines):
-    return [f"    {line}" for line in lines]
+def inputs_for(seed, shapes):
+    d = Draw("inputs of loops", seed)
+    return [d.laid_out(d.rng.integers(-3, 4, d.pick(*shapes)).astype(d.pick(*DTYPES))) for _ in range(4)]
+
+
+def shaped(x, shape):
+    """Return an array of that shape, from some of the elements of `x`."""
+    size = math.prod(shape)
+    if x.shape == shape:
+        return x
+    if x.size >= size:
+        return xp.reshape(xp.reshape(x, -1)[x.size - size :], shape)
+    first = xp.reshape(x, -1)[0] if x.size else xp.ones((), dtype=x.dtype, device=x.device)
+    return xp.broadcast_to(first, shape)
+
+
+def like(x, model):
+    return xp.astype(shaped(x, model.shape), model.dtype, copy=False)
+
+
+def bounded(x):
+    return xp.astype(x, xp.int64) if x.dtype == xp.bool else x % 7 - 3
+
+
+def index(x, length, shape=()):
+    """Some of the indices are negative."""
+    return xp.astype(shaped(x, shape), xp.int64) * 5 % (2 * length) - length
+
+
+class Writer:
+    """Each body has choices of its own, so that it does the same whenever it is called."""
+
+    def __init__(self, seed, depth, pool, shapes):
+        self.d, self.depth, self.pool, self.shapes = Draw("loops", seed), depth, list(pool), shapes
+
+    def pick(self):
+        return self.d.pick(*self.pool, *self.pool[-3:])
+
+    def some(self, most):
+        return [self.pick() for _ in range(self.d.integer(1, most))]
+
+    def body(self):
+        seed, depth, pool, shapes = self.d.integer(0, 2**30), self.depth - 1, list(self.pool), self.shapes
+        return lambda *given: Writer(seed, depth, [*pool, *given], shapes).run()
+
+    def run(self):
+        for _ in range(self.d.integer(1, 6)):
+            if self.depth and self.d.integer(0, 2) == 0:
+                self.pool += self.d.pick(self.scan, self.scan, self.repeat, self.branch)()
+            else:
+                self.pool.append(self.op(self.d, self.pick(), self.pick()))
+        return self
+
+    def op(self, d, x, y):
+        kind = d.integer(0, 11)
+        if kind < 3 or not x.size or not x.ndim:
+            if kind == 0:
+                return bounded(d.pick(*UNARY)(x))
+            if kind > 9:
+                return xp.stack([x, like(y, x), x], axis=d.pick(0, -1)) if x.size < 5 else x
+            return bounded(d.pick(*BINARY)(x, shaped(y, d.narrower(x.shape))))
+        if kind == 3:
+            return d.pick(x[::-1], x[1:], x[0], x[..., -1], x[..., ::2], x.mT if x.ndim > 1 else x[None])
+        if kind == 4:
+            axis = d.pick(None, d.axis(x.ndim))
+            return bounded(d.pick(*FOLDS)(x, axis=axis, keepdims=d.flag()))
+        if kind == 5:
+            return bounded(x @ shaped(y, (x.shape[-1], *d.pick((), (2,)))))
+        if kind == 6:
+            return x[index(y, len(x), d.pick((), (), (2,)))] + 0
+        if kind == 7:
+            return d.pick(xp.concat([x, like(y, x)[:1]]), xp.roll(x, 1, axis=-1), bounded(xp.cumulative_sum(x, axis=0)))
+        x = xp.asarray(x, copy=True)
+        key = d.pick(0, slice(1, None), (..., -1), index(y, len(x)), index(y, len(x)), index(y, len(x), (2,)))
+        x[key] = like(self.pick(), x[key]) if d.flag() else like(bounded(x[key] + 1), x[key])
+        return x
+
+    def next_values(self, carried):
+        """Some are new, some are kept, some change places, and some are written to."""
+        results = []
+        for x in carried:
+            how = self.d.integer(0, 5)
+            if how < 2 and x.ndim and x.size:
+                x = xp.asarray(x, copy=True)
+                key = index(self.pick(), len(x)) if how else 0
+                x[key] = like(self.pick(), x[key])
+                results.append(x)
+            else:
+                results.append(like(self.d.pick(*carried) if how == 2 else self.pick(), x))
+        return tuple(results)
+
+    def scan(self):
+        d, body, carried = self.d, self.body(), tuple(self.some(3))
+        length = d.pick(0, 1, 2, 3, 4, 6)
+        xs = tuple(shaped(x, (length, *d.pick(x.shape[1:], *self.shapes))) for x in self.some(2))
+
+        def step(carried, items):
+            inner = body(*carried, *items)
+            return inner.next_values(carried), tuple(inner.some(2))
+
+        last, stacks = xp.scan(step, carried, xs, reverse=d.flag())
+        return [*last, *[x for x in stacks if x.size < 1000]]
+
+    def repeat(self):
+        body, count = self.body(), index(self.pick(), 3)
+
+        def step(state):
+            return state[0] + 1, *body(*state).next_values(state[1:])
+
+        return list(xp.while_loop(lambda state: state[0] < 2, step, (count, *self.some(3))))
+
+    def branch(self):
+        bodies = [self.body() for _ in range(self.d.integer(2, 3))]
+        ways = [lambda *operands, body=body: body(*operands).next_values(operands) for body in bodies]
+        return list(xp.switch(index(self.pick(), 4), ways, *self.some(3)))
+
+
+def program(seed, shapes):
+    def f(*inputs):
+        writer = Writer(seed, 2, inputs, shapes)
+        writer.pool += writer.d.pick(writer.scan, writer.repeat, writer.branch)()
+        return writer.run().pool[-3:]
+
+    return f
