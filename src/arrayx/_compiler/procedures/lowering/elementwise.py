@@ -56,7 +56,8 @@ def _plan(name: str, *operands: Any) -> tuple[DType, bool] | None:
 
 
 def _plan_of(name: str, operands: Sequence[Any]) -> tuple[DType, bool] | None:
-    return _plan(name, *[x.dtype.name if type(x) is Value else (type(x), x) for x in operands])
+    keys: list[Any] = [x.dtype.name if type(x) is Value else (type(x), x) for x in operands]
+    return _plan(name, *keys)
 
 
 def is_quick(name: str, operands: Sequence[Any]) -> bool:

@@ -42,7 +42,7 @@ def _selection(w: Arrays, statement: Statement) -> Term | None:
     grid, is_alone = (*before, *inner, *after), known_size(before + after) == 1
     own = [None] * len(before) + list(range(len(inner))) + [None] * len(after)
     places: list[Node] = [Place(0, tuple([int(i == j) for j in range(len(grid))])) for i in range(len(grid))]
-    checked = []
+    checked: list[Node] = []
     for index, length in zip(indices, lengths[axis:], strict=False):
         if index.shape is None:
             checked.append(Place(w.index(w.cast(w.typed(index), int64), length), (0,) * len(grid)))

@@ -70,7 +70,7 @@ class Unmasking(Copier):
         return self._numbers.setdefault(key, len(self._numbers))
 
     def _row(self, name: str, args: Sequence[Any], dtype: DType, like: Value | None = None) -> Value:
-        return self.add("row", name, args, [Value(dtype, like and like.shape)])[0]
+        return self.add("row", name, args, [Value(dtype, like.shape if like else None)])[0]
 
     def _applied(self, name: str, like: Value, *operands: Operand) -> Value:
         return self._row(name, operands, dtype_of_row(name, operands), like)
@@ -78,7 +78,7 @@ class Unmasking(Copier):
     def _frozen(self, x: Value) -> Value:
         copy = self.typed(x)
         is_safe = self._written.isdisjoint(self._aliasing.roots(x))
-        return copy if is_safe else self._row("cast", (copy, x.dtype, False), x.dtype, copy)  # type: ignore[no-any-return]
+        return copy if is_safe else self._row("cast", (copy, x.dtype, False), x.dtype, copy)
 
     def _find(self, x: Any) -> _Selected | None:
         found = self._selected.get(x) if type(x) is Value else None

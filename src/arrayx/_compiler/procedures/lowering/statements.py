@@ -72,6 +72,9 @@ class Lowering(Arrays):
         if kind in ("row", "write") and is_on_arrays and self._is_inlined(statement):
             return
         self._give_memory(arrays)
+        if kind == "alias" and statement.name == "detach":
+            self.bind(statement.results[0], self.copied(statement.args[0]))
+            return
         is_shared = self.is_shared
         if kind in ("load", "store"):
             self._before_element(statement)
