@@ -60,6 +60,12 @@ class Listener:
     def on_symbols(self, name: str, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """A row has symbols among its arguments. The answer has arrays in place of those that are operands."""
 
+    def on_extreme(self, name: str, first: Any, second: Any) -> Any:
+        """The "minimum" or the "maximum" of two integers is wanted, one of which is a symbol. The answer is that."""
+
+    def on_effect(self, what: str) -> None:
+        """The code does something that a loop must do anew in each turn, and that is no op."""
+
     def on_warning(self) -> None: ...
     def on_communicate(self) -> None: ...
 

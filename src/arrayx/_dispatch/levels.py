@@ -183,7 +183,7 @@ class Level(Primitives, Scope):
             shape = args[1] if heard else planned.shape
             if args[2] or planned._is_root:
                 return ops.reshape(ops.cast(x, x.dtype, row_major=True), shape, copy=False)
-            args = x, shape, False
+            args = x, shape, None if heard and local.state.fence is not None else False
         if is_heard:  # modes see the same view of the inner array
             inner = run_row(name, (self.unwrap(x), *args[1:]))
             if local.state.fence is not None and (moving := listeners.on_tracked_view(name, args, inner)) is not None:

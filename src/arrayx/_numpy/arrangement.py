@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._base.sizes import is_symbol
 from arrayx._dtypes import as_dtype, float64
-from arrayx._operands.arguments import along, as_int, as_ints, require_objects, resolve_axis
+from arrayx._operands.arguments import along, as_int, as_ints, larger, require_objects, resolve_axis
 from arrayx._operands.conversion import asarray, is_weak
 from arrayx._operands.foreign import require_unmasked
 from arrayx._standard.creation import linspace
@@ -68,7 +69,11 @@ def diag(v: Any, k: int = 0) -> Array:
         raise error(ValueError, f"needs a vector or a matrix, not shape {x.shape}")
     side = x.size + abs(k)
     matrix = ops.zeros((side, side), dtype=x.dtype, device=x.device)
-    ops.assign(ops.strided(ops.reshape(matrix, -1), x.size, side + 1, k if k > 0 else -k * side), x)
+    if is_symbol(side):  # a stride cannot vary within a loop
+        places = ops.arange(x.size, device=x.device)
+        ops.place(matrix, (places + larger(-k, 0), places + larger(k, 0)), 0, x)
+    else:
+        ops.assign(ops.strided(ops.reshape(matrix, -1), x.size, side + 1, k if k > 0 else -k * side), x)
     return matrix
 
 

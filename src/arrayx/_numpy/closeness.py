@@ -29,4 +29,4 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> bool:
     """Return whether every pair of elements `isclose`, as a Python bool."""
-    return bool(ops.all(isclose(a, b, rtol, atol, equal_nan)))
+    return ops.all(isclose(a, b, rtol, atol, equal_nan)).item()  # type: ignore[no-any-return]

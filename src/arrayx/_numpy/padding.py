@@ -122,7 +122,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Ar
     for axis, ((before, after), (first, second)) in enumerate(zip(widths, options, strict=True)):
         if before == after == 0:
             continue
-        if x.shape[axis] == 0 and mode not in ("constant", "empty"):
+        if mode not in ("constant", "empty") and x.shape[axis] == 0:
             raise error(ValueError, f"mode {mode!r} cannot extend the empty axis {axis}")
         if mode in ("edge", "wrap", "reflect", "symmetric"):
             padded = _repeating(padded, axis, before, after, mode, option == "odd")

@@ -11,7 +11,7 @@ from arrayx._dispatch.levels import holds_anywhere
 from arrayx._dtypes import computed_as, float64, floating_or_default, int64, promote, supported_on
 from arrayx._ffi import lib, reads_directly, set_scalar, writes_directly
 from arrayx._numpy.results import deliver
-from arrayx._operands.arguments import require_choice, resolve_axes
+from arrayx._operands.arguments import require_choice, resolve_axes, surely
 from arrayx._operands.conversion import as_indices, asarray, is_weak
 from arrayx._operands.scaling import scaled
 from arrayx._standard.indexing import take_along_axis
@@ -89,7 +89,7 @@ def medians(a: Any, axis: Axes, keepdims: bool, may_overwrite: bool) -> Array:
     axes, shape = _axes_and_shape(x, axis, keepdims)
     lines = _as_lines(x, axes)
     length = lines.shape[-1]
-    ranks = [*range((length - 1) // 2, length // 2 + 1), length - 1]
+    ranks = [(length - 1) // 2, *[length // 2] * (not surely(length % 2 == 1)), length - 1]
     if x.dtype.kind == "c":
         found = [_place_of_rank(lines.detach(), rank) for rank in ranks[:-1]]
         chosen = take_along_axis(

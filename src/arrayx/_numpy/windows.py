@@ -8,7 +8,7 @@ from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._dispatch.layouts import covers, flatten, frame_of
 from arrayx._ffi import separate, view_within
-from arrayx._operands.arguments import along, as_int, resolve_axis
+from arrayx._operands.arguments import along, as_int, resolve_axis, surely
 from arrayx._operands.conversion import asarray
 from arrayx._standard.manipulation import moveaxis
 
@@ -48,7 +48,7 @@ def unfold(x: Array, /, dimension: int, size: int, step: int) -> Array:
 def writable_diagonal(x: Array) -> Array:
     """Return the diagonal of square matrices, which takes writes if they do and their two axes can be viewed as one."""
     side = x.shape[-1]
-    for square in () if x._read_only or not x.size else (x, ops.matrix_transpose(x)):
+    for square in () if x._read_only or not surely(x.size > 0) else (x, ops.matrix_transpose(x)):
         if square._strides[-2] == side * square._strides[-1]:
             return ops.reshape(square, (*x.shape[:-2], side * side))[..., :: side + 1]
     return ops.diagonal(x)

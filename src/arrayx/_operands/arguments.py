@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.errors import AxisError, error, shown
 from arrayx._base.sizes import is_symbol, with_examples
+from arrayx._dispatch.events import listeners
 from arrayx._ffi import active, lib
 
 if TYPE_CHECKING:
@@ -27,6 +28,22 @@ def as_int(value: Any) -> int:
     if not hasattr(value, "__index__"):
         raise error(TypeError, f"expected an integer, not {type(value).__name__}")
     return value if is_symbol(value) and type(value.value) is int else operator.index(value)
+
+
+def smaller(first: int, second: int) -> int:
+    """Like `min`, which for a length that varies within a loop would have to guess."""
+    found = listeners.on_extreme("minimum", first, second) if is_symbol(first) or is_symbol(second) else None
+    return min(first, second) if found is None else found
+
+
+def larger(first: int, second: int) -> int:
+    found = listeners.on_extreme("maximum", first, second) if is_symbol(first) or is_symbol(second) else None
+    return max(first, second) if found is None else found
+
+
+def surely(comparison: object) -> bool:
+    """For a shortcut that is not needed. Of lengths that vary within a loop, a comparison is no plain `bool`."""
+    return comparison is True
 
 
 def as_tuple(items: Any) -> tuple[Any, ...]:
@@ -48,6 +65,7 @@ def as_ints(values: Any) -> tuple[int, ...]:
 
 def as_shape(shape: Any) -> tuple[int, ...]:
     """Return one length, or a sequence of them, as the core would take it."""
+    shape = tuple(shape) if isinstance(shape, tuple) else shape
     if active.modes and with_examples(shape) is not shape and all(n >= 0 for n in as_ints(shape)):
         return as_ints(shape)
     return ops.empty(shape, device="meta").shape

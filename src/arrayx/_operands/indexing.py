@@ -94,7 +94,7 @@ def _select(x: Array, parts: tuple[Any, ...]) -> Selected:
         width = x.ndim - taken if part is ... else _axes_taken(part)
         if is_array(part):
             lengths = x.shape[source : source + width]
-            if _is_mask(part) and any(own not in (0, length) for own, length in zip(part.shape, lengths, strict=True)):
+            if _is_mask(part) and any(own not in (length, 0) for own, length in zip(part.shape, lengths, strict=True)):
                 raise error(IndexError, f"a mask of shape {part.shape} does not match axes {lengths} of {x.shape}")
             # A 0-d mask adds an axis, and then selects all or none of it.
             view_key += [_WHOLE] * width or [None]

@@ -8,20 +8,20 @@ from arrayx._procedures.interpreter import interpret
 from arrayx._procedures.statements import Block, Failed, Procedure
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable
 
     from arrayx._base.typing import Array
     from arrayx._procedures.statements import Statement, Value
     from arrayx.devices import Device
 
 
-def evaluated(value: Value, inputs: Mapping[Value, Array | None], device: Device) -> tuple[Array, list[Value]] | None:
+def evaluated(value: Value, known: Callable[[Value], Array | None], device: Device) -> tuple[Array, list[Value]] | None:
     """Return a value that follows from constants and known inputs, and the memory that must be unwritten for that."""
     statements, params, pending = dict["Statement", None](), dict["Value", "Array"](), [(value, False)]
     while pending:
         x, is_ready = pending.pop()
         if x.source is None:
-            if (given := inputs.get(x)) is None:
+            if (given := known(x)) is None:
                 return None
             params[x] = given
         elif x.source.blocks or x.source.name == "empty":

@@ -6,6 +6,7 @@ import itertools
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.callers import walk_out
 from arrayx._procedures.bounds import difference, interval
 from arrayx._procedures.statements import Value
 from arrayx._recording.numbers import Staged
@@ -21,9 +22,25 @@ if TYPE_CHECKING:
     Plan = Callable[[dict[Value, int]], Sequence[Any]]
 
 DISAGREE = "has lengths that do not agree"
-_LONGEST_EXAMPLE, _FAR = 1 << 14, 1 << 60
+_LONGEST_EXAMPLE, _FAR = 1 << 14, 1 << 50
 _FIRST_TRIAL, _BETWEEN_TRIALS, _MOST_TIED = 1009, 210, 5
+# These compare a length with 1 only to broadcast it or to leave it out, which is never needed of one that varies.
+_BROADCASTING = frozenset(
+    f"arrayx.{name}"
+    for name in (
+        "_numpy.einsum",
+        "_rules.rule",
+        "_standard.manipulation",
+        "_transforms.cotangents",
+        "_transforms.graph",
+    )
+)
 _MISFITS = ValueError, IndexError
+
+
+def _is_asked_to_broadcast() -> bool:
+    frame = walk_out(lambda frame: frame.f_globals is globals())[-1]
+    return frame.f_globals.get("__name__") in _BROADCASTING
 
 
 class Length(Staged):
@@ -33,14 +50,33 @@ class Length(Staged):
     __hash__ = Staged.__hash__
 
     def _expecting(self, truth: Any, other: Any, if_equal: bool) -> Any:
-        is_rare = type(other) is int and other <= 1
-        return self.ledger.wrap(truth.number, if_equal != is_rare) if isinstance(truth, Staged) else truth
+        if not isinstance(truth, Staged):
+            return truth
+        if type(other) is int and other == 1 and _is_asked_to_broadcast():
+            return not if_equal
+        return self.ledger.wrap(truth.number, if_equal != (type(other) is int and other <= 1))
 
     def __eq__(self, other: object) -> Any:
         return self._expecting(super().__eq__(other), other, True)
 
     def __ne__(self, other: object) -> Any:
         return self._expecting(super().__ne__(other), other, False)
+
+
+class Shape(tuple[Any, ...]):
+    """For arrayx's own code. A plain tuple would compare its first lengths, even if the later ones surely differ."""
+
+    __slots__ = ()
+    __hash__ = tuple.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, tuple) or len(self) != len(other):
+            return False
+        truths = [n == m for n, m in zip(self, other, strict=True)]
+        return not any(truth is False for truth in truths) and all(truths)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 def as_length(numbers: Numbers, n: Operand) -> Any:
@@ -69,6 +105,11 @@ def agreed(writer: Writer, x: Operand, y: Operand) -> Operand:
     return y if type(x) is Value and type(y) is not Value else x
 
 
+def is_at_most_one(n: Operand) -> bool:
+    """Such as that of `x[i : i + 1]`, which is meant to be broadcast."""
+    return type(n) is Value and n.high <= 1
+
+
 def broadcast(writer: Writer, shapes: Sequence[Sequence[Operand]]) -> tuple[Operand, ...]:
     """Known lengths that differ are left for the core to refuse."""
     lengths: list[Operand] = [1] * max(map(len, shapes))
@@ -76,6 +117,8 @@ def broadcast(writer: Writer, shapes: Sequence[Sequence[Operand]]) -> tuple[Oper
         for axis, n in enumerate(shape, len(lengths) - len(shape)):
             if type(met := lengths[axis]) is int and met == 1:
                 lengths[axis] = n
+            elif is_at_most_one(met) != is_at_most_one(n) and n != 1:
+                lengths[axis] = n if is_at_most_one(met) else met
             elif type(n) is Value or (type(met) is Value and n != 1):
                 lengths[axis] = agreed(writer, met, n)
     return tuple(lengths)
@@ -90,10 +133,10 @@ def counted(writer: Writer, span: Operand, step: Operand) -> Operand:
 def _from_start(writer: Writer, bound: Operand, length: Operand, least: int) -> Operand:
     """Return a slice's bound, counted from the start of the axis. It may lie beyond the end."""
     bound = max(min(bound, _FAR), -_FAR) if type(bound) is int else bound
+    bound = writer.compute("minimum", bound, length) if type(bound) is Value and bound.high >= _FAR else bound
     if interval(bound)[0] >= 0:
         return bound
-    negative = writer.compute("minimum", bound, -1) if interval(bound)[1] >= _FAR else bound
-    wrapped = writer.compute("maximum", writer.exact("add", negative, length), least)
+    wrapped = writer.compute("maximum", writer.exact("add", bound, length), least)
     if interval(bound)[1] < 0:
         return wrapped
     return narrowed(writer.compute("where", writer.compute("less", bound, 0), wrapped, bound), least, 2**63)
@@ -164,6 +207,7 @@ def planned(
         outcomes.append(outcome([*long[:i], 0, *long[i + 1 :]]))
         if outcomes[-1][1] is None:
             writer.check(writer.compute("greater", n, 0), "has an op on no elements that needs some")
+            outcomes.append(outcome([*long[:i], 1, *long[i + 1 :]]))
     found = [(trial, forms) for trial, forms in outcomes if forms is not None]
 
     def length(result: int, axis: int) -> Operand | None:

@@ -33,7 +33,7 @@ def _bytes_of(x: Array) -> range:
     return range(x._offset - below, x._offset - below + count * bool(x.size))
 
 
-def _may_overlap(first: Array, second: Array) -> bool:
+def may_overlap(first: Array, second: Array) -> bool:
     if first._tracker is not None and first._tracker is second._tracker:
         x, y = first, second
     else:
@@ -87,7 +87,7 @@ class Inputs:
             pairs = [(x, y) for x in changing for y in groups if x is not y]
             if any(_are_linked(a.source, b.source) for x, y in pairs for a in x for b in y):
                 raise self._refuse("writes to one of two arrays that a scalar index linked outside")
-            met = next(((x, y) for x, y in pairs if any(_may_overlap(a.source, b.source) for a in x for b in y)), None)
+            met = next(((x, y) for x, y in pairs if any(may_overlap(a.source, b.source) for a in x for b in y)), None)
             if met is None:
                 return [group for group in groups if len(group) > 1]
             met[0].extend(met[1])

@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._base.errors import error
 from arrayx._base.sizes import with_pinned
-from arrayx._dispatch.levels import VIEWS
+from arrayx._dispatch.levels import VIEWS, concrete, is_batched
 from arrayx._dtypes import as_dtype, float64, int64, promote
 from arrayx._dtypes import bool as bool_
-from arrayx._ffi import hollow, set_scalar
+from arrayx._ffi import set_scalar
 from arrayx._operands.conversion import as_scalar, is_array, is_weak
+from arrayx._procedures.bounds import interval
 from arrayx._procedures.statements import Value, substituted, values_in
 from arrayx._procedures.writer import known
-from arrayx._recording.lengths import agreed, broadcast, counted, planned
-from arrayx._recording.numbers import Staged
+from arrayx._recording.geometry import Window, arranged
+from arrayx._recording.keys import Keys
+from arrayx._recording.lengths import DISAGREE, agreed, as_length, broadcast, counted, is_at_most_one, plain, planned
+from arrayx._recording.numbers import KINDS, Staged
 from arrayx._recording.stand_ins import Held, described, number_form
-from arrayx._recording.views import Views, laid_out
+from arrayx._recording.views import laid_out
 from arrayx._rules.compositions import run_composed
 from arrayx._table import ROWS
 from arrayx.backend import CORE
@@ -54,7 +57,7 @@ def _sized(held: Held, lengths: Sequence[int]) -> Array:
     if not held.varies:
         return held.form
     strides, step = list(held.form._strides), held.form.dtype.itemsize
-    for axis in sorted(range(len(strides))[::-1], key=lambda axis: abs(strides[axis])):
+    for axis in sorted(range(len(strides)), key=lambda axis: (abs(strides[axis]), -axis)):
         if strides[axis]:
             strides[axis], step = step, step * max(lengths[axis], 1)
     return laid_out(held.form.dtype, lengths, strides)
@@ -64,7 +67,7 @@ def _is_comparison(name: str) -> bool:
     return (formula := ROWS[name].formula) is not None and formula.category.result == "bool"
 
 
-class Rows(Views):
+class Rows(Keys):
     _asked: Value | None = None  # an array that was said not to be contiguous, though in some turns it may be
 
     def known_item(self, x: Array) -> Any:
@@ -195,26 +198,38 @@ class Rows(Views):
 
     # Rows
 
-    def _elementwise(self, name: str, args: tuple[Any, ...]) -> Array:
-        records = [self.held(x) if is_array(x) else None for x in args]
-        operands = [
-            x if held is None else self.operand(held, x._is_scalar) for x, held in zip(args, records, strict=True)
-        ]
-        operands = [x if type(x) in (Value, int, float, bool, complex) else _exactly(x) for x in operands]
-        shapes = [held.lengths for held in records if held is not None and held.lengths]
-        if not shapes:
+    def _spread(self, x: Array, lengths: Sequence[Operand]) -> Array:
+        """Broadcast by a view the axes whose length is 1 in all but the turns that have no elements."""
+        held, writer = self.held(x), self.writer
+        wanted = lengths[max(len(lengths) - len(held.lengths), 0) :]
+        pairs = list(zip(held.lengths, (*held.lengths[: len(held.lengths) - len(wanted)], *wanted), strict=True))
+        axes = [i for i, (own, n) in enumerate(pairs) if is_at_most_one(own) and interval(n)[1] > 1]
+        for own, n in (pairs[axis] for axis in axes):
+            writer.check(writer.compute("greater_equal", own, writer.compute("minimum", n, 1)), DISAGREE)
+        starts, steps, _ = arranged(held.lengths, [None if i in axes else i for i in range(len(pairs))])
+        window = Window(starts, steps, tuple([pair[i in axes] for i, pair in enumerate(pairs)]))
+        return self._moving(x, held, window, True) if axes else x
+
+    def _elementwise(self, name: str, args: Sequence[Any]) -> Array:
+        records, lengths = [self.held(x) if is_array(x) else None for x in args], None
+        if any(held and held.varies for held in records):
+            lengths = broadcast(self.writer, [held.lengths for held in records if held])
+            args = [
+                self._spread(x, lengths) if held and held.varies else x for x, held in zip(args, records, strict=True)
+            ]
+            records = [self.held(x) if is_array(x) else None for x in args]
+        pairs = zip(args, records, strict=True)
+        operands = [_exactly(x) if held is None else self.operand(held, x._is_scalar) for x, held in pairs]
+        if not any(held and held.lengths for held in records):
             number = self.writer.compute(name, *operands)
             return self.for_number(number, number.dtype if type(number) is Value else self._folded(name, operands))
-        lengths = broadcast(self.writer, shapes) if any(held and held.varies for held in records) else None
-        forms = list(operands)
+        forms = [x if held is None else held.form for x, held in zip(operands, records, strict=True)]
         for place, held in enumerate(records):
-            if held is not None and held.varies and lengths is not None:
-                pairs = zip(held.lengths, described(lengths[len(lengths) - len(held.lengths) :]), strict=True)
-                forms[place] = _sized(held, [n if type(own) is Value else own for own, n in pairs])
-            elif held is not None:
-                forms[place] = held.form
-        form = getattr(CORE, name)(*[hollow(x) if is_array(x) else x for x in forms])
-        return self._results(name, operands, [form], [list(form.shape if lengths is None else lengths)])[0]
+            if held and held.varies and lengths:
+                axes = zip(held.lengths, described(lengths[len(lengths) - len(held.lengths) :]), strict=True)
+                forms[place] = _sized(held, [n if type(own) is Value else own for own, n in axes])
+        form = getattr(CORE, name)(*forms)
+        return self._results(name, operands, [form], [list(lengths or form.shape)])[0]
 
     @staticmethod
     def _folded(name: str, operands: Sequence[Operand]) -> DType:
@@ -222,13 +237,30 @@ class Rows(Views):
 
     def _cast(self, x: Array, dtype: Any, row_major: Any) -> Array:
         held, asked, self._asked = self.held(x), self._asked, None
-        form, value = CORE.cast(hollow(held.form), dtype, row_major), self.operand(held, x._is_scalar)
+        form, value = CORE.cast(held.form, dtype, row_major), self.operand(held, x._is_scalar)
         if held.lengths:
             copy = self._results("cast", (value, form.dtype, bool(row_major)), [form], [list(held.lengths)])[0]
             return self.doubt(value, copy) if asked is value else copy
         if self.writer.is_cut and form.dtype is value.dtype and form.dtype.kind in "fc":
             value = self.writer.add("alias", "detach", (value,), [value.like()])[0]
         return set_scalar(self.for_number(self.writer.cast(value, form.dtype), form.dtype), x)
+
+    def on_extreme(self, name: str, first: Any, second: Any) -> Any:
+        found = self.writer.compute(name, self._index(first), self._index(second))
+        return as_length(self.numbers, plain(found))
+
+    def on_plan(self, name: str, args: tuple[Any, ...]) -> tuple[Any] | None:
+        """The rows that then do the work are checked as they come. A reshape is asked for as it is."""
+        arrays = [concrete(x) for x in args if is_array(x) and not is_batched(x)]
+        if not any(self.held(x).varies for x in arrays) and not (
+            name == "reshape" and values_in(self._indices(args[1]))
+        ):
+            return None
+        if name == "update":
+            CORE.update(
+                number_form(args[0].dtype), args[1], number_form(args[2].dtype) if is_array(args[2]) else args[2]
+            )
+        return (CORE.subview(number_form(args[0].dtype), ...),)
 
     def _row_major_copy(self, x: Array, held: Held) -> Array:
         return self._cast(x, x.dtype, True)
@@ -266,6 +298,17 @@ class Rows(Views):
             self.writer, self.writer.exact("subtract", *((stop, start) if step > 0 else (start, stop))), abs(step)
         )
 
+    def _correlated(self, x: Held, weights: Held) -> tuple[Sequence[Array], list[list[Any]]]:
+        """`correlate` needs of its lengths only that they are in order."""
+        if not (x.varies or weights.varies) or len(x.lengths) != 1 or len(weights.lengths) != 1:
+            return self._planned("correlate", (x, weights))
+        writer, (length,), (count,) = self.writer, x.lengths, weights.lengths
+        writer.check(writer.compute("greater", count, 0), DISAGREE)
+        writer.check(writer.compute("greater_equal", length, count), DISAGREE)
+        dtype = CORE.correlate(*[CORE.empty(1, each.form.dtype, META) for each in (x, weights)]).dtype
+        lengths = [writer.exact("add", writer.exact("subtract", length, count), 1)]
+        return [CORE.empty(described(lengths), dtype, META)], [lengths]
+
     def _from_values(self, name: str, args: list[Any], values: list[Any]) -> Array:
         """`compress`, `coordinates` and `repeat_indices`, whose last length only they can tell."""
         x, dtype = args[0], args[0].form.dtype if name == "compress" else int64
@@ -290,6 +333,12 @@ class Rows(Views):
         self._planned(name, args)
         if name == "assign" and type(args[1]) is Held and args[1].value is held.value and held.lengths:
             return  # the end of `x[key] += y`
+        is_element = name in ("place", "accumulate") and len(given[1]) == len(held.lengths)
+        if is_element and not any(is_array(each) and each.ndim for each in (*given[1], value)):
+            parts = tuple(map(self._index, given[1]))
+            value = value if name == "place" else self._elementwise("add", (self._element(x, parts), value))
+            writer.store(self.target(x), self._place(held, parts) or (), self.stored(value, x.dtype))
+            return
         if held.lengths or (is_array(value) and value.ndim) or name not in ("assign", "update"):
             operands = self._values(args[1:], given[1:])
             writer.add("write", name, (self.target(x), *[_exactly(y) if is_weak(y) else y for y in operands]))
@@ -311,6 +360,8 @@ class Rows(Views):
             raise self.refuse("uses another device")
         if row.targets > 1:
             return self._as_body(run_composed, name, given)
+        if name in ("assign", "update") and is_array(given[-1]) and self.held(given[-1]).varies:
+            given = (*given[:-1], self._spread(given[-1], self.held(given[0]).lengths))
         args = [self._argument(name, param, arg) for param, arg in zip(row.params, given, strict=True)]
         if row.targets:
             return self._assignment(name, given, args)
@@ -318,7 +369,7 @@ class Rows(Views):
             return self._full(args[0], args[1], given[1], args[2])
         if row.needs:
             return self._from_values(name, args, self._values(args, given))
-        forms, shapes = self._planned(name, args)
+        forms, shapes = self._correlated(*args) if name == "correlate" else self._planned(name, args)
         if name in ("zeros", "ones") and not args[0]:
             return self._full((), int(name == "ones"), None, forms[0].dtype)
         if row.kind == "defdevice":
@@ -328,10 +379,14 @@ class Rows(Views):
         if name == "concat" and None in shapes[0]:
             lengths = [self._size(x.lengths) if args[1] is None else x.lengths[args[1]] for x in args[0]]
             shapes[0][args[1] or 0] = reduce(partial(self.writer.exact, "add"), lengths)
+        if name == "gather" and not shapes[0] and len(args[1]) == len(args[0].lengths):
+            return self._element(given[0], tuple(map(self._index, given[1])))
         made = self._results(name, self._values(args, given), forms, shapes)
         return made[0] if row.returns == "array" else tuple(made)
 
 
 def _exactly(number: Any) -> Any:
     """Return one of a subclass of Python's numbers as a plain one."""
-    return next(kind for kind in (bool, int, float, complex) if isinstance(number, kind))(number)
+    if type(number) in KINDS:
+        return number
+    return next(kind for kind in KINDS if isinstance(number, kind))(number)

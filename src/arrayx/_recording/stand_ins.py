@@ -8,6 +8,7 @@ vary. Those lengths are arbitrary in its descriptor, and `answer` takes every re
 from __future__ import annotations
 
 import math
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from arrayx._dispatch.events import Listener
@@ -21,7 +22,7 @@ from arrayx._graph.layout_reads import watch_reads
 from arrayx._graph.pending import Pending
 from arrayx._observer.frames import users_line
 from arrayx._procedures.statements import Value
-from arrayx._recording.lengths import as_length
+from arrayx._recording.lengths import Shape, as_length
 from arrayx._recording.numbers import Numbers
 from arrayx._recording.writing import ENDED, StageWriter
 from arrayx.backend import CORE
@@ -32,11 +33,12 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
     from arrayx._dtypes import DType
-    from arrayx._procedures.statements import Block, Operand
+    from arrayx._procedures.statements import Block, Operand, Statement
     from arrayx._procedures.writer import Writer
     from arrayx.devices import Device
 
 ANY_LENGTH = 2  # in a descriptor, for one that varies
+_DOUBTFUL = "writes to an array while it holds what is a view of that only in some turns"
 _NUMBERS: dict[str, Array] = {}
 
 
@@ -57,15 +59,20 @@ def memory_of(x: Value) -> Value:
     return x
 
 
+def is_new(x: Value) -> bool:
+    return x.source is not None and x.source.kind == "row"
+
+
 class Held:
     """What a stand-in stands for."""
 
-    __slots__ = ("again", "form", "handle", "home", "is_dense", "is_fixed", "lengths", "value", "varies")
+    __slots__ = ("again", "form", "handle", "home", "is_dense", "is_fixed", "is_hollow", "lengths", "value", "varies")
 
     def __init__(self, handle: Array, value: Value, lengths: tuple[Operand, ...], home: Block) -> None:
         self.handle, self.form = separate(handle, False), hollow(handle)
         self.value, self.lengths, self.home = value, lengths, home
         self.varies = Value in map(type, lengths)
+        self.is_hollow = handle._is_pending  # unlike an array that was made of Python's data
         self.is_dense = False  # it varies, and is row-major for any lengths
         self.is_fixed = False  # it is a number, and cannot become memory that is written
         self.again: Callable[[], Value] | None = None  # writes a real view or a constant anew, in another block
@@ -100,7 +107,9 @@ class StandIns(Mode, Listener):
         self._held: dict[tuple[Any, ...], Held] = {}
         self._storages: dict[int, Held] = {}  # each with its root
         self._first: dict[Value, Held] = {}  # the first stand-in of each array
-        self._doubtful: list[tuple[Value, Array]] = []  # copies that are views in some turns, each with its source
+        self._doubtful: dict[Value, Value] = {}  # copies that eagerly may be views, each with its source
+        self.first_stores: set[Statement] = set()  # which put a number in memory
+        self.read_only: set[Value] = set()  # arrays that a loop may carry, to a stand-in that would take writes
         self.written: set[Value] = set()  # the memory that has been so far
         self.top, self._state = self.writer.block, local.state
         self._kept: list[Any] = []  # whose identities are keys
@@ -172,8 +181,7 @@ class StandIns(Mode, Listener):
             return set_scalar(separate(held.handle, False), False)
         lengths = self.writer.lengths(value)
         form = CORE.empty(described(lengths), value.dtype, META)
-        is_new = value.source is not None and value.source.kind == "row"
-        return set_scalar(self.stand_in(value, form, lengths, is_new), False)
+        return set_scalar(self.stand_in(value, form, lengths, is_new(value)), False)
 
     # From stand-ins to values
 
@@ -194,6 +202,7 @@ class StandIns(Mode, Listener):
         def made() -> Value:
             cell = writer.new("empty", (), held.value.dtype, self.device)
             writer.store(cell, (), held.value)
+            self.first_stores.add(writer.block.statements[-1])
             return cell
 
         try:
@@ -226,6 +235,10 @@ class StandIns(Mode, Listener):
 
     def _value_of(self, x: Array) -> Value:
         held = self.held(x)
+        if (source := self._doubtful.get(memory_of(held.value))) is not None:  # a later turn may have it
+            self.frozen[source] = _DOUBTFUL
+        if x._read_only:
+            self.read_only.add(self.memory(held, x._is_scalar))
         return self.operand(held, True) if x._is_scalar or held.is_fixed else self.memory(held)
 
     def integer(self, x: Array) -> Operand:
@@ -239,9 +252,14 @@ class StandIns(Mode, Listener):
 
     def doubt(self, source: Value, copy: Array) -> Array:
         """Learn of a copy that eagerly may be a view. That shows only if either is written while it lives."""
-        self.frozen[memory_of(self.memory(held := self.held(copy)))] = "writes to what is a view only in some turns"
-        self._doubtful.append((memory_of(source), held.handle))
+        memory = memory_of(self.memory(self.held(copy)))
+        self.frozen[memory], self._doubtful[memory] = "writes to what is a view only in some turns", memory_of(source)
         return copy
+
+    def is_held(self, memory: Value, but: int | None = None) -> bool:
+        """Return whether the body still has a stand-in over some memory, apart from those with one storage."""
+        own = Counter(held.handle._storage for held in self._held.values() if memory_of(held.value) is memory)
+        return any(self._storages[key].handle._sharers > count for key, count in own.items() if key != but)
 
     def may_share(self, x: Value, y: Value) -> bool:
         """Both are memory. What a loop or a branch gives may be any."""
@@ -254,9 +272,10 @@ class StandIns(Mode, Listener):
             raise self.refuse("writes to a scalar")
         memory = memory_of(value := self.memory(held))
         self.written.add(memory)
-        self._doubtful = [each for each in self._doubtful if each[1]._sharers > 1]
-        if any(self.may_share(memory, source) for source, _ in self._doubtful):
-            raise self.refuse("writes to an array while it holds what is a view of that only in some turns")
+        for copy in [copy for copy, source in self._doubtful.items() if self.may_share(memory, source)]:
+            if self.is_held(copy):
+                raise self.refuse(_DOUBTFUL)
+            del self._doubtful[copy]
         for other, first in list(self._first.items()) if self.has_levels else ():
             if self.may_share(memory, memory_of(other)):
                 self._as_body(protect_saved, first.handle)
@@ -278,6 +297,6 @@ class StandIns(Mode, Listener):
             raise self.refuse("needs the layout of an array whose lengths vary")
         shape = self.shape_of(held)
         if part == "shape":
-            return shape
+            return Shape(shape) if is_symbolic else shape
         size = math.prod(shape)
         return as_length(self.numbers, self.numbers.operand(size))

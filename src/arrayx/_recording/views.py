@@ -1,4 +1,4 @@
-"""Recording views, and indexing by integers and slices."""
+"""Recording the view rows."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error
-from arrayx._base.sizes import Symbol, is_symbol
+from arrayx._base.sizes import is_symbol
 from arrayx._dtypes import int64
 from arrayx._ffi import set_scalar
 from arrayx._graph.buffers import key_of
-from arrayx._operands.conversion import as_scalar, is_array, is_numpy
-from arrayx._operands.picks import as_pick
+from arrayx._operands.conversion import as_scalar, is_array
 from arrayx._procedures.statements import Value, values_in
 from arrayx._procedures.writer import known
 from arrayx._recording.geometry import WINDOWS, Window, arranged, index_within, located_in_flat
-from arrayx._recording.lengths import agreed, are_same, plain, sliced
+from arrayx._recording.lengths import agreed, are_same, plain
 from arrayx._recording.numbers import Staged
 from arrayx._recording.stand_ins import Held, StandIns, described
 from arrayx.backend import CORE
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
 
 _VAST = 1 << 56  # elements
 _ON_AXES = frozenset(("permute_dims", "matrix_transpose", "expand_dims", "flip"))
+_MISFIT = "has a shape that does not fit"
 _FLATS: dict[str, Array] = {}
 
 
@@ -40,6 +40,12 @@ def laid_out(dtype: DType, shape: Sequence[int], strides: Sequence[int]) -> Arra
     if (flat := _FLATS.get(dtype.name)) is None:
         flat = _FLATS[dtype.name] = CORE.empty(_VAST, dtype, META)
     return CORE.strided(flat, tuple(shape), tuple([stride // dtype.itemsize for stride in strides]), _VAST // 2)
+
+
+def _moves(arg: Any) -> bool:
+    if type(arg) is slice:
+        return Value in (type(arg.start), type(arg.stop), type(arg.step))
+    return any(map(_moves, arg)) if type(arg) is tuple else bool(values_in(arg))
 
 
 def _is_one(n: Operand) -> bool:
@@ -83,6 +89,34 @@ class Views(StandIns):
     def _parts(self, key: Any) -> tuple[Any, ...]:
         return tuple(map(self._part, key if isinstance(key, tuple) else (key,)))
 
+    def is_followed(self, x: Array) -> bool:
+        """Whether a transform that began within the body tracks an array."""
+        return x._tracker is not None and x._tracker.level.rank > self.rank
+
+    def _place(self, held: Held, parts: tuple[Any, ...]) -> list[Operand] | None:
+        if len(parts) != len(held.lengths) or not all(type(part) in (int, Value) for part in parts):
+            return None
+        return [index_within(self.writer, i, n) for i, n in zip(parts, held.lengths, strict=True)]
+
+    def _element(self, x: Array, parts: tuple[Any, ...]) -> Array | None:
+        if (place := self._place(held := self.held(x), parts)) is None:
+            return None
+        return self.for_number(
+            self.writer.load(self.memory(held), place) if place else self.operand(held, False), x.dtype
+        )
+
+    def stored(self, value: Any, dtype: DType) -> Value:
+        """Return a number or a 0-d array as an assignment converts it."""
+        if is_array(value):
+            if value.dtype is not dtype:
+                CORE.assign(CORE.empty((), dtype, META), self.held(value).form)
+            return self.writer.cast(self.operand(self.held(value), value._is_scalar), dtype)
+        if isinstance(value, Staged):
+            CORE.assign(CORE.empty((), dtype, META), type(value.value)(0))
+            return self.numbers.weak(value, dtype)
+        CORE.assign(cell := CORE.empty((), dtype, self.device), as_scalar(value))
+        return self.writer.number(CORE.item(cell), dtype)
+
     # Views
 
     def _moving(self, x: Array, held: Held, window: Window, read_only: bool = False) -> Array:
@@ -103,7 +137,7 @@ class Views(StandIns):
         return take(self.memory(held, is_scalar))
 
     def _is_real(self, held: Held, args: Any) -> bool:
-        """Whether a view is the same in every turn. One that `no_grad` cuts off must be told from those that it does not."""
+        """Whether a view is the same in every turn. One that `no_grad` cuts off must be told from others."""
         state = self._state
         is_cut = state.cutoff > max(self.rank, state.innermost) and held.form.dtype.kind in "fc" and not state.batches
         return not (held.varies or is_cut or _moves(args))
@@ -132,7 +166,7 @@ class Views(StandIns):
     def _aliased(self, name: str, x: Array, held: Held, args: tuple[Any, ...]) -> Array:
         """`real`, `imag`, `view_as_real` and `bitcast`."""
         if name == "imag" and x.dtype.kind != "c":
-            zero = set_scalar(self.for_number(0.0 if x.dtype.kind == "f" else 0, x.dtype), x)
+            zero = self.for_number(self.stored(False, x.dtype), x.dtype)
             return self._windowed("broadcast_to", zero, self.held(zero), (held.lengths,))
         form = getattr(CORE, name)(held.form, *args)
         if name == "real" and x.dtype.kind != "c":
@@ -155,8 +189,9 @@ class Views(StandIns):
         if held.varies or _moves((shape, strides, offset)):
             raise self.refuse("takes a view whose strides vary")
         view, (*lead, size) = CORE.strided(self._own(x, held), shape, strides, offset), held.lengths
-        if (found := located_in_flat(size, shape, strides, offset)) is None:
-            raise self.refuse("takes a view whose elements overlap")
+        if (found := located_in_flat(size, shape, strides, offset)) is None:  # its windows overlap
+            places = self._places(shape, [(offset, strides)])
+            return self.doubt(self.memory(held), self._as_body(ops.gather, x, places, len(lead)))
         split, (starts, steps, _) = (*lead, *found[0]), found[1]
         kept = arranged(split, range(len(lead))).steps
         window = [0] * len(lead) + list(starts), [*kept, *[(0,) * len(lead) + step for step in steps]], view.shape
@@ -166,6 +201,38 @@ class Views(StandIns):
             return self.writer.view(value, *window)
 
         return self._real_view(x, view, held, take)
+
+    def _places(self, lengths: Sequence[Operand], lines: Sequence[tuple[Operand, Sequence[Operand]]]) -> list[Array]:
+        """For each start and steps, return `start + j @ steps` for each `j` below the lengths."""
+        wrap, shape = self.numbers.wrap, tuple([self.numbers.wrap(n) for n in lengths])
+
+        def places(start: Operand, steps: Sequence[Operand]) -> Array:
+            total = ops.full((), wrap(start), dtype=int64, device=self.device)
+            for axis, step in enumerate(steps):
+                if step != 0:
+                    along = ops.arange(shape[axis], dtype=int64, device=self.device)
+                    total = total + ops.expand_dims(along * wrap(step), tuple(range(1, len(shape) - axis)))
+            return ops.broadcast_to(total, shape) if shape else total
+
+        return [self._as_body(places, *line) for line in lines]
+
+    def gathered(self, name: str, args: tuple[Any, ...], held: Held, lengths: Sequence[Operand]) -> Array:
+        """Return a copy of what a view row gives, which has these lengths, by rows that any level can follow."""
+        x, old = args[0], held.lengths
+        if name == "real" and x.dtype.kind != "c":
+            return self._as_body(ops.cast, x, x.dtype)  # type: ignore[no-any-return]
+        if name not in WINDOWS and name != "reshape":
+            raise self.refuse("takes a moving view of an array that a transform within it tracks")
+        if not old:
+            return self._as_body(ops.gather, self._as_body(ops.reshape, x, (1,)), self._places(lengths, [(0, ())]), 0)  # type: ignore[no-any-return]
+        if name == "reshape":
+            (flat,) = self._places(lengths, [(0, [self._size(lengths[i + 1 :]) for i in range(len(lengths))])])
+            sizes = [(self.numbers.wrap(self._size(old[i + 1 :])), self.numbers.wrap(n)) for i, n in enumerate(old)]
+            places = self._as_body(lambda: [flat] if len(old) == 1 else [flat // inner % n for inner, n in sizes])
+        else:
+            starts, steps, _ = WINDOWS[name](self.writer, old, *self._settings(name, args))
+            places = self._places(lengths, [(start, [row[i] for row in steps]) for i, start in enumerate(starts)])
+        return self._as_body(ops.gather, x, places, 0)  # type: ignore[no-any-return]
 
     def _size(self, lengths: Sequence[Operand]) -> Operand:
         return plain(reduce(partial(self.writer.exact, "multiply"), sorted(lengths, key=lambda n: type(n) is Value), 1))
@@ -230,25 +297,23 @@ class Views(StandIns):
             form = form if is_dense else laid_out(x.dtype, form.shape, [2 * stride for stride in form._strides])
         return set_scalar(self.stand_in(take(self.memory(held, x._is_scalar)), form, shape, is_dense, x._read_only), x)
 
+    def _settings(self, name: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Return the other arguments of a row in `WINDOWS`."""
+        if name in ("subview", "broadcast_to", "diagonal"):
+            return ({"subview": self._parts, "broadcast_to": self._indices, "diagonal": self._index}[name](args[1]),)  # type: ignore[operator]
+        if _moves(axes := tuple([None if arg is None else self._indices(arg) for arg in args[1:]])):
+            raise self.refuse("has an axis that varies")
+        return axes
+
     def _view(self, name: str, args: tuple[Any, ...]) -> Array:
         x, held = args[0], self.held(args[0])
-        match name:
-            case "subview":
-                return self._windowed(name, x, held, (self._parts(args[1]),))
-            case "reshape":
-                return self._reshape(x, held, self._indices(args[1]), None if args[2] is None else bool(args[2]))
-            case "strided":
-                return self._strided(x, held, self._indices(args[1]), self._indices(args[2]), self._index(args[3]))
-            case "broadcast_to":
-                return self._windowed(name, x, held, (self._indices(args[1]),))
-            case "diagonal":
-                return self._windowed(name, x, held, (self._index(args[1]),))
-            case "real" | "imag" | "view_as_real" | "bitcast":
-                return self._aliased(name, x, held, args[1:])
-        axes = tuple([None if arg is None else self._indices(arg) for arg in args[1:]])
-        if _moves(axes):
-            raise self.refuse("has an axis that varies")
-        return self._windowed(name, x, held, axes)
+        if name == "reshape":
+            return self._reshape(x, held, self._indices(args[1]), None if args[2] is None else bool(args[2]))
+        if name == "strided":
+            return self._strided(x, held, self._indices(args[1]), self._indices(args[2]), self._index(args[3]))
+        if name in WINDOWS:
+            return self._windowed(name, x, held, self._settings(name, args))
+        return self._aliased(name, x, held, args[1:])
 
     def on_detach(self, x: Array) -> Array | None:
         if x.dtype.kind not in "fc" or x.device is META:
@@ -259,113 +324,3 @@ class Views(StandIns):
             return set_scalar(self._array_for(number), x)
         value = self._alias("detach", self.memory(held), (), x.dtype, held.lengths)
         return set_scalar(self.stand_in(value, held.form, held.lengths, held.is_dense, x._read_only), False)
-
-    # Indexing
-
-    def _is_basic(self, part: Any) -> bool:
-        kind = type(part)
-        if kind is int or kind is slice or part is None or part is ...:
-            return True
-        if issubclass(kind, Symbol):
-            return type(part.value) is int
-        if is_array(part):
-            return part._is_scalar and part.dtype.kind in "iu" and not self.is_followed(part)
-        return is_numpy(part, "integer")
-
-    def is_followed(self, x: Array) -> bool:
-        """Whether a transform that began within the body tracks an array."""
-        return x._tracker is not None and x._tracker.level.rank > self.rank
-
-    def _basic(self, x: Array, key: Any) -> tuple[Any, ...] | None:
-        parts = key if type(key) is tuple else (key,)
-        if x._is_scalar or x._is_hooked or x.device is META or not all(map(self._is_basic, parts)):
-            return None
-        return tuple(map(self._part, parts))
-
-    def _place(self, held: Held, parts: tuple[Any, ...]) -> list[Operand] | None:
-        if len(parts) != len(held.lengths) or not all(type(part) in (int, Value) for part in parts):
-            return None
-        return [index_within(self.writer, i, n) for i, n in zip(parts, held.lengths, strict=True)]
-
-    def _element(self, x: Array, parts: tuple[Any, ...]) -> Array | None:
-        if (place := self._place(held := self.held(x), parts)) is None:
-            return None
-        return self.for_number(
-            self.writer.load(self.memory(held), place) if place else self.operand(held, False), x.dtype
-        )
-
-    def _stepping(self, x: Array, parts: tuple[Any, ...]) -> tuple[Array, int, Operand, Value, Operand] | None:
-        """For a key whose step varies, return the view that has all of that axis, the axis, and the range along it."""
-        places = [i for i, part in enumerate(parts) if type(part) is slice and type(part.step) is Value]
-        if not places:
-            return None
-        part, before, after = parts[places[0]], parts[: places[0]], parts[places[0] + 1 :]
-        view = self._windowed("subview", x, self.held(x), ((*before, slice(None), *after),))
-        is_counted_back = any(each is ... for each in before)
-        axis = sum(each is None or type(each) is slice for each in (after if is_counted_back else before))
-        axis = view.ndim - 1 - axis if is_counted_back else axis
-        self.writer.check(self.writer.compute("greater", part.step, 0), "has a step that varies and is not positive")
-        start, count = sliced(self.writer, part.start, part.stop, part.step, self.held(view).lengths[axis])
-        return view, axis, start, part.step, count
-
-    def _positions(self, start: Operand, step: Value, count: Operand) -> Array:
-        first, apart, many = map(self.numbers.wrap, (start, step, count))
-        return self._as_body(lambda: ops.arange(many, dtype=int64, device=self.device) * apart + first)  # type: ignore[no-any-return]
-
-    def _read(self, x: Array, key: Any) -> Array | None:
-        if self.is_followed(x) or (parts := self._basic(x, key)) is None:
-            return None
-        if (element := self._element(x, parts)) is not None:
-            return element
-        if (stepping := self._stepping(x, parts)) is None:
-            return self._windowed("subview", x, self.held(x), (parts,))
-        view, axis, indices = stepping[0], stepping[1], (self._positions(*stepping[2:]),)
-        return self._as_body(lambda: as_pick(ops.gather(view, indices, axis), view, indices, axis))  # type: ignore[no-any-return]
-
-    def stored(self, value: Any, dtype: DType) -> Value:
-        """Return a number or a 0-d array as an assignment converts it."""
-        if is_array(value):
-            if value.dtype is not dtype:
-                CORE.assign(CORE.empty((), dtype, META), self.held(value).form)
-            return self.writer.cast(self.operand(self.held(value), value._is_scalar), dtype)
-        if isinstance(value, Staged):
-            CORE.assign(CORE.empty((), dtype, META), type(value.value)(0))
-            return self.numbers.weak(value, dtype)
-        CORE.assign(cell := CORE.empty((), dtype, self.device), as_scalar(value))
-        return self.writer.number(CORE.item(cell), dtype)
-
-    def _write(self, x: Array, key: Any, value: Any) -> bool:
-        """Return whether it has done `x[key] = value`. What is linked to a pick, or saved, goes the usual way."""
-        if self.is_followed(x) or (is_array(value) and (self.is_followed(value) or value._is_hooked)):
-            return False
-        if x._read_only or (parts := self._basic(x, key)) is None:
-            return False
-        held, is_number = self.held(x), not (is_array(value) and value.ndim)
-        own = self._own(x, held)
-        is_plain = is_number and own._origin is None and not own._picks
-        if is_plain and (place := self._place(held, parts)) is not None:
-            number = self.stored(value, x.dtype)
-            self.writer.store(self.target(x), place, number)
-        elif (stepping := self._stepping(x, parts)) is None:
-            self._as_body(ops.assign, self._windowed("subview", x, held, (parts,)), value)
-        elif is_plain and stepping[0].ndim == 1:
-            (view, _, start, step, count), number, writer = stepping, self.stored(value, x.dtype), self.writer
-            target = self.target(view)
-
-            def turn(i: Value) -> list[Operand]:
-                writer.store(target, [writer.exact("add", start, writer.exact("multiply", i, step))], number)
-                return []
-
-            writer.loop((0, count, 1), [], turn)
-        else:
-            self._as_body(ops.place, stepping[0], (self._positions(*stepping[2:]),), stepping[1], value)
-        return True
-
-
-_MISFIT = "has a shape that does not fit"
-
-
-def _moves(arg: Any) -> bool:
-    if type(arg) is slice:
-        return Value in (type(arg.start), type(arg.stop), type(arg.step))
-    return any(map(_moves, arg)) if type(arg) is tuple else bool(values_in(arg))

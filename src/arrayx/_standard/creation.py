@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._base.sizes import is_symbol
 from arrayx._dtypes import as_dtype, computed_as, floating_or_default, int16, int64, real_of, supported_on
 from arrayx._ffi import Handle, set_scalar
 from arrayx._operands import conversion
-from arrayx._operands.arguments import as_int, require_choice, require_matrices
+from arrayx._operands.arguments import as_int, larger, require_choice, require_matrices, smaller, surely
 from arrayx._operands.conversion import as_arrays, as_scalar, is_array, is_numpy, is_weak
 from arrayx._standard.data_types import result_type
 from arrayx.devices import common_device
@@ -67,7 +68,13 @@ def linspace(
 ) -> Array:
     """Return `num` evenly spaced values from `start` to `stop`, along a new first axis if those are arrays."""
     if all(is_weak(end) or is_numpy(end, "generic") for end in (start, stop)):
-        return ops.linspace(as_scalar(start), as_scalar(stop), num, endpoint=endpoint, dtype=dtype, device=device)
+        return ops.linspace(
+            *[end if is_symbol(end) else as_scalar(end) for end in (start, stop)],
+            num,
+            endpoint=endpoint,
+            dtype=dtype,
+            device=device,
+        )
     ends = [end if is_weak(end) else asarray(end, device=device) for end in (start, stop)]
     place = common_device(filter(is_array, ends))
     computed = supported_on(floating_or_default(result_type(*ends)), place)
@@ -75,12 +82,12 @@ def linspace(
     first, last = (asarray(end, dtype=computed_as(computed)) for end in (first, last))
     if as_int(num) < 0:
         raise error(ValueError, f"the number of values must not be negative, and is {num}")
-    counts, gaps = ops.arange(num, dtype=real_of(first.dtype), device=place), max(num - bool(endpoint), 1)
+    counts, gaps = ops.arange(num, dtype=real_of(first.dtype), device=place), larger(num - bool(endpoint), 1)
     counts = ops.expand_dims(counts, range(1, 1 + max(first.ndim, last.ndim)))
     divisor = ops.cast(ops.isinf(last - first), counts.dtype) + 1  # ends too far apart to subtract are halved
     values = (counts * ((last / divisor - first / divisor) / gaps) + first / divisor) * divisor  # as NumPy rounds
-    if endpoint and num > 1:
-        values[-1] = last
+    if endpoint and not surely(num <= 1):
+        values[larger(num - 1, 1) :] = last
     values = asarray(values, dtype=computed)
     return asarray(ops.floor(values) if dtype is not None and as_dtype(dtype).kind in "iu" else values, dtype=dtype)
 
@@ -134,13 +141,13 @@ def meshgrid(*arrays: Array, indexing: str = "xy") -> tuple[Array, ...]:
 def _diagonal_numbers(x: Array) -> tuple[Array, Array]:
     """Return the column numbers as a row, and the row numbers as a column."""
     require_matrices(x)
-    dtype = int16 if sum(x.shape[-2:]) < 2**15 else int64  # the narrower, the quicker to compare
+    dtype = int16 if surely(sum(x.shape[-2:]) < 2**15) else int64  # the narrower, the quicker to compare
     rows, cols = (ops.arange(length, dtype=dtype, device=x.device) for length in x.shape[-2:])
     return cols, ops.expand_dims(rows, 1)
 
 
 def _within_matrix(k: int, x: Array) -> int:
-    return max(-x.shape[-2], min(as_int(k), x.shape[-1]))
+    return larger(-x.shape[-2], smaller(as_int(k), x.shape[-1]))
 
 
 def tril(x: Array, /, *, k: int = 0) -> Array:

@@ -10,7 +10,16 @@ from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._base.sizes import with_examples
 from arrayx._ffi import active
-from arrayx._operands.arguments import along, as_int, as_ints, require_objects, resolve_axes, resolve_axis, with_length
+from arrayx._operands.arguments import (
+    along,
+    as_int,
+    as_ints,
+    larger,
+    require_objects,
+    resolve_axes,
+    resolve_axis,
+    with_length,
+)
 from arrayx._operands.conversion import as_arrays, as_indices, asarray
 from arrayx.devices import META, common_device
 
@@ -37,6 +46,7 @@ def _broadcast_sizes(shapes: Sequence[int | Sequence[int]]) -> tuple[int, ...] |
 def broadcast_shapes(*shapes: int | Sequence[int]) -> tuple[int, ...]:
     """Return the shape that the given shapes broadcast to."""
     plan = ops.empty((), dtype=bool, device=META)
+    shapes = tuple([tuple(shape) if isinstance(shape, tuple) else shape for shape in shapes])
     if active.modes and with_examples(shapes) is not shapes and (lengths := _broadcast_sizes(shapes)) is not None:
         return lengths
     for shape in shapes:
@@ -96,7 +106,7 @@ def roll(x: Array, /, shift: int | Sequence[int], *, axis: int | Sequence[int] |
     for i in range(len(axes) if len(shifts) == 1 else len(shifts)):
         totals[axes[i % len(axes)]] += shifts[i % len(shifts)]
     for own, total in totals.items():
-        cut = -total % max(x.shape[own], 1)
+        cut = -total % larger(x.shape[own], 1)
         rolled = ops.concat((along(rolled, own, slice(cut, None)), along(rolled, own, slice(cut))), axis=own)
     return ops.cast(x, x.dtype) if rolled is x else rolled
 

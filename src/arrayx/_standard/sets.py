@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from arrayx import ops
 from arrayx._dispatch.events import listeners
 from arrayx._dtypes import int64
+from arrayx._operands.arguments import smaller
 from arrayx._operands.conversion import as_arrays, asarray, is_weak
 from arrayx._standard.elementwise import saturate
 from arrayx.devices import META, common_device
@@ -33,13 +34,13 @@ class UniqueInverseResult(NamedTuple):
 
 
 def _starts_run(ordered: Array) -> Array:
-    first = ops.ones(min(ordered.size, 1), dtype=bool, device=ordered.device)
+    first = ops.ones(smaller(ordered.size, 1), dtype=bool, device=ordered.device)
     return ops.concat((first, ordered[1:] != ordered[:-1]))
 
 
 def _run_lengths(is_start: Array) -> Array:
     starts = ops.coordinates(is_start)[0]
-    end = ops.full(min(is_start.size, 1), is_start.size, dtype=int64, device=is_start.device)
+    end = ops.full(smaller(is_start.size, 1), is_start.size, dtype=int64, device=is_start.device)
     return ops.concat((starts[1:], end)) - starts
 
 

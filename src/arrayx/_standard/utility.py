@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._base.errors import error
-from arrayx._operands.arguments import along, as_int, resolve_axis, with_length
+from arrayx._operands.arguments import along, as_int, resolve_axis, surely, with_length
 from arrayx._operands.conversion import as_operand, asarray
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def diff(
         edge = with_length(x.shape, axis, 1)
         x = ops.concat([part if part.ndim else ops.broadcast_to(part, edge) for part in parts], axis=axis)
     difference = ops.not_equal if x.dtype.kind == "b" else ops.subtract
-    if n and (x.size == 0 or n >= x.shape[axis]):
+    if n and (surely(x.size == 0) or surely(n >= x.shape[axis])):
         x = along(x, axis, slice(n, None))
         return difference(x, x)
     for _ in range(n):

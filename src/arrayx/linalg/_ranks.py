@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._dtypes import computed_as, floating_or_default
-from arrayx._operands.arguments import require_matrices
+from arrayx._operands.arguments import larger, require_matrices
 from arrayx._operands.conversion import as_operand, asarray, is_weak
 from arrayx._operands.scaling import scaled
 from arrayx._rules.rule import adjoint
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def _is_significant(values: Array, x: Array, rtol: float | Array | None) -> Array:
     """Return which singular values of `x` exceed `rtol` times the largest."""
     if rtol is None:
-        rtol = max(x.shape[-2:]) * finfo(values).eps
+        rtol = larger(*x.shape[-2:]) * finfo(values).eps
     return values > values[..., :1] * (rtol if is_weak(rtol) else ops.expand_dims(as_operand(rtol, x.device), -1))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error, shown
+from arrayx._base.sizes import is_symbol, with_examples
 from arrayx._dispatch.levels import holds_anywhere
 from arrayx._dtypes import (
     as_dtype,
@@ -34,6 +35,7 @@ from arrayx._operands.conversion import (
     is_numpy,
     is_weak,
 )
+from arrayx._operands.held_numbers import is_traced
 from arrayx._standard import creation
 from arrayx._standard.data_types import result_type
 from arrayx._standard.manipulation import broadcast_arrays, moveaxis
@@ -246,8 +248,9 @@ def full(
 ) -> Array:
     """Return an array of `fill_value`, which is broadcast."""
     device = _device(device, like)
-    if type(fill_value) in (bool, int) or (
-        is_weak(fill_value) and (dtype is None or promote(as_dtype(dtype), fill_value) is as_dtype(dtype))
+    if type(with_examples(fill_value)) in (bool, int) or (
+        is_weak(fill_value)
+        and (dtype is None or promote(as_dtype(dtype), with_examples(fill_value)) is as_dtype(dtype))
     ):
         return _in_order(ops.full(shape, fill_value, dtype=dtype, device=device), order, None)
     value = (
@@ -346,6 +349,13 @@ def identity(n: int, dtype: DTypeLike | None = None, *, like: Any = None) -> Arr
     return eye(n, dtype=dtype, like=like)
 
 
+def _as_bound(number: Any) -> Any:
+    """An integer that a trace has yet to compute stays as it is."""
+    if is_array(number) and not number.ndim and number.dtype.kind in "iu" and is_traced(number):
+        return number
+    return number if is_symbol(number) and isinstance(number, int) else as_scalar(number)
+
+
 def arange(
     start: Any = None,
     stop: Any = None,
@@ -359,7 +369,7 @@ def arange(
     if start is None and stop is None:
         raise error(TypeError, "needs a stop")
     given = (0, start) if stop is None else (0 if start is None else start, stop)
-    first, end, gap = (as_scalar(each) for each in (*given, 1 if step is None else step))
+    first, end, gap = (_as_bound(each) for each in (*given, 1 if step is None else step))
     values = ops.arange(first, end, gap, dtype=dtype, device=_device(device, like))
     if values.dtype.kind not in "iu" or not (isinstance(first, float) or isinstance(gap, float)):
         return values

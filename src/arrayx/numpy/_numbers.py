@@ -167,7 +167,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     if first.shape != second.shape:
         return False
     is_equal = first == second
-    return bool(ops.all(is_equal | (ops.isnan(first) & ops.isnan(second)) if equal_nan else is_equal))
+    return ops.all(is_equal | (ops.isnan(first) & ops.isnan(second)) if equal_nan else is_equal).item()  # type: ignore[no-any-return]
 
 
 def array_equiv(a1: Any, a2: Any) -> bool:

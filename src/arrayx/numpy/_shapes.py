@@ -8,6 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.sizes import is_symbol
+from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import concrete
 from arrayx._dtypes import (
     int64,
@@ -160,9 +162,13 @@ def _whole(given: Any) -> Any:
     return given if isinstance(given, int) else int(given) if isinstance(given, float) else cast(asarray(given), int64)
 
 
+def _whole(number: Any) -> int:
+    return number if is_symbol(number) and isinstance(number, int) else int(number)
+
+
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     """Return a copy with the elements shifted along axes, or in flattened order. Those that leave wrap round."""
-    return manipulation.roll(a, [int(each) for each in shift] if is_sequence(shift) else int(shift), axis=axis)
+    return manipulation.roll(a, list(map(_whole, shift)) if is_sequence(shift) else _whole(shift), axis=axis)
 
 
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Array:
@@ -221,6 +227,7 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
 
 def may_share_memory(a: Any, b: Any, /, max_work: int = 0) -> bool:
     """Return whether the ranges of two arrays' addresses meet."""
+    listeners.on_effect("asks where an array lies in memory")
     x, y = (concrete(asarray(each)) for each in (a, b))
     if not x.size or not y.size or META in (x.device, y.device):
         return False

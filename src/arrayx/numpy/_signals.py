@@ -14,6 +14,7 @@ from arrayx._dtypes import (
 from arrayx._ffi import set_scalar
 from arrayx._operands.arguments import (
     along,
+    larger,
     require_choice,
     resolve_axes,
     resolve_axis,
@@ -110,7 +111,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
         dx = (
             utility.diff(points, axis=axis)
             if points.ndim > 1
-            else ops.reshape(utility.diff(points), with_length((1,) * heights.ndim, own, max(points.size - 1, 0)))
+            else ops.reshape(utility.diff(points), with_length((1,) * heights.ndim, own, larger(points.size - 1, 0)))
         )
     return ops.sum(
         ops.multiply(dx, along(heights, own, slice(1, None)) + along(heights, own, slice(-1))) / 2.0, axis=axis

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from arrayx import ops
 from arrayx import random as _own
 from arrayx._base.errors import error
+from arrayx._base.sizes import with_examples
 from arrayx._dtypes import (
     as_dtype,
     int64,
@@ -202,7 +203,8 @@ class RandomState:
             return one
         low, high = (0, low) if high is None else (low, high)
         low, high = (int(end) if isinstance(end, float) else end for end in (low, high))
-        if size is not None and dtype is int and type(low) is type(high) is int and -(2**31) <= low < high <= 2**31:
+        is_plain = type(with_examples(low)) is type(with_examples(high)) is int
+        if size is not None and dtype is int and is_plain and -(2**31) <= low < high <= 2**31:
             bits = self._generator._uniform(as_ints(size), uint64, as_device(None))  # enough for so short a range
             return set_scalar(ops.bitcast(ops.scale_fraction(bits, 0, high - low), int64) + low, False)
         draws = self._generator.integers(low, high, size, dtype)

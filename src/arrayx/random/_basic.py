@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._base.sizes import is_symbol
 from arrayx._dispatch.levels import holds_anywhere, is_differentiated, local
 from arrayx._dtypes import (
     FLOAT_FORMATS,
@@ -23,7 +24,7 @@ from arrayx._dtypes import (
 )
 from arrayx._ffi import from_nested, set_scalar
 from arrayx._numpy.scattering import top_k
-from arrayx._operands.arguments import as_int, as_ints, as_shape, require_objects, resolve_axis
+from arrayx._operands.arguments import as_int, as_ints, as_shape, require_objects, resolve_axis, surely
 from arrayx._operands.conversion import as_operand, asarray, is_array
 from arrayx._standard.data_types import finfo
 from arrayx.devices import CPU, Device, as_device
@@ -123,7 +124,7 @@ class Basic:
         """Box and Muller's method, which gives two values for two."""
         count = math.prod(as_shape(shape)) if shape else 1
         radius, angle = polar(self._stream.draw(number, (2, (count + 1) // 2), dtype, device))
-        if count == 1:
+        if surely(count == 1):
             return ops.reshape(radius * ops.cos(angle), shape)
         return ops.reshape(ops.concat((radius * ops.cos(angle), (radius * ops.sin(angle))[: count // 2])), shape)
 
@@ -230,6 +231,7 @@ class Basic:
         dtype = as_dtype(dtype)
         ends = [int(end) if type(end) is float and end.is_integer() else end for end in (low, high)]  # as in 1e6
         (low, high), shape, place = arrange((0, ends[0]) if high is None else ends, size, device)
+        low, high = (asarray(end, device=place) if is_symbol(end) else end for end in (low, high))
         if dtype.kind not in "biu" or any(
             end.dtype.kind not in "biu" if is_array(end) else not isinstance(end, int) for end in (low, high)
         ):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from arrayx._base.errors import error
+from arrayx._base.sizes import is_symbol
 from arrayx._dispatch.levels import holds_anywhere
 from arrayx._dtypes import (
     DType,
@@ -58,8 +59,12 @@ def real_dtype(dtype: DTypeLike | None, device: Device) -> DType:
     return dtype
 
 
+def _as_float(number: Any) -> Any:
+    return number * 1.0 if is_symbol(number) else float(number)
+
+
 def as_real(parameter: Any, dtype: DType) -> Any:
-    return asarray(parameter, dtype=computed_as(dtype)) if is_array(parameter) else float(parameter)
+    return asarray(parameter, dtype=computed_as(dtype)) if is_array(parameter) else _as_float(parameter)
 
 
 def finished(values: Array, dtype: DTypeLike | None, size: Size) -> Array:
@@ -68,5 +73,6 @@ def finished(values: Array, dtype: DTypeLike | None, size: Size) -> Array:
 
 
 def refuse(is_wrong: Any, message: str) -> None:
+    is_wrong = asarray(is_wrong) if is_symbol(is_wrong) else is_wrong
     if holds_anywhere(is_wrong) if is_array(is_wrong) else is_wrong:
         raise error(ValueError, message)
