@@ -121,6 +121,7 @@ sources = files(
   'runtime/blas_gate.c',
   'runtime/dtype.c',
   'runtime/error.c',
+  'runtime/hashes.c',
   'runtime/host.c',
   'runtime/interrupt.c',
   'runtime/isa.c',

@@ -35,6 +35,11 @@ static ax_scalar read_scalar(const int64_t **code) {
     return scalar;
 }
 
+static ax_scalar load_scalar(const int64_t **code, ax_array *const *slots) {
+    ax_array view = ax_read_view(code, slots);
+    return ax_load_scalar(ax_data(&view), view.dtype);
+}
+
 ax_results ax_call_row(const int64_t **code, ax_array *const *slots, const int64_t *numbers) {
     argument arguments[MOST_ARGUMENTS];
     room rooms[MOST_ARGUMENTS];
@@ -56,6 +61,10 @@ ax_results ax_call_row(const int64_t **code, ax_array *const *slots, const int64
         case AX_GIVEN_SCALAR_OPERAND: r->operand = (ax_operand){.scalar = read_scalar(&at)}; break;
         case AX_GIVEN_ARRAY: r->array = ax_read_view(&at, slots), arguments[i].pointer = &r->array; break;
         case AX_GIVEN_ARRAY_OPERAND: r->array = ax_read_view(&at, slots), r->operand.array = &r->array; break;
+        case AX_GIVEN_SCALAR_AT:
+            r->operand.scalar = load_scalar(&at, slots), arguments[i].pointer = &r->operand.scalar;
+            break;
+        case AX_GIVEN_REAL_AT: arguments[i].real = load_scalar(&at, slots).real; break;
         case AX_GIVEN_ARRAYS:
             if (!(views = ax_alloc_plain((*at + 1) * sizeof *views))) return (ax_results){.count = -1};
             r->arrays = (ax_arrays){*at++, views, listed};

@@ -1,1 +1,2 @@
-program_sources = files('actions.c', 'bands.c', 'calls.c', 'kernel.c', 'program.c', 'routines.c')
+program_sources = files('actions.c', 'bands.c', 'calls.c', 'kernel.c', 'procedures.c', 'program.c', 'routines.c',
+                        'turns.c', 'workspaces.c')

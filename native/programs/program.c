@@ -8,19 +8,11 @@
 #include "programs/bands.h"
 #include "programs/calls.h"
 #include "programs/kernel.h"
+#include "programs/procedures.h"
 #include "programs/routines.h"
 
 enum { MOST_SPARES = 32, MOST_SPARE_BYTES = 256 << 10, STEPS_PER_PAUSE = 1024, ELEMENTS_PER_STEP = 16 };
-
-int64_t ax_span_of(const ax_array *form, int64_t *below) {
-    int64_t bytes = ax_itemsize(form->dtype);
-    *below = 0;
-    for (int i = 0; form->size && i < form->ndim; i++) {
-        int64_t reach = (form->shape[i] - 1) * form->strides[i];
-        bytes += ax_magnitude(reach), *below += ax_max(-reach, 0);
-    }
-    return bytes;
-}
+enum { STEPS_PER_PROCEDURE = 64 }; /* one that is too short to pause by itself */
 
 static ax_array *allocate(const ax_array *form) {
     int64_t below, bytes = ax_span_of(form, &below);
@@ -195,6 +187,18 @@ static const int64_t *routine(run *r, const int64_t *code) {
     return outcome == AX_OUTCOME_DONE ? after(code) : NULL;
 }
 
+/* The host's function raises the error for a statement's number. */
+static const int64_t *procedure(run *r, const int64_t *code) {
+    const int64_t outcome = ax_run_procedure(code + 2, r->slots);
+    r->steps += STEPS_PER_PROCEDURE;
+    if (outcome == AX_OUTCOME_DONE) return after(code);
+    ax_array *number = outcome == AX_OUTCOME_INTERRUPTED ? NULL : ax_new(0, NULL, AX_I64, 0);
+    if (!number) return NULL;
+    memcpy(ax_data(number), &outcome, sizeof outcome);
+    r->call_back((void *)(intptr_t)code[1], 1, &number, 0, NULL);
+    return NULL;
+}
+
 static const int64_t *with_view(run *r, ax_step step, const int64_t *code) {
     ax_array **slot = &r->slots[step == AX_STEP_ALIAS ? *code++ : *code], view = ax_read_view(&code, r->slots);
     if (step == AX_STEP_CONFORM) return conform(&view, slot) ? code : NULL;
@@ -218,6 +222,7 @@ static bool run_steps(run *r, const int64_t *code) {
         case AX_STEP_BANDED: code = kernel(r, code, ax_run_banded); break;
         case AX_STEP_GENERATED: code = kernel(r, code, ax_run_generated); break;
         case AX_STEP_ROUTINE: code = routine(r, code); break;
+        case AX_STEP_PROCEDURE: code = procedure(r, code); break;
         case AX_STEP_CALL: code = call(r, code); break;
         case AX_STEP_GUARD: code = guard(r, code); break;
         case AX_STEP_SCAN: code = scan(r, code); break;

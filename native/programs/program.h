@@ -11,6 +11,3 @@ enum { AX_GAVE_UP = -2 };
 /* Fails with an error, or with none, after setting `failed_guard` to the number of one, or to AX_GAVE_UP. */
 bool ax_run_program(const int64_t *code, const ax_arrays *inputs, const int64_t *numbers, ax_call_back call_back,
                     ax_array **results, int64_t *failed_guard);
-
-/* The bytes from the lowest element of a layout to the end of the highest, and how many lie below its first element. */
-int64_t ax_span_of(const ax_array *form, int64_t *below);

@@ -3,8 +3,10 @@
 #include "python/blocks.h"
 #include "python/calls.h"
 #include "python/placeholders.h"
+#include "programs/procedures.h"
 #include "programs/program.h"
 #include "programs/routines.h"
+#include "programs/turns.h"
 
 static void release_array(void *x) { ax_release(x); }
 
@@ -123,6 +125,29 @@ PY_FUNCTION(single_for) {
 PY_FUNCTION(pause_address) {
     (void)args;
     return py_expect_arguments(count, 0) ? PyLong_FromSsize_t((Py_ssize_t)ax_pause) : NULL;
+}
+
+/* procedure_calls(): the addresses of `ax_fit_cell`, `ax_call_at`, `ax_give_at` and `ax_run_turns`. */
+PY_FUNCTION(procedure_calls) {
+    (void)args;
+    if (!py_expect_arguments(count, 0)) return NULL;
+    return Py_BuildValue("nnnn", (Py_ssize_t)ax_fit_cell, (Py_ssize_t)ax_call_at, (Py_ssize_t)ax_give_at,
+                         (Py_ssize_t)ax_run_turns);
+}
+
+static void free_memo(PyObject *capsule) {
+    ax_memo *memo = PyCapsule_GetPointer(capsule, NULL);
+    ax_empty_memo(memo), free(memo);
+}
+
+/* new_memo(): the owner of an `ax_memo`, and its address. */
+PY_FUNCTION(new_memo) {
+    (void)args;
+    ax_memo *memo = py_expect_arguments(count, 0) ? ax_alloc_plain(sizeof *memo) : NULL;
+    if (!memo) return py_raise();
+    atomic_init(memo, NULL);
+    PyObject *owner = PyCapsule_New(memo, NULL, free_memo);
+    return owner ? Py_BuildValue("Nn", owner, (Py_ssize_t)memo) : (free(memo), NULL);
 }
 
 /* run_program(code, arrays, numbers): the results, the number of the guard that failed, or None if a routine gave up.

@@ -253,6 +253,16 @@ bool ax_same_shape(const ax_array *a, const ax_array *b) {
     return true;
 }
 
+int64_t ax_span_of(const ax_array *form, int64_t *below) {
+    int64_t bytes = ax_itemsize(form->dtype);
+    *below = 0;
+    for (int i = 0; form->size && i < form->ndim; i++) {
+        int64_t reach = (form->shape[i] - 1) * form->strides[i];
+        bytes += ax_magnitude(reach), *below += ax_max(-reach, 0);
+    }
+    return bytes;
+}
+
 typedef struct {
     uintptr_t low, high;
 } address_range;

@@ -114,6 +114,9 @@ bool ax_is_row_major(const ax_array *x);
 bool ax_is_aligned(const ax_array *x);
 bool ax_same_shape(const ax_array *a, const ax_array *b);
 
+/* The bytes from the lowest element of a layout to the end of the highest, and how many lie below its first element. */
+int64_t ax_span_of(const ax_array *form, int64_t *below);
+
 /* Whether the address ranges meet. Interleaved arrays count as overlapping. */
 bool ax_may_overlap(const ax_array *a, const ax_array *b);
 

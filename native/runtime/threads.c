@@ -169,7 +169,7 @@ static void await_workers(bool is_interruptible) {
     enum { PATIENT_SPINS = 1 << 16 };
     for (unsigned spins = 1; pool.inside && spins < PATIENT_SPINS; spins++) relax(spins);
     while (pool.inside) {
-        if (is_interruptible) ax_carry_on();
+        if (is_interruptible) ax_announce_work(LONG_WORK), ax_carry_on();
         nanosleep(&(struct timespec){0, 50000}, NULL);
     }
 }
@@ -222,6 +222,12 @@ bool ax_parallel(int64_t count, double cost_each, ax_task task, void *context) {
 bool ax_parallel_interruptibly(int64_t count, double cost_each, ax_task task, void *context) {
     if (count * cost_each < LONG_WORK) return ax_parallel(count, cost_each, task, context);
     return ax_parallel(count, cost_each, run_steps, &(stepping){1 + STEP_COST / cost_each, task, context});
+}
+
+bool ax_parallel_in_chunks(int threads, int64_t count, int64_t chunk, ax_task task, void *context) {
+    stepping s = {chunk, task, context};
+    if (threads < 2 || pool.taken || atomic_exchange(&pool.taken, true)) return run_steps(&s, 0, count);
+    return run_on_pool(threads, count, chunk, run_steps, &s);
 }
 
 typedef struct {

@@ -28,6 +28,10 @@ bool ax_parallel_interruptibly(int64_t count, double cost_each, ax_task task, vo
 /* As `ax_parallel`, with one call for each thread, for a task that has a large cost for each call. */
 bool ax_parallel_in_shares(int64_t count, double cost_each, ax_task task, void *context);
 
+/* As `ax_parallel_interruptibly`, for work whose cost the caller has judged: on so many threads, `chunk` items a call.
+ */
+bool ax_parallel_in_chunks(int threads, int64_t count, int64_t chunk, ax_task task, void *context);
+
 /* Lets the host run other threads if the work about to be done on this one is long. */
 void ax_announce_work(double cost);
 

@@ -25,6 +25,7 @@ ON_FIRST_USE = {
     "accelerator": "_accelerator.services",
     "graph_loops": "_control.graph_loops",
     "Run": "_derivatives.operation",
+    "building": "_compiler.procedures.building",
     "performing": "_compiler.procedures.performing",
     "launches": "_compiler.launches",
     "walks": "_compiler.walks",

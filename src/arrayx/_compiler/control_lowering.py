@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.loading import loaded
 from arrayx._compiler.control_steps import Body, Control, Opaque, Passed, Sliced, list_uses, simplified
 from arrayx._compiler.fission import with_fission
 from arrayx._compiler.machine.lowering import MachineLowering
 from arrayx._compiler.machine.regions import SMALL, may_have_regions, with_regions
+from arrayx._compiler.machine.routines import current_emitter
 from arrayx._compiler.slicing import push_slices
 from arrayx._compiler.steps import Ref, Step, Value
 from arrayx._ffi import new_form
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
     from arrayx._compiler.machine.routines import Emitter
+    from arrayx._compiler.procedures.routines import Code
     from arrayx._graph.graph import Graph
     from arrayx._procedures.statements import Procedure
 
@@ -38,8 +41,19 @@ class Callback(Opaque):
         self.function = function
 
 
+class Perform(Opaque):
+    """A procedure's code. It writes to the arguments at the places in `passed`, which become its first results."""
+
+    __slots__ = ("code", "is_trial", "passed")
+
+    def __init__(self, code: Code, args: Sequence[Ref], passed: Sequence[int]) -> None:
+        super().__init__("procedure", "procedure", args, fails=bool(code.failures))
+        self.code, self.passed = code, passed
+        self.is_trial = False  # see `native/programs/procedures.h`
+
+
 def _bodies_of(node: Node) -> Sequence[Graph]:
-    return node.args[0] if node.op is control.branch else node.args[: node.op in control.OPS]
+    return node.args[0] if node.op is control.branch else node.args[: node.op in (control.scan, control.repeat)]
 
 
 def nodes_within(graph: Iterable[Node]) -> Iterator[Node]:
@@ -177,7 +191,15 @@ class ControlLowering(MachineLowering):
 
     def _perform(self, node: Node, procedure: Procedure, operands: Sequence[Node]) -> list[Ref]:
         device = node.device or CPU
-        step = Callback(lambda *arrays: interpret(procedure, arrays, device), [self.refs[x] for x in operands])
+        refs = [self.refs[x] for x in operands]
+        step: Opaque
+        if self._target.is_generated and (emitter := current_emitter()) is not None:
+            for place, form in zip(procedure.written, node._form, strict=False):
+                refs[place] = self._as(refs[place], form).whole
+            code = loaded("building").build(procedure, [ref.strides for ref in refs], emitter, device)
+            step = Perform(code, refs, procedure.written)
+        else:
+            step = Callback(lambda *arrays: interpret(procedure, arrays, device), refs)
         step.results = [Value(form, device, step) for form in node._form]
         self.steps.append(step)
         return [value.whole for value in step.results]

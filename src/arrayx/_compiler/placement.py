@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from arrayx._compiler.control_lowering import Callback
+from arrayx._compiler.control_lowering import Callback, Perform
 from arrayx._compiler.control_steps import Body, Control, Region
 from arrayx._compiler.steps import Ref, Step, Value
 
@@ -106,6 +106,10 @@ class Placement(ABC):
 
     def _enter(self, region: Region) -> None:
         """Only a target that has routines is given regions."""
+        raise NotImplementedError
+
+    def _run_procedure(self, step: Perform, operands: Sequence[Ref]) -> None:
+        """Only a target that has routines is given these."""
         raise NotImplementedError
 
     def _free_after(self, group: Group) -> None:
@@ -215,6 +219,8 @@ class Placement(ABC):
             (self._place_branch if last.name == "branch" else self._place_loop)(last, group)
         elif type(last) is Region:
             self._place_region(last, group)
+        elif type(last) is Perform:
+            self._place_procedure(last, group)
         elif type(last) is Callback:
             self._call_back(last)
         elif last.kind == "commit" and last.base and is_alone and last.args[0].value.slot == self._homes[last.base]:
@@ -235,8 +241,10 @@ class Placement(ABC):
 
     def _can_give(self, value: Value, group: Group) -> bool:
         """Return whether a step may take a value's memory."""
-        is_read_once = sum(ref.value is value for ref in group.steps[0].refs()) == 1
-        return value.slot >= self.inputs and is_read_once and self._has_died(value, group)
+        return value.slot >= self.inputs and self._is_read_last(value, group)
+
+    def _is_read_last(self, value: Value, group: Group) -> bool:
+        return sum(ref.value is value for ref in group.steps[0].refs()) == 1 and self._has_died(value, group)
 
     def _give(self, value: Value, to: Value, group: Group) -> None:
         """Start a value in a new slot, with another's memory if that can be had, or else with a copy."""
@@ -253,6 +261,19 @@ class Placement(ABC):
         for value in region.results[: len(region.results) - len(region.passed)]:
             self._allocate(value)
         self._enter(region)
+
+    def _place_procedure(self, step: Perform, group: Group) -> None:
+        """It writes to an input itself if nothing can fail from here on."""
+        operands = list(step.args)
+        for place, inner in zip(step.passed, step.results, strict=False):
+            outer = step.args[place].value
+            is_input = outer.slot in self._home_slots and self._may_write_inputs and not step.can_fail
+            if is_input and self._is_read_last(outer, group):
+                inner.slot, self._occupants[outer.slot] = outer.slot, inner
+            else:
+                self._give(outer, inner, group)
+            operands[place] = inner.whole
+        self._run_procedure(step, operands)
 
     def _item(self, whole: Ref, item: Value, stride: int, loop: Control) -> tuple[Value, int]:
         first = whole.offset + stride * max(loop.length - 1, 0) * loop.reverse

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._base.loading import loaded
 from arrayx._compiler.blocking import in_blocks
-from arrayx._compiler.control_lowering import ControlLowering, checks_in, nodes_within
+from arrayx._compiler.control_lowering import ControlLowering, Perform, checks_in, nodes_within
 from arrayx._compiler.control_steps import fuse_within
 from arrayx._compiler.fusion import fuse
 from arrayx._compiler.machine.assembly import cpu_assembler
@@ -86,6 +86,7 @@ class Program:
         writes: Sequence[tuple[Node, Node]] = (),
         *,
         has_regions: bool = True,
+        is_trial: bool = False,
     ) -> None:
         self.name, self._inputs, self._results, self._writes = name, inputs, results, writes
         self._reservations = reservations = [node for node in graph if node.op is nodes.reserve]
@@ -101,6 +102,9 @@ class Program:
         lowering.rearrange(outputs, emitter)
         self.groups = fuse(steps := lowering.finish(results, writes), target)
         fuse_within(steps, target)
+        for step in steps:
+            if type(step) is Perform:
+                step.is_trial = is_trial
         constants = {value: x for value, x in lowering.constants.items() if value.uses or value.is_kept}
         self._constants = tuple(constants.values())
         placement = place([*lowering.inputs, *constants], self.groups)
@@ -132,7 +136,7 @@ def run_part(graph: Sequence[Node], given: dict[Node, Any], wanted: Sequence[Nod
     draws, inputs = ([node for node in given if (node.op is nodes.reserve) is flag] for flag in (True, False))
     steps, results = [*draws, *[copies[node] for node in graph]], [copies[node] for node in wanted]
     try:
-        program = Program("part of a trace", steps, inputs, results)
+        program = Program("part of a trace", steps, inputs, results, is_trial=True)
     except Unreplayable:
         return {}
     numbers = array("Q", [word for node in draws for word in given[node]]).tobytes()

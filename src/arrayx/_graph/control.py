@@ -89,4 +89,4 @@ def perform(procedure: Procedure, operands: Arrays) -> Arrays:
     return tuple(loaded("performing").perform(procedure, operands, device))
 
 
-OPS = scan, repeat, branch
+OPS = scan, repeat, branch, perform

@@ -39,6 +39,7 @@ class Next:
     BRANCH = 14  # view of one int64, count, bodies...
     CALLBACK = 15  # the host's function, count, views..., count, the results' forms...
     ROUTINE = 16  # length, and the words that `native/programs/routines.c` describes
+    PROCEDURE = 17  # length, the host's function for a failure, and the words of `native/programs/procedures.h`
 
 
 class Outcome:
@@ -58,6 +59,7 @@ class Given:
     SCALAR, SCALAR_OPERAND = 7, 8  # kind, negative, huge, bits, real, imag
     ARRAY, ARRAY_OPERAND = 9, 10  # view
     ARRAYS = 11  # count, views...
+    SCALAR_AT, REAL_AT = 12, 13  # the view of one element, which is passed as a scalar or as a double
 
 
 class Extent:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import struct
 from array import array
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,90 +11,30 @@ from arrayx import ops
 from arrayx._compiler.fusion import Group
 from arrayx._compiler.nests import Fused
 from arrayx._compiler.placement import Emit, Placement, Runner
-from arrayx._compiler.steps import Number, Ref, Step, Value
+from arrayx._compiler.steps import Ref, Step, Value
+from arrayx._compiler.tiles.arguments import ROW_PLACES, argument_words, view_words
 from arrayx._compiler.tiles.bands import Bands
 from arrayx._compiler.tiles.kernels import Kernel
-from arrayx._dtypes import CODES
 from arrayx._dtypes import bool as bool_
 from arrayx._ffi import run_program
 from arrayx._loops.target import Target
 from arrayx._table import PLAIN_FOLDS, ROWS
-from arrayx._table.codes import Given, Next
+from arrayx._table.codes import Next
 from arrayx.devices import META, Device
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from arrayx._compiler.control_lowering import Callback
+    from arrayx._compiler.control_lowering import Callback, Perform
     from arrayx._compiler.control_steps import Region
     from arrayx._dtypes import DType
-    from arrayx._table.rows import Param
 
 _COST_PER_INSTRUCTION = 8
-_PLACES = {name: place for place, name in enumerate(ROWS)}
 TARGET = Target(
     has_loop=lambda name, dtype: True,
     most_steps=1024,  # which bounds a kernel's registers
     mixes_folds=True,
 )
-
-
-def _bits(number: float) -> int:
-    word: int = struct.unpack("q", struct.pack("d", number))[0]
-    return word
-
-
-def _saturated(number: int) -> int:
-    return max(-(2**63), min(number, 2**63 - 1))
-
-
-def _scalar(number: Any) -> list[int]:
-    if not isinstance(number, int):
-        return [2 + isinstance(number, complex), 0, 0, 0, _bits(number.real), _bits(number.imag)]
-    real = float(number) if number.bit_length() < 1024 else math.inf if number > 0 else -math.inf
-    is_huge = not -(2**63) <= number < 2**64
-    return [not isinstance(number, bool), number < 0, is_huge, (number + 2**63) % 2**64 - 2**63, _bits(real), 0]
-
-
-def _view(ref: Ref, slot: int | None = None) -> list[int]:
-    place = ref.value.slot if slot is None else slot
-    return [
-        place,
-        ref.value.device._number,
-        CODES[ref.dtype.name],
-        ref.offset,
-        len(ref.shape),
-        *ref.shape,
-        *ref.strides,
-    ]
-
-
-def _argument(param: Param, arg: Any) -> list[int]:
-    role, is_optional = param.role, param.default == "None" or param.role == "int | None"
-    if arg is None:
-        return [Given.NULL]
-    if type(arg) is Ref:
-        return [Given.ARRAY if role == "array" else Given.ARRAY_OPERAND, *_view(arg)]
-    if type(arg) is Number:
-        return [Given.NUMBER, *arg]
-    match role:
-        case "arrays":
-            return [Given.ARRAYS, len(arg), *[word for ref in arg for word in _view(ref)]]
-        case "operand" | "scalar":
-            return [Given.SCALAR if role == "scalar" else Given.SCALAR_OPERAND, *_scalar(arg)]
-        case "ints":
-            items = arg if type(arg) is tuple else (arg,)
-            return [Given.INTS, len(items), *map(_saturated, items)]
-        case "bool":
-            return [Given.FLAG if is_optional else Given.WORD, bool(arg)]
-        case "dtype":
-            return [Given.DTYPE, CODES[ops.empty((), dtype=arg, device=META).dtype.name]]
-        case "float" | "device":
-            return [Given.WORD, _bits(arg) if role == "float" else arg._number]
-        case "str":
-            text = array("q", arg.encode() + bytes(8 - len(arg.encode()) % 8))
-            return [Given.WORDS, len(text), *text]
-    return [Given.WORDS, 1, _saturated(arg)] if is_optional else [Given.WORD, _saturated(arg)]
 
 
 class Assembler(Placement):
@@ -123,24 +62,24 @@ class Assembler(Placement):
         self._bands, self._after_bands = None, []
 
     def _conform(self, value: Value) -> None:
-        self.code += [Next.CONFORM, *_view(value.whole)]
+        self.code += [Next.CONFORM, *view_words(value.whole)]
 
     def _reserve(self, value: Value) -> None:
-        self.code += [Next.ALLOCATE, *_view(value.whole)]
+        self.code += [Next.ALLOCATE, *view_words(value.whole)]
 
     def _free(self, value: Value) -> None:
         self._after_bands += [Next.FREE, value.slot]
 
     def _move(self, slot: int, to: Value) -> None:
-        self.code += [Next.COPY, *_view(to.whole), *_view(to.whole, slot)]
+        self.code += [Next.COPY, *view_words(to.whole), *view_words(to.whole, slot)]
 
     def _guard(self, condition: Ref, outcome: bool, number: int) -> None:
-        self.code += [Next.GUARD, *_view(condition), outcome, number]
+        self.code += [Next.GUARD, *view_words(condition), outcome, number]
 
     def _call(self, name: str, args: Sequence[Any], results: Sequence[Value]) -> None:
-        self.code += [Next.CALL, _PLACES[name], len(args)]
+        self.code += [Next.CALL, ROW_PLACES[name], len(args)]
         for param, arg in zip(ROWS[name].params, args, strict=True):
-            self.code += _argument(param, arg)
+            self.code += argument_words(param, arg)
         for value in results:
             self._new_slot(value)
         self.code += [len(results), *[value.slot for value in results]]
@@ -148,7 +87,7 @@ class Assembler(Placement):
             self._conform(value)
 
     def _alias(self, to: Value, view: Ref) -> None:
-        self.code += [Next.ALIAS, to.slot, *_view(view)]
+        self.code += [Next.ALIAS, to.slot, *view_words(view)]
 
     def _hand_over(self, source: int, to: int) -> None:
         self.code += [Next.MOVE, source, to]
@@ -169,7 +108,7 @@ class Assembler(Placement):
         self._nested(body)
 
     def _branch(self, index: Ref, bodies: Sequence[Emit]) -> None:
-        self.code += [Next.BRANCH, *_view(index), len(bodies)]
+        self.code += [Next.BRANCH, *view_words(index), len(bodies)]
         for body in bodies:
             self._nested(body)
 
@@ -178,12 +117,27 @@ class Assembler(Placement):
         words += [len(region.pointers), *[value.slot for value in region.pointers]]
         self.code += [Next.ROUTINE, len(words), *words]
 
+    def _run_procedure(self, step: Perform, operands: Sequence[Ref]) -> None:
+        """The program's steps keep the code alive."""
+        code, made = step.code, step.results[len(step.passed) :]
+        for value in made:
+            self._new_slot(value)
+        words = [id(code.fail), code.routine.address, code.cells, code.memo, step.is_trial]
+        words += [len(operands), len(step.passed), len(made), *[word for ref in operands for word in view_words(ref)]]
+        words += [*step.passed, *[value.slot for value in made]]
+        self.code += [Next.PROCEDURE, len(words), *words]
+
     def _call_back(self, step: Callback) -> None:
         """The program's steps keep the function alive."""
-        self.code += [Next.CALLBACK, id(step.function), len(step.args), *[w for ref in step.args for w in _view(ref)]]
+        self.code += [
+            Next.CALLBACK,
+            id(step.function),
+            len(step.args),
+            *[w for ref in step.args for w in view_words(ref)],
+        ]
         for value in step.results:
             self._new_slot(value)
-        self.code += [len(step.results), *[word for value in step.results for word in _view(value.whole)]]
+        self.code += [len(step.results), *[word for value in step.results for word in view_words(value.whole)]]
 
     def _fuse(self, group: Group, last: Step, donor: Value | None) -> None:
         fused, partials = Fused(group), list[Value]()
@@ -229,8 +183,8 @@ class Assembler(Placement):
         shaped = ops.reshape(form, result.form.shape)
         self.code += [
             Next.COPY,
-            *_view(result.whole),
-            *_view(Ref(stages[-1], 0, shaped.shape, shaped._strides, form.dtype)),
+            *view_words(result.whole),
+            *view_words(Ref(stages[-1], 0, shaped.shape, shaped._strides, form.dtype)),
         ]
         for value in stages:
             self.code += [Next.FREE, value.slot]
