@@ -86,13 +86,15 @@ class Interpreter(Loops):
         self.branch(condition, [partial(staged, arm) for arm in arms], frozenset(), {Exit.NEXT: live | {CHOICE}}, held)
         return contents(cell)
 
+    def _operand(self, is_test: bool, later: Callable[[], Any]) -> Any:
+        return self._as_bool(observe(later)) if is_test else observe(later)
+
     def hook_choose(self, is_test: bool, test: Any, *arms: Callable[[], Any]) -> Any:
-        wanted = [partial(lambda arm: self._as_bool(arm()), arm) for arm in arms] if is_test else arms
-        return self.choice(self.truth(test), *wanted, held=arms)
+        return self.choice(self.truth(test), *[partial(self._operand, is_test, arm) for arm in arms], held=arms)
 
     def hook_either(self, is_or: bool, is_test: bool, first: Any, rest: Callable[[], Any]) -> Any:
         is_flag = is_test or kind_of(first) is bool
-        arms = (lambda: is_or if is_flag else first), (lambda: self._as_bool(rest()) if is_test else rest())
+        arms = (lambda: is_or if is_flag else first), partial(self._operand, is_test, rest)
         return self.choice(self.truth(first), *arms[:: 1 if is_or else -1], held=(rest,))
 
     def hook_negate(self, thing: Any) -> Any:

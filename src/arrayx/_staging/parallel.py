@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _FOLDS = {name: name for name in ("add", "multiply", "maximum", "minimum", "logical_and", "logical_or")}
 _FOLDS |= {"subtract": "add"}
 _ON_BOOLEANS = {"bitwise_and": "logical_and", "bitwise_or": "logical_or"}
+# These give many turns the same number.
+_MERGING = frozenset("remainder floor_divide divide bitwise_and bitwise_right_shift minimum maximum where abs".split())  # noqa: SIM905
 _ORDERS = {"greater": True, "greater_equal": True, "less": False, "less_equal": False}
 
 
@@ -143,6 +145,7 @@ def _require_own_places(block: Block) -> None:
     for statement in walk(block):
         places = values_in(statement.args[:2] if statement.kind in ("view", "store") else statement.args)
         is_plain = statement.kind in ("exact", "index", "view", "alias", "loop") or is_on_numbers(statement)
+        is_plain &= statement.name not in _MERGING
         made = [*statement.results, *[x for inner in statement.blocks for x in inner.params]]
         if is_plain and not moving.isdisjoint(places):
             moving.update(made)

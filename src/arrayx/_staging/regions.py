@@ -16,6 +16,7 @@ from arrayx._operands.conversion import is_array
 from arrayx._procedures.statements import Value, values_in
 from arrayx._recording.numbers import Staged
 from arrayx._recording.stage import current_stage, record
+from arrayx._staging import observed
 from arrayx._staging.explicit import Explicit
 from arrayx._staging.expressions import Interpreter, cells_of, is_hooked, scope_of
 from arrayx._staging.flows import RESULT, Exit, Raises, only
@@ -97,6 +98,8 @@ class _Region:
         before, frame.offered = frame.things(), self._node
         session.frames.append(frame)
         frame.at(self._node)
+        for helper in (observed.call, observed.advance):
+            stage.root.enter(self._function, helper.__code__)
         try:
             with writing(stage, Explicit(session.frames)):
                 self._exit, *others = interpret(frame, head)
