@@ -45,7 +45,7 @@ static void emit(ax_buffer *code, const ax_order *in, int widest) {
     } else if (in->code == AX_CODE_ANY_LANE && is_vector) {
         ax_avx_put(code, LONG | PF3 | M2 | 0x39, bytes, K1, 0, REG(in->a));
         ax_avx_put(code, M1 | 0x93, 16, in->out, 0, REG(K1));
-    } else if (in->code == AX_CODE_SELECT) {
+    } else if (in->code == AX_CODE_SELECT && in->kind != AX_KIND_WORD) {
         choose(code, in);
     } else if (in->code == AX_CODE_GATHER && is_vector) {
         gather(code, in);

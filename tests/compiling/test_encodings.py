@@ -11,7 +11,7 @@ from emulation import emitter_named
 from random_ir import RandomRoutine
 
 from arrayx._compiler.machine.builder import BYTES, F32, F64, I32, I64, Address, Builder
-from arrayx._table.machine import Code, Rounding
+from arrayx._table.machine import Code, Rounding, When
 
 pytestmark = pytest.mark.unsanitized
 NAMES = ["avx2", "avx512", "neon"]
@@ -71,6 +71,25 @@ CONVERSIONS = [
     (I32, I64, "vpmovsxdq", "sshll"),
     (I64, I32, "vshufps|vpmovqd", "xtn"),
 ]
+# What to do with two words, and the instructions that it takes on x86-64 and on aarch64.
+ON_WORDS = [
+    (lambda b, x, y: b.word_op(Code.OR, x, y), "or", "orr"),
+    (lambda b, x, y: b.word_op(Code.XOR, x, y), "xor", "eor"),
+    (lambda b, x, y: b.word_op(Code.ADD, x, y, extra=1), "add", "adds"),
+    (lambda b, x, y: b.word_op(Code.MULTIPLY, x, y, extra=1), "imul", "smulh mul cmp ccmp"),
+    (lambda b, x, y: b.word_op(Code.DIVIDE, x, y), "cqo idiv", "sdiv"),
+    (lambda b, x, y: b.word_op(Code.DIVIDE, x, y, extra=1), "xor div", "udiv"),
+    (lambda b, x, y: b.word_op(Code.MULTIPLY_HIGH, x, y), "mulx", "umulh"),
+    (lambda b, x, y: b.word_op(Code.SHIFT_LEFT, x, y), "shlx", "lsl"),
+    (lambda b, x, y: b.word_op(Code.SHIFT_RIGHT, x, y), "shrx", "lsr"),
+    (lambda b, x, y: b.word_op(Code.SHIFT_SIGNED, x, b.word(5)), "sar", "asr"),
+    (lambda b, x, y: b.extended(x, 2, True), "movsx", "sxth"),
+    (lambda b, x, y: b.load_word(Address(x, 0, y, scale=2), 4, True), "movsxd", "ldrsw"),
+    (lambda b, x, y: b.compare(x, y) or b.select_word(When.LESS, x, y), "cmp cmov(l|ge)", "cmp csel"),
+    (lambda b, x, y: b.compare(x, y) or b.truth(When.BELOW), "cmp setb movzx", "cmp cset"),
+    (lambda b, x, y: b.truncated(b.from_word(x, F32), F32), "vcvtsi2ss vcvttss2si", "scvtf fcvtzs"),
+    (lambda b, x, y: b.compare(*[b.from_word(x, F64)] * 2, F64) or b.truth(When.EXCEEDS), "vucomisd seta", "fcmp cset"),
+]
 # What the CPU may lack, and what belongs to the system.
 FORBIDDEN = {"avx2": r"zmm|\bk\d|mm(1[6-9]|[23]\d)", "avx512": r"\bk[02-7]|\{z\}|1to|sae", "neon": r"\b[xw]18\b"}
 
@@ -124,6 +143,27 @@ def test_each_conversion_is_its_instruction(name):
     for source, kind, *patterns in CONVERSIONS:
         for lanes in (1, emitter_named(name).vector_bytes // 8):
             assert operands_in(name, patterns[name == "neon"], lanes, Code.CONVERT, kind, source, 1, source)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_op_on_words_is_its_instructions(name):
+    for emit, *patterns in ON_WORDS:
+        b = Builder(emitter_named(name))
+        b.leave(emit(b, b.argument(0), b.argument(1)))
+        found = " ".join(each for each, _ in listing(b) if each != "mov")
+        assert re.search(f" {patterns[name == 'neon']} ", found), found
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_what_a_usual_jump_skips_comes_after_the_end(name):
+    b = Builder(emitter_named(name))
+    x, onwards = b.argument(0), b.new_label()
+    b.jump_if(x, When.LESS, b.word(7), onwards, is_usual=True)
+    b.move_word(b.times(x, 77), out=x)
+    b.label(onwards)
+    b.leave(x)
+    found = " ".join(each for each, _ in listing(b))
+    assert re.search(r"b\.ge .* ret .*mul .*b$" if name == "neon" else "jge .* ret imul .*jmp$", found), found
 
 
 @pytest.mark.parametrize("name", NAMES)

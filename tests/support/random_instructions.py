@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayx._compiler.machine.builder import ABSENT, BYTES, F32, F64, FRAME, I32, I64, SPREAD, WORD, Address, Builder
-from arrayx._table.machine import Code
+from arrayx._table.machine import Code, When
 
 REGION = 1 << 16  # bytes, of which the second half of each is for the last values
 MASK32, MASK64 = "mask32", "mask64"  # a value's sort is one of these, or its kind
@@ -158,16 +158,17 @@ class RandomSteps:
         span, room = abs(stride) * (lanes - 1) + size, REGION if is_read else REGION // 2
         unit = size if kind <= F64 else r.choice([1, size])
         start = r.choice([0, room - span, *[r.randrange(0, min(most, room - span) + 1, unit) for most in (600, room)]])
-        base, offset, index = self._regions[min(kind, 2)], start - min(0, stride * (lanes - 1)), ABSENT
+        base, offset, index, scale = self._regions[min(kind, 2)], start - min(0, stride * (lanes - 1)), ABSENT, 0
         if kind > F64 and span <= 128 and r.random() < 0.15:
             base, offset = FRAME, self._local + offset - start + start % 128
         if r.random() < 0.4:
             part = r.choice([offset, 8, -24]) if base != FRAME else -8
-            index, offset = b.move_word(b.word(part)), offset - part
+            scale = r.choice([0, 0, 1, 2, 3])
+            index, offset = b.move_word(b.word(part >> scale)), offset - (part >> scale << scale)
         if base != FRAME and r.random() < 0.3:
             wanted = r.choice([*NUMBERS, 64, -64, 8128, 8192, -8192, -8256, 65520, 65536, 2**31 + 8])
             base, offset = b.plus(base, offset - wanted), wanted
-        return Address(base, offset, index, stride)
+        return Address(base, offset, index, stride, scale)
 
     def _size(self, kind):
         return self._random.choice([1, 2, 4]) if kind == I32 else BYTES[kind]
@@ -175,7 +176,8 @@ class RandomSteps:
     def _load(self, kind=None):
         b = self.builder
         if kind == WORD:
-            return self._keep(WORD, b.load_word(self._address(WORD, 8, 1, is_read=True)._replace(stride=0)))
+            size, is_signed = self._random.choice([1, 2, 4, 8, 8, 8]), self._random.random() < 0.5
+            return self._keep(WORD, b.load_word(self._address(WORD, size, 1, is_read=True), size, is_signed))
         kind = self._kind() if kind is None else kind
         size = self._size(kind)
         at = self._address(kind, size, b.lanes * b.copies, is_read=True)
@@ -303,11 +305,35 @@ class RandomSteps:
 
     # Words
 
+    def _condition(self):
+        """Set it, and return a `When` that suits it."""
+        b, r, shape = self.builder, self._random, self.shape
+        self._shape(1, 1)
+        kind, way = r.choice([F32, F64, WORD, WORD, WORD]), r.random()
+        x = self._pick(kind)
+        y = x if way < 0.15 else self._constant(kind) if way < 0.4 else self._pick(kind)
+        self._shape(*shape)
+        if kind == WORD and r.random() < 0.4:
+            self._keep(WORD, b.word_op(r.randint(Code.ADD, Code.MULTIPLY), x, y, extra=1))
+            return r.randint(When.OVERFLOWED, When.FITS)
+        b.compare(x, y, kind)
+        return r.randint(When.EQUAL, When.NOT_BELOW) if kind == WORD else r.randint(When.EXCEEDS, When.NOT_REACHES)
+
+    def _word_arithmetic(self, x, y):
+        b, r = self.builder, self._random
+        shifts = range(Code.SHIFT_LEFT, Code.SHIFT_SIGNED + 1)
+        code = r.choice([*range(Code.ADD, Code.XOR + 1), Code.DIVIDE, Code.DIVIDE, Code.MULTIPLY_HIGH, *shifts])
+        if code in shifts:
+            y = r.choice([b.word(r.choice([0, 1, 33, 63])), b.word_op(Code.AND, y, b.word(63))])
+        elif code == Code.DIVIDE:  # it is neither 0 nor -1
+            y = b.word_op(Code.OR, b.word_op(Code.AND, y, b.word(r.choice([-2, 254]))), b.word(2))
+        return b.word_op(code, x, y, r.randint(0, code == Code.DIVIDE))
+
     def _on_words(self):
         b, r, shape = self.builder, self._random, self.shape
         x, y = self._pick(WORD), self._pick(WORD)
         self._shape(1, 1)
-        match r.randrange(9):
+        match r.randrange(17):
             case 0:
                 self._keep(WORD, r.choice([b.plus, b.times])(x, r.choice(WIDE_NUMBERS)))
             case 1:
@@ -315,11 +341,26 @@ class RandomSteps:
             case 2:
                 self._keep(WORD, b.to_word(self._pick(I64)))
             case 3:
-                self._keep(I64, b.from_word(x))
+                kind = self._kind(F32, F64, I64)
+                self._keep(kind, b.from_word(x, kind))
             case 4:
-                b.store_word(self._address(WORD, 8, 1, is_read=False), x)
+                size = r.choice([1, 2, 4, 8])
+                b.store_word(self._address(WORD, size, 1, is_read=False), x, size)
             case 5:
                 self._load(WORD)
+            case 6:
+                self._keep(WORD, b.address_word(Address(x, r.choice(NUMBERS), y, scale=r.randrange(4))))
+            case 7:
+                self._keep(WORD, b.extended(x, r.choice([1, 2, 4]), r.random() < 0.5))
+            case 8:
+                kind = self._kind(F32, F64)
+                self._keep(WORD, b.truncated(self._pick(kind), kind))
+            case 9 | 10:
+                when = self._condition()
+                self._keep(WORD, b.select_word(when, x, y))
+                self._keep(WORD, b.truth(when ^ r.randint(0, 1)))
+            case 11:
+                self._keep(WORD, b.on_words(r.randint(Code.ADD, Code.XOR), x, y))
             case _:
-                self._keep(WORD, b.on_words(r.randint(Code.ADD, Code.AND), x, y))
+                self._keep(WORD, self._word_arithmetic(x, y))
         self._shape(*shape)

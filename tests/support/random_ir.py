@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from random_instructions import INTEGERS, NUMBERS, RandomSteps, Value
 from reference_ir import from_libm
 
-from arrayx._compiler.machine.builder import BYTES, F32, F64, WORD
+from arrayx._compiler.machine.builder import ABSENT, BYTES, F32, F64, WORD
 from arrayx._table.machine import Code, When
 
 
@@ -41,6 +41,8 @@ class RandomRoutine(RandomSteps):
             kind, mask = self._test()
             b.jump_if(b.op(Code.ANY_LANE, INTEGERS[BYTES[kind]], mask), r.randint(0, 1), b.word(0), label)
             self._shape(*shape)
+        elif r.random() < 0.5:
+            b.jump_if(ABSENT, self._condition(), ABSENT, label, is_usual=r.random() < 0.5)
         else:
             x = self._pick(WORD)
             b.jump_if(

@@ -44,6 +44,9 @@ _TESTS |= {Code.GREATER: np.greater, Code.AT_LEAST: np.greater_equal}
 _ROUNDINGS = {Rounding.NEAREST: np.rint, Rounding.DOWN: np.floor, Rounding.UP: np.ceil, Rounding.TOWARDS_ZERO: np.trunc}
 _WHEN = {When.EQUAL: operator.eq, When.UNEQUAL: operator.ne, When.LESS: operator.lt, When.AT_LEAST: operator.ge}
 _WHEN |= {When.BELOW: lambda a, b: a % 2**64 < b % 2**64, When.NOT_BELOW: lambda a, b: a % 2**64 >= b % 2**64}
+_WHEN |= {When.OVERFLOWED: operator.ne, When.FITS: operator.eq}  # a true result, and the word
+_WHEN |= {When.EXCEEDS: operator.gt, When.NOT_EXCEEDS: lambda a, b: not a > b}
+_WHEN |= {When.REACHES: operator.ge, When.NOT_REACHES: lambda a, b: not a >= b}
 
 
 def as_word(number):
@@ -54,11 +57,11 @@ def _orders(words):
     """Yield each copy of each instruction."""
     for start in range(0, len(words), 7):
         head, *registers, number, extra = words[start : start + 7]
-        code, kind, lanes, copies, size = head.to_bytes(5, "little")
+        code, kind, lanes, copies, size, scale = head.to_bytes(6, "little")
         for copy in range(copies):
             named = [r - Register.SPREAD + copy if r >= Register.SPREAD else r for r in registers]
             further = copy * lanes * extra if code in (Code.CONSTANT, Code.LOAD, Code.STORE) else 0
-            yield code, kind, lanes, size, *named, number + further, extra
+            yield code, kind, lanes, size, scale, *named, number + further, extra
 
 
 class Reference:
@@ -71,8 +74,8 @@ class Reference:
         self._orders, self._functions = list(_orders(words)), functions
         self._labels = {order[-1]: place for place, order in enumerate(self._orders) if order[0] == Code.LABEL}
         self._frame = np.zeros((Frame.LOCALS + local_bytes) // 8, np.int64)
-        self._values = {Register.FRAME: self._frame.ctypes.data}
-        for code, kind, _, _, out, *_, number, extra in self._orders:
+        self._values, self._compared = {Register.FRAME: self._frame.ctypes.data}, None
+        for code, kind, _, _, _, out, *_, number, extra in self._orders:
             if code == Code.CONSTANT and kind == Kind.WORD:
                 self._values[out] = number
             elif code == Code.CONSTANT:
@@ -83,18 +86,25 @@ class Reference:
         values, place = self._values, 0
         with np.errstate(all="ignore"):
             while True:
-                code, kind, lanes, size, out, a, b, c, number, extra = self._orders[place]
+                code, kind, lanes, size, scale, out, a, b, c, number, extra = self._orders[place]
                 place += 1
+                if code in (Code.LOAD, Code.STORE) or (code, kind, extra) == (Code.ADD, Kind.WORD, 0):
+                    b, number = Register.ABSENT, as_word(number + (values.get(b, 0) << scale))
+                if code == Code.JUMP_IF and a != Register.ABSENT:
+                    self._compared = values[a], values.get(b, number)
                 if code == Code.RETURN:
                     return values[a]
-                if code == Code.JUMP or (code == Code.JUMP_IF and _WHEN[c](values[a], values.get(b, number))):
+                if code == Code.JUMP or (code == Code.JUMP_IF and _WHEN[c](*self._compared)):
                     place = self._labels[extra]
                 elif code == Code.STORE:
-                    self._store(kind, lanes, size, values[a] + values.get(b, 0) + number, extra, values[c])
+                    self._store(kind, lanes, size, as_word(values[a] + number), extra, values[c])
                 elif code in (Code.CONSTANT, Code.LABEL, Code.JUMP_IF, Code.PREFETCH):
                     pass
+                elif code == Code.COMPARE:
+                    reals = [np.frombuffer(values[r], f"f{extra}", 1)[0] for r in (a, b) if extra]
+                    self._compared = reals or (values[a], values.get(b, number))
                 elif kind == Kind.WORD:
-                    values[out] = as_word(self._word(code, a, b, number, extra))
+                    values[out] = as_word(self._word(code, size, a, b, number, extra))
                 else:
                     result = self._vector(code, kind, lanes, size, a, b, c, number, extra)
                     values[out] = result if type(result) in (int, bytes) else result.tobytes()
@@ -108,13 +118,32 @@ class Reference:
         for lane in range(lanes):
             ctypes.memmove(address + lane * stride, value[lane * width :], size)
 
-    def _word(self, code, a, b, number, extra):
+    def _word(self, code, size, a, b, number, extra):
         values = self._values
         if code == Code.CALL:
             return self._functions[number](*self._frame[Frame.PASSED // 8 :][:extra].tolist(), *[0] * (5 - extra))
         if code == Code.LOAD:
-            return int.from_bytes(ctypes.string_at(values[a] + values.get(b, 0) + number, 8), "little")
-        return values[a] if code == Code.MOVE else (_ARITHMETIC | _ON_UNSIGNED)[code](values[a], values.get(b, number))
+            return int.from_bytes(ctypes.string_at(as_word(values[a] + number), size), "little", signed=bool(extra))
+        x, y = values.get(a), values.get(b, number)
+        match code:
+            case Code.MOVE:
+                return x
+            case Code.TRUTH:
+                return int(_WHEN[extra](*self._compared))
+            case Code.SELECT:
+                return y if _WHEN[extra](*self._compared) else x
+            case Code.CONVERT if number == Kind.WORD:
+                return int.from_bytes((x % 256**size).to_bytes(size, "little"), "little", signed=bool(extra))
+            case Code.CONVERT:
+                real = np.frombuffer(x, DTYPES[number], 1).item()
+                return int(real) if abs(real) < 2**63 else -(2**63)
+            case Code.DIVIDE:
+                return x % 2**64 // (y % 2**64) if extra else abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
+            case Code.MULTIPLY_HIGH:
+                return x % 2**64 * (y % 2**64) >> 64
+        result = (_ARITHMETIC | _ON_UNSIGNED | _SHIFTS)[code](x % 2**64 if code == Code.SHIFT_RIGHT else x, y)
+        self._compared = (result, as_word(result)) if extra else None
+        return result
 
     def _vector(self, code, kind, lanes, size, a, b, c, number, extra):
         values, dtype = self._values, DTYPES[kind]
@@ -128,8 +157,10 @@ class Reference:
             if code == Code.GATHER:
                 offsets = np.frombuffer(values[b], np.int64, lanes).tolist()
             else:
-                offsets = [values.get(b, 0) + number + lane * extra for lane in range(lanes)]
-            return b"".join([ctypes.string_at(values[a] + offset, size).ljust(width, b"\0") for offset in offsets])
+                offsets = [number + lane * extra for lane in range(lanes)]
+            return b"".join(
+                [ctypes.string_at(as_word(values[a] + offset), size).ljust(width, b"\0") for offset in offsets]
+            )
         if size:
             dtype = np.dtype(f"i{size}")
         if code in _ARITHMETIC:
@@ -160,7 +191,7 @@ class Reference:
             case Code.TO_WORD:
                 return int(operands(np.int64)[0][0])
             case Code.FROM_WORD:
-                return np.int64(values[a])
+                return np.array([values[a]], np.int64).astype(dtype)
             case Code.ANY_LANE:
                 return int(operands(dtype)[0].any())
         raise NotImplementedError(code)

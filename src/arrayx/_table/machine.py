@@ -27,7 +27,7 @@ class Kind:
 class Code:
     CONSTANT = 0  # the bits of `number`, plus the lane times `extra`. It holds everywhere, and is never set again.
     MOVE = 1
-    # Memory is at a + (b << scale) + number, and `extra` bytes further for each lane. `a` may be the frame, and `b` absent.
+    # Memory is at a + (b << scale) + number, and `extra` further for each lane. `a` may be the frame, and `b` absent.
     LOAD = 2  # a narrow integer is extended with zeros, or with its sign for a word whose `extra` is 1
     STORE = 3  # `c`, which fits if the memory is narrow
     PREFETCH = 4

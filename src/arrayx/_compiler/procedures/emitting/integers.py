@@ -91,7 +91,7 @@ class Integers:
 
     def _shifted(self, code: int, x: Whole, count: Whole, counts: Interval) -> Whole:
         """A count that is negative, or 64 or more, leaves only the sign."""
-        fits = (counts[0] >= 0 and counts[1] < 64) or self._c.test(count, When.BELOW, 64)
+        fits = (isinstance(count, Sum) and counts[0] >= 0 and counts[1] < 64) or self._c.test(count, When.BELOW, 64)
         if code == Code.SHIFT_SIGNED:
             count, fits = self._c.choose(fits, count, 63), True
         if fits is False:
