@@ -52,6 +52,7 @@ class Logging(Composer):
     def _lay_out(self, block: Block) -> list[Top]:
         """Return the tops within a block."""
         tops: list[Top] = list(filter(varies, self.plan.kept.get(block, ())))
+        has_item = bool(self._items_in(block)) or block in self._shared
         for statement in block.statements:
             own = self._tops_in[statement] = []
             for inner in statement.blocks:
@@ -59,9 +60,8 @@ class Logging(Composer):
                 if statement.kind == "loop" and block in self._counts:
                     if not values_in([statement.args[0], self.stops[statement]]):
                         self._counts[inner] = self._counts[block] * len(range(*statement.args[:3]))
-                elif statement.kind == "branch" and (self._items_in(block) or block in self._shared):
-                    if all(x.shape is None for x in items):
-                        self._shared[inner] = self._shared.get(block, block)
+                elif statement.kind == "branch" and has_item and all(x.shape is None for x in items):
+                    self._shared[inner] = self._shared.get(block, block)
                 own += [inner] * (bool(items) and inner not in self._counts and inner not in self._shared)
                 own += self._lay_out(inner)
             tops += own

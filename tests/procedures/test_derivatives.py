@@ -1,0 +1,210 @@
+"""Each transform of a compiled loop gives what it does of Python's own."""
+
+import linecache
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+from support import differentiable_loops as loops
+from support.effort import seeds
+from support.looping import assert_same, one_by_one, quietly
+
+import arrayx as xp
+from arrayx._derivatives.operation import Run
+
+
+def arguments(function, seed=0, lead=()):
+    rng, code = np.random.default_rng(seed), function.__code__
+    names = code.co_varnames[: code.co_argcount]
+    return tuple(xp.asarray(rng.normal(size=(*lead, *[4] * (1 + (name in "abc"))))) for name in names)
+
+
+def as_loss(function):
+    """All of the function is one procedure, as it is under a condition on values."""
+
+    def loss(*args):
+        args, result = [x * 1 for x in args], xp.zeros(())[()]
+        if not xp.isnan(args[0]).any():
+            y = function(*args)
+            result = result if y is None else xp.sum(xp.sin(y), dtype=xp.float64)
+        return result + sum(xp.sum(xp.sin(x)) for x in args)
+
+    return loss
+
+
+def gradient(loss):
+    return lambda *args: xp.grad(loss, argnums=tuple(range(len(args))))(*args)
+
+
+def along(function):
+    return lambda *args: xp.jvp(function, args, tuple(xp.cos(3 * x.detach()) for x in args))[1]
+
+
+def weighted(function):
+    return lambda *args: sum(xp.sum(y * xp.cos(x.detach())) for x, y in zip(args, function(*args), strict=True))
+
+
+FIRST = {"grad": gradient, "jvp": along}
+SECOND = {
+    "jvp of grad": lambda loss: along(gradient(loss)),
+    "grad of grad": lambda loss: gradient(weighted(gradient(loss))),
+    "grad of jvp": lambda loss: gradient(along(loss)),
+}
+
+
+def compiled_as_loops(function, *args):
+    """No procedure may be refused, or fail."""
+    with mock.patch.object(Run, "record", autospec=True, side_effect=Run.record) as record:
+        results = (compiled := xp.compile(function, fullgraph=True))(*args)
+    assert record.called and "Python" not in compiled.explain().partition("Loops and branches")[2]
+    return results
+
+
+def assert_as_eager(function, *args, tolerance=1e-9):
+    assert_same(compiled_as_loops(function, *args), function(*args), tolerance)
+
+
+@pytest.mark.parametrize("transform", FIRST)
+@pytest.mark.parametrize("function", loops.BY_HAND)
+def test_first_derivatives_are_eagers(function, transform):
+    tolerance = 1e-5 if function is loops.narrow else 1e-9
+    assert_as_eager(FIRST[transform](as_loss(function)), *arguments(function), tolerance=tolerance)
+
+
+@pytest.mark.parametrize("transform", SECOND)
+@pytest.mark.parametrize("function", [loops.cholesky, loops.swap, loops.newton, loops.temporaries, loops.cuts])
+def test_second_derivatives_are_eagers(function, transform):
+    assert_as_eager(SECOND[transform](as_loss(function)), *arguments(function))
+
+
+def loaded(source, name):
+    linecache.cache[name] = len(source), None, source.splitlines(True), name
+    exec(compile(source, name, "exec"), namespace := {"__name__": name})
+    return namespace["f"]
+
+
+@pytest.mark.parametrize("seed", seeds(25))
+def test_arrays_that_share_memory_have_eagers_gradients(seed):
+    function = loaded(loops.Passing(seed).source, f"passing_{seed}")
+    derivative, args = gradient(as_loss(function)), arguments(function, seed)
+    assert_same(quietly(xp.compile(derivative), *args), derivative(*args), 1e-9)
+
+
+@pytest.mark.parametrize("function", [loops.bubble_sort, loops.newton, loops.chosen_arrays, loops.reshaped])
+def test_each_member_of_a_batch_goes_its_own_way(function):
+    loss, args = as_loss(function), arguments(function, lead=(5,))
+    expected = one_by_one(gradient(loss))(*args)
+    assert_same(compiled_as_loops(xp.vmap(gradient(loss)), *args), expected)
+    assert_same(compiled_as_loops(gradient(lambda *args: xp.sum(xp.vmap(loss)(*args))), *args), expected)
+
+
+def test_members_may_share_operands_and_results():
+    def f(x, shared):
+        count, shared = 0, shared.copy()
+        for i in range(40):
+            count += int(shared[i % 4] > 0)
+            shared[i % 4] -= 0.1
+            x = xp.sin(x) * shared[i % 4]
+        return x, shared, count
+
+    x, shared = arguments(loops.swap, lead=(3,))
+    mapped = xp.vmap(f, in_axes=(1, None), out_axes=(0, None, None))
+    assert_as_eager(mapped, x, shared[0])
+
+
+def test_members_that_are_masked_do_not_run():
+    table = xp.arange(5.0)
+
+    def look_up(k, x):
+        for i in range(20):
+            if x < 50:
+                x = x + table[k] * i
+        return x
+
+    def f(k, x):
+        return xp.cond(k < 5, look_up, lambda k, x: -x, k, x)
+
+    args = xp.asarray([7, 1, 99, 4]), xp.arange(4.0)
+    assert_same(xp.compile(xp.vmap(f), fullgraph=True)(*args), one_by_one(f)(*args))
+
+
+def test_a_hessian_and_a_jacobian():
+    loss, (x,) = as_loss(loops.strided_ranges), arguments(loops.strided_ranges)
+    assert_as_eager(xp.hessian(loss), x)
+    assert_as_eager(xp.jacrev(xp.jacrev(loss)), x)
+
+
+def test_the_tape_goes_through_a_compiled_call_twice():
+    def derivatives(loss):
+        x, y = (each.requires_grad_() for each in arguments(loops.swap))
+        loss(x, y).backward(create_graph=True)
+        first, x.grad = x.grad, None
+        xp.sum(first**2).backward()
+        return first, x.grad, y.grad
+
+    assert_same(derivatives(xp.compile(as_loss(loops.swap), fullgraph=True)), derivatives(as_loss(loops.swap)))
+
+
+def roots(x, y):
+    for i in range(4):
+        y[i] = xp.sqrt(x[i]) if i < 2 else xp.sqrt(x[i] * y[i])
+    y[1] = 0
+    y[3:] *= 0
+
+
+def guarded(x, y):
+    for i in range(4):
+        y[i] = xp.log(x[i]) if x[i] > 0 else y[i] * x[i]
+        y[:i] += xp.where(x[:i] > 0, xp.sqrt(x[:i]), x[:i])
+
+
+def cancelled(x, y):
+    for i in range(4):
+        root = xp.sqrt(x[: i + 1])
+        y[i] = xp.sum(root) - root[0] + 1 / (1 + 1 / x[i])
+
+
+@pytest.mark.parametrize("transform", FIRST)
+@pytest.mark.parametrize("function", [roots, guarded, cancelled])
+@pytest.mark.parametrize("x", [[0.0, 0.0, 0.0, 0.0], [0.0, 2.0, 1.0, 0.0]])
+def test_infinite_slopes_are_eagers(function, transform, x):
+    assert_as_eager(FIRST[transform](as_loss(function)), xp.asarray(x), xp.asarray([1.0, 2.0, 3.0, 4.0]))
+
+
+def test_math_has_the_derivatives_of_the_like_rows():
+    def loss(x, m):
+        s = 0.5
+        for i in range(40):
+            s = m.atan2(m.sin(s + x[i % 4]), m.exp(x[0])) + m.pow(2 + m.tanh(s), 1.5) / m.sqrt(4 + s * s)
+        return x[0] * s
+
+    (x,) = arguments(loops.newton)
+    for transform in FIRST.values():
+        assert_same(compiled_as_loops(transform(lambda x: loss(x, math)), x), transform(lambda x: loss(x, xp))(x))
+
+
+def test_a_sum_of_halves_does_not_stop_growing():
+    def loss(x, y):
+        for i in range(4000):
+            y[i] = x[0] * 1
+        return xp.sum(y, dtype=xp.float32)
+
+    x, y = xp.ones(1, dtype=xp.float16), xp.zeros(4000, dtype=xp.float16)
+    assert compiled_as_loops(xp.grad(lambda x, y: loss(x, y.copy())), x, y).tolist() == [4000]
+
+
+def test_draws_are_the_same_on_the_way_back():
+    def derivative(x):
+        rng = xp.random.default_rng(3)
+
+        def loss(x):
+            for _ in range(20):
+                x = xp.sin(x * rng.normal(size=4)) + 1
+                if rng.random() < 0.5:
+                    x = x * rng.random()
+            return xp.sum(x)
+
+        return xp.grad(loss)(x), rng.random()
+
+    assert_as_eager(derivative, *arguments(loops.newton))
