@@ -37,6 +37,7 @@ _WITH_LAPACK = frozenset(("eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "sv
 
 
 class Code(NamedTuple):
+    name: str
     routine: Routine
     cells: int
     memo: int  # the address of an `ax_memo`
@@ -140,7 +141,9 @@ class _Routine(Calling):
 
         calls = [name for each in routines for name in each.calls.values()]
         owner, memo = new_memo()
-        return Code(routine, self.homes.cells, memo, failures, fail, [owner, *self.kept], calls, len(self._chunks))
+        return Code(
+            name, routine, self.homes.cells, memo, failures, fail, [owner, *self.kept], calls, len(self._chunks)
+        )
 
 
 def code_for(procedure: Procedure, strides: Sequence[tuple[int, ...]], emitter: Emitter, device: Device) -> Code:
