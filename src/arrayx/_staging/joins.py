@@ -17,13 +17,14 @@ from arrayx._staging.forms import (
     Maybe,
     Same,
     Tree,
+    fillers,
     form_of,
     joined,
+    lasting,
     operands_of,
     rebuilt,
     values_for,
 )
-from arrayx._staging.forms import fillers, lasting
 from arrayx._staging.frames import Frame
 
 if TYPE_CHECKING:

@@ -153,7 +153,7 @@ def _require_own_places(block: Block) -> None:
             loaded.update(made)
         for target in targets_of(statement):
             roots, where = aliasing.roots(target), places if statement.kind == "store" else [target]
-            is_scattered = not loaded.isdisjoint(places) and roots.isdisjoint(read)
+            is_scattered = not loaded.isdisjoint(where) and roots.isdisjoint(read)
             if not (roots <= own or is_scattered or not moving.isdisjoint(where)):
                 raise Dependent("may write to one element in several turns")
 
