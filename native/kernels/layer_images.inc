@@ -153,6 +153,72 @@ static void FN(unroll)(const ax_patches *patches, char *tile, int64_t pitch) {
     }
 }
 
+static void FN(locate)(const ax_patches *patches, ax_located *located) {
+    static const T zeros[AX_LONGEST_TAP];
+    const ax_lattice lattice = patches->lattice;
+    const ax_tap *taps = patches->taps;
+    const int64_t tap_count = patches->tap_count, points = patches->points;
+    const char **block = located->places;
+    *located = (ax_located){points, tap_count, patches->channels, block};
+    point p = point_at(&lattice, patches->first);
+    for (int64_t first = 0; first < points; first += AX_BLOCK_POINTS, block += tap_count * AX_BLOCK_POINTS)
+        for (int i = 0; i < AX_BLOCK_POINTS; i++, advance(&lattice, &p)) {
+            const int64_t at = offset_of(&lattice, &p);
+            const bool is_real = first + i < points, inner = is_real && is_inner(&lattice, &p);
+            for (int64_t t = 0; inner && t < tap_count; t++)
+                block[t * AX_BLOCK_POINTS + i] = lattice.data + (at + taps[t].offset);
+            for (int64_t t = 0; !inner && t < tap_count; t++)
+                block[t * AX_BLOCK_POINTS + i] = is_real && is_inside(&lattice, &p, taps + t, AX_SPACE)
+                                                     ? lattice.data + (at + taps[t].offset)
+                                                     : (const char *)zeros;
+        }
+}
+
+/* As the general product does, this sums each element in order, in a register. */
+AX_INLINE void FN(multiply_blocks)(int width, const ax_located *located, const V *panel, char *tile, int64_t pitch,
+                                   bool adds) {
+    const char *const *places = located->places;
+    const int64_t channels = located->channels;
+    for (int64_t first = 0; first < located->points; first += AX_BLOCK_POINTS) {
+        V sums[AX_BLOCK_POINTS][AX_VECTOR_REGISTERS / 8] = {0};
+        const V *weights = panel;
+        for (int64_t t = 0; t < located->tap_count; t++, places += AX_BLOCK_POINTS) {
+            for (int64_t c = 0; c < channels; c++, weights += width) {
+                V row[AX_VECTOR_REGISTERS / 8];
+                for (int j = 0; j < width; j++) row[j] = weights[j];
+                AX_UNROLL(6)
+                for (int i = 0; i < AX_BLOCK_POINTS; i++) {
+                    V factor = SPLAT(((const T *)places[i])[c]);
+                    AX_UNROLL(4)
+                    for (int j = 0; j < width; j++) sums[i][j] = FMA(factor, row[j], sums[i][j]);
+                }
+            }
+        }
+        AX_UNROLL(6)
+        for (int i = 0; i < AX_BLOCK_POINTS; i++) AX_UNROLL(4)
+        for (int j = 0; j < width; j++) {
+            V *to = (V *)(tile + (first + i) * pitch) + j;
+            if (adds) sums[i][j] += *to;
+            *to = sums[i][j];
+        }
+    }
+}
+
+static void FN(multiply_located)(const ax_located *located, const char *panel, int64_t panel_pitch, char *tile,
+                                 int64_t pitch, bool adds) {
+    enum { WIDEST = AX_VECTOR_REGISTERS / 8 };
+    const int64_t width = panel_pitch / sizeof(V);
+    const V *weights = (const V *)panel;
+    if (width == 1)
+        FN(multiply_blocks)(1, located, weights, tile, pitch, adds);
+    else if (width == 2 || WIDEST == 2)
+        FN(multiply_blocks)(2, located, weights, tile, pitch, adds);
+    else if (width == 3)
+        FN(multiply_blocks)(WIDEST - 1, located, weights, tile, pitch, adds);
+    else
+        FN(multiply_blocks)(WIDEST, located, weights, tile, pitch, adds);
+}
+
 static void FN(roll)(const ax_patches *patches, const char *tile, int64_t pitch, const void *bias) {
     EACH_POINT(EACH_VECTOR(n, PUT(lattice.data + at, GET(row) + GET(bias))))
 }

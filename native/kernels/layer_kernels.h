@@ -61,6 +61,14 @@ typedef struct {
     int64_t tap_count;
 } ax_patches;
 
+/* Patches that are read where they lie, in blocks of so many points. The last block is filled with points of zeros. */
+enum { AX_BLOCK_POINTS = 6, AX_LONGEST_TAP = 256 };
+
+typedef struct {
+    int64_t points, tap_count, channels;
+    const char **places; /* of the channels, for each block, each of its taps, and each point in it */
+} ax_located;
+
 /* The positions that one window covers along an axis. */
 typedef struct {
     int32_t start, count;
@@ -114,6 +122,11 @@ typedef struct {
 
     /* A tile has one row for each point, with its taps one after another, and room for a vector beyond them. */
     void (*unroll)(const ax_patches *patches, char *tile, int64_t pitch);
+    /* Fills in the places. A tap has at most AX_LONGEST_TAP channels. */
+    void (*locate)(const ax_patches *patches, ax_located *located);
+    /* Sets whole blocks of a tile's rows to the products with one packed panel, or adds those. */
+    void (*multiply_located)(const ax_located *located, const char *panel, int64_t panel_pitch, char *tile,
+                             int64_t pitch, bool adds);
     /* Writes the rows of a tile, plus the bias, to the points themselves. */
     void (*roll)(const ax_patches *patches, const char *tile, int64_t pitch, const void *bias);
     /* Each channel on its own: the sum over taps of patch times weight, and the sum over points of patch times tile. */

@@ -113,7 +113,8 @@ void AX_FOR_ISA(ax_install_layers)(ax_kernel_table *table) {
     INSTALL(softmax), INSTALL(softmax_backward), INSTALL(mask_scores);
     INSTALL(normalize), INSTALL(normalize_backward), INSTALL(adam);
     INSTALL(sum_channels), INSTALL(scale_channels), INSTALL(max_pool), INSTALL(sum_pool), INSTALL(unpool);
-    INSTALL(unroll), INSTALL(roll), INSTALL(depthwise), INSTALL(depthwise_weights);
+    INSTALL(unroll), INSTALL(locate), INSTALL(multiply_located);
+    INSTALL(roll), INSTALL(depthwise), INSTALL(depthwise_weights);
     INSTALL(tanh_rnn), INSTALL(tanh_rnn_backward), INSTALL(relu_rnn), INSTALL(relu_rnn_backward);
     INSTALL(lstm), INSTALL(lstm_backward), INSTALL(gru), INSTALL(gru_backward);
 }

@@ -1,5 +1,5 @@
 /* Convolution and its transpose, as products of tiles of patches with the packed weights. Beside those weights, the
- * scratch memory is one tile in each thread's room.
+ * scratch memory is one tile in each thread's room. Patches with many channels are read where they lie in the image.
  *
  * The transpose is a convolution for each phase of the output, that is, for each position modulo the stride, with the
  * taps that reach it. So it multiplies no inserted zeros, and each element is written once. */
@@ -7,7 +7,8 @@
 #include "dense/panels.h"
 #include "layers/images.h"
 
-enum { TILE_POINTS = 96, CHUNK = 256, BLOCK_PANELS = 4, ENOUGH_ITEMS = 8 };
+enum { TILE_POINTS = 96, CHUNK = AX_LONGEST_TAP, BLOCK_PANELS = 4, ENOUGH_ITEMS = 8 };
+enum { ENOUGH_CHANNELS = 16 }; /* to repay finding a tap in the image, which is then not copied */
 
 /* Where the weights are, for the result's group, the result's channel within it, the input's channel, and the tap. */
 typedef struct {
@@ -83,6 +84,20 @@ static bool pack_panels(void *context, int64_t begin, int64_t end) {
     return true;
 }
 
+static void multiply_in_place(const job *j, const ax_patches *patches, const ax_panels *panels, int64_t column,
+                              int64_t columns, ax_plane sums) {
+    ax_located located = {.places = (const char **)(sums.data + j->tile * sums.row)};
+    for (int64_t chunk = 0, chunks = ax_count_chunks(patches, CHUNK), term; chunk < chunks; chunk++) {
+        const ax_patches part = ax_chunk_at(patches, j->precision.size, chunk, CHUNK, &term);
+        j->precision.kernels->locate(&part, &located);
+        for (int64_t i = 0; i < columns; i += ax_panel_width(panels->dtype)) {
+            const ax_plane panel = ax_plane_from(ax_panel_at(panels, column + i), term, 0);
+            j->precision.kernels->multiply_located(&located, panel.data, panel.row, sums.data + i * sums.col, sums.row,
+                                                   chunk > 0);
+        }
+    }
+}
+
 static void convolve_tile(const job *j, int64_t first, int64_t group, int64_t column) {
     ax_dtype dtype = j->precision.computed;
     ax_panels panels = panels_of(j, group);
@@ -97,6 +112,9 @@ static void convolve_tile(const job *j, int64_t first, int64_t group, int64_t co
         ax_plane panel = ax_panel_at(&panels, column);
         patches.channels = targets.channels, patches.lattice.data += place;
         j->precision.kernels->depthwise(&patches, sums.data, sums.row, panel.data, panel.row);
+    } else if (j->channels >= ENOUGH_CHANNELS && !ax_is_pointwise(&patches)) {
+        patches.lattice.data += group * j->channels * size;
+        multiply_in_place(j, &patches, &panels, column, targets.channels, sums);
     } else {
         patches.lattice.data += group * j->channels * size;
         for (int64_t chunk = 0, chunks = ax_count_chunks(&patches, CHUNK), term, terms; chunk < chunks; chunk++) {
@@ -131,7 +149,8 @@ static bool run_phase(job *j, const ax_sampling *written, int64_t shift) {
         return false;
     /* Weights that do not stay in the cache are fetched once for each tile, which makes taller tiles worth while. */
     int64_t most = bytes > ax_cache_bytes() / 2 ? 2 * TILE_POINTS : TILE_POINTS;
-    j->tile = ax_round_up(ax_ceil_div(points, ax_ceil_div(points, most)), 6), j->tiles = ax_ceil_div(points, j->tile);
+    j->tile = ax_round_up(ax_ceil_div(points, ax_ceil_div(points, most)), AX_BLOCK_POINTS),
+    j->tiles = ax_ceil_div(points, j->tile);
     j->blocks = ax_max(ax_ceil_div(panels, BLOCK_PANELS), ax_ceil_div(ENOUGH_ITEMS, j->tiles * j->groups));
     j->block = width * (j->is_depthwise ? 1 : ax_ceil_div(panels, j->blocks));
     j->blocks = ax_ceil_div(j->panels.columns, j->block);

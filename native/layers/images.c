@@ -78,8 +78,7 @@ int64_t ax_count_chunks(const ax_patches *p, int64_t most) {
     return p->channels ? ax_ceil_div(p->tap_count, most / p->channels) : 0;
 }
 
-/* Whether each point has one tap, at its own position, and there is a point at every position. */
-static bool is_pointwise(const ax_patches *p) {
+bool ax_is_pointwise(const ax_patches *p) {
     bool pointwise = p->tap_count == 1;
     for (int d = 0; pointwise && d < AX_SPACE; d++)
         pointwise =
@@ -87,16 +86,23 @@ static bool is_pointwise(const ax_patches *p) {
     return pointwise;
 }
 
-ax_plane ax_chunk_of(const ax_patches *patches, const ax_precision *precision, int64_t chunk, int64_t most, char *room,
-                     int64_t *term, int64_t *terms) {
+ax_patches ax_chunk_at(const ax_patches *patches, int64_t size, int64_t chunk, int64_t most, int64_t *term) {
     ax_patches part = *patches;
-    int64_t chunks = ax_count_chunks(patches, most), pieces = ax_ceil_div(part.channels, most), size = precision->size;
+    int64_t chunks = ax_count_chunks(patches, most), pieces = ax_ceil_div(part.channels, most);
     int64_t tap = pieces > 1 ? chunk / pieces : chunk * part.tap_count / chunks, channel = chunk % pieces * most;
     part.tap_count = pieces > 1 ? 1 : (chunk + 1) * part.tap_count / chunks - tap;
     part.taps += tap, part.lattice.data += channel * size, part.channels = ax_min(most, part.channels - channel);
-    *term = tap * patches->channels + channel, *terms = part.tap_count * part.channels;
+    *term = tap * patches->channels + channel;
+    return part;
+}
+
+ax_plane ax_chunk_of(const ax_patches *patches, const ax_precision *precision, int64_t chunk, int64_t most, char *room,
+                     int64_t *term, int64_t *terms) {
+    const int64_t size = precision->size;
+    const ax_patches part = ax_chunk_at(patches, size, chunk, most, term);
+    *terms = part.tap_count * part.channels;
     int64_t pitch = part.lattice.axes[AX_SPACE - 1].pitch;
-    if (is_pointwise(patches)) return (ax_plane){part.lattice.data + part.first * pitch, pitch, size};
+    if (ax_is_pointwise(patches)) return (ax_plane){part.lattice.data + part.first * pitch, pitch, size};
     pitch = ax_chunk_pitch(precision->computed, *terms);
     precision->kernels->unroll(&part, room, pitch);
     return (ax_plane){room, pitch, size};

@@ -34,6 +34,12 @@ ax_tap *ax_plan_patches(ax_patches *patches, const ax_array *images, const ax_sa
 /* A patch's elements are cut into chunks of at most `most`: several whole taps, or some channels of one. */
 int64_t ax_count_chunks(const ax_patches *patches, int64_t most);
 
+/* Whether each point has one tap, at its own position, and there is a point at every position. */
+bool ax_is_pointwise(const ax_patches *patches);
+
+/* Returns one chunk, of elements of this size, and sets the place of its first element within a patch. */
+ax_patches ax_chunk_at(const ax_patches *patches, int64_t size, int64_t chunk, int64_t most, int64_t *term);
+
 /* Returns one chunk of the patches as a matrix with a row for each point: the image itself if that is so already, or
  * else a copy in `room`. Sets the place of its first element within a patch, and their number. */
 ax_plane ax_chunk_of(const ax_patches *patches, const ax_precision *precision, int64_t chunk, int64_t most, char *room,

@@ -58,6 +58,9 @@ def test_a_composition_gives_what_its_row_does(name):
         (1, 1, 150, 5, 1, 20),
         (9, 33, 3, 4, 4, 23),
         (270, 20, 2, 1, 1, 17),
+        (15, 16, 2, 5, 1, 7),  # patches are copied one way, and read in the image the other
+        (17, 41, 3, 3, 3, 11),
+        (33, 5, 1, 1, 2, 3),  # fewer points than a block has
     ],
 )
 def test_convolutions_are_right_beyond_one_tile(inputs, outputs, groups, window, stride, size, dtype):
