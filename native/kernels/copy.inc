@@ -38,7 +38,35 @@ static void FN(copy_by_rows)(int64_t rows, int64_t cols, ax_plane to, ax_plane f
     }
 }
 
-#if SIZE < 16 && !defined(__clang__)
+#if defined(__AVX2__) && !defined(__AVX512F__) && (SIZE == 4 || SIZE == 8)
+#define SIDE LANES
+
+/* Shuffles between the halves of a vector are slow here, so the loads put each half in its place. */
+AX_INLINE void FN(transpose_square)(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {
+    enum { HALF = SIDE / 2 };
+    AX_UNROLL(2)
+    for (int half = 0; half < 2; half++, from += 16, to += HALF * to_pitch) {
+        __m256i strips[HALF], zipped[HALF];
+        AX_UNROLL(4)
+        for (int i = 0; i < HALF; i++)
+            strips[i] = _mm256_loadu2_m128i((const void *)(from + (HALF + i) * from_pitch),
+                                            (const void *)(from + i * from_pitch));
+        AX_UNROLL(2)
+        for (int round = 0; round < __builtin_ctz(HALF); round++) {
+            AX_UNROLL(2)
+            for (int i = 0; i < HALF / 2; i++) {
+                __m256i x = strips[i], y = strips[i + HALF / 2];
+                zipped[2 * i] = SIZE == 4 ? _mm256_unpacklo_epi32(x, y) : _mm256_unpacklo_epi64(x, y);
+                zipped[2 * i + 1] = SIZE == 4 ? _mm256_unpackhi_epi32(x, y) : _mm256_unpackhi_epi64(x, y);
+            }
+            AX_UNROLL(4)
+            for (int i = 0; i < HALF; i++) strips[i] = zipped[i];
+        }
+        AX_UNROLL(4)
+        for (int i = 0; i < HALF; i++) _mm256_storeu_si256((void *)(to + i * to_pitch), strips[i]);
+    }
+}
+#elif SIZE < 16 && !defined(__clang__)
 /* The side of the square that is transposed in registers. */
 #define SIDE (LANES < 16 ? LANES : 16)
 

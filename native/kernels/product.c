@@ -7,6 +7,14 @@
 #define TALLEST 6
 #define WIDEST (AX_VECTOR_REGISTERS / 8)
 
+/* A block takes 15 of AVX2's 16 registers. If the compiler may reorder its terms, it keeps a sum in memory, and the
+ * loop then waits for that. */
+#if defined(__AVX2__) && !defined(__AVX512F__)
+#define KEEP_IN_ORDER(sum) __asm__ volatile("" : "+x"(sum))
+#else
+#define KEEP_IN_ORDER(sum) (void)0
+#endif
+
 enum { DOTS = AX_VECTOR_REGISTERS / 8 }; /* the dot products that are taken at once */
 enum { BAND = 48 };                      /* the rows of `a` that are copied at once, if they are not dense */
 

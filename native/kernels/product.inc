@@ -15,7 +15,11 @@ AX_INLINE void FN(add_terms)(int rows, int width, V sums[][WIDEST], const char *
     for (int i = 0; i < rows; i++) {
         V factor = AX_SPLAT(V, *(const T *)(a[i / (TALLEST / 2)] + i % (TALLEST / 2) * pitch));
         AX_UNROLL(4)
-        for (int j = 0; j < width; j++) sums[i][j] = FN(ax_multiply_add)(factor, b[j], sums[i][j]);
+        for (int j = 0; j < width; j++) {
+            V sum = FN(ax_multiply_add)(factor, b[j], sums[i][j]);
+            KEEP_IN_ORDER(sum);
+            sums[i][j] = sum;
+        }
     }
 }
 
@@ -198,6 +202,8 @@ static void FN(packed_product)(const ax_product *p, int parts) {
 static void FN(product)(const ax_product *p) {
     enum { CACHED_BYTES = 16 << 10 };
     bool is_near = p->k * ax_magnitude(p->b.row) <= CACHED_BYTES && (p->m <= 16 * TALLEST || p->n <= WIDEST * LANES);
+    /* An odd number of lines spreads a panel over the cache, and then `a` too is spared its transposition. */
+    is_near |= p->a.row == sizeof(T) && p->m <= 16 * TALLEST && p->b.row % 128 == 64;
     if (p->b.col != sizeof(T) || p->k > DEPTH || !(is_near || p->m <= TALLEST)) {
         FN(packed_product)(p, 1);
         return;

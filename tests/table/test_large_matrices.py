@@ -202,3 +202,12 @@ def test_eigh_rebuilds_its_matrix(n, dtype):
         assert_orthonormal(v, dtype)
         assert_near(results(xp.linalg.eigvalsh, a)[0], w, dtype)
         assert (np.diff(w) >= 0).all()
+
+
+@pytest.mark.parametrize("dtype", [xp.float32, xp.float64], ids=str)
+@pytest.mark.parametrize("pitch", [144, 152, 160])
+def test_a_product_has_the_same_bits_whether_or_not_it_packs_its_factors(pitch, dtype):
+    """A pitch of an odd number of cache lines is read as it is, beside a transposed left factor."""
+    rng = xp.random.default_rng(0)
+    a, b = rng.normal(size=(250, 70), dtype=dtype).T, rng.normal(size=(250, pitch), dtype=dtype)[:, :139]
+    assert xp.all(a @ b == xp.ops.cast(a, dtype, row_major=True) @ xp.ops.cast(b, dtype, row_major=True))
