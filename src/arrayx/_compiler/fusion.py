@@ -56,6 +56,9 @@ class Group:
     def reads_by_row(self, value: Value) -> bool | None:
         """Return whether the group reads a value once for each row, or None if its reads cannot fuse."""
         whole, by_row = value.whole, set()
+        user, ref = value.uses[0]
+        if len(value.uses) == 1 and ref is whole and user.domain == whole.shape and user.loop and user.group is self:
+            return user.by_row  # the commonest case
         own, steps = lengths(whole.shape), whole.steps_over(whole.shape)
         for user, ref in value.uses:
             if user.group is not self:
@@ -89,7 +92,7 @@ class Group:
     def take(self, step: Step) -> bool:
         if not self.is_open or (by_row := self.reads_by_row(step.results[0])) is None:
             return False
-        if not self._can_cut(step, by_row):
+        if (self.cuts or step.name == "concat") and not self._can_cut(step, by_row):
             return False
         if step.kind == "fold" and self.steps[0].kind == "total" and not self.target.mixes_folds:
             return False
@@ -146,7 +149,7 @@ def _repeat_in(group: Group, step: Step) -> None:
     group.take(twin)
 
 
-def _forces_copy(step: Step, group: Group, writes: dict[Value | None, int]) -> bool:
+def _forces_copy(step: Step, group: Group, writes: dict[Value, int]) -> bool:
     """Return whether a step that joined a group would need a large array's old values, for a small part of them."""
     view = group.steps[0].view
     for ref in step.refs():
@@ -161,11 +164,12 @@ def fuse(steps: Sequence[Step], target: Target) -> list[Group]:
     """Return the groups in the order in which they run. A step that cannot fuse is a group of its own."""
     groups, quick = list[Group](), _quick(steps, target.least_recomputed)
     backwards = list(enumerate(steps))[::-1]
-    writes = {step.base: position for position, step in backwards}  # the first to each value
+    writes = {step.base: position for position, step in backwards if step.base}  # the first to each value
     for position, step in backwards:
-        users = sorted({user.group for value in step.results for user, _ in value.uses}, key=_POSITION)
-        can_join = users and step.kind in ("map", "fold") and not _forces_copy(step, users[0], writes)
-        if not (can_join and users[0].take(step)):
+        users = [user.group for user, _ in step.results[0].uses] if step.kind in ("map", "fold") else []
+        if len(users) > 1:
+            users = sorted(set(users), key=_POSITION)
+        if not users or (writes and _forces_copy(step, users[0], writes)) or not users[0].take(step):
             step.group = Group(step, position, target)
             groups.append(step.group)
         elif step in quick and not step.results[0].is_kept:

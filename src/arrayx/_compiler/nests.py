@@ -27,8 +27,12 @@ class Fused:
         self.read: set[Value] = set()
         self.stored: list[Value] = []
         self._places: dict[Any, int] = {}  # in the nest, of the values made and of the views read
+        places = self._places
         for step in reversed(group.steps):
-            operands = [self._operand(step, ref) for ref in step.args[step.name == "gather" :]]
+            operands = [
+                places[ref.value] if ref.value in places else self._operand(step, ref)
+                for ref in step.args[step.name == "gather" :]
+            ]
             if step.view is not None:
                 self._store(operands[0], step.view, None, False)
                 continue
@@ -44,8 +48,11 @@ class Fused:
             else:
                 loop = step.loop
                 place = nest.cast(nest.apply(loop.row, loop.common, *operands) if loop else operands[0], dtype)
-            self._places[result] = place
-            if step.kind != "total" and (result.is_kept or any(user.group is not group for user, _ in result.uses)):
+            places[result] = place
+            is_stored = result.is_kept
+            for user, _ in result.uses:
+                is_stored |= user.group is not group
+            if is_stored and step.kind != "total":
                 self.stored.append(result)
                 self._store(place, result.whole, result, step.by_row or step.kind == "fold")
 
@@ -55,8 +62,6 @@ class Fused:
 
     def _operand(self, step: Step, ref: Ref) -> int:
         value, places = ref.value, self._places
-        if value in places:
-            return places[value]
         if value.number or (
             value.uniform is not None and ref.dtype is value.form.dtype and step.name not in _BY_ARRAYS
         ):

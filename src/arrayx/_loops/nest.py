@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from arrayx._dtypes import as_dtype
 from arrayx._dtypes import bool as bool_
 from arrayx._loops.rows import looped_dtype, result_of
 
@@ -19,6 +21,14 @@ def strides_over(shape: Shape, strides: Shape, ndim: int) -> Shape:
     """Return the strides of an array once it is broadcast to so many axes, or has lost leading ones of length 1."""
     own = [stride * (length != 1) for stride, length in zip(strides, shape, strict=True)]
     return tuple([0] * (ndim - len(own)) + own)[max(0, len(own) - ndim) :]
+
+
+@cache
+def _dtypes_of(name: str, common_name: str, count: int) -> tuple[tuple[DType, ...], DType, DType]:
+    """Return those that a row's loop takes, the one that it gives, and that of the row's result."""
+    dtype = looped_dtype(name, common := as_dtype(common_name))
+    taken = tuple([bool_ if name == "where" and not k else dtype for k in range(count)])
+    return taken, result_of(name, dtype), result_of(name, common)
 
 
 class Op(NamedTuple):
@@ -95,6 +105,10 @@ class Nest:
 
     def apply(self, name: str, common: DType, *operands: int) -> int:
         """Add an elementwise row on operands that promote to `common`."""
-        dtype = looped_dtype(name, common)
-        args = [self.cast(each, bool_ if name == "where" and not k else dtype) for k, each in enumerate(operands)]
-        return self.cast(self.add(name, result_of(name, dtype), *args), result_of(name, common))
+        ops, args = self.ops, list(operands)
+        taken, looped, result = _dtypes_of(name, common.name, len(args))
+        for k, dtype in enumerate(taken):
+            if ops[args[k]].dtype is not dtype:
+                args[k] = self.cast(args[k], dtype)
+        ops.append(Op(name, looped, tuple(args)))
+        return len(ops) - 1 if looped is result else self.cast(len(ops) - 1, result)

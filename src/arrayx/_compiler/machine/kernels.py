@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler.machine.builder import NEAR
@@ -51,7 +52,7 @@ class Kernel:
         self._grid = grid = Grid(axes, len(nest.strides), nest.has_rows, bool(total), len(nest.ops), lanes)
         self._pointers: dict[Any, tuple[int, int, int]] = {}  # the place of each, of its first array, and its offset
         self.partials: list[Partials] = []
-        self._after = Terms()
+        self._after, self._places = Terms(), range(grid.unrolled.length)
         self._read = {arrays[op.args[-1]][0] for op in nest.ops if op.name in ("read", "gather")}
         self._values: list[list[Term]] = []  # of each op, one for each place on the unrolled axis
         for op in nest.ops:
@@ -85,7 +86,7 @@ class Kernel:
         return Access(pointer, shift, grid.row.strides[array], grid.col.strides[array])
 
     def _value(self, op: Op) -> list[Term]:
-        t, places, values = self._terms, range(self._grid.unrolled.length), self._values
+        t, places, values = self._terms, self._places, self._values
         if op.name == "number":
             return [t.number(op.dtype, self._numbers[op.args[0]])] * len(places)
         if op.name == "read":
@@ -102,7 +103,7 @@ class Kernel:
             return [self._folded(op, places, t, rest)] * len(places)
         if op.name == "cast":
             return [t.cast(x, op.dtype) for x in values[op.args[0]]]
-        return [t.row(op.name, *args) for args in zip(*[values[arg] for arg in op.args], strict=True)]
+        return list(map(partial(t.row, op.name), *map(values.__getitem__, op.args)))
 
     def _folded(self, op: Op, places: range, after: Terms, rest: Callable[[str, Term], Term]) -> Term:
         """Fold these places of the unrolled axis, and leave the other axes to `rest`."""
@@ -132,13 +133,13 @@ class Kernel:
                 continue
             self.partials.clear()
 
-            def partial(name: str, x: Term, place: int = places[0]) -> Term:
+            def add_partial(name: str, x: Term, place: int = places[0]) -> Term:
                 number = len(self.partials)
                 self.partials.append(Partials(name, x.dtype))
                 t.total(name, x, self._result(number, first + number, x.dtype.itemsize, place))
                 return self._after.read(x.dtype, Access(number, 0, 0, 1))
 
-            self._finished = self._folded(op, places, self._after, partial)
+            self._finished = self._folded(op, places, self._after, add_partial)
         return []
 
     @property

@@ -39,7 +39,11 @@ class Schedule:
         self.terms = [term for term in terms.all.values() if term in live and not term.is_source]
         ready: dict[Term, int] = {}
         for term in self.terms:
-            time = _from(max([ready.get(x, 0) for x in term.args]), term)
+            time = 0
+            for x in term.args:
+                if x in ready and ready[x] > time:
+                    time = ready[x]
+            time = _from(time, term)
             if term.kind in ("call", "fold", "store", "total"):
                 term.time = time
             ready[term] = time + (term.kind in ("call", "fold"))
@@ -49,15 +53,17 @@ class Schedule:
 
         waiting, joined = set["Term"](), set["Term"]()
         for term in reversed(self.terms):
-            is_call = term.kind == "call"
-            if is_call:
+            odd = is_odd(term)
+            if term.kind == "call":
                 joined.update((term, *term.args))
             for x in term.args:
                 if not x.is_source:
                     if x.kind not in ("call", "fold"):
-                        time = term.time - (is_odd(x) != is_odd(term))
-                        x.time = time if x.time < 0 else min(x.time, time)
-                    x.last = max(x.last, term.time)
+                        time = term.time - (x.varies != odd)
+                        if not 0 <= x.time <= time:
+                            x.time = time
+                    if x.last < term.time:
+                        x.last = term.time
             if term.last > term.time or term in joined:
                 waiting.add(term)
         self.passes: dict[int, list[Term]] = defaultdict(list)

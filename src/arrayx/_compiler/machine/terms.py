@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler.machine.calls import Call, call_for_cast, call_for_row
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from arrayx._compiler.steps import bits_of
 from arrayx._dtypes import DType
 
+_VARIES = attrgetter("varies")
 COMBINES = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
@@ -61,6 +63,7 @@ class Terms:
         self.all: dict[Any, Term] = {}  # in an order in which they can be computed
         self.sinks: list[Term] = []
         self.last_sinks: list[Term] = []  # which may overwrite what the others read
+        self._calls: dict[Any, Call] = {}
 
     def add(self, kind: str, dtype: DType, args: tuple[Term, ...], detail: Any, varies: bool) -> Term:
         if (term := self.all.get(key := (kind, dtype.name, args, detail, varies))) is None:
@@ -82,7 +85,7 @@ class Terms:
     def _call(self, call: Call, dtype: DType, args: Sequence[Term]) -> Term:
         """A loop wants each operand dense in memory."""
         args = args[: call.inputs]
-        varies = any(x.varies for x in args)
+        varies = any(map(_VARIES, args))
         held = [self.add("copy", x.dtype, (x,), None, varies) if x.is_source or x.varies != varies else x for x in args]
         return self.add("call", dtype, tuple(held), call, varies)
 
@@ -99,11 +102,13 @@ class Terms:
         if can_inline(name, dtype, number):
             if name == "remainder" and last.detail[0].bit_count() > 1:  # whose quotient is often wanted too
                 return self.row("subtract", args[0], self.row("multiply", self.row("floor_divide", *args), last))
-            return self.add("row", result_of(name, dtype), args, name, any([x.varies for x in args]))  # noqa: C419
+            return self.add("row", result_of(name, dtype), args, name, last.varies or any(map(_VARIES, args)))
         if name == "abs" and dtype.kind == "c":  # as the core does, without joining the parts first
             return self.row("hypot", *[self.add("part", real_of(dtype), args, i, last.varies) for i in (0, 1)])
-        numbers = [x.detail[0] if x.kind == "number" else None for x in args]
-        return self._call(call_for_row(name, [x.dtype for x in args], numbers), result_of(name, dtype), args)
+        if (key := (name, *[x if x.kind == "number" else x.dtype.name for x in args])) not in self._calls:
+            numbers = [x.detail[0] if x.kind == "number" else None for x in args]
+            self._calls[key] = call_for_row(name, [x.dtype for x in args], numbers)
+        return self._call(self._calls[key], result_of(name, dtype), args)
 
     def fold(self, name: str, x: Term) -> Term:
         """A sum can widen its terms as it adds them, and then they take half as many vectors."""

@@ -67,16 +67,17 @@ class Tile:
             return buffer.varies, buffer.is_planar, areas.setdefault(buffer[:3], len(areas))
 
         for term in terms:
-            parts += term.kind, term.dtype.name, term.detail, term.varies, name_of(term.buffer)
-            parts += [x if x.is_source else places.get(x) or (x.dtype.name, name_of(x.buffer)) for x in term.args]
+            parts += term.kind, term.dtype.name, term.detail, term.varies, term.buffer and name_of(term.buffer)
+            for x in term.args:
+                parts.append(x if x.is_source else places.get(x) or (x.dtype.name, name_of(x.buffer)))
             places[term] = len(parts)
-        if (key := tuple(parts)) not in self._seen:
-            self._seen[key] = None
-            Pass(self, terms).emit()
-        elif (repeat := self._seen[key]) is None:
+        if (repeat := self._seen.get(key := tuple(parts))) is not None:
+            repeat.add([self._area(*each) for each in areas])
+        elif key in self._seen:
             self._seen[key] = Repeat(self.builder, Pass(self, terms).emit, [self._area(*each) for each in areas])
         else:
-            repeat.add([self._area(*each) for each in areas])
+            self._seen[key] = None
+            Pass(self, terms).emit()
 
     def _area(self, varies: bool, size: int, number: int) -> range:
         start, nbytes = self._starts[varies, size]
@@ -114,7 +115,7 @@ class Tile:
             count = b.on_words(
                 Code.MULTIPLY, *[b.word(n.values[0]) if n.word == ABSENT else n.word for n in (rows, cols)]
             )
-        buffers = [(b.plus(FRAME, self.access_of(x).offset), x.dtype.itemsize) for x in (term, *term.args)]
+        buffers = [(b.plus(FRAME, self._area(*x.buffer[:3]).start), x.dtype.itemsize) for x in (term, *term.args)]
         args = [*[word for word, _ in buffers], *[b.word(0)] * (4 - len(buffers))]
         if streams:
             count = b.move_word(count)
