@@ -13,6 +13,7 @@ from arrayx._base.reaching import ORIGINAL, running
 from arrayx._dispatch.stand_ins import class_attribute
 from arrayx._observer import known
 from arrayx._observer.state import field_of
+from arrayx._rewriting.eager import EagerLoops
 from arrayx._rewriting.policy import Policy
 from arrayx._rewriting.twins import rewritten
 from arrayx._staging.flows import Exit
@@ -85,7 +86,8 @@ def _package_of(callee: Any) -> str:
 
 class Call:
     def __init__(self, function: Any, record: Record, tracer: Host | None) -> None:
-        self.policy, self._function = Policy(record, tracer), function
+        self._function, self._tracer, self._eager = function, tracer, EagerLoops(record)
+        self._policy = None if tracer is None else Policy(record, tracer)
         self.kept: list[Any] = []  # for `take`
         self.exit = Exit.NEXT  # of the latest statement that was staged
         self.staged: Site | None = None  # a `while` that has just been
@@ -99,7 +101,16 @@ class Call:
 
     @property
     def is_traced(self) -> bool:
-        return self.policy.is_traced
+        return self._tracer is not None and self._tracer.gave_up is None
+
+    @property
+    def policy(self) -> Policy | None:
+        """None once the call runs eagerly."""
+        return self._policy if self._tracer is not None and self._tracer.gave_up is None else None
+
+    @property
+    def loops(self) -> Policy | EagerLoops:
+        return self.policy or self._eager
 
     def twin_of(self, callee: Any) -> Any:
         kind = type(callee)
@@ -118,7 +129,7 @@ class Call:
 
     def _twin_of_function(self, function: FunctionType) -> FunctionType:
         """An eager call leaves other people's libraries alone."""
-        facts, is_traced = _facts_of(function.__code__), self.policy.is_traced
+        facts, is_traced = _facts_of(function.__code__), self.is_traced
         is_foreign = facts.is_installed and not is_traced
         if is_foreign and _package_of(function) not in ("arrayx", _package_of(self._function)):
             return function

@@ -13,11 +13,12 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._base.sizes import is_symbol
+from arrayx._dispatch.modes import apart_from_modes
 from arrayx._operands.conversion import is_array
-from arrayx._staging.scopes import bound_in, own_nodes
+from arrayx._staging.scopes import bound_in, has_own, own_nodes
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 SOURCES = frozenset(("range", "prange", "enumerate", "zip", "reversed", "ndindex", "product"))
 _PLAIN_CALLS = frozenset(("isinstance", "issubclass", "hasattr", "callable", "len"))
@@ -76,6 +77,25 @@ def _tests_in(node: ast.AST) -> Sequence[ast.expr]:
     return [*node.args, node.func] if is_math or last_name(node.func) in _CONVERSIONS else []
 
 
+def _settings_in(node: ast.AST) -> Iterable[tuple[ast.AST, ast.expr]]:
+    """Return the targets of a statement, each with what it is set from."""
+    match node:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(sources)):
+            return zip(targets, sources, strict=False)
+        case ast.For(ast.Tuple([_, target]), ast.Call(ast.Name("enumerate"), [source, *_])):
+            return [(target, source)]
+        case ast.For(target, source):
+            return [(target, source)] * (last_name(getattr(source, "func", source)) != "range")
+        case ast.Assign() | ast.AugAssign():
+            return [(node, node.value)]
+    return ()
+
+
+def may_leave(body: Sequence[ast.AST]) -> bool:
+    """Return whether some statements of a loop hold a `break` of its own, or a `return`."""
+    return has_own(ast.Break, body) or any(type(node) is ast.Return for node in own_nodes(body))
+
+
 def loops_in(body: Sequence[ast.AST]) -> Iterator[ast.For | ast.While]:
     """Yield the outermost."""
     for node in body:
@@ -85,8 +105,22 @@ def loops_in(body: Sequence[ast.AST]) -> Iterator[ast.For | ast.While]:
             yield from loops_in(list(ast.iter_child_nodes(node)))
 
 
+def _never(thing: object) -> bool:
+    return False
+
+
+def turns_of(iterable: Any) -> int | None:
+    """Return the length of a range or an array."""
+    if type(iterable) is range:
+        return _length(iterable)
+    turns = apart_from_modes(lambda: iterable.shape[0]) if is_array(iterable) and iterable.ndim else None
+    return turns if type(turns) is int else None
+
+
 class Foresight:
-    def __init__(self, function: FunctionType, variables: Mapping[str, Any], varies: Callable[[Any], bool]) -> None:
+    def __init__(
+        self, function: FunctionType, variables: Mapping[str, Any], varies: Callable[[Any], bool] = _never
+    ) -> None:
         self._spaces: list[Mapping[str, Any]] = [variables, function.__globals__, function.__builtins__]
         self._counters: dict[str, Any] = {}
         self._varies, self._has_varied = varies, False
@@ -164,13 +198,13 @@ class Foresight:
         if type(iterable) is not ast.Call or (name := last_name(iterable.func)) not in SOURCES:
             thing = self._value(iterable)
             if type(thing) is range:
-                return length_of(thing)
+                return _length(thing)
             return None if type(thing) is not _Shaped or not thing.lengths else _count(thing.lengths[0])
         if name in ("range", "prange"):
             self._has_varied = False
             ends = list(map(self._value, iterable.args))
             is_known = 0 < len(ends) < 4 and all(type(n) is int for n in ends) and 0 not in ends[2:]
-            return length_of(range(*ends)) if is_known and not self._has_varied else math.inf
+            return _length(range(*ends)) if is_known and not self._has_varied else math.inf
         if name == "ndindex":
             given = list(map(self._value, iterable.args))
             return math.prod(max(_count(n), 1) for x in given for n in (x if type(x) is tuple else (x,)))
@@ -202,7 +236,8 @@ class Foresight:
             return True
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             thing = self._value(node)
-            if type(thing) is _Shaped or (type(node) is ast.Name and is_symbol(self._named(node.id))):
+            first = thing[0] if type(thing) in (list, tuple) and thing else None
+            if type(thing) is _Shaped or is_array(first) or is_symbol(self._named(getattr(node, "id", ""))):
                 return True
         if type(node) is ast.Call and _is_ours(self._value(node.func)):
             return True
@@ -210,16 +245,15 @@ class Foresight:
 
     def _array_names(self, nodes: list[ast.AST]) -> set[str]:
         names = set[str]()
-        settings = [(node, node.value) for node in nodes if isinstance(node, ast.Assign | ast.AugAssign)]
-        settings += [(node.target, node.iter) for node in nodes if type(node) is ast.For]  # type: ignore[misc]
-        for target, source in settings[::-1] * 2:
+        for target, source in [pair for node in nodes[::-1] for pair in _settings_in(node)] * 2:
             if not (bound := bound_in(target)) <= names and self._may_be_array(source, names):
                 names |= bound
         return names
 
-    def needs_values(self, loop: ast.For | ast.While) -> bool:
+    def needs_values(self, loop: ast.For | ast.While, *, to_leave: bool = False) -> bool:
         nodes = list(own_nodes([loop]))
-        tests = [test for node in nodes for test in _tests_in(node)]
+        asking = [node for node in nodes if type(node) is ast.If and may_leave([node])] if to_leave else nodes
+        tests = [test for node in asking for test in _tests_in(node)]
         names = self._array_names(nodes) if tests else set()
         return any(self._may_be_array(test, names) for test in tests)
 
@@ -237,6 +271,6 @@ def _count(length: Any) -> float:
     return length if type(length) is int else math.inf
 
 
-def length_of(numbers: range) -> int:
+def _length(numbers: range) -> int:
     """`len` cannot count beyond 63 bits."""
     return min(max(0, -((numbers.start - numbers.stop) // numbers.step)), 1 << 62)

@@ -1,7 +1,6 @@
-"""Which loops and branches of one call are staged, and what becomes of those that are refused.
+"""Which loops and branches of a trace are staged, and what becomes of those that are refused.
 
-In a trace, a short loop is unrolled, which lets its turns fuse. Where the call runs eagerly, a long loop is compiled
-alone.
+A short loop is unrolled, which lets its turns fuse. So is one that is refused, until that would take too long.
 """
 
 from __future__ import annotations
@@ -14,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.sizes import is_symbol
 from arrayx._dispatch.events import listeners
+from arrayx._dispatch.levels import holds_anywhere, is_batched
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._graph.hosts import MOST_UNROLLED, Unrolled, current_host
 from arrayx._operands.conversion import is_array
 from arrayx._recording.stage import current_stage
-from arrayx._rewriting.foresight import Foresight, length_of
+from arrayx._rewriting.foresight import Foresight, turns_of
 from arrayx._rewriting.sites import Variables
 from arrayx._staging import regions
 from arrayx._staging.flows import Exit
@@ -38,23 +38,10 @@ _MOST_CHOSEN = 256  # and of loops within such loops, in all
 _MOST_REFUSALS = 2  # of one site, before it is offered no more
 _STAGING = 30  # what it costs to compile a loop, in turns that are unrolled
 _PLAIN_TURN = 1 / 64  # and to unroll a turn that uses no arrays
-_WORTH, _MUCH = 8, 1000  # turns for which an eager call runs a compiled loop, once it has come to so many in all
-_MOST_COPIED = 2000  # elements for each turn, as a compiled loop works on copies of what it writes to
-
-
-def _never(thing: object) -> bool:
-    return False
-
-
-def _turns_of(iterable: Any) -> int | None:
-    if type(iterable) is range:
-        return length_of(iterable)
-    turns = apart_from_modes(lambda: iterable.shape[0]) if is_array(iterable) and iterable.ndim else None
-    return turns if type(turns) is int else None
 
 
 class Policy:
-    def __init__(self, record: Record, tracer: Host | None) -> None:
+    def __init__(self, record: Record, tracer: Host) -> None:
         self._record, self._tracer = record, tracer
         self._turns: dict[Site, float | None] = {}  # of each `for` as it last began, and of each `while` so far
         self._refusals: dict[Site, Unrolled] = {}  # for the loops that are running natively
@@ -64,7 +51,7 @@ class Policy:
 
     @property
     def is_traced(self) -> bool:
-        return self._tracer is not None and self._tracer.gave_up is None
+        return self._tracer.gave_up is None
 
     def _host(self) -> Host | None:
         return current_host() if self.is_traced else None
@@ -75,7 +62,7 @@ class Policy:
         if self._refused[site] >= _MOST_REFUSALS and site.rest is None and type(site.node) is not ast.If:
             return None
         given = variables.function, site.rest or site.node, variables.values, variables.cells, head
-        self._record.begin(site)
+        self._record.begin()
         try:
             if site.rest is None:
                 outcome = regions.offer(*given)
@@ -105,7 +92,7 @@ class Policy:
 
     def _on_test(self, site: Site, frame: FrameType, test: Any, what: str) -> Outcome | None:
         """Offer what depends on a test, if that depends on values."""
-        if self._tracer is None or self._host() is None or self._tracer.guards_branches:
+        if self._host() is None or self._tracer.guards_branches:
             return None
         if not self._is_dynamic(test):
             found = self._tracer.condition_of(test)
@@ -122,11 +109,9 @@ class Policy:
     def branch(self, site: Site, frame: FrameType, test: Any) -> Outcome | None:
         return self._on_test(site, frame, test, "a branch that")
 
-    choice = branch
-
     def among(self, site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Outcome | None:
         """Offer `min`, `max` or a chain of comparisons."""
-        if self._tracer is None or self._host() is None or self._tracer.guards_branches:
+        if self._host() is None or self._tracer.guards_branches:
             return None
         items = [item for x in operands for item in (x if type(x) in (list, tuple) else (x,))]
         if not any(map(self._is_dynamic, items)):
@@ -136,12 +121,17 @@ class Policy:
         return outcome
 
     def negated(self, test: Any) -> Array | None:
-        if self._tracer is None or self._host() is None or self._tracer.guards_branches:
+        if self._host() is None or self._tracer.guards_branches:
             return None
         if is_array(test):
             return test == 0 if test.size == 1 and self._is_dynamic(test) else None
         found = self._tracer.condition_of(test)
         return found and ops.logical_not(found[0])
+
+    def assured(self, test: Any) -> Any:
+        """Return the truth of an assertion, which each call then checks."""
+        negated = self.negated(test) if is_array(test) and not is_batched(test) else None
+        return test if negated is None else not holds_anywhere(negated)
 
     # Loops
 
@@ -150,24 +140,17 @@ class Policy:
         if self._refused[site] < _MOST_REFUSALS:
             self._refusals.pop(site, None)
         was_met, self._turns[site] = site in self._turns, None if is_for else 0
-        if not self.is_traced:
-            return self._alone(site, frame, None)
-        if self._tracer is None or self._host() is None:
+        if self._host() is None:
             return None
         variables = Variables(frame)
         with self._tracer.quietly():
             sight = Foresight(variables.function, variables.values, self._tracer.varies)
             is_wanted = apart_from_modes(self._wants_for if is_for else _wants_while, site, sight, was_met)
-        outcome = self._offer(site, variables) if is_wanted else None
-        return outcome if self.is_traced or outcome is not None else self._failed(site)
-
-    def _failed(self, site: Site) -> None:
-        """The loop fails for these values, which Python must meet."""
-        self._turns[site] = -math.inf
+        return self._offer(site, variables) if is_wanted else None
 
     def _wants_for(self, site: Site, sight: Foresight, was_met: bool) -> bool:
         if (turns := sight.turns(site.node.iter)) is None:
-            return False
+            return site.may_leave and sight.needs_values(site.node, to_leave=True)
         self._turns[site] = turns
         has_varied = not was_met and self._record.has_varied(site, turns)
         return has_varied or self._is_long(site, sight, turns, was_met)
@@ -182,15 +165,13 @@ class Policy:
 
     def iterate(self, site: Site, frame: FrameType, iterable: Any) -> Outcome | None:
         """Learn what a `for` runs over, and offer it if that was not foreseen."""
-        turns, was_foreseen = _turns_of(iterable), self._turns[site] is not None
-        if not self.is_traced:
-            return None if was_foreseen or turns is None else self._alone(site, frame, iterable)
-        if self._tracer is None or self._host() is None:
+        turns, was_foreseen = turns_of(iterable), self._turns[site] is not None
+        if self._host() is None:
             return None
-        if not was_foreseen and turns is not None:
+        if not was_foreseen and turns is not None and site not in self._refusals:
             variables = Variables(frame)
             with self._tracer.quietly():
-                sight = Foresight(variables.function, variables.values, _never)
+                sight = Foresight(variables.function, variables.values)
                 is_wanted = apart_from_modes(self._is_long, site, sight, turns, False)
             if is_wanted and (outcome := self._offer(site, variables, iterable)) is not None:
                 return outcome
@@ -203,8 +184,6 @@ class Policy:
 
     def turn(self, site: Site, frame: FrameType, test: Any) -> Outcome | None:
         turns = self._turns[site] = (self._turns[site] or 0) + 1
-        if not self.is_traced:
-            return self._alone(site, frame, True) if turns == _SHORT_NEST and test is True else None
         if (outcome := self._on_test(site, frame, test, "a loop whose body")) is not None or self._host() is None:
             return outcome
         if site in self._refusals:
@@ -217,11 +196,11 @@ class Policy:
 
     def _unroll(self, site: Site, frame: FrameType, turns: float) -> None:
         """Pay for turns of a loop that was refused. If there are too many, the call goes on eagerly."""
-        if self._tracer is None or not self.is_traced:
+        if not self.is_traced:
             return
         if site not in self._weights:
             variables = Variables(frame)
-            sight = Foresight(variables.function, variables.values, _never)
+            sight = Foresight(variables.function, variables.values)
             with self._tracer.quietly():
                 self._weights[site] = apart_from_modes(self._weight, site, sight)
         cost, repeats, outer = turns * self._weights[site], 1.0, site.outer
@@ -235,37 +214,10 @@ class Policy:
 
     def _weight(self, site: Site, sight: Foresight) -> float:
         """A function that must compile whole may take its time over the loops within this one."""
-        assert self._tracer is not None
         if not sight.uses_arrays(site.node):
             return _PLAIN_TURN
         staging = 1 if self._tracer.is_strict else _STAGING
         return max(1, sum(turns if turns <= _SHORT_NEST else staging for turns in sight.inner_turns(site.node)))
-
-    # In a call that runs eagerly
-
-    def _alone(self, site: Site, frame: FrameType, head: Any) -> Outcome | None:
-        record = self._record
-        if record.is_hopeless(site):
-            return None
-        variables = Variables(frame)
-        sight = Foresight(variables.function, variables.values, _never)
-        if type(site.node) is ast.While:
-            if head is None and not record.fact(site, sight.needs_values):
-                return None
-        else:
-            if (turns := sight.turns(site.node.iter) if head is None else _turns_of(head)) is None:
-                return None
-            self._turns[site], work = turns, turns and turns * max(1, sum(sight.inner_turns(site.node)))
-            if work < _WORTH or (work <= _SHORT_NEST and record.count(site, work) < _MUCH):
-                return None
-            if sight.written_elements(site.node) > _MOST_COPIED * work:
-                record.note(site, "is left to Python, as it writes to a small part of a large array")
-                return None
-        if (outcome := record.run_alone(site, variables, ABSENT if head is None else head)) is not None:
-            variables.assign(outcome.assigned)
-        elif type(site.node) is ast.While:
-            self._failed(site)
-        return outcome
 
 
 def _wants_while(site: Site, sight: Foresight, was_met: bool) -> bool:

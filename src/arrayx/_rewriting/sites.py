@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from arrayx._base.reaching import original_of, running
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._ffi import frame_function, frame_slots, set_frame_slot
+from arrayx._rewriting.foresight import may_leave
 from arrayx._staging.flows import Exit
-from arrayx._staging.scopes import own_nodes
+from arrayx._staging.scopes import has_own, own_nodes
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -55,7 +56,9 @@ class Site:
     def __init__(self, file: str, node: Any, outer: Site | None, rest: ast.expr | None, is_test: bool) -> None:
         """`outer` is the loop around it. `rest` is what is left of an expression once its hook has its arguments."""
         self.node, self.origin, self.outer, self.rest, self.is_test = node, (file, node.lineno), outer, rest, is_test
-        self.may_return = rest is None and any(type(each) is ast.Return for each in own_nodes([node]))
+        self.may_continue = has_own(ast.Continue, [node])  # so it takes the rest of the turn, which may end in any way
+        self.may_return = self.may_continue or any(type(each) is ast.Return for each in own_nodes([node]))
+        self.may_leave = type(node) is ast.For and may_leave(node.body)
 
     def _ended(self, outcome: Outcome | None, *kept: Any) -> bool:
         call = running.call
@@ -68,14 +71,14 @@ class Site:
 
     def enter(self) -> bool:
         """Offer a loop before any of it is evaluated."""
-        return self._ended(running.call.policy.enter(self, sys._getframe(1)))
+        return self._ended(running.call.loops.enter(self, sys._getframe(1)))
 
     def iterate(self, iterable: Any) -> bool:
-        return self._ended(running.call.policy.iterate(self, sys._getframe(1), iterable), iterable)
+        return self._ended(running.call.loops.iterate(self, sys._getframe(1), iterable), iterable)
 
     def turn(self, test: Any) -> bool:
         """Offer the rest of a `while`."""
-        if is_staged := self._ended(running.call.policy.turn(self, sys._getframe(1), test), test):
+        if is_staged := self._ended(running.call.loops.turn(self, sys._getframe(1), test), test):
             running.call.staged = self
         return is_staged
 
@@ -84,23 +87,28 @@ class Site:
         return staged is self
 
     def branch(self, test: Any) -> bool:
-        return self._ended(running.call.policy.branch(self, sys._getframe(1), test), test)
-
-    def choice(self, test: Any) -> bool:
-        return self._ended(running.call.policy.choice(self, sys._getframe(1), test), test)
+        policy = running.call.policy
+        return self._ended(policy and policy.branch(self, sys._getframe(1), test), test)
 
     def among(self, *operands: Any) -> bool:
-        return self._ended(running.call.policy.among(self, sys._getframe(1), operands), *operands)
+        policy = running.call.policy
+        return self._ended(policy and policy.among(self, sys._getframe(1), operands), *operands)
 
     def extreme(self, *call: Any) -> bool:
-        is_builtin = call[0] is min or call[0] is max
-        return self._ended(running.call.policy.among(self, sys._getframe(1), call) if is_builtin else None, *call)
+        policy = running.call.policy if call[0] is min or call[0] is max else None
+        return self._ended(policy and policy.among(self, sys._getframe(1), call), *call)
 
 
 def negate(test: Any) -> bool:
-    negated = running.call.policy.negated(test)
+    policy = running.call.policy
+    negated = policy and policy.negated(test)
     running.call.kept.append(test if negated is None else negated)
     return negated is not None
+
+
+def assured(test: Any) -> Any:
+    policy = running.call.policy
+    return test if policy is None else policy.assured(test)
 
 
 def take() -> Any:

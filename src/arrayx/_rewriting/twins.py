@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
 from arrayx._rewriting import sites
-from arrayx._rewriting.foresight import SOURCES, is_plain_test, last_name
+from arrayx._rewriting.foresight import SOURCES, is_plain_test, last_name, may_leave
 from arrayx._rewriting.sites import Site
 from arrayx._staging.flows import Exit
 from arrayx._staging.pieces import GIVEN
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FunctionType
 
-_KEPT = (*FUNCTIONS, ast.ClassDef, ast.Assert, ast.pattern, ast.Constant, ast.Name, ast.arguments)
+_KEPT = (*FUNCTIONS, ast.ClassDef, ast.pattern, ast.Constant, ast.Name, ast.arguments)
 _METHODS = frozenset(name for kind in (Array, list, dict, str) for name in dir(kind)) - {"update", "get", "__call__"}
 _LIBRARIES = ("arrayx", "numpy", "math")
 _LISTS = ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Constant, *COMPREHENSIONS
@@ -93,16 +93,18 @@ class _Rewriter:
         match node:
             case ast.Call():
                 return self._call(node)
-            case ast.For() if self._offers_loops and not isinstance(node.iter, _LISTS):
+            case ast.For() if self._offers_loops and (not isinstance(node.iter, _LISTS) or may_leave(node.body)):
                 return self._for(node)
             case ast.While() if self._offers_loops:
                 return self._while(node)
             case ast.If() if self._offers_branches and not is_plain_test(node.test):
                 offer = self._hook((site := self._site(node)).branch, self._test(node.test))
                 return ast.If(offer, self._exits(site), [self._plain(node, test=self._take())])
+            case ast.Assert() if self._offers_branches and not is_plain_test(node.test):
+                return self._plain(node, test=self._hook(sites.assured, self._test(node.test)))
             case ast.IfExp() if self._can_offer(node.test, node.body, node.orelse):
                 site = self._site(node, ast.IfExp(_given(), node.body, node.orelse))
-                offer = self._hook(site.choice, self._test(node.test))
+                offer = self._hook(site.branch, self._test(node.test))
                 return ast.IfExp(offer, self._take(), self._plain(node, test=self._take()))
             case ast.BoolOp() if self._offers_branches:
                 return self._either(node, False)
@@ -117,11 +119,11 @@ class _Rewriter:
     # Statements
 
     def _exits(self, site: Site) -> list[ast.stmt]:
-        ways: list[tuple[Exit, ast.stmt]] = []
+        ways: list[tuple[Exit, ast.stmt]] = [(Exit.CONTINUE, ast.Continue())] * site.may_continue
+        if site.may_continue or has_own(ast.Break, [site.node]):
+            ways.append((Exit.BREAK, ast.Break()))
         if site.may_return:
             ways.append((Exit.RETURN, ast.Return(self._take())))
-        for way, kind in ((Exit.BREAK, ast.Break), (Exit.CONTINUE, ast.Continue)):
-            ways += [(way, kind())] * has_own(kind, [site.node])
         return [ast.If(self._hook(sites.LEAVES[way]), [leave], []) for way, leave in ways] or [ast.Pass()]
 
     def _body(self, site: Site) -> Any:
@@ -174,7 +176,7 @@ class _Rewriter:
         if not self._can_offer(first, rest):
             return joined(head)
         site = self._site(node, ast.BoolOp(node.op, [_given(), rest]), is_test)
-        return ast.IfExp(self._hook(site.choice, head), self._take(), joined(self._take()))
+        return ast.IfExp(self._hook(site.branch, head), self._take(), joined(self._take()))
 
     def _chain(self, node: ast.Compare, is_test: bool) -> Any:
         """`a < b < c` is offered with `a` and `b`, once those are evaluated."""

@@ -1,0 +1,182 @@
+"""Which loops are compiled, which are unrolled, and what is still compiled in a call that runs eagerly."""
+
+import traceback
+import warnings
+
+import pytest
+from scenarios import assert_compiles, assert_runs_eagerly, plain, traces
+
+import arrayx as xp
+
+X = xp.linspace(0.0, 1.0, 50)
+
+
+def fates(compiled, function):
+    """Return what `explain` says of each line, counted from the function's first."""
+    lines = [line.strip().partition(": ") for line in compiled.explain().splitlines() if line.startswith("  line ")]
+    return {int(line.split()[1]) - function.__code__.co_firstlineno: text for line, _, text in lines}
+
+
+def test_short_loops_are_unrolled_and_the_others_compiled():
+    def f(x):
+        for _ in range(3):
+            x = x * 0.5 + 1
+        for i in range(1, len(x)):
+            if x[i] > x[i - 1]:
+                x[i] -= x[i - 1] / 4
+        for _ in range(3):
+            if x.sum() > 80:
+                break
+            x = x + 1
+        k = 0
+        while k < 2:
+            x, k = x * 2, k + 1
+        return x
+
+    compiled = xp.compile(f, fullgraph=True)
+    assert plain(compiled(X)) == plain(f(X))
+    said = fates(compiled, f)
+    assert said[1] == "the loop is unrolled, as it has only 3 turns"
+    assert said[3] == said[6] == "the loop is compiled"
+    assert said[4].startswith("the branch is compiled with line")
+    assert said[11].startswith("the loop is unrolled")
+
+
+def test_a_count_that_is_not_foreseen_still_makes_a_loop():
+    def rows(x):
+        return xp.stack([x] * 30)
+
+    def f(x):
+        for row in rows(x):
+            x = x + row
+        k = 0
+        while k < 5000:
+            x, k = x * 0.999, k + 1
+        return x, k
+
+    compiled = xp.compile(f, fullgraph=True)
+    assert plain(compiled(X)) == plain(f(X))
+    assert fates(compiled, f) == {1: "the loop is compiled", 4: "the loop is compiled"}
+
+
+def test_a_loop_that_appends_is_unrolled_around_its_inner_loop():
+    def f(x):
+        rows = []
+        for _ in range(3):
+            x = x.copy()
+            for i in range(1, len(x)):
+                x[i] += x[i - 1]
+            rows.append(x)
+        return xp.stack(rows)
+
+    compiled = xp.compile(f, fullgraph=True)
+    assert plain(compiled(X)) == plain(f(X))
+    assert fates(compiled, f)[2].startswith("the loop is unrolled, as it changes")
+    assert fates(compiled, f)[4] == "the loop is compiled"
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(2000, 1), (60, 60)])
+def test_too_many_turns_that_cannot_be_compiled_run_eagerly(outer, inner):
+    def scenario(wrap):
+        def f(x):
+            seen = []
+            for _ in range(outer):
+                for _ in range(inner):
+                    seen.append(x := x + 1)
+            return x, len(seen)
+
+        compiled = wrap(f)
+        return compiled(X), compiled(X)
+
+    assert_runs_eagerly(scenario, "long loop whose body changes")
+
+
+def test_a_long_loop_that_only_builds_constants_is_still_traced():
+    def f(x):
+        squares = []
+        for i in range(1500):
+            squares.append(i * i)
+        return x * squares[-1]
+
+    assert_compiles(lambda wrap: wrap(f)(X))
+
+
+def smooth(x, t):
+    for i in range(1, len(x)):
+        x[i] = (x[i] + x[i - 1] * t) / (t + 1)
+
+
+def chatty(x, steps):
+    for t in range(steps):
+        print(t, end=" ")
+        smooth(x, t)
+        best = 0
+        for i in range(t, len(x)):
+            if x[i] - i / 60 > x[best] - best / 60:
+                best = i
+        print(best, end=" ")
+
+
+def announced(x, steps):
+    print("start")
+    smooth(x, steps)
+
+
+@pytest.mark.parametrize("f", [chatty, announced])
+def test_an_eager_call_compiles_its_inner_loops_once(f, capsys):
+    compiled, x, y = xp.compile(f), X.copy(), X.copy()
+    with pytest.warns(UserWarning, match="print"):
+        compiled(x, 5)
+    assert fates(compiled, smooth)[1] == "the loop is compiled alone, as the call runs eagerly"
+    compiled(x, 6), compiled(x, 7)
+    printed = capsys.readouterr().out
+    f(y, 5), f(y, 6), f(y, 7)
+    assert (plain(x), printed) == (plain(y), capsys.readouterr().out)
+    kept = [traces(alone.compiled) for alone in compiled._loops.alone.values() if alone.compiled]
+    assert max(kept) <= 3
+
+
+def test_a_loop_that_fails_raises_at_its_line_after_its_earlier_writes():
+    def f(x, places):
+        for t in range(2):
+            for i in range(len(places)):
+                x[places[i] + t] += i
+
+    good, bad = xp.arange(49), xp.arange(1, 50)
+    for earlier in ([], [good]):
+        compiled = xp.compile(f)
+        for places in earlier:
+            compiled(X.copy(), places)
+        seen = []
+        for function in (f, compiled, compiled):
+            with pytest.raises(IndexError) as caught:
+                function(x := X.copy(), bad)
+            lines = [each.lineno for each in traceback.extract_tb(caught.tb) if each.name == "f"]
+            seen.append((plain(x), str(caught.value), lines))
+        assert seen[0] == seen[1] == seen[2]
+
+
+def test_integers_that_outgrow_a_loop_go_on_as_pythons():
+    def f(x):
+        n = 1
+        for i in range(len(x)):
+            n *= 7 if x[i] > 0 else 1
+        return n
+
+    compiled = xp.compile(f)
+    with warnings.catch_warnings(action="error"):
+        assert [compiled(x) for x in (X - 0.9, X, X - 0.8, X)] == [f(x) for x in (X - 0.9, X, X - 0.8, X)]
+
+
+def test_counts_and_rates_that_vary_need_no_trace_after_the_second():
+    def f(x, n, rate):
+        x = x.copy()
+        for i in range(n):
+            if i < n - 1:
+                x += rate * x[i] + i * rate
+        return x
+
+    compiled = xp.compile(f, fullgraph=True)
+    for n in (3, 4, 7, 30, 2, 0, 45):
+        assert plain(compiled(X, n, 1 / (n + 7))) == plain(f(X, n, 1 / (n + 7)))
+    assert traces(compiled) == 2
