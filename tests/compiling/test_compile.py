@@ -127,7 +127,7 @@ def test_random_ops_draw_what_they_would_eagerly():
 
 def branching(x):
     x += xp.random.random(3)
-    return x * 2 if xp.sum(x) > 0 else -x
+    return x * 2 if xp.sum(x) > 0 else x[1:]
 
 
 def masking(x):

@@ -34,14 +34,14 @@ def eager(cause):
     return register
 
 
-@eager("needs the value")
+@eager("has a branch")
 def effects_before_a_branch(wrap):
     state, cache = {"calls": 0}, xp.zeros(2)
 
     def step(x):
         state["calls"] += 1
         cache[...] += x
-        return cache * state["calls"] if xp.sum(cache) > 3 else x
+        return cache * state["calls"] if xp.sum(cache) > 3 else None
 
     return thrice(wrap(step)), state, cache
 

@@ -89,7 +89,7 @@ def test_a_conversion_raises_for_the_values_of_any_call():
             if x[0] > 0.75:
                 compiled(x)
             else:
-                with pytest.raises(ValueError, match="domain|positive"):
+                with pytest.raises(ValueError, match=r"domain|positive"):
                     compiled(x)
             assert x[1] == 7
 
@@ -120,3 +120,16 @@ def test_numbers_leave_a_call_that_the_tape_records():
             y.backward()
             seen.append(plain((y, count, leaf.grad)))
         assert seen[0] == seen[1]
+
+
+def test_a_branch_that_only_raises_is_kept_beside_late_numbers():
+    def f(x):
+        if x[0] < 0:
+            raise KeyError
+        x[: int(x[1])] += 1
+        return x * 2
+
+    compiled = xp.compile(f)
+    compiled(xp.ones(3))
+    with pytest.raises(KeyError):
+        compiled(-xp.ones(3))

@@ -11,7 +11,7 @@ import pytest
 from scenarios import assert_compiles, plain, traces
 
 import arrayx as xp
-from arrayx import nn
+from arrayx import cond, nn, scan
 
 X = xp.linspace(-1.0, 2.0, 40)
 COUNT = 0
@@ -91,8 +91,8 @@ CALLERS = {
     "vjp": lambda x: xp.vjp(total, x)[1](x[0])[0],
     "checkpoint": xp.grad(xp.checkpoint(total)),
     "no_grad": xp.no_grad()(total),
-    "scan": lambda x: xp.scan(lambda c, row: (c + total(row), None), x[0], xp.stack([x, -x]))[0],
-    "cond": lambda x: xp.cond(x[0] > 0, total, xp.sum, x),
+    "scan": lambda x: scan(lambda c, row: (c + total(row), None), x[0], xp.stack([x, -x]))[0],
+    "cond": lambda x: cond(x[0] > 0, total, xp.sum, x),
 }
 
 

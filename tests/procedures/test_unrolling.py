@@ -1,5 +1,6 @@
 """Which loops are compiled, which are unrolled, and what is still compiled in a call that runs eagerly."""
 
+import runpy
 import traceback
 import warnings
 
@@ -180,3 +181,26 @@ def test_counts_and_rates_that_vary_need_no_trace_after_the_second():
     for n in (3, 4, 7, 30, 2, 0, 45):
         assert plain(compiled(X, n, 1 / (n + 7))) == plain(f(X, n, 1 / (n + 7)))
     assert traces(compiled) == 2
+
+
+def test_a_loop_over_a_list_is_compiled_if_values_end_it():
+    def f(x):
+        for term in (x[1], x[20], x[40]):
+            if term > 0.3:
+                break
+        return term
+
+    compiled = xp.compile(f, fullgraph=True)
+    assert [plain(compiled(x)) for x in (X, X / 2, X * 99)] == [plain(f(x)) for x in (X, X / 2, X * 99)]
+
+
+def test_an_assertion_on_values_is_checked_in_each_call(tmp_path):
+    """pytest rewrites those of this file, so that its source no longer matches."""
+    (path := tmp_path / "asserting.py").write_text(
+        "def f(x):\n    assert 0 < x[0] and not x[1] > 5, 'no'\n    return x * 2\n"
+    )
+    compiled = xp.compile(runpy.run_path(str(path))["f"], fullgraph=True)
+    assert plain(compiled(X + 1)) == plain((X + 1) * 2)
+    for x in (X - 1, X + 6):
+        with pytest.raises(AssertionError, match="no"):
+            compiled(x)

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from arrayx._base.errors import shown
+from arrayx._compiler.control_lowering import Perform
 from arrayx._compiler.control_steps import Control, Region
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._table.codes import By, Check
@@ -54,12 +55,21 @@ def _routine(region: Region) -> str:
     return f"[{text}]" + (f" for each of {region.batch}" if region.batch else "")
 
 
+def _procedure(step: Perform) -> str:
+    code, count = step.code, step.code.parallel_loops
+    pool = f", with {count} loop{'s' * (count > 1)} for the pool" * bool(count)
+    return f"[{code.name}{pool}{', calling ' * bool(code.calls)}{' '.join(_counted(code.calls))}]"
+
+
 def _work(groups: list[Group], indent: str) -> Iterator[str]:
     yield from _listed("Fused", _counted([_loop(group) for group in groups if len(group.steps) > 1]), indent)
     alone = [group.steps[0] for group in groups if len(group.steps) == 1]
-    names = [step.name for step in alone if step.kind not in ("commit", "control", "region")]
+    names = [step.name for step in alone if step.kind not in ("commit", "control", "region", "procedure")]
     yield from _listed("Not fused", _counted(names), indent)
     yield from _listed("In registers", _counted([_routine(step) for step in alone if type(step) is Region]), indent)
+    yield from _listed(
+        "As machine code", _counted([_procedure(step) for step in alone if type(step) is Perform]), indent
+    )
     for step in [step for step in alone if type(step) is Control][:_MOST_LISTED]:
         for title, body in zip(_titles(step), step.bodies, strict=True):
             yield f"{indent}{title}:"

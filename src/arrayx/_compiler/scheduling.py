@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
+from arrayx._compiler.control_lowering import checks_in
 from arrayx._graph import nodes
 from arrayx._graph.nodes import Node, ancestors
 from arrayx._table import ROWS
@@ -36,8 +37,9 @@ def is_row(op: Any) -> bool:
 
 def in_order(varied: Varied) -> list[Node]:
     """Return the nodes that must run. A number comes as soon as it can, and so does its check."""
-    risky = [node for node in varied.graph if node in varied.moving or node.op is nodes.assume or nodes.can_fail(node)]
+    risky = [node for node in varied.graph if node in varied.moving or nodes.can_fail(node)]
     wanted = [*varied.results, *[last for _, last in varied.writes], *varied.checks, *risky]
+    wanted += checks_in(varied.graph)
     needed = set(ancestors(wanted, (dict.fromkeys((*varied.inputs, *varied.numbers)),))[0])
     arrays = [node for node in varied.graph if node in needed]
     positions, following = {node: i for i, node in enumerate(arrays)}, defaultdict[int, list[Node]](list)

@@ -327,6 +327,8 @@ class _Custom:
         arrays = tuple(_arrays_in((args, kwargs)))
         for x in arrays:
             refuse_tracking_inside(x, local.state.cutoff, "a custom rule would not reach")
+        if local.state.fence is not None:
+            listeners.on_custom_rules("custom")
         if not isinstance(backend_among(arrays), Level):
             return reached(self.fun)(*args, **kwargs)
         call = self._call(self, positional(self.fun, args, kwargs))
