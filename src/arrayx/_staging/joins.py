@@ -67,8 +67,8 @@ class Loop(NamedTuple):
 
 def _is_plain(form: Form) -> bool:
     """Whether it holds no object that belongs to one pass over the statements around it."""
-    if type(form) is Either or type(form) is Maybe:
-        return _is_plain(form.lower if type(form) is Either else form.inner)
+    if isinstance(form, Either | Maybe):
+        return _is_plain(form.lower if isinstance(form, Either) else form.inner)
     return type(form.thing) in (bool, int, float, complex) if type(form) is Same else type(form) is not Tree
 
 

@@ -170,14 +170,13 @@ class Loops(Statements):
         return self._unrolled(_items(thing), turn, within)
 
     def _unrolled(self, items: Iterator[Any], turn: Callable[[Any], Flow], live: Live) -> Flow:
-        flow, end = onwards(), object()
+        flow, item, end = onwards(), object(), object()
 
         def advance() -> Flow:
             nonlocal item
             item = self.attempt(next, items, end)
             return onwards() if item is end else turn(item)
 
-        item = None
         for _ in range(MOST_UNROLLED + 1):
             flow = self.then(flow, advance, self.scope.names, live)
             if item is end or Exit.NEXT not in flow:

@@ -39,7 +39,7 @@ def assignment(name: str, value: ast.expr) -> ast.Assign:
 
 
 def hook(name: str, *args: Any) -> ast.Call:
-    return ast.Call(load(f"<{name}>"), [x if isinstance(x, ast.AST) else ast.Constant(x) for x in args], [])
+    return ast.Call(load(f"<{name}>"), [x if isinstance(x, ast.expr) else ast.Constant(x) for x in args], [])
 
 
 def signature(*names: str) -> ast.arguments:

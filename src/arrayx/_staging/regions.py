@@ -170,7 +170,7 @@ def offer(
 ) -> Outcome:
     """Do what a statement of `tree_of(function)` does, as one operation of the running trace, or raise `Unrolled`.
 
-    `variables` are the frame's bound ones, and `cells` those that it shares. `head` is the statement's test or iterable,
+    `variables` are the frame's bound ones, and `cells` those that it shares. `head` is its test or its iterable,
     if that has been evaluated. A statement that may return takes the rest of the function with it.
     """
     region = _Region(function, statement, variables, cells)

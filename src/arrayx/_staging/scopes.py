@@ -23,14 +23,18 @@ class Turn(ast.stmt):
     """A loop's body, after which a `continue` has ended as any turn does."""
 
     _fields = ("body",)
-    body: list[ast.stmt]
+
+    def __init__(self, body: list[ast.stmt]) -> None:
+        self.body = body
 
 
 class Test(ast.stmt):
     """The test of a `while`, which follows each turn."""
 
     _fields = ("test",)
-    test: ast.expr
+
+    def __init__(self, test: ast.expr) -> None:
+        self.test = test
 
 
 def parameters_of(arguments: ast.arguments) -> list[str]:

@@ -33,7 +33,8 @@ def _with_hooks(node: ast.With | ast.Match) -> ast.stmt:
     made = copy.copy(node)
     if isinstance(made, ast.Match):
         made.subject, made.cases = hook("subject", made.subject), list(map(copy.copy, made.cases))
-    for place, holder in enumerate(made.cases if isinstance(made, ast.Match) else [made]):
+    holders: list[Any] = made.cases if isinstance(made, ast.Match) else [made]
+    for place, holder in enumerate(holders):
         holder.body = [ast.copy_location(ast.Expr(hook("body", place)), holder.body[0])]
     return made
 
