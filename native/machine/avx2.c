@@ -1,5 +1,6 @@
 /* The emitter for AVX2 with FMA. It also writes those orders of AVX-512 that differ only in width and in registers. */
 #include "machine/avx.h"
+#include "machine/x86_words.h"
 
 enum { SPARE = AX_AVX_SPARE };
 

@@ -1,6 +1,7 @@
 /* The emitter for AVX-512 (F, DQ, BW and VL). It has what differs from that for AVX2, which writes the rest. A mask is
  * in K1 only within one order. */
 #include "machine/avx.h"
+#include "machine/x86_words.h"
 
 enum { K1 = 1, SPARE = AX_AVX_SPARE };
 

@@ -1,4 +1,4 @@
-/* What the emitters for x86-64 share: operands, words, jumps and calls, under the System V convention. */
+/* What the emitters for x86-64 share: registers and operands. */
 #pragma once
 
 #include "machine/orders.h"
@@ -44,9 +44,3 @@ void ax_x86_put(ax_buffer *code, uint64_t bytes, int count);
 /* Writes the ModRM byte and the address. So many bytes follow in the instruction, and a short offset counts in `unit`.
  */
 void ax_x86_put_operands(ax_buffer *code, int reg, ax_x86_operand x, int following, int unit);
-
-void ax_x86_begin(ax_buffer *code);
-void ax_x86_link(char *end_of_jump, const char *target);
-
-/* Emits an order of the kind WORD, which jumps, calls and prefetches are too. */
-void ax_x86_emit_word(ax_buffer *code, const ax_order *in, int widest);
