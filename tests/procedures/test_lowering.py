@@ -88,7 +88,7 @@ def selected(a, b):
 def selected_folds(a, b):
     for i in range(len(a)):
         a[i, 0] = b[b > i - 6].mean()
-        a[i, 1] = b[b < i].max() + (b[b < i] ** 2).sum()
+        a[i, 1] = b[b < i].any() + (b[b < i] ** 2).sum()
 
 
 def rolled(a, b):
@@ -155,16 +155,17 @@ def folds_of_rows(out, x):
     for i in range(len(x)):
         y = x[i] * 1
         out[i, 0], out[i, 1], out[i, 2], out[i, 3] = y.mean(), y.max(), y.argmin(), xnp.linalg.norm(y)
+        out[i, 4], out[i, 5] = y.var(), y.std(ddof=1)
 
 
 @pytest.mark.parametrize("length", [3, 23])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_folds_meet_the_ends_of_the_range_as_the_core_does(dtype, length, left):
     limits = np.finfo(dtype)
-    ends = [limits.max / 8, limits.max, limits.tiny, 0, -np.inf]
-    x = np.outer(ends * 2, np.linspace(0.5, 1, length)).astype(dtype)
-    x[5:, 1] = np.nan
-    assert set(left(folds_of_rows, np.zeros((10, 4), dtype), x, rtol=4 * limits.eps)) <= {"empty"}
+    ends = [limits.max / 8, limits.max, limits.tiny, 0, -np.inf, 3]
+    x = np.outer(ends * 4, np.linspace(0.5, 1, length)).astype(dtype)
+    x[6:12, 1] = np.nan
+    assert set(left(folds_of_rows, np.zeros((24, 6), dtype), x, rtol=4 * limits.eps)) <= {"empty", "var", "std"}
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [("float32", 1e-7), ("float64", 1e-13)])

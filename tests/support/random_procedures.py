@@ -31,6 +31,8 @@ FOLDS = [
     "argmax",
     "argmin",
     "euclidean_norm",
+    "var",
+    "std",
 ]
 
 
@@ -193,7 +195,8 @@ class Maker:
 
     def reduced(self, name, x, axis, grid, keepdims=False):
         dtype = getattr(xp.ops, name)(xp.ones(1, dtype=x.dtype)).dtype
-        return self.row(name, (x, axis, *[None][: name in ("sum", "prod")], keepdims), dtype, grid)
+        settings = {"sum": [None], "prod": [None], "var": [0.0], "std": [1.0]}.get(name, [])
+        return self.row(name, (x, axis, *settings, keepdims), dtype, grid)
 
     def fold(self, grid, depth):
         rng, name = self.rng, self.rng.choice(FOLDS)

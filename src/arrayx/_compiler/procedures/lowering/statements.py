@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from arrayx._compiler.procedures.lowering import elementwise, folds, indexing
+from arrayx._compiler.procedures.lowering import elementwise, indexing, products, reductions
 from arrayx._compiler.procedures.lowering.arrays import Arrays
 from arrayx._compiler.procedures.lowering.terms import Place, Read
 from arrayx._compiler.procedures.lowering.uses import whole_of
@@ -23,7 +23,7 @@ _RULES: dict[str, Callable[[Arrays, Statement], bool]] = {
     **dict.fromkeys(("concat", "stack"), elementwise.join),
     **dict.fromkeys(("place", "accumulate"), indexing.scatter),
     **dict.fromkeys(
-        ("sum", "prod", "mean", "max", "min", "all", "any", "count_nonzero", "argmax", "argmin"), folds.reduction
+        ("sum", "prod", "mean", "max", "min", "all", "any", "count_nonzero", "argmax", "argmin"), reductions.reduction
     ),
     "cast": elementwise.cast,
     "arange": elementwise.arange,
@@ -32,8 +32,9 @@ _RULES: dict[str, Callable[[Arrays, Statement], bool]] = {
     "update": elementwise.update,
     "masked_fill": elementwise.masked_fill,
     "gather": indexing.gather,
-    "euclidean_norm": folds.norm,
-    "matmul": folds.matmul,
+    **dict.fromkeys(("var", "std"), reductions.variance),
+    "euclidean_norm": reductions.norm,
+    "matmul": products.matmul,
 }
 
 
