@@ -274,6 +274,7 @@ DRAWS = lines("""
     rng.random() + rng.normal(1.0, i) + rng.exponential(2.0) + rng.uniform(-1, i)
     rng.integers(0, i + 1) + rng.choice(6) + rng.permutation(6)[0] + rng.gamma(2.0) + rng.poisson(3.0)
     rng.random(i).sum() + rng.normal(size=i).sum() + xp.random.default_rng(3).random()
+    xp.vmap(lambda a: xp.vmap(lambda b: a * b + rng.random(2)[1])(xp.arange(2)))(xp.arange(3))[i % 3, 1]
     old.rand() + old.randn() + old.randint(0, i + 1) + old.randint(i, i + 20, 3).sum() + old.choice([-1, 1])
 """)
 
@@ -286,3 +287,78 @@ def test_draws_are_those_of_the_eager_stream(source):
         return out.tolist(), space["rng"].random(), space["old"].rand()
 
     assert outcome(lambda body: run(recorded(body, range(N)))) == outcome(lambda body: list(map(body, range(N))))
+
+
+# Within a compiled function
+
+
+def assert_compiles(function, *calls, is_staged=True):
+    """Each call is a tuple of numbers, which follow a fresh vector."""
+    compiled = xp.compile(function)
+    for numbers in calls or [()]:
+        expected, got = (each(xp.linspace(0.1, 1, 80), *numbers) for each in (function, compiled))
+        np.testing.assert_allclose(got.detach().to_numpy(), expected.detach().to_numpy(), rtol=1e-10)
+    assert ("the loop is compiled" in str(compiled.explain())) == is_staged
+
+
+def _shifted(x):
+    later, earlier = (y := x * 1)[1:], y[:-1]
+    for i in range(79):
+        later[i] += earlier[i] * 0.5
+    return y.sum()
+
+
+def _partly_constant(x):
+    total = 0.0
+    for i in range(80):
+        with xp.no_grad():
+            number, view = x[i] * 2, x[:i]
+        total = total + (number + view.sum() + x.detach()[i - 1]) * x[i]
+    return total
+
+
+@pytest.mark.parametrize("function", [_shifted, _partly_constant])
+def test_derivatives_follow_aliases_and_stop_where_they_do_eagerly(function):
+    assert_compiles(xp.grad(function))
+
+
+def test_numbers_that_differ_between_calls_are_not_baked_in():
+    def function(x, rate, k):
+        for i in range(70):
+            x[i] += rate * (x[k] + i) + x[i + k] + anp.full(3, rate).sum() + x[:k].sum() * 0.01
+        return x
+
+    assert_compiles(function, (0.1, 2), (0.2, 3), (0.3, 4), (0.4, 5))
+
+
+@xp.custom_jvp
+def _rounded(x):
+    return xp.round(x)
+
+
+_rounded.defjvp(lambda primals, tangents: (_rounded(*primals), *tangents))
+
+
+def test_a_custom_rule_is_never_lost():
+    def function(x):
+        total = 0.0
+        for i in range(80):
+            total = total + _rounded(x[i] * 3)
+        return total
+
+    assert_compiles(function)
+    assert_compiles(xp.grad(function), is_staged=False)
+
+
+def test_the_members_of_a_batch_draw_what_they_do_eagerly():
+    def walk(x):
+        rng = xp.random.default_rng(5)
+
+        def member(y):
+            for i in range(80):
+                y = y * 0.5 + rng.normal() * i
+            return y
+
+        return xp.vmap(member)(x) + rng.random()
+
+    assert_compiles(walk)

@@ -126,7 +126,9 @@ def broadcast(writer: Writer, shapes: Sequence[Sequence[Operand]]) -> tuple[Oper
 
 def counted(writer: Writer, span: Operand, step: Operand) -> Operand:
     """Return how many positive steps begin within a span, which may be negative."""
-    span = writer.compute("maximum", span, 0)
+    span = span if interval(span)[0] >= 0 else writer.compute("maximum", span, 0)
+    if step == 1:
+        return plain(span)
     return plain(writer.exact("floor_divide", writer.exact("add", span, writer.exact("subtract", step, 1)), step))
 
 
@@ -149,10 +151,11 @@ def sliced(writer: Writer, start: Any, stop: Any, step: Operand, length: Operand
         return max(indices.start, 0), len(indices)
     if type(step) is Value or step > 0:
         first = 0 if start is None else _from_start(writer, start, length, 0)
-        span = writer.exact("subtract", length, first)
-        if stop is not None and difference(end := _from_start(writer, stop, length, 0), length)[0] < 0:
-            wanted = writer.exact("subtract", end, first)
-            span = wanted if difference(end, length)[1] <= 0 else writer.compute("minimum", wanted, span)
+        end = length if stop is None else _from_start(writer, stop, length, 0)
+        low, high = (0, 0) if end is length else difference(end, length)
+        span = writer.exact("subtract", end if high <= 0 else length, first)
+        if low < 0 < high:
+            span = writer.compute("minimum", writer.exact("subtract", end, first), span)
         return first, counted(writer, span, step)
     first = writer.exact("subtract", length, 1)
     first = first if start is None else writer.compute("minimum", _from_start(writer, start, length, -1), first)

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._dispatch.levels import concrete, detach, is_differentiated
+from arrayx._dispatch.levels import concrete, detach, is_batched, is_differentiated
 from arrayx._ffi import overlap, root_of, set_scalar, span
+from arrayx._graph.hosts import Unrolled
+from arrayx._observer.frames import users_line
+from arrayx._operands.conversion import is_array
 from arrayx._procedures.aliasing import Aliasing, targets_of
 from arrayx._procedures.statements import Block, Procedure, Value, free_in, walk
 from arrayx._procedures.writer import Copier, Writer
@@ -81,7 +84,7 @@ class Inputs:
 
     def _groups(self, used: list[Input], written: frozenset[Value]) -> list[list[Input]]:
         """Return the arrays that share memory with one that is written, in groups."""
-        groups = [[each] for each in used if hasattr(each.source, "_strides")]
+        groups = [[each] for each in used if is_array(each.source)]
         while True:
             changing = [group for group in groups if any(each.value in written for each in group)]
             pairs = [(x, y) for x in changing for y in groups if x is not y]
@@ -141,8 +144,10 @@ def _is_detached(x: Value) -> bool:
 
 def store(host: Host | None, changed: Sequence[Input], results: Sequence[Array]) -> Sequence[Array]:
     """Write back what a procedure has changed, and return its other results."""
+    if any(is_batched(y) for each, y in zip(changed, results, strict=False) if not is_array(each.source)):
+        raise Unrolled("draws random numbers in turns that differ between the members of a batch", users_line())
     for each, y in zip(changed, results, strict=False):
-        if not hasattr(x := each.source, "_strides"):
+        if not is_array(x := each.source):
             _move(host, x, y)
         elif each.is_followed or not is_differentiated(x):
             ops.assign(x, y)

@@ -20,7 +20,7 @@ from arrayx._recording.geometry import Window, arranged
 from arrayx._recording.keys import Keys
 from arrayx._recording.lengths import DISAGREE, agreed, as_length, broadcast, counted, is_at_most_one, plain, planned
 from arrayx._recording.numbers import KINDS, Staged
-from arrayx._recording.stand_ins import Held, described, number_form
+from arrayx._recording.stand_ins import ANY_LENGTH, Held, described, number_form
 from arrayx._recording.views import laid_out
 from arrayx._rules.compositions import run_composed
 from arrayx._table import ROWS
@@ -56,6 +56,8 @@ def _sized(held: Held, lengths: Sequence[int]) -> Array:
     """Return a form with other lengths, and its axes in the same order."""
     if not held.varies:
         return held.form
+    if held.is_dense or len(lengths) == 1 and held.form._strides[0]:
+        return CORE.empty(tuple(lengths), held.form.dtype, META)
     strides, step = list(held.form._strides), held.form.dtype.itemsize
     for axis in sorted(range(len(strides)), key=lambda axis: (abs(strides[axis]), -axis)):
         if strides[axis]:
@@ -201,6 +203,8 @@ class Rows(Keys):
     def _spread(self, x: Array, lengths: Sequence[Operand]) -> Array:
         """Broadcast by a view the axes whose length is 1 in all but the turns that have no elements."""
         held, writer = self.held(x), self.writer
+        if not any(map(is_at_most_one, held.lengths)):
+            return x
         wanted = lengths[max(len(lengths) - len(held.lengths), 0) :]
         pairs = list(zip(held.lengths, (*held.lengths[: len(held.lengths) - len(wanted)], *wanted), strict=True))
         axes = [i for i, (own, n) in enumerate(pairs) if is_at_most_one(own) and interval(n)[1] > 1]
@@ -330,9 +334,12 @@ class Rows(Keys):
         x, value, held, writer = given[0], given[-1], args[0], self.writer
         if x._read_only:
             raise error(ValueError, "this array is read-only")
-        self._planned(name, args)
         if name == "assign" and type(args[1]) is Held and args[1].value is held.value and held.lengths:
             return  # the end of `x[key] += y`
+        if name in ("assign", "update") and (type(args[-1]) is not Held or args[-1].lengths in ((), held.lengths)):
+            self._plan(name, args, dict.fromkeys(values_in(held.lengths), ANY_LENGTH))
+        else:
+            self._planned(name, args)
         is_element = name in ("place", "accumulate") and len(given[1]) == len(held.lengths)
         if is_element and not any(is_array(each) and each.ndim for each in (*given[1], value)):
             parts = tuple(map(self._index, given[1]))

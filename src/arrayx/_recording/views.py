@@ -122,9 +122,8 @@ class Views(StandIns):
     def _moving(self, x: Array, held: Held, window: Window, read_only: bool = False) -> Array:
         value = self.writer.view(self.memory(held, x._is_scalar), *window)
         strides = [sum(map(operator.mul, step, held.form._strides)) for step in window.steps]
-        form, is_dense = laid_out(value.dtype, described(window.lengths), strides), _stays_dense(held, window)
-        if is_dense and Value in map(type, window.lengths):
-            form = CORE.empty(described(window.lengths), value.dtype, META)
+        shape, is_dense = described(window.lengths), Value in map(type, window.lengths) and _stays_dense(held, window)
+        form = CORE.empty(shape, value.dtype, META) if is_dense else laid_out(value.dtype, shape, strides)
         return set_scalar(self.stand_in(value, form, window.lengths, is_dense, read_only or x._read_only), x)
 
     def _real_view(self, x: Array, view: Array, held: Held, take: Callable[[Value], Value]) -> Array:
