@@ -123,7 +123,8 @@ def _integers(indices: list[Array]) -> list[Array]:
 
 def read(x: Array, key: Any) -> Array:
     """Return `x[key]`."""
-    if (modes := active.modes) and modes[-1]._takes_keys and (staged := modes[-1].read(x, key)) is not None:
+    modes: Any = active.modes
+    if modes and modes[-1]._takes_keys and (staged := modes[-1].read(x, key)) is not None:
         return staged  # type: ignore[no-any-return]
     kind = key_kind(x, key)
     if kind == Selection.ADVANCED and not is_array(key):
@@ -168,7 +169,8 @@ def write(x: Array, key: Any, value: Any) -> None:
     """Do `x[key] = value`."""
     if not (is_array(value) or is_weak(value)):
         value = as_operand(value, x.device, x.dtype)
-    if (modes := active.modes) and modes[-1]._takes_keys and modes[-1].write(x, key, value):
+    modes: Any = active.modes
+    if modes and modes[-1]._takes_keys and modes[-1].write(x, key, value):
         return
     if is_array(key) and key.dtype.kind == "b" and key.ndim and key.shape == x.shape:
         if not getattr(value, "ndim", 0):

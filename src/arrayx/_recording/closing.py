@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.callers import package_of, walk_out
-from arrayx._base.sizes import Size, is_symbol, replaced
+from arrayx._base.sizes import is_symbol, replaced
 from arrayx._control.recorder import Recorder, Unobserved
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import concrete, is_batched, local, new_rank
@@ -51,6 +51,8 @@ class Closing(Draws):
         self._closed: dict[Hashable, Held] = {}
         self._shifts: dict[Hashable, list[tuple[int, int]]] = {}  # for a storage from outside, stand-ins and offsets
         self._varying: dict[int, Value] = {}
+        # Why it must not be differentiated, and under True, why it must not be batched.
+        self.unfit: dict[bool, str] = {}
 
     def outside(self, function: Callable[..., Any], *args: Any) -> Any:
         state = local.state
@@ -164,7 +166,7 @@ class Closing(Draws):
 
     def _part(self, part: Any) -> Any:
         """An index that differs between calls is a parameter."""
-        if type(part) is Size and self.parent is self.root:
+        if is_symbol(part) and not isinstance(part, Staged) and self.parent is self.root:
             x = self.outside(partial(ops.full, (), part, dtype=int64, device=self.device))
             return self.integer(set_scalar(x, True))
         return super()._part(part)
@@ -194,7 +196,7 @@ class Closing(Draws):
             return self._array_for(self.writer.number(CORE.item(x), x.dtype))
         if self.is_foreign(x) and not self.root.is_outside(source):
             self.frozen[memory_of(self.held(x).value)] = "writes to an array that NumPy shares"
-        return imported
+        return imported  # type: ignore[no-any-return]
 
     # What needs values
 
@@ -220,6 +222,13 @@ class Closing(Draws):
         is_passed_on = package_of(asker) != "arrayx" or asker.f_globals["__name__"] in _GIVING_NUMBERS
         if frame.f_code.co_name != "item" or not is_passed_on or self.held(x).varies or x.size != 1:
             raise self.refuse(f"needs {ROWS['item'].needs}")
+        source = self.held(x).value.source
+        if (
+            x.dtype.kind in "fc"
+            and package_of(asker) != "arrayx"
+            and not (self.writer.is_cut or (source and source.name == "detach"))
+        ):
+            self.unfit[False] = "takes the `item` of an array that may have a derivative"
         x = self._as_body(ops.reshape, x, ())
         if x.dtype.kind in "iu":
             return self.numbers.wrap(self.integer(x))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._control.recorder import Recorder
@@ -16,6 +16,7 @@ from arrayx.random._stream import signed
 
 if TYPE_CHECKING:
     from arrayx._base.typing import Array
+    from arrayx._graph.hosts import Host
     from arrayx._procedures.writer import Writer
     from arrayx._recording.outside import Inputs
     from arrayx.devices import Device
@@ -34,7 +35,7 @@ def _of_members(position: Array) -> Array:
 class Draws(Rows):
     inputs: Inputs
     is_batched: bool  # a `vmap` whose members draw apart runs around it
-    parent: Any
+    parent: Host | None
 
     def __init__(self, writer: Writer | None, device: Device, rank: int) -> None:
         super().__init__(writer, device, rank)

@@ -171,12 +171,12 @@ def _tried(plan: Plan, trial: dict[Value, int]) -> Sequence[Any] | None:
 
 def _ties(plan: Plan, varying: list[Value], known: list[int]) -> dict[Value, Operand] | None:
     """Return what each length must equal, which is itself for as many as the row allows."""
-    rare = {n: _FIRST_TRIAL + _BETWEEN_TRIALS * i for i, n in enumerate(varying)}
+    rare: dict[Any, Any] = {n: _FIRST_TRIAL + _BETWEEN_TRIALS * i for i, n in enumerate(varying)}
     for count in range(min(len(varying), _MOST_TIED) + 1):
         for tied in itertools.combinations(reversed(varying), count):
             free = [n for n in varying if n not in tied]
             for others in itertools.product([*free, *known], repeat=count):
-                ties = {n: n for n in free} | dict(zip(tied, others, strict=True))
+                ties: dict[Any, Any] = {n: n for n in free} | dict(zip(tied, others, strict=True))
                 if _tried(plan, {n: rare.get(other, other) for n, other in ties.items()}) is not None:
                     return ties
     return None
@@ -201,7 +201,7 @@ def planned(
     free = [n for n in varying if ties[n] is n]
 
     def outcome(lengths: Sequence[int]) -> tuple[dict[Value, int], Sequence[Any] | None]:
-        trial = dict(zip(free, lengths, strict=True))
+        trial: dict[Any, Any] = dict(zip(free, lengths, strict=True))
         return trial, _tried(plan, {n: trial.get(ties[same[n]], ties[same[n]]) for n in same})
 
     long = [_FIRST_TRIAL + _BETWEEN_TRIALS * varying.index(n) for n in free]

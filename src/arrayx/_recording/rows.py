@@ -56,7 +56,7 @@ def _sized(held: Held, lengths: Sequence[int]) -> Array:
     """Return a form with other lengths, and its axes in the same order."""
     if not held.varies:
         return held.form
-    if held.is_dense or len(lengths) == 1 and held.form._strides[0]:
+    if held.is_dense or (len(lengths) == 1 and held.form._strides[0]):
         return CORE.empty(tuple(lengths), held.form.dtype, META)
     strides, step = list(held.form._strides), held.form.dtype.itemsize
     for axis in sorted(range(len(strides)), key=lambda axis: (abs(strides[axis]), -axis)):
@@ -160,7 +160,7 @@ class Rows(Keys):
             return getattr(CORE, name)(*given).dtype  # type: ignore[no-any-return]
 
         own = args[place].number.dtype
-        forms = [
+        forms: list[Any] = [
             number_form(x.dtype) if is_array(x) else _EXAMPLES[x.number.dtype.kind] if isinstance(x, Staged) else x
             for x in args
         ]
@@ -168,7 +168,7 @@ class Rows(Keys):
         if not dtypes or (name == "where" and not place):
             return own  # type: ignore[no-any-return]
         wanted = result(*forms)
-        common = reduce(promote, [*dtypes, *[x for x in forms[name == "where" :] if not is_array(x)]])
+        common: Any = reduce(promote, [x for x in forms[name == "where" :] if not is_array(x)], reduce(promote, dtypes))
         if common.kind in "iu" and (_is_comparison(name) or wanted.kind in "fc"):
             common = own if _is_comparison(name) else wanted
         for dtype in common, own:

@@ -22,6 +22,7 @@ from arrayx._graph import nodes
 from arrayx._graph.hosts import Unrolled
 from arrayx._graph.layout_reads import is_watched, watch_reads
 from arrayx._observer.frames import users_line
+from arrayx._operands.conversion import is_array
 from arrayx._procedures.aliasing import Aliasing, targets_of
 from arrayx._procedures.statements import Value, walk
 from arrayx._recording.closing import Closing
@@ -58,7 +59,6 @@ def _refusing(reason: str) -> Callable[..., Any]:
 
 class Stage(Closing):
     _takes_keys = True
-    has_rules: str | None = None  # what has rules of its own, which a procedure does not keep
 
     @classmethod
     @contextmanager
@@ -108,7 +108,7 @@ class Stage(Closing):
     def _localized(self, arg: Any) -> Any:
         if type(arg) is tuple or type(arg) is list:
             return tuple(map(self._localized, arg))
-        return self.local(arg) if isinstance(arg, Handle) else arg  # type: ignore[arg-type]
+        return self.local(arg) if is_array(arg) else arg
 
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
         args = self._localized(args)
@@ -171,7 +171,7 @@ class Stage(Closing):
 
     def on_custom_rules(self, name: str) -> None:
         if self._state.cutoff <= self.rank or name == "custom_vmap":
-            self.has_rules = name
+            self.unfit[name == "custom_vmap"] = "calls a function that has rules of its own"
 
     def on_tracked_write(self, x: Array) -> None:
         held = self.held(concrete(x) if self.is_followed(x) else x)
@@ -201,8 +201,8 @@ class Stage(Closing):
     # The end
 
     def _operand_for(self, each: Input) -> Array:
-        if isinstance(each.source, Handle):
-            return each.source  # type: ignore[return-value]
+        if is_array(each.source):
+            return each.source
         if self.parent is None:
             return nodes.position(nodes.reserve(each.source, 0), self.device)
         if each.source is None:
@@ -242,14 +242,13 @@ class Stage(Closing):
             raise self.refuse("leaves an array whose length differs between turns")
         procedure, used = apart_from_modes(self.inputs.procedure, block, [y.like() for y in yields])
         changed = [used[place] for place in procedure.written]
-        for x in [each.source for each in changed if isinstance(each.source, Handle)]:
+        for x in [each.source for each in changed if is_array(each.source)]:
             if x._read_only or (x._tracker is None and self.parent is not None and self.parent.is_exported(x)):
                 raise self.refuse("writes to an array that is read-only, or that NumPy shares")
-        arrays = [each.source for each in used if isinstance(each.source, Handle)]
-        levels = [tracker.level for x in arrays for tracker in trackers(x)]
-        is_wanted = any(level.batches == (self.has_rules == "custom_vmap") for level in levels)
-        if self.has_rules and (is_wanted or isinstance(self.parent, Recorder)):
-            raise self.refuse("calls a function that has rules of its own")
+        levels = [tracker.level for each in used if is_array(each.source) for tracker in trackers(each.source)]
+        for is_batch, why in self.unfit.items():
+            if isinstance(self.parent, Recorder) or any(level.batches == is_batch for level in levels):
+                raise self.refuse(why)
         return Recorded(procedure, list(map(self._operand_for, used)), partial(store, self.parent, changed))
 
 

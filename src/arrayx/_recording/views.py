@@ -78,7 +78,7 @@ class Views(StandIns):
     def _indices(self, arg: Any) -> tuple[Operand, ...]:
         if is_array(arg) and arg.ndim == 1 and type(count := self.held(arg).lengths[0]) is int:
             return tuple([self._index(self._element(arg, (i,))) for i in range(count)])
-        is_sequence = not is_symbol(arg) and hasattr(arg, "__len__") and getattr(arg, "ndim", 1)
+        is_sequence = not is_symbol(arg) and hasattr(arg, "__len__") and getattr(arg, "ndim", True)
         return tuple(map(self._index, arg)) if is_sequence else (self._index(arg),)
 
     def _part(self, part: Any) -> Any:
@@ -299,7 +299,7 @@ class Views(StandIns):
     def _settings(self, name: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Return the other arguments of a row in `WINDOWS`."""
         if name in ("subview", "broadcast_to", "diagonal"):
-            return ({"subview": self._parts, "broadcast_to": self._indices, "diagonal": self._index}[name](args[1]),)  # type: ignore[operator]
+            return ({"subview": self._parts, "broadcast_to": self._indices, "diagonal": self._index}[name](args[1]),)
         if _moves(axes := tuple([None if arg is None else self._indices(arg) for arg in args[1:]])):
             raise self.refuse("has an axis that varies")
         return axes

@@ -68,13 +68,8 @@ def linspace(
 ) -> Array:
     """Return `num` evenly spaced values from `start` to `stop`, along a new first axis if those are arrays."""
     if all(is_weak(end) or is_numpy(end, "generic") for end in (start, stop)):
-        return ops.linspace(
-            *[end if is_symbol(end) else as_scalar(end) for end in (start, stop)],
-            num,
-            endpoint=endpoint,
-            dtype=dtype,
-            device=device,
-        )
+        numbers: Any = [end if is_symbol(end) else as_scalar(end) for end in (start, stop)]
+        return ops.linspace(numbers[0], numbers[1], num, endpoint=endpoint, dtype=dtype, device=device)
     ends = [end if is_weak(end) else asarray(end, device=device) for end in (start, stop)]
     place = common_device(filter(is_array, ends))
     computed = supported_on(floating_or_default(result_type(*ends)), place)

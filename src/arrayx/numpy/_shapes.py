@@ -162,13 +162,13 @@ def _whole(given: Any) -> Any:
     return given if isinstance(given, int) else int(given) if isinstance(given, float) else cast(asarray(given), int64)
 
 
-def _whole(number: Any) -> int:
+def _as_shift(number: Any) -> int:
     return number if is_symbol(number) and isinstance(number, int) else int(number)
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     """Return a copy with the elements shifted along axes, or in flattened order. Those that leave wrap round."""
-    return manipulation.roll(a, list(map(_whole, shift)) if is_sequence(shift) else _whole(shift), axis=axis)
+    return manipulation.roll(a, list(map(_as_shift, shift)) if is_sequence(shift) else _as_shift(shift), axis=axis)
 
 
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Array:
