@@ -256,6 +256,19 @@ def callees_of_every_kind(x):
         x[i] = sum([callee(x[i]) for callee in CALLEES]) + power(x[i], 3)
 
 
+TABLE = np.arange(24.0).reshape(8, 3)
+
+
+@case
+def counters_index_an_array_of_numpys(x):
+    total = 0.0
+    for i, row in enumerate(TABLE):
+        total += x[i] * row[1] + TABLE[0, 1]
+        for j in range(i % 3):
+            x[i] += xp.sum(x[:j] * TABLE[i, :j]) + TABLE[i][j]
+    return total
+
+
 @case
 def other_statements(x):
     mode = "twice"
@@ -438,6 +451,21 @@ def has_a_loop_within_grad(x):
         x[i] = xp.grad(cubed)(x[i])
 
 
+def computes_with_numpy_alone(x):
+    total = 0.0
+    for i in range(24):
+        total += TABLE[i % 8, 1]
+        x[i % 8] += 1
+    return total
+
+
+def writes_to_numpys_row(x):
+    table = np.zeros((20, 2))
+    for i in range(20):
+        table[i][0] = i
+    return table
+
+
 def outgrows_64_bits(x):
     n = 1
     for i in range(8):
@@ -451,6 +479,7 @@ def outgrows_64_bits(x):
         *(raises_when_reached, unbound_on_some_paths, handles_an_error, handler_reads_a_variable, swallows_an_error),
         *(appends, sets_an_attribute, keeps_functions, returns_an_instance, consumes_an_iterator),
         *(looks_at_its_variables, compares_identities, recurses_on_values, has_a_loop_within_grad, outgrows_64_bits),
+        *(computes_with_numpy_alone, writes_to_numpys_row),
     ],
 )
 @pytest.mark.parametrize("is_within", [False, True])

@@ -14,6 +14,7 @@ from arrayx._control.carries import described, fresh, leaves_like
 from arrayx._control.flow import recording
 from arrayx._control.operations import Operation
 from arrayx._control.recorder import Recorder
+from arrayx._dispatch.events import listeners
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._dtypes import as_dtype, supported_on
@@ -238,7 +239,9 @@ def pure_callback(
         return Callback(call, forms, device)(operands)
 
     found = None
-    if host is not None:
+    if host is None:
+        listeners.on_effect("has a callback")
+    else:
         root = host.root if isinstance(host, Recorder) else host
         try:
             with root.quietly(), recording(host):

@@ -14,6 +14,7 @@ from arrayx._base.identity_cache import cached_by_identity
 from arrayx._dispatch.stand_ins import class_attribute
 from arrayx._graph.hosts import MOST_UNROLLED
 from arrayx._observer import known
+from arrayx._observer.varying import is_ndarray
 from arrayx._operands.conversion import is_array
 from arrayx._procedures.statements import Value
 from arrayx._recording.numbers import Staged, kind_of
@@ -29,6 +30,7 @@ from arrayx._staging.pieces import binder_of
 from arrayx._staging.scopes import LOOKING, Scope, own_nodes
 from arrayx._staging.source import tree_of
 from arrayx._staging.statements import is_unstaged
+from arrayx._staging.tables import Table
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -148,11 +150,16 @@ class Interpreter(Loops):
         fill(self.cells[name], thing)
         return thing
 
+    def hook_indexed(self, thing: Any) -> Any:
+        return Table(thing, self.stage, self.session.tables) if is_ndarray(thing) else thing
+
     # Iterables
 
     def hook_source(self, function: Any) -> Callable[..., Any]:
         def source(*args: Any, **options: Any) -> Any:
-            return Iterables(self.stage).made_by(function, args, options, self.hook_callee(function))
+            return Iterables(self.stage, self.session.tables).made_by(
+                function, args, options, self.hook_callee(function)
+            )
 
         return source
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
     from arrayx._base.callers import Origin
-    from arrayx._procedures.statements import Operand
+    from arrayx._procedures.statements import Operand, Value
     from arrayx._recording.stage import Stage
     from arrayx._staging.forms import Form
     from arrayx._staging.pieces import Piece
@@ -39,6 +39,7 @@ class Session:
 
     stage: Stage
     frames: list[Any] = field(default_factory=list)  # those that are running
+    tables: set[Value] = field(default_factory=set)  # the arrays of NumPy's that a counter has indexed
     pieces: int = 0
     handlers: int = 0  # the `try` statements that are open
     forms: dict[Any, dict[int, Form]] = field(default_factory=dict)  # what each loop's variables came to

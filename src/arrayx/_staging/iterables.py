@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._array import Array
 from arrayx._base.ranges import prange
-from arrayx._observer.known import called_name
+from arrayx._observer import known
+from arrayx._observer.varying import is_ndarray
 from arrayx._operands.conversion import is_array
 from arrayx._procedures.statements import Value
 from arrayx._staging.frames import observe
 from arrayx._staging.functions import integer
+from arrayx._staging.tables import Table
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -47,7 +49,8 @@ class Grid(NamedTuple):
 
 
 class Iterables:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, tables: set[Value]) -> None:
+        self._tables = tables
         self._stage, self._writer, self._wrap = stage, stage.writer, stage.numbers.wrap
 
     def turns_of(self, thing: Any) -> Turns | None:
@@ -57,6 +60,9 @@ class Iterables:
             return self._range(thing.start, thing.stop, thing.step)
         if is_array(thing) and thing.ndim and type(thing).__iter__ is Array.__iter__:
             return Turns(0, self._writer.length(self._stage.value_of(thing), 0), 1, lambda i: thing[i])
+        if is_ndarray(thing) and thing.ndim and known.is_numeric(thing):
+            table = Table(thing, self._stage, self._tables)
+            return Turns(0, integer(self._stage, observe(len, thing)), 1, lambda i: table[i])
         return None
 
     def made_by(self, function: Any, args: tuple[Any, ...], options: dict[str, Any], callee: Any) -> Any:
@@ -73,7 +79,7 @@ class Iterables:
         elif function is itertools.product and args and not options and not any(map(is_array, args)):
             axes = list(filter(None, map(self.turns_of, args)))
             made = Grid(axes) if len(axes) == len(args) and all(each.item is _itself for each in axes) else None
-        elif called_name(function) in _INDEXERS and not options:
+        elif known.called_name(function) in _INDEXERS and not options:
             made = self._indices(*args[0] if len(args) == 1 and type(args[0]) is tuple else args)
         return made or observe(callee, *map(self._real, args), **options)
 

@@ -164,7 +164,7 @@ class Loops(Statements):
 
         if type(thing) is Grid:
             return along(thing.axes)
-        if (turns := Iterables(self.stage).turns_of(thing)) is not None:
+        if (turns := Iterables(self.stage, self.session.tables).turns_of(thing)) is not None:
             return self._counted(node, turns, turn, self.scope.at_start(node), within, 0)
         self.stage.root.note_unrolled(self.origin, None)
         return self._unrolled(_items(thing), turn, within)

@@ -118,6 +118,8 @@ class _Hooking:
                 return hook("negate", self.copy(node.operand, TRUTH))
             case ast.Compare():
                 return self._comparison(self.copy(node.left), node.ops, node.comparators, is_test)
+            case ast.Subscript(ctx=ast.Load()):
+                return self._plain(node, value=hook("indexed", self.copy(node.value)))
             case ast.Lambda():
                 arguments, before, self._is_in_lambda = self.copy(node.args), self._is_in_lambda, True
                 body, self._is_in_lambda = self._within(node.body), before

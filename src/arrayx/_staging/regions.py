@@ -22,10 +22,12 @@ from arrayx._staging.expressions import Interpreter, cells_of, is_hooked, scope_
 from arrayx._staging.flows import RESULT, Exit, Raises, only
 from arrayx._staging.forms import UNBOUND, Perhaps, settled
 from arrayx._staging.frames import Session, contents, fill, is_staged
+from arrayx._staging.functions import number_of
 from arrayx._staging.leaving import leaving
 from arrayx._staging.pieces import TRUTH, VALUE
 from arrayx._staging.regular import run
 from arrayx._staging.scopes import has_own, own_nodes, reads_in
+from arrayx._staging.tables import are_numpys
 from arrayx._transforms import trees
 from arrayx.devices import as_device
 
@@ -84,8 +86,10 @@ class _Region:
         flow = frame.loop(node, live, head)
         return frame.go_on(flow, rest, live, False) if rest else flow
 
-    def expression(self, is_test: bool, frame: Interpreter, head: Any) -> Flow:
-        thing = frame.evaluate(self._node, TRUTH if is_test else VALUE, head)
+    def expression(self, is_test: bool, is_number: bool, frame: Interpreter, head: Any) -> Flow:
+        thing = frame.evaluate(
+            self._node, TRUTH if is_test else VALUE, number_of(frame.stage, head) if is_number else head
+        )
         if is_test and type(thing := frame.truth(thing)) is Value:
             thing = frame.stage.array_for(thing)
         fill(frame.cells[RESULT], thing)
@@ -139,6 +143,11 @@ class _Region:
             for thing in things:
                 self._require_plain(stage, thing, old)
         values, self._make = leaving(stage, things)
+        numbers = {thing.number for thing in things if isinstance(thing, Staged)}
+        if self._session.tables and are_numpys(
+            [x for x in values if x not in numbers], stage.top, self._session.tables
+        ):
+            raise stage.refuse("leaves what it computed from an array of NumPy's alone")
         return values
 
     def _outcome(self, things: Sequence[Any]) -> Outcome:
@@ -184,7 +193,11 @@ def offer_expression(
     cells: Mapping[str, CellType],
     head: Any,
     is_test: bool,
+    is_number: bool = False,
 ) -> Any:
-    """Likewise return the value of an expression with no `:=`, in which `GIVEN` is `head`, or else its truth."""
+    """Likewise return the value of an expression with no `:=`, in which `GIVEN` is `head`, or else its truth.
+
+    With `is_number`, `head` is a scalar that stands for one of Python's numbers.
+    """
     region = _Region(function, expression, variables, cells)
-    return region.perform(partial(region.expression, is_test), head).value
+    return region.perform(partial(region.expression, is_test, is_number), head).value
