@@ -204,3 +204,25 @@ def test_an_assertion_on_values_is_checked_in_each_call(tmp_path):
     for x in (X - 1, X + 6):
         with pytest.raises(AssertionError, match="no"):
             compiled(x)
+
+
+def test_lengths_that_keep_changing_stop_costing_traces():
+    def f(x):
+        for _ in range(20):
+            x = x * 0.5 + 1
+        return x
+
+    compiled = xp.compile(f, fullgraph=True)
+    for n in range(2, 12):
+        assert plain(compiled(xp.ones(n))) == plain(f(xp.ones(n)))
+    assert traces(compiled) <= 6
+
+
+def test_comprehensions_and_folds_may_branch_on_values():
+    def f(x):
+        signs = xp.stack([v if v > 0.5 else -v for v in x[::10]])
+        return signs * 2 if any(v > 0.99 for v in x) else signs + 1, max(abs(v - 0.3) for v in x)
+
+    compiled = xp.compile(f, fullgraph=True)
+    assert [plain(compiled(x)) for x in (X * 1, X / 2)] == [plain(f(x)) for x in (X, X / 2)]
+    assert traces(compiled) == 1

@@ -200,11 +200,20 @@ class _Alone(_Compiled):
     def __init__(self, loop: Callable[..., Any], varying: frozenset[str], loops: Record) -> None:
         super().__init__(loop, False, loops)
         self._variants.history.varied |= varying
+        self._is_spent = False
 
     def _fall_back(self, need: NeedsValue, kind: object = None) -> None: ...
 
     def _may_trace(self, cause: Cause) -> bool:
-        return super()._may_trace(cause._replace(is_layout=False))
+        self._is_spent = not self._variants.can_afford(cause := cause._replace(is_layout=False))
+        return super()._may_trace(cause)
+
+    def forgive(self) -> bool:
+        """Allow more traces if the latest call was denied one, and return whether it was."""
+        was_spent, self._is_spent = self._is_spent, False
+        if was_spent:
+            self._variants.forgive()
+        return was_spent
 
 
 @overload

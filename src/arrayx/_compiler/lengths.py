@@ -105,6 +105,10 @@ class LengthTracer(TrainingTracer):
             watch_reads(self, True)
         self._loose.add(place)
 
+    @property
+    def has_loose_arrays(self) -> bool:  # type: ignore[override]
+        return bool(self._loose)
+
     def is_loose(self, x: Array) -> bool:
         return bool(self._loose) and self._places.get(key_of(x)) in self._loose
 

@@ -115,6 +115,9 @@ class Variants:
         if cause is not _FIRST_CALL:
             self.note(f"It was traced again, as {cause.text}.")
 
+    def forgive(self) -> None:
+        self._debts.clear()
+
     def note(self, line: str) -> None:
         if line not in self.log:
             self.log.append(line)

@@ -67,6 +67,7 @@ class Host(Tracer):
     observes = False  # whether it knows which objects are outside, and stops any change to them
     has_late_numbers = False  # whether `late_number` can answer for values that differ between calls
     guards_branches = False  # whether it holds only for the outcomes of Python's branches on values
+    has_loose_arrays = False  # whose lengths may differ between calls
     is_strict = False  # whether it never gives up
 
     def __init__(self, run_fused: RunFused | None = None) -> None:

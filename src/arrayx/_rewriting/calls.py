@@ -32,6 +32,7 @@ _LOOPS, _BRANCHES = _opcodes("JUMP_BACKWARD", "FOR_ITER"), _opcodes("IF_TRUE", "
 _PLAIN, _FILLERS = _opcodes("IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH"), _opcodes("CACHE", "EXTENDED_ARG", "TO_BOOL")
 _CALLS = _opcodes("CALL") - _opcodes("PRECALL", "INTRINSIC")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_COMPREHENSIONS = "<listcomp>", "<dictcomp>", "<genexpr>"
 _DEEPEST = 3  # calls through which a loop is looked for
 
 
@@ -44,7 +45,9 @@ class _Facts:
         self.has_loop = not _LOOPS.isdisjoint(opcodes)
         self.calls = sum(op in _CALLS for op in opcodes)
         has_branch = any(op in _BRANCHES and last not in _PLAIN for last, op in zip(opcodes, opcodes[1:], strict=False))  # noqa: RUF007
-        self.has_choice = self.has_loop or has_branch or (is_plain and not {"min", "max"}.isdisjoint(code.co_names))
+        has_inner = any(type(each) is CodeType and each.co_name in _COMPREHENSIONS for each in code.co_consts)
+        has_fold = is_plain and (has_inner or "min" in code.co_names or "max" in code.co_names)
+        self.has_choice = self.has_loop or has_branch or has_fold
         self.is_installed = "-packages" in code.co_filename
         self.twins: dict[bool, CodeType | None] = {}  # by whether the call is traced
 

@@ -14,7 +14,7 @@ from arrayx._staging import regions
 from arrayx._staging.expressions import scope_of
 from arrayx._staging.flows import Exit
 from arrayx._staging.regions import Outcome
-from arrayx._staging.scopes import bound_in, has_own, reads_in
+from arrayx._staging.scopes import bound_in, reads_in
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from arrayx._rewriting.records import Record
     from arrayx._rewriting.sites import Site
 
-_LONG = 32  # turns, with those of the loops within
+_LONG, _HUGE = 32, 20_000  # turns, with those of the loops within
 _MOST_COPIED = 2000  # elements for each turn, as a compiled loop works on copies of what it writes to
 _MOST_REFUSALS = 2
 _TRUSTED = 64  # how many times a loop begins before its length is estimated again
@@ -33,7 +33,7 @@ class Alone:
     """What is known of one loop, across calls."""
 
     def __init__(self) -> None:
-        self.compiled: Callable[..., Any] | None = None
+        self.compiled: Any = None
         self.names = frozenset[str]()
         self.refusals = 0
         self.is_worth, self.trusted = False, 0  # the latest estimate, and how many more times it will be used
@@ -60,6 +60,11 @@ def _stager(site: Site, record: Record) -> Callable[..., Any]:
         return {name: thing for name, thing in assigned.items() if thing is not ABSENT}, deleted, way.value, value
 
     return loop
+
+
+def _is_huge(site: Site, variables: Variables) -> bool:
+    """Return whether a trace is quicker than Python, even for one run."""
+    return Foresight(variables.function, variables.values).all_turns(site.node, _LONG) > _HUGE
 
 
 class EagerLoops:
@@ -121,7 +126,12 @@ class EagerLoops:
         if alone.compiled is None:
             self._prepare(site, alone, variables.function)
         given = {name: value for name, value in variables.values.items() if name in alone.names}
-        if alone.compiled is None or (made := alone.compiled(variables.function, *head, **given)) is None:
+        if alone.compiled is None:
+            return None
+        made = alone.compiled(variables.function, *head, **given)
+        if made is None and _is_huge(site, variables) and alone.compiled.forgive():
+            made = alone.compiled(variables.function, *head, **given)
+        if made is None:
             return None
         assigned, deleted, way, value = made
         variables.assign(assigned := assigned | dict.fromkeys(deleted, ABSENT))

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx._base.sizes import is_symbol
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._operands.conversion import is_array
-from arrayx._staging.scopes import bound_in, has_own, own_nodes
+from arrayx._staging.pieces import FOLDS, SOURCES
+from arrayx._staging.scopes import bound_in, has_own, own_nodes, reads_in
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-SOURCES = frozenset(("range", "prange", "enumerate", "zip", "reversed", "ndindex", "product"))
 _PLAIN_CALLS = frozenset(("isinstance", "issubclass", "hasattr", "callable", "len"))
 _PLAIN_ATTRIBUTES = frozenset(("shape", "ndim", "size", "dtype", "device", "requires_grad", "training"))
 _CONVERSIONS = frozenset(("min", "max", "float", "int", "bool", "item"))
@@ -94,6 +94,26 @@ def _settings_in(node: ast.AST) -> Iterable[tuple[ast.AST, ast.expr]]:
 def may_leave(body: Sequence[ast.AST]) -> bool:
     """Return whether some statements of a loop hold a `break` of its own, or a `return`."""
     return has_own(ast.Break, body) or any(type(node) is ast.Return for node in own_nodes(body))
+
+
+def as_loop(node: Any) -> ast.For:
+    """Return the loops that a comprehension stands for, or a fold of a generator."""
+    whole = node.args[0] if type(node) is ast.Call else node
+    item = whole.value if type(whole) is ast.DictComp else whole.elt
+    made: Any = ast.If(item, [], []) if whole is not node and last_name(node.func) != "sum" else ast.Expr(item)
+    for each in reversed(whole.generators):
+        made = ast.For(each.target, each.iter, [*[ast.If(test, [], []) for test in each.ifs], made], [])
+    return made  # type: ignore[no-any-return]
+
+
+def is_gathering(node: ast.AST) -> bool:
+    """Return whether it is a fold of a generator, or a comprehension that may branch on values."""
+    if type(node) is ast.Call:
+        is_fold = type(node.func) is ast.Name and node.func.id in FOLDS and not node.keywords
+        return is_fold and bool(node.args) and type(node.args[0]) is ast.GeneratorExp
+    if not isinstance(node, ast.ListComp | ast.DictComp):
+        return False
+    return not all(is_plain_test(test) for each in own_nodes([as_loop(node)]) for test in _tests_in(each))
 
 
 def loops_in(body: Sequence[ast.AST]) -> Iterator[ast.For | ast.While]:
@@ -211,21 +231,22 @@ class Foresight:
         counts: list[Any] = [self.turns(arg) for arg in iterable.args[: 1 if name == "enumerate" else None]]
         return None if None in counts or not counts else math.prod(counts) if name == "product" else min(counts)
 
-    def inner_turns(self, loop: ast.For | ast.While) -> list[float]:
+    def inner_turns(self, loop: ast.For | ast.While, unknown: float = math.inf) -> list[float]:
         """Return all the turns of each loop in a typical turn of this one."""
         before, self._counters = self._counters, self._counters | dict.fromkeys(bound_in(loop), _UNKNOWN)
         if type(loop) is ast.For and type(loop.target) is ast.Name and type(loop.iter) is ast.Call:
             ends = list(map(self._value, loop.iter.args[:2]))
             if last_name(loop.iter.func) == "range" and all(type(n) is int for n in ends):
                 self._counters[loop.target.id] = sum(ends) // 2
-        found = [self.all_turns(inner) for inner in loops_in(loop.body)]
+        found = [self.all_turns(inner, unknown) for inner in loops_in(loop.body)]
         self._counters = before
         return found
 
-    def all_turns(self, loop: ast.For | ast.While) -> float:
-        """Return how often its innermost bodies run."""
+    def all_turns(self, loop: ast.For | ast.While, unknown: float = math.inf) -> float:
+        """Return how often its innermost bodies run, with `unknown` for each count that cannot be told."""
         turns = self.turns(loop.iter) if isinstance(loop, ast.For) else math.inf
-        return 0 if turns == 0 else (turns or 1) * max(1, sum(self.inner_turns(loop)))
+        turns = unknown if turns == math.inf else turns
+        return 0 if turns == 0 else (turns or 1) * max(1, sum(self.inner_turns(loop, unknown)))
 
     # Values
 
@@ -256,6 +277,9 @@ class Foresight:
         tests = [test for node in asking for test in _tests_in(node)]
         names = self._array_names(nodes) if tests else set()
         return any(self._may_be_array(test, names) for test in tests)
+
+    def mentions_varying(self, test: ast.expr) -> bool:
+        return any(self._varies(self._named(name)) for name in reads_in(test))
 
     def uses_arrays(self, loop: ast.For | ast.While) -> bool:
         return self._may_be_array(loop, set())

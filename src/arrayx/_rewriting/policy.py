@@ -19,7 +19,7 @@ from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._graph.hosts import MOST_UNROLLED, Unrolled, current_host
 from arrayx._operands.conversion import is_array
 from arrayx._recording.stage import current_stage
-from arrayx._rewriting.foresight import Foresight, turns_of
+from arrayx._rewriting.foresight import Foresight, as_loop, turns_of
 from arrayx._rewriting.sites import Variables
 from arrayx._staging import regions
 from arrayx._staging.flows import Exit
@@ -36,7 +36,9 @@ if TYPE_CHECKING:
 _SHORT, _SHORT_NEST = 16, 32  # the most turns that are unrolled by choice: of a loop, and with those within it
 _MOST_CHOSEN = 256  # and of loops within such loops, in all
 _MOST_REFUSALS = 2  # of one site, before it is offered no more
-_STAGING = 30  # what it costs to compile a loop, in turns that are unrolled
+_MOST_REPEATS = 100  # times that a trace stages a site again
+_MOST_PINS = 4  # traces in which a loop holds for one length of its arrays, before it is unrolled to hold for any
+_STAGING = 10  # what it costs to compile a loop, in turns that are unrolled
 _PLAIN_TURN = 1 / 64  # and to unroll a turn that uses no arrays
 
 
@@ -47,7 +49,9 @@ class Policy:
         self._refusals: dict[Site, Unrolled] = {}  # for the loops that are running natively
         self._refused = Counter["Site"]()
         self._weights: dict[Site, float] = {}
-        self._unrolled = self._chosen = 0.0
+        self._staged: set[Site] = set()
+        self._loose: set[Site] = set()
+        self._unrolled = self._chosen = self._repeats = 0.0
 
     @property
     def is_traced(self) -> bool:
@@ -59,7 +63,12 @@ class Policy:
     # Offers
 
     def _offer(self, site: Site, variables: Variables, head: Any = ABSENT) -> Outcome | None:
-        if self._refused[site] >= _MOST_REFUSALS and site.rest is None and type(site.node) is not ast.If:
+        if self._refused[site] >= _MOST_REFUSALS:
+            return None
+        self._repeats += site in self._staged and current_stage() is None
+        if self._repeats > (MOST_UNROLLED if self._tracer.is_strict else _MOST_REPEATS):
+            self._refusals[site] = Unrolled("is reached too often from code that is unrolled", site.origin)
+            self._give_up(site, "a loop or a branch that")
             return None
         given = variables.function, site.rest or site.node, variables.values, variables.cells, head
         self._record.begin()
@@ -74,6 +83,7 @@ class Policy:
             self._record.refused(site, why, "is left to Python")
             return None
         variables.assign(outcome.assigned)
+        self._staged.add(site)
         self._record.compiled(site)
         return outcome
 
@@ -99,6 +109,8 @@ class Policy:
             outcome = found and self._offer(site, Variables(frame), found[0])
             if found and outcome is None:
                 found[1]()
+                if site.outer is not None or type(site.node) is ast.While:  # where a guess would seldom hold
+                    self._give_up(site, what)
             return outcome
         if is_array(test) and test.ndim and test.size != 1:
             return None
@@ -119,6 +131,16 @@ class Policy:
         if (outcome := self._offer(site, Variables(frame), operands)) is None:
             self._give_up(site, "a choice that")
         return outcome
+
+    def gather(self, site: Site, frame: FrameType) -> Outcome | None:
+        """Offer a comprehension, or a call that folds a generator."""
+        if self._host() is None or self._tracer.guards_branches:
+            return None
+        variables, loop = Variables(frame), as_loop(site.node)
+        with self._tracer.quietly():
+            sight = Foresight(variables.function, variables.values)
+            is_wanted = apart_from_modes(_wants_gathering, site, sight, loop)
+        return self._offer(site, variables, None) if is_wanted else None
 
     def negated(self, test: Any) -> Array | None:
         if self._host() is None or self._tracer.guards_branches:
@@ -152,8 +174,13 @@ class Policy:
         if (turns := sight.turns(site.node.iter)) is None:
             return site.may_leave and sight.needs_values(site.node, to_leave=True)
         self._turns[site] = turns
-        has_varied = not was_met and self._record.has_varied(site, turns)
-        return has_varied or self._is_long(site, sight, turns, was_met)
+        if not was_met and self._record.has_varied(site, turns):
+            return True
+        is_pinning = self._tracer.has_loose_arrays and self._record.count_loose(site, not was_met) > _MOST_PINS
+        if is_pinning and sight.all_turns(site.node) <= MOST_UNROLLED and not sight.needs_values(site.node):
+            self._loose.add(site)
+            return False
+        return self._is_long(site, sight, turns, was_met)
 
     def _is_long(self, site: Site, sight: Foresight, turns: float, was_met: bool) -> bool:
         if turns > _SHORT or (turns and turns * sum(sight.inner_turns(site.node)) > _SHORT_NEST):
@@ -178,6 +205,8 @@ class Policy:
         count = self._turns[site] = self._turns[site] if turns is None else turns
         if site in self._refusals:
             self._unroll(site, frame, _SHORT if count is None or count == math.inf else count)
+        elif site in self._loose:
+            self._record.note(site, "is unrolled, as the lengths of its arrays keep changing")
         else:
             self._record.unrolled(site, count)
         return None
@@ -220,5 +249,14 @@ class Policy:
         return max(1, sum(turns if turns <= _SHORT_NEST else staging for turns in sight.inner_turns(site.node)))
 
 
+def _wants_gathering(site: Site, sight: Foresight, loop: ast.For) -> bool:
+    """Only a fold can be a real loop."""
+    is_long = type(site.node) is ast.Call and sight.all_turns(loop) > _SHORT_NEST and sight.uses_arrays(loop)
+    return is_long or sight.needs_values(loop)
+
+
 def _wants_while(site: Site, sight: Foresight, was_met: bool) -> bool:
-    return sight.needs_values(site.node) or sum(sight.inner_turns(site.node)) > _SHORT_NEST
+    node = site.node
+    return (
+        sight.mentions_varying(node.test) or sight.needs_values(node) or sum(sight.inner_turns(site.node)) > _SHORT_NEST
+    )

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import math
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from arrayx._rewriting.foresight import is_gathering
 from arrayx._staging.scopes import own_nodes
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ _KINDS = {ast.For: "loop", ast.While: "loop", ast.If: "branch"}
 
 
 def _kind_of(node: ast.AST) -> str:
-    return _KINDS.get(type(node), "choice")
+    return _KINDS.get(type(node)) or ("comprehension" if is_gathering(node) else "choice")
 
 
 def _because(why: Unrolled, origin: Origin) -> str:
@@ -39,11 +41,19 @@ class Record:
         self._notes: dict[tuple[Origin, str], str] = {}
         self._unrolled_within: set[Origin] = set()  # the statement that is being staged
         self._first_turns: dict[Site, float] = {}
+        self._loose = Counter["Site"]()
         self.alone: dict[Site, Alone] = {}
 
     def has_varied(self, site: Site, turns: float) -> bool:
         """Return whether an earlier trace came to a loop with another count."""
         return self._first_turns.setdefault(site, turns) != turns
+
+    def count_loose(self, site: Site, is_new: bool) -> int:
+        """Return how many traces have come to a loop while lengths varied."""
+        self._loose[site] += is_new
+        return self._loose[site]
+
+    # What `explain` says
 
     def note(self, site: Site, text: str) -> None:
         self._notes[site.origin, _kind_of(site.node)] = text

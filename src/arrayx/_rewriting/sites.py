@@ -90,6 +90,10 @@ class Site:
         policy = running.call.policy
         return self._ended(policy and policy.branch(self, sys._getframe(1), test), test)
 
+    def gather(self) -> bool:
+        policy = running.call.policy
+        return self._ended(policy and policy.gather(self, sys._getframe(1)))
+
     def among(self, *operands: Any) -> bool:
         policy = running.call.policy
         return self._ended(policy and policy.among(self, sys._getframe(1), operands), *operands)

@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
 from arrayx._rewriting import sites
-from arrayx._rewriting.foresight import SOURCES, is_plain_test, last_name, may_leave
+from arrayx._rewriting.foresight import is_gathering, is_plain_test, last_name, may_leave
 from arrayx._rewriting.sites import Site
 from arrayx._staging.flows import Exit
-from arrayx._staging.pieces import GIVEN
+from arrayx._staging.pieces import GIVEN, SOURCES
 from arrayx._staging.scopes import COMPREHENSIONS, FUNCTIONS, has_own, own_nodes
 from arrayx._staging.source import codes_in, compiled_like, tree_of
 
@@ -91,6 +91,8 @@ class _Rewriter:
 
     def _changed(self, node: ast.AST) -> Any:
         match node:
+            case _ if self._can_gather(node):
+                return self._gathering(node, False)
             case ast.Call():
                 return self._call(node)
             case ast.For() if self._offers_loops and (not isinstance(node.iter, _LISTS) or may_leave(node.body)):
@@ -111,10 +113,13 @@ class _Rewriter:
             case ast.Compare(ops=[_, _, *_]) if self._offers_branches:
                 return self._chain(node, False)
         if isinstance(node, COMPREHENSIONS) and self._offers_branches:  # whose variables are not the frame's
-            self._offers_branches = False
-            made, self._offers_branches = self._plain(node), True
-            return made
+            return self._with_calls_alone(node)
         return None
+
+    def _with_calls_alone(self, node: ast.AST) -> Any:
+        self._offers_branches = False
+        made, self._offers_branches = self._plain(node), True
+        return made
 
     # Statements
 
@@ -153,6 +158,8 @@ class _Rewriter:
         match node:
             case _ if not self._offers_branches or is_plain_test(node):
                 return self.copy(node)
+            case _ if self._can_gather(node):
+                return _placed(self._gathering(node, True), node)
             case ast.UnaryOp(ast.Not()):
                 offer = self._hook(sites.negate, self._test(node.operand))
                 return _placed(ast.IfExp(offer, self._take(), ast.UnaryOp(ast.Not(), self._take())), node)
@@ -161,6 +168,13 @@ class _Rewriter:
             case ast.Compare(ops=[_, _, *_]):
                 return _placed(self._chain(node, True), node)
         return self.copy(node)
+
+    def _can_gather(self, node: ast.AST) -> bool:
+        return self._offers_branches and is_gathering(node) and not _has_walrus(node)
+
+    def _gathering(self, node: Any, is_test: bool) -> ast.expr:
+        offer = self._hook(self._site(node, node, is_test).gather)
+        return ast.IfExp(offer, self._take(), self._with_calls_alone(node))
 
     def _either(self, node: ast.BoolOp, is_test: bool) -> ast.expr:
         first, *others = node.values
