@@ -88,7 +88,7 @@ class Closing(Draws):
     def _known(self, x: Array) -> Array | None:
         if x._tracker is not None or (x._is_pending and self.parent is None):
             return None
-        return x if self.parent is None else self.outside(self.parent.known, x)  # type: ignore[no-any-return]
+        return x if self.parent is None else self.outside(self.parent.known, x)
 
     def _is_operand(self, x: Array) -> bool:
         return self.parent is None or is_batched(x) or self.parent.has_met(concrete(x))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._base.callers import walk_out
 from arrayx._procedures.bounds import difference, interval
-from arrayx._procedures.statements import Value
+from arrayx._procedures.statements import Value, substituted
 from arrayx._recording.numbers import Staged
 
 if TYPE_CHECKING:
@@ -202,7 +202,7 @@ def planned(
 
     def outcome(lengths: Sequence[int]) -> tuple[dict[Value, int], Sequence[Any] | None]:
         trial: dict[Any, Any] = dict(zip(free, lengths, strict=True))
-        return trial, _tried(plan, {n: trial.get(ties[same[n]], ties[same[n]]) for n in same})
+        return trial, _tried(plan, {n: substituted(ties[same[n]], trial) for n in same})
 
     long = [_FIRST_TRIAL + _BETWEEN_TRIALS * varying.index(n) for n in free]
     outcomes = [outcome(long), outcome(range(len(free) + 1, 1, -1))]

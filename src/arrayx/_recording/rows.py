@@ -174,7 +174,7 @@ class Rows(Keys):
         for dtype in common, own:
             with suppress(TypeError):
                 if result(*forms[:place], number_form(dtype), *forms[place + 1 :]) is wanted:
-                    return dtype
+                    return dtype  # type: ignore[no-any-return]
         raise self.refuse(f"gives {name} a number that differs between turns")
 
     def on_symbols(self, name: str, args: tuple[Any, ...]) -> tuple[Any, ...] | None:

@@ -103,7 +103,7 @@ class Stage(Closing):
         return self._at_users_line(method, *details)
 
     def local(self, x: Array) -> Array:
-        return self._within(lambda: self._own(x, self.held(x))) if self.is_foreign(x) else x  # type: ignore[no-any-return]
+        return self._within(lambda: self._own(x, self.held(x))) if self.is_foreign(x) else x
 
     def _localized(self, arg: Any) -> Any:
         if type(arg) is tuple or type(arg) is list:
