@@ -138,6 +138,9 @@ class Procedure:
     written: tuple[int, ...]
     outputs: list[Value]  # the dtype and the shape of each yield
 
+    def __repr__(self) -> str:
+        return f"<procedure of {len(list(walk(self.block)))} statements>"
+
 
 def values_in(arg: Any) -> list[Value]:
     if type(arg) is Value:

@@ -17,6 +17,7 @@ from arrayx._procedures.statements import (
     Statement,
     Value,
     substituted,
+    values_in,
 )
 from arrayx._table import ROWS
 from arrayx.backend import BACKENDS
@@ -276,7 +277,12 @@ def may_fail(statement: Statement) -> bool:
         return statement.kind in ("check", "index")
     if statement.name == "pow":
         return statement.results[0].dtype.kind in "iu" and interval(statement.args[1])[0] < 0
-    return bool(ROWS[statement.name].fails_by)
+    row, first = ROWS[statement.name], statement.args[0]
+    if row.reduction and row.reduction.identity is None:
+        return not all(first.shape or ())
+    if row.kind == "defdevice" and row.params[0].name == "shape":
+        return any(length.low < 0 for length in values_in(first))
+    return bool(row.fails_by)
 
 
 class Copier(Writer):
