@@ -19,8 +19,11 @@ typedef struct ax_trial {
 typedef struct {
     const ax_procedure_header *h;
     const ax_array *operands;
-    const int64_t *written;
+    const struct {
+        int64_t place, undoing;
+    } *written;
     ax_array **yields;
+    ax_undo *journal;
 } run;
 
 static int64_t enter(const run *r) {
@@ -29,9 +32,11 @@ static int64_t enter(const run *r) {
     ax_cell cells[r->h->cells + 1];
     memset(cells, 0, sizeof cells);
     ax_workspace space = {.given = addresses, .cells = cells, .cell_count = r->h->cells, .results = r->yields};
+    if (r->journal) space.journal = r->journal->end;
     int64_t outcome;
     if (!ax_call_routine((const ax_routine *)(intptr_t)r->h->routine, (intptr_t)&space, 0, 0, &outcome))
         outcome = AX_OUTCOME_INTERRUPTED;
+    if (r->journal) r->journal->end = space.journal;
     ax_empty_cells(&space);
     return outcome;
 }
@@ -44,7 +49,7 @@ static void forget(trial *t) {
 void ax_empty_memo(ax_memo *memo) { forget(atomic_exchange(memo, NULL)); }
 
 static const ax_array *result_of(const run *r, int64_t place) {
-    return place < r->h->written ? r->operands + r->written[place] : r->yields[place - r->h->written];
+    return place < r->h->written ? r->operands + r->written[place].place : r->yields[place - r->h->written];
 }
 
 /* Returns NULL if that is not worth it, or there is no memory for it. */
@@ -82,15 +87,43 @@ static int64_t run_with_memo(const run *r, ax_memo *memo) {
     return outcome;
 }
 
-int64_t ax_run_procedure(const int64_t *code, ax_array **slots) {
+static bool is_journaled(const run *r, const char *address) {
+    for (int64_t i = 0; i < r->h->written; i++) {
+        const ax_array *x = result_of(r, i);
+        if ((uintptr_t)address - (uintptr_t)ax_data(x) < (uint64_t)x->size * ax_itemsize(x->dtype))
+            return r->written[i].undoing == AX_UNDO_BY_JOURNAL;
+    }
+    return false;
+}
+
+/* The memory of the other operands may be freed before the program ends. */
+static int64_t run_with_journal(run *r, ax_undo **undo) {
+    if (!ax_open_journal(&r->journal, r->h->entries)) return AX_OUTCOME_INTERRUPTED;
+    const int64_t outcome = enter(r);
+    ax_entry *end = r->journal->entries;
+    for (const ax_entry *entry = end; entry < r->journal->end; entry++)
+        if (is_journaled(r, entry->address)) *end++ = *entry;
+    if ((r->journal->end = end) > r->journal->entries)
+        r->journal->earlier = *undo, *undo = r->journal;
+    else
+        ax_close_undo(r->journal, false);
+    return outcome;
+}
+
+int64_t ax_run_procedure(const int64_t *code, ax_array **slots, ax_undo **undo) {
     const ax_procedure_header *h = (const ax_procedure_header *)code;
     ax_array operands[h->operands + 1], *yields[h->yields + 1];
     memset(yields, 0, sizeof yields);
     code = (const int64_t *)(h + 1);
     for (int64_t i = 0; i < h->operands; i++) operands[i] = ax_read_view(&code, slots);
-    const run r = {h, operands, code, yields};
+    run r = {h, operands, (const void *)code, yields, NULL};
+    for (int64_t i = 0; i < h->written; i++)
+        if (r.written[i].undoing == AX_UNDO_BY_COPY && !ax_keep_copy(undo, result_of(&r, i)))
+            return AX_OUTCOME_INTERRUPTED;
     ax_memo *memo = (ax_memo *)(intptr_t)h->memo;
-    const int64_t outcome = h->is_trial || *memo ? run_with_memo(&r, memo) : enter(&r);
-    for (int64_t i = 0; i < h->yields; i++) slots[code[h->written + i]] = yields[i];
+    const int64_t outcome = h->entries             ? run_with_journal(&r, undo)
+                            : h->is_trial || *memo ? run_with_memo(&r, memo)
+                                                   : enter(&r);
+    for (int64_t i = 0; i < h->yields; i++) slots[code[2 * h->written + i]] = yields[i];
     return outcome;
 }

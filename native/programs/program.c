@@ -44,6 +44,7 @@ typedef struct {
     const int64_t *numbers;
     ax_call_back call_back;
     int64_t *failed_guard;
+    ax_undo *undo;
     int depth;      /* of loops */
     uint64_t steps; /* that loops have taken */
     int spare_count;
@@ -189,7 +190,7 @@ static const int64_t *routine(run *r, const int64_t *code) {
 
 /* The host's function raises the error for a statement's number. */
 static const int64_t *procedure(run *r, const int64_t *code) {
-    const int64_t outcome = ax_run_procedure(code + 2, r->slots);
+    const int64_t outcome = ax_run_procedure(code + 2, r->slots, &r->undo);
     r->steps += STEPS_PER_PROCEDURE;
     if (outcome == AX_OUTCOME_DONE) return after(code);
     ax_array *number = outcome == AX_OUTCOME_INTERRUPTED ? NULL : ax_new(0, NULL, AX_I64, 0);
@@ -242,11 +243,12 @@ bool ax_run_program(const int64_t *code, const ax_arrays *inputs, const int64_t 
     if (!slots) return false;
     memset(slots, 0, count * sizeof *slots);
     run r; /* whose spares need not be cleared */
-    r.slots = slots, r.numbers = numbers, r.call_back = call_back, r.failed_guard = failed_guard;
+    r.slots = slots, r.numbers = numbers, r.call_back = call_back, r.failed_guard = failed_guard, r.undo = NULL;
     r.steps = r.depth = r.spare_count = 0;
     bool is_done = true;
     for (int64_t i = 0; is_done && i < inputs->count; i++) is_done = (slots[i] = ax_alias(ax_at(inputs, i)));
     is_done = is_done && run_steps(&r, code + 2 + wanted);
+    ax_close_undo(r.undo, !is_done);
     for (int64_t i = 0; is_done && i < wanted; i++) results[i] = ax_take(&slots[code[2 + i]]);
     for (int64_t i = 0; i < count; i++) ax_release(slots[i]);
     free(slots);

@@ -6,6 +6,7 @@
  * The functions that the code calls return an `ax_outcome`. It gives up where a row raises any error but for memory. */
 #pragma once
 
+#include "programs/undoing.h"
 #include "programs/words.h"
 
 typedef struct {
@@ -14,11 +15,12 @@ typedef struct {
     ax_array *owner;
 } ax_cell;
 
-/* The code reads the first three words, and the cells. */
+/* The code reads the first four words, and the cells. */
 typedef struct {
     const void *given; /* the addresses of the operands, or for a chunk of a loop, what that has from outside */
     char *folds;       /* where a chunk leaves its totals */
     ax_cell *cells;
+    ax_entry *journal; /* its next entry */
     int64_t cell_count;
     ax_array **results;
     int64_t nanoseconds; /* roughly, of the work since the host last had a chance to run */

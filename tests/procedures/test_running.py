@@ -102,6 +102,35 @@ def test_an_input_is_written_in_place_if_nothing_can_fail():
     assert peak_of(double, x) < x.size and xp.all(x == 4)
 
 
+def counting(w, table, keys):
+    def turn(i):
+        key = w.index(w.load(keys, [i]), table.shape[0])
+        w.store(table, [key], w.cast(w.compute("add", w.load(table, [key]), 1), table.dtype))
+        return []
+
+    return w.loop((0, keys.shape[0], 1), [], turn)
+
+
+@pytest.mark.parametrize("dtype", [xp.uint8, xp.float32, xp.complex128])
+@pytest.mark.parametrize("length", [10, 1 << 18])
+def test_inputs_are_put_back_whatever_fails(dtype, length):
+    table, good, bad = xp.zeros(length, dtype=dtype), xp.asarray([3, 5, 3]), xp.asarray([3, 3, length])
+    procedure = procedure_of(counting, [table, good], (0,))
+
+    def update(table, first, second, last):
+        table[...] = perform(procedure, (perform(procedure, (table, first))[0], second))[0]
+        return xp.take(table, last)
+
+    run = xp.compile(xp.make_graph(update, table, good, good, good))
+    for _ in range(2):
+        run(table, *(keys := [xp.asarray(good, copy=True) for _ in range(3)]))
+    assert peak_of(run, table, *keys) < 1 << 14
+    for place in range(3):
+        with pytest.raises((Failed, IndexError)):
+            run(table, *keys[:place], bad, *keys[place + 1 :])
+        assert table[:6].tolist() == [0, 0, 0, 12, 0, 6]
+
+
 def test_an_operand_that_is_read_later_is_copied():
     x = xp.ones(100)
     procedure = procedure_of(doubling, [x], (0,))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx._compiler.control_lowering import Callback, Perform
 from arrayx._compiler.control_steps import Body, Control, Region
 from arrayx._compiler.steps import Ref, Step, Value
+from arrayx._table.codes import Undo
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -41,6 +42,7 @@ class Placement(ABC):
         committed = {step.base for group in groups if (step := group.steps[0]).kind == "commit"}
         self._homes = {value: slot for slot, value in enumerate(inputs) if value in committed}
         self._home_slots = set(self._homes.values())
+        self._copied_homes: set[int] = set()  # whose first values the core holds until the end
         self._items: dict[Value, int] = {}  # what a turn can compute in its place in a stack, by the slot of that
         for slot, value in enumerate(inputs):
             value.slot = slot
@@ -108,7 +110,7 @@ class Placement(ABC):
         """Only a target that has routines is given regions."""
         raise NotImplementedError
 
-    def _run_procedure(self, step: Perform, operands: Sequence[Ref]) -> None:
+    def _run_procedure(self, step: Perform, operands: Sequence[Ref], undoings: Sequence[int]) -> None:
         """Only a target that has routines is given these."""
         raise NotImplementedError
 
@@ -263,17 +265,21 @@ class Placement(ABC):
         self._enter(region)
 
     def _place_procedure(self, step: Perform, group: Group) -> None:
-        """It writes to an input itself if nothing can fail from here on."""
-        operands = list(step.args)
+        """It writes to an input itself, which the core puts back if the program fails."""
+        operands, undoings = list(step.args), list[int]()
+        is_safe = self._may_write_inputs and not step.can_fail
         for place, inner in zip(step.passed, step.results, strict=False):
-            outer = step.args[place].value
-            is_input = outer.slot in self._home_slots and self._may_write_inputs and not step.can_fail
-            if is_input and self._is_read_last(outer, group):
+            outer, undoing = step.args[place].value, Undo.NEVER
+            if outer.slot in self._home_slots and self._is_read_last(outer, group):
                 inner.slot, self._occupants[outer.slot] = outer.slot, inner
+                if not is_safe and outer.slot not in self._copied_homes:
+                    undoing = Undo.BY_JOURNAL if place in step.code.journal.places else Undo.BY_COPY
+                    self._copied_homes.update([outer.slot] * (undoing == Undo.BY_COPY))
             else:
                 self._give(outer, inner, group)
             operands[place] = inner.whole
-        self._run_procedure(step, operands)
+            undoings.append(undoing)
+        self._run_procedure(step, operands, undoings)
 
     def _item(self, whole: Ref, item: Value, stride: int, loop: Control) -> tuple[Value, int]:
         first = whole.offset + stride * max(loop.length - 1, 0) * loop.reverse

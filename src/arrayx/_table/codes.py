@@ -48,6 +48,12 @@ class Outcome:
     DONE, GAVE_UP, INTERRUPTED = range(3)
 
 
+class Undo:
+    """How an operand that a procedure writes to is put back, if the program then fails."""
+
+    NEVER, BY_COPY, BY_JOURNAL = range(3)
+
+
 class Given:
     """An argument of a call is one of these, and then its words."""
 
@@ -104,6 +110,7 @@ ENUMERATIONS = {
     Fold: ("ax_fold", "AX_FOLD_{}"),
     Next: ("ax_step", "AX_STEP_{}"),
     Outcome: ("ax_outcome", "AX_OUTCOME_{}"),
+    Undo: ("ax_undoing", "AX_UNDO_{}"),
     Given: ("ax_given", "AX_GIVEN_{}"),
     Extent: ("ax_extent", "AX_{}"),
     Do: ("ax_opcode", "AX_DO_{}"),

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from arrayx.devices import Device
 
 FIT_CELL, CALL_AT, GIVE_AT, RUN_TURNS = procedure_calls()
-GIVEN, FOLDS, CELLS = 0, 8, 16  # in a workspace
-_CELL_BYTES = 24
+GIVEN, FOLDS, CELLS, _JOURNAL = 0, 8, 16, 24  # in a workspace
+_CELL_BYTES, _ENTRY_BYTES = 24, 32
 
 
 class Allocating(Emission):
@@ -117,6 +117,15 @@ class Allocating(Emission):
             fit(length, When.NOT_BELOW, bound)
         fit(*self.read_words(cell, 8, 1), When.BELOW, size)
         return Strided(self.read_words(cell, 0, 1)[0], lengths, tuple(strides), statement, owner)
+
+    def keep(self, x: Value, indices: Sequence[Operand]) -> None:
+        b, address, size = self.b, self.element(x, indices).address, x.dtype.itemsize
+        entry, source = self.in_workspace(_JOURNAL), self.w.register(address)
+        b.store_word(Address(entry), source)
+        b.store_word(Address(entry, 8), b.word(size))
+        for part in range(0, size, 8):
+            b.store_word(Address(entry, 16 + part), b.load_word(Address(source, part), min(size, 8)), min(size, 8))
+        b.store_word(Address(b.argument(0), _JOURNAL), b.plus(entry, _ENTRY_BYTES))
 
     def overlap(self, x: Value, y: Value) -> Whole:
         first, second, b, w = self.array(x), self.array(y), self.b, self.w

@@ -30,7 +30,7 @@ class Chunk(NamedTuple):
     most_work: int  # of one turn
 
 
-def _most_turns(loop: Statement) -> int:
+def most_turns(loop: Statement) -> int:
     start, stop, step = loop.args[:3]
     return max(-(-difference(*((stop, start) if step > 0 else (start, stop)))[1] // abs(step)), 0)  # type: ignore[no-any-return]
 
@@ -39,9 +39,14 @@ def _most_work(block: Block) -> int:
     work = 1
     for statement in block.statements:
         is_call = statement.kind in ("row", "write") and statement.name != "empty" and not is_on_numbers(statement)
-        within = sum(map(_most_work, statement.blocks)) * (_most_turns(statement) if statement.kind == "loop" else 1)
+        within = sum(map(_most_work, statement.blocks)) * (most_turns(statement) if statement.kind == "loop" else 1)
         work += _WORK_PER_CALL if is_call else 1 + within
     return work
+
+
+def is_worth_threads(loop: Statement) -> bool:
+    turns = most_turns(loop) if loop.kind == "loop" and loop.name == Order.PARALLEL else 0
+    return turns > 1 and turns * _most_work(loop.blocks[0]) >= _WORTH_THREADS
 
 
 def _fold_of(block: Block, carried: Value) -> str | None:
@@ -119,15 +124,13 @@ def _joining(loop: Statement, folds: list[str], count: Value, totals: list[Value
 
 
 def _in_chunks(loop: Statement, chunks: dict[Statement, Chunk]) -> list[Statement] | None:
-    (body,), turns = loop.blocks, _most_turns(loop)
-    if turns < 2 or turns * _most_work(body) < _WORTH_THREADS:
-        return None
+    (body,) = loop.blocks
     folds = [fold for x in body.params[1:] if x.shape is None and (fold := _fold_of(body, x))]
     if len(folds) < len(loop.results):
         return None
     chunk, given = _chunk_of(loop, folds)
     count, totals = Value(int64), [Value(x.dtype, (None,)) for x in loop.results]
-    count.low, count.high = 0, min(turns, 2**31)
+    count.low, count.high = 0, min(most_turns(loop), 2**31)
     statement = Statement("turns", "", (*loop.args[:2], *given), [count, *totals], (), loop.origin)
     chunks[statement] = chunk
     return [statement, _joining(loop, folds, count, totals)] if folds else [statement]
@@ -139,7 +142,7 @@ def outlined(block: Block, chunks: dict[Statement, Chunk]) -> Block:
         return block
     statements = []
     for statement in block.statements:
-        if statement.kind == "loop" and statement.name == Order.PARALLEL and (made := _in_chunks(statement, chunks)):
+        if is_worth_threads(statement) and (made := _in_chunks(statement, chunks)):
             statements += made
             continue
         blocks = tuple([outlined(inner, chunks) for inner in statement.blocks])

@@ -10,6 +10,7 @@ from arrayx._compiler.procedures.allocating import FOLDS, GIVEN, RUN_TURNS
 from arrayx._compiler.procedures.calling import Calling
 from arrayx._compiler.procedures.emitting.emission import FIRST_FAILURE
 from arrayx._compiler.procedures.emitting.memory import Strided
+from arrayx._compiler.procedures.journals import Journal, with_journal
 from arrayx._compiler.procedures.outlining import Chunk, outlined
 from arrayx._dtypes import int64
 from arrayx._ffi import lib, new_memo
@@ -40,6 +41,7 @@ class Code(NamedTuple):
     name: str
     routine: Routine
     cells: int
+    journal: Journal
     memo: int  # the address of an `ax_memo`
     failures: dict[int, tuple[str, Origin | None]]  # by what the routine returns
     fail: Callable[[Array], NoReturn]
@@ -69,6 +71,9 @@ class _Routine(Calling):
     def other(self, statement: Statement) -> Sequence[Any]:
         if statement.kind == "turns":
             return self._on_pool(statement)
+        if statement.kind == "keep":
+            self.keep(*statement.args)
+            return []
         if statement.kind == "overlap":
             return [self.overlap(*statement.args)]
         if statement.kind == "alias":
@@ -128,7 +133,7 @@ class _Routine(Calling):
         count = self.w.of(b.load_word(Address(FRAME, turns + 24)))
         return [count, *[Strided(folds + _TOTAL_BYTES * i, (count,), (fold_bytes,), y) for i, y in enumerate(totals)]]
 
-    def code(self, name: str) -> Code:
+    def code(self, name: str, journal: Journal) -> Code:
         routine, routines = self.finish(name), [self, *self._inner]
         failures = {
             _APART * i + FIRST_FAILURE + k: (_reason(statement), statement.origin)
@@ -142,13 +147,23 @@ class _Routine(Calling):
         calls = [name for each in routines for name in each.calls.values()]
         owner, memo = new_memo()
         return Code(
-            name, routine, self.homes.cells, memo, failures, fail, [owner, *self.kept], calls, len(self._chunks)
+            name,
+            routine,
+            self.homes.cells,
+            journal,
+            memo,
+            failures,
+            fail,
+            [owner, *self.kept],
+            calls,
+            len(self._chunks),
         )
 
 
 def code_for(procedure: Procedure, strides: Sequence[tuple[int, ...]], emitter: Emitter, device: Device) -> Code:
     chunks, params = dict["Statement", Chunk](), procedure.block.params
-    block = outlined(procedure.block, chunks)
+    block, journal = with_journal(procedure)
+    block = outlined(block, chunks)
     e = _Routine(emitter, device, block, chunks, len(params) + 1)
     addresses = e.read_words(e.in_workspace(GIVEN), 0, len(params))
     args = [
@@ -158,4 +173,4 @@ def code_for(procedure: Procedure, strides: Sequence[tuple[int, ...]], emitter: 
     e.run(block, args)
     for place, (y, like) in enumerate(zip(block.yields, procedure.outputs, strict=True)):
         e.give(place, y, like.dtype)
-    return e.code(_origin_of(block))
+    return e.code(_origin_of(procedure.block), journal)

@@ -117,14 +117,15 @@ class Assembler(Placement):
         words += [len(region.pointers), *[value.slot for value in region.pointers]]
         self.code += [Next.ROUTINE, len(words), *words]
 
-    def _run_procedure(self, step: Perform, operands: Sequence[Ref]) -> None:
+    def _run_procedure(self, step: Perform, operands: Sequence[Ref], undoings: Sequence[int]) -> None:
         """The program's steps keep the code alive."""
         code, made = step.code, step.results[len(step.passed) :]
         for value in made:
             self._new_slot(value)
-        words = [id(code.fail), code.routine.address, code.cells, code.memo, step.is_trial]
+        words = [id(code.fail), code.routine.address, code.cells, code.journal.entries, code.memo, step.is_trial]
         words += [len(operands), len(step.passed), len(made), *[word for ref in operands for word in view_words(ref)]]
-        words += [*step.passed, *[value.slot for value in made]]
+        words += [word for pair in zip(step.passed, undoings, strict=True) for word in pair]
+        words += [value.slot for value in made]
         self.code += [Next.PROCEDURE, len(words), *words]
 
     def _call_back(self, step: Callback) -> None:
