@@ -66,6 +66,17 @@ def rows(x):
     return (m,)
 
 
+def counters_after_inner_loops(x):
+    counts = xp.zeros(N, dtype=xp.int64)
+    for _ in range(20):
+        for i in xp.prange(N):
+            for k in range(1 + abs(int(x[0] * 50))):
+                if x[i] * k > 3:
+                    break
+            counts[i] += k
+    return (counts,)
+
+
 def recurrence(x):
     s = 0.0
     for i in xp.prange(N):
@@ -118,7 +129,7 @@ def residues(x):
     return (totals,)
 
 
-PARALLEL = sums, conditional_and_nested_sums, extremes, extremes_that_nothing_beats, rows
+PARALLEL = sums, conditional_and_nested_sums, extremes, extremes_that_nothing_beats, rows, counters_after_inner_loops
 SERIAL = recurrence, running_sum, place_of_largest, breaks, shared_array, histogram, residues
 
 

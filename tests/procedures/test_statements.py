@@ -158,7 +158,7 @@ def generators_are_loops(x):
 
 @case
 def inner_loops_over_lists_are_written_out(x):
-    weights = [1.0, 2.0, 3.0]
+    weights = [1.0, 2, 3.0]
     for i in range(5):
         terms = []
         for j in range(3):
@@ -176,7 +176,7 @@ def loops_on_known_numbers_give_known_numbers(x):
         while size < 3:
             size *= 2
         if x[i] > 0:
-            x[i] = (0, 1, 2, 3, 4)[size]
+            x[i] = {4: 7}[size]
 
 
 @case
@@ -266,6 +266,29 @@ def counters_index_an_array_of_numpys(x):
         total += x[i] * row[1] + TABLE[0, 1]
         for j in range(i % 3):
             x[i] += xp.sum(x[:j] * TABLE[i, :j]) + TABLE[i][j]
+    return total
+
+
+WEIGHTS = [3, 1, 2] * 6
+
+
+@case
+def counters_index_sequences_of_numbers(x):
+    total = 0
+    for i in range(8):
+        x[i] = x[WEIGHTS[i - 9]] + (0.5, 1.5)[int(x[i]) % 2] + b"abcdefgh"[i] + max([x[j] for j in range(i + 1)])
+        for weight in WEIGHTS:
+            total += weight * i
+    return total
+
+
+@case
+def elements_of_a_matrix(x):
+    m, total = xp.reshape(x, (2, 4)).T, 0
+    for v in m.flat:
+        total = 2 * total + v
+    for (i, j), v in xnp.ndenumerate(m):
+        m[i, j] = v + i if v > 0 else j
     return total
 
 
@@ -466,6 +489,13 @@ def writes_to_numpys_row(x):
     return table
 
 
+def grows_the_list_that_it_loops_over(x):
+    queue = list(range(20))
+    for n in queue:
+        x[n % 8] += 1
+        queue += [1] * (len(queue) < 25)
+
+
 def outgrows_64_bits(x):
     n = 1
     for i in range(8):
@@ -479,7 +509,7 @@ def outgrows_64_bits(x):
         *(raises_when_reached, unbound_on_some_paths, handles_an_error, handler_reads_a_variable, swallows_an_error),
         *(appends, sets_an_attribute, keeps_functions, returns_an_instance, consumes_an_iterator),
         *(looks_at_its_variables, compares_identities, recurses_on_values, has_a_loop_within_grad, outgrows_64_bits),
-        *(computes_with_numpy_alone, writes_to_numpys_row),
+        *(computes_with_numpy_alone, writes_to_numpys_row, grows_the_list_that_it_loops_over),
     ],
 )
 @pytest.mark.parametrize("is_within", [False, True])
@@ -513,13 +543,14 @@ def test_what_a_callee_reads_is_guarded():
     def function(x):
         for i in range(8):
             for limit in settings["limits"]:
-                x[i] = settings["clamp"](scaled(x[i]) - limit)
+                x[i] = settings["clamp"](scaled(x[i]) - limit) + settings["limits"][i % 2]
 
-    compiled = xp.compile(function, fullgraph=True)
+    compiled = xp.compile(functools.partial(within_a_branch, function), fullgraph=True)
     for change in (
         lambda: None,
         lambda: settings["limits"].append(1.0),
         lambda: settings["limits"].__setitem__(0, -3.0),
+        lambda: settings["limits"].__setitem__(0, -4.0),
         lambda: setattr(settings["clamp"], "low", 4),
         lambda: setattr(scaled, "__defaults__", (3,)),
         lambda: settings.update(clamp=Gate()),

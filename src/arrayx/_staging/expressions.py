@@ -30,7 +30,7 @@ from arrayx._staging.pieces import binder_of
 from arrayx._staging.scopes import LOOKING, Scope, own_nodes
 from arrayx._staging.source import tree_of
 from arrayx._staging.statements import is_unstaged
-from arrayx._staging.tables import Table
+from arrayx._staging.tables import SEQUENCES, Table
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -151,17 +151,18 @@ class Interpreter(Loops):
         return thing
 
     def hook_indexed(self, thing: Any) -> Any:
-        return Table(thing, self.stage, self.session.tables) if is_ndarray(thing) else thing
+        return Table(thing, self.session) if type(thing) in SEQUENCES or is_ndarray(thing) else thing
 
     # Iterables
 
     def hook_source(self, function: Any) -> Callable[..., Any]:
         def source(*args: Any, **options: Any) -> Any:
-            return Iterables(self.stage, self.session.tables).made_by(
-                function, args, options, self.hook_callee(function)
-            )
+            return Iterables(self.session).made_by(function, args, options, self.hook_callee(function))
 
         return source
+
+    def hook_flat(self, thing: Any) -> Any:
+        return Iterables(self.session).elements(thing, False) or observe(getattr, thing, "flat")
 
     def hook_bounded(self, iterable: Any) -> Any:
         is_counted = type(iterable) is range or (is_array(iterable) and iterable.ndim)

@@ -39,7 +39,9 @@ class Session:
 
     stage: Stage
     frames: list[Any] = field(default_factory=list)  # those that are running
-    tables: set[Value] = field(default_factory=set)  # the arrays of NumPy's that a counter has indexed
+    ndarrays: set[Value] = field(default_factory=set)  # those that a counter has indexed
+    tables: list[tuple[tuple[Any, ...], Any]] = field(default_factory=list)  # and Python's numbers, with their arrays
+    made: list[Frame] = field(default_factory=list)  # and all of them
     pieces: int = 0
     handlers: int = 0  # the `try` statements that are open
     forms: dict[Any, dict[int, Form]] = field(default_factory=dict)  # what each loop's variables came to
@@ -47,6 +49,13 @@ class Session:
     parallel: Any = None  # the open loop that is to run on the pool
     serial: dict[Origin, str] = field(default_factory=dict)  # the `prange` loops that cannot, and why
     scopes: dict[int, Scope] = field(default_factory=dict)  # of the functions that pieces define, by their code
+
+    def close(self) -> None:
+        """A frame and its hooks point to each other, and it holds the function's arrays."""
+        for frame in self.made:
+            vars(frame).clear()
+        self.made.clear()
+        self.frames.clear()
 
 
 def is_staged(thing: object) -> bool:
@@ -82,6 +91,7 @@ class Frame:
     ) -> None:
         self.session, self.stage, self.writer = session, session.stage, session.stage.writer
         self.function, self.scope = function, scope
+        session.made.append(self)
         self.path: tuple[ast.AST, ...] = () if caller is None else (*caller.path, caller.node)  # the calls to here
         self.node: ast.AST = scope.tree  # the statement that is running
         self.cells = {name: cells.get(name) or CellType() for name in (*sorted(scope.names), RESULT, CHOICE)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._array import Array
@@ -14,14 +14,15 @@ from arrayx._operands.conversion import is_array
 from arrayx._procedures.statements import Value
 from arrayx._staging.frames import observe
 from arrayx._staging.functions import integer
-from arrayx._staging.tables import Table
+from arrayx._staging.tables import SEQUENCES, Table
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
 
     from arrayx._procedures.statements import Operand
-    from arrayx._recording.stage import Stage
+    from arrayx._staging.frames import Session
 
+_MOST_LISTED = 16  # numbers of a sequence, for each of which a turn is written out
 _INDEXERS = "numpy.ndindex", "arrayx.numpy.ndindex"
 
 
@@ -43,14 +44,15 @@ class Turns(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """The items are tuples, of which the last part changes fastest."""
+    """`item` takes a tuple of counters, of which the last changes fastest."""
 
     axes: list[Turns]
+    item: Callable[[Any], Any] = _itself
 
 
 class Iterables:
-    def __init__(self, stage: Stage, tables: set[Value]) -> None:
-        self._tables = tables
+    def __init__(self, session: Session) -> None:
+        self._session, stage = session, session.stage
         self._stage, self._writer, self._wrap = stage, stage.writer, stage.numbers.wrap
 
     def turns_of(self, thing: Any) -> Turns | None:
@@ -60,10 +62,15 @@ class Iterables:
             return self._range(thing.start, thing.stop, thing.step)
         if is_array(thing) and thing.ndim and type(thing).__iter__ is Array.__iter__:
             return Turns(0, self._writer.length(self._stage.value_of(thing), 0), 1, lambda i: thing[i])
-        if is_ndarray(thing) and thing.ndim and known.is_numeric(thing):
-            table = Table(thing, self._stage, self._tables)
+        table, is_long = Table(thing, self._session), type(thing) in SEQUENCES and len(thing) > _MOST_LISTED
+        if (is_long and table.numbers() is not None) or (is_ndarray(thing) and thing.ndim and known.is_numeric(thing)):
+            self._stage.numbers.last_looks += [partial(self._require_length, thing, len(thing))] * is_long
             return Turns(0, integer(self._stage, observe(len, thing)), 1, lambda i: table[i])
         return None
+
+    def _require_length(self, items: Any, length: int, block: object) -> None:
+        if len(items) != length:
+            raise self._stage.refuse("changes the length of a list that it loops over")
 
     def made_by(self, function: Any, args: tuple[Any, ...], options: dict[str, Any], callee: Any) -> Any:
         """Return `Turns` or a `Grid` in place of what a function gives, if it is known, and else call `callee`."""
@@ -81,11 +88,19 @@ class Iterables:
             made = Grid(axes) if len(axes) == len(args) and all(each.item is _itself for each in axes) else None
         elif known.called_name(function) in _INDEXERS and not options:
             made = self._indices(*args[0] if len(args) == 1 and type(args[0]) is tuple else args)
+        elif known.called_name(function) == "arrayx.numpy.ndenumerate" and len(args) == 1 and not options:
+            made = self.elements(args[0], True)
         return made or observe(callee, *map(self._real, args), **options)
+
+    def elements(self, x: Any, with_indices: bool) -> Grid | None:
+        if not is_array(x) or not x.ndim:
+            return None
+        axes = [Turns(0, length, 1) for length in self._writer.lengths(self._stage.value_of(x))]
+        return Grid(axes, lambda index: (index, x[index]) if with_indices else x[index])
 
     def _real(self, thing: Any) -> Any:
         if type(thing) is Grid:
-            return itertools.product(*map(self._real, thing.axes))
+            return _items(itertools.product(*map(self._real, thing.axes)), thing.item)
         if type(thing) is not Turns:
             return thing
         if thing.known is None:
@@ -147,6 +162,6 @@ class Iterables:
         return Grid(axes) if axes else None
 
 
-def _items(counters: range, item: Callable[[Any], Any]) -> Iterator[Any]:
+def _items(counters: Iterable[Any], item: Callable[[Any], Any]) -> Iterator[Any]:
     for counter in counters:
         yield item(counter)

@@ -15,11 +15,13 @@ from arrayx._procedures.statements import HIGHEST, Value, free_in, walk
 from arrayx._procedures.writer import is_on_numbers
 from arrayx._staging import observed
 from arrayx._staging.flows import Exit, Raises, onwards
-from arrayx._staging.frames import observe
+from arrayx._staging.forms import UNBOUND
+from arrayx._staging.frames import contents, fill, observe
 from arrayx._staging.iterables import Grid, Iterables
 from arrayx._staging.joins import Loop, Unjoined, Unlike
 from arrayx._staging.parallel import Dependent, as_parallel
 from arrayx._staging.pieces import ITERABLE
+from arrayx._staging.scopes import bound_in, own_nodes
 from arrayx._staging.statements import Statements
 
 if TYPE_CHECKING:
@@ -54,6 +56,7 @@ def _is_constant(loop: Statement) -> bool:
 
 class Loops(Statements):
     offered: ast.AST | None = None  # the statement that Python can run itself, with its inner loops offered in turn
+    leaving: Names = frozenset()  # the variables that Python may read after that
     most_unrolled = 1  # turns of a loop that could stay one
 
     def loop(self, node: ast.For | ast.While, live: Live, head: Any = ABSENT) -> Flow:
@@ -158,16 +161,30 @@ class Loops(Statements):
 
         def along(axes: Sequence[Turns], *outer: Any) -> Flow:
             if not axes:
-                return turn(outer)
+                return turn(self.attempt(thing.item, outer))
             start = self.scope.at_start(node) | (within[Exit.NEXT] if len(axes) > 1 else frozenset())
             return self._counted(node, axes[0], partial(along, axes[1:], *outer), start, within, len(outer))
 
         if type(thing) is Grid:
             return along(thing.axes)
-        if (turns := Iterables(self.stage, self.session.tables).turns_of(thing)) is not None:
-            return self._counted(node, turns, turn, self.scope.at_start(node), within, 0)
+        if (turns := Iterables(self.session).turns_of(thing)) is not None:
+            private = self._forget_private(node, live) if turns.is_parallel else frozenset()
+            within = {way: names - private for way, names in within.items()}
+            return self._counted(node, turns, turn, self.scope.at_start(node) - private, within, 0)
         self.stage.root.note_unrolled(self.origin, None)
         return self._unrolled(_items(thing), turn, within)
+
+    def _forget_private(self, node: ast.For, live: Live) -> Names:
+        """Each turn of a `prange` has its own of what its inner loops set, though one of no turns would keep the old.
+
+        A read of that is then a failure.
+        """
+        inner = [each.target for each in own_nodes(node.body) if type(each) is ast.For]
+        unset = {name for name in bound_in(*node.body) & self.scope.names if contents(self.cells[name]) is UNBOUND}
+        names = (bound_in(*inner) | (unset - live[Exit.NEXT])) & (self.scope.names - self.scope.always - self.leaving)
+        for name in names:
+            fill(self.cells[name], UNBOUND)
+        return names
 
     def _unrolled(self, items: Iterator[Any], turn: Callable[[Any], Flow], live: Live) -> Flow:
         flow, item, end = onwards(), object(), object()

@@ -16,3 +16,7 @@ def advance(results: list[Any], iterator: Any) -> None:
     for item in iterator:
         results.append(item)
         return
+
+
+def item(results: list[Any], container: Any, key: Any) -> None:
+    results.append(container[key])

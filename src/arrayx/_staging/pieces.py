@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 VALUE, TRUTH, ITERABLE = range(3)  # what an expression is wanted for
 GIVEN = "<given>"  # the variable by which a value goes into a piece, or comes out
-SOURCES = frozenset(("range", "prange", "enumerate", "zip", "reversed", "ndindex", "product"))
+SOURCES = frozenset(("range", "prange", "enumerate", "zip", "reversed", "ndindex", "ndenumerate", "product"))
 FOLDS = frozenset(("sum", "any", "all", "min", "max"))
 _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
@@ -94,6 +94,8 @@ class _Hooking:
     def _changed(self, node: ast.AST, wanted: int) -> Any:
         if type(node) is ast.Call:
             return self._call(node, wanted)
+        if wanted == ITERABLE and type(node) is ast.Attribute and node.attr == "flat":
+            return hook("flat", self.copy(node.value))
         is_test = wanted == TRUTH
         wanted = TRUTH if is_test else VALUE
         match node:
@@ -118,7 +120,7 @@ class _Hooking:
                 return hook("negate", self.copy(node.operand, TRUTH))
             case ast.Compare():
                 return self._comparison(self.copy(node.left), node.ops, node.comparators, is_test)
-            case ast.Subscript(ctx=ast.Load()):
+            case ast.Subscript(ctx=ast.Load()) if type(node.slice) is not ast.Constant:
                 return self._plain(node, value=hook("indexed", self.copy(node.value)))
             case ast.Lambda():
                 arguments, before, self._is_in_lambda = self.copy(node.args), self._is_in_lambda, True
@@ -142,7 +144,8 @@ class _Hooking:
             return ast.Call(node.func, self.copy(args), [])
         if name == "super" and not args and "__class__" in scope.names and scope.parameters and not self._is_in_lambda:
             return ast.Call(self.copy(node.func), [load("__class__"), load(scope.parameters[0])], [])
-        if name in FOLDS and args and type(args[0]) is ast.GeneratorExp and not node.keywords:
+        is_whole = args and type(args[0]) is ast.ListComp and name not in ("any", "all")
+        if name in FOLDS and args and (is_whole or type(args[0]) is ast.GeneratorExp) and not node.keywords:
             scope.generators.append(args[0])
             place = len(scope.generators) - 1
             return hook("fold", place, self.copy(node.func), self._later(args[0], VALUE), *self.copy(args[1:]))

@@ -100,9 +100,10 @@ class _Region:
         session = self._session = Session(stage)
         frame = Interpreter(session, self._function, self.scope, self._cells, None)
         before, frame.offered = frame.things(), self._node
+        frame.leaving = frozenset[str]().union(*self._live.values())
         session.frames.append(frame)
         frame.at(self._node)
-        for helper in (observed.call, observed.advance):
+        for helper in (observed.call, observed.advance, observed.item):
             stage.root.enter(self._function, helper.__code__)
         try:
             with writing(stage, Explicit(session.frames)):
@@ -112,12 +113,13 @@ class _Region:
             raise Unrolled(f"raises {raises.what}", raises.origin) from None
         finally:
             frame.put(before)
-            session.frames.clear()
-        frame.at(self._node)
+            frame.at(self._node)
+            origin, variables = frame.origin, frame.variables
+            session.close()
         if others:
-            raise frame.refuse("leaves a loop, a `with` or a `try` around it, depending on values")
+            raise Unrolled("leaves a loop, a `with` or a `try` around it, depending on values", origin)
         live = self._live[self._exit]
-        triples = zip(frame.variables, before, after, strict=True)
+        triples = zip(variables, before, after, strict=True)
         changed = {name: new for (name, _), old, new in triples if new is not old and name and name in live}
         self._names = list(changed)
         return list(changed.values())
@@ -144,8 +146,8 @@ class _Region:
                 self._require_plain(stage, thing, old)
         values, self._make = leaving(stage, things)
         numbers = {thing.number for thing in things if isinstance(thing, Staged)}
-        if self._session.tables and are_numpys(
-            [x for x in values if x not in numbers], stage.top, self._session.tables
+        if self._session.ndarrays and are_numpys(
+            [x for x in values if x not in numbers], stage.top, self._session.ndarrays
         ):
             raise stage.refuse("leaves what it computed from an array of NumPy's alone")
         return values

@@ -137,7 +137,7 @@ class Scope:
         self.ends: dict[ast.AST, Names] = {}  # and before their `else`
         self.turns: dict[ast.For | ast.While, list[ast.stmt]] = {}
         self.at_return = self.always | {RESULT}
-        self.generators: list[ast.GeneratorExp] = []  # those that its pieces fold
+        self.generators: list[Any] = []  # and list comprehensions, that its pieces fold
         self.cache: dict[Any, Any] = {}  # for what is made of its nodes
         self._block(self.body, self.always, (_NONE, _NONE), self.always)
 

@@ -1,33 +1,59 @@
-"""NumPy's arrays, where an index that is staged reads them. They are imported, so their elements are arrayx's."""
+"""NumPy's arrays and Python's sequences of numbers, which are imported where a staged index reads them."""
 
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx._base.sizes import replaced
 from arrayx._operands.conversion import asarray
-from arrayx._procedures.statements import Value, values_in, walk
+from arrayx._procedures.statements import HIGHEST, LOWEST, Value, values_in, walk
+from arrayx._recording.numbers import DTYPES
 from arrayx._recording.stand_ins import memory_of
+from arrayx._staging import observed
 from arrayx._staging.frames import is_staged, observe
+from arrayx._staging.functions import integer, number_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from arrayx._base.typing import Array
     from arrayx._procedures.statements import Block
-    from arrayx._recording.stage import Stage
+    from arrayx._staging.frames import Session
+
+
+SEQUENCES = list, tuple, range, bytes
+_MOST_ITEMS = 100_000  # of a sequence, which each call compares
 
 
 class Table:
-    def __init__(self, ndarray: Any, stage: Stage, tables: set[Value]) -> None:
-        self._ndarray, self._stage, self._tables = ndarray, stage, tables
+    def __init__(self, container: Any, session: Session) -> None:
+        self._container, self._session = container, session
+
+    def numbers(self) -> Array | None:
+        """Return an array of a sequence's items, if they are numbers of one kind."""
+        stage, tables = self._session.stage, self._session.tables
+        items = observe(tuple, self._container) if len(self._container) <= _MOST_ITEMS else ()
+        kind, *others = set(map(type, items)) or [None]
+        if others or kind not in DTYPES or (kind is int and not LOWEST <= min(items) <= max(items) <= HIGHEST):
+            return None
+        for known, x in tables:
+            if len(known) == len(items) and all(map(operator.is_, known, items)):
+                return x  # type: ignore[no-any-return]
+        tables.append((items, stage.outside(partial(observe, asarray, items, dtype=DTYPES[kind], device=stage.device))))
+        return tables[-1][1]  # type: ignore[no-any-return]
 
     def __getitem__(self, key: Any) -> Any:
-        if replaced(key, type, is_staged) is key:
-            return observe(operator.getitem, self._ndarray, key)
-        x = observe(asarray, self._ndarray)
-        self._tables.add(memory_of(self._stage.value_of(x)))
-        return observe(operator.getitem, x, key)
+        container, stage = self._container, self._session.stage
+        if type(container) in SEQUENCES:
+            if is_staged(key) and (x := self.numbers()) is not None:
+                return number_of(stage, x[stage.numbers.wrap(integer(stage, key))])
+        elif replaced(key, type, is_staged) is not key:
+            container = observe(asarray, container)
+            self._session.ndarrays.add(memory_of(stage.value_of(container)))
+        observed.item(found := list[Any](), container, key)
+        return found[0]
 
 
 def are_numpys(values: Sequence[Value], block: Block, tables: set[Value]) -> bool:
