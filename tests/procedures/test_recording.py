@@ -61,6 +61,8 @@ WRITES = lines(r"""
     for v in A[i]: x[i] += v
     x[i] = x[:i].shape[0] + A[:i].size
     A[:i].reshape(-1)[::2] = i
+    v = A[:i, :i] \ z = np.zeros_like(v) \ c = v.copy() \ c += z + 1 \ v[...] = c
+    t = (A[:, : i % 3 + 3] * 1)[:, :3] \ x[i] = (t[1, :1] - t[0, 2:]).sum() + t.reshape(-1)[4]
     x -= 0.1 * xp.grad(lambda w: ((A[i : i + 4] @ w - A[i : i + 4, 0]) ** 2).mean())(x)
 """)
 
@@ -208,7 +210,8 @@ REFUSED = lines(r"""
     A[:i, :i].reshape(-1)[:] = 0
     flat = A[:i, :i].ravel() \ A[0, 0] = 1 \ x[0] = flat.sum()
     np.shares_memory(A[i], A[0])
-    np.shares_memory(A[i], A[1:])
+    x[i] = A[:i, :i].flags.c_contiguous
+    x[i] = A[:i].T.ravel("A").sum()
     x[i] = A[i].strides[0] + A[:i].strides[0]
     try: x[:i].tolist() \ except BaseException: pass
 """)

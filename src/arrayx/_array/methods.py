@@ -13,7 +13,7 @@ from arrayx._dispatch.aliases import linked
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import is_differentiated
 from arrayx._dtypes import as_dtype, real_of, uint8
-from arrayx._ffi import hollow, root_of, to_buffer
+from arrayx._ffi import active, hollow, root_of, to_buffer
 from arrayx._generated.operators import Operators
 from arrayx._numpy import reductions
 from arrayx._numpy.arrangement import transpose
@@ -36,6 +36,8 @@ UFUNC_ROWS: dict[object, Callable[..., Array]] = {}  # of those of NumPy's ufunc
 
 def _is_column_major(x: Any, order: str) -> bool:
     require_choice("order", order, ("C", "F", "A", "K"))
+    if order == "A" and x.ndim > 1 and active.modes:
+        x._strides  # noqa: B018  # the order of the elements depends on them, which a loop's body must learn
     return order == "F" or (order in "AK" and not ops.is_contiguous(x) and ops.is_contiguous(transpose(x)))
 
 

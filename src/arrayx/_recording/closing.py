@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._base.callers import package_of, walk_out
+from arrayx._base.callers import package_of
 from arrayx._base.sizes import is_symbol, replaced
 from arrayx._control.recorder import Recorder, Unobserved
 from arrayx._dispatch.events import listeners
@@ -21,7 +21,7 @@ from arrayx._recording.constants import evaluated
 from arrayx._recording.draws import Draws
 from arrayx._recording.numbers import DTYPES, Staged
 from arrayx._recording.outside import Inputs, may_overlap
-from arrayx._recording.stand_ins import is_new, memory_of
+from arrayx._recording.stand_ins import asker, is_new, memory_of
 from arrayx._table import ROWS
 from arrayx.backend import CORE
 from arrayx.devices import CPU, META
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 _WIDEST = {"b": DTYPES[bool], "i": int64, "u": int64, "f": DTYPES[float], "c": DTYPES[complex]}
 # These hand what `item` gives them to the user. Other code of ours would go by its example.
 _GIVING_NUMBERS = ("arrayx._numpy.closeness", "arrayx.numpy._numbers", "arrayx.numpy.random")
-_PASSED = ("arrayx._recording", "arrayx._dispatch", "arrayx._generated")
 
 
 class Closing(Draws):
@@ -47,7 +46,7 @@ class Closing(Draws):
         self.root: Host = self.parent.root if isinstance(self.parent, Recorder) else self.parent or Unobserved()
         self._around = active.modes, state.fence, state.batches, state.checkpoint
         self._is_alone, self.is_batched = writer is not None, bool(state.batches)
-        self.inputs = Inputs(self._is_operand, self.refuse)
+        self.inputs = Inputs(self._is_operand, self.outside, self.refuse)
         self._closed: dict[Hashable, Held] = {}
         self._shifts: dict[Hashable, list[tuple[int, int]]] = {}  # for a storage from outside, stand-ins and offsets
         self._varying: dict[int, Value] = {}
@@ -217,15 +216,15 @@ class Closing(Draws):
     def known_item(self, x: Array) -> Any:
         if (values := self._values_of(x)) is not None:
             return CORE.item(values)
-        frame = walk_out(lambda frame: frame.f_globals["__name__"].startswith(_PASSED))[-1]
-        asker = frame.f_back or frame
-        is_passed_on = package_of(asker) != "arrayx" or asker.f_globals["__name__"] in _GIVING_NUMBERS
+        frame = asker()
+        above = frame.f_back or frame
+        is_passed_on = package_of(above) != "arrayx" or above.f_globals["__name__"] in _GIVING_NUMBERS
         if frame.f_code.co_name != "item" or not is_passed_on or self.held(x).varies or x.size != 1:
             raise self.refuse(f"needs {ROWS['item'].needs}")
         source = self.held(x).value.source
         if (
             x.dtype.kind in "fc"
-            and package_of(asker) != "arrayx"
+            and package_of(above) != "arrayx"
             and not (self.writer.is_cut or (source and source.name == "detach"))
         ):
             self.unfit[False] = "takes the `item` of an array that may have a derivative"

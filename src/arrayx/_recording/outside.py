@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
-from arrayx._dispatch.levels import concrete, detach, is_batched, is_differentiated
+from arrayx._dispatch.layouts import structure
+from arrayx._dispatch.levels import concrete, detach, differentiably, is_batched, is_differentiated
 from arrayx._ffi import overlap, root_of, set_scalar, span
 from arrayx._graph.hosts import Unrolled
 from arrayx._observer.frames import users_line
@@ -73,9 +74,11 @@ def view_of(writer: Writer, whole: Array, value: Value, x: Array) -> Value | Non
 class Inputs:
     """Its methods are called apart from all modes."""
 
-    def __init__(self, knows: Callable[[Array], bool], refuse: Callable[[str], BaseException]) -> None:
-        """`knows` says whether the trace can take an array as an operand."""
-        self._knows, self._refuse = knows, refuse
+    def __init__(
+        self, knows: Callable[[Array], bool], outside: Callable[..., Any], refuse: Callable[[str], BaseException]
+    ) -> None:
+        """`knows` says whether the trace can take an array as an operand, and `outside` runs an op in it."""
+        self._knows, self._outside, self._refuse = knows, outside, refuse
         self.all: dict[Value, Input] = {}
 
     def add(self, source: Any, value: Value) -> Value:
@@ -96,12 +99,17 @@ class Inputs:
             met[0].extend(met[1])
             groups.remove(met[1])
 
+    def _in_memory_order(self, x: Array) -> Array:
+        order = structure(x.shape, x._strides).order
+        return x if ops.is_contiguous(x) else self._outside(differentiably, ops.permute_dims, x, order)
+
     def _merge(self, writer: Copier, group: list[Input]) -> None:
         """Make the members of a group views of one parameter: of one of them if that will do, or else of their root."""
         members = sorted((each.source for each in group), key=lambda x: -x.size)
         for whole in (members[0], root_of(members[0])):
             if whole._read_only or not self._knows(whole) or any(each.value.shape is None for each in group):
                 continue
+            whole = self._in_memory_order(whole)
             value = Value(whole.dtype, whole.shape)
             if all(view_of(Writer(), whole, value, x) is not None for x in members):
                 self.add(whole, value)
@@ -118,7 +126,11 @@ class Inputs:
     def procedure(self, block: Block, outputs: list[Value]) -> tuple[Procedure, list[Input]]:
         """Return a procedure whose parameters share no memory that it writes, and what to give for each."""
         used, aliasing = self._used(block), Aliasing(block)
-        if groups := self._groups(used, aliasing.written_in(block)):
+        groups = self._groups(used, written := aliasing.written_in(block))
+        # Its copy of what it writes is row-major, so only an array that is can be reshaped as it is eagerly.
+        reshaped = {x for each in walk(block) if each.name == "reshape" for x in aliasing.roots(each.args[0])} & written
+        alone = [each for each in used if each.value in reshaped and not any(each in group for group in groups)]
+        if groups := groups + [[each] for each in alone if not ops.is_contiguous(each.source)]:
             writer = Copier()
             for group in groups:
                 self._merge(writer, group)

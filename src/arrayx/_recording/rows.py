@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.callers import package_of
 from arrayx._base.errors import error
 from arrayx._base.sizes import with_pinned
 from arrayx._dispatch.levels import VIEWS, concrete, is_batched
@@ -20,7 +21,7 @@ from arrayx._recording.geometry import Window, arranged
 from arrayx._recording.keys import Keys
 from arrayx._recording.lengths import DISAGREE, agreed, as_length, broadcast, counted, is_at_most_one, plain, planned
 from arrayx._recording.numbers import KINDS, Staged
-from arrayx._recording.stand_ins import ANY_LENGTH, Held, described, number_form
+from arrayx._recording.stand_ins import ANY_LENGTH, Held, asker, described, number_form
 from arrayx._recording.views import laid_out
 from arrayx._rules.compositions import run_composed
 from arrayx._table import ROWS
@@ -49,6 +50,7 @@ _SETTINGS = {
     "full": ("fill_value",),
     "linspace": ("start", "stop"),
 }
+_FLAGS, _COPYING_IF_NOT = "arrayx._array.memory", ("astype", "ravel", "_in_order")  # who asks for `is_contiguous`
 _EXAMPLES: dict[str, Any] = {"b": True, "i": 1, "u": 1, "f": 1.0, "c": 1 + 0j}
 
 
@@ -60,7 +62,7 @@ def _sized(held: Held, lengths: Sequence[int]) -> Array:
         return CORE.empty(tuple(lengths), held.form.dtype, META)
     strides, step = list(held.form._strides), held.form.dtype.itemsize
     for axis in sorted(range(len(strides)), key=lambda axis: (abs(strides[axis]), -axis)):
-        if strides[axis]:
+        if strides[axis] or type(held.lengths[axis]) is Value:
             strides[axis], step = step, step * max(lengths[axis], 1)
     return laid_out(held.form.dtype, lengths, strides)
 
@@ -272,7 +274,10 @@ class Rows(Keys):
     def _is_contiguous(self, x: Array) -> bool:
         if not (held := self.held(x)).varies:
             return CORE.is_contiguous(held.form)
-        self._asked = None if held.is_dense else held.value
+        frame = asker()
+        if not held.is_dense and (package_of(frame) != "arrayx" or frame.f_globals["__name__"] == _FLAGS):
+            raise self.refuse("needs the layout of an array whose lengths vary")
+        self._asked = held.value if not held.is_dense and frame.f_code.co_name in _COPYING_IF_NOT else None
         return held.is_dense
 
     def _full(self, shape: tuple[Operand, ...], fill: Any, given: Any, dtype: DType | None) -> Array:

@@ -1,8 +1,8 @@
 """The arrays that a staged body gets, which have no memory, and the value that each stands for.
 
 A stand-in is known by its storage and its layout. A view that is the same in every turn is a real view of its parent.
-One that moves has a storage of its own, as no layout could tell it from others, and so has any array whose lengths
-vary. Those lengths are arbitrary in its descriptor, and `answer` takes every read of them.
+One that moves has a storage of its own, as no layout could tell it from others, and so has any array whose lengths or
+strides vary. Those are arbitrary in its descriptor, and `answer` takes every read of them.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import math
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.callers import walk_out
 from arrayx._dispatch.events import Listener
 from arrayx._dispatch.levels import differentiably, local, protect_saved
 from arrayx._dispatch.modes import Mode
@@ -30,6 +31,7 @@ from arrayx.devices import META
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+    from types import FrameType
 
     from arrayx._base.typing import Array
     from arrayx._dtypes import DType
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 
 ANY_LENGTH = 2  # in a descriptor, for one that varies
 _DOUBTFUL = "writes to an array while it holds what is a view of that only in some turns"
+_PASSED = ("arrayx._recording", "arrayx._dispatch", "arrayx._generated", "arrayx.ops")
 _NUMBERS: dict[str, Array] = {}
 
 
@@ -57,6 +60,11 @@ def memory_of(x: Value) -> Value:
     while x.source is not None and x.source.kind in ("view", "alias"):
         x = x.source.args[0]
     return x
+
+
+def asker() -> FrameType:
+    """Return the frame that called the present row."""
+    return walk_out(lambda frame: frame.f_globals.get("__name__", "").startswith(_PASSED))[-1]
 
 
 def is_new(x: Value) -> bool:

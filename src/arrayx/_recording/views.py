@@ -122,9 +122,13 @@ class Views(StandIns):
     def _moving(self, x: Array, held: Held, window: Window, read_only: bool = False) -> Array:
         value = self.writer.view(self.memory(held, x._is_scalar), *window)
         strides = [sum(map(operator.mul, step, held.form._strides)) for step in window.steps]
-        shape, is_dense = described(window.lengths), Value in map(type, window.lengths) and _stays_dense(held, window)
+        varies = held.varies or Value in map(type, window.lengths)
+        shape, is_dense = described(window.lengths), varies and _stays_dense(held, window)
         form = CORE.empty(shape, value.dtype, META) if is_dense else laid_out(value.dtype, shape, strides)
-        return set_scalar(self.stand_in(value, form, window.lengths, is_dense, read_only or x._read_only), x)
+        view = self.stand_in(value, form, window.lengths, is_dense, read_only or x._read_only)
+        if held.varies and not is_dense and sum(not _is_one(n) for n in window.lengths) > 1:
+            self.held(view).varies = True  # in its strides, even if its lengths are known
+        return set_scalar(view, x)
 
     def _real_view(self, x: Array, view: Array, held: Held, take: Callable[[Value], Value]) -> Array:
         if key_of(view) not in self._held:
@@ -182,7 +186,9 @@ class Views(StandIns):
         if name != "bitcast" and self._is_real(held, ()):
             return self._real_view(x, getattr(CORE, name)(self._own(x, held)), held, take)
         value = take(self.memory(held, x._is_scalar))
-        return set_scalar(self.stand_in(value, form, lengths, name == "bitcast" and held.is_dense, x._read_only), x)
+        alias = self.stand_in(value, form, lengths, name == "bitcast" and held.is_dense, x._read_only)
+        self.held(alias).varies = held.varies
+        return set_scalar(alias, x)
 
     def _strided(self, x: Array, held: Held, shape: Any, strides: Any, offset: Operand) -> Array:
         if held.varies or _moves((shape, strides, offset)):
@@ -322,4 +328,6 @@ class Views(StandIns):
             number = self.writer.add("alias", "detach", (self.operand(held, True),), [Value(x.dtype)])[0]
             return set_scalar(self._array_for(number), x)
         value = self._alias("detach", self.memory(held), (), x.dtype, held.lengths)
-        return set_scalar(self.stand_in(value, held.form, held.lengths, held.is_dense, x._read_only), False)
+        alias = self.stand_in(value, held.form, held.lengths, held.is_dense, x._read_only)
+        self.held(alias).varies = held.varies
+        return set_scalar(alias, False)
