@@ -26,6 +26,7 @@ ON_FIRST_USE = {
     "graph_loops": "_control.graph_loops",
     "Run": "_derivatives.operation",
     "building": "_compiler.procedures.building",
+    "routines": "_compiler.machine.routines",
     "performing": "_compiler.procedures.performing",
     "launches": "_compiler.launches",
     "walks": "_compiler.walks",
