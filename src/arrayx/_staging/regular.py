@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.loading import loaded
 from arrayx._control.flow import recording, traced_scan
 from arrayx._derivatives.operation import Run
 from arrayx._graph.hosts import Unrolled, current_host
@@ -129,4 +130,6 @@ def run(procedure: Procedure, operands: Sequence[Array], device: Device) -> Sequ
     if device._is_accelerator:
         raise Unrolled("writes, branches or changes its slices on an accelerator", users_line())
     with recording(host), host.quietly():
+        if loaded("routines").current_emitter() is None:  # the interpreter would be slower than Python's own loop
+            raise Unrolled("needs machine code, which this process cannot have", users_line())
         return Run(procedure, device)(operands)
