@@ -7,8 +7,9 @@ from support.random_procedures import assert_alike, random_procedure
 import arrayx as xp
 import arrayx.numpy as xnp
 from arrayx._compiler.procedures import building
-from arrayx._compiler.procedures.lowering import nests
+from arrayx._compiler.procedures.lowering import nests, products, reductions
 from arrayx._compiler.procedures.lowering.pipeline import lowered
+from arrayx._compiler.procedures.performing import perform
 from arrayx._procedures.interpreter import interpret
 from arrayx._procedures.statements import walk
 from arrayx._procedures.writer import is_on_numbers
@@ -20,9 +21,12 @@ def test_a_random_procedure_keeps_its_meaning(seed, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(nests, "_BLOCK", 4)
         monkeypatch.setattr(nests, "_WORTH_THREADS", 20)
+        monkeypatch.setattr(products, "_SMALL_PRODUCT", 2)
+        monkeypatch.setattr(reductions, "TUNED", 8)
     procedure, operands = random_procedure(seed)
     made = lowered(procedure, [x._strides for x in operands], CPU)
     assert_alike(lambda: interpret(made, operands, CPU), procedure, operands)
+    assert_alike(lambda: perform(procedure, tuple(operands), CPU), procedure, operands)
 
 
 @pytest.fixture
@@ -97,6 +101,13 @@ def rolled(a, b):
         b[i] = 1
 
 
+def copied(a, b):
+    for i in range(1, len(a)):
+        before = a[i - 1].copy()
+        b[i, 1:-1] = before[2:] - before[:-2]
+        a[i] = b[i]
+
+
 def tiny(a, b):
     state = b[0, :3] * 1
     for i in range(len(a)):
@@ -105,7 +116,7 @@ def tiny(a, b):
 
 
 @pytest.mark.parametrize(
-    "function", [rows_above, shared_terms, any_two_rows, dots, gathered, selected, selected_folds, rolled, tiny]
+    "function", [rows_above, shared_terms, any_two_rows, dots, gathered, selected, selected_folds, rolled, copied, tiny]
 )
 def test_no_temporary_or_call_is_left(function, left):
     assert left(function, whole_numbers(20, 20), whole_numbers(20, 21)[:, 1:].copy(), rtol=1e-14) == []
@@ -133,6 +144,13 @@ def read_before_a_write(a, b):
         b[i] = doubled
 
 
+def copied_twice(a, b):
+    for i in range(len(a)):
+        row = a[i].copy().copy()
+        a[i, 3] = 9
+        b[i, 1:] = row[1:] - row[:-1]
+
+
 def sliding(a, b):
     for i in range(len(a)):
         a[i, i // 2 : i // 2 + 10] = a[i, 10:] + 1
@@ -145,10 +163,18 @@ def swapped(a, b):
 
 
 @pytest.mark.parametrize(
-    "function", [shifted, reversed_into_itself, through_own_row, read_before_a_write, sliding, swapped]
+    "function", [shifted, reversed_into_itself, through_own_row, read_before_a_write, copied_twice, sliding, swapped]
 )
 def test_operands_that_overlap_the_target_are_read_first(function, left):
     assert set(left(function, whole_numbers(20, 20), whole_numbers(20, 21)[:, 1:].copy())) == {"empty"}
+
+
+def test_the_size_at_run_time_chooses_between_loops_and_the_core(left):
+    def leading_blocks(a, x):
+        for i in range(len(a)):
+            x[:i] = a[:i, :i] @ x[:i] > 0
+
+    assert set(left(leading_blocks, whole_numbers(150, 150), whole_numbers(150))) == {"empty", "matmul"}
 
 
 def folds_of_rows(out, x):

@@ -195,6 +195,9 @@ class Maker:
 
     def reduced(self, name, x, axis, grid, keepdims=False):
         dtype = getattr(xp.ops, name)(xp.ones(1, dtype=x.dtype)).dtype
+        for each in range(len(x.shape or ())) if axis is None else np.ravel(axis):
+            if name in ("max", "min", "argmax", "argmin"):
+                self.w.check(self.w.compute("greater", self.grids[x][each], 0), "has no elements")
         settings = {"sum": [None], "prod": [None], "var": [0.0], "std": [1.0]}.get(name, [])
         return self.row(name, (x, axis, *settings, keepdims), dtype, grid)
 
@@ -319,7 +322,9 @@ class Maker:
 
     def local(self):
         grid = self.grid()
-        x = self.cast(self.expression(grid, 2), self.rng.choice(DTYPES))
+        x = self.expression(grid, self.rng.randint(0, 2))
+        x = self.cast(x, x.dtype) if self.chance(0.2) else x
+        x = self.cast(x, self.rng.choice([x.dtype, self.rng.choice(DTYPES)]))
         self.arrays.append(x)
         if self.chance(0.5):
             self.targets.append(x)

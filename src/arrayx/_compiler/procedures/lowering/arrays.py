@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._compiler.procedures.lowering.groups import Groups
 from arrayx._compiler.procedures.lowering.memory import Memory
-from arrayx._compiler.procedures.lowering.nests import Sink, is_tiny, loop_order, run_sinks
+from arrayx._compiler.procedures.lowering.nests import Sink, is_tiny, loop_order, run_sinks, strides_of
 from arrayx._compiler.procedures.lowering.overlaps import apart_if, are_apart, are_in_step, can_fuse
 from arrayx._compiler.procedures.lowering.terms import (
     Read,
@@ -95,12 +95,21 @@ class Arrays(Memory):
             self.groups.add(term.lengths, Sink(term.node, memory_of(self, self.copies[x]).node))
         return self.copies[x]  # type: ignore[no-any-return]
 
+    def _is_needless(self, x: Value, term: Term) -> bool:
+        """Whether it is a copy whose uses can all read its source, as quickly."""
+        source = self.uses.steady_source(x)
+        if source is None or whole_of(source) in self._terms or type(term.node) is not Read:
+            return False
+        return 1 in strides_of(self, term.node, len(term.lengths))
+
     def define(self, x: Value, term: Term) -> None:
         if x.shape is None:
             self.groups.flush_for(None, reads_of(term.node))
             self.bind(x, element(self, term.node, ()))
             return
         self._terms[x], self._grids[x] = term, term.lengths
+        if self._is_needless(x, term):
+            return
         if not self.uses.can_wait(x) or weight_of(term.node) > _HEAVIEST:
             self.array_of(x)
         else:

@@ -16,9 +16,9 @@ from arrayx._compiler.procedures.lowering.terms import (
     indices_of,
     is_one,
     known_size,
+    likely_size,
     memory_of,
     reads_of,
-    size_bounds,
     viewed,
     weight_of,
 )
@@ -117,7 +117,7 @@ def _by_lines(w: Arrays, term: Term, axes: Sequence[int], fold: Fold) -> Node:
 
     w.groups.flush()
     outer, inner = (kept[:-1], [*folded, kept[-1]]) if is_across else (kept, folded)
-    work = max(LOOP_WEIGHT, weight * size_bounds([grid[axis] for axis in inner])[0])
+    work = max(LOOP_WEIGHT, weight * likely_size([grid[axis] for axis in inner]))
     Nest(w, grid, outer, work).run([0] * rank, across_lines if is_across else along_line, Order.PARALLEL, [totals.base])
     return totals
 

@@ -47,7 +47,8 @@ class Layouts(dict[Value, Layout]):
         self._follow(block)
 
     def is_row_major(self, x: Value) -> bool:
-        assert x.shape is not None
+        if x.shape is None:
+            return False
         pairs = zip(x.shape, self[x].strides, dense(x.shape).strides, strict=True)
         return self[x].is_sure and None not in x.shape[1:] and all(n == 1 or own == usual for n, own, usual in pairs)
 

@@ -18,6 +18,7 @@ from arrayx._compiler.procedures.lowering.terms import (
     is_one,
     is_switch,
     known_size,
+    likely_size,
     position,
     reads_of,
     rebuilt,
@@ -67,7 +68,7 @@ def is_tiny(lengths: Sequence[Operand]) -> bool:
     return size is not None and (size <= 9 or (size <= SHORT**2 and max(lengths) <= SHORT))
 
 
-def _strides(w: Memory, read: Read, rank: int) -> list[int]:
+def strides_of(w: Memory, read: Read, rank: int) -> list[int]:
     total = [0] * rank
     for index, stride in zip(read.operands, w.strides(read.base), strict=True):
         for place in index.operands[1:] if is_switch(index) else [index] * (type(index) is Place):
@@ -81,7 +82,7 @@ def loop_order(w: Memory, grid: Grid, reads: Iterable[Read]) -> list[int]:
     """Return the axes from the outermost. The last is the one along which vectors move the least memory."""
     if len(grid) < 2:
         return list(range(len(grid)))
-    strides = [[abs(stride) for stride in _strides(w, read, len(grid))] for read in reads]
+    strides = [[abs(stride) for stride in strides_of(w, read, len(grid))] for read in reads]
 
     def cost(axis: int) -> tuple[float, int]:
         each = [own[axis] if own[axis] < 2 else 4 + math.log2(own[axis]) / 4 for own in strides]
@@ -118,8 +119,9 @@ class Nest:
         w = self._w
         if self._looped:
             w.forget(lambda base: any(w.may_share(base, x) for x in written))
-        fewest, most = size_bounds([self._grid[axis] for axis in self._axes])
-        work = self._weight * (fewest if self._looped < 2 else max(fewest, most // 4))
+        lengths = [self._grid[axis] for axis in self._axes]
+        most = size_bounds(lengths)[1]
+        work = self._weight * max(likely_size(lengths), most // 4 if self._looped > 1 else 0)
         if order == Order.PARALLEL and (w.is_shared or work < _WORTH_THREADS):
             order = Order.INDEPENDENT
         return self._from(0, list(point), body, order) if most else [fold.identity for fold in self._folds]
@@ -202,7 +204,7 @@ def _merged(w: Memory, grid: Grid, axes: list[int], sinks: list[Sink]) -> tuple[
         rebuilt(sink.node, note)
     if not all(read.is_regular for read in reads):
         return grid, sinks
-    strides: list[Sequence[int]] = [_strides(w, read, len(grid)) for read in reads]
+    strides: list[Sequence[int]] = [strides_of(w, read, len(grid)) for read in reads]
     strides += [place.steps for place in counters]
     inner, lengths = axes[-1], list(grid)
     for axis in reversed(axes[:-1]):
@@ -218,7 +220,7 @@ def _merged(w: Memory, grid: Grid, axes: list[int], sinks: list[Sink]) -> tuple[
             return None
         assert flat is not None
         start = position(w, Place(0, w.strides(read.base)), [index.start for index in read.operands])
-        return Read(flat, [Place(start, tuple(_strides(w, read, len(grid))))])
+        return Read(flat, [Place(start, tuple(strides_of(w, read, len(grid))))])
 
     return tuple(lengths), [Sink(rebuilt(s.node, flattened), rebuilt(s.target, flattened), s.fold) for s in sinks]
 

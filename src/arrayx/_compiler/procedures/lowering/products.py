@@ -19,7 +19,6 @@ from arrayx._compiler.procedures.lowering.terms import (
     cast_to,
     is_one,
     known_size,
-    size_bounds,
 )
 from arrayx._procedures.bounds import interval
 from arrayx._procedures.statements import Value
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
     from arrayx._compiler.procedures.lowering.arrays import Arrays
     from arrayx._compiler.procedures.lowering.terms import Grid, Node
     from arrayx._dtypes import DType
-    from arrayx._procedures.statements import Statement
+    from arrayx._procedures.statements import Operand, Statement
 
 _SMALL_PRODUCT = 2**11  # multiplications, from which the core's kernels repay their call
 _SHORT_SUM = 1024  # terms of a product, which keep their precision
@@ -43,21 +42,30 @@ def _factor(w: Arrays, x: Value, axes: Sequence[int | None], grid: Grid, dtype: 
     return cast_to(arranged(w, w.term_of(x, is_repeated=is_repeated), axes, grid).node, dtype)
 
 
+def _parts(w: Arrays, statement: Statement) -> tuple[Grid, Grid, Grid, Operand]:
+    """Return the lengths of the leading axes, of the rows and of the columns, and the number of terms."""
+    first, second = map(w.grid_of, statement.args)
+    columns = second[-1:] if len(second) > 1 else ()
+    count = first[-1] if type(first[-1]) is not Value else second[-2 if columns else -1]
+    return broadcast_grid([first[:-2], second[:-2]]), first[-2:-1], columns, count
+
+
+def limit_of(w: Arrays, statement: Statement) -> tuple[Grid, int] | None:
+    """Return lengths, and the product of them from which the core's kernels are quicker."""
+    leading, rows, columns, count = _parts(w, statement)
+    long = [x for x, lengths in zip(statement.args, (rows, columns), strict=True) if known_size(lengths) != 1]
+    if is_tiny((*rows, *columns)) and is_tiny((count,)):
+        return None
+    if len(long) < 2 and not all(map(w.is_in_memory, long or statement.args)):
+        return None
+    return (*leading, *rows, *columns, count), (TUNED, 4 * _SMALL_PRODUCT, _SMALL_PRODUCT)[len(long)]
+
+
 def matmul(w: Arrays, statement: Statement) -> bool:
-    """The grid has the leading axes, the rows, the columns and then the terms."""
     (x, y), (result,) = statement.args, statement.results
     first, second, dtype = w.grid_of(x), w.grid_of(y), result.dtype
-    leading = broadcast_grid([first[:-2], second[:-2]])
-    rows, columns = first[-2:-1], second[-1:] if len(second) > 1 else ()
-    count = first[-1] if type(first[-1]) is not Value else second[-2 if columns else -1]
+    leading, rows, columns, count = _parts(w, statement)
     grid = (*leading, *rows, *columns, count)
-    is_dot = known_size(rows + columns) == 1
-    is_matrices = bool(rows and columns) and not is_one(rows[0]) and not is_one(columns[0])
-    most = size_bounds(grid[len(leading) :] if is_tiny(rows + columns) else grid)[1]
-    if is_dot and w.is_in_memory(x) and w.is_in_memory(y) and size_bounds(grid)[0] >= TUNED:
-        return False
-    if not is_dot and most > _SMALL_PRODUCT * (1 if is_matrices else 4) and (is_matrices or w.is_in_memory(x)):
-        return False
     if not (can_cast(x.dtype, dtype) and can_cast(y.dtype, dtype)):
         return False
 

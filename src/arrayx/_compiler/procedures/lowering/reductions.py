@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 from arrayx._compiler.machine.casts import can_cast
@@ -25,7 +26,6 @@ from arrayx._compiler.procedures.lowering.terms import (
     element,
     indices_of,
     memory_of,
-    size_bounds,
 )
 from arrayx._dtypes import bool as bool_
 from arrayx._dtypes import float64, int64, promote
@@ -48,10 +48,16 @@ def axes_of(w: Arrays, axis: int | Sequence[int] | None, rank: int) -> list[int]
 
 
 def count_of(w: Arrays, lengths: Sequence[Operand]) -> Operand:
-    count: Operand = 1
-    for length in lengths:
-        count = w.exact("multiply", count, length)
-    return count
+    return reduce(partial(w.exact, "multiply"), lengths, 1)
+
+
+def limit_of(w: Arrays, statement: Statement) -> tuple[Grid, int] | None:
+    """Return lengths, and the product of them from which the core's kernel is quicker."""
+    x, stated = statement.args[0], ROWS[statement.name].reduction
+    grid = w.grid_of(x)
+    if stated and stated.locates:
+        return tuple([grid[axis] for axis in axes_of(w, statement.args[1], len(grid)) or ()]), _SHORT_SEARCH
+    return (grid, TUNED) if w.is_in_memory(x) or statement.name in ("var", "std") else None
 
 
 def reduction(w: Arrays, statement: Statement) -> bool:
@@ -59,14 +65,12 @@ def reduction(w: Arrays, statement: Statement) -> bool:
     stated, grid = ROWS[name].reduction, w.grid_of(x)
     assert stated is not None
     axes = axes_of(w, statement.args[1], len(grid))
-    if axes is None or (w.is_in_memory(x) and size_bounds(grid)[0] >= TUNED):
+    if axes is None:
         return False
     row, is_mean, is_choice = stated.combine, name == "mean", stated.identity is None
     if (x.dtype.kind == "c" and (is_mean or is_choice)) or not can_cast(x.dtype, result.dtype):
         return False
     folded = [grid[axis] for axis in axes]
-    if stated.locates and size_bounds(folded)[1] > _SHORT_SEARCH:
-        return False
     may_overflow = is_mean and x.dtype is float64
     if may_overflow and len(axes) < len(grid) and not is_tiny(folded):
         return False
@@ -107,7 +111,7 @@ def variance(w: Arrays, statement: Statement) -> bool:
     """`var` and `std` of all the elements. The core does those that are zero, NaN or out of range."""
     (x, _, correction, _), (result,) = statement.args, statement.results
     grid = w.grid_of(x)
-    if result.shape is not None or not grid or x.dtype.kind == "c" or size_bounds(grid)[0] >= TUNED // 8:
+    if result.shape is not None or not grid or x.dtype.kind == "c":
         return False
     if type(correction) is Value or not can_cast(x.dtype, float64):
         return False
@@ -134,7 +138,7 @@ def norm(w: Arrays, statement: Statement) -> bool:
     x, (result,) = statement.args[0], statement.results
     grid = w.grid_of(x)
     axes = axes_of(w, statement.args[1], len(grid))
-    if axes is None or x.dtype.kind != "f" or size_bounds(grid)[0] >= TUNED:
+    if axes is None or x.dtype.kind != "f":
         return False
     if x.dtype is float64 and len(axes) < len(grid):
         return False

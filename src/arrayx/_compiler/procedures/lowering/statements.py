@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from arrayx._compiler.procedures.lowering import elementwise, indexing, products, reductions
 from arrayx._compiler.procedures.lowering.arrays import Arrays
-from arrayx._compiler.procedures.lowering.terms import Place, Read
+from arrayx._compiler.procedures.lowering.terms import Place, Read, size_bounds
 from arrayx._compiler.procedures.lowering.uses import whole_of
 from arrayx._loops.rows import looped_as
 from arrayx._procedures.aliasing import targets_of
@@ -16,9 +16,12 @@ from arrayx._table import ROWS
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
+    from arrayx._compiler.procedures.lowering.terms import Grid
     from arrayx._procedures.statements import Block, Operand, Statement, Value
 
-_RULES: dict[str, Callable[[Arrays, Statement], bool]] = {
+    _Rule = Callable[[Arrays, Statement], bool]  # returns whether it has lowered the statement
+
+_RULES: dict[str, _Rule] = {
     **dict.fromkeys(("zeros", "ones", "full"), elementwise.fill),
     **dict.fromkeys(("concat", "stack"), elementwise.join),
     **dict.fromkeys(("place", "accumulate"), indexing.scatter),
@@ -35,6 +38,10 @@ _RULES: dict[str, Callable[[Arrays, Statement], bool]] = {
     **dict.fromkeys(("var", "std"), reductions.variance),
     "euclidean_norm": reductions.norm,
     "matmul": products.matmul,
+}
+_LIMITS: dict[_Rule, Callable[[Arrays, Statement], tuple[Grid, int] | None]] = {
+    **dict.fromkeys((reductions.reduction, reductions.variance, reductions.norm), reductions.limit_of),
+    products.matmul: products.limit_of,
 }
 
 
@@ -94,7 +101,32 @@ class Lowering(Arrays):
             return False
         if self.keeps_guesses and not all(self.layouts[x].is_sure for x in statement.results if x.shape is not None):
             return False
-        return rule(self, statement)
+        limit_of = _LIMITS.get(rule)
+        if limit_of is None or (limit := limit_of(self, statement)) is None:
+            return rule(self, statement)
+        fewest, most = size_bounds(limit[0])
+        if fewest > limit[1] or most <= limit[1] * (1 if fewest == most else 2):
+            return fewest <= limit[1] and rule(self, statement)
+        self._either(statement, rule, self.compute("less_equal", reductions.count_of(self, limit[0]), limit[1]))
+        return True
+
+    def _either(self, statement: Statement, rule: _Rule, is_small: Operand) -> None:
+        """Choose between loops and a call of the core when the statement runs."""
+        (result,) = statement.results
+
+        def call() -> Sequence[Operand]:
+            return self.copy(statement)
+
+        def loops() -> Sequence[Operand]:
+            if not rule(self, statement):
+                return call()
+            self._give_memory([result])
+            self.groups.flush()
+            return [self.copies[result]]
+
+        self._give_memory(statement.operands)
+        self.groups.flush()
+        self.bind(result, self.branch(is_small, [result], loops, call)[0])
 
     def _before_element(self, statement: Statement) -> None:
         if self.waiting or self.groups.has_work:

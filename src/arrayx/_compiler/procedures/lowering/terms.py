@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._dtypes import int64
@@ -102,6 +103,19 @@ def size_bounds(lengths: Sequence[Operand]) -> tuple[int, int]:
     for low, high in map(interval, lengths):
         fewest, most = fewest * max(low, 0), most * max(high, 0)
     return fewest, most
+
+
+def _follows_counters(x: Operand, depth: int = 8) -> bool:
+    if type(x) is not Value or x.source is None:
+        return bool(interval(x)[1] < 2**48)
+    is_arithmetic = x.source.kind in ("exact", "index", "constant") or x.source.name in ("minimum", "maximum")
+    return is_arithmetic and depth > 0 and all(_follows_counters(each, depth - 1) for each in x.source.operands)
+
+
+def likely_size(lengths: Sequence[Operand]) -> int:
+    """A length that follows counters covers its interval. One that data give, as in a sparse matrix, is short."""
+    pairs = [(max(interval(n)[0], 0), interval(n)[1], _follows_counters(n)) for n in lengths]
+    return math.prod([(low + high + 1) // 2 if is_even else max(low, min(high, 16)) for low, high, is_even in pairs])
 
 
 def known_size(lengths: Sequence[Operand]) -> int | None:
