@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+from contextlib import nullcontext
 from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -31,9 +32,17 @@ def _opcodes(*parts: str) -> frozenset[int]:
 _LOOPS, _BRANCHES = _opcodes("JUMP_BACKWARD", "FOR_ITER"), _opcodes("IF_TRUE", "IF_FALSE")
 _PLAIN, _FILLERS = _opcodes("IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH"), _opcodes("CACHE", "EXTENDED_ARG", "TO_BOOL")
 _CALLS = _opcodes("CALL") - _opcodes("PRECALL", "INTRINSIC")
+_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _COMPREHENSIONS = "<listcomp>", "<dictcomp>", "<genexpr>"
 _DEEPEST = 3  # calls through which a loop is looked for
+
+
+def _loads_extreme(code: CodeType) -> bool:
+    """Return whether it may use the built-in `min` or `max`."""
+    places = {place % 128 for place, name in enumerate(code.co_names) if name in ("min", "max")}
+    raw = code.co_code
+    return bool(places) and any(op == _GLOBAL and arg >> 1 in places for op, arg in zip(raw[::2], raw[1::2], strict=True))
 
 
 class _Facts:
@@ -46,7 +55,7 @@ class _Facts:
         self.calls = sum(op in _CALLS for op in opcodes)
         has_branch = any(op in _BRANCHES and last not in _PLAIN for last, op in zip(opcodes, opcodes[1:], strict=False))  # noqa: RUF007
         has_inner = any(type(each) is CodeType and each.co_name in _COMPREHENSIONS for each in code.co_consts)
-        has_fold = is_plain and (has_inner or "min" in code.co_names or "max" in code.co_names)
+        has_fold = is_plain and (has_inner or _loads_extreme(code))
         self.has_choice = self.has_loop or has_branch or has_fold
         self.is_installed = "-packages" in code.co_filename
         self.twins: dict[bool, CodeType | None] = {}  # by whether the call is traced
@@ -137,7 +146,8 @@ class Call:
         if is_foreign and _package_of(function) not in ("arrayx", _package_of(self._function)):
             return function
         if is_traced not in facts.twins:
-            facts.twins[is_traced] = None if hasattr(function, ORIGINAL) else _twin_code(function, facts, is_traced)
+            with self._tracer.quietly() if self._tracer and is_traced else nullcontext():
+                facts.twins[is_traced] = None if hasattr(function, ORIGINAL) else _twin_code(function, facts, is_traced)
         if (code := facts.twins[is_traced]) is None:
             return function
         twin = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
