@@ -33,6 +33,22 @@ def early_return(x):
     return -1
 
 
+def is_rising(x):
+    for i in range(1, len(x)):  # noqa: SIM110
+        if x[i] < x[i - 1]:
+            return False
+    return True
+
+
+def flagged(x):
+    found = False
+    for item in x:
+        if item < 0.4:
+            found = True
+    y = x * 2
+    return y, found, True
+
+
 def conversions(x):
     s, k = float(x.sum()), int(x[0])
     y = x * s + math.hypot(x[1], 2) - x[2].item()
@@ -54,7 +70,9 @@ def choices(x):
     return low, high, x[0] > 1 or x[1] > 1.6, x[2] if x[0] > 0.7 and not x[1] > 1 else x[3], 0.7 < x[0] < 1.5
 
 
-@pytest.mark.parametrize("f", [first_above, steps_to_converge, early_return, conversions, branch_on_a_float, choices])
+@pytest.mark.parametrize(
+    "f", [first_above, steps_to_converge, early_return, is_rising, flagged, conversions, branch_on_a_float, choices]
+)
 def test_one_trace_serves_all_values(f):
     compiled = xp.compile(f, fullgraph=True)
     for x in INPUTS * 2:
@@ -133,3 +151,14 @@ def test_a_branch_that_only_raises_is_kept_beside_late_numbers():
     compiled(xp.ones(3))
     with pytest.raises(KeyError):
         compiled(-xp.ones(3))
+
+
+def test_a_truth_that_has_other_uses_is_checked():
+    def f(x):
+        found = False
+        for item in x:
+            found = found or bool(item < 0.4)
+        return found, [found], is_rising(x), x * found
+
+    compiled = xp.compile(f, fullgraph=True)
+    assert [plain(compiled(x)) for x in INPUTS * 2] == [plain(f(x)) for x in INPUTS * 2]

@@ -45,7 +45,7 @@ def test_short_loops_are_unrolled_and_the_others_compiled():
 
 def test_a_count_that_is_not_foreseen_still_makes_a_loop():
     def rows(x):
-        return xp.stack([x] * 30)
+        return xp.stack([x] * 80)
 
     def f(x):
         for row in rows(x):
@@ -208,7 +208,7 @@ def test_an_assertion_on_values_is_checked_in_each_call(tmp_path):
 
 def test_lengths_that_keep_changing_stop_costing_traces():
     def f(x):
-        for _ in range(20):
+        for _ in range(70):
             x = x * 0.5 + 1
         return x
 
@@ -226,3 +226,16 @@ def test_comprehensions_and_folds_may_branch_on_values():
     compiled = xp.compile(f, fullgraph=True)
     assert [plain(compiled(x)) for x in (X * 1, X / 2)] == [plain(f(x)) for x in (X, X / 2)]
     assert traces(compiled) == 1
+
+
+@pytest.mark.parametrize(("size", "turns", "is_unrolled"), [(4, 24, True), (4, 90, False), (40_000, 90, True)])
+def test_arithmetic_on_whole_arrays_is_unrolled_further(size, turns, is_unrolled):
+    def f(x):
+        y = x
+        for k in range(1, turns):
+            y = y * x + 1 / k
+        return y
+
+    compiled, x = xp.compile(f), xp.linspace(0.0, 0.5, size)
+    assert plain(compiled(x)[:9]) == plain(f(x)[:9])
+    assert ("unrolled" in fates(compiled, f)[2]) is is_unrolled

@@ -53,6 +53,9 @@ class BodyTracer(Host):
     def finish_eagerly(self, need: NeedsValue | None = None) -> None:
         raise NotImplementedError
 
+    def doubt(self, reason: str, origin: Origin | None = None) -> None:
+        raise NotImplementedError
+
     def _hold_for_this_call_alone(self) -> None:
         raise NotImplementedError
 

@@ -149,10 +149,10 @@ class _Compiled:
         """Return the result in a list, and the trace's program unless its work is done already."""
         results = []
         try:
-            with Call(self._fun, self._loops, tracer):
+            with Call(self._fun, self._loops, tracer) as call:
                 results.append(tracer.run())
-            if tracer.gave_up is None and not tracer.refused:
-                return results, self._finish(tracer, results[0], context)
+            if call.policy is not None and not tracer.refused:
+                return results, self._finish(tracer, tracer.with_flags(results[0], call.policy.flags), context)
         except BaseException as raised:
             if not tracer.refused or not isinstance(raised, Refusal | Exception):
                 tracer.finish_eagerly()

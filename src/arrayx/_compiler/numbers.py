@@ -22,6 +22,7 @@ from arrayx._graph.nodes import Node
 from arrayx._graph.symbols import FROM_ELEMENTS
 from arrayx._observer.known import Doubt
 from arrayx._operands.conversion import is_array
+from arrayx._rewriting.flags import WHOLE
 from arrayx.devices import CPU, META
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class NumberTracer(LengthTracer):
         node = self.symbols.element(node, value := ops.item(found), may_guess)
         if type(value) is bool:
             self.symbols.guess(node)
+            self.truths.append(node)
         return value if type(value) is bool else self.symbols.atom(node)
 
     def late_number(self, x: Array) -> Any:
@@ -63,6 +65,14 @@ class NumberTracer(LengthTracer):
                 return ops.item(concrete(x))
             symbol = apart_from_modes(self._element, concrete(x), self.symbols.guesses > 0)
             return self.state.varying.number_for(symbol)
+
+    def with_flags(self, result: Any, flags: dict[int, Node]) -> Any:
+        """Return the result with symbols for the truths that have no other use, which are then not checked."""
+        items = dict(enumerate(result)) if type(result) is tuple else {WHOLE: result}
+        for place, truth in flags.items():
+            self.symbols.take_back(truth)
+            items[place] = self.symbols.atom(truth)
+        return result if not flags else items[WHOLE] if WHOLE in items else tuple(items.values())
 
     def varying_input(self, number: Any) -> Array | None:
         varying = self.state.varying

@@ -74,6 +74,7 @@ class Host(Tracer):
         super().__init__(run_fused)
         self.clocks: dict[Stream, Clock] = {}
         self.recorded: list[tuple[Node, list[Node], bool]] = []  # each op, its results, and whether it can fail
+        self.truths: list[Node] = []  # those that `late_number` has given, and so checks
 
     def record_op(
         self, op: Any, args: Any, forms: Sequence[Array], devices: Sequence[Device], can_fail: bool = False

@@ -226,6 +226,10 @@ class Frames(Handlers):
         self.uses.use((result,), PASSES if standing == known.PASSING and not is_conversion else READS)
 
 
+def is_outermost(frame: FrameType) -> bool:
+    return frame.f_back is not None and frame.f_back.f_code is _enter.__code__
+
+
 def _enter(results: list[Any], function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """The first frame that is observed, so that the call of the function is seen as any other is."""
     results.append(function(*args, **kwargs))

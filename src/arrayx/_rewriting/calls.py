@@ -42,7 +42,9 @@ def _loads_extreme(code: CodeType) -> bool:
     """Return whether it may use the built-in `min` or `max`."""
     places = {place % 128 for place, name in enumerate(code.co_names) if name in ("min", "max")}
     raw = code.co_code
-    return bool(places) and any(op == _GLOBAL and arg >> 1 in places for op, arg in zip(raw[::2], raw[1::2], strict=True))
+    return bool(places) and any(
+        op == _GLOBAL and arg >> 1 in places for op, arg in zip(raw[::2], raw[1::2], strict=True)
+    )
 
 
 class _Facts:
@@ -75,7 +77,7 @@ def _leads_to_loop(function: FunctionType, depth: int = _DEEPEST) -> bool:
     owner = names.get(code.co_qualname.partition(".")[0])
     named = [*map(names.get, code.co_names), *[field_of(cell, "cell_contents") for cell in function.__closure__ or ()]]
     named += [class_attribute(owner, name) for name in code.co_names] if isinstance(owner, type) else []
-    callees = [each for each in named if _is_users(each) and not _facts_of(each.__code__).is_installed]
+    callees: list[Any] = [each for each in named if _is_users(each) and not _facts_of(each.__code__).is_installed]
     return any(_facts_of(f.__code__).has_loop or (depth > 1 and _leads_to_loop(f, depth - 1)) for f in callees)
 
 

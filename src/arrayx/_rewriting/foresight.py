@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._base.sizes import is_symbol
 from arrayx._dispatch.modes import apart_from_modes
+from arrayx._observer.varying import is_ndarray
 from arrayx._operands.conversion import is_array
 from arrayx._staging.pieces import FOLDS, SOURCES
 from arrayx._staging.scopes import bound_in, has_own, own_nodes, reads_in
@@ -26,6 +27,8 @@ _PLAIN_ATTRIBUTES = frozenset(("shape", "ndim", "size", "dtype", "device", "requ
 _CONVERSIONS = frozenset(("min", "max", "float", "int", "bool", "item"))
 _IDENTITIES = ast.Is, ast.IsNot, ast.In, ast.NotIn
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv}
+_FEW = 16  # numbers in a list
+_CALL_OPS = 20  # what a function of the user's is taken to run
 _UNKNOWN: Any = object()
 
 
@@ -33,6 +36,11 @@ class _Shaped(NamedTuple):
     """Stands for an array, some of whose lengths may not be known."""
 
     lengths: tuple[Any, ...]
+
+
+class Work(NamedTuple):
+    ops: int
+    elements: float  # of the largest array, unless some of the work is not elementwise
 
 
 def last_name(node: ast.expr) -> str | None:
@@ -98,7 +106,7 @@ def may_leave(body: Sequence[ast.AST]) -> bool:
 
 def as_loop(node: Any) -> ast.For:
     """Return the loops that a comprehension stands for, or a fold of a generator."""
-    whole = node.args[0] if type(node) is ast.Call else node
+    whole: Any = node.args[0] if type(node) is ast.Call else node
     item = whole.value if type(whole) is ast.DictComp else whole.elt
     made: Any = ast.If(item, [], []) if whole is not node and last_name(node.func) != "sum" else ast.Expr(item)
     for each in reversed(whole.generators):
@@ -130,9 +138,14 @@ def _never(thing: object) -> bool:
 
 
 def turns_of(iterable: Any) -> int | None:
-    """Return the length of a range or an array."""
+    """Return the length of what a real loop can run over: a range, an array, or many numbers."""
     if type(iterable) is range:
         return _length(iterable)
+    if type(iterable) in (list, tuple):
+        is_many = len(iterable) > _FEW and type(iterable[0]) in (int, float) and type(iterable[-1]) is type(iterable[0])
+        return len(iterable) if is_many else None
+    if is_ndarray(iterable):
+        return len(iterable) if iterable.ndim else None
     turns = apart_from_modes(lambda: iterable.shape[0]) if is_array(iterable) and iterable.ndim else None
     return turns if type(turns) is int else None
 
@@ -178,7 +191,8 @@ class Foresight:
             return found if type(found) is FunctionType or not hasattr(type(found), "__get__") else _UNKNOWN
         lengths = owner.lengths
         size = math.prod(lengths) if _UNKNOWN not in lengths else _UNKNOWN
-        return {"shape": lengths, "size": size, "ndim": len(lengths), "T": _Shaped(lengths[::-1])}.get(name, _UNKNOWN)
+        views = {"T": _Shaped(lengths[::-1]), "flat": _Shaped((size,))}
+        return {"shape": lengths, "size": size, "ndim": len(lengths), **views}.get(name, _UNKNOWN)
 
     def _item(self, owner: Any, key: ast.expr) -> Any:
         if type(owner) is _Shaped:
@@ -215,11 +229,13 @@ class Foresight:
 
     def turns(self, iterable: ast.expr) -> float | None:
         """Return infinity for a count that varies or cannot be told, and None unless it may be arrays or a range."""
+        if type(iterable) is ast.Call and last_name(iterable.func) == "ndenumerate" and iterable.args:
+            return _count(self._attribute(self._value(iterable.args[0]), "size"))
         if type(iterable) is not ast.Call or (name := last_name(iterable.func)) not in SOURCES:
             thing = self._value(iterable)
-            if type(thing) is range:
-                return _length(thing)
-            return None if type(thing) is not _Shaped or not thing.lengths else _count(thing.lengths[0])
+            if type(thing) is not _Shaped:
+                return turns_of(thing)
+            return _count(thing.lengths[0]) if thing.lengths else None
         if name in ("range", "prange"):
             self._has_varied = False
             ends = list(map(self._value, iterable.args))
@@ -283,6 +299,20 @@ class Foresight:
 
     def uses_arrays(self, loop: ast.For | ast.While) -> bool:
         return self._may_be_array(loop, set())
+
+    def work_of(self, loop: ast.For) -> Work | None:
+        """Return what a turn does, if that is arithmetic on whole arrays and their items."""
+        ops, size, is_elementwise = 0, 0.0, True
+        for node in own_nodes(loop.body):
+            is_store = type(node) is ast.Subscript and type(node.ctx) is ast.Store
+            if is_store or isinstance(node, ast.For | ast.While | ast.Slice | ast.comprehension):
+                return None
+            is_users = type(node) is ast.Call and not _is_ours(self._value(node.func)) and type(node.func) is ast.Name
+            is_elementwise &= not (is_users or type(node) is ast.MatMult)
+            ops += _CALL_OPS if is_users else isinstance(node, ast.operator | ast.cmpop | ast.Call | ast.Subscript)
+            if type(node) is ast.Name and type(x := self._value(node)) is _Shaped and _UNKNOWN not in x.lengths:
+                size = max(size, math.prod(x.lengths))
+        return Work(ops, size * is_elementwise)
 
     def written_elements(self, loop: ast.For | ast.While) -> float:
         """Return the size of the arrays to whose parts it assigns."""

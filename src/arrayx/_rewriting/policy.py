@@ -19,6 +19,7 @@ from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._graph.hosts import MOST_UNROLLED, Unrolled, current_host
 from arrayx._operands.conversion import is_array
 from arrayx._recording.stage import current_stage
+from arrayx._rewriting.flags import place_in_result
 from arrayx._rewriting.foresight import Foresight, as_loop, turns_of
 from arrayx._rewriting.sites import Variables
 from arrayx._staging import regions
@@ -30,10 +31,13 @@ if TYPE_CHECKING:
 
     from arrayx._base.typing import Array
     from arrayx._graph.hosts import Host
+    from arrayx._graph.nodes import Node
     from arrayx._rewriting.records import Record
     from arrayx._rewriting.sites import Site
 
 _SHORT, _SHORT_NEST = 16, 32  # the most turns that are unrolled by choice: of a loop, and with those within it
+_FUSED, _FUSED_LARGE = (64, 600), (256, 2000)  # and the turns and ops of arithmetic: on any arrays, and on large ones
+_LARGE = 1 << 15  # elements
 _MOST_CHOSEN = 256  # and of loops within such loops, in all
 _MOST_REFUSALS = 2  # of one site, before it is offered no more
 _MOST_REPEATS = 100  # times that a trace stages a site again
@@ -49,6 +53,7 @@ class Policy:
         self._refusals: dict[Site, Unrolled] = {}  # for the loops that are running natively
         self._refused = Counter["Site"]()
         self._weights: dict[Site, float] = {}
+        self.flags: dict[int, Node] = {}  # the truths that need no check, by their places in the result
         self._staged: set[Site] = set()
         self._loose: set[Site] = set()
         self._unrolled = self._chosen = self._repeats = 0.0
@@ -62,7 +67,7 @@ class Policy:
 
     # Offers
 
-    def _offer(self, site: Site, variables: Variables, head: Any = ABSENT) -> Outcome | None:
+    def _offer(self, site: Site, variables: Variables, head: Any = ABSENT, is_number: bool = False) -> Outcome | None:
         if self._refused[site] >= _MOST_REFUSALS:
             return None
         self._repeats += site in self._staged and current_stage() is None
@@ -70,13 +75,15 @@ class Policy:
             self._refusals[site] = Unrolled("is reached too often from code that is unrolled", site.origin)
             self._give_up(site, "a loop or a branch that")
             return None
-        given = variables.function, site.rest or site.node, variables.values, variables.cells, head
+        node: Any = site.rest or site.node
+        given = variables.function, node, variables.values, variables.cells, head
         self._record.begin()
+        self._tracer.truths.clear()
         try:
             if site.rest is None:
                 outcome = regions.offer(*given)
             else:
-                outcome = Outcome({}, Exit.RETURN, regions.offer_expression(*given, site.is_test))
+                outcome = Outcome({}, Exit.RETURN, regions.offer_expression(*given, site.is_test, is_number=is_number))
         except Unrolled as why:
             self._refused[site] += 1
             self._refusals[site] = Unrolled(why.reason, why.origin)
@@ -84,6 +91,9 @@ class Policy:
             return None
         variables.assign(outcome.assigned)
         self._staged.add(site)
+        has_flag = len(self._tracer.truths) == 1 and site.rest is None and variables.are_outermost
+        if has_flag and (place := place_in_result(variables.function, site.node, outcome)) is not None:
+            self.flags[place] = self._tracer.truths[0]
         self._record.compiled(site)
         return outcome
 
@@ -106,7 +116,7 @@ class Policy:
             return None
         if not self._is_dynamic(test):
             found = self._tracer.condition_of(test)
-            outcome = found and self._offer(site, Variables(frame), found[0])
+            outcome = found and self._offer(site, Variables(frame), found[0], True)
             if found and outcome is None:
                 found[1]()
                 if site.outer is not None or type(site.node) is ast.While:  # where a guess would seldom hold
@@ -183,7 +193,9 @@ class Policy:
         return self._is_long(site, sight, turns, was_met)
 
     def _is_long(self, site: Site, sight: Foresight, turns: float, was_met: bool) -> bool:
-        if turns > _SHORT or (turns and turns * sum(sight.inner_turns(site.node)) > _SHORT_NEST):
+        if turns > _SHORT and not _fuses(sight, site.node, turns):
+            return True
+        if turns and turns * sum(sight.inner_turns(site.node)) > _SHORT_NEST:
             return True
         if turns and (sight.needs_values(site.node) or (was_met and self._chosen > _MOST_CHOSEN and turns > 4)):
             return True
@@ -247,6 +259,14 @@ class Policy:
             return _PLAIN_TURN
         staging = 1 if self._tracer.is_strict else _STAGING
         return max(1, sum(turns if turns <= _SHORT_NEST else staging for turns in sight.inner_turns(site.node)))
+
+
+def _fuses(sight: Foresight, loop: ast.For, turns: float) -> bool:
+    """Return whether a loop has so few ops in all that one pass over its arrays is better."""
+    if turns > _FUSED_LARGE[0] or (work := sight.work_of(loop)) is None or not sight.uses_arrays(loop):
+        return False
+    most_turns, most_ops = _FUSED_LARGE if work.elements >= _LARGE else _FUSED
+    return turns <= most_turns and turns * work.ops <= most_ops
 
 
 def _wants_gathering(site: Site, sight: Foresight, loop: ast.For) -> bool:

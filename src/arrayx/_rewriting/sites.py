@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx._base.reaching import original_of, running
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._ffi import frame_function, frame_slots, set_frame_slot
+from arrayx._observer.frames import is_outermost
 from arrayx._rewriting.foresight import may_leave
 from arrayx._staging.flows import Exit
 from arrayx._staging.scopes import has_own, own_nodes
@@ -39,6 +40,11 @@ class Variables:
                     continue
             if held is not ABSENT:
                 self.values[name] = held
+
+    @property
+    def are_outermost(self) -> bool:
+        """Whether the frame is that of the traced function itself."""
+        return is_outermost(self._frame)
 
     def assign(self, assigned: dict[str, Any]) -> None:
         for name, value in assigned.items():

@@ -112,7 +112,7 @@ def _own_lines(code: CodeType, lines: list[str]) -> list[ast.stmt]:
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[Tree]:
     first = code.co_firstlineno
 
-    def fitting(nodes: Iterable[ast.AST]) -> Iterator[Tree]:
+    def fitting(nodes: Iterable[Any]) -> Iterator[Tree]:
         for node in nodes:
             line = [*getattr(node, "decorator_list", ()), node][0].lineno
             if isinstance(node, Tree) and (getattr(node, "name", "<lambda>"), line) == (code.co_name, first):
@@ -131,7 +131,7 @@ def _mangle(nodes: list[ast.AST], owner: str) -> None:
     """Give private names the spelling that they have in the code."""
     for node in nodes:
         if _is_mangled(node) and type(node) is not ast.keyword:
-            field = {ast.Name: "id", ast.Attribute: "attr"}.get(type(node), "arg")  # type: ignore[call-overload]
+            field = {ast.Name: "id", ast.Attribute: "attr"}.get(type(node), "arg")
             setattr(node, field, f"_{owner}{getattr(node, field)}")
 
 
