@@ -152,6 +152,12 @@ static void multiply(ax_buffer *code, const ax_order *in) {
     ax_arm_put(code, 0xfa400000 | condition(AX_WHEN_EQUAL) << 12, 1, ZERO, ZERO); /* or else the flag of overflow */
 }
 
+static void divide(ax_buffer *code, const ax_order *in) {
+    const int quotient = in->extra & AX_DIVISION_REMAINDER ? AX_ARM_SPARE : in->out;
+    ax_arm_put(code, 0x9ac00800 | !(in->extra & AX_DIVISION_UNSIGNED) << 10, quotient, in->a, in->b);
+    if (quotient != in->out) ax_arm_put(code, 0x9b008000 | in->a << 10, in->out, quotient, in->b);
+}
+
 static void shift(ax_buffer *code, const ax_order *in) {
     const int way = in->code - AX_CODE_SHIFT_LEFT, count = in->number;
     if (in->b >= 0)
@@ -201,7 +207,7 @@ void ax_arm_emit_word(ax_buffer *code, const ax_order *in) {
     case AX_CODE_AND: ax_arm_put(code, AND, in->out, in->a, second(code, in)); break;
     case AX_CODE_OR: ax_arm_put(code, OR, in->out, in->a, second(code, in)); break;
     case AX_CODE_XOR: ax_arm_put(code, XOR, in->out, in->a, second(code, in)); break;
-    case AX_CODE_DIVIDE: ax_arm_put(code, 0x9ac00800 | !in->extra << 10, in->out, in->a, in->b); break;
+    case AX_CODE_DIVIDE: divide(code, in); break;
     case AX_CODE_MULTIPLY_HIGH: ax_arm_put(code, HIGH_PRODUCT, in->out, in->a, in->b); break;
     case AX_CODE_SHIFT_LEFT ... AX_CODE_SHIFT_SIGNED: shift(code, in); break;
     case AX_CODE_CONVERT: convert(code, in); break;
@@ -217,7 +223,7 @@ void ax_arm_emit_word(ax_buffer *code, const ax_order *in) {
         break;
     case AX_CODE_CALL: call(code, in); break;
     case AX_CODE_LABEL:
-        while (in->number && code->count % 16) put(code, NOTHING);
+        while (in->number && code->count % in->number) put(code, NOTHING);
         break;
     case AX_CODE_RETURN:
         move(code, 0, in->a), save_or_restore(code, LOADS), add_number(code, 0, STACK, STACK, 16 * SAVED);

@@ -14,7 +14,14 @@ static void add(ax_buffer *buffer, ax_code code, int64_t label) {
 
 static bool is_usual_jump(const ax_order *in) { return in->code == AX_CODE_JUMP_IF && in->size == 1 && in->extra >= 0; }
 
-/* What a usual jump skips is reached by the opposite jump, and ends with a jump back. */
+static bool comes_next(int64_t label, const ax_order *next, const ax_order *end) {
+    for (; next < end && next->code == AX_CODE_LABEL; next++)
+        if (next->extra == label) return true;
+    return false;
+}
+
+/* What a usual jump skips is reached by the opposite jump, and ends with a jump back. A jump to the next order is left
+ * out. */
 bool ax_put_aside(ax_buffer *chosen, int32_t *labels) {
     const ax_order *next = (const ax_order *)chosen->bytes, *end = next + chosen->count / sizeof *next;
     ax_buffer usual = {0}, aside = {0};
@@ -29,7 +36,7 @@ bool ax_put_aside(ax_buffer *chosen, int32_t *labels) {
             if (label[-1].code != AX_CODE_JUMP) add(&aside, AX_CODE_JUMP, order.extra);
             order.when ^= 1, order.extra = (*labels)++, next = label;
         }
-        append(&usual, &order, sizeof order);
+        if (order.code != AX_CODE_JUMP || !comes_next(order.extra, next, end)) append(&usual, &order, sizeof order);
     }
     append(&usual, aside.bytes, aside.count);
     free(chosen->bytes), free(aside.bytes);

@@ -57,6 +57,15 @@ static void load_alternate(ax_buffer *code, const ax_order *in) {
     if (bytes == 64) vex_with(code, SHUFFLE_QUARTERS, bytes, out, out, REG(out), 0xd8);
 }
 
+/* Reverses the lanes in 32 bytes or 64. */
+static void reverse(ax_buffer *code, const ax_order *in, int out, int a) {
+    enum { BACKWARDS = 0x1b, OTHER_HALF = 0x4e };
+    const int bytes = ax_order_bytes(in);
+    vex_with(code, PERMUTE_DOUBLES, bytes, out, 0, REG(a), BACKWARDS);
+    if (in->size == 4) vex_with(code, SHUFFLE_WORDS, bytes, out, 0, REG(out), 0xb1);
+    if (bytes == 64) vex_with(code, SHUFFLE_QUARTERS, bytes, out, out, REG(out), OTHER_HALF);
+}
+
 static void load(ax_buffer *code, const ax_order *in) {
     const int bytes = ax_order_bytes(in), order = __builtin_ctz(in->size), out = in->out;
     const int packed = in->lanes * in->size, in_piece = packed > 16 ? 16 / in->size : in->lanes;
@@ -69,6 +78,8 @@ static void load(ax_buffer *code, const ax_order *in) {
         move_bytes(code, false, bytes, out, lane_of(in, 0));
     } else if (in->lanes > 1 && !in->extra) {
         vex(code, PARTLY | splats[order], packed, out, 0, lane_of(in, 0));
+    } else if (!is_narrow && bytes > 16 && in->extra == -in->size) {
+        move_bytes(code, false, bytes, out, lane_of(in, in->lanes - 1)), reverse(code, in, out, out);
     } else if (!is_narrow && bytes > 16 && in->extra == 2 * in->size) {
         load_alternate(code, in);
     } else {
@@ -89,6 +100,10 @@ static void store(ax_buffer *code, const ax_order *in) {
         if (in->size < 4) vex(code, P66 | M2 | 0x2b, 16, SPARE, in->c, REG(bytes > 16 ? SPARE : in->c));
         if (in->size < 2) vex(code, P66 | M1 | 0x67, 16, SPARE, SPARE, REG(SPARE));
         move_bytes(code, true, in->lanes * in->size, from, lane_of(in, 0));
+        return;
+    }
+    if (in->size >= 4 && bytes > 16 && in->extra == -in->size) {
+        reverse(code, in, SPARE, in->c), move_bytes(code, true, bytes, SPARE, lane_of(in, in->lanes - 1));
         return;
     }
     for (int lane = 0; lane < in->lanes; lane++) {

@@ -9,13 +9,11 @@
 
 enum { LEAST_BYTES = 16 };
 
-static bool is_jump(const ax_order *in) { return in->code == AX_CODE_JUMP || in->code == AX_CODE_JUMP_IF; }
-
 static void find_loops(ax_survey *s) {
     for (int32_t i = 0; i < s->count; i++)
         if (s->orders[i].code == AX_CODE_LABEL) s->labels[s->orders[i].extra] = i;
     for (int32_t i = 0; i < s->count; i++)
-        if (is_jump(s->orders + i) && s->labels[s->orders[i].extra] < i)
+        if (ax_is_jump(s->orders + i) && s->labels[s->orders[i].extra] < i)
             s->outlooks[s->labels[s->orders[i].extra]].end = i;
     for (int32_t i = 0, loop = -1; i < s->count; i++) {
         s->outlooks[i].loop = loop; /* a label belongs to the loop around its own */
@@ -41,7 +39,7 @@ static void find_spans(ax_survey *s, int32_t *calls_before) {
         ax_life *life = s->lives + in->out;
         life->is_constant = in->code == AX_CODE_CONSTANT;
         life->is_word = in->kind == AX_KIND_WORD || in->code == AX_CODE_TO_WORD || in->code == AX_CODE_ANY_LANE;
-        if (!life->bytes) life->first = life->is_constant ? -1 : i;
+        if (!life->bytes) life->first = life->is_constant ? -1 : i, life->heir = in->out;
         life->bytes = ax_max(life->bytes, ax_max(LEAST_BYTES, ax_order_bytes(in)));
     }
     for (ax_life *life = s->lives; life < s->lives + s->values; life++) {
@@ -52,22 +50,46 @@ static void find_spans(ax_survey *s, int32_t *calls_before) {
     }
 }
 
-/* A value also dies if it is set again before any use or jump. `next` has twice the place, plus one where it is set. */
 static void find_uses(ax_survey *s, int32_t *next) {
     for (int32_t v = 0; v < s->values; v++) next[v] = AX_NEVER;
-    for (int32_t i = s->count - 1, block_end = s->count; i >= 0; i--) {
+    for (int32_t i = s->count - 1; i >= 0; i--) {
         const int32_t *named = ax_registers_of(s->orders + i);
-        if (is_jump(s->orders + i) || s->orders[i].code == AX_CODE_LABEL) block_end = i;
-        for (int k = 0; k < 4; k++) {
-            if (named[k] < 0) continue;
-            int32_t found = next[named[k]];
-            bool is_last = s->lives[named[k]].last == i && block_end != i;
-            bool dies = is_last || (found != AX_NEVER && found % 2 && found / 2 < block_end);
-            s->outlooks[i].next[k] = dies ? AX_DIES : found == AX_NEVER ? AX_NEVER : found / 2;
-            if (k == 0) next[named[k]] = 2 * i + 1;
+        for (int k = 0; k < 4; k++)
+            if (named[k] >= 0) s->outlooks[i].next[k] = next[named[k]];
+        for (int k = 0; k < 4; k++)
+            if (named[k] >= 0) next[named[k]] = i;
+    }
+}
+
+/* Turns the set of values that are needed after an order into that before it. With `marks`, notes those that die. */
+static void step_back(ax_survey *s, int32_t i, uint64_t *needed, bool marks) {
+    const ax_order *in = s->orders + i;
+    const int32_t *named = ax_registers_of(in);
+    if (in->code == AX_CODE_JUMP || in->code == AX_CODE_RETURN) memset(needed, 0, s->set_words * sizeof *needed);
+    for (int32_t w = 0; ax_is_jump(in) && w < s->set_words; w++) needed[w] |= ax_needed_at(s, in->extra)[w];
+    for (int k = 0; k < 4 && in->code != AX_CODE_CONSTANT; k++) {
+        if (named[k] < 0) continue;
+        if (marks && !ax_is_among(needed, named[k])) s->outlooks[i].next[k] = AX_DIES;
+        if (k == 0) needed[named[k] / 64] &= ~(UINT64_C(1) << named[k] % 64);
+    }
+    for (int k = 1; k < 4; k++)
+        if (named[k] >= 0) needed[named[k] / 64] |= UINT64_C(1) << named[k] % 64;
+    if (marks && in->code == AX_CODE_MOVE && s->outlooks[i].next[1] == AX_DIES) s->lives[in->a].heir = in->out;
+}
+
+/* Goes backwards until the sets at the labels have stopped growing, and then once more. */
+static void find_deaths(ax_survey *s) {
+    uint64_t *needed = ax_needed_at(s, s->label_count);
+    const size_t bytes = s->set_words * sizeof *needed;
+    for (bool is_last = !s->label_count, has_grown = true; has_grown || !is_last;) {
+        is_last |= !has_grown, has_grown = false;
+        for (int32_t i = s->count - 1; i >= 0; i--) {
+            step_back(s, i, needed, is_last);
+            if (s->orders[i].code != AX_CODE_LABEL) continue;
+            uint64_t *there = ax_needed_at(s, s->orders[i].extra);
+            has_grown |= s->outlooks[i].end && memcmp(there, needed, bytes) != 0;
+            memcpy(there, needed, bytes);
         }
-        for (int k = 1; k < 4; k++)
-            if (named[k] >= 0) next[named[k]] = 2 * i;
     }
 }
 
@@ -108,11 +130,14 @@ static bool add_constant(ax_survey *s, const ax_order *in, ax_buffer *pool) {
 bool ax_make_survey(ax_survey *s, const int64_t *words, const ax_emitter *emitter, ax_buffer *pool) {
     const ax_listing *h = (const ax_listing *)words;
     *s = (ax_survey){.count = ax_count_orders(h), .values = h->values, .label_count = h->labels, .widest = LEAST_BYTES};
-    int64_t bytes = s->count * (sizeof(ax_order) + sizeof(ax_outlook) + sizeof(int32_t)) +
+    s->set_words = s->values / 64 + 1;
+    const int64_t sets = (s->label_count + 1) * (int64_t)s->set_words;
+    int64_t bytes = sets * sizeof(uint64_t) + s->count * (sizeof(ax_order) + sizeof(ax_outlook) + sizeof(int32_t)) +
                     s->values * (sizeof(ax_life) + sizeof(int32_t)) + s->label_count * sizeof(int32_t);
     if (!(s->orders = ax_alloc_plain(bytes))) return false;
     memset(s->orders, 0, bytes);
-    s->outlooks = (ax_outlook *)(s->orders + s->count), s->lives = (ax_life *)(s->outlooks + s->count);
+    s->needed = (uint64_t *)(s->orders + s->count);
+    s->outlooks = (ax_outlook *)(s->needed + sets), s->lives = (ax_life *)(s->outlooks + s->count);
     s->labels = (int32_t *)(s->lives + s->values);
     int32_t *for_each_order = s->labels + s->label_count, *for_each_value = for_each_order + s->count;
 
@@ -120,6 +145,7 @@ bool ax_make_survey(ax_survey *s, const int64_t *words, const ax_emitter *emitte
     find_loops(s);
     find_spans(s, for_each_order);
     find_uses(s, for_each_value);
+    find_deaths(s);
     int64_t locals = find_homes(s, for_each_value, for_each_order);
     s->frame_bytes = locals + h->local_bytes;
     for (ax_order *in = s->orders; in < s->orders + s->count; in++) {

@@ -16,6 +16,7 @@ typedef struct {
 
 static inline int ax_kind_bytes(int kind) { return kind == AX_KIND_F32 || kind == AX_KIND_I32 ? 4 : 8; }
 static inline bool ax_is_real_kind(int kind) { return kind <= AX_KIND_F64; }
+static inline bool ax_is_jump(const ax_order *in) { return in->code == AX_CODE_JUMP || in->code == AX_CODE_JUMP_IF; }
 static inline int ax_order_bytes(const ax_order *in) { return in->lanes * ax_kind_bytes(in->kind); }
 
 /* The logarithm of the bytes of the elements that arithmetic works on, which may be packed in the lanes. */
@@ -41,6 +42,8 @@ enum { AX_MOST_PASSED = (AX_FRAME_LOCALS - AX_FRAME_PASSED) / 8 };
 /* No instruction is longer than this, as an emitter writes it. */
 enum { AX_LONGEST_ORDER = 512 };
 
+enum { AX_LOOP_ALIGNMENT = 16 };
+
 /* An emitter gets no CONSTANT. It writes after the pool of constants, with which its buffer begins. */
 typedef struct {
     const char *name;
@@ -52,7 +55,7 @@ typedef struct {
     void (*begin)(ax_buffer *code);
     /* `widest` is the bytes of the routine's widest vector. A jump's place is filled in later, and its code ends with
      * that. JUMP_IF comes in two parts: with a label of -1 it compares, and then without `a` it jumps. Moves, loads and
-     * stores may come between. A LABEL with a `number` begins a loop. */
+     * stores may come between. A LABEL with a `number` begins a loop, at a multiple of so many bytes. */
     void (*emit)(ax_buffer *code, const ax_order *in, int widest);
     void (*link)(char *end_of_jump, const char *target);
 } ax_emitter;

@@ -103,7 +103,8 @@ static int64_t wait_for(const chooser *c, int32_t v) {
 static int vacate(chooser *c, int32_t v, uint64_t busy, int hint) {
     uint64_t choices = suitable(c, v) & ~busy, vacant = choices & ~c->now.used;
     uint64_t fitting = vacant & (c->s->lives[v].outlives_call ? c->emitter->preserved : ~c->emitter->preserved);
-    int best = c->values[v].preferred;
+    int best = c->values[c->s->lives[v].heir].preferred;
+    if (best == NONE || !(vacant & bit(best))) best = c->values[v].preferred;
     if (best != NONE && vacant & bit(best)) return best;
     if (hint >= 0 && (fitting ? fitting : vacant) & bit(hint)) return hint;
     if (vacant) return __builtin_ctzll(fitting ? fitting : vacant);
@@ -113,8 +114,10 @@ static int vacate(chooser *c, int32_t v, uint64_t busy, int hint) {
     return best;
 }
 
+/* The place is that of a label. */
 static bool is_alive_at(const chooser *c, int32_t v, int32_t place) {
-    return c->s->lives[v].first < place && place <= c->s->lives[v].last;
+    const bool is_needed = ax_is_among(ax_needed_at(c->s, c->s->orders[place].extra), v);
+    return is_needed && c->s->lives[v].first < place && place <= c->s->lives[v].last;
 }
 
 static contents alive_at(const chooser *c, int32_t place) {
@@ -180,7 +183,7 @@ static void rehearse(chooser *c, int64_t label) {
 }
 
 static void meet(chooser *c, ax_order order) {
-    order.number = c->s->outlooks[c->at].end != 0;
+    order.number = c->s->outlooks[c->at].end ? AX_LOOP_ALIGNMENT : 0;
     const bool is_open = c->labels[order.extra].fixed_at == NONE;
     if (order.number && is_open && c->is_reachable && !c->is_rehearsing) rehearse(c, order.extra);
     if (c->is_reachable || is_open) go_to(c, order.extra);

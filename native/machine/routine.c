@@ -16,6 +16,8 @@ static const ax_emitter *const emitters[] = {&ax_avx2_emitter, &ax_avx512_emitte
 /* A jump of aarch64 reaches so far. */
 enum { MOST_CODE_BYTES = 128 << 20 };
 
+enum { FETCHED = 64 };
+
 static char *map_pages(int64_t bytes) {
     return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
@@ -42,19 +44,28 @@ const ax_emitter *ax_find_emitter(const char *name) {
     return NULL;
 }
 
+/* Whether a short loop lies in more of the lines that a CPU fetches than it must, which costs a cycle in each turn. */
+static bool straddles(int64_t start, int64_t end) {
+    return end - start <= 2 * FETCHED && (end - 1) / FETCHED - start / FETCHED > (end - 1 - start) / FETCHED;
+}
+
 /* `places` gets where each label is, and after those, where each order ends. */
-static bool write_code(const ax_survey *s, const ax_emitter *emitter, const ax_buffer *chosen, ax_buffer *code) {
-    const ax_order *orders = (const ax_order *)chosen->bytes;
+static bool write_code(const ax_survey *s, const ax_emitter *emitter, ax_buffer *chosen, ax_buffer *code) {
+    ax_order *orders = (ax_order *)chosen->bytes;
     const int64_t count = chosen->count / sizeof *orders;
     int64_t *places = ax_alloc_plain((s->label_count + count) * sizeof *places);
     if (places && ax_extend(code, AX_LONGEST_ORDER)) emitter->begin(code);
-    for (int64_t i = 0; places && i < count && ax_extend(code, AX_LONGEST_ORDER); i++) {
+    for (int64_t i = 0, loop = -1; places && i < count && ax_extend(code, AX_LONGEST_ORDER); i++) {
         emitter->emit(code, orders + i, s->widest);
         places[orders[i].code == AX_CODE_LABEL ? orders[i].extra : s->label_count + i] = code->count;
+        if (orders[i].code == AX_CODE_LABEL && orders[i].number) loop = i;
+        if (loop < 0 || !ax_is_jump(orders + i) || orders[i].extra != orders[loop].extra) continue;
+        const int64_t start = places[orders[loop].extra];
+        if (straddles(start, code->count)) orders[loop].number = FETCHED, code->count = start, i = loop - 1;
     }
     bool is_done = places && !code->has_failed;
     for (int64_t i = 0; is_done && i < count; i++)
-        if ((orders[i].code == AX_CODE_JUMP || orders[i].code == AX_CODE_JUMP_IF) && orders[i].extra >= 0)
+        if (ax_is_jump(orders + i) && orders[i].extra >= 0)
             emitter->link(code->bytes + places[s->label_count + i], code->bytes + places[orders[i].extra]);
     free(places);
     return is_done;

@@ -48,9 +48,10 @@ void ax_x86_link(char *end_of_jump, const char *target) {
     memcpy(end_of_jump - 4, &(int32_t){target - end_of_jump}, 4);
 }
 
-static void align_loop(ax_buffer *code) {
+static void align_loop(ax_buffer *code, int bytes) {
     static const uint64_t pauses[] = {0, 0x90, 0x9066, 0x1f0f, 0x401f0f, 0x441f0f, 0x441f0f66, 0x801f0f, 0x841f0f};
-    for (int left; (left = -code->count & 15);) ax_x86_put(code, pauses[left > 8 ? 8 : left], left > 8 ? 8 : left);
+    for (int left; (left = -code->count & (bytes - 1));)
+        ax_x86_put(code, pauses[left > 8 ? 8 : left], left > 8 ? 8 : left);
 }
 
 /* Other code may be of the older kind, which is slow while the upper halves of the vectors are in use. */
@@ -92,11 +93,13 @@ static void arithmetic(ax_buffer *code, const ax_order *in) {
 
 /* It needs RDX, which waits on the stack. */
 static void divide(ax_buffer *code, const ax_order *in) {
+    const bool is_unsigned = in->extra & AX_DIVISION_UNSIGNED;
     push_or_pop(code, PUSH, AX_RDX), move(code, AX_RAX, in->a);
-    if (!in->extra) ax_x86_put(code, 0x9948, 2); /* the sign, in RDX */
-    if (in->extra) word(code, XOR, AX_RDX, REG(AX_RDX));
-    word(code, 0xf7, in->extra ? 6 : 7, in->b == AX_RDX ? ax_x86_memory(AX_RSP, -1, 0) : REG(in->b));
-    move(code, in->out, AX_RAX), push_or_pop(code, POP, in->out == AX_RDX ? AX_RAX : AX_RDX);
+    if (!is_unsigned) ax_x86_put(code, 0x9948, 2); /* the sign, in RDX */
+    if (is_unsigned) word(code, XOR, AX_RDX, REG(AX_RDX));
+    word(code, 0xf7, is_unsigned ? 6 : 7, in->b == AX_RDX ? ax_x86_memory(AX_RSP, -1, 0) : REG(in->b));
+    move(code, in->out, in->extra & AX_DIVISION_REMAINDER ? AX_RDX : AX_RAX);
+    push_or_pop(code, POP, in->out == AX_RDX ? AX_RAX : AX_RDX);
 }
 
 /* MULX takes a factor in RDX, which waits in RAX. */
@@ -195,7 +198,7 @@ void ax_x86_emit_word(ax_buffer *code, const ax_order *in, int widest) {
         break;
     case AX_CODE_CALL: call(code, in, widest); break;
     case AX_CODE_LABEL:
-        if (in->number) align_loop(code);
+        if (in->number) align_loop(code, in->number);
         break;
     case AX_CODE_RETURN:
         word(code, LOAD, AX_RAX, REG(in->a));

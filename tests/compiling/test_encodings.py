@@ -11,7 +11,7 @@ from emulation import emitter_named
 from random_ir import RandomRoutine
 
 from arrayx._compiler.machine.builder import BYTES, F32, F64, I32, I64, Address, Builder
-from arrayx._table.machine import Code, Rounding, When
+from arrayx._table.machine import Code, Division, Rounding, When
 
 pytestmark = pytest.mark.unsanitized
 NAMES = ["avx2", "avx512", "neon"]
@@ -78,7 +78,7 @@ ON_WORDS = [
     (lambda b, x, y: b.word_op(Code.ADD, x, y, extra=1), "add", "adds"),
     (lambda b, x, y: b.word_op(Code.MULTIPLY, x, y, extra=1), "imul", "smulh mul cmp ccmp"),
     (lambda b, x, y: b.word_op(Code.DIVIDE, x, y), "cqo idiv", "sdiv"),
-    (lambda b, x, y: b.word_op(Code.DIVIDE, x, y, extra=1), "xor div", "udiv"),
+    (lambda b, x, y: b.word_op(Code.DIVIDE, x, y, Division.UNSIGNED | Division.REMAINDER), "xor div", "udiv msub"),
     (lambda b, x, y: b.word_op(Code.MULTIPLY_HIGH, x, y), "mulx", "umulh"),
     (lambda b, x, y: b.word_op(Code.SHIFT_LEFT, x, y), "shlx", "lsl"),
     (lambda b, x, y: b.word_op(Code.SHIFT_RIGHT, x, y), "shrx", "lsr"),

@@ -327,7 +327,7 @@ class RandomSteps:
             y = r.choice([b.word(r.choice([0, 1, 33, 63])), b.word_op(Code.AND, y, b.word(63))])
         elif code == Code.DIVIDE:  # it is neither 0 nor -1
             y = b.word_op(Code.OR, b.word_op(Code.AND, y, b.word(r.choice([-2, 254]))), b.word(2))
-        return b.word_op(code, x, y, r.randint(0, code == Code.DIVIDE))
+        return b.word_op(code, x, y, r.randrange(4) * (code == Code.DIVIDE))
 
     def _on_words(self):
         b, r, shape = self.builder, self._random, self.shape

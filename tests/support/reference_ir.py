@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 
-from arrayx._table.machine import Code, Frame, Kind, Register, Rounding, When
+from arrayx._table.machine import Code, Division, Frame, Kind, Register, Rounding, When
 
 DTYPES = {Kind.F32: np.float32, Kind.F64: np.float64, Kind.I32: np.int32, Kind.I64: np.int64}
 DTYPES = {kind: np.dtype(dtype) for kind, dtype in DTYPES.items()}
@@ -138,7 +138,9 @@ class Reference:
                 real = np.frombuffer(x, DTYPES[number], 1).item()
                 return int(real) if abs(real) < 2**63 else -(2**63)
             case Code.DIVIDE:
-                return x % 2**64 // (y % 2**64) if extra else abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
+                x, y = (x % 2**64, y % 2**64) if extra & Division.UNSIGNED else (x, y)
+                quotient = abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
+                return x - quotient * y if extra & Division.REMAINDER else quotient
             case Code.MULTIPLY_HIGH:
                 return x % 2**64 * (y % 2**64) >> 64
         result = (_ARITHMETIC | _ON_UNSIGNED | _SHIFTS)[code](x % 2**64 if code == Code.SHIFT_RIGHT else x, y)

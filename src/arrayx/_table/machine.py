@@ -36,7 +36,9 @@ class Code:
     ADD, SUBTRACT, MULTIPLY, AND = range(6, 10)  # I64 has no MULTIPLY
     OR, XOR = 10, 11
     AND_NOT = 12  # ~a & b
-    DIVIDE = 13  # of words, towards zero, and with an `extra` of 1 unsigned. There must be a quotient that fits.
+    DIVIDE = (
+        13  # of words, towards zero, and as the bits of `Division` in `extra` say. There must be a quotient that fits.
+    )
     ROOT = 14
     MULTIPLY_ADD = 15  # a * b + c, rounded once
     MULTIPLY_HALVES = 16  # the I64 product of the unsigned low halves
@@ -73,6 +75,10 @@ class Rounding:
     NEAREST, DOWN, UP, TOWARDS_ZERO = range(4)
 
 
+class Division:
+    UNSIGNED, REMAINDER = 1, 2
+
+
 class When:
     """Each is the opposite of the one that differs in the last bit."""
 
@@ -100,6 +106,7 @@ ENUMERATIONS = {
     Kind: ("ax_lane_kind", "AX_KIND_{}"),
     Code: ("ax_code", "AX_CODE_{}"),
     Rounding: ("ax_rounding", "AX_ROUND_{}"),
+    Division: ("ax_division", "AX_DIVISION_{}"),
     When: ("ax_when", "AX_WHEN_{}"),
     Register: ("ax_register", "AX_REGISTER_{}"),
     Frame: ("ax_frame_part", "AX_FRAME_{}"),

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler.procedures.emitting.conditions import Condition, negated
+from arrayx._compiler.procedures.emitting.counts import harmless_steps
 from arrayx._compiler.procedures.emitting.integers import COMPARISONS
 from arrayx._compiler.procedures.emitting.statements import Statements
 from arrayx._compiler.procedures.emitting.variables import Variables
@@ -108,9 +109,10 @@ class Branches(Statements):
         self.uses = Counter[Value]()
         self._deciders: dict[Statement, Sequence[Statement]] = {}  # the branch and the glue that a branch writes first
 
-    def _count_uses(self, block: Block) -> None:
-        used = values_in(block.yields)
-        for statement in walk(block):
+    def _study(self, block: Block) -> None:
+        used, statements = values_in(block.yields), list(walk(block))
+        self.harmless |= harmless_steps(statements)
+        for statement in statements:
             used += values_in([statement.args, *[inner.yields for inner in statement.blocks]])
         self.uses.update(used)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx._compiler.machine.builder import KINDS, WORD
@@ -59,7 +60,7 @@ class Emission(Branches):
 
     def run(self, block: Block, args: Sequence[Any]) -> list[Any]:
         """Write a block, and return what it yields. A Python number among that stays as it is."""
-        self._count_uses(block)
+        self._study(block)
         self.bind(block.params, args)
         while True:
             count, self.memory.known = len(self.varying), {}
@@ -131,12 +132,12 @@ class Emission(Branches):
 
     # Loops
 
-    def _end_turn(self, block: Block, variables: Variables, again: int, end: int) -> None:
+    def _end_turn(self, block: Block, variables: Variables, again: int, end: int, *, is_forward: bool) -> None:
         goes_on, moves = self.converted(block.yields[0], bool_), variables.moves(self._next(block))
         if {out for _, out, source in moves if out != source}.intersection(registers_in(goes_on)):
             goes_on = Flag(self.b.move_word(self.c.word(goes_on)))
         move_at_once(self.b, moves)
-        self.c.jump(goes_on, again, is_usual=True)
+        self.c.jump(goes_on, again, is_usual=is_forward)
         if goes_on is not True:
             self.b.jump(end)
 
@@ -156,13 +157,19 @@ class Emission(Branches):
                 self._turn = None
                 move_at_once(b, variables.moves(self._next(block)) + (self._passed_on(turn, turns) if turn else []))
             else:
-                again, leaving = b.new_label(), Flagged(block.yields[0], False)
-                self.write_and_then(statements, lambda: self._end_turn(block, variables, again, turns.end), leaving)
-                b.label(again)
+                again = b.new_label() if turns.is_counted else top
+                end_turn = partial(self._end_turn, block, variables, again, turns.end, is_forward=turns.is_counted)
+                self.write_and_then(statements, end_turn, Flagged(block.yields[0], False))
+                if turns.is_counted:
+                    b.label(again)
+            if turns.is_counted or always_goes_on(block):
+                turns.repeat(top)
             if pauses and (turns.most is None or turns.most * self.cost > _SHORT_LOOP):
+                rest = b.words[7:]  # the cost is known only now, but a test at the start serves each way to there
+                del b.words[7:]
                 self._burn(min(self.cost, _BETWEEN_PAUSES))
+                b.words += rest
                 self.cost = 0
-            turns.repeat(top, is_counted=self.uses[block.params[0]] > 0)
         cost, self.cost, self.memory.known = self.cost, outer, {}
         return cost
 

@@ -14,7 +14,7 @@ from arrayx._compiler.procedures.emitting.words import Sum, Whole, wrapped
 from arrayx._dtypes import int64
 from arrayx._procedures.bounds import interval_of
 from arrayx._procedures.statements import HIGHEST, LOWEST
-from arrayx._table.machine import Code, When
+from arrayx._table.machine import Code, Division, When
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -115,41 +115,47 @@ class Integers:
         upper = w.op(Code.MULTIPLY_HIGH, w.op(Code.XOR, x, sign), factor)
         return w.op(Code.XOR, self._right(upper, bits - 1, False), sign)
 
-    def _safely_divided(self, is_remainder: bool, x: Whole, y: Whole, bounds: Sequence[Interval]) -> Whole:
-        b, w, is_unsigned = self._b, self._w, min(bounds[0][0], bounds[1][0]) >= 0
-        key = Code.DIVIDE, w.register(x), w.register(y), is_unsigned
-        if key not in b.seen:
-            b.remember(key, b.word_op(*key))
-        quotient = w.of(b.seen[key])
-        if is_unsigned and not is_remainder:
-            return quotient
-        rest = w.kept(x - w.op(Code.MULTIPLY, quotient, y))
-        if is_unsigned:
-            return rest
-        if bounds[1][0] >= 0:
-            down = self._right(rest, 63, True)
-        else:
-            down = self._c.choose(self._c.test(rest, When.EQUAL, 0), 0, self._right(w.op(Code.XOR, rest, y), 63, True))
-        return w.kept(rest + w.op(Code.AND, down, y) if is_remainder else quotient + down)
+    def _instruction(self, x: Whole, y: Whole, way: int) -> Whole:
+        return self._w.of(self._b.word_op(Code.DIVIDE, self._w.register(x), self._w.register(y), way))
+
+    def _either(self, is_odd: Condition, odd: Callable[[], Whole], usual: Callable[[], Whole]) -> Whole:
+        if isinstance(is_odd, bool):
+            return odd() if is_odd else usual()
+        b, result, done = self._b, self._b.new_register(), self._b.new_label()
+        with self._c.seldom(is_odd):
+            b.move_word(self._w.register(odd()), result)
+            b.jump(done)
+        with b.scope():
+            b.move_word(self._w.register(usual()), result)
+        b.label(done)
+        return self._w.of(result)
 
     def _divided(self, is_remainder: bool, x: Whole, y: Whole, bounds: Sequence[Interval]) -> Whole:
         """It rounds down. By zero, both results are zero."""
-        b, w, (low, high) = self._b, self._w, bounds[1]
+        w, c, low = self._w, self._c, bounds[1][0]
         if not isinstance(y, Sum) and y > 0:
             if is_remainder and y.bit_count() == 1:
                 return self._on_bits("bitwise_and", x, y - 1)
             quotient = self._by_number(x, y, bounds[0])
             return w.kept(x - quotient * y if is_remainder else quotient)
-        if low > 0 or high < -1:
-            return self._safely_divided(is_remainder, x, y, bounds)
-        result, done = b.new_register(), b.new_label()
-        with self._c.seldom(self._c.test(y + 1, When.BELOW, 2) if low < 0 else self._c.test(y, When.EQUAL, 0)):
-            b.move_word(w.register(0 if is_remainder else self._multiplied(x, y)), result)
-            b.jump(done)
-        with b.scope():
-            b.move_word(w.register(self._safely_divided(is_remainder, x, y, bounds)), result)
-        b.label(done)
-        return w.of(result)
+
+        def unsigned() -> Whole:
+            return self._instruction(x, y, Division.UNSIGNED | Division.REMAINDER * is_remainder)
+
+        def signed() -> Whole:
+            quotient = self._instruction(x, y, 0)
+            rest = w.kept(x - w.op(Code.MULTIPLY, quotient, y))
+            down = c.choose(c.test(rest, When.EQUAL, 0), 0, self._right(w.op(Code.XOR, rest, y), 63, True))
+            return w.kept(rest + w.op(Code.AND, down, y) if is_remainder else quotient + down)
+
+        def by_any() -> Whole:
+            would_trap = low <= 0 and c.test(y + 1, When.BELOW, 2)
+            return self._either(would_trap, lambda: 0 if is_remainder else self._multiplied(x, y), signed)
+
+        if min(bounds[0][0], low) >= 0:
+            return self._either(low == 0 and c.test(y, When.EQUAL, 0), lambda: 0, unsigned)
+        is_odd = c.joined(False, low <= 0 and c.test(y, When.LESS, 1), bounds[0][0] < 0 and c.test(x, When.LESS, 0))
+        return self._either(is_odd, by_any, unsigned)
 
     def _power(self, x: Whole, power: Whole, fail: Fail | None) -> Whole:
         """By squaring. With `fail`, it may not overflow."""
@@ -221,7 +227,15 @@ class Integers:
             x, y = y, x
         result = self._b.word_op(_CHECKED[name], self._w.register(x), self._w.register(y), extra=1)
         fail(_OVERFLOWED)
-        return self._w.of(result)
+        is_quicker = name == "multiply" and y in (
+            2,
+            3,
+            4,
+            5,
+            8,
+            9,
+        )  # as an address, and the check need not be waited for
+        return self._w.product(x, y) if is_quicker else self._w.of(result)
 
     def exact(self, name: str, x: Whole, y: Whole, bounds: Sequence[Interval], fail: Fail | None) -> Whole:
         """Python's arithmetic. There is no `fail` if it cannot."""

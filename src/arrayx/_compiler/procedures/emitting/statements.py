@@ -60,6 +60,7 @@ class Statements:
         self.checks = 0  # how many have been written
         self._failures: dict[Statement, int] = {}
         self._exits: dict[int, int] = {}
+        self.harmless: set[Statement] = set()  # exact statements that do not fail, whatever their bounds say
         self._proved: Collection[Statement] = ()  # which do not fail, and whose indices are not negative
         self._assumed: Condition = True  # the statements of the moment run in any case, but count only if this holds
 
@@ -167,7 +168,8 @@ class Statements:
         if any(low < LOWEST or high > HIGHEST for low, high in bounds):
             self.fail_if(statement, True)
             return 0
-        fail = partial(self.fail_if, statement) if statement not in self._proved and may_fail(statement) else None
+        is_safe = statement in self._proved or statement in self.harmless or not may_fail(statement)
+        fail = None if is_safe else partial(self.fail_if, statement)
         x, y = map(self.whole, statement.args)
         return self.numbers.integers.exact(statement.name, x, y, bounds, fail)
 

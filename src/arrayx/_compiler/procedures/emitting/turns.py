@@ -13,7 +13,7 @@ from arrayx._procedures.statements import HIGHEST, LOWEST
 from arrayx._table.machine import Code, When
 
 if TYPE_CHECKING:
-    from arrayx._compiler.procedures.emitting.statements import Statements
+    from arrayx._compiler.procedures.emitting.branches import Branches
     from arrayx._compiler.procedures.emitting.variables import Variables
     from arrayx._procedures.statements import Statement
 
@@ -23,7 +23,7 @@ _ENDLESS = 2**62  # turns, which no program lives to see
 class Turns:
     """Making one writes the jump to the `end` if there are none. There are at `most` so many, if that is not None."""
 
-    def __init__(self, e: Statements, loop: Statement, start: Whole, stop: Whole, variables: Variables) -> None:
+    def __init__(self, e: Branches, loop: Statement, start: Whole, stop: Whole, variables: Variables) -> None:
         self._e, self.block, self.variables = e, loop.blocks[0], variables
         self.start, self.stop, self.step, self.end = start, stop, loop.args[2], e.b.new_label()
         low, high = (start, stop) if self.step > 0 else (stop, start)
@@ -33,7 +33,8 @@ class Turns:
         if is_known or (isinstance(self._span, int) and 0 <= self._span <= span):
             span = self._span  # type: ignore[assignment]
         most = max(-(-span // abs(self.step)), 0)
-        self.most, self._is_endless = most if most < _ENDLESS else None, is_known and most >= _ENDLESS
+        self.most = most if most < _ENDLESS else None
+        self.is_counted = not is_known or most < _ENDLESS or e.uses[self.block.params[0]] > 0
         least, greatest = interval(loop.args[1])
         self.may_overflow = not LOWEST <= self.step + (greatest - 1 if self.step > 0 else least + 1) <= HIGHEST
         e.c.jump(e.c.test(low, When.AT_LEAST, high), self.end)
@@ -63,9 +64,9 @@ class Turns:
     def leave_if_done(self) -> None:
         self._e.c.jump(negated(self.comes_before(self.stop)), self.end)
 
-    def repeat(self, top: int, *, is_counted: bool) -> None:
+    def repeat(self, top: int) -> None:
         b = self._e.b
-        if self._is_endless and not is_counted:
+        if not self.is_counted:
             b.jump(top)
             return
         goes_on = self.comes_before(self.stop)
