@@ -11,7 +11,7 @@ C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -na
 # With the folders of the package, so that a deleted file counts as a change.
 SOURCES := meson.build meson.options $(shell find src native -name __pycache__ -prune -o -print) $(shell find tools -name '*.py')
 
-.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 emitters lint format generate conformance downstream upstream examples bench bench-compiled bench-checks bench-guards bench-npbench bench-numpy bench-opencl bench-mpi bench-text bench-report clean
+.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 emitters lint format generate conformance downstream upstream examples bench bench-compiled bench-checks bench-guards bench-loops bench-npbench bench-numpy bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -109,6 +109,11 @@ bench-checks: build .venv/.group-bench
 
 bench-guards: build .venv/.group-examples
 	$(VENV_PYTHON) benchmarks/guards.py
+
+bench-loops: build .venv/.group-bench
+	$(VENV_PYTHON) benchmarks/loops.py python
+	$(VENV_PYTHON) benchmarks/against_numba.py
+	$(if $(NPBENCH_DIR),$(VENV_PYTHON) benchmarks/against_numba.py --npbench "$(NPBENCH_DIR)" $(ARGS))
 
 bench-npbench: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/npbench.py "$(NPBENCH_DIR)" $(ARGS)

@@ -1,4 +1,7 @@
-"""Time loops with small state, and their gradients, under `compile` beside `jax.jit`, and check that they agree."""
+"""Time loops with small state, and their gradients, under `compile` beside `jax.jit`, and check that they agree.
+
+JAX gets a `scan`. So does arrayx, or with the argument `python`, a plain `for`.
+"""
 
 import sys
 import time
@@ -80,6 +83,12 @@ def last_state(scan: Callable[..., Any], step: Callable[..., Any], state: Any, x
     return scan(lambda state, x: (step(state, x), None), state, xs)[0]
 
 
+def in_turn(step: Callable[..., Any], state: Any, xs: Any) -> Any:
+    for i in range(xs.shape[0]):
+        state = step(state, xs[i])
+    return state
+
+
 def timed(f: Callable[..., Any], args: list[Any]) -> tuple[np.ndarray, float, float]:
     """Return the result, and the seconds of the first call and of the quickest later one."""
     times: list[float] = []
@@ -93,9 +102,10 @@ def timed(f: Callable[..., Any], args: list[Any]) -> tuple[np.ndarray, float, fl
 def main() -> bool:
     jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
     speeds, starts = [], []
+    fold = in_turn if sys.argv[1:] == ["python"] else partial(last_state, xp.scan)
     print(f"{'ms':28}{'arrayx':>9}{'first':>9}{'JAX':>9}{'first':>9}")
     for program, args in PROGRAMS.items():
-        f, g = (partial(program, m, partial(last_state, scan)) for m, scan in ((xp, xp.scan), (jnp, jax.lax.scan)))
+        f, g = partial(program, xp, fold), partial(program, jnp, partial(last_state, jax.lax.scan))
         for kind, our_form, their_form in (("value", f, g), ("grad", xp.grad(f), jax.grad(g))):
             want, their_first, theirs = timed(jax.jit(their_form), [*map(jnp.asarray, args)])
             got, first, ours = timed(xp.compile(our_form, fullgraph=True), [*map(xp.asarray, args)])

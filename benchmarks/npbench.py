@@ -33,8 +33,18 @@ def load(path: Path, np: Any) -> dict[str, Any]:
     return scope
 
 
-def inputs_for(info: dict[str, Any], stem: Path) -> list[Any]:
-    data = dict(info["parameters"]["S"])
+def names_in(checkout: Path) -> list[str]:
+    return sorted(path.stem for path in checkout.glob("bench_info/*.json"))
+
+
+def description(checkout: Path, name: str) -> tuple[dict[str, Any], Path]:
+    """Return what NPBench says of a program, and how the paths of its files begin."""
+    info = json.loads((checkout / "bench_info" / f"{name}.json").read_bytes())["benchmark"]
+    return info, checkout / "npbench" / "benchmarks" / info["relative_path"] / info["module_name"]
+
+
+def inputs_for(info: dict[str, Any], stem: Path, preset: str = "S") -> list[Any]:
+    data = dict(info["parameters"][preset])
     if init := info.get("init"):
         made = load(stem.with_suffix(".py"), numpy)[init["func_name"]](*[data[name] for name in init["input_args"]])
         data.update(zip(init["output_args"], made if len(init["output_args"]) > 1 else [made], strict=False))
@@ -61,8 +71,7 @@ def agree(got: Any, want: Any, info: dict[str, Any]) -> bool:
 
 
 def measure(checkout: Path, name: str) -> tuple[bool, list[float]]:
-    info = json.loads((checkout / "bench_info" / f"{name}.json").read_bytes())["benchmark"]
-    stem = checkout / "npbench" / "benchmarks" / info["relative_path"] / info["module_name"]
+    info, stem = description(checkout, name)
     inputs, path = inputs_for(info, stem), stem.with_name(f"{stem.name}_numpy.py")
     sides = [partial(bound, load(path, np)[info["func_name"]], np, inputs) for np in (numpy, arrayx.numpy)]
     want, got = (outcome(side()) for side in sides)
@@ -70,7 +79,7 @@ def measure(checkout: Path, name: str) -> tuple[bool, list[float]]:
 
 
 def main(checkout: str = "", *chosen: str) -> int:
-    names = chosen or sorted(path.stem for path in Path(checkout).glob("bench_info/*.json"))
+    names = chosen or names_in(Path(checkout))
     if not checkout or not names:
         sys.exit("Give a checkout of spcl/npbench: make bench-npbench NPBENCH_DIR=path")
     ratios, wrong = {}, []
