@@ -11,7 +11,10 @@ from support.effort import seeds
 from support.looping import assert_same, one_by_one, quietly
 
 import arrayx as xp
+from arrayx._derivatives import operation
 from arrayx._derivatives.operation import Run
+from arrayx._dispatch.modes import apart_from_modes
+from arrayx._procedures.interpreter import interpret
 
 
 def arguments(function, seed=0, lead=()):
@@ -208,3 +211,135 @@ def test_draws_are_the_same_on_the_way_back():
         return xp.grad(loss)(x), rng.random()
 
     assert_as_eager(derivative, *arguments(loops.newton))
+
+
+def stencil(u, v, k):
+    for t in range(5):
+        for j in range(1, 19):
+            v[j] = u[j] + k[j] * (u[j - 1] - 2 * u[j] + u[j + 1]) + k[t] * xp.sin(j * u[0])
+        u, v = v, u
+
+
+def stencil_on_one_array(u, v, k):
+    v = u if k[0] < 9 else v
+    stencil(u, v, k)
+
+
+def backwards_by_twos(u, v, k):
+    for t in range(20):
+        for j in range(t - 1, -1, -2):
+            old = v[j]
+            v[j] = u[19 - j] * k[t] / 2
+            v[j] += xp.sin(old * v[j] * (2 * j - t))
+        for j in range(t // 2):
+            old = u[2 * j]
+            u[2 * j] = xp.cos(v[j])
+            u[2 * j] *= old + v[t]
+
+
+def running_and_wrapping(u, v, k):
+    for j in range(1, 20):
+        u[j] = u[j - 1] * k[j]
+    for j in range(20):
+        v[j] = u[j - 3] * k[j]
+    for j in range(20):
+        k[j] = k[j] * k[4]
+
+
+def in_parallel(u, v, k):
+    total, product, largest = 0.0, 1.0, 0.0
+    for j in xp.prange(20):
+        v[j] = xp.sum(u[:j] * k[j])
+        total += u[j] * v[j]
+    for j in xp.prange(20):
+        product *= 1 + u[j] / 9
+        largest = max(largest, k[j])
+    return total * product * largest
+
+
+def long_sums(u, v, k):
+    grid = u[:, None] * v
+    for j in range(1, 20):
+        grid[j:, j:] -= grid[j:, j - 1, None] * grid[j - 1, j:] / (2 + k[j] ** 2)
+        k[j] = xp.sqrt(1 + grid[j, :j] @ grid[j, :j]) if j % 3 else 0
+    return grid[5:]
+
+
+@pytest.mark.parametrize("transform", [*FIRST.values(), SECOND["grad of grad"]])
+@pytest.mark.parametrize(
+    "function", [stencil, stencil_on_one_array, backwards_by_twos, running_and_wrapping, in_parallel, long_sums]
+)
+def test_loops_that_are_long_enough_for_vectors(function, transform):
+    args = xp.asarray(np.random.default_rng(0).uniform(-0.5, 0.5, size=(3, 20)))
+    assert_as_eager(transform(as_loss(function)), *args)
+
+
+def bytes_logged(function, *shapes):
+    """Return the size of the logs of a gradient, as a multiple of that of the first argument."""
+    sizes, empty = [], xp.ops.empty
+
+    def measured(procedure, device):
+        def noting(shape, **options):
+            sizes.append((x := empty(shape, **options)).nbytes)
+            return x
+
+        operands = [xp.ones(x.shape or (), dtype=x.dtype) for x in procedure.block.params]
+        with mock.patch.object(xp.ops, "empty", noting):
+            interpret(procedure, operands, device)
+        return procedure
+
+    args = [xp.ones(shape) for shape in shapes]
+    with mock.patch.object(operation, "tidied", lambda *args: apart_from_modes(measured, *args)):
+        compiled_as_loops(gradient(as_loss(function)), *args)
+    return sum(sizes) / args[0].nbytes
+
+
+def diffusion(x):
+    for _ in range(30):
+        x[1:-1] += 0.1 * (x[2:] - 2 * x[1:-1] + x[:-2])
+
+
+def elimination(a):
+    for k in range(11):
+        a[k + 1 :, k + 1 :] -= a[k + 1 :, k, None] * a[k, k + 1 :]
+
+
+def attraction(a):
+    for _ in range(2):
+        force = xp.zeros(a.shape)
+        for i in range(12):
+            for j in range(12):
+                gap = a[j] - a[i]
+                force[i] += gap / (1 + xp.sum(gap * gap))
+        a += force
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "most"),
+    [
+        (diffusion, [(12,)], 0),
+        (loops.cholesky, [(4, 4)], 1.25),
+        (loops.syrk, [(12, 12), (12, 12), (2,)], 0.6),
+        (elimination, [(12, 12)], 1),
+        (attraction, [(12, 12)], 2),
+    ],
+)
+def test_the_logs_hold_at_most_what_is_overwritten_and_needed(function, shapes, most):
+    assert bytes_logged(function, *shapes) <= most
+
+
+def test_what_reverse_mode_refuses_is_left_to_python():
+    def shares_new_memory(x, y):
+        u, v = x, y
+        for i in range(20):
+            u[0] = v[1] * x[i % 4]
+            u = v = xp.sin(u * v)
+        return u
+
+    def factorizes(a):
+        for _ in range(20):
+            a += xp.linalg.eigh(a @ a.T).eigenvectors ** 2 / 9
+
+    for function in (shares_new_memory, factorizes):
+        derivative, args = gradient(as_loss(function)), arguments(function)
+        assert_same(quietly(xp.compile(derivative), *args), derivative(*args), 1e-7)

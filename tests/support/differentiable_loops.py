@@ -11,7 +11,7 @@ import arrayx as xp
 
 
 def seidel(a):
-    for t in range(2):
+    for _ in range(2):
         for i in range(1, 3):
             a[i, 1:-1] += a[i - 1, :-2] + a[i - 1, 1:-1] + a[i, 2:] + a[i + 1, 2:]
             for j in range(1, 3):
@@ -46,14 +46,14 @@ def recurrence(x):
 
 
 def swap(x, y):
-    for t in range(3):
+    for _ in range(3):
         y[1:-1] = x[1:-1] * x[2:] - x[:-2]
         x, y = y, x
     return x * 2
 
 
 def new_arrays(x, y):
-    for t in range(3):
+    for _ in range(3):
         x, y = xp.sin(x) * y, x
     return x * y
 
@@ -155,7 +155,7 @@ def cuts(x, y):
 
 
 def temporaries(x, y):
-    for t in range(2):
+    for _ in range(2):
         old = x.copy()
         new = xp.zeros(4)
         for i in range(4):

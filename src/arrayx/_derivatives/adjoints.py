@@ -16,7 +16,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from arrayx._derivatives.activity import writes_in
-from arrayx._derivatives.composing import is_array, is_elementwise, reduced_axes, repeats_elements, unit_steps
+from arrayx._derivatives.composing import (
+    is_array,
+    is_dot,
+    is_elementwise,
+    reduced_axes,
+    repeats_elements,
+    sum_dtype,
+    unit_steps,
+)
 from arrayx._derivatives.cotangents import Cotangents
 from arrayx._derivatives.rules import cotangents_of, refusal, taken_by
 from arrayx._derivatives.timeline import is_reference, is_severed
@@ -84,9 +92,9 @@ class _Reverser(Cotangents):
         elif name == "sum":
             self.send(x, self._with_axes_kept(g, statement))
         elif name == "gather" and not repeats_elements(x):
-            values = self.converted(g, self.sum_dtype(x))
+            values = self.converted(g, sum_dtype(x))
             self.write("accumulate", self.shadow_for_adding(x), *self._places(statement, statement.args[1:]), values)  # type: ignore[misc]
-        elif name == "matmul" and len(x.shape) == len(statement.args[1].shape) == 1:
+        elif is_dot(statement):
             terms = replace(statement, name="multiply", results=[Value(statement.results[0].dtype, x.shape)])
             self.extents[terms.results[0]] = self.lengths(x)
             self._elementwise(terms, statement, g)
@@ -215,7 +223,7 @@ class _Reverser(Cotangents):
                         self.send(y, g)
                 self.follow(old)
                 block.yields = list(map(self.whole, numbers))
-        results = self.add("branch", "", (True,), [Value(self.sum_dtype(x)) for x in numbers], blocks)
+        results = self.add("branch", "", (True,), [Value(sum_dtype(x)) for x in numbers], blocks)
         self.mirrors[self.block.statements[-1]] = statement
         for x, g in zip(numbers, results, strict=True):
             self.send(x, g)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from arrayx._dtypes import HALVES, float32, float64
+from arrayx._dtypes import bool as bool_
 from arrayx._procedures.statements import Value, values_in
 from arrayx._procedures.writer import Copier, dtype_of_row, is_on_numbers, known
 from arrayx._table import ROWS
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
     Extents = tuple[Operand, ...]
 
+_PRODUCTS, _SMALL = ("chain_multiply", "chain_carry", "chain_mask", "chain_forward"), 1e-20
+
 
 def is_array(x: Operand) -> bool:
     return type(x) is Value and x.shape is not None
@@ -28,6 +32,14 @@ def is_floating(x: Operand) -> bool:
 
 def is_elementwise(statement: Statement) -> bool:
     return statement.kind == "row" and (statement.name == "cast" or ROWS[statement.name].formula is not None)
+
+
+def is_dot(statement: Statement) -> bool:
+    return statement.name == "matmul" and statement.results[0].shape in (None, ())
+
+
+def sum_dtype(x: Value) -> DType:
+    return float32 if x.dtype in HALVES else x.dtype
 
 
 def repeats_elements(x: Value) -> bool:
@@ -52,6 +64,24 @@ def unit_steps(axes: Sequence[int | None], ndim: int) -> list[list[int]]:
 def reduced_axes(statement: Statement) -> list[int]:
     ndim, axis = len(statement.args[0].shape or ()), statement.args[1]
     return list(range(ndim)) if axis is None else [i % ndim for i in (axis if type(axis) is tuple else (axis,))]
+
+
+def _constant(x: Operand) -> Any:
+    """Return a real number that is known, or its reciprocal, which the rule of a quotient takes. Or else None."""
+    if type(x) is not Value:
+        return x if type(x) in (int, float) else None
+    if x.source is not None and x.source.name == "divide" and x.dtype is float64 and x.source.args[0] == 1:
+        return 1 / divisor if (divisor := _constant(x.source.args[1])) else None
+    return _constant(x.source.args[0]) if x.source is not None and x.source.kind == "constant" else None
+
+
+def _plain_factor(name: str, change: Operand, factor: Operand) -> float | None:
+    """Return a constant by which a plain product does what a row of the chain rule would, with its two zeros."""
+    number = _constant(factor)
+    if number is None or not (type(change) is Value and change.dtype.kind == "f" and _SMALL < abs(number) < 1 / _SMALL):
+        return None
+    is_alike = dtype_of_row(name, (change, factor)) is change.dtype and change.dtype.itemsize > 2
+    return number if is_alike and (number > 0 or name == "chain_multiply") else None
 
 
 class Composer(Copier):
@@ -156,6 +186,19 @@ class Composer(Copier):
             return self.expanded(x, lengths)
         return x if x.shape is None else self.load(x, [0] * len(x.shape))
 
+    def summed(self, part: Value, lengths: Extents, axes: list[int], keeps_marks: bool) -> Value:
+        """Return the sum over some axes of what broadcasts to these lengths."""
+        if not axes:
+            return part
+        part = self.expanded(self.converted(part, sum_dtype(part)), lengths)
+        kept = tuple([1 if axis in axes else n for axis, n in enumerate(lengths)])
+        shape, over = (None, None) if all(n == 1 for n in kept) else (kept, tuple(axes))
+        total = self.row("sum", (part, over, None, shape is not None), part.dtype, shape)
+        if not keeps_marks:
+            return total
+        unused = self.row("all", (self.apply("is_unused", part), over, shape is not None), bool_, shape)
+        return self.apply("marked", total, unused)  # type: ignore[no-any-return]
+
     def item(self, x: Value, place: Operand, like: Value) -> Value:
         """Return `x[place]`."""
         if like.shape is None:
@@ -181,6 +224,8 @@ class Composer(Copier):
 
     def _lifted(self, statement: Statement) -> Sequence[Operand]:
         name, args = statement.name, self.arguments(statement)
+        if statement.kind == "row" and name in _PRODUCTS and (factor := _plain_factor(name, *args)) is not None:
+            return [args[0] if factor == 1 else self.apply("multiply", args[0], factor)]
         if is_on_numbers(statement) and any(map(is_array, values_in(args))):
             return [self.copy_of(*args[:2]) if name == "cast" else self.apply(name, *args)]
         if statement.kind == "alias" and statement.results[0].shape is None:

@@ -11,10 +11,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from arrayx._control.bodies import STEEP
-from arrayx._derivatives.composing import Composer, is_array, unit_steps
-from arrayx._derivatives.timeline import inputs_of, is_reference, is_severed
-from arrayx._dtypes import HALVES, float32
-from arrayx._dtypes import bool as bool_
+from arrayx._derivatives.composing import Composer, is_array, sum_dtype, unit_steps
+from arrayx._derivatives.timeline import inputs_of, is_reference, is_select, is_severed
 from arrayx._procedures.statements import Value
 from arrayx._rules.zeros import mark_of
 
@@ -24,7 +22,6 @@ if TYPE_CHECKING:
     from arrayx._derivatives.activity import Tracking
     from arrayx._derivatives.composing import Extents
     from arrayx._derivatives.references import Separated
-    from arrayx._dtypes import DType
     from arrayx._procedures.statements import Block, Operand
     from arrayx.devices import Device
 
@@ -41,6 +38,7 @@ class Cotangents(Composer):
         self._home = separated.procedure.block  # the block that the present one goes back through
         self._parts: dict[Value, Value] = {}
         self._shadows: dict[Value, Value] = {}  # of roots
+        self._chosen: dict[Value, Value] = {}  # and those of selects
         self._cleared: tuple[Value, Sequence[Operand] | None] | None = (
             None  # an array or an element, still to be zeroed
         )
@@ -52,10 +50,6 @@ class Cotangents(Composer):
         yield
         self._home, self._parts = before
 
-    @staticmethod
-    def sum_dtype(x: Value) -> DType:
-        return float32 if x.dtype in HALVES else x.dtype
-
     def zero(self, x: Value) -> complex:
         return mark_of(x.dtype) if self.marks(x) == STEEP else 0.0
 
@@ -64,7 +58,7 @@ class Cotangents(Composer):
     def send(self, x: Operand, part: Value) -> None:
         if not self.is_followed(x):
             return
-        part = self.converted(part, self.sum_dtype(x))
+        part = self.converted(part, sum_dtype(x))
         part = self.as_kind_of(part, x, ()) if x.shape is None or part.shape == () else part
         if x.shape is not None and len(part.shape or ()) > len(x.shape):
             part = self._last_axes(part, len(x.shape))
@@ -82,7 +76,7 @@ class Cotangents(Composer):
         """Like `take`, but in the value's own shape."""
         if (g := self.take(x)) is not None:
             return self.as_kind_of(g, x, self.shape_of(x))
-        zero, dtype = self.zero(x), self.sum_dtype(x)
+        zero, dtype = self.zero(x), sum_dtype(x)
         return self.number(zero, dtype) if x.shape is None else self.filled(self.lengths(x), zero, dtype)
 
     def _last_axes(self, x: Value, count: int) -> Value:
@@ -91,24 +85,11 @@ class Cotangents(Composer):
             return self.load(x, [0] * ndim)
         return self.view(x, [0] * ndim, unit_steps(range(ndim - count, ndim), ndim), self.lengths(x)[-count:])
 
-    def _summed(self, part: Value, lengths: Extents, axes: list[int], keeps_marks: bool) -> Value:
-        """Return the sum over some axes of a part that has these lengths."""
-        if not axes:
-            return part
-        part = self.expanded(self.converted(part, self.sum_dtype(part)), lengths)
-        kept = tuple([1 if axis in axes else n for axis, n in enumerate(lengths)])
-        shape, over = (None, None) if all(n == 1 for n in kept) else (kept, tuple(axes))
-        total = self.row("sum", (part, over, None, shape is not None), part.dtype, shape)
-        if not keeps_marks:
-            return total
-        unused = self.row("all", (self.apply("is_unused", part), over, shape is not None), bool_, shape)
-        return self.apply("marked", total, unused)  # type: ignore[no-any-return]
-
     def fitted(self, part: Value, lengths: Extents, x: Value) -> Value:
         """Undo the broadcasting of `x` to these lengths."""
         own = (*[1] * len(lengths), *(x.shape or ()))[len(x.shape or ()) :]
         axes = [axis for axis, n in enumerate(lengths) if own[axis] == 1 != n]
-        return self._summed(part, lengths, axes, self.marks(x) == STEEP)
+        return self.summed(part, lengths, axes, self.marks(x) == STEEP)
 
     # Shadows
 
@@ -117,22 +98,26 @@ class Cotangents(Composer):
 
     def prepare(self, x: Value) -> None:
         """Make the shadows that an array needs, of those that belong to the present block."""
-        for root in self.timeline.sorted(self.roots(x)):
-            if root not in self._shadows and self._is_own(root):
-                part, lengths = self._parts.pop(root, None), self.lengths(root)
-                if part is None:
-                    self._shadows[root] = self.filled(lengths, self.zero(root), self.sum_dtype(root))
-                else:
-                    self._shadows[root] = self.copy_of(self.expanded(part, lengths))
+        if x in self._shadows or x in self._chosen:
+            return
+        if x.source is not None and not _is_root(x):
+            for each in filter(is_array, inputs_of(x.source)):
+                self.prepare(each)
+            if is_select(x.source) and self.timeline.homes[x] is self._home:
+                self._chosen[x] = self.shadow(x, False)
+        elif self._is_own(x) and (part := self._parts.pop(x, None)) is not None:
+            self._shadows[x] = self.copy_of(self.expanded(part, self.lengths(x)))
+        elif self._is_own(x):
+            self._shadows[x] = self.filled(self.lengths(x), self.zero(x), sum_dtype(x))
 
-    def shadow(self, x: Value) -> Value:
-        self.prepare(x)
-        if _is_root(x):
-            return self._shadows[x]
-        assert x.source is not None
-        shadows = {each: self.shadow(each) for each in inputs_of(x.source) if is_array(each)}
-        y = self.again(x.source, shadows, self.sum_dtype(x))
-        self.extents[y] = self.lengths(x)
+    def shadow(self, x: Value, prepares: bool = True) -> Value:
+        if prepares:
+            self.prepare(x)
+        if (y := self._shadows.get(x) or self._chosen.get(x)) is None:
+            assert x.source is not None
+            shadows = {each: self.shadow(each, False) for each in inputs_of(x.source) if is_array(each)}
+            y = self.again(x.source, shadows, sum_dtype(x))
+            self.extents[y] = self.lengths(x)
         return y
 
     def shadow_for_adding(self, x: Value) -> Value:
@@ -147,7 +132,7 @@ class Cotangents(Composer):
     def _settle(self, x: Value | None = None) -> None:
         if self._cleared is not None and (x is None or self.roots(x) & self.roots(self._cleared[0])):
             (target, indices), self._cleared = self._cleared, None
-            zero = self.number(self.zero(target), self.sum_dtype(target))
+            zero = self.number(self.zero(target), sum_dtype(target))
             if indices is None:
                 self.write("assign", self.shadow(target), zero)
             else:
@@ -184,7 +169,7 @@ class Cotangents(Composer):
         self, x: Value, part: Value, base: Value, starts: Extents, steps: Sequence[Sequence[int]], lengths: Extents
     ) -> None:
         repeated = [axis for axis, n in enumerate(lengths) if n != 1 and not any(steps[axis])]
-        part = self._summed(part, lengths, repeated, self.marks(x) == STEEP)
+        part = self.summed(part, lengths, repeated, self.marks(x) == STEEP)
         lengths = tuple([1 if axis in repeated else n for axis, n in enumerate(lengths)])
         if self._is_own(base) and base not in self._shadows and (axes := self._covering(base, starts, steps, lengths)):
             self.send(base, self._rearranged(part, len(lengths), axes))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from arrayx._derivatives.composing import Composer, is_array
+from arrayx._derivatives.composing import Composer, is_array, is_dot
 from arrayx._derivatives.rules import refusal, tangents_of
 from arrayx._derivatives.timeline import is_reference, is_severed
 from arrayx._procedures.aliasing import targets_of
@@ -106,10 +107,15 @@ class _Pusher(Composer):
                 return
         else:
             tangents = [self._shadows[x] if self._marks(x) else None for x in statement.operands]
-            found = tangents_of(self, statement, tangents)
+            found = self._of_dot(statement, tangents) if is_dot(statement) else tangents_of(self, statement, tangents)
         for y, tangent in zip(statement.results, found, strict=True):
             if self._marks(y):
                 self._shadows[y] = self._unused(self.copies[y], y) if tangent is None else self._own(tangent, y)
+
+    def _of_dot(self, dot: Statement, tangents: Sequence[Value | None]) -> list[Operand]:
+        """As a sum of products, it is one loop. The rule of a product does not read its result."""
+        (terms,) = tangents_of(self, replace(dot, name="multiply"), tangents)
+        return [self.summed(terms, self.lengths(self.copied(dot.args[0])), [0], True)]
 
     def _own(self, tangent: Operand, y: Value) -> Value:
         """A rule may pass on another array's tangent, which either of them may go on to change."""

@@ -13,6 +13,7 @@ from arrayx._derivatives.batching import over_members
 from arrayx._derivatives.forward import with_tangents
 from arrayx._derivatives.plain import plain
 from arrayx._derivatives.reverse import Reversal
+from arrayx._derivatives.tidying import tidied
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._graph import control
 from arrayx._graph.hosts import Unrolled
@@ -39,8 +40,8 @@ class Run(Operation):
     __name__ = "perform"
     skips_unused = True
 
-    def __init__(self, procedure: Procedure, device: Device) -> None:
-        self.procedure, self._device = procedure, device
+    def __init__(self, procedure: Procedure, device: Device, is_derived: bool = False) -> None:
+        self.procedure, self._device, self._is_derived = procedure, device, is_derived
         results = [*[procedure.block.params[place] for place in procedure.written], *procedure.outputs]
         self.forms = apart_from_modes(lambda: [ops.empty(y.shape or (), dtype=y.dtype, device="meta") for y in results])
         self.devices, self.sources, self.summed = [device] * len(results), [], len(procedure.block.params)
@@ -56,8 +57,12 @@ class Run(Operation):
     def _plain(self) -> Procedure:
         return plain(self.procedure, self._device)
 
+    @cached_property
+    def _performed(self) -> Procedure:
+        return tidied(self.procedure, self._device) if self._is_derived else self.procedure
+
     def call(self, operands: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return control.perform, (self.procedure, tuple(operands))
+        return control.perform, (self._performed, tuple(operands))
 
     def _marks(self, marks: tuple[int, ...], is_batch: bool) -> Activity | Variation:
         block = self._plain.block
@@ -72,7 +77,7 @@ class Run(Operation):
         return [found(y) for y in (*[block.params[place] for place in self.procedure.written], *block.yields)]
 
     def _over_members(self, size: int, marks: tuple[int, ...], is_masked: bool) -> Run:
-        return Run(over_members(self._plain, self._device, size, marks, is_masked), self._device)
+        return Run(over_members(self._plain, self._device, size, marks, is_masked), self._device, self._is_derived)
 
     def batched(self, level: Batch, operands: Arrays, marks: list[int]) -> Arrays:
         """A result that is the same for all members is that of one which runs."""
@@ -89,7 +94,7 @@ class Run(Operation):
         return [y if mark else ops.gather(y, (member,), 0) for y, mark in zip(results, varying, strict=True)]
 
     def _with_tangents(self, marks: tuple[int, ...]) -> Run:
-        return Run(with_tangents(self._plain, self._device, self._once(self._marks, marks, False)), self._device)
+        return Run(with_tangents(self._plain, self._device, self._once(self._marks, marks, False)), self._device, True)
 
     def pushed(self, operands: Arrays, tangents: Sequence[Array | None]) -> tuple[Arrays, Arrays]:
         marks, written = tuple([TRACKED * (t is not None) for t in tangents]), len(self.procedure.written)
@@ -107,7 +112,7 @@ class Run(Operation):
 
         @cache
         def backward(places: tuple[int, ...]) -> Run:
-            return Run(apart_from_modes(reversal.backward, places), device)
+            return Run(apart_from_modes(reversal.backward, places), device, True)
 
         def pullback(operands: Arrays, cotangents: Arrays, sums: Mapping[int, Array]) -> Sequence[Array | None]:
             are_given = [g is not None for g in cotangents]

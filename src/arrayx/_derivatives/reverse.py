@@ -11,6 +11,7 @@ from arrayx._derivatives.pruning import prune
 from arrayx._derivatives.recovery import planned
 from arrayx._derivatives.references import separated
 from arrayx._derivatives.timeline import shadow_roots_of
+from arrayx._derivatives.widening import widened
 from arrayx._dtypes import int64
 from arrayx._procedures.statements import Block, Order, Procedure, Statement, Value
 
@@ -103,7 +104,7 @@ class Reversal:
     """The backward procedures of one whose parameters a level tracks so."""
 
     def __init__(self, procedure: Procedure, device: Device, marks: Sequence[int]) -> None:
-        self._separated, self._device = separated(procedure, device), device
+        self._separated, self._device = separated(widened(procedure, device), device), device
         block = self._separated.procedure.block
         self._activity = Activity(block, marks, shadow_roots_of)
         self._results = [*[block.params[place] for place in procedure.written], *block.yields]

@@ -94,14 +94,3 @@ class Timeline:
 
     def written_between(self, start: int, end: int) -> list[Value]:
         return [x for write, x in self.writes if start < self.order[write] < end]
-
-    def sorted(self, roots: Roots) -> list[Value]:
-        """So that a procedure's derivative is the same each time."""
-
-        def place(x: Value) -> tuple[int, int]:
-            home = self.homes[x]
-            if x.source is not None:
-                return self.order[x.source], x.source.results.index(x)
-            return self.order[self.owners[home]] if home in self.owners else -1, home.params.index(x)
-
-        return sorted(roots, key=place) if len(roots) > 1 else list(roots)
