@@ -21,6 +21,12 @@ def test_the_fit_through_scipy_finds_the_truth(tmp_path):
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_fit_through_a_simulation_finds_the_speeds(tmp_path):
+    report = run("fit_a_simulation.py", "--plot", tmp_path / "speeds.png")
+    assert float(report["largest error"]) < float(report["largest error before"]) / 10
+    assert (tmp_path / "speeds.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_the_digits_pipeline_stays_in_arrayx_and_learns():
     report = run("digits_with_sklearn.py")
     assert report["predictions"].startswith("Array(")
