@@ -33,10 +33,12 @@ IN_BLOCKS = [
     lambda a, b: xp.max(a @ b.T, axis=1)[:, None] * a[:, :3].T.copy().T,
     lambda a, b: xp.sum(xp.max(a @ b.T, axis=1)) + xp.min(xp.abs(a @ (b + 1).T), axis=1),
     lambda a, b: xp.max(a @ b.T * xp.broadcast_to(b[:, 0], (len(a), len(b))), axis=1),
+    lambda a, b: xp.round(xp.var(a @ b.T, axis=1, correction=69)) // 1e3,
     centred,
     with_a_write,
 ]
 WHOLE = [
+    lambda a, b: xp.max(2 * a @ b.T, axis=1) - xp.min(2 * a @ b.T, axis=1),
     lambda a, b: xp.min(a @ b.T, axis=0),
     lambda a, b: (s := a @ b.T, xp.max(s, axis=1)),
     lambda a, b: xp.sum((s := a @ b.T) - xp.max(s, axis=1)[: len(b)], axis=1),
@@ -54,7 +56,7 @@ def whole_numbers(*shape):
 @pytest.mark.parametrize(("rows", "is_generated"), [(96, True), (101, True), (101, False)])
 @pytest.mark.parametrize("f", [*IN_BLOCKS, *WHOLE])
 def test_blocks_give_eagers_results(f, rows, is_generated, monkeypatch):
-    for name, number in {"_LEAST_BYTES": 1024, "_BLOCK_BYTES": 1024, "_LEAST_HEIGHT": 16}.items():
+    for name, number in {"_LEAST_BYTES": 1024, "_BLOCK_BYTES": 1024, "_LEAST_HEIGHT": 16, "_LEAST_WIDTH": 1}.items():
         monkeypatch.setattr(blocking, name, number)
     monkeypatch.setattr(routines, "_IS_WANTED", is_generated)
     compiled, outcomes = xp.compile(f, fullgraph=True), []
@@ -83,3 +85,14 @@ def test_a_gradient_through_blocks():
 
     a, b = whole_numbers(1500, 3), whole_numbers(1500, 3) / 2
     np.testing.assert_allclose(xp.grad(xp.compile(loss))(a, b), xp.grad(loss)(a, b), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1500, 1500), (100_003, 32)])
+def test_only_a_wide_product_is_spared_its_memory(rows, columns):
+    """Narrow rows are quicker as a whole."""
+    compiled = xp.compile(lambda a, b: xp.argmax(a @ b.T, axis=1), fullgraph=True)
+    a, b = whole_numbers(rows, 4), whole_numbers(columns, 4)
+    for _ in range(2):
+        with xp.profiler.profile() as profile:
+            compiled(a, b)
+    assert (profile.peak_bytes < rows * columns) == (columns > 32)

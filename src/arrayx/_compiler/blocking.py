@@ -7,7 +7,7 @@ bits. The blocks have one height, so that a `scan` can take them, and overlap a 
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -21,16 +21,34 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Sequence
 
 _Users = defaultdict[Node, list[Node]]
-_LEAST_BYTES, _BLOCK_BYTES = 8 << 20, 2 << 20
-_LEAST_HEIGHT = 192  # as the right factor is packed again for each block
+_LEAST_BYTES, _BLOCK_BYTES = 8 << 20, 1 << 20
+_LEAST_HEIGHT = 96
+_LEAST_WIDTH = 257  # a loop on shorter rows would be put in registers, where products are slower
 _MOST_TERMS = 256  # beyond which the memory matters little beside the arithmetic
+
+
+def _least_height(product: Node) -> int:
+    """The right factor is packed again for each block, which the cache repays less the more terms there are."""
+    return max(_LEAST_HEIGHT, 2 * len(product.args[1]._form))
 
 
 def _is_large_product(node: Node) -> bool:
     if node.op is not ops.matmul or node.device != CPU or node._form.nbytes < _LEAST_BYTES:
         return False
     a, b = (x._form for x in node.args)
-    return bool(a.ndim == b.ndim == 2 and a.shape[0] >= 2 * _LEAST_HEIGHT and 0 < a.shape[1] <= _MOST_TERMS)
+    if a.ndim != 2 or b.ndim != 2:
+        return False
+    return bool(0 < len(b) <= _MOST_TERMS and len(a) >= 2 * _least_height(node) and b.shape[1] >= _LEAST_WIDTH)
+
+
+def _repeated(graph: Sequence[Node], products: Sequence[Node]) -> set[Node]:
+    """Return the products that may equal another. Lowering computes those once, if they stay whole."""
+    formulas, numbers = dict[Any, int](), dict[Node, Any]()
+    for node in graph if len(products) > 1 else ():
+        key = (node.op, *[numbers.get(x, x) for x in node.operands]) if node.operands else node
+        numbers[node] = formulas.setdefault(key, len(formulas))
+    counts = Counter([numbers.get(node) for node in products])
+    return {node for node in products if counts[numbers.get(node)] > 1}
 
 
 def _is_elementwise(node: Node) -> bool:
@@ -52,7 +70,8 @@ def _keeps_rows(node: Node) -> bool:
     if nodes.is_view(node):  # between a vector and a column
         is_same = node.dtype is x.dtype and node._form._strides[0] == x._form._strides[0]
         return is_same and node.shape[0] == x.shape[0] == node._form.size == x._form.size and len(node.shape) <= 2
-    is_fold = node.name in ROWS and ROWS[node.name].reduction is not None and not nodes.can_fail(node)
+    is_fold = node.op in (ops.var, ops.std) or (node.name in ROWS and ROWS[node.name].reduction is not None)
+    is_fold &= not nodes.can_fail(node)
     return is_fold and len(x.shape) == 2 and (*node.args, *node.kwargs.values())[1] in (1, -1, (1,), (-1,))
 
 
@@ -94,7 +113,7 @@ def _applied(op: Callable[..., Any], args: tuple[Any, ...], options: dict[str, A
 class _Blocks:
     def __init__(self, product: Node, members: list[Node], outputs: list[Node]) -> None:
         self._members, self._outputs, self._rows, self.nodes = members, outputs, len(product._form), list[Node]()
-        most = max(_LEAST_HEIGHT, _BLOCK_BYTES * self._rows // product._form.nbytes)
+        most = max(_least_height(product), _BLOCK_BYTES * self._rows // product._form.nbytes)
         self._step = min(range(most, max(most // 2, most - 512), -1), key=lambda step: (self._rows % step + 8) / step)
         self._count, self._height = self._rows // self._step, self._step + self._rows % self._step
 
@@ -116,8 +135,7 @@ class _Blocks:
             stack = self._add(
                 ops.concat, (firsts, self._add(ops.subview, stack, (-1, slice(self._step, None)))), axis=0
             )
-        whole = self._add(ops.reshape, stack, like.shape)
-        self.nodes.append(Node(ops.cast, (whole, like.dtype), {"row_major": False}, like._form, CPU))
+        self.nodes.append(Node(ops.reshape, (stack, like.shape), {"copy": True}, like._form, CPU))
         return self.nodes[-1]
 
     def loop(self) -> dict[Node, Node]:
@@ -155,6 +173,7 @@ def _first_in_blocks(graph: Sequence[Node], kept: Sequence[Node]) -> tuple[list[
         for operand in node.operands:
             users[operand].append(node)
     given |= users.keys() - set(graph)
+    given |= _repeated(graph, [graph[place] for place in places])
     for place in places:
         product = graph[place]
         _add_terms(members := _followers(product, graph[place + 1 :]), product, users, given)
