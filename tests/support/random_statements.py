@@ -344,7 +344,7 @@ class RandomProcedure(RandomNumbers):
 
 
 class RandomIndependentLoop(RandomNumbers):
-    """Each fold is of terms whose order does not matter."""
+    """Each fold is of terms whose order does not matter. A loop that only counts is not marked as independent."""
 
     def __init__(self, seed):
         super().__init__(seed)
@@ -360,6 +360,8 @@ class RandomIndependentLoop(RandomNumbers):
         self.read = [self.array(dtype) for dtype in self.dtypes]
         targets = [self.array(r.choice(self.dtypes)) for _ in range(r.randint(0, 2))]
         folds = [self.fold_of(r.choice(self.dtypes)) for _ in range(r.randint(not targets, 2))]
+        if is_serial := r.random() < 0.15:
+            targets, folds = [], [("add", INT)] * r.randint(1, 2)
         firsts = [w.number(1, dtype) for _, dtype in folds]
 
         def body(i, *totals):
@@ -372,13 +374,15 @@ class RandomIndependentLoop(RandomNumbers):
             for step in [self.load, *r.choices(steps + [self.exact] * (INT in self.dtypes), k=r.choice([1, 3, 9]))]:
                 step()
             for x, at in zip(targets, places, strict=True):
-                w.store(x, at, self.pick(x.dtype))
+                self.store(x, at, r.choice([0, 0, 1, 2]))
+            if is_serial:
+                return list(map(self.counted, totals))
             return [
                 w.compute(name, total, self.term(name, dtype))
                 for (name, dtype), total in zip(folds, totals, strict=True)
             ]
 
-        w.block.yields = w.loop((start, stop, step), firsts, body, Order.INDEPENDENT)
+        w.block.yields = w.loop((start, stop, step), firsts, body, Order.SERIAL if is_serial else Order.INDEPENDENT)
 
     def array(self, dtype):
         return self.parameter(dtype, self.random.choice([(self.length,)] * 3 + [(self.length, 2), (self.length, 3)]))
@@ -397,6 +401,28 @@ class RandomIndependentLoop(RandomNumbers):
         elif way < 0.3 and INT in self.dtypes:
             at[0] = self.index(self.length, [])
         self.keep(w.load(x, at))
+
+    def store(self, x, at, depth):
+        def arm():
+            count = len(self.numbers)
+            for step in self.random.choices([self.load, self.row, self.check], k=self.random.randint(0, 2)):
+                step()
+            if self.random.random() < 0.7:
+                self.store(x, at, depth - 1)
+            del self.numbers[count:]
+            return []
+
+        if depth:
+            self.writer.branch(self.condition(), [], arm, arm)
+        else:
+            self.writer.store(x, at, self.pick(x.dtype))
+
+    def counted(self, count):
+        """Return the next value of a Python integer that counts, in some turns."""
+        r, w = self.random, self.writer
+        if r.random() < 0.4:
+            return count if r.random() < 0.4 else w.exact(r.choice(["add"] * 5 + ["subtract"]), count, r.randint(1, 3))
+        return w.branch(self.condition(), [count], lambda: [self.counted(w.exact("add", count, 1))], lambda: [count])[0]
 
     def choice(self):
         def arm():

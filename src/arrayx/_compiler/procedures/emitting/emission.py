@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from arrayx._compiler.machine.builder import KINDS, WORD
 from arrayx._compiler.procedures.emitting.branches import Branches, Flagged
 from arrayx._compiler.procedures.emitting.conditions import Flag, Test, negated, registers_in
+from arrayx._compiler.procedures.emitting.flattening import flattened
 from arrayx._compiler.procedures.emitting.statements import FIRST_FAILURE as FIRST_FAILURE
-from arrayx._compiler.procedures.emitting.statements import is_part_of_number
 from arrayx._compiler.procedures.emitting.surveys import Survey, always_goes_on, only_computes
 from arrayx._compiler.procedures.emitting.turns import Turns
 from arrayx._compiler.procedures.emitting.variables import Move, Variables, move_at_once
 from arrayx._compiler.procedures.emitting.vectors import write_vector_loops
+from arrayx._compiler.procedures.emitting.widening import Body, body_of
 from arrayx._compiler.procedures.emitting.words import Sum, Whole
 from arrayx._dtypes import bool as bool_
 from arrayx._ffi import pause_address
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 # In instructions. The fuel counts up to an overflow, which takes no comparison.
 _BETWEEN_PAUSES, _SHORT_LOOP, _LONGEST_WITHOUT_PAUSE = 1 << 22, 1 << 16, 1 << 26
 _FULL = HIGHEST - _BETWEEN_PAUSES
+_MOST_UNROLLED, _LONGEST_UNROLLED = 8, 120  # turns, and statements in all of them
 
 
 @dataclass(slots=True)
@@ -47,7 +49,7 @@ class _Turn:
 
 
 def _is_plain(statement: Statement) -> bool:
-    return statement.kind in ("load", "store", "branch") or only_computes(statement) or is_part_of_number(statement)
+    return statement.kind in ("load", "store", "branch") or only_computes(statement)
 
 
 class Emission(Branches):
@@ -188,8 +190,8 @@ class Emission(Branches):
                     self.c.jump(negated(is_within), otherwise)
                     self.b.remember(("within", is_within))
 
-    def _innermost(self, loop: Statement, turns: Turns) -> None:
-        b, block, survey = self.b, turns.block, Survey(turns.block)
+    def _innermost(self, survey: Survey, body: Body | None, turns: Turns) -> None:
+        b, block = self.b, turns.block
         self.write_all(survey.steady)
         steady, general = set(survey.steady), b.new_label()
         statements, cost = [each for each in block.statements if each not in steady], 2 * len(block.statements) + 2
@@ -204,7 +206,7 @@ class Emission(Branches):
                 self._burn(turns.span() * (cost // abs(turns.step) + 1))
             self._proved = survey.proved
             burn = (lambda count: self._burn(count * cost)) if pauses else None
-            has_begun = loop.name != Order.SERIAL and write_vector_loops(self, survey, turns, statements, burn)
+            has_begun = body is not None and write_vector_loops(self, body, turns, burn)
             if has_begun:
                 turns.leave_if_done()
             self._turns(turns, statements, pauses=pauses and not has_begun, passes_on=not has_begun)
@@ -214,15 +216,43 @@ class Emission(Branches):
             b.label(general)
             self._turns(turns, statements, pauses=True)
 
+    def _for_vectors(self, loop: Statement, inner: Sequence[Statement]) -> tuple[Statement, Body | None]:
+        """Return the loop, or one like it, with its body if that can be computed in lanes."""
+        is_serial, flat = loop.name == Order.SERIAL, loop
+        if (is_serial and loop.results) or (not is_serial and any(each.blocks for each in inner)):
+            if (found := flattened(loop, self.harmless)) is None:
+                return loop, None
+            self._study((flat := found).blocks[0])
+        body = None if flat.name == Order.SERIAL else body_of(self, flat.blocks[0])
+        return flat if body else loop, body
+
+    def _unrolls(self, loop: Statement, counters: range, size: int) -> bool:
+        most = _MOST_UNROLLED if loop.name == Order.SERIAL else self.b.emitter.vector_bytes // 8 - 1
+        return not counters[max(min(most, _MOST_UNROLLED, _LONGEST_UNROLLED // (size + 1)), 1) :]
+
+    def _unrolled(self, block: Block, counters: range, carried: Sequence[Any]) -> list[Any]:
+        for counter in counters:
+            self.bind(block.params, [counter, *carried])
+            self.write_all(block.statements)
+            carried = self._next(block)
+        return list(carried)
+
     def loop(self, loop: Statement, start: Whole, stop: Whole, firsts: Sequence[Any]) -> list[Any]:
         """Write a loop with these bounds, which lie within its own, and first carried values. Return the last."""
-        b, (block,) = self.b, loop.blocks
+        b, (block,), survey, body = self.b, loop.blocks, None, None
+        inner = list(walk(block))
+        if always_goes_on(block) and all(map(_is_plain, inner)):
+            counters = None if isinstance(start, Sum) or isinstance(stop, Sum) else range(start, stop, loop.args[2])
+            if counters is not None and self._unrolls(loop, counters, len(inner)):
+                return self._unrolled(block, counters, firsts)
+            loop, body = self._for_vectors(loop, inner)
+            (block,), survey = loop.blocks, body.survey if body else Survey(block)
         variables = Variables(self, block.params[1:])
         variables.assign(firsts)
         with b.scope():
             turns = Turns(self, loop, start, stop, variables)
-            if always_goes_on(block) and all(map(_is_plain, walk(block))):
-                self._innermost(loop, turns)
+            if survey:
+                self._innermost(survey, body, turns)
             else:
                 cost = self._turns(turns, block.statements, pauses=True)
                 self.cost += cost * (turns.most or 0)

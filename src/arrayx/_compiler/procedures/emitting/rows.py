@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx._compiler.machine.casts import can_cast, cast
 from arrayx._compiler.machine.elements import Elements
 from arrayx._compiler.machine.rows import can_inline, inlined
-from arrayx._dtypes import as_dtype, float64
+from arrayx._dtypes import as_dtype, uint16
 from arrayx._dtypes import bool as bool_
 from arrayx._ffi import new_form
 from arrayx._loops.rows import loop_for, looped_as, looped_dtype, result_of
 from arrayx._procedures.statements import Value
+from arrayx.backend import BACKENDS
+from arrayx.devices import CPU
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -30,6 +32,17 @@ class Plan(NamedTuple):
     result: DType  # before it is rounded to 16 bits
     numbers: tuple[Any, ...]  # the operands that are Python's, and None for the others
     is_inline: bool
+
+    def taken(self, x: Operand, dtype: DType) -> Operand:
+        """Return an operand that is to get one of the `dtypes`."""
+        is_ready = type(x) is Value or dtype is self.common or dtype is bool_
+        return x if is_ready else _rounded(x, self.common, as_bits=False)
+
+
+def _rounded(number: Any, dtype: DType, *, as_bits: bool) -> Any:
+    cpu = BACKENDS["cpu"]
+    x = cpu.full((), number, dtype, CPU)
+    return cpu.item(cpu.bitcast(x, uint16) if as_bits else x)
 
 
 @lru_cache(1024)
@@ -63,9 +76,7 @@ class Rows:
             return self._calls.cast([x], source, dtype)[0]
 
     def number(self, number: Any, dtype: DType) -> Held:
-        if looped_as(dtype) is dtype:
-            return self._b.number(dtype, number)
-        return self.cast(self._b.number(float64, number), float64, dtype)
+        return self._b.number(dtype, number if looped_as(dtype) is dtype else _rounded(number, dtype, as_bits=True))
 
     def apply(self, plan: Plan, xs: Sequence[Held], dtype: DType) -> Held:
         """The operands have the plan's dtypes."""

@@ -10,8 +10,9 @@ from arrayx._compiler.procedures.emitting.conditions import Condition, Condition
 from arrayx._compiler.procedures.emitting.integers import COMPARISONS
 from arrayx._compiler.procedures.emitting.memory import Element, Memory, Strided
 from arrayx._compiler.procedures.emitting.numbers import Numbers, bounds_as
-from arrayx._compiler.procedures.emitting.rows import Plan, plan_for
+from arrayx._compiler.procedures.emitting.rows import plan_for
 from arrayx._compiler.procedures.emitting.scopes import ScopedBuilder
+from arrayx._compiler.procedures.emitting.surveys import is_part_of_number
 from arrayx._compiler.procedures.emitting.words import Sum, Whole, Words, wrapped
 from arrayx._dtypes import bool as bool_
 from arrayx._dtypes import float64, int64
@@ -35,14 +36,6 @@ FIRST_FAILURE = Outcome.INTERRUPTED + 1
 
 def is_integral(x: Operand) -> bool:
     return x.dtype.kind in "biu" if type(x) is Value else isinstance(x, int)
-
-
-def is_part_of_number(statement: Statement) -> bool:
-    return (
-        statement.kind == "alias"
-        and statement.name in ("real", "imag", "detach")
-        and statement.results[0].shape is None
-    )
 
 
 class Statements:
@@ -188,14 +181,8 @@ class Statements:
         if (plan := plan_for(name, args, self.device)) is None:  # a Python integer that the dtype does not hold
             self.fail_if(statement, True)
             return numbers.constant(0, dtype)
-        return numbers.row(
-            plan, [self._taken(plan, *pair) for pair in zip(args, plan.dtypes, strict=False)], args, dtype
-        )
-
-    def _taken(self, plan: Plan, x: Operand, dtype: DType) -> Any:
-        if type(x) is Value or dtype is plan.common or dtype is bool_:
-            return self.converted(x, dtype)
-        return self.numbers.cast(self.numbers.constant(x, plan.common), plan.common, dtype)
+        xs = [self.converted(plan.taken(x, each), each) for x, each in zip(args, plan.dtypes, strict=False)]
+        return numbers.row(plan, xs, args, dtype)
 
     def _load(self, statement: Statement) -> Any:
         return self.memory.load(self.element(*statement.args))

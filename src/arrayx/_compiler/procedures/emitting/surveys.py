@@ -21,9 +21,17 @@ def always_goes_on(block: Block) -> bool:
     return flag.low == 1 if type(flag) is Value else bool(flag)
 
 
+def is_part_of_number(statement: Statement) -> bool:
+    return (
+        statement.kind == "alias"
+        and statement.name in ("real", "imag", "detach")
+        and statement.results[0].shape is None
+    )
+
+
 def only_computes(statement: Statement) -> bool:
     """Whether its results depend on its arguments alone."""
-    return statement.kind in _WITHOUT_MEMORY or is_on_numbers(statement)
+    return statement.kind in _WITHOUT_MEMORY or is_on_numbers(statement) or is_part_of_number(statement)
 
 
 class Survey:

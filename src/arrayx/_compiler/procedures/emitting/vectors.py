@@ -6,19 +6,17 @@ import math
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from arrayx._compiler.machine.builder import BYTES, I32, I64, KINDS, SPREAD
-from arrayx._compiler.machine.lanes import Lanes, both, either, limits_of, negation
+from arrayx._compiler.machine.builder import BYTES, I32, I64, SPREAD
+from arrayx._compiler.machine.lanes import Lanes, either, limits_of, negation
 from arrayx._compiler.procedures.emitting.conditions import negated
-from arrayx._compiler.procedures.emitting.rows import Plan, Rows, plan_for
-from arrayx._compiler.procedures.emitting.statements import is_part_of_number
-from arrayx._compiler.procedures.emitting.surveys import only_computes
+from arrayx._compiler.procedures.emitting.rows import Rows, plan_for
+from arrayx._compiler.procedures.emitting.widening import Body, NoVectors
 from arrayx._compiler.procedures.emitting.words import Sum, Whole
 from arrayx._dtypes import bool as bool_
 from arrayx._dtypes import int64, real_of, uint64
-from arrayx._loops.rows import looped_as
 from arrayx._procedures.bounds import interval
-from arrayx._procedures.statements import FOLDS, Value, values_in
-from arrayx._procedures.writer import is_on_numbers, may_fail
+from arrayx._procedures.statements import Value
+from arrayx._procedures.writer import may_fail
 from arrayx._table.machine import Code, When
 
 if TYPE_CHECKING:
@@ -26,16 +24,11 @@ if TYPE_CHECKING:
 
     from arrayx._compiler.machine.builder import Address, Held
     from arrayx._compiler.procedures.emitting.branches import Branches
-    from arrayx._compiler.procedures.emitting.surveys import Survey
     from arrayx._compiler.procedures.emitting.turns import Turns
     from arrayx._dtypes import DType
     from arrayx._procedures.statements import Operand, Statement
 
 _FURTHEST = 1 << 22  # bytes between the lanes of one instruction
-
-
-class _Scalar(Exception):
-    """The loop has no vector form."""
 
 
 def _each_part(emit: Callable[[int], int], x: Held) -> Held:
@@ -50,94 +43,9 @@ def _identity(name: str, dtype: DType) -> Any:
     return ((-math.inf, math.inf) if dtype.kind == "f" else limits_of(dtype))[name == "minimum"]
 
 
-class _Body:
-    """Sorts the statements. A `uniform` one is the same in all turns, and a `wide` one is computed in lanes."""
-
-    def __init__(self, e: Branches, survey: Survey, turns: Turns, statements: Sequence[Statement]) -> None:
-        self._e, self._survey, block = e, survey, turns.block
-        self.uniform: list[Statement] = []
-        self.changing, is_checked = set(block.params), False
-        for statement in statements:
-            is_pure = statement.kind == "load" or only_computes(statement) or is_part_of_number(statement)
-            if (
-                is_pure
-                and self.changing.isdisjoint(statement.operands)
-                and not (is_checked and statement.kind == "load")
-            ):
-                self.uniform.append(statement)
-            else:
-                self.changing.update(statement.results)
-                is_checked |= statement.kind == "check" and statement not in survey.proved
-        self.folds = {x: y for x, y in zip(block.params[1:], block.yields[1:], strict=True) if x is not y}
-        self.plans: dict[Statement, Plan] = {}
-        self.needed = dict.fromkeys(values_in(list(self.folds.values())))  # in lanes
-        self.widest, self.work, self.has_calls = 4, 0, False
-        self.wide: set[Statement] = set()
-        for x, y in self.folds.items():
-            self._check_fold(x, y)
-        uniform = set(self.uniform)
-        self.statements = [each for each in statements if each not in uniform]
-        self._select(self.statements, is_certain=True)
-        if any(x in self.needed and x not in self.folds for x in block.params[1:]):
-            raise _Scalar
-        self._meet(*[x.dtype for x in self.needed if x in self.changing])
-
-    def _check_fold(self, total: Value, y: Operand) -> None:
-        row, dtype = y.source if type(y) is Value else None, total.dtype
-        if row is None or row.kind != "row" or row.name not in FOLDS or total not in row.operands:
-            raise _Scalar
-        is_ordered = row.name in ("minimum", "maximum")
-        if total.shape is not None or looped_as(dtype) is not dtype or (dtype.kind == "c" and is_ordered):
-            raise _Scalar
-        if self._e.uses[total] > 1 or self._e.uses[y] > 1:
-            raise _Scalar
-
-    def _meet(self, *dtypes: DType) -> None:
-        self.widest = max([self.widest, *[BYTES[KINDS[dtype.name]] for dtype in dtypes]])
-
-    def _select(self, statements: Sequence[Statement], *, is_certain: bool) -> None:
-        for statement in reversed(statements):
-            kind, fails = statement.kind, may_fail(statement) and statement not in self._survey.proved
-            if not is_certain and (fails or kind in ("load", "store")):
-                raise _Scalar
-            is_wanted = any(x in self.needed and x not in self._survey.moving for x in statement.results)
-            if fails or is_wanted or kind in ("store", "branch"):
-                self.wide.add(statement)
-                self.work += 1
-                self._take(statement, fails)
-
-    def _take(self, statement: Statement, fails: bool) -> None:
-        kind, args, operands = statement.kind, statement.args, statement.operands
-        if kind in ("load", "store"):
-            operands = [i for i in values_in(args[1]) if i in self.changing and i not in self._survey.moving]
-            if args[0] in self.changing or (operands and kind == "store"):
-                raise _Scalar
-            operands += values_in(args[2:])
-            self._meet(args[0].dtype)
-        elif kind == "branch":
-            for arm in statement.blocks:
-                self.changing.update(*[each.results for each in arm.statements])
-                self.needed |= dict.fromkeys(values_in(arm.yields))
-                self._select(arm.statements, is_certain=False)
-        elif kind == "exact" or (is_on_numbers(statement) and statement.name != "cast"):
-            plan = plan_for(statement.name, args, self._e.device)
-            if plan is None or (fails and statement.name not in ("add", "subtract")):
-                raise _Scalar
-            if not plan.is_inline and plan.common.kind in "iu":  # words do it sooner than a call
-                raise _Scalar
-            self.plans[statement], self.has_calls = plan, self.has_calls or not plan.is_inline
-            self._meet(*plan.dtypes)
-        elif not (kind in ("index", "check", "constant") or is_on_numbers(statement) or is_part_of_number(statement)):
-            raise _Scalar
-        if any(x.shape is not None for x in (*operands, *statement.results)):
-            raise _Scalar
-        self._meet(*[x.dtype for x in (*operands, *statement.results)])
-        self.needed |= dict.fromkeys(operands)
-
-
 class _Vectors:
-    def __init__(self, e: Branches, survey: Survey, turns: Turns, body: _Body) -> None:
-        self._e, self._b, self._survey, self._turns, self._body = e, e.b, survey, turns, body
+    def __init__(self, e: Branches, turns: Turns, body: Body) -> None:
+        self._e, self._b, self._turns, self._body, survey = e, e.b, turns, body, body.survey
         self.lanes, self._mask = e.b.emitter.vector_bytes // body.widest, I64 if body.widest == 8 else I32
         self._slopes: dict[Value, Whole] = {turns.block.params[0]: turns.step}  # from one turn to the next
         self._splats: dict[Any, Held] = {}
@@ -162,15 +70,12 @@ class _Vectors:
             return 0
         pairs = zip(indices, e.array(x).strides, strict=True)
         stride: Whole = sum([e.w.product(self._slopes.get(i, 0), each) for i, each in pairs])
-        is_even = not isinstance(stride, Sum) and abs(stride) < _FURTHEST and not self._picks(indices)
+        is_even = not isinstance(stride, Sum) and abs(stride) < _FURTHEST and not self._body.picks(indices)
         if statement.kind == "store" and not (is_even and stride):
-            raise _Scalar
+            raise NoVectors
         if not is_even and (x.dtype.itemsize < 4 or self._mask != I64):
-            raise _Scalar
+            raise NoVectors
         return stride
-
-    def _picks(self, indices: Sequence[Operand]) -> list[Value]:
-        return [i for i in values_in(tuple(indices)) if i in self._body.changing and i not in self._slopes]
 
     def _set(self, lanes: int, copies: int = 1) -> None:
         self._b.set_lanes(lanes, copies, self._mask if lanes > 1 else I64)
@@ -212,7 +117,7 @@ class _Vectors:
     def _address(self, statement: Statement) -> Whole:
         """Return that of the first lane, without what is picked."""
         e, (x, indices, *_) = self._e, statement.args
-        picks = self._picks(indices)
+        picks = self._body.picks(indices)
         return e.memory.address(e.array(x), [0 if i in picks else e.whole(i) for i in indices])
 
     def _at(self, statement: Statement) -> Address:
@@ -220,7 +125,7 @@ class _Vectors:
 
     def _load(self, statement: Statement) -> Held:
         e, b, (x, indices), stride = self._e, self._b, statement.args, self._strides[statement]
-        picks, t = self._picks(indices), Lanes(b, int64)
+        picks, t = self._body.picks(indices), Lanes(b, int64)
         if not picks and not isinstance(stride, Sum) and abs(stride) < _FURTHEST:
             return b.load(x.dtype, self._at(statement))
         parts = [self._splats[statement]] if stride else []
@@ -234,12 +139,8 @@ class _Vectors:
         return tuple([b.gather(part, e.w.register(start + k * part.itemsize), offsets) for k in range(2)])
 
     def _row(self, statement: Statement) -> Held:
-        plan, xs = self._body.plans[statement], []
-        for x, dtype in zip(statement.args, plan.dtypes, strict=False):
-            is_rounded = type(x) is not Value and dtype is not bool_
-            xs.append(
-                self._rows.cast(self._get(x, plan.common), plan.common, dtype) if is_rounded else self._get(x, dtype)
-            )
+        plan = self._body.plans[statement]
+        xs = [self._get(plan.taken(x, each), each) for x, each in zip(statement.args, plan.dtypes, strict=False)]
         y = self._rows.apply(plan, xs, statement.results[0].dtype)
         if statement.kind == "exact" and may_fail(statement):
             t = Lanes(self._b, int64)
@@ -253,23 +154,6 @@ class _Vectors:
             i = t.add(i, t.on_bits(Code.AND, t.has_sign(i), length))
         self._fail_if(statement, Lanes(self._b, uint64).test(">=", i, length))
         return i
-
-    def _branch(self, branch: Statement) -> list[Held]:
-        b, mask, results = self._b, self._get(branch.args[0], bool_), []
-        for arm in branch.blocks:
-            self._write(arm.statements)
-        for result, *yields in zip(branch.results, *[arm.yields for arm in branch.blocks], strict=True):
-            x, y = (self._get(each, result.dtype) for each in yields)
-            if result.dtype.kind == "b":
-                results.append(either(b, both(b, mask, x), both(b, negation(b, mask), y)))
-            else:
-                t = Lanes(b, result.dtype)
-                results.append(
-                    (t.choose(mask, x[0], y[0]), t.choose(mask, x[1], y[1]))
-                    if type(x) is tuple
-                    else t.choose(mask, x, y)
-                )
-        return results
 
     def _statement(self, statement: Statement) -> Sequence[Held]:
         args = statement.args
@@ -286,8 +170,6 @@ class _Vectors:
             case "check":
                 self._fail_if(statement, negation(self._b, self._get(args[0], bool_)))
                 return []
-            case "branch":
-                return self._branch(statement)
             case "alias" if args[0].dtype.kind == "c" and statement.name != "detach":
                 return [self._get(args[0], args[0].dtype)[statement.name == "imag"]]
         return [self._get(0 if statement.name == "imag" else args[0], statement.results[0].dtype)]
@@ -300,28 +182,28 @@ class _Vectors:
                 self._e.write(statement)
 
     def _combined(self, total: Value, x: Held, y: Held) -> Held:
-        plan = plan_for(self._body.folds[total].source.name, (total, total), self._e.device)
+        plan = plan_for(self._body.folds[total].name, (total, total), self._e.device)
         assert plan is not None
         xs = [self._rows.cast(each, total.dtype, plan.dtypes[-1]) for each in (x, y)]
         return self._rows.apply(plan, xs, total.dtype)
 
     def _new_totals(self) -> dict[Value, Held]:
         b, folds = self._b, self._body.folds.items()
-        return {x: b.variable(x.dtype, b.number(x.dtype, _identity(y.source.name, x.dtype))) for x, y in folds}
+        return {x: b.variable(x.dtype, b.number(x.dtype, _identity(y.name, x.dtype))) for x, y in folds}
 
     def _loop(self, totals: dict[Value, Held], burn: Callable[[int], None] | None) -> None:
         """It has a turn to come."""
         e, b, turns, width = self._e, self._b, self._turns, self._b.lanes * self._b.copies
         goes_on = turns.comes_before(turns.stop - (width - 1) * turns.step)
         for statement, stride in self._strides.items():
-            if isinstance(stride, Sum) or abs(stride) >= _FURTHEST or (stride and self._picks(statement.args[1])):
+            if isinstance(stride, Sum) or abs(stride) >= _FURTHEST or (stride and self._body.picks(statement.args[1])):
                 self._splats[statement] = self._steps(stride)
         with b.scope([turns.counter]):
             b.label(top := b.new_label())
             e.held[turns.block.params[0]], self._held = e.w.of(turns.counter), self._splats | totals
             self._write(self._body.statements)
             for x, total in totals.items():
-                b.assign(x.dtype, total, self._held[self._body.folds[x]])
+                b.assign(x.dtype, total, self._held[self._body.folds[x].results[0]])
             if burn:
                 burn(width)
             b.plus(turns.counter, width * turns.step, turns.counter)
@@ -346,7 +228,8 @@ class _Vectors:
 
     def write(self, burn: Callable[[int], None] | None) -> None:
         e, b, turns, body, lanes = self._e, self._b, self._turns, self._body, self.lanes
-        copies = 4 if body.work <= 8 or body.has_calls else 2 if body.work <= 24 else 1
+        has_calls = not all(plan.is_inline for plan in body.plans.values())
+        copies = 4 if len(body.wide) <= 8 or has_calls else 2 if len(body.wide) <= 24 else 1
         while turns.most is not None and copies > 1 and copies * lanes > turns.most:
             copies //= 2
         self._unless_there_are(lanes, done := b.new_label())
@@ -383,18 +266,14 @@ class _Vectors:
         variables.assign(after)
 
 
-def write_vector_loops(
-    e: Branches, survey: Survey, turns: Turns, statements: Sequence[Statement], burn: Callable[[int], None] | None
-) -> bool:
-    """Return whether it has. The survey's affine statements are proved. `burn` counts turns towards a pause."""
-    if turns.may_overflow or abs(turns.step) >= _FURTHEST:
+def write_vector_loops(e: Branches, body: Body, turns: Turns, burn: Callable[[int], None] | None) -> bool:
+    """Return whether it has. The affine statements are proved. `burn` counts turns towards a pause."""
+    is_too_short = turns.most is not None and turns.most < e.b.emitter.vector_bytes // body.widest
+    if is_too_short or turns.may_overflow or abs(turns.step) >= _FURTHEST:
         return False
     try:
-        body = _Body(e, survey, turns, statements)
-        if turns.most is not None and turns.most < e.b.emitter.vector_bytes // body.widest:
-            return False
-        vectors = _Vectors(e, survey, turns, body)
-    except _Scalar:
+        vectors = _Vectors(e, turns, body)
+    except NoVectors:
         return False
     vectors.write(burn)
     e.memory.known = {}
