@@ -75,7 +75,7 @@ static bool multiply_tiles(void *context, int64_t begin, int64_t end) {
 
 void ax_multiply(ax_dtype dtype, ax_product p) {
     enum { TILE_ROWS = 1024, TILE_ROW_BYTES = 2048 }; /* beyond these, smaller tiles cost no more packing */
-    enum { DEPTH = 1 << 16 };
+    enum { DEPTH = 1 << 16, FEW_TERMS = 64, ENOUGH_ROWS = 96 };
     if (!p.m || !p.n || !p.k) return;
     bool is_transposed;
     ax_product_kernel kernel = ax_choose_product(dtype, &p, &is_transposed);
@@ -89,6 +89,8 @@ void ax_multiply(ax_dtype dtype, ax_product p) {
     if ((threads > 1 || cost > AX_LONG_PRODUCT) && p.m > AX_TINY) {
         t.down = p.upper ? 1 : ax_max(1, p.m / TILE_ROWS);
         t.across = ax_ceil_div(p.n * ax_itemsize(dtype), TILE_ROW_BYTES);
+        /* With few terms, moving the result between caches costs more than packing twice. The next op goes by rows. */
+        if (!p.upper && p.k <= FEW_TERMS && p.m >= ENOUGH_ROWS * threads) t.down = ax_max(t.down, threads);
     }
     while (t.down * t.across % threads && t.down * t.across < 8 * threads) {
         bool is_tall = !p.upper && p.m * t.across >= p.n * t.down;

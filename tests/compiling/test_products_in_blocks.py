@@ -87,7 +87,7 @@ def test_a_gradient_through_blocks():
     np.testing.assert_allclose(xp.grad(xp.compile(loss))(a, b), xp.grad(loss)(a, b), 1e-5, 1e-5)
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(1500, 1500), (100_003, 32)])
+@pytest.mark.parametrize(("rows", "columns"), [(3000, 1500), (100_003, 32)])
 def test_only_a_wide_product_is_spared_its_memory(rows, columns):
     """Narrow rows are quicker as a whole."""
     compiled = xp.compile(lambda a, b: xp.argmax(a @ b.T, axis=1), fullgraph=True)

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Sequence
 
 _Users = defaultdict[Node, list[Node]]
-_LEAST_BYTES, _BLOCK_BYTES = 8 << 20, 1 << 20
-_LEAST_HEIGHT = 96
+_LEAST_BYTES, _BLOCK_BYTES = 8 << 20, 2 << 20
+_LEAST_HEIGHT = 192
 _LEAST_WIDTH = 257  # a loop on shorter rows would be put in registers, where products are slower
 _MOST_TERMS = 256  # beyond which the memory matters little beside the arithmetic
 
