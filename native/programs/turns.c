@@ -68,6 +68,17 @@ static int64_t run_on_pool(job *j, int64_t items, double nanoseconds) {
     return j->outcome;
 }
 
+/* Waking the pool takes longer than a short run. But when those keep coming, it is worth doing once. */
+static bool is_worth_pool(double nanoseconds) {
+    static _Thread_local int64_t forgone, asked_at;
+    if (nanoseconds < 2 * NANOSECONDS_PER_THREAD) return false;
+    if (ax_is_pool_awake()) return true;
+    const int64_t now = ax_nanoseconds();
+    forgone = (now - asked_at < LONG_WORK ? forgone : 0) + (nanoseconds < LONG_WORK ? nanoseconds : LONG_WORK);
+    asked_at = now;
+    return forgone >= LONG_WORK;
+}
+
 /* It saturates, as no loop gets that far. */
 static int64_t count_of(int64_t start, int64_t stop, int64_t step) {
     if (step > 0 ? start >= stop : start <= stop) return 0;
@@ -84,14 +95,17 @@ int64_t ax_run_turns(ax_workspace *space, ax_parallel_loop *loop, ax_turns *turn
     j.first = j.timed_items = j.nanoseconds = 0;
     atomic_init(&j.outcome, AX_OUTCOME_DONE);
     const int64_t items = turns->chunks = loop->fold_bytes ? ax_ceil_div(j.count, j.turns_per_item) : j.count;
-    if (!items) return AX_OUTCOME_DONE;
+    if (j.count <= loop->short_turns) {
+        const int64_t outcome = run_items(&j, 0, items);
+        return outcome == AX_OUTCOME_DONE ? ax_spend(space, NANOSECONDS_PER_THREAD) : outcome;
+    }
 
     const bool has_help = ax_free_threads() > 1;
     double each = atomic_load_explicit(&loop->picoseconds, memory_order_relaxed) * 1e-3 * j.count / items;
     int64_t outcome = AX_OUTCOME_DONE;
     for (int64_t start = 0; j.first < items && outcome == AX_OUTCOME_DONE;) {
         const int64_t left = items - j.first;
-        if (has_help && left > 1 && each * left >= 2 * NANOSECONDS_PER_THREAD) {
+        if (has_help && left > 1 && is_worth_pool(each * left)) {
             outcome = run_on_pool(&j, left, each * left);
             break;
         }

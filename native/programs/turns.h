@@ -10,6 +10,7 @@ typedef struct {
     int64_t routine, cells, step;
     int64_t fold_bytes;              /* of the totals of one chunk */
     int64_t least_turns;             /* in a chunk that has totals */
+    int64_t short_turns;             /* so many are sure to be too few for the pool */
     atomic_int_fast64_t picoseconds; /* that a turn took last time */
 } ax_parallel_loop;
 

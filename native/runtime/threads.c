@@ -38,7 +38,7 @@ static struct {
     int64_t chunk;
     bool backwards;
     int threads;
-    int workers; /* started so far */
+    atomic_int workers; /* started so far */
     atomic_bool is_starting, failed;
     ax_error error;
     /* Odd while a job is open. A worker counts itself in `inside` and then checks that the job is still open;
@@ -58,6 +58,8 @@ void ax_set_thread_count(int count) { thread_count = ax_max(1, ax_min(count, AX_
 int ax_thread_count(void) { return thread_count; }
 
 int ax_free_threads(void) { return pool.taken ? 1 : thread_count; }
+
+bool ax_is_pool_awake(void) { return pool.sleepers < pool.workers; }
 
 /* A forked child has no workers, and may have inherited a job or the lock from a thread that it lacks. */
 static void reset_in_child(void) {

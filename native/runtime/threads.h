@@ -35,5 +35,8 @@ bool ax_parallel_in_chunks(int threads, int64_t count, int64_t chunk, ax_task ta
 /* Lets the host run other threads if the work about to be done on this one is long. */
 void ax_announce_work(double cost);
 
+/* Whether some worker would join a job without being woken. */
+bool ax_is_pool_awake(void);
+
 /* How many threads an `ax_parallel` from here could use: 1 inside a task that is on the pool. */
 int ax_free_threads(void);

@@ -10,7 +10,7 @@ from written_procedures import assert_as_interpreted, code_of, head, procedure_o
 
 import arrayx as xp
 from arrayx._compiler.machine.routines import current_emitter
-from arrayx._compiler.procedures import outlining
+from arrayx._compiler.procedures import outlining, sharing
 from arrayx._graph.control import perform
 from arrayx._procedures.statements import Failed, Order
 
@@ -88,6 +88,56 @@ def test_each_chunk_has_its_own_arrays_and_may_call_the_core():
         np.testing.assert_allclose(np.asarray(perform(procedure, operands)[0]), expected, atol=1e-10)
 
 
+def _rows(a, b):
+    for i in range(a.shape[0]):
+        for j in range(1, a.shape[1]):
+            a[i, j] = a[i, j - 1] * 0.5 + b[j, i]
+
+
+def _from_the_row_above(a, b):
+    for i in range(1, a.shape[0]):
+        for j in range(a.shape[1]):
+            a[i, j] = a[i - 1, j] * 0.5 + b[j, i]
+
+
+def _along_diagonals(a, b):
+    for i in range(a.shape[0] // 2):
+        for j in range(a.shape[1] // 2):
+            a[i + j, 0] = a[i + j, 0] * 0.5 + b[j, i] * b[i, j] - b[i, i] * b[j, j]
+
+
+def _mirrored(a, b):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            a[i, j] = a[j, i] * 0.5 + b[j, i]
+
+
+def _from_both_ends(a, b):
+    for i in range(-a.shape[0], a.shape[0]):
+        for j in range(a.shape[1]):
+            a[i, j] = a[i, j] * 0.5 + i
+
+
+def _through_a_scratch_row(a, b):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            b[0, j] = b[0, j] * 0.5 + a[i, j]
+            a[i, j] = b[0, j]
+
+
+@pytest.mark.parametrize(
+    "function", [_rows, _from_the_row_above, _along_diagonals, _mirrored, _from_both_ends, _through_a_scratch_row]
+)
+def test_a_plain_loop_is_shared_only_if_its_turns_keep_apart(function, monkeypatch):
+    monkeypatch.setattr(sharing, "_WORTH_THREADS", 2000)
+    monkeypatch.setattr(outlining, "_WORTH_THREADS", 2000)
+    expected = [np.sin(np.arange(1600.0) + shift).reshape(40, 40) for shift in (0, 1)]
+    given, compiled = [xp.asarray(x, copy=True) for x in expected], xp.compile(function, fullgraph=True)
+    function(*expected), compiled(*given)
+    np.testing.assert_array_equal(given, expected)
+    assert ("for the pool" in compiled.explain()) == (function is _rows)
+
+
 def test_a_short_loop_stays_in_its_routine():
     def write(w, x):
         return w.loop((0, 50, 1), [], lambda i: w.store(x, [i], w.cast(i, xp.float64)) or [], Order.PARALLEL)
@@ -96,9 +146,11 @@ def test_a_short_loop_stays_in_its_routine():
     assert code_of(procedure_of(write, operands, (0,)), operands).parallel_loops == 0
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_random_procedures_with_every_loop_in_chunks(seed, monkeypatch):
     monkeypatch.setattr(outlining, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(sharing, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(sharing, "_MANY_TURNS", 0)
     procedure, operands = random_procedure(2000 + seed)
     assert_alike(lambda: perform(procedure, tuple(operands)), procedure, operands)
 

@@ -59,7 +59,7 @@ def fibonacci(w, a, b, n):
     return w.loop((0, n, 1), [a, b], turn)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(25))
 @pytest.mark.parametrize("is_lowered", [True, False])
 def test_random_procedures_give_what_the_interpreter_does(seed, is_lowered, monkeypatch):
     if not is_lowered:

@@ -9,6 +9,7 @@ from arrayx._compiler.procedures.hoisting import hoisted
 from arrayx._compiler.procedures.lowering.pipeline import lowered
 from arrayx._compiler.procedures.optimising import optimised
 from arrayx._compiler.procedures.routines import Code, code_for
+from arrayx._compiler.procedures.sharing import with_shared_loops
 from arrayx._procedures.pruning import pruned
 
 if TYPE_CHECKING:
@@ -35,6 +36,6 @@ def build(procedure: Procedure, strides: Sequence[Sequence[int]], emitter: Emitt
     layouts = tuple([_usual(x.shape or (), own, x.dtype.itemsize) for x, own in pairs])
     known = _built.setdefault(procedure, {})
     if (code := known.get(key := (layouts, emitter, device._number))) is None:
-        prepared = optimised(lowered(hoisted(pruned(procedure)), layouts, device))
+        prepared = with_shared_loops(optimised(lowered(hoisted(pruned(procedure)), layouts, device)))
         code = known[key] = code_for(prepared, layouts, emitter, device)
     return code

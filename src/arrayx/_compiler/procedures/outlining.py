@@ -27,26 +27,38 @@ class Chunk(NamedTuple):
 
     block: Block
     step: int
-    most_work: int  # of one turn
+    work: int  # of one turn, at most
+
+
+def _turns(loop: Statement, end: int) -> int:
+    start, stop, step = loop.args[:3]
+    span = difference(*((stop, start) if step > 0 else (start, stop)))[end]
+    return max(-(-span // abs(int(step))), 0)
+
+
+def least_turns(loop: Statement) -> int:
+    return _turns(loop, 0)
 
 
 def most_turns(loop: Statement) -> int:
-    start, stop, step = loop.args[:3]
-    return max(-(-difference(*((stop, start) if step > 0 else (start, stop)))[1] // abs(step)), 0)  # type: ignore[no-any-return]
+    return _turns(loop, 1)
 
 
-def _most_work(block: Block) -> int:
+def is_call(statement: Statement) -> bool:
+    return statement.kind in ("row", "write") and statement.name != "empty" and not is_on_numbers(statement)
+
+
+def most_work(block: Block) -> int:
     work = 1
     for statement in block.statements:
-        is_call = statement.kind in ("row", "write") and statement.name != "empty" and not is_on_numbers(statement)
-        within = sum(map(_most_work, statement.blocks)) * (most_turns(statement) if statement.kind == "loop" else 1)
-        work += _WORK_PER_CALL if is_call else 1 + within
+        within = sum(map(most_work, statement.blocks)) * (most_turns(statement) if statement.kind == "loop" else 1)
+        work += _WORK_PER_CALL if is_call(statement) else 1 + within
     return work
 
 
 def is_worth_threads(loop: Statement) -> bool:
     turns = most_turns(loop) if loop.kind == "loop" and loop.name == Order.PARALLEL else 0
-    return turns > 1 and turns * _most_work(loop.blocks[0]) >= _WORTH_THREADS
+    return turns > 1 and turns * most_work(loop.blocks[0]) >= _WORTH_THREADS
 
 
 def _fold_of(block: Block, carried: Value) -> str | None:
@@ -111,7 +123,7 @@ def _chunk_of(loop: Statement, folds: list[str]) -> tuple[Chunk, list[Value]]:
     copies: dict[Value, Any] = {x: _twin(x) for x in given}
     statements = [_cloned(each, copies) for each in (*constants, inner)]
     block = Block([*bounds, *substituted(given, copies)], statements, list(statements[-1].results))
-    return Chunk(block, step, _most_work(loop.blocks[0])), given
+    return Chunk(block, step, most_work(loop.blocks[0])), given
 
 
 def _joining(loop: Statement, folds: list[str], count: Value, totals: list[Value]) -> Statement:

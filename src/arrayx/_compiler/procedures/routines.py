@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _APART = 1 << 20  # the numbers of two routines' failures, and those of their owners
 _MOST_TOTALS, _TOTAL_BYTES = 256, 16  # see `native/programs/turns.h`
 _LEAST_WORK, _MOST_GUESSED = 8192, 50_000  # of a chunk that has totals, and of a turn that has not been timed
+_SHORT_WORK = 16_384  # which is not even timed
 _PICOSECONDS = 200  # for a unit of work
 # The first call of one of these asks Python where LAPACK is, which a worker cannot do.
 _WITH_LAPACK = frozenset(("eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"))
@@ -111,7 +112,7 @@ class _Routine(Calling):
 
     def _on_pool(self, statement: Statement) -> Sequence[Any]:
         (start, stop, *given), (_, *totals), b = statement.args, statement.results, self.b
-        block, step, most_work = self._chunks[statement]
+        block, step, work = self._chunks[statement]
         self._inner.append(inner := _Routine(b.emitter, self.device, block, {}, _APART))
         fold_bytes = _TOTAL_BYTES * len(totals)
         folds = self.in_frame(b.local(fold_bytes * _MOST_TOTALS))
@@ -123,8 +124,16 @@ class _Routine(Calling):
         self.kept += inner.kept, (routine := inner.finish(f"turns of {_origin_of(block)}"))
         if _WITH_LAPACK.intersection(inner.calls.values()):
             lib.ax_blas_description()
-        guess = _PICOSECONDS * min(most_work, _MOST_GUESSED)
-        loop = routine.address, inner.homes.cells, step, fold_bytes, max(_LEAST_WORK // most_work, 1), guess
+        guess = _PICOSECONDS * min(work, _MOST_GUESSED)
+        loop = (
+            routine.address,
+            inner.homes.cells,
+            step,
+            fold_bytes,
+            max(_LEAST_WORK // work, 1),
+            _SHORT_WORK // work,
+            guess,
+        )
         outcome = b.call(RUN_TURNS, b.argument(0), self.address_of(loop), b.plus(FRAME, turns))
         self.unless(self.w.of(outcome), When.UNEQUAL, Outcome.INTERRUPTED, self.exit(Outcome.INTERRUPTED))
         if inner.failures:
