@@ -20,7 +20,8 @@ def cached_by_identity(function: Callable[[Any], _Fact]) -> Callable[[Any], _Fac
     def cached(thing: Any) -> _Fact:
         key = id(thing)
         if key not in known:
-            known[key] = function(thing), weakref.ref(thing, lambda _: known.pop(key, None))
+            # If two threads come here at once, both get the first result.
+            known.setdefault(key, (function(thing), weakref.ref(thing, lambda _: known.pop(key, None))))
         return known[key][0]
 
     return cached

@@ -24,7 +24,7 @@ from arrayx._observer.events import can_listen
 from arrayx._observer.frames import users_line
 from arrayx._observer.instructions import IS_SUPPORTED
 from arrayx._observer.known import Doubt
-from arrayx._rewriting.calls import Call
+from arrayx._rewriting.calls import Call, TracedCall
 from arrayx._rewriting.records import Record
 from arrayx._transforms.arguments import require_callable
 from arrayx.devices import as_device
@@ -83,7 +83,7 @@ class _Compiled:
             return found[0]
         if type(found) is Cause and self._may_trace(found) and (traced := self._trace(found, args, kwargs)):
             return traced[0]
-        with Call(self._fun, self._loops, None):
+        with Call(self._fun, self._loops):
             return reached(self._fun)(*args, **kwargs)
 
     def _within(self, obstacle: str, args: Any, kwargs: Any) -> Any:
@@ -149,7 +149,7 @@ class _Compiled:
         """Return the result in a list, and the trace's program unless its work is done already."""
         results = []
         try:
-            with Call(self._fun, self._loops, tracer) as call:
+            with TracedCall(self._fun, self._loops, tracer) as call:
                 results.append(tracer.run())
             if call.policy is not None and not tracer.refused:
                 return results, self._finish(tracer, tracer.with_flags(results[0], call.policy.flags), context)

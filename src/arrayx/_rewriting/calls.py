@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dis
 import inspect
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from types import CodeType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from arrayx._base.identity_cache import cached_by_identity
 from arrayx._base.reaching import ORIGINAL, running
@@ -35,6 +35,7 @@ _CALLS = _opcodes("CALL") - _opcodes("PRECALL", "INTRINSIC")
 _GLOBAL = dis.opmap["LOAD_GLOBAL"]
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _COMPREHENSIONS = "<listcomp>", "<dictcomp>", "<genexpr>"
+_MOST_PLAIN = 256
 _DEEPEST = 3  # calls through which a loop is looked for
 
 
@@ -99,32 +100,28 @@ def _package_of(callee: Any) -> str:
 
 
 class Call:
-    def __init__(self, function: Any, record: Record, tracer: Host | None) -> None:
-        self._function, self._tracer, self._eager = function, tracer, EagerLoops(record)
-        self._policy = None if tracer is None else Policy(record, tracer)
+    """One that runs eagerly."""
+
+    is_traced = False
+    policy: Policy | None = None
+
+    def __init__(self, function: Any, record: Record) -> None:
+        self._function = function
+        self.loops: Any = EagerLoops(record)  # which the hooks of loops ask
         self.kept: list[Any] = []  # for `take`
         self.exit = Exit.NEXT  # of the latest statement that was staged
         self.staged: Site | None = None  # a `while` that has just been
+        self.plain: dict[int, FunctionType] = {}  # functions that have no twins, and hold no variables
 
-    def __enter__(self) -> Call:
+    def __enter__(self) -> Self:
         self._outer, running.call = running.call, self
         return self
 
     def __exit__(self, *raised: object) -> None:
         running.call = self._outer
 
-    @property
-    def is_traced(self) -> bool:
-        return self._tracer is not None and self._tracer.gave_up is None
-
-    @property
-    def policy(self) -> Policy | None:
-        """None once the call runs eagerly."""
-        return self._policy if self._tracer is not None and self._tracer.gave_up is None else None
-
-    @property
-    def loops(self) -> Policy | EagerLoops:
-        return self.policy or self._eager
+    def _quietly(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def twin_of(self, callee: Any) -> Any:
         kind = type(callee)
@@ -148,11 +145,40 @@ class Call:
         if is_foreign and _package_of(function) not in ("arrayx", _package_of(self._function)):
             return function
         if is_traced not in facts.twins:
-            with self._tracer.quietly() if self._tracer and is_traced else nullcontext():
+            with self._quietly():
                 facts.twins[is_traced] = None if hasattr(function, ORIGINAL) else _twin_code(function, facts, is_traced)
         if (code := facts.twins[is_traced]) is None:
+            if not is_traced and function.__closure__ is None and len(self.plain) < _MOST_PLAIN:
+                self.plain[id(function)] = function
             return function
         twin = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
         twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
         setattr(twin, ORIGINAL, function)
         return twin
+
+
+class TracedCall(Call):
+    """One that is traced, until its tracer gives up."""
+
+    def __init__(self, function: Any, record: Record, tracer: Host) -> None:
+        super().__init__(function, record)
+        self._tracer, self._policy = tracer, Policy(record, tracer)
+
+    @property
+    def is_traced(self) -> bool:  # type: ignore[override]
+        return self._tracer.gave_up is None
+
+    @property
+    def policy(self) -> Policy | None:  # type: ignore[override]
+        return self._policy if self._tracer.gave_up is None else None
+
+    @property
+    def loops(self) -> Any:
+        return self.policy or self._eager
+
+    @loops.setter
+    def loops(self, eager: EagerLoops) -> None:
+        self._eager = eager
+
+    def _quietly(self) -> AbstractContextManager[None]:
+        return self._tracer.quietly()

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _LONG, _HUGE = 32, 20_000  # turns, with those of the loops within
 _MOST_COPIED = 2000  # elements for each turn, as a compiled loop works on copies of what it writes to
 _MOST_REFUSALS = 2
-_TRUSTED = 64  # how many times a loop begins before its length is estimated again
+_MOST_TRUSTED = 1024  # how many times a loop begins before its length is estimated again
 
 
 class Alone:
@@ -37,6 +37,7 @@ class Alone:
         self.names = frozenset[str]()
         self.refusals = 0
         self.is_worth, self.trusted = False, 0  # the latest estimate, and how many more times it will be used
+        self.trust = 8  # how many times that was at first
         self.limit = 0  # the turns above which an estimate that it is not worth compiling no longer holds
         self.is_hidden = False  # its iterable does not show its length, so each call estimates that
 
@@ -108,7 +109,7 @@ class EagerLoops:
 
     def _estimate(self, site: Site, alone: Alone, variables: Variables, turns: float | None) -> None:
         sight, node = Foresight(variables.function, variables.values), site.node
-        alone.trusted = _TRUSTED
+        alone.trusted = alone.trust = min(2 * alone.trust, _MOST_TRUSTED)
         if type(node) is ast.While:
             alone.is_worth = sight.needs_values(node) or sum(sight.inner_turns(node)) > _LONG
         elif (turns := sight.turns(node.iter) if turns is None else turns) is None:

@@ -77,16 +77,20 @@ class Site:
 
     def enter(self) -> bool:
         """Offer a loop before any of it is evaluated."""
-        return self._ended(running.call.loops.enter(self, sys._getframe(1)))
+        outcome = running.call.loops.enter(self, sys._getframe(1))
+        return outcome is not None and self._ended(outcome)
 
     def iterate(self, iterable: Any) -> bool:
         return self._ended(running.call.loops.iterate(self, sys._getframe(1), iterable), iterable)
 
     def turn(self, test: Any) -> bool:
         """Offer the rest of a `while`."""
-        if is_staged := self._ended(running.call.loops.turn(self, sys._getframe(1), test), test):
-            running.call.staged = self
-        return is_staged
+        call = running.call
+        if (outcome := call.loops.turn(self, sys._getframe(1), test)) is None:
+            call.kept.append(test)
+            return False
+        call.staged = self
+        return self._ended(outcome)
 
     def was_staged(self) -> bool:
         staged, running.call.staged = running.call.staged, None
@@ -128,7 +132,7 @@ def take() -> Any:
 def callee(function: Any) -> Any:
     """While the call is traced, the observer finds the twins."""
     call = running.call
-    return function if call is None or call.is_traced else call.twin_of(function)
+    return function if call is None or id(function) in call.plain or call.is_traced else call.twin_of(function)
 
 
 def _leaves(way: Exit) -> Callable[[], bool]:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _KEPT = (*FUNCTIONS, ast.ClassDef, ast.pattern, ast.Constant, ast.Name, ast.arguments)
 _METHODS = frozenset(name for kind in (Array, list, dict, str) for name in dir(kind)) - {"update", "get", "__call__"}
 _LIBRARIES = ("arrayx", "numpy", "math")
+_FEW_TURNS = 8
 _LISTS = ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Constant, *COMPREHENSIONS
 
 
@@ -95,7 +96,7 @@ class _Rewriter:
                 return self._gathering(node, False)
             case ast.Call():
                 return self._call(node)
-            case ast.For() if self._offers_loops and (not isinstance(node.iter, _LISTS) or may_leave(node.body)):
+            case ast.For() if self._offers_loops and self._may_be_offered(node):
                 return self._for(node)
             case ast.While() if self._offers_loops:
                 return self._while(node)
@@ -122,6 +123,13 @@ class _Rewriter:
         return made
 
     # Statements
+
+    def _may_be_offered(self, node: ast.For) -> bool:
+        """An eager call spares the hooks of loops that are plainly short."""
+        match node.iter:
+            case ast.Call(ast.Name("range"), [ast.Constant(int(count))]) if not self._offers_branches:
+                return count > _FEW_TURNS
+        return not isinstance(node.iter, _LISTS) or (self._offers_branches and may_leave(node.body))
 
     def _exits(self, site: Site) -> list[ast.stmt]:
         ways: list[tuple[Exit, ast.stmt]] = [(Exit.CONTINUE, ast.Continue())] * site.may_continue
