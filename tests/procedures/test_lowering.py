@@ -7,7 +7,7 @@ from support.random_procedures import assert_alike, random_procedure
 import arrayx as xp
 import arrayx.numpy as xnp
 from arrayx._compiler.procedures import building
-from arrayx._compiler.procedures.lowering import nests, products, reductions
+from arrayx._compiler.procedures.lowering import elementwise, nests, products, reductions
 from arrayx._compiler.procedures.lowering.pipeline import lowered
 from arrayx._compiler.procedures.performing import perform
 from arrayx._procedures.interpreter import interpret
@@ -19,6 +19,7 @@ from arrayx.devices import CPU
 @pytest.mark.parametrize("seed", range(24))
 def test_a_random_procedure_keeps_its_meaning(seed, monkeypatch):
     if seed % 2:
+        monkeypatch.setattr(elementwise, "_FEW", 4)
         monkeypatch.setattr(nests, "_BLOCK", 4)
         monkeypatch.setattr(nests, "_WORTH_THREADS", 20)
         monkeypatch.setattr(products, "_SMALL_PRODUCT", 2)

@@ -16,6 +16,7 @@ from arrayx._compiler.procedures.lowering.terms import (
     broadcast_grid,
     cast_to,
     is_one,
+    likely_size,
     memory_of,
     size_bounds,
     viewed,
@@ -39,7 +40,8 @@ if TYPE_CHECKING:
     from arrayx._procedures.statements import Operand, Statement
     from arrayx._procedures.writer import Writer
 
-_FEW = 4  # elements, on which a row that has no instructions is not worth a call of the core's vector loop
+_FEW = 128  # elements, up to which a row that has no instructions is quicker a vector at a time
+_MANY = 2**16  # elements, from which such a row should have the core's threads
 _FRESH_PAGES = 2**20  # bytes of zeros, which the core need not touch
 _MOST_PARTS = 16  # of a join
 
@@ -67,7 +69,10 @@ def is_quick(name: str, operands: Sequence[Any]) -> bool:
 def result_dtype(name: str, operands: Sequence[Any], grid: Grid) -> DType | None:
     """Return None for an elementwise row that is better left to the core."""
     plan = _plan_of(name, operands)
-    return plan[0] if plan and (plan[1] or size_bounds(grid)[1] <= _FEW) else None
+    if plan is None or plan[1]:
+        return plan[0] if plan else None
+    is_quicker = plan[0].kind in "iu" or likely_size(grid) <= _FEW
+    return plan[0] if is_quicker and size_bounds(grid)[1] < _MANY else None
 
 
 def _applied(w: Arrays, name: str, operands: Sequence[Any], grid: Grid, dtype: DType) -> Node:
