@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from contextlib import suppress
 from functools import reduce
 from itertools import islice
@@ -26,6 +27,7 @@ from arrayx._staging.forms import (
     values_for,
 )
 from arrayx._staging.frames import Frame
+from arrayx._staging.guesses import guessed, is_tight
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -208,7 +210,10 @@ class Joins(Frame):
 
     def repeat(self, loop: Loop) -> Flow:
         """Stage a turn again until the forms of its variables are those that it leaves them in."""
-        before, remembered = self.things(), self.session.forms.pop(loop.key, {})
+        if loop.key not in self.session.forms and (flow := self._as_guessed(loop)) is not None:
+            return flow
+        before, remembered = self.things(), self.session.forms.get(loop.key, {})
+        self.session.forms[loop.key] = {}
         forms: dict[int, Form] = {}
         for place, form in remembered.items():
             with suppress(Unlike):
@@ -217,13 +222,35 @@ class Joins(Frame):
             for _ in range(_MOST_PASSES):
                 path, entered = self._turn(loop, forms)
                 if not self._widen(loop, path, entered, forms):
-                    self.session.forms[loop.key] = {place: form for place, form in forms.items() if _is_plain(form)}
                     return self._close(loop, path, forms)
         except Unlike:
             if not remembered:
                 raise
             return self.repeat(loop)
         raise self.refuse("has variables that go on changing their kinds")
+
+    def _as_guessed(self, loop: Loop) -> Flow | None:
+        """Write a loop if the forms that are guessed prove to be those that it needs."""
+        before, failure = self.things(), self.stage.failure
+        try:
+            if not isinstance(self.node, ast.For | ast.While) or not (forms := guessed(self, self.node, loop.start)):
+                return None
+            path, entered = self._turn(loop, forms)
+            for place, form in forms.items():
+                last = self._form(path, place)
+                is_changed = path.things[place] is not entered[place] and is_tight(lasting(last))
+                if not is_changed or joined(self.stage, form_of(self.stage, before[place]), last) != form:
+                    return None
+            if self._widen(loop, path, entered, forms):
+                self._remember(loop, forms)
+                return None
+        except Unrolled:
+            self.stage.failure = failure
+            return None
+        return self._close(loop, path, forms)
+
+    def _remember(self, loop: Loop, forms: dict[int, Form]) -> None:
+        self.session.forms[loop.key] = {place: form for place, form in forms.items() if _is_plain(form)}
 
     def _turn(self, loop: Loop, forms: dict[int, Form]) -> tuple[Path, list[Any]]:
         params, node = [x for form in forms.values() for x in values_for(form)], self.node
@@ -252,6 +279,7 @@ class Joins(Frame):
         """Variables that a turn sets before it reads them are carried too, if they are read after the loop."""
         writer, things, forms, first = self.writer, self.things(), dict(carried), list[Any]()
         before, block = list(things), path.block
+        self._remember(loop, carried)
         for place, form in carried.items():
             first += operands_of(self.stage, before[place], form)
         for place, thing in enumerate(before):
