@@ -12,7 +12,7 @@ from arrayx._compiler.procedures.emitting.emission import FIRST_FAILURE, Emissio
 from arrayx._compiler.procedures.emitting.memory import Strided
 from arrayx._dtypes import as_dtype, real_of
 from arrayx._procedures.interpreter import interpret
-from arrayx._procedures.statements import EXACT, HIGHEST, Block, Failed, Order, Procedure, Value
+from arrayx._procedures.statements import EXACT, Block, Failed, Order, Procedure, Value
 from arrayx._procedures.writer import Writer
 
 CPU = ax.zeros(1).device
@@ -160,6 +160,9 @@ class RandomNumbers:
     def condition(self):
         r, w = self.random, self.writer
         x = self.pick()
+        if x.dtype is INT and r.random() < 0.2:
+            inside = w.compute("greater_equal", x, 0), w.compute("less", x, r.choice([8, 9, 16]))
+            return w.number(w.compute("logical_and", *inside), BOOL)
         found = self.pick(BOOL) if x.dtype.kind in "bc" else w.compute(r.choice(COMPARISONS), x, self.operand(x.dtype))
         found = w.number(found, BOOL)
         return w.compute("logical_not", found) if r.random() < 0.2 else found
@@ -250,7 +253,7 @@ class RandomProcedure(RandomNumbers):
     def view(self, dtype=None):
         """Return eight elements along an axis, or a few more."""
         r, w = self.random, self.writer
-        x = r.choice([x for x in self.writer_params() if dtype in (None, x.dtype)])
+        x = r.choice([x for x in self.whole_arrays() if dtype in (None, x.dtype)])
         axis = r.randrange(len(x.shape))
         step = r.choice([1, -1, *[2] * (x.shape[axis] >= 16)])
         starts = [self.index(n, []) if k != axis else (n - 1) * (step < 0) for k, n in enumerate(x.shape)]
@@ -259,19 +262,15 @@ class RandomProcedure(RandomNumbers):
         self.views.append(w.add("view", "", args, [Value(x.dtype, (None,))])[0])
         return self.views[-1]
 
-    def writer_params(self):
+    def whole_arrays(self):
         return [x for x in self.views if x.source is None and None not in x.shape]
 
     def like(self, value):
         if value.shape is None:
             is_plain = value.dtype is BOOL and self.random.random() < 0.5
-            return (
-                self.random.random() < 0.5
-                if is_plain
-                else self.condition()
-                if value.dtype is BOOL
-                else self.pick(value.dtype)
-            )
+            if is_plain:
+                return self.random.choice([False, True, self.writer.number(self.random.random() < 0.5, BOOL)])
+            return self.condition() if value.dtype is BOOL else self.pick(value.dtype)
         found = [x for x in self.views if x.dtype is value.dtype and x.shape == (None,)]
         return self.random.choice(found) if found and self.random.random() < 0.6 else self.view(value.dtype)
 
@@ -302,15 +301,17 @@ class RandomProcedure(RandomNumbers):
         self.adopt(results)
         return results
 
-    def flagged(self, others=None):
+    def flagged(self, others=None, condition=None):
         """Return a flag that a branch gives, and its other results."""
         flag, *others = self.branch(
-            [Value(BOOL), *(self.forms()[: self.random.randint(0, 2)] if others is None else others)]
+            [Value(BOOL), *(self.forms()[: self.random.randint(0, 2)] if others is None else others)], condition
         )
         return self.writer.compute("logical_not", flag) if self.random.random() < 0.3 else flag, *others
 
     def branches(self):
         flag = self.flagged()[0]
+        while self.random.random() < 0.4:
+            flag = self.flagged(condition=flag)[0]
         if self.random.random() < 0.7:
             self.numbers = [x for x in self.numbers if x is not flag]
         self.branch(condition=flag)
@@ -448,10 +449,3 @@ class RandomIndependentLoop(RandomNumbers):
         if name in ("minimum", "maximum"):
             return w.compute("add", x, 0.0)  # which zero wins depends on the order
         return w.compute("where", self.condition(), w.number(-1, dtype), 1)
-
-
-def endless(writer, carried, body):
-    """Write a loop as a `while` statement becomes one. `body(*carried)` returns whether to go on, and the next."""
-    with writer.inside(Block([writer.counter(0, HIGHEST, 1), *[x.like() for x in carried]])) as block:
-        block.yields = list(body(*block.params[1:]))
-    return writer.add("loop", Order.SERIAL, (0, HIGHEST, 1, *carried), [x.like() for x in carried], [block])

@@ -105,7 +105,8 @@ def _rounded(row: str, stage: Stage, x: Any) -> Any:
     def whole(x: Any) -> Any:
         if kind_of(x := _scalar(stage, x)) in (bool, int):
             return +x
-        return stage.numbers.wrap(stage.numbers.truncated(stage.writer.compute(row, _real(stage, x))))
+        real = _real(stage, x)
+        return stage.numbers.wrap(stage.numbers.truncated(real if row == "trunc" else stage.writer.compute(row, real)))
 
     return on_either(whole, x)
 

@@ -11,6 +11,7 @@ from arrayx._compiler.procedures.emitting.integers import COMPARISONS
 from arrayx._compiler.procedures.emitting.statements import Statements
 from arrayx._compiler.procedures.emitting.variables import Variables
 from arrayx._dtypes import bool as bool_
+from arrayx._procedures.bounds import interval
 from arrayx._procedures.statements import Value, values_in, walk
 from arrayx._procedures.writer import is_on_numbers
 
@@ -50,7 +51,7 @@ class Flagged(NamedTuple):
     def before(self, glue: Sequence[Statement]) -> Flagged:
         """Return the same of the value that these statements negate."""
         flag, truth = self
-        while type(flag) is Value and flag.source in glue and flag.source.kind == "row":
+        while type(flag) is Value and flag.source and flag.source in glue and flag.source.kind == "row":
             flag, truth = flag.source.args[0], not truth
         return Flagged(flag, truth)
 
@@ -62,7 +63,11 @@ class Flagged(NamedTuple):
     @property
     def is_certain(self) -> bool:
         flag = self.flag
-        return flag.low == flag.high == self.truth if type(flag) is Value else flag is self.truth
+        return (
+            flag.low == flag.high == self.truth
+            if type(flag) is Value
+            else flag is not None and bool(flag) is self.truth
+        )
 
 
 _NEVER = Flagged(None, True)
@@ -79,6 +84,10 @@ def _before_glue(statements: Sequence[Statement], end: int) -> int:
     while end and _is_glue(statements[end - 1]):
         end -= 1
     return end - 1
+
+
+def _is_bare(arm: Block) -> bool:
+    return all(each.kind == "constant" for each in arm.statements)
 
 
 def _is_cheap(statement: Statement) -> bool:
@@ -170,10 +179,10 @@ class Branches(Statements):
             if holds is not True:
                 b.jump(onwards)
 
-        bare = [arm for arm in first.blocks if not arm.statements and type(arm.yields[0]) is bool]
+        bare = [arm for arm in first.blocks if _is_bare(arm) and len(set(interval(arm.yields[0]))) == 1]
         if bare and not variables.values:
             is_first = bare[0] is first.blocks[0]
-            self._jump(first, is_first, label if bare[0].yields[0] is asked.truth else onwards)
+            self._jump(first, is_first, label if asked.within(first, bare[0]).is_certain else onwards)
             self._keep_known(self._arm(first, first.blocks[is_first], then, _NEVER))
         else:
             self._arms(first, then, _NEVER)
@@ -196,6 +205,8 @@ class Branches(Statements):
 
         before, self.memory.known = self.memory.known, dict(self.memory.known)
         with self.b.scope():
+            if branch not in self._deciders:
+                self.c.assume(self._holds(Flagged(branch.args[0], arm is branch.blocks[0])))
             self.write_and_then(arm.statements, bind_and_then, leaving.within(branch, arm))
         after, self.memory.known = self.memory.known, before
         return after
@@ -229,6 +240,13 @@ class Branches(Statements):
         self.checks += 1
         self._arms(last, glue_and_then, leaving)
 
+    def _is_decided_with(self, branch: Statement, values: Sequence[Value]) -> bool:
+        """Whether any of them is set only when the branch's condition is written."""
+        deciders = self._deciders.get(branch, ())
+        return bool(deciders) and (
+            any(x.source in deciders for x in values) or self._is_decided_with(deciders[0], values)
+        )
+
     def _branch(self, branch: Statement) -> list[Any]:
         b, variables, end = self.b, Variables(self, branch.results), self.b.new_label()
 
@@ -236,9 +254,10 @@ class Branches(Statements):
             variables.assign([self.held[x] for x in branch.results])
             b.jump(end)
 
-        bare = [arm for arm in branch.blocks if not arm.statements]
-        if bare and not (branch.results and branch in self._deciders):
+        bare = [arm for arm in branch.blocks if _is_bare(arm)]
+        if bare and not self._is_decided_with(branch, values_in(bare[0].yields)):
             is_first = bare[0] is branch.blocks[0]
+            self.write_all(bare[0].statements)
             variables.assign(self.get_each(bare[0].yields, branch.results))
             self._jump(branch, is_first, end, is_usual=_only_checks(branch.blocks[is_first]))
             self._keep_known(self._arm(branch, branch.blocks[is_first], then, _NEVER))

@@ -23,16 +23,16 @@ class Test(NamedTuple):
     """Two registers of a kind compare so. Without any, the last instruction's condition is so."""
 
     when: int
-    a: int = ABSENT  # type: ignore[assignment]
-    b: int = ABSENT  # type: ignore[assignment]
-    kind: int = WORD  # type: ignore[assignment]
+    a: int = ABSENT
+    b: int = ABSENT
+    kind: int = WORD
 
 
 class Flag(NamedTuple):
     """A word that is 0 or 1, or the mask of one I64."""
 
     register: int
-    kind: int = WORD  # type: ignore[assignment]
+    kind: int = WORD
     is_set: bool = True
 
 
@@ -79,10 +79,31 @@ class Conditions:
             x, y, when = y, x + 1, when ^ 1
         return Test(when, self._w.register(x), self._w.register(y))
 
+    def _within(self, *both: Condition) -> Test | None:
+        """Return one test for two, if they say that a word lies from zero to some constant."""
+        known = self._b.known
+        for low, high in (both, both[::-1]):
+            if isinstance(high, Test) and high.when == When.LESS and known.get(high.b, -1) >= 0:
+                return Test(When.BELOW, high.a, high.b) if low == Test(When.AT_LEAST, high.a, self._b.word(0)) else None
+        return None
+
+    def assume(self, c: Condition) -> None:
+        """Note that it holds in the rest of the scope."""
+        if isinstance(c, Joined) and c.needs_all:
+            for part in c.parts:
+                self.assume(part)
+        elif isinstance(c, Flag) or (isinstance(c, Test) and c.a != ABSENT):
+            self._b.remember(("holds", c))
+
+    def is_assumed(self, c: Condition) -> bool:
+        return c is True or ("holds", c) in self._b.seen
+
     def joined(self, needs_all: bool, x: Condition, y: Condition) -> Condition:
         if isinstance(x, bool) or isinstance(y, bool):
             sure, other = (x, y) if isinstance(x, bool) else (y, x)
             return other if sure is needs_all else sure
+        if (within := self._within(*((x, y) if needs_all else map(negated, (x, y))))) is not None:
+            return within if needs_all else negated(within)
         whole = Joined(needs_all, (x, y))
         return whole if _size(whole) <= _MOST_JOINED else Flag(self.word(whole))
 

@@ -186,9 +186,9 @@ class Emission(Branches):
                     continue
                 i, length = map(self.whole, statement.args)
                 self.held[statement.results[0]], is_within = i, self.c.test(i, When.BELOW, length)
-                if ("within", is_within) not in self.b.seen:
+                if not self.c.is_assumed(is_within):
                     self.c.jump(negated(is_within), otherwise)
-                    self.b.remember(("within", is_within))
+                    self.c.assume(is_within)
 
     def _innermost(self, survey: Survey, body: Body | None, turns: Turns) -> None:
         b, block = self.b, turns.block

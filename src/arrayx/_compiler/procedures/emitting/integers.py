@@ -225,17 +225,12 @@ class Integers:
     def _checked(self, name: str, x: Whole, y: Whole, fail: Fail) -> Whole:
         if not isinstance(x, Sum) and name != "subtract":
             x, y = y, x
-        result = self._b.word_op(_CHECKED[name], self._w.register(x), self._w.register(y), extra=1)
+        b, w = self._b, self._w
+        result = b.word_op(_CHECKED[name], w.register(x), w.register(y), extra=1)
         fail(_OVERFLOWED)
-        is_quicker = name == "multiply" and y in (
-            2,
-            3,
-            4,
-            5,
-            8,
-            9,
-        )  # as an address, and the check need not be waited for
-        return self._w.product(x, y) if is_quicker else self._w.of(result)
+        if isinstance(y, Sum) or name == "subtract":
+            return w.of(result)
+        return w.beside(x * y if name == "multiply" else x + y, result)
 
     def exact(self, name: str, x: Whole, y: Whole, bounds: Sequence[Interval], fail: Fail | None) -> Whole:
         """Python's arithmetic. There is no `fail` if it cannot."""

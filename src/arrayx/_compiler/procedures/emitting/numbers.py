@@ -118,7 +118,8 @@ class Numbers:
 
     def row(self, plan: Plan, xs: Sequence[Any], operands: Sequence[Operand], result: DType) -> Any:
         """`xs` has the operands in the plan's dtypes."""
-        name, dtype, found = plan.row, plan.dtypes[-1], None
+        name, dtype = plan.row, plan.dtypes[-1]
+        found: Any = None
         if name == "where":
             return self.cast(self.choose(xs[0], xs[1], xs[2], dtype), dtype, result)
         if dtype.kind in "iu":

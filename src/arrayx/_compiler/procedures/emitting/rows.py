@@ -60,7 +60,8 @@ def _planned(name: str, device: Device, *operands: Any) -> Plan | None:
 
 def plan_for(name: str, operands: Sequence[Operand], device: Device) -> Plan | None:
     """Return None for an integer's power of a value, and for a comparison of integers that no dtype holds both of."""
-    return _planned(name, device, *[x.dtype.name if type(x) is Value else (type(x), x) for x in operands])
+    forms: list[Any] = [x.dtype.name if type(x) is Value else (type(x), x) for x in operands]
+    return _planned(name, device, *forms)
 
 
 class Rows:

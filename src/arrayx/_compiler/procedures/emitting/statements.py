@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from arrayx._compiler.machine.builder import ABSENT
 from arrayx._compiler.procedures.emitting.conditions import Condition, Conditions, Test, negated
 from arrayx._compiler.procedures.emitting.integers import COMPARISONS
 from arrayx._compiler.procedures.emitting.memory import Element, Memory, Strided
@@ -106,8 +105,7 @@ class Statements:
         return self._failures[statement]
 
     def fail_if(self, statement: Statement, condition: Condition) -> None:
-        b, key = self.b, ("fails", condition)
-        if condition is False or key in b.seen:
+        if self.c.is_assumed(negated(condition)):
             return
         self.checks += 1
         if self._assumed is not True:
@@ -115,8 +113,7 @@ class Statements:
                 self.c.jump(self._assumed, self.failure(statement))
             return
         self.c.jump(condition, self.failure(statement))
-        if isinstance(condition, Test) and condition.a != ABSENT:
-            b.remember(key)
+        self.c.assume(negated(condition))
 
     def unless(self, x: Whole, when: int, y: Whole, label: int) -> None:
         self.checks += 1
@@ -144,15 +141,18 @@ class Statements:
         b, w, c, (i, length) = self.b, self.w, self.c, map(self.whole, statement.args)
         if statement in self._proved:
             return i
-        if not isinstance(i, Sum) or interval(statement.args[0])[0] >= 0:
-            i = length + i if not isinstance(i, Sum) and i < 0 else i
-            self.fail_if(statement, c.test(i, When.NOT_BELOW, length))
+        if not isinstance(i, Sum) and i < 0:
+            self.fail_if(statement, c.test(length + i, When.LESS, 0))
+            return length + i
+        is_within = c.test(i, When.BELOW, length)
+        if interval(statement.args[0])[0] >= 0 or c.is_assumed(is_within) or c.is_assumed(c.test(i, When.AT_LEAST, 0)):
+            self.fail_if(statement, not c.is_assumed(c.test(i, When.LESS, length)) and negated(is_within))
             return i
         if (key := ("index", i, length)) not in b.seen:
             index, limit = b.move_word(w.register(i)), w.register(length)
             with c.seldom(Test(When.NOT_BELOW, index, limit)):
                 b.move_word(w.register(w.of(index) + length), index)
-                self.fail_if(statement, Test(When.NOT_BELOW, index, limit))
+                self.unless(w.of(index), When.BELOW, w.of(limit), self.failure(statement))
             b.remember(key, w.of(index))
         return b.seen[key]  # type: ignore[no-any-return]
 

@@ -25,7 +25,7 @@ class Turns:
 
     def __init__(self, e: Branches, loop: Statement, start: Whole, stop: Whole, variables: Variables) -> None:
         self._e, self.block, self.variables = e, loop.blocks[0], variables
-        self.start, self.stop, self.step, self.end = start, stop, loop.args[2], e.b.new_label()
+        self.start, self.stop, self.step, self.end = start, stop, int(loop.args[2]), e.b.new_label()
         low, high = (start, stop) if self.step > 0 else (stop, start)
         self._span = high - low
         span = difference(*(loop.args[1::-1] if self.step > 0 else loop.args[:2]))[1]

@@ -148,7 +148,7 @@ class _Vectors:
             self._fail_if(statement, t.has_sign(t.on_bits(Code.AND, t.on_bits(Code.XOR, xs[0], y), other)))
         return y
 
-    def _index(self, statement: Statement) -> int:
+    def _index(self, statement: Statement) -> Held:
         t, (i, length) = Lanes(self._b, int64), [self._get(x, int64) for x in statement.args]
         if interval(statement.args[0])[0] < 0:
             i = t.add(i, t.on_bits(Code.AND, t.has_sign(i), length))

@@ -54,6 +54,11 @@ def _whole(terms: Terms, offset: int) -> Whole:
     return Sum(terms, wrapped(offset)) if terms else wrapped(offset)
 
 
+def _is_address(x: Sum) -> bool:
+    """Whether one instruction gives it, with its register as both base and index."""
+    return len(x.terms) == 1 and x.terms[0][1] - 1 in _SCALES
+
+
 class Words:
     def __init__(self, b: ScopedBuilder) -> None:
         self._b = b
@@ -80,16 +85,24 @@ class Words:
             return wrapped(x)
         return self.of(self.register(x)) if len(x.terms) > 1 and len(self.split(x.terms)[1]) > 1 else x
 
+    def beside(self, x: Whole, register: int) -> Whole:
+        """Return a number that a register also has. An address is ready sooner than a product, and a sum of that."""
+        if not isinstance(x, Sum) or not _is_address(x):
+            return self.of(register)
+        if not x.offset and (x.terms, 0) not in self._b.seen and self._b.depth(x.terms[0][0]) >= self._b.loop_depth:
+            self._b.remember((x.terms, 0), register)
+        return x
+
     def _scaled(self, register: int, factor: int) -> int:
         b = self._b
-        if factor - 1 in _SCALES:
-            return b.address_word(Address(register, 0, register, scale=_SCALES[factor - 1]))
         if factor > 0 and factor.bit_count() == 1:
             return b.word_op(Code.SHIFT_LEFT, register, b.word(factor.bit_length() - 1))
         return b.times(register, factor)
 
     def _summed(self, x: Sum) -> int:
         b, terms, offset = self._b, x.terms, x.offset
+        if _is_address(x):
+            return b.address_word(Address(terms[0][0], offset, terms[0][0], scale=_SCALES[terms[0][1] - 1]))
         if len(terms) == 1 and not offset:
             return self._scaled(*terms[0])
         if len(terms) == 1 and terms[0][1] == -1:
