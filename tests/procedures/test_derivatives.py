@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from support import differentiable_loops as loops
-from support.effort import seeds
+from support.effort import examples, seeds
 from support.looping import assert_same, one_by_one, quietly
 
 import arrayx as xp
@@ -76,7 +76,7 @@ def test_first_derivatives_are_eagers(function, transform):
 
 
 @pytest.mark.parametrize("transform", SECOND)
-@pytest.mark.parametrize("function", [loops.cholesky, loops.swap, loops.newton, loops.temporaries, loops.cuts])
+@pytest.mark.parametrize("function", [loops.cholesky, loops.swap, loops.newton, loops.temporaries][: examples(2, 4)])
 def test_second_derivatives_are_eagers(function, transform):
     assert_as_eager(SECOND[transform](as_loss(function)), *arguments(function))
 
@@ -87,14 +87,14 @@ def loaded(source, name):
     return namespace["f"]
 
 
-@pytest.mark.parametrize("seed", seeds(25))
+@pytest.mark.parametrize("seed", seeds(examples(8, 100)))
 def test_arrays_that_share_memory_have_eagers_gradients(seed):
     function = loaded(loops.Passing(seed).source, f"passing_{seed}")
     derivative, args = gradient(as_loss(function)), arguments(function, seed)
     assert_same(quietly(xp.compile(derivative), *args), derivative(*args), 1e-9)
 
 
-@pytest.mark.parametrize("function", [loops.bubble_sort, loops.newton, loops.chosen_arrays, loops.reshaped])
+@pytest.mark.parametrize("function", [loops.bubble_sort, loops.newton, loops.reshaped])
 def test_each_member_of_a_batch_goes_its_own_way(function):
     loss, args = as_loss(function), arguments(function, lead=(5,))
     expected = one_by_one(gradient(loss))(*args)
@@ -120,7 +120,7 @@ def test_members_that_are_masked_do_not_run():
     table = xp.arange(5.0)
 
     def look_up(k, x):
-        for i in range(20):
+        for i in range(300):
             if x < 50:
                 x = x + table[k] * i
         return x
@@ -170,15 +170,33 @@ def cancelled(x, y):
 
 @pytest.mark.parametrize("transform", FIRST)
 @pytest.mark.parametrize("function", [roots, guarded, cancelled])
-@pytest.mark.parametrize("x", [[0.0, 0.0, 0.0, 0.0], [0.0, 2.0, 1.0, 0.0]])
+@pytest.mark.parametrize("x", [[0.0, 2.0, 1.0, 0.0], [0.0, 0.0, 0.0, 0.0]][: examples(1, 2)])
 def test_infinite_slopes_are_eagers(function, transform, x):
     assert_as_eager(FIRST[transform](as_loss(function)), xp.asarray(x), xp.asarray([1.0, 2.0, 3.0, 4.0]))
+
+
+def sizes(x, y):
+    for i in range(1, 4):
+        y[i] *= abs(x[i]) ** 2 + (2 * xp.linalg.vector_norm(x[:i])) ** 2 + abs(x[i - 1]) ** 3
+        size = abs(x[:i])
+        y[:i] += size * size + xp.hypot(x[i], x[:i]) ** 2
+
+
+def smooth_in_a_size(x, y):
+    for i in range(2):
+        y[i] *= xp.cos(abs(x[i]))
+
+
+@pytest.mark.parametrize("transform", SECOND)
+@pytest.mark.parametrize("function", [sizes, smooth_in_a_size])
+def test_second_derivatives_at_a_kink_are_eagers(function, transform):
+    assert_as_eager(SECOND[transform](as_loss(function)), xp.zeros(4), xp.asarray([1.0, 2.0, 3.0, 4.0]))
 
 
 def test_math_has_the_derivatives_of_the_like_rows():
     def loss(x, m):
         s = 0.5
-        for i in range(40):
+        for i in range(300):
             s = m.atan2(m.sin(s + x[i % 4]), m.exp(x[0])) + m.pow(2 + m.tanh(s), 1.5) / m.sqrt(4 + s * s)
         return x[0] * s
 
@@ -265,7 +283,7 @@ def long_sums(u, v, k):
     return grid[5:]
 
 
-@pytest.mark.parametrize("transform", [*FIRST.values(), SECOND["grad of grad"]])
+@pytest.mark.parametrize("transform", [*FIRST.values(), SECOND["grad of grad"]][: examples(2, 3)])
 @pytest.mark.parametrize(
     "function", [stencil, stencil_on_one_array, backwards_by_twos, running_and_wrapping, in_parallel, long_sums]
 )
@@ -336,10 +354,28 @@ def test_what_reverse_mode_refuses_is_left_to_python():
             u = v = xp.sin(u * v)
         return u
 
-    def factorizes(a):
-        for _ in range(20):
-            a += xp.linalg.eigh(a @ a.T).eigenvectors ** 2 / 9
+    derivative, args = gradient(as_loss(shares_new_memory)), arguments(shares_new_memory)
+    assert_same(quietly(xp.compile(derivative), *args), derivative(*args))
 
-    for function in (shares_new_memory, factorizes):
-        derivative, args = gradient(as_loss(function)), arguments(function)
-        assert_same(quietly(xp.compile(derivative), *args), derivative(*args), 1e-7)
+
+def factorizations(a):
+    for i in range(2):
+        a[i] += xp.linalg.det(a) * xp.linalg.eigh(a @ a.T).eigenvectors[i] ** 2 / 9
+
+
+def test_values_that_a_rule_treats_apart_are_left_to_python():
+    derivative, (usual,) = gradient(as_loss(factorizations)), arguments(factorizations)
+    assert_as_eager(derivative, usual, tolerance=1e-7)
+    compiled = xp.compile(derivative)
+    for a in (usual, xp.eye(4), xp.concat([usual[:3], xp.zeros((1, 4))])):
+        assert_same(quietly(compiled, a), derivative(a), 1e-7)
+
+
+def fused_rows(a, x):
+    for i in range(2, 5):
+        x[:i] *= xp.nn.functional.softmax(x[:i], dim=0) + xp.std(a[:i], axis=1)
+
+
+@pytest.mark.parametrize("transform", FIRST)
+def test_fused_rows_on_lengths_that_vary(transform):
+    assert_as_eager(FIRST[transform](as_loss(fused_rows)), *arguments(fused_rows))

@@ -26,6 +26,7 @@ from arrayx._derivatives.composing import (
     unit_steps,
 )
 from arrayx._derivatives.cotangents import Cotangents
+from arrayx._derivatives.kinks import with_its_size
 from arrayx._derivatives.rules import cotangents_of, refusal, taken_by
 from arrayx._derivatives.timeline import is_reference, is_severed
 from arrayx._dtypes import int64
@@ -82,8 +83,9 @@ class _Reverser(Cotangents):
 
     def _pull(self, statement: Statement, given: list[Value | None]) -> None:
         kind, name, x, g = statement.kind, statement.name, statement.args[0], given[0]
-        if g is None or len(given) > 1:
-            self._by_rule(statement, given)
+        whole = with_its_size(statement, self.marks, self.timeline) if self.is_nested else statement
+        if g is None or len(given) > 1 or whole is not statement:
+            self._by_rule(whole, statement, given)
         elif kind == "load":
             self.add_to_element(x, statement.args[1], g)
         elif kind == "alias":
@@ -101,7 +103,7 @@ class _Reverser(Cotangents):
         elif kind == "math" or (is_elementwise(statement) and not self._has_broadcast_divisor(statement)):
             self._elementwise(statement, statement, g)
         else:
-            self._by_rule(statement, given)
+            self._by_rule(statement, statement, given)
 
     def _has_broadcast_divisor(self, statement: Statement) -> bool:
         """That has a rule of its own."""
@@ -125,12 +127,12 @@ class _Reverser(Cotangents):
             if part is not None:
                 self.send(x, self.fitted(part, self.shape_of(y), x))
 
-    def _by_rule(self, statement: Statement, given: list[Value | None]) -> None:
-        pairs = zip(given, statement.results, strict=True)
+    def _by_rule(self, row: Statement, statement: Statement, given: list[Value | None]) -> None:
+        pairs = zip(given, row.results, strict=True)
         whole = [g and self.as_kind_of(self.converted(g, y.dtype), y, self.shape_of(y)) for g, y in pairs]
-        values = [self._recalled(x, statement) for x in (*statement.operands, *statement.results)]
-        parts = cotangents_of(self, statement, values, list(map(self.marks, statement.operands)), whole, False)
-        for x, part in zip(statement.operands, parts, strict=True):
+        values = [self._recalled(x, statement) for x in (*row.operands, *row.results)]
+        parts = cotangents_of(self, row, values, list(map(self.marks, row.operands)), whole, False)
+        for x, part in zip(row.operands, parts, strict=True):
             if part is not None:
                 self.send(x, part)
 
@@ -218,9 +220,9 @@ class _Reverser(Cotangents):
         given, blocks = list(map(self.take, statement.results)), (Block(), Block())
         for old, block in zip(statement.blocks, blocks, strict=True):
             with self.inside(block), self.within(old):
-                for y, g in zip(old.yields, given, strict=True):
-                    if g is not None:
-                        self.send(y, g)
+                for y, part in zip(old.yields, given, strict=True):
+                    if part is not None:
+                        self.send(y, part)
                 self.follow(old)
                 block.yields = list(map(self.whole, numbers))
         results = self.add("branch", "", (True,), [Value(sum_dtype(x)) for x in numbers], blocks)
@@ -235,10 +237,11 @@ def reversed_sweep(
     device: Device,
     ends: Sequence[tuple[Operand, Value]],
     wanted: Sequence[Value],
+    is_nested: bool,
 ) -> Sweep:
     """`ends` are some results, each with the parameter for its cotangent. The sweep yields those of `wanted`."""
     writer, block = _Reverser(separated, tracking, device), separated.procedure.block
-    writer.block.params = [g for _, g in ends]
+    writer.block.params, writer.is_nested = [g for _, g in ends], is_nested
     with writer.within(block):
         for y, g in ends:
             writer.send(y, g)

@@ -90,6 +90,7 @@ class Composer(Copier):
     def __init__(self, params: Sequence[Value], device: Device) -> None:
         super().__init__(params)
         self.device = device
+        self.is_nested = False  # the derivative that it writes is differentiated in turn
         self.extents: dict[Value, Extents] = {}  # the lengths of some arrays
 
     def length(self, x: Value, axis: int) -> Operand:
@@ -155,13 +156,10 @@ class Composer(Copier):
         """Cast, keeping the real part where the dtype has no other."""
         if type(x) is Value and x.dtype.kind == "c" and dtype.kind != "c":
             x = self.part("real", x, dtype_of_row("abs", (x,)))
-        return (
-            self.copy_of(x, dtype)
-            if is_array(x) and x.dtype is not dtype
-            else x
-            if is_array(x)
-            else self.cast(x, dtype)
-        )  # type: ignore[no-any-return]
+        if not is_array(x):
+            return self.cast(x, dtype)
+        array: Value = x
+        return array if array.dtype is dtype else self.copy_of(array, dtype)
 
     def filled(self, lengths: Extents, number: Operand, dtype: DType) -> Value:
         if repr(number) == "0.0":
@@ -204,7 +202,7 @@ class Composer(Copier):
         if like.shape is None:
             return self.load(x, (place,))
         ndim = len(like.shape)
-        return self.view(x, [place, *[0] * ndim], unit_steps(range(1, ndim + 1), ndim + 1), like.shape)  # type: ignore[arg-type]
+        return self.view(x, [place, *[0] * ndim], unit_steps(range(1, ndim + 1), ndim + 1), like.shape)
 
     def set_item(self, x: Value, place: Operand, like: Value, given: Operand) -> None:
         if like.shape is None and not is_array(given):
@@ -215,9 +213,10 @@ class Composer(Copier):
     def write(self, name: str, *args: Any) -> None:
         self.add("write", name, args)
 
-    def splice(self, block: Block, args: Sequence[Operand]) -> list[Operand]:
-        """Copy a rule's statements, as those of the present line."""
-        self.copies.update(zip(block.params, args, strict=True))
+    def splice(self, block: Block, args: Sequence[Operand], is_lifted: bool) -> list[Operand]:
+        """Copy a rule's statements, as those of the present line. If it `is_lifted`, arrays may stand for numbers."""
+        for own, x in zip(block.params, args, strict=True):
+            self.copies[own] = x if is_lifted or own.shape is not None else self.as_kind_of(x, own, ())
         for statement in block.statements:
             self.copies.update(zip(statement.results, self._lifted(statement), strict=True))
         return self.copied(block.yields)  # type: ignore[no-any-return]
@@ -234,12 +233,12 @@ class Composer(Copier):
             return [self.apply("multiply", *args)]
         if statement.kind == "alias" and name == "reshape":  # the rule ran on row-major arrays
             return self.add("alias", name, (self.copy_of(args[0]), *args[1:]), [statement.results[0].like()])
-        return self.copy(statement)
+        return Copier.copy(self, statement)
 
     def again(self, reference: Statement, arrays: dict[Value, Value], dtype: DType) -> Value:
         """Return the same view, alias or choice, but of other arrays."""
         like = Value(dtype, reference.results[0].shape)
-        args = [arrays.get(arg, arg) if is_array(arg) else self.copied(arg) for arg in reference.args]
+        args: list[Any] = [arrays.get(arg, arg) if is_array(arg) else self.copied(arg) for arg in reference.args]
         if reference.kind != "branch":
             return self.view(*args) if reference.kind == "view" else self.add("alias", reference.name, args, [like])[0]
 

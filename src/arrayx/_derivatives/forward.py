@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from arrayx._derivatives.composing import Composer, is_array, is_dot
+from arrayx._derivatives.kinks import with_its_size
 from arrayx._derivatives.rules import refusal, tangents_of
-from arrayx._derivatives.timeline import is_reference, is_severed
+from arrayx._derivatives.timeline import Timeline, is_reference, is_severed
 from arrayx._procedures.aliasing import targets_of
 from arrayx._procedures.statements import Block, Order, Procedure, Value
 from arrayx._rules.zeros import mark_of
@@ -26,8 +27,9 @@ def _is_summed(param: Value, given: Operand) -> bool:
 
 
 class _Pusher(Composer):
-    def __init__(self, activity: Activity, device: Device) -> None:
+    def __init__(self, block: Block, activity: Activity, device: Device, is_nested: bool) -> None:
         super().__init__((), device)
+        self.is_nested, self._timeline = is_nested, Timeline(block)
         self._marks, self._shadows = activity, dict[Value, Value]()
 
     def doubled(self, values: Sequence[Value]) -> list[Value]:
@@ -106,6 +108,7 @@ class _Pusher(Composer):
                 self._shadows[statement.results[0]] = found[0]
                 return
         else:
+            statement = with_its_size(statement, self._marks, self._timeline) if self.is_nested else statement
             tangents = [self._shadows[x] if self._marks(x) else None for x in statement.operands]
             found = self._of_dot(statement, tangents) if is_dot(statement) else tangents_of(self, statement, tangents)
         for y, tangent in zip(statement.results, found, strict=True):
@@ -145,12 +148,12 @@ class _Pusher(Composer):
             self.write(statement.name, self._shadows[target], *where, tangent)
 
 
-def with_tangents(procedure: Procedure, device: Device, activity: Activity) -> Procedure:
+def with_tangents(procedure: Procedure, device: Device, activity: Activity, is_nested: bool) -> Procedure:
     """Return one that also takes a tangent for each tracked parameter.
 
     The tangents of the written parameters come after those in its results, and those of the yields after the yields.
     """
-    old, writer = procedure.block, _Pusher(activity, device)
+    old, writer = procedure.block, _Pusher(procedure.block, activity, device, is_nested)
     writer.block.params = writer.doubled(old.params)
     writer.bind(old.params, writer.block.params)
     writer.follow(old)

@@ -51,7 +51,7 @@ class Logging(Composer):
 
     def _lay_out(self, block: Block) -> list[Top]:
         """Return the tops within a block."""
-        tops: list[Top] = list(filter(varies, self.plan.kept.get(block, ())))
+        tops: list[Top] = [x for x in self.plan.kept.get(block, ()) if varies(x)]
         has_item = bool(self._items_in(block)) or block in self._shared
         for statement in block.statements:
             own = self._tops_in[statement] = []

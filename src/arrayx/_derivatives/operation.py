@@ -11,9 +11,11 @@ from arrayx._control.operations import Operation, chosen, split, spread
 from arrayx._derivatives.activity import Activity, Shadowing, Variation
 from arrayx._derivatives.batching import over_members
 from arrayx._derivatives.forward import with_tangents
+from arrayx._derivatives.guards import guarded
 from arrayx._derivatives.plain import plain
 from arrayx._derivatives.reverse import Reversal
 from arrayx._derivatives.tidying import tidied
+from arrayx._dispatch.levels import is_differentiated
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._graph import control
 from arrayx._graph.hosts import Unrolled
@@ -43,7 +45,7 @@ class Run(Operation):
     def __init__(self, procedure: Procedure, device: Device, is_derived: bool = False) -> None:
         self.procedure, self._device, self._is_derived = procedure, device, is_derived
         results = [*[procedure.block.params[place] for place in procedure.written], *procedure.outputs]
-        self.forms = apart_from_modes(lambda: [ops.empty(y.shape or (), dtype=y.dtype, device="meta") for y in results])
+        self.forms = apart_from_modes(lambda: [ops.empty(y.shape or (), dtype=y.dtype, device="meta") for y in results])  # type: ignore[arg-type]
         self.devices, self.sources, self.summed = [device] * len(results), [], len(procedure.block.params)
         self.can_fail = any(map(may_fail, walk(procedure.block)))
         self._made: dict[tuple[Any, ...], Any] = {}
@@ -93,20 +95,24 @@ class Run(Operation):
         member = ops.zeros((), dtype="int64", device=self._device) if mask is None else ops.argmax(mask)
         return [y if mark else ops.gather(y, (member,), 0) for y, mark in zip(results, varying, strict=True)]
 
-    def _with_tangents(self, marks: tuple[int, ...]) -> Run:
-        return Run(with_tangents(self._plain, self._device, self._once(self._marks, marks, False)), self._device, True)
+    def _with_tangents(self, marks: tuple[int, ...], is_nested: bool) -> Run:
+        return Run(
+            with_tangents(self._plain, self._device, self._once(self._marks, marks, False), is_nested),
+            self._device,
+            True,
+        )
 
     def pushed(self, operands: Arrays, tangents: Sequence[Array | None]) -> tuple[Arrays, Arrays]:
         marks, written = tuple([TRACKED * (t is not None) for t in tangents]), len(self.procedure.written)
         tracked = map(self._once(self._marks, marks, False), self._plain.block.params)
         changes = [unused_for(x) if t is None else t for x, t in chosen(zip(operands, tangents, strict=True), tracked)]
-        run = self._once(self._with_tangents, marks)
+        run = self._once(self._with_tangents, marks, any(map(is_differentiated, operands)))
         counts = written, len(run.procedure.written) - written, len(self.procedure.outputs)
         arrays, shadows, yields, changes = split(run([*operands, *changes]), *counts)
         return [*arrays, *yields], [*shadows, *changes]
 
-    def _pullback(self, marks: tuple[int, ...]) -> Pullback:
-        reversal, device = Reversal(self._plain, self._device, marks), self._device
+    def _pullback(self, marks: tuple[int, ...], is_nested: bool) -> Pullback:
+        reversal, device = Reversal(self._plain, self._device, marks, is_nested), self._device
         tracked = chosen(range(len(self.forms)), self.flow(marks, False))
         reversal.sweep(tuple(tracked))  # what cannot be differentiated is refused now, while Python can still run it
 
@@ -121,6 +127,10 @@ class Run(Operation):
 
         return pullback
 
+    def _guarded(self, marks: tuple[int, ...]) -> Run | None:
+        procedure = guarded(self._plain, self._device, self._once(self._marks, marks, False))
+        return procedure and Run(procedure, self._device, self._is_derived)
+
     def linearized(self, level: Reverse, operands: Arrays, marks: list[int]) -> tuple[Arrays, Arrays, Pullback]:
-        pullback = self._once(self._pullback, tuple(marks))
-        return self(operands), operands, pullback
+        pullback = self._once(self._pullback, tuple(marks), any(map(is_differentiated, operands)))
+        return (self._once(self._guarded, tuple(marks)) or self)(operands), operands, pullback

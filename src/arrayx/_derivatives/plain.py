@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx._derivatives.composing import Composer, is_array, is_floating, repeats_elements
 from arrayx._graph.hosts import Unrolled
+from arrayx._observer.frames import users_line
 from arrayx._procedures.aliasing import Aliasing
 from arrayx._procedures.bounds import linear
 from arrayx._procedures.statements import Block, Order, Procedure, Value, walk
@@ -33,7 +34,8 @@ def _reshapes_in_place(x: Value, y: Value) -> bool:
     strides = [sum(n * math.prod(whole[axis + 1 :]) for axis, n in enumerate(step)) for step in steps]
     form = laid_out(x.dtype, shape, [stride * x.dtype.itemsize for stride in strides])
     is_known = None not in (*(x.shape or ()), *(y.shape or ()))
-    return not CORE.reshape(form, y.shape if is_known else -1, None)._is_root
+    wanted: Any = y.shape if is_known else -1
+    return not CORE.reshape(form, wanted, None)._is_root
 
 
 class _Simplifier(Composer):
@@ -58,7 +60,8 @@ class _Simplifier(Composer):
             if repeats_elements(x) or (name == "reshape" and not _reshapes_in_place(x, statement.results[0])):
                 if self._aliasing.roots(statement.args[0]) & self._written:
                     raise Unrolled(
-                        "is transformed, and writes to an array that it views by its layout", statement.origin
+                        "is transformed, and writes to an array that it views by its layout",
+                        statement.origin or users_line(),
                     )
                 return self.add(kind, name, (self.copy_of(x), *args[1:]), [statement.results[0].like()])
         results = super().copy(statement)

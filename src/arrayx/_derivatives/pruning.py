@@ -38,7 +38,11 @@ class _Liveness:
         return has_any
 
     def _is_needed(self, statement: Statement) -> bool:
-        if statement.kind in self._kinds or not self._values.isdisjoint(statement.results):
+        if (
+            statement.kind in self._kinds
+            or statement.name in self._kinds
+            or not self._values.isdisjoint(statement.results)
+        ):
             return True
         return any(not self._read.isdisjoint(self._roots(x)) for x in targets_of(statement))
 
@@ -93,5 +97,5 @@ class _Liveness:
 
 
 def prune(block: Block, kinds: Container[str] = ()) -> None:
-    """Statements of these `kinds` stay. So do the checks of integers that stay, as those may guard memory."""
+    """Statements of these `kinds` or names stay. So do the checks of integers that stay, as those may guard memory."""
     _Liveness(block, kinds).sweep(block)

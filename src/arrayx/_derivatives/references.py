@@ -15,6 +15,7 @@ from arrayx._derivatives.composing import Composer, is_array, repeats_elements
 from arrayx._derivatives.timeline import SELECT, Timeline, base_of
 from arrayx._dtypes import int64
 from arrayx._graph.hosts import Unrolled
+from arrayx._observer.frames import users_line
 from arrayx._procedures.aliasing import Aliasing
 from arrayx._procedures.statements import Block, Procedure, Value, substituted, values_in, walk
 
@@ -68,7 +69,9 @@ def _numbers_of(view: Value) -> list[Value]:
 
 
 def _refusal(statement: Statement) -> Unrolled:
-    return Unrolled("is differentiated, and passes on arrays that share memory which it writes to", statement.origin)
+    return Unrolled(
+        "is differentiated, and passes on arrays that share memory which it writes to", statement.origin or users_line()
+    )
 
 
 class _Separator(Composer):
@@ -103,7 +106,7 @@ class _Separator(Composer):
 
     def _origins(self, y: Value, statement: Statement) -> list[Value]:
         """Return what a result may be, looking through the tagged arrays within its statement."""
-        seen, pending, found = {y}, [y], []
+        seen, pending, found = {y}, [y], list[Value]()
         while pending:
             for x in self._joins[pending.pop()]:
                 if x not in seen:

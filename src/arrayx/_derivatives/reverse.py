@@ -10,6 +10,7 @@ from arrayx._derivatives.logs import Logging, varies
 from arrayx._derivatives.pruning import prune
 from arrayx._derivatives.recovery import planned
 from arrayx._derivatives.references import separated
+from arrayx._derivatives.rules import ASSUMED
 from arrayx._derivatives.timeline import shadow_roots_of
 from arrayx._derivatives.widening import widened
 from arrayx._dtypes import int64
@@ -103,7 +104,8 @@ class _Returning(Logging):
 class Reversal:
     """The backward procedures of one whose parameters a level tracks so."""
 
-    def __init__(self, procedure: Procedure, device: Device, marks: Sequence[int]) -> None:
+    def __init__(self, procedure: Procedure, device: Device, marks: Sequence[int], is_nested: bool) -> None:
+        self._is_nested = is_nested
         self._separated, self._device = separated(widened(procedure, device), device), device
         block = self._separated.procedure.block
         self._activity = Activity(block, marks, shadow_roots_of)
@@ -117,18 +119,20 @@ class Reversal:
         if places not in self._sweeps:
             ends = [(self._results[place], self._forms[place].like()) for place in places]
             tracking = Tracking(self._separated.procedure.block, self._activity, [y for y, _ in ends])
-            self._sweeps[places] = reversed_sweep(self._separated, tracking, self._device, ends, self._wanted)
+            self._sweeps[places] = reversed_sweep(
+                self._separated, tracking, self._device, ends, self._wanted, self._is_nested
+            )
         return self._sweeps[places]
 
     def backward(self, places: tuple[int, ...]) -> Procedure:
         """Return one from the operands and the cotangents of these results, to those of the tracked operands."""
         sweep, primal = self.sweep(places), self._separated.procedure
-        prune(sweep.block, ("undo",))
+        prune(sweep.block, ("undo", ASSUMED))
         writer = _Returning(self._separated, planned(self._separated, sweep), self._device)
         operands, cotangents = ([x.like() for x in block.params] for block in (primal.block, sweep.block))
         writer.block.params = [*operands, *cotangents]
         writer.sweep(operands, primal.written)
         writer.copies.update(zip(sweep.block.params, cotangents, strict=True))
         writer.block.yields = writer.go_back(sweep.block)
-        prune(writer.block)
+        prune(writer.block, (ASSUMED,))
         return Procedure(writer.block, (), [x.like() for x in self._wanted])

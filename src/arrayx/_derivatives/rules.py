@@ -5,19 +5,26 @@ An elementwise rule runs on numbers, whatever the shapes are. So what it gives m
 
 from __future__ import annotations
 
-from functools import lru_cache
+import itertools
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._control.bodies import STEEP
+from arrayx._derivatives.activity import Variation
 from arrayx._derivatives.composing import Composer, is_array, is_elementwise, is_floating
 from arrayx._derivatives.pruning import prune
 from arrayx._dispatch.levels import local
 from arrayx._dispatch.modes import as_call
+from arrayx._dtypes import HALVES
 from arrayx._ffi import set_scalar
 from arrayx._graph.hosts import Unrolled
-from arrayx._procedures.statements import Value, values_in
+from arrayx._observer.frames import users_line
+from arrayx._procedures.aliasing import Aliasing
+from arrayx._procedures.statements import Block, Value, values_in
 from arrayx._procedures.writer import Writer
 from arrayx._recording.stage import Stage
+from arrayx._rules import RULES
+from arrayx._rules.compositions import COMPOSITIONS
 from arrayx._rules.writes import TRANSPOSES
 from arrayx._table import ROWS
 from arrayx._transforms.forward import Forward
@@ -25,13 +32,14 @@ from arrayx._transforms.graph import Leaf
 from arrayx._transforms.reverse import Reverse
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._dtypes import DType
-    from arrayx._procedures.statements import Block, Lengths, Operand, Statement
+    from arrayx._procedures.statements import Lengths, Operand, Statement
     from arrayx.devices import Device
 
+ASSUMED = "has values for which a derivative needs Python"
 _OPERANDS = ("array", "operand", "arrays")
 _ORDERS = ("less", "less_equal", "greater", "greater_equal")
 _SHORT = 2  # rules treat lengths below this apart only to save work, or to spare a division by zero
@@ -48,49 +56,86 @@ class _Constant(NamedTuple):
     value: Any
 
 
+class _Place(NamedTuple):
+    place: int  # among the operands, and then the results of the earlier steps
+
+
 class _Call(NamedTuple):
-    name: str
-    args: tuple[Any, ...]
+    """Some rows, of which the last gives the results."""
+
+    steps: tuple[tuple[str, tuple[Any, ...]], ...]
+    forms: tuple[_Form, ...]
+    results: tuple[_Form, ...]
     device: Device
     is_lifted: bool
+    is_nested: bool
+
+    @property
+    def is_composed(self) -> bool:
+        """Whether it is a fused row that no level could plan, as its lengths vary."""
+        dtypes = {form.dtype for form in (*self.forms, *self.results) if form.dtype.kind in "fc"}
+        is_plain = len(dtypes) == 1 and dtypes.isdisjoint(HALVES)
+        return self.steps[-1][0] in COMPOSITIONS and is_plain and any(None in (x.shape or ()) for x in self.forms)
 
 
 def refusal(statement: Statement) -> Unrolled:
-    return Unrolled(f"is differentiated through {statement.name}, whose rule needs Python", statement.origin)
+    return Unrolled(
+        f"is differentiated through {statement.name}, whose rule needs Python", statement.origin or users_line()
+    )
 
 
 def _form(x: Value, is_lifted: bool) -> _Form:
     return _Form(x.dtype, None if is_lifted else x.shape or None)
 
 
-def _described(arg: Any, is_lifted: bool, is_setting: bool) -> Any:
-    if type(arg) is Value:
-        return _form(arg, is_lifted)._replace(is_setting=is_setting)
-    if type(arg) is tuple:
-        return tuple([_described(item, is_lifted, is_setting) for item in arg])
-    return _Constant(repr(arg), arg)
+def _settings(statement: Statement) -> list[Value]:
+    """Return the operands that eagerly are Python's numbers."""
+    pairs = () if statement.blocks else zip(ROWS[statement.name].params, statement.args, strict=True)
+    return values_in([arg for param, arg in pairs if param.role not in _OPERANDS])
 
 
 def _call(writer: Composer, statement: Statement, is_lifted: bool) -> _Call:
-    pairs = zip(ROWS[statement.name].params, statement.args, strict=True)
-    args = [_described(arg, is_lifted, param.role not in _OPERANDS) for param, arg in pairs]
-    return _Call(statement.name, tuple(args), writer.device, is_lifted)
+    steps, settings = statement.blocks[0].statements if statement.blocks else [statement], _settings(statement)
+    values, places = [*statement.operands, *[y for each in steps for y in each.results]], itertools.count()
+
+    def described(arg: Any) -> Any:
+        if type(arg) is Value:
+            return _Place(values.index(arg) if statement.blocks else next(places))
+        return tuple(map(described, arg)) if type(arg) is tuple else _Constant(repr(arg), arg)
+
+    forms = [_form(x, is_lifted)._replace(is_setting=x in settings) for x in statement.operands]
+    rows = tuple([(each.name, described(each.args)) for each in steps])
+    return _Call(
+        rows,
+        tuple(forms),
+        tuple([_form(y, is_lifted) for y in statement.results]),
+        writer.device,
+        is_lifted,
+        writer.is_nested,
+    )
 
 
-def _forms_in(arg: Any) -> list[_Form]:
-    return [arg] if type(arg) is _Form else [x for item in arg for x in _forms_in(item)] if type(arg) is tuple else []
-
-
-def _filled_in(arg: Any, given: Iterator[Any]) -> Any:
+def _filled_in(arg: Any, given: Sequence[Any]) -> Any:
     if type(arg) is tuple:
         return tuple([_filled_in(item, given) for item in arg])
-    return next(given) if type(arg) is _Form else arg.value
+    return given[arg.place] if type(arg) is _Place else arg.value
 
 
-def _run(call: _Call, arrays: Sequence[Any]) -> tuple[Array, ...]:
-    op, positional, keywords = as_call(call.name, _filled_in(call.args, iter(arrays)))
-    made = op(*positional, **keywords)
-    return made if type(made) is tuple else (made,)
+def _run(call: _Call, arrays: Sequence[Any], has_rule: bool) -> tuple[Array, ...]:
+    for name, args in call.steps:
+        op, positional, keywords = as_call(name, given := _filled_in(args, arrays))
+        if call.is_composed and not has_rule:
+            op, positional, keywords = COMPOSITIONS[name], given, {}
+        arrays = [*arrays, op(*positional, **keywords)]
+    return arrays[-1] if type(arrays[-1]) is tuple else (arrays[-1],)
+
+
+def _as_differentiated(rule: Callable[..., Any], marks: Sequence[object], arrays: list[Any], given: list[Array]) -> Any:
+    """Some rules have more terms where they are differentiated in turn. This level is there only for them to see."""
+    with (level := Reverse("grad")):
+        pairs = zip(arrays, marks, strict=True)
+        results, found = rule([level.track(x, Leaf(x)) if mark else x for x, mark in pairs], given)
+    return level.unwrap(tuple(results)), level.unwrap(tuple(found))
 
 
 def _is_of_lengths(x: Value) -> bool:
@@ -99,12 +144,18 @@ def _is_of_lengths(x: Value) -> bool:
     return x.source.kind == "length" or all(map(_is_of_lengths, x.source.operands))
 
 
-def _vetted(block: Block, may_fail: bool) -> bool:
-    """Drop the checks that a length is not short. Return whether all the others hold in any case, or may fail."""
-    for check in [each for each in block.statements if each.kind == "check"]:
+def _vetted(block: Block, unchecked: Sequence[Value]) -> bool:
+    """Drop the checks that a length is not short. Return whether the rest may stay.
+
+    None may depend on the `unchecked` parameters, or hold only for lengths like those of the examples.
+    """
+    checks = [each for each in block.statements if each.kind == "check"]
+    depends = Variation(block, [x in unchecked for x in block.params], Aliasing(block).roots) if checks else None
+    for check in checks:
         if not _is_of_lengths(condition := check.args[0]):
-            if not may_fail:
+            if depends is not None and depends(condition):
                 return False
+            check.name = ASSUMED
             continue
         compared = (condition.source.args[0] if condition.source.name == "logical_not" else condition).source
         if any(type(n) is not Value and n < _SHORT + (compared.name == "less") for n in compared.args):
@@ -143,7 +194,7 @@ def _traced(
     call: _Call, changes: Sequence[_Form], rule: Callable[..., Any], may_fail: bool, writes: bool = False
 ) -> Block | None:
     """Return a block from the operands, the derivatives and the row's results, or None if there can be none."""
-    forms = [*_forms_in(call.args), *changes]
+    forms = [*call.forms, *changes]
     writer, state = Writer([Value(form.dtype, form.shape) for form in forms]), local.state
     block, count = writer.block, len(forms) - len(changes)
     anomaly, state.anomaly = state.anomaly, False
@@ -161,7 +212,9 @@ def _traced(
         return None
     finally:
         state.anomaly = anomaly
-    if stage.failure or not _vetted(block, may_fail):
+    if stage.failure or not _vetted(block, () if may_fail else block.params[count:]):
+        return None
+    if [_form(y, False)[:2] for y in made] != [form[:2] for form in call.results] and call.is_composed:
         return None
     for y in made:
         is_made = y.source is not None and y not in block.params and set(y.source.results) <= set(made)
@@ -184,11 +237,13 @@ def _forward(call: _Call, changes: tuple[_Form | None, ...]) -> Block | None:
         level, tangents = Forward("jvp"), iter(given)
         with level:
             pairs = zip(arrays, changes, strict=True)
-            results = _run(call, [level.track(x, next(tangents)) if form else x for x, form in pairs])
+            results = _run(call, [level.track(x, next(tangents)) if form else x for x, form in pairs], False)
             found = list(map(level.tangent_of, results))
         return level.unwrap(results), found
 
-    return _traced(call, list(filter(None, changes)), rule, True)
+    return _traced(
+        call, list(filter(None, changes)), partial(_as_differentiated, rule, changes) if call.is_nested else rule, True
+    )
 
 
 @lru_cache(4096)
@@ -201,40 +256,36 @@ def _transposed(call: _Call, marks: tuple[int, ...], changes: tuple[_Form | None
                 leaf.is_steep = mark == STEEP
         with level:
             pairs = zip(arrays, leaves, strict=True)
-            results = _run(call, [x if leaf is None else level.track(x, leaf) for x, leaf in pairs])
+            results = _run(
+                call, [x if leaf is None else level.track(x, leaf) for x, leaf in pairs], call.steps[-1][0] in RULES
+            )
         ends = zip([y for y, form in zip(results, changes, strict=True) if form], given, strict=True)
         seeds = [(level.node_of(y), g) for y, g in ends if level.owns(y)]
         found = level.backpropagate(seeds, retain=False, is_part=True)
         return level.unwrap(results), list(map(found.get, leaves))
 
-    return _traced(call, list(filter(None, changes)), rule, False)
+    return _traced(
+        call, list(filter(None, changes)), partial(_as_differentiated, rule, marks) if call.is_nested else rule, False
+    )
 
 
 @lru_cache(256)
 def _transposed_write(call: _Call) -> Block | None:
     def rule(arrays: list[Any], given: list[Array]) -> Any:
-        g, *where, zero = _filled_in(call.args, iter(arrays))
-        return (), [TRANSPOSES[call.name](g, zero, *where)]
+        g, *where, zero = _filled_in(call.steps[0][1], arrays)
+        return (), [TRANSPOSES[call.steps[0][0]](g, zero, *where)]
 
     return _traced(call, (), rule, False, True)
 
 
 def _is_lifted(statement: Statement) -> bool:
-    return statement.kind == "math" or is_elementwise(statement)
+    return statement.kind == "math" or (is_elementwise(statement) and not statement.blocks)
 
 
 def _check_settings(statement: Statement, marks: Sequence[object]) -> None:
-    """No rule is by an argument that eagerly is a Python number."""
-    pairs = zip(ROWS[statement.name].params, statement.args, strict=True)
-    settings = values_in([arg for param, arg in pairs if param.role not in _OPERANDS])
+    settings = _settings(statement)
     if any(mark and is_floating(x) and x in settings for x, mark in zip(statement.operands, marks, strict=True)):
         raise refusal(statement)
-
-
-def _spliced(writer: Composer, block: Block, args: Sequence[Operand], is_lifted: bool) -> list[Operand]:
-    pairs = zip(block.params, args, strict=True)
-    given = [x if is_lifted or own.shape is not None else writer.as_kind_of(x, own, ()) for own, x in pairs]
-    return writer.splice(block, given)
 
 
 def tangents_of(writer: Composer, statement: Statement, tangents: Sequence[Value | None]) -> list[Operand]:
@@ -245,7 +296,7 @@ def tangents_of(writer: Composer, statement: Statement, tangents: Sequence[Value
     if block is None:
         raise refusal(statement)
     operands, results = (list(map(writer.typed, each)) for each in (statement.operands, statement.results))
-    return _spliced(writer, block, [*operands, *filter(None, tangents), *results], is_lifted)
+    return writer.splice(block, [*operands, *filter(None, tangents), *results], is_lifted)
 
 
 def cotangents_of(
@@ -261,11 +312,24 @@ def cotangents_of(
     forms = tuple([g and _form(g, is_lifted) for g in given])
     if (block := _transposed(_call(writer, statement, is_lifted), tuple(marks), forms)) is None:
         raise refusal(statement)
-    return _spliced(writer, block, [*values[: len(marks)], *filter(None, given), *values[len(marks) :]], is_lifted)
+    return writer.splice(block, [*values[: len(marks)], *filter(None, given), *values[len(marks) :]], is_lifted)
+
+
+def assumptions_of(writer: Composer, statement: Statement, marks: Sequence[int]) -> Block | None:
+    """Return a block from a row's operands and results that checks what its reverse rule assumes, if anything."""
+    forms = tuple([_form(y, False) if is_floating(y) else None for y in statement.results])
+    block = _transposed(_call(writer, statement, False), tuple(marks), forms) if any(forms) else None
+    if block is None or not any(each.name == ASSUMED for each in block.statements):
+        return None
+    copier = Composer([x.like() for x in block.params], writer.device)
+    copier.inline(block, params := copier.block.params)
+    prune(copier.block, (ASSUMED,))
+    del params[len(marks) : len(params) - len(forms)]
+    return copier.block
 
 
 def taken_by(writer: Composer, write: Statement) -> Value:
     """Run the transpose of a write, whose arguments are a shadow, the places, and the cotangent of what is unused."""
     if (block := _transposed_write(_call(writer, write, False))) is None:
         raise refusal(write)
-    return writer.splice(block, write.operands)[0]  # type: ignore[no-any-return]
+    return writer.splice(block, write.operands, False)[0]  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx._derivatives.composing import Composer, is_array, is_elementwise
 from arrayx._derivatives.timeline import Timeline
@@ -74,7 +74,9 @@ class _Tidier(Composer):
                 self.copies[x] = super().copy(x.source)[0]  # type: ignore[arg-type]
         if statement.blocks or statement.kind in ("store", "write"):
             self._recent = set()
-        terms = _operand_of(_operand_of(statement.args[1], "all"), "is_unused") if statement.name == "marked" else None
+        terms: Any = (
+            _operand_of(_operand_of(statement.args[1], "all"), "is_unused") if statement.name == "marked" else None
+        )
         if is_array(terms) and terms.source in self._recent and math.prod([n or _LONG for n in terms.shape]) >= _LONG:
             return [self._marked_if_zero(statement)]
         results = super().copy(statement)

@@ -119,7 +119,7 @@ class _Widener(Composer):
         self.copies[body.counter], written = start, {each.args[0] for each in body.accesses if each.kind == "store"}
 
         def stride(x: Operand) -> int:
-            return body.form(x).get(body.counter, 0) * step
+            return int(body.form(x).get(body.counter, 0) * step)
 
         def each_turn(x: Operand) -> Operand:
             if x not in body.moves:
@@ -141,11 +141,11 @@ class _Widener(Composer):
             elif y in body.moves or y not in body.varying:
                 self.copies[y] = (
                     self.copied(args[0]) if kind == "index" and y in body.moves else super().copy(statement)[0]
-                )  # type: ignore[index]
+                )
             elif name == "cast":
-                self.copies[y] = self.copy_of(each_turn(args[0]), args[1])  # type: ignore[index]
+                self.copies[y] = self.copy_of(each_turn(args[0]), args[1])
             else:
-                self.copies[y] = self.apply(name, *map(each_turn, args))  # type: ignore[index]
+                self.copies[y] = self.apply(name, *map(each_turn, args))
         self.is_cut = False
         return []
 
