@@ -269,6 +269,27 @@ def counters_index_an_array_of_numpys(x):
     return total
 
 
+def first_above(x, limit):
+    for i in range(len(x)):
+        if x[i] > limit:
+            return i
+    return None
+
+
+@case
+def variables_that_may_be_none(x):
+    last = None
+    for i in range(8):
+        place = first_above(x, i + 1)
+        if place is not None and place > 1:
+            x[place] -= 1
+        if place is None:
+            continue
+        if last is None or x[place] > last:
+            last = x[place]
+    return last
+
+
 WEIGHTS = [3, 1, 2] * 6
 
 
@@ -496,6 +517,17 @@ def grows_the_list_that_it_loops_over(x):
         queue += [1] * (len(queue) < 25)
 
 
+def passes_on_what_may_be_none(x):
+    def is_missing(limit):
+        return first_above(x, limit) is None
+
+    found = None
+    for i in range(8):
+        if x[i] > 7:
+            found = i
+        x[i] = is_missing(i) + (found in (None, 5))
+
+
 def outgrows_64_bits(x):
     n = 1
     for i in range(8):
@@ -509,7 +541,12 @@ def outgrows_64_bits(x):
         *(raises_when_reached, unbound_on_some_paths, handles_an_error, handler_reads_a_variable, swallows_an_error),
         *(appends, sets_an_attribute, keeps_functions, returns_an_instance, consumes_an_iterator),
         *(looks_at_its_variables, compares_identities, recurses_on_values, has_a_loop_within_grad, outgrows_64_bits),
-        *(computes_with_numpy_alone, writes_to_numpys_row, grows_the_list_that_it_loops_over),
+        *(
+            computes_with_numpy_alone,
+            writes_to_numpys_row,
+            grows_the_list_that_it_loops_over,
+            passes_on_what_may_be_none,
+        ),
     ],
 )
 @pytest.mark.parametrize("is_within", [False, True])

@@ -23,7 +23,10 @@ class Program:
         return option() if callable(option) else option
 
     def function(self, name, count):
-        first = [f"s, t = {self.pick('0.0', '0', 'x[0]')}, {self.pick('1.5', 'y[1]')}", "a, b, v = 0, n, y * 0.5"]
+        first = [
+            f"s, t = {self.pick('0.0', '0', 'x[0]')}, {self.pick('1.5', 'y[1]')}",
+            "a, b, v, p = 0, n, y * 0.5, None",
+        ]
         body = [line for _ in range(count) for line in self.pick(self.for_, self.for_, self.while_, self.if_)]
         return [f"def {name}(x, y, m, k, n):", *indented([*first, *body, self.return_()])]
 
@@ -95,9 +98,7 @@ class Program:
 
         if not depth or self.random.random() < 0.6:
             return self.pick(
-                lambda: (
-                    f"{self.element()} {self.pick('<', '>')} {self.pick('0.1', '-0.3', near)}"
-                ),
+                lambda: f"{self.element()} {self.pick('<', '>')} {self.pick('0.1', '-0.3', near)}",
                 lambda: f"{self.integer(min(depth, 1))} {self.pick('<', '>=', '==', '!=')} {self.integer(0)}",
                 lambda: f"{self.integer(0)} % 2",
                 lambda: f"0 <= {self.integer(0)} < {self.integer(0)}",
@@ -119,6 +120,7 @@ class Program:
             lambda: "m[{0}, :{1}] += xp.cos(m[{2}, :{1}])".format(self.index(4), self.integer(0), self.index(4)),
             lambda: self.pick("y[1:] = (y[:-1] + x[1:]) / 2", "v = xp.sin(v) + x", "v, y = y, v", "s, t = t, s"),
             lambda: self.pick("x[x > 0.5] *= 0.5", "v *= 0.9", "m[:, 0] = x[:4]"),
+            lambda: self.pick("p = None", f"p = {self.integer(1)} % 5", "a = a if p is None else p"),
             *["t, a = g(y, x, m, k, b % 5)"] * (self.can_call and self.loops < 2),
             *[lambda: f"assert {self.test(1)} or {self.test(1)}"] * self.is_risky,
         )

@@ -26,6 +26,7 @@ from arrayx._staging.functions import replacement
 from arrayx._staging.iterables import Iterables
 from arrayx._staging.loops import Loops
 from arrayx._staging.mixed import on_either
+from arrayx._staging.optional import OrNone
 from arrayx._staging.pieces import binder_of
 from arrayx._staging.scopes import LOOKING, Scope, own_nodes
 from arrayx._staging.source import tree_of
@@ -141,8 +142,10 @@ class Interpreter(Loops):
 
     # Variables
 
-    def hook_read(self, thing: Any) -> Any:
-        return settled(self.stage, thing)
+    def hook_is_none(self, thing: Any) -> Any:
+        if type(thing) is OrNone:
+            return self.stage.numbers.wrap(self.negated(thing.held.flag))
+        return settled(self.stage, thing) is None
 
     def hook_bind(self, name: str | None, thing: Any) -> Any:
         if name is None or self.stage.root.is_outside(self.cells[name]):
@@ -259,7 +262,11 @@ class Interpreter(Loops):
         finally:
             self.session.frames.pop()
             self.at(self.node)
-        return contents(frame.cells[RESULT])
+        if type(result := contents(frame.cells[RESULT])) is OrNone:
+            if self.optional is not UNBOUND:
+                raise self.refuse("uses a result that may be None, outside a test of that")
+            self.optional = result
+        return result
 
 
 def _held_by(callee: partial[Any]) -> tuple[Any, Any]:

@@ -16,6 +16,7 @@ from arrayx._recording.numbers import Staged
 from arrayx._staging import functions, observed
 from arrayx._staging.flows import CHOICE, RESULT, Raises
 from arrayx._staging.forms import UNBOUND, Perhaps, settled
+from arrayx._staging.optional import OrNone, unwrapped
 from arrayx._staging.pieces import GIVEN, TRUTH, VALUE, assignment, load, piece_of
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from arrayx._base.callers import Origin
     from arrayx._procedures.statements import Operand, Value
     from arrayx._recording.stage import Stage
-    from arrayx._staging.forms import Form
+    from arrayx._staging.optional import Form
     from arrayx._staging.pieces import Piece
     from arrayx._staging.scopes import Names, Scope
 
@@ -140,7 +141,7 @@ class Frame:
         if local.state.innermost > self.stage.rank or local.state.batches:
             raise self.refuse("has a loop or a branch within a transform that it calls")
         held = [thing for place, thing in enumerate(before) if self.is_live(place, live)]
-        held = [thing.thing if type(thing) is Perhaps else thing for thing in held]
+        held = [thing.thing if type(thing) is Perhaps else thing for thing in map(unwrapped, held)]
         snapshot = Snapshot([*held, *others, *root.kept()], self._is_end, False)
         if snapshot.hidden is not None:
             raise self.refuse(f"can come to a {snapshot.hidden.__name__}, whose state is hidden")
@@ -168,13 +169,18 @@ class Frame:
             self.cells[name] = CellType(getattr(self, f"hook_{name[1:-1]}"))
         return self.cells[name]
 
+    def hook_read(self, thing: Any) -> Any:
+        if type(thing) is OrNone:
+            raise self.refuse("uses a variable that may be None, outside a test of that")
+        return settled(self.stage, thing)
+
     def run(self, piece: Piece, given: Any = None) -> Any:
         self.session.pieces += 1
         if self.session.pieces > _MOST_PIECES:
             raise self.refuse("is too long once its calls and its short loops are written out")
         for name in piece.reads:
-            if type(thing := contents(self.cells[name])) is Perhaps:
-                fill(self.cells[name], settled(self.stage, thing))
+            if type(thing := contents(self.cells[name])) in (Perhaps, OrNone):
+                fill(self.cells[name], self.hook_read(thing))
         passing, node = CellType(given), self.node
         closure = [passing if name == GIVEN else self._cell(name) for name in piece.code.co_freevars]
         self.attempt(self.as_function(piece.code, tuple(closure)))

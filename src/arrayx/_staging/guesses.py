@@ -13,6 +13,7 @@ from arrayx._staging.mixed import parts_of
 from arrayx._staging.scopes import bound_in, own_nodes
 
 if TYPE_CHECKING:
+    from arrayx._staging import optional
     from arrayx._staging.forms import Form
     from arrayx._staging.frames import Frame
     from arrayx._staging.scopes import Names
@@ -33,7 +34,7 @@ def _loosened(form: Form) -> Form:
     return Scalar(form.dtype, True) if type(form) is Reference and not form.shape else form
 
 
-def is_tight(form: Form) -> bool:
+def is_tight(form: optional.Form) -> bool:
     """Whether it is not loose only because a guess was."""
     return all(map(is_tight, form.children)) if type(form) is Tree else not (type(form) is Scalar and form.is_loose)
 
@@ -47,7 +48,7 @@ def _is_count(frame: Frame, value: ast.expr) -> bool:
     return all(map(is_integer, ast.walk(value)))
 
 
-def guessed(frame: Frame, loop: ast.For | ast.While, live: Names) -> dict[int, Form]:
+def guessed(frame: Frame, loop: ast.For | ast.While, live: Names) -> dict[int, optional.Form]:
     """An array gives way to another of its kind, and a count stays an integer."""
     values: dict[str, list[tuple[ast.expr, bool]]] = {}
     for node in own_nodes(loop.body):
@@ -55,7 +56,7 @@ def guessed(frame: Frame, loop: ast.For | ast.While, live: Names) -> dict[int, F
             is_plain = isinstance(node, ast.Assign)
             for name in bound_in(*node.targets if isinstance(node, ast.Assign) else [node.target]) & live:
                 values.setdefault(name, []).append((node.value, is_plain))
-    forms: dict[int, Form] = {}
+    forms: dict[int, optional.Form] = {}
     for place, (own, cell) in enumerate(frame.variables):
         if own not in values:
             continue

@@ -12,12 +12,12 @@ from arrayx._dtypes import bool as bool_
 from arrayx._graph.hosts import Unrolled
 from arrayx._procedures.statements import Block, Order, Value
 from arrayx._staging.flows import CHOICE, RESULT, Exit, Raises, only, without
-from arrayx._staging.forms import (
-    UNBOUND,
-    Either,
-    Maybe,
-    Same,
-    Tree,
+from arrayx._staging.forms import UNBOUND, Either, Maybe, Same, Tree
+from arrayx._staging.frames import Frame, contents, fill
+from arrayx._staging.guesses import guessed, is_tight
+from arrayx._staging.optional import (
+    Optional,
+    OrNone,
     fillers,
     form_of,
     joined,
@@ -26,15 +26,13 @@ from arrayx._staging.forms import (
     rebuilt,
     values_for,
 )
-from arrayx._staging.frames import Frame
-from arrayx._staging.guesses import guessed, is_tight
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence
 
     from arrayx._procedures.statements import Operand
     from arrayx._staging.flows import Flow, Live
-    from arrayx._staging.forms import Form
+    from arrayx._staging.optional import Form
     from arrayx._staging.scopes import Names
 
 _MOST_PASSES = 12  # over the body of one loop
@@ -69,14 +67,29 @@ class Loop(NamedTuple):
 
 def _is_plain(form: Form) -> bool:
     """Whether it holds no object that belongs to one pass over the statements around it."""
-    if isinstance(form, Either | Maybe):
+    if isinstance(form, Either | Maybe | Optional):
         return _is_plain(form.lower if isinstance(form, Either) else form.inner)
     return type(form.thing) in (bool, int, float, complex) if type(form) is Same else type(form) is not Tree
 
 
 def _has_either(form: Form) -> bool:
-    inner = form.children if type(form) is Tree else (form.inner,) if type(form) is Maybe else ()
+    inner = form.children if type(form) is Tree else (form.inner,) if isinstance(form, Maybe | Optional) else ()
     return type(form) is Either or any(map(_has_either, inner))
+
+
+def _implied(condition: Operand, holds: bool) -> dict[Value, bool]:
+    """Return the flags that are known where a condition holds, or where it does not."""
+    if type(condition) is not Value:
+        return {}
+    known, source = {condition: holds}, condition.source
+    if source is not None and source.name == "logical_not":
+        return known | _implied(source.args[0], not holds)
+    if source is not None and source.kind == "branch":  # as `and` and `or` are
+        for place, block in enumerate(source.blocks):
+            given = block.yields[source.results.index(condition)]
+            if type(given) is Value and given.low == given.high != holds:
+                known |= _implied(source.args[0], bool(place))
+    return known
 
 
 class Joins(Frame):
@@ -108,12 +121,13 @@ class Joins(Frame):
         return form if any(path.things[place] is thing for thing in before) else lasting(form)
 
     def _joined(self, first: Form, second: Form, place: int, kind: type[Unrolled] = Unjoined) -> Form:
-        failure = self.stage.failure
+        """A loop whose first turn replaces None is better peeled."""
+        failure, name = self.stage.failure, self.variables[place][0]
+        is_own = name is not None and name != CHOICE and name not in self.scope.shared
         try:
-            return joined(self.stage, first, second)
+            return joined(self.stage, first, second, is_own and kind is Unjoined)
         except Unrolled as why:
             self.stage.failure = failure
-            name = self.variables[place][0]
             named = "a result" if name in (CHOICE, RESULT) else f"a variable, {name}," if name else "a variable"
             raise kind(why.reason.replace("a variable", named), self.origin) from None
 
@@ -143,7 +157,7 @@ class Joins(Frame):
             try:
                 with self.writer.inside(Block()) as block, self.undone(start, held):
                     try:
-                        paths.append(Path(block, arm(), self.things()))
+                        paths.append(Path(block, *self._arm(arm, condition, not place)))
                     finally:
                         self.at(node)
             except Raises as raises:
@@ -151,9 +165,22 @@ class Joins(Frame):
                 return arms[1 - place]()
         return self._merge(condition, paths, live)
 
+    def narrow(self, condition: Operand, holds: bool) -> None:
+        """A variable that a condition tests for None is now known to be that, or not to be."""
+        for _, cell in self.variables:
+            if type(x := contents(cell)) is OrNone and x.held.flag in (known := _implied(condition, holds)):
+                fill(cell, x.held.thing if known[x.held.flag] else None)
+
+    def _arm(self, arm: Callable[[], Flow], condition: Value, holds: bool) -> tuple[Flow, list[Any]]:
+        before = self.things()
+        self.narrow(condition, holds)
+        narrowed, flow = self.things(), arm()
+        return flow, [x if z is y else z for x, y, z in zip(before, narrowed, self.things(), strict=True)]
+
     def avoid(self, condition: Operand, raises: Raises) -> None:
         self.writer.origin = raises.origin
         self.writer.check(self.negated(condition), f"raises {raises.what}")
+        self.narrow(condition, False)
         self.at(self.node)
 
     def _merge(self, condition: Value, paths: list[Path], live: Live) -> Flow:

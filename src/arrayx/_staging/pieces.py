@@ -118,6 +118,10 @@ class _Hooking:
                 return hook("choose", is_test, self.copy(node.test, TRUTH), *arms)
             case ast.UnaryOp(ast.Not()):
                 return hook("negate", self.copy(node.operand, TRUTH))
+            case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [right]) if _is_none(right):
+                if name in self._scope.names:
+                    test = hook("is_none", load(name))
+                    return hook("negate", test) if type(op) is ast.IsNot else test
             case ast.Compare():
                 return self._comparison(self.copy(node.left), node.ops, node.comparators, is_test)
             case ast.Subscript(ctx=ast.Load()) if type(node.slice) is not ast.Constant:

@@ -24,6 +24,7 @@ from arrayx._staging.forms import UNBOUND, Perhaps, settled
 from arrayx._staging.frames import Session, contents, fill, is_staged
 from arrayx._staging.functions import number_of
 from arrayx._staging.leaving import leaving
+from arrayx._staging.optional import OrNone
 from arrayx._staging.pieces import TRUTH, VALUE
 from arrayx._staging.regular import run
 from arrayx._staging.scopes import has_own, own_nodes, reads_in
@@ -140,6 +141,8 @@ class _Region:
 
     def _yields(self, interpret: Interpret, head: Any, sources: list[Any], stage: Stage) -> list[Value]:
         things = self._changes(stage, interpret, head)
+        self._optional = [place for place, thing in enumerate(things) if type(thing) is OrNone]
+        things = [thing.held if type(thing) is OrNone else thing for thing in things]
         if not all(is_staged(x) or type(x) in known.ATOMS for x in things):
             old = {id(x) for x, _ in reachable(sources, stage.root.is_outside, False)}
             for thing in things:
@@ -161,7 +164,10 @@ class _Region:
 
     def perform(self, interpret: Interpret, head: Any) -> Outcome:
         if (stage := current_stage()) is not None:
-            return self._outcome([settled(stage, thing) for thing in self._changes(stage, interpret, head)])
+            changes = self._changes(stage, interpret, head)
+            if OrNone in map(type, changes):
+                raise stage.refuse("leaves a variable that may be None")
+            return self._outcome([settled(stage, thing) for thing in changes])
         host, cells = current_host(), [self._cells[name] for name in sorted(self._start & self.scope.names)]
         assert host is not None
         sources = [head, *[contents(cell) for cell in cells if not host.is_outside(cell)]]
@@ -173,7 +179,8 @@ class _Region:
         results = recorded.store(run(recorded.procedure, recorded.operands, device))
         for origin, why in self._session.serial.items():
             host.note_serial(why, origin)
-        return self._outcome(self._make(results))
+        things = enumerate(self._make(results))
+        return self._outcome([None if x is UNBOUND and place in self._optional else x for place, x in things])
 
 
 def offer(

@@ -6,12 +6,14 @@ import ast
 import copy
 from functools import partial
 from types import CodeType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx._procedures.statements import Value
 from arrayx._staging.flows import RESULT, Exit, Raises, only, onwards
-from arrayx._staging.frames import fill
+from arrayx._staging.forms import UNBOUND
+from arrayx._staging.frames import contents, fill
 from arrayx._staging.joins import Joins
+from arrayx._staging.optional import OrNone
 from arrayx._staging.pieces import hook
 from arrayx._staging.scopes import Scope, Test, Turn, always_leaves
 
@@ -41,6 +43,7 @@ def _with_hooks(node: ast.With | ast.Match) -> ast.stmt:
 
 class Statements(Joins):
     _body: Callable[[int], None]
+    optional: Any = None  # UNBOUND while the running call may give an `OrNone`, and then that
 
     def block(self, statements: Sequence[ast.stmt], live: Live, is_last: bool = False) -> Flow:
         """With `is_last`, the turn of a loop ends after them."""
@@ -95,8 +98,12 @@ class Statements(Joins):
             case ast.Continue():
                 return only(Exit.NEXT if is_last else Exit.CONTINUE)
             case ast.Return():
-                fill(self.cells[RESULT], node.value and self.evaluate(node.value))
+                fill(self.cells[RESULT], node.value and self._passed(node.value))
                 return only(Exit.RETURN)
+            case ast.Assign([ast.Name(name) as target], ast.Name() | ast.Call()) if self._is_own(name):
+                self.assign(target, self._passed(node.value))
+            case ast.Expr(ast.Call()):
+                self._passed(node.value)
             case ast.Raise():
                 self.fail()
             case ast.Assert():
@@ -113,6 +120,23 @@ class Statements(Joins):
                 self.run(self.piece(node, lambda: node))
         return onwards()
 
+    def _is_own(self, name: str) -> bool:
+        return name in self.scope.names and name not in self.scope.shared
+
+    def _passed(self, node: ast.expr) -> Any:
+        """Evaluate what only goes to a variable or to the caller, and so may be None on some paths."""
+        if type(node) is ast.Name and self._is_own(node.id) and type(thing := contents(self.cells[node.id])) is OrNone:
+            return thing
+        if type(node) is not ast.Call or sum(type(each) is ast.Call for each in ast.walk(node)) > 1:
+            return self.evaluate(node)
+        try:
+            self.optional = UNBOUND
+            if (thing := self.evaluate(node)) is not self.optional and self.optional is not UNBOUND:
+                raise self.refuse("uses a result that may be None, outside a test of that")
+            return thing
+        finally:
+            self.optional = None
+
     def _define(self, node: ast.FunctionDef) -> None:
         piece = self.piece(node, lambda: node)
         for code in piece.code.co_consts:
@@ -126,6 +150,7 @@ class Statements(Joins):
         if test is False or (test is not True and self.session.handlers):
             self.fail("AssertionError")
         self.writer.check(test, "raises AssertionError")
+        self.narrow(test, True)
 
     def hook_body(self, place: int) -> None:
         self._body(place)

@@ -58,7 +58,7 @@ class Table:
 
 def are_numpys(values: Sequence[Value], block: Block, tables: set[Value]) -> bool:
     """Return whether some value may be computed from tables and no other array, so that Python would have NumPy's."""
-    sources: dict[Value, list[Any]] = {}
+    sources: dict[Value, Sequence[Any]] = {}
     for each in walk(block):
         if each.kind == "loop":
             (body,) = each.blocks
@@ -70,7 +70,7 @@ def are_numpys(values: Sequence[Value], block: Block, tables: set[Value]) -> boo
             sources |= {x: given for x, *given in zip(each.results, *[arm.yields for arm in each.blocks], strict=True)}
         else:
             is_part, is_choice = each.kind in ("load", "view"), each.name == "where"
-            sources |= dict.fromkeys(each.results, list(each.args[:1] if is_part else each.args[is_choice:]))
+            sources |= dict.fromkeys(each.results, each.args[:1] if is_part else each.args[is_choice:])
     for value in values:
         pending, seen = [value], set[Value]()
         while pending:
