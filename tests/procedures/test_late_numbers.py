@@ -162,3 +162,12 @@ def test_a_truth_that_has_other_uses_is_checked():
 
     compiled = xp.compile(f, fullgraph=True)
     assert [plain(compiled(x)) for x in INPUTS * 2] == [plain(f(x)) for x in INPUTS * 2]
+
+
+def test_a_body_may_convert_its_own_constants():
+    def f(x, scan=xp.scan):
+        return scan(lambda c, v: (c + v * float(xp.ones(()) * 2), None), x[0], x)[0] * float(x[1])
+
+    compiled = xp.compile(f, fullgraph=True)
+    assert [plain(compiled(x)) for x in INPUTS] == [plain(f(x)) for x in INPUTS]
+    assert traces(compiled) == 1

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx._array import Array
 from arrayx._base.sizes import Size, Symbol, is_symbol, replaced
+from arrayx._dispatch.levels import local
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._dispatch.stand_ins import ABSENT, class_attribute
 from arrayx._ffi import hollow
@@ -143,7 +144,8 @@ class Operations:
         arrays = [x for x in operands if _is_plain_array(x)]
         if not arrays or len(arrays) + sum(type(x) in (int, float) for x in operands) < len(operands):
             return None
-        if function not in (int, Array.item) and not all(map(leaves_unnoted, arrays)):
+        is_noted = function not in (int, Array.item) and not all(map(leaves_unnoted, arrays))
+        if is_noted or local.state.fence is not None:  # as in the body of a loop
             return None
         self.is_converting = True
         return partial(self.varying.memory.converted, function, operands)

@@ -38,10 +38,11 @@ if TYPE_CHECKING:
 _SHORT, _SHORT_NEST = 16, 32  # the most turns that are unrolled by choice: of a loop, and with those within it
 _FUSED, _FUSED_LARGE = (64, 600), (256, 2000)  # and the turns and ops of arithmetic: on any arrays, and on large ones
 _LARGE = 1 << 15  # elements
-_MOST_CHOSEN = 256  # and of loops within such loops, in all
+_MOST_CHOSEN = 256  # turns in all that are unrolled by choice, of loops that begin again
 _MOST_REFUSALS = 2  # of one site, before it is offered no more
 _MOST_REPEATS = 100  # times that a trace stages a site again
 _MOST_PINS = 4  # traces in which a loop holds for one length of its arrays, before it is unrolled to hold for any
+_PATIENCE = 4  # how many times more is unrolled, in all, of a function that must compile whole
 _STAGING = 10  # what it costs to compile a loop, in turns that are unrolled
 _PLAIN_TURN = 1 / 64  # and to unroll a turn that uses no arrays
 
@@ -250,7 +251,7 @@ class Policy:
             repeats, outer = repeats * (count if count and math.isfinite(count) else 1), outer.outer
         self._unrolled += cost
         self._record.refused(site, self._refusals[site], "is unrolled")
-        if max(self._unrolled, cost * repeats) > MOST_UNROLLED:
+        if max(self._unrolled / (_PATIENCE if self._tracer.is_strict else 1), cost * repeats) > MOST_UNROLLED:
             self._give_up(site, "a long loop whose body")
 
     def _weight(self, site: Site, sight: Foresight) -> float:
@@ -277,6 +278,4 @@ def _wants_gathering(site: Site, sight: Foresight, loop: ast.For) -> bool:
 
 def _wants_while(site: Site, sight: Foresight, was_met: bool) -> bool:
     node = site.node
-    return (
-        sight.mentions_varying(node.test) or sight.needs_values(node) or sum(sight.inner_turns(site.node)) > _SHORT_NEST
-    )
+    return sight.mentions_varying(node.test) or sight.needs_values(node) or sum(sight.inner_turns(node)) > _SHORT_NEST
