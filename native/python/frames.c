@@ -57,8 +57,10 @@ PY_FUNCTION(frame_slots) {
 PY_FUNCTION(set_frame_slot) {
     slot *s = count == 2 || py_expect_arguments(count, 3) ? slots_at(args[0], args[1], 1) : NULL;
     if (!s) return NULL;
-    if (count == 2) CLEAR(*s);
-    else REPLACE(*s, args[2]);
+    if (count == 2)
+        CLEAR(*s);
+    else
+        REPLACE(*s, args[2]);
     return Py_NewRef(Py_None);
 }
 

@@ -1,5 +1,6 @@
 """Which loops are compiled, which are unrolled, and what is still compiled in a call that runs eagerly."""
 
+import math
 import runpy
 import traceback
 import warnings
@@ -239,3 +240,14 @@ def test_arithmetic_on_whole_arrays_is_unrolled_further(size, turns, is_unrolled
     compiled, x = xp.compile(f), xp.linspace(0.0, 0.5, size)
     assert plain(compiled(x)[:9]) == plain(f(x)[:9])
     assert ("unrolled" in fates(compiled, f)[2]) is is_unrolled
+
+
+@pytest.mark.parametrize("turns", [3, 40, 300])
+def test_a_loop_of_any_length_differentiates_through_math(turns):
+    def f(x, sin):
+        s = 0.0
+        for i in range(turns):
+            s = sin(s + x[i % 4])
+        return s
+
+    assert xp.allclose(xp.compile(xp.grad(f), fullgraph=True)(X, math.sin), xp.grad(f)(X, xp.sin))

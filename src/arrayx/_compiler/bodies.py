@@ -11,6 +11,7 @@ from arrayx._graph.nodes import OtherBranch
 from arrayx._observer.frames import users_line
 from arrayx._observer.journal import Journal
 from arrayx._observer.known import Doubt
+from arrayx._procedures.statements import Failed
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -118,7 +119,8 @@ class BodyTracer(Host):
             self.abandon(first)
             self._hold_for_this_call_alone()
             self.finish_eagerly()
-            raise Unrolled(f"raises {type(failure).__name__}", users_line()) from None
+            what = "meets an error or a huge integer" if type(failure) is Failed else f"raises {type(failure).__name__}"
+            raise Unrolled(what, users_line()) from None
 
     def note_unrolling(self, why: Unrolled, turns: int) -> None:
         if turns > MOST_UNROLLED and not (self.is_strict or self.is_speculating) and self.gave_up is None:

@@ -76,9 +76,10 @@ def _leads_to_loop(function: FunctionType, depth: int = _DEEPEST) -> bool:
     """Return whether it names a function that has one. It must find that itself, if the trace is given up."""
     code, names = function.__code__, function.__globals__
     owner = names.get(code.co_qualname.partition(".")[0])
-    named = [*map(names.get, code.co_names), *[field_of(cell, "cell_contents") for cell in function.__closure__ or ()]]
+    named: list[Any] = list(map(names.get, code.co_names))
+    named += [field_of(cell, "cell_contents") for cell in function.__closure__ or ()]
     named += [class_attribute(owner, name) for name in code.co_names] if isinstance(owner, type) else []
-    callees: list[Any] = [each for each in named if _is_users(each) and not _facts_of(each.__code__).is_installed]
+    callees = [each for each in named if _is_users(each) and not _facts_of(each.__code__).is_installed]
     return any(_facts_of(f.__code__).has_loop or (depth > 1 and _leads_to_loop(f, depth - 1)) for f in callees)
 
 

@@ -6,6 +6,7 @@ They come from its text and its variables. None of the user's code runs, and a w
 from __future__ import annotations
 
 import ast
+import builtins
 import math
 import operator
 from inspect import getattr_static
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._base.sizes import is_symbol
 from arrayx._dispatch.modes import apart_from_modes
+from arrayx._observer.known import CONVERSIONS
 from arrayx._observer.varying import is_ndarray
 from arrayx._operands.conversion import is_array
 from arrayx._staging.pieces import FOLDS, SOURCES
@@ -154,7 +156,7 @@ class Foresight:
     def __init__(
         self, function: FunctionType, variables: Mapping[str, Any], varies: Callable[[Any], bool] = _never
     ) -> None:
-        self._spaces: list[Mapping[str, Any]] = [variables, function.__globals__, function.__builtins__]
+        self._spaces: list[Mapping[str, Any]] = [variables, function.__globals__, vars(builtins)]
         self._counters: dict[str, Any] = {}
         self._varies, self._has_varied = varies, False
 
@@ -291,6 +293,8 @@ class Foresight:
         nodes = list(own_nodes([loop]))
         asking = [node for node in nodes if type(node) is ast.If and may_leave([node])] if to_leave else nodes
         tests = [test for node in asking for test in _tests_in(node)]
+        calls = [node for node in asking if type(node) is ast.Call]
+        tests += [arg for call in calls if id(self._value(call.func)) in CONVERSIONS for arg in call.args]
         names = self._array_names(nodes) if tests else set()
         return any(self._may_be_array(test, names) for test in tests)
 
