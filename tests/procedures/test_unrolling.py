@@ -9,6 +9,7 @@ import pytest
 from scenarios import assert_compiles, assert_runs_eagerly, plain, traces
 
 import arrayx as xp
+from arrayx._compiler.traces import CallTracer
 
 X = xp.linspace(0.0, 1.0, 50)
 
@@ -251,3 +252,30 @@ def test_a_loop_of_any_length_differentiates_through_math(turns):
         return s
 
     assert xp.allclose(xp.compile(xp.grad(f), fullgraph=True)(X, math.sin), xp.grad(f)(X, xp.sin))
+
+
+def test_branches_on_a_number_that_varies_do_not_cost_a_trace_for_each_path():
+    def root(c):
+        low, high = 0.0, 10.0
+        while high - low > 1e-6:
+            middle = (low + high) / 2
+            low, high = (low, middle) if middle * middle > c else (middle, high)
+        return low
+
+    compiled = xp.compile(root, fullgraph=True)
+    assert [compiled(c + 0.5) for c in range(20)] == [root(c + 0.5) for c in range(20)]
+    assert traces(compiled) == 2
+
+
+def test_a_loop_that_always_fails_is_seldom_staged_again(monkeypatch):
+    def f(x):
+        for i in range(len(x)):
+            x[i + 1] = i
+
+    close, closed = CallTracer.close, []
+    monkeypatch.setattr(CallTracer, "close", lambda tracer: closed.append(close(tracer)))
+    compiled = xp.compile(f)
+    for _ in range(30):
+        with pytest.raises(IndexError):
+            compiled(X.copy())
+    assert 0 < len(closed) <= 10

@@ -45,6 +45,7 @@ def _release(stream: Stream, name: str, clock: tuple[Array, Array, int] | None) 
 
 class BodyTracer(Host):
     observes = True
+    has_failed = False  # a loop or a branch has, for the values of this call
     frames: Frames
     is_speculating: bool
     loops: Record
@@ -117,9 +118,12 @@ class BodyTracer(Host):
             raise Unrolled("has arrayx branch on values", users_line()) from None
         except Exception as failure:  # which the function must meet where it stands, after the earlier turns
             self.abandon(first)
+            self.has_failed = True
             self._hold_for_this_call_alone()
             self.finish_eagerly()
-            what = "meets an error or a huge integer" if type(failure) is Failed else f"raises {type(failure).__name__}"
+            what = (
+                f"fails for these values ({failure})" if type(failure) is Failed else f"raises {type(failure).__name__}"
+            )
             raise Unrolled(what, users_line()) from None
 
     def note_unrolling(self, why: Unrolled, turns: int) -> None:

@@ -105,7 +105,7 @@ class _Compiled:
         elif not can_listen():
             self._fall_back(NeedsValue("is called from a debugger, where it cannot be observed", users_line()))
         elif self._variants.can_afford(cause):
-            return True
+            return not self._variants.rests()
         elif not self._variants.was_eager:  # which has been said
             need = NeedsValue(f"keeps being traced again, as {cause.text},", cause.origin or users_line(), "")
             self._fall_back(need, "retracing")
@@ -140,6 +140,7 @@ class _Compiled:
             if tracer.is_repeatable and not any(tracer.outcomes):
                 variants.put_first(variant)
         finally:
+            variants.count_failure(tracer.has_failed)
             tracer.close()
         if need is not None and need.reason:
             self._fall_back(need)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from arrayx._observer.guards import Guards
 
 _MOST_VARIANTS = 64
+_MOST_FAILURES = 7  # that lengthen the pause between traces
 # The traces that one cause may bring about, if it is a value and if it is a layout. So many calls that need no trace
 # earn one back, as a trace takes about that much longer than an eager call.
 _ALLOWED, _ALLOWED_LAYOUTS, _CALLS_FOR_ONE = 16, 64, 64
@@ -57,6 +58,7 @@ class Variants:
         self.log: deque[str] = deque(maxlen=_MOST_VARIANTS)
         self.was_eager = False  # the latest trace was given up
         self.warned: set[Any] = set()
+        self._failures = self._rest = 0  # traces in a row whose loops failed, and calls that are to go without one
         self._debts: dict[str, tuple[float, int]] = {}  # each as it was after so many hits
 
     def put_first(self, variant: Variant) -> None:
@@ -114,6 +116,15 @@ class Variants:
         self._debts[cause.text] = self._debt(cause) + 1, self.hits
         if cause is not _FIRST_CALL:
             self.note(f"It was traced again, as {cause.text}.")
+
+    def count_failure(self, has_failed: bool) -> None:
+        self._failures = min(self._failures + 1, _MOST_FAILURES) if has_failed else 0
+        self._rest = 2**self._failures - 2
+
+    def rests(self) -> bool:
+        """Return whether a call should go without a trace, which would most likely fail again."""
+        self._rest -= 1
+        return self._rest >= 0
 
     def forgive(self) -> None:
         self._debts.clear()

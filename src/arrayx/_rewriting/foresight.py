@@ -298,8 +298,15 @@ class Foresight:
         names = self._array_names(nodes) if tests else set()
         return any(self._may_be_array(test, names) for test in tests)
 
-    def mentions_varying(self, test: ast.expr) -> bool:
-        return any(self._varies(self._named(name)) for name in reads_in(test))
+    def branches_on_varying(self, loop: ast.For | ast.While) -> bool:
+        """Return whether a number that differs between calls may lead each turn another way, and so to a new trace."""
+        if not (names := {name for name in reads_in(loop) if self._varies(self._named(name))}):
+            return False
+        nodes, changing = list(own_nodes([loop])), bound_in(loop)
+        for target, source in [pair for node in nodes[::-1] for pair in _settings_in(node)] * 2:
+            names |= bound_in(target) if names & reads_in(source) else set()
+        tests = [reads_in(node.test) for node in nodes if isinstance(node, ast.If | ast.While | ast.IfExp)]
+        return any(read & names and read & changing for read in tests)
 
     def uses_arrays(self, loop: ast.For | ast.While) -> bool:
         return self._may_be_array(loop, set())

@@ -185,7 +185,7 @@ class Policy:
         if (turns := sight.turns(site.node.iter)) is None:
             return site.may_leave and sight.needs_values(site.node, to_leave=True)
         self._turns[site] = turns
-        if not was_met and self._record.has_varied(site, turns):
+        if (not was_met and self._record.has_varied(site, turns)) or sight.branches_on_varying(site.node):
             return True
         is_pinning = self._tracer.has_loose_arrays and self._record.count_loose(site, not was_met) > _MOST_PINS
         if is_pinning and sight.all_turns(site.node) <= MOST_UNROLLED and not sight.needs_values(site.node):
@@ -278,4 +278,4 @@ def _wants_gathering(site: Site, sight: Foresight, loop: ast.For) -> bool:
 
 def _wants_while(site: Site, sight: Foresight, was_met: bool) -> bool:
     node = site.node
-    return sight.mentions_varying(node.test) or sight.needs_values(node) or sum(sight.inner_turns(node)) > _SHORT_NEST
+    return sight.branches_on_varying(node) or sight.needs_values(node) or sum(sight.inner_turns(node)) > _SHORT_NEST
