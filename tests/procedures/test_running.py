@@ -1,5 +1,6 @@
 """A procedure as a step of a program: its operands, its memory, its calls of the core and its failures."""
 
+import ctypes
 import gc
 import signal
 import weakref
@@ -12,6 +13,7 @@ import arrayx as xp
 from arrayx._compiler.machine.routines import current_emitter
 from arrayx._compiler.procedures import building
 from arrayx._compiler.procedures.routines import code_for
+from arrayx._compiler.programs import run_part
 from arrayx._ffi import close_watch, lib, open_watch, read_watch
 from arrayx._graph.control import perform
 from arrayx._procedures.statements import Failed, Value
@@ -286,6 +288,27 @@ def test_a_signal_stops_it_and_leaks_nothing():
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert live_bytes() == before
+
+
+@pytest.mark.parametrize("second", [1.0, 2.0])
+def test_a_long_trial_serves_only_the_next_run_and_only_with_its_operands(second):
+    def write(w, x):
+        def turn(i):
+            w.store(x, [0], w.compute("add", w.load(x, [0]), w.load(x, [1])))
+            return []
+
+        w.loop((0, 20_000_000, 1), [], turn)
+        return [w.load(x, [0])]
+
+    def is_remembered():
+        return bool(ctypes.c_void_p.from_address(code_of(procedure, [x]).memo).value)
+
+    procedure = procedure_of(write, [x := xp.asarray([0.0, 1.0])], (0,))
+    graph = xp.make_graph(lambda x: perform(procedure, (x,)), x)
+    run_part(graph.nodes, {graph.inputs[0]: x}, graph.outputs)
+    assert is_remembered()
+    written, total = perform(procedure, (xp.asarray([0.0, second]),))
+    assert (written.tolist(), float(total), is_remembered()) == ([2e7 * second, second], 2e7 * second, False)
 
 
 def test_code_is_made_once_and_freed_with_its_procedure(monkeypatch):

@@ -105,8 +105,11 @@ def _cloned(statement: Statement, copies: dict[Value, Any]) -> Statement:
 def _first_total(fold: str, first: Operand, total: Value) -> Operand:
     if fold not in _IDENTITIES:
         return first
-    identity = _IDENTITIES[fold]
-    return {"b": bool, "f": float, "c": lambda x: complex(x, x * (fold == "add"))}.get(total.dtype.kind, int)(identity)
+    if total.dtype.kind == "c":
+        return complex(_IDENTITIES[fold], -0.0 if fold == "add" else 0.0)
+    return (
+        _IDENTITIES[fold] if total.dtype.kind == "f" else (bool if total.dtype.kind == "b" else int)(_IDENTITIES[fold])
+    )
 
 
 def _chunk_of(loop: Statement, folds: list[str]) -> tuple[Chunk, list[Value]]:
