@@ -20,7 +20,8 @@ from random_statements import (
 
 import arrayx as ax
 from arrayx._compiler.procedures.emitting.emission import FIRST_FAILURE, Emission
-from arrayx._procedures.statements import EXACT, HIGHEST, LOWEST, Block, Order, Value
+from arrayx._compiler.procedures.optimising import optimised
+from arrayx._procedures.statements import EXACT, HIGHEST, LOWEST, Block, Order, Procedure, Value
 from arrayx._procedures.writer import Writer
 from arrayx._table.codes import Outcome
 from arrayx._table.machine import Code
@@ -50,7 +51,40 @@ def codes_on_vectors(block, arrays, emitter):
 @pytest.mark.parametrize("seed", seeds(examples(80, 500)))
 def test_a_random_procedure(emitter, make, seed):
     made = make(seed)
-    assert_as_interpreted(made.writer.block, made.arrays, emitter, at_end=seed % 2, hides_strides=seed % 7 == 0)
+    options = {"at_end": seed % 2, "hides_strides": seed % 7 == 0, "optimises": seed % 3 == 0}
+    assert_as_interpreted(made.writer.block, made.arrays, emitter, **options)
+
+
+def test_short_inner_loops_are_written_out_and_the_outer_one_has_vectors(emitter):
+    def blur(w, x, y):
+        def point(i):
+            def row(p, s):
+                return w.loop((0, 3, 1), [s], lambda q, t: [w.compute("add", t, w.load(x, [p, w.exact("add", i, q)]))])
+
+            w.store(y, [i], *w.loop((0, 2, 1), [w.number(0, REAL)], row))
+            return []
+
+        return w.loop((0, 30, 1), [], point)
+
+    arrays = [np.random.default_rng(0).normal(size=(2, 32)), np.zeros(30)]
+    block = written(blur, *arrays)
+    quicker = optimised(Procedure(block, (1,), [])).block
+    assert assert_as_interpreted(block, arrays, emitter, optimises=True)
+    assert Code.ADD in codes_on_vectors(quicker, arrays, emitter)
+
+
+@pytest.mark.parametrize("name", ["less", "less_equal", "greater", "greater_equal"])
+def test_a_choice_between_compared_integers_is_their_extreme(emitter, name):
+    def choices(w, x, y):
+        return [w.compute("where", w.compute(name, x, y), *arms) for arms in ((x, y), (y, x))]
+
+    x, y, *found = (np.zeros((), np.int64) for _ in range(4))
+    block = written(choices, x, y)
+    assert {each.source.name for each in block.yields} == {"minimum", "maximum"}
+    routine = emitted(block, block.yields, [x, y], emitter)[1]
+    for x[()], y[()] in product([-1, 2], repeat=2):
+        assert run(routine, x, y, *found) == Outcome.DONE
+        assert found == ([x, y] if getattr(np, name)(x, y) else [y, x])
 
 
 @pytest.mark.parametrize("name", EXACT)

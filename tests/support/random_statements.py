@@ -10,6 +10,7 @@ from random_instructions import guarded
 import arrayx as ax
 from arrayx._compiler.procedures.emitting.emission import FIRST_FAILURE, Emission
 from arrayx._compiler.procedures.emitting.memory import Strided
+from arrayx._compiler.procedures.optimising import optimised
 from arrayx._dtypes import as_dtype, real_of
 from arrayx._procedures.interpreter import interpret
 from arrayx._procedures.statements import EXACT, Block, Failed, Order, Procedure, Value
@@ -81,9 +82,16 @@ def _placed(k, x, at_end):
     return copy
 
 
+class _Emission(Emission):
+    def other(self, statement):
+        assert statement.kind == "overlap"
+        first, second = (self.array(x).memory for x in statement.args)
+        return [int(first is None or second is None or first == second)]
+
+
 def emitted(block, outputs, arrays, emitter, *, hides_strides=False):
     """Return the emission and its routine, which takes a table of the addresses of the arrays and of the outputs."""
-    e = Emission(emitter, CPU)
+    e = _Emission(emitter, CPU)
     table, args = e.w.of(e.b.argument(0)), []
     for k, (value, x) in enumerate(zip(block.params, arrays, strict=True)):
         address = e.load(INT, table + 8 * k)
@@ -104,7 +112,7 @@ def _comparable(x):
     return np.where(np.isnan(x), np.nan, x).view(f"i{x.itemsize}") if x.dtype.kind == "f" else x
 
 
-def assert_as_interpreted(block, arrays, emitter, *, at_end=True, hides_strides=False):
+def assert_as_interpreted(block, arrays, emitter, *, at_end=True, hides_strides=False, optimises=False):
     """The block yields values that are numbers. Return whether it ran without failing."""
     outputs = [y.like() for y in block.yields]
     written = tuple(k for k, x in enumerate(block.params) if x.shape is not None)
@@ -114,6 +122,7 @@ def assert_as_interpreted(block, arrays, emitter, *, at_end=True, hides_strides=
         wanted = None
     placed = [_placed(k, x, at_end) for k, x in enumerate(arrays)]
     results = [np.zeros((), y.dtype.name) for y in outputs]
+    block = optimised(Procedure(block, written, outputs)).block if optimises else block
     e, routine = emitted(block, outputs, placed, emitter, hides_strides=hides_strides)
     table = np.array([x.ctypes.data for x in (*placed, *results)])
     outcome = run_routine(routine, table.ctypes.data, 0, 0)
@@ -370,7 +379,7 @@ class RandomIndependentLoop(RandomNumbers):
             if INT in self.dtypes:
                 self.keep(i)
             places = [self.place(x) for x in targets]
-            self.numbers += [w.load(x, at) for x, at in zip(targets, places, strict=True)]
+            self.numbers += [w.load(x, at) for x, at in zip(targets, places, strict=True) if r.random() < 0.6]
             steps = [self.load, self.row, self.row, self.check, *[self.choice] * r.randint(0, 1)]
             for step in [self.load, *r.choices(steps + [self.exact] * (INT in self.dtypes), k=r.choice([1, 3, 9]))]:
                 step()

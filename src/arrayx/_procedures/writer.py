@@ -57,6 +57,17 @@ def _is_integer(x: Operand) -> bool:
     return x.dtype.kind in "iu" if type(x) is Value else type(x) is int
 
 
+def _extreme_of(condition: Operand, x: Operand, y: Operand) -> str | None:
+    """Return the row that makes the same choice between two integers, if there is one."""
+    test = condition.source if type(condition) is Value else None
+    if test is None or test.kind != "row" or not test.name.startswith(("less", "greater")):
+        return None
+    if type(x) is not Value or type(y) is not Value or x.dtype is not y.dtype or not _is_integer(x):
+        return None
+    is_larger = test.name.startswith("greater") == (test.args[0] is x)
+    return ("maximum" if is_larger else "minimum") if test.args in ((x, y), (y, x)) else None
+
+
 def _within(value: Value, bounds: tuple[int, int] | None) -> Operand:
     """Narrow a value to its true result's bounds, unless that may have wrapped."""
     if bounds is not None and value.low <= bounds[0] and bounds[1] <= value.high:
@@ -112,6 +123,8 @@ class Writer:
         """An elementwise row on numbers."""
         if (folded := self._folded(name, operands)) is not None:
             return folded
+        if name == "where" and (extreme := _extreme_of(*operands)):
+            return self.compute(extreme, *operands[1:])
         dtype = dtype_of_row(name, operands)
         value = self._once("row", name, operands, dtype)
         if name == "where" and all(map(_is_integer, operands[1:])):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from arrayx._compiler.procedures.hoisting import hoisted
 from arrayx._compiler.procedures.independence import with_independent_loops
+from arrayx._compiler.procedures.unrolling import unrolled
 from arrayx._procedures.pruning import pruned
 
 if TYPE_CHECKING:
@@ -14,4 +15,4 @@ if TYPE_CHECKING:
 
 def optimised(procedure: Procedure) -> Procedure:
     """It suits a procedure both before and after its arrays' rows become loops."""
-    return with_independent_loops(hoisted(pruned(procedure)))
+    return with_independent_loops(hoisted(pruned(unrolled(procedure))))

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from arrayx._compiler.machine.builder import FRAME
 from arrayx._compiler.procedures.emitting.conditions import Condition, negated
 from arrayx._compiler.procedures.emitting.counts import harmless_steps
 from arrayx._compiler.procedures.emitting.integers import COMPARISONS
+from arrayx._compiler.procedures.emitting.memory import Element
 from arrayx._compiler.procedures.emitting.statements import Statements
+from arrayx._compiler.procedures.emitting.surveys import is_within
 from arrayx._compiler.procedures.emitting.variables import Variables
 from arrayx._dtypes import bool as bool_
 from arrayx._procedures.bounds import interval
 from arrayx._procedures.statements import Value, values_in, walk
-from arrayx._procedures.writer import is_on_numbers
+from arrayx._procedures.writer import is_on_numbers, may_fail
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -51,12 +54,13 @@ class Flagged(NamedTuple):
     def before(self, glue: Sequence[Statement]) -> Flagged:
         """Return the same of the value that these statements negate."""
         flag, truth = self
-        while type(flag) is Value and flag.source and flag.source in glue and flag.source.kind == "row":
-            flag, truth = flag.source.args[0], not truth
+        for statement in reversed(glue):
+            if statement.kind == "row" and statement.results[0] is flag:
+                flag, truth = statement.args[0], not truth
         return Flagged(flag, truth)
 
     def within(self, branch: Statement, arm: Block) -> Flagged:
-        if type(self.flag) is not Value or self.flag.source is not branch:
+        if self.flag not in branch.results:
             return self
         return Flagged(arm.yields[branch.results.index(self.flag)], self.truth)
 
@@ -103,19 +107,11 @@ def _is_cheap(statement: Statement) -> bool:
     return statement.name in _CHEAP and not any(x.dtype.kind == "f" and x.dtype.itemsize == 2 for x in values)
 
 
-def _is_choice(branch: Statement) -> bool:
-    work = len(branch.results)
-    for statement in (each for arm in branch.blocks for each in walk(arm)):
-        work += statement.kind != "constant"
-        if work > _MOST_CHOSEN or not _is_cheap(statement):
-            return False
-    return bool(branch.results) and _is_cheap(branch)
-
-
 class Branches(Statements):
     def __init__(self, emitter: Emitter, device: Device) -> None:
         super().__init__(emitter, device)
         self.uses = Counter[Value]()
+        self._guesses_elements = False  # in an independent loop, where no load waits for a store's address
         self._deciders: dict[Statement, Sequence[Statement]] = {}  # the branch and the glue that a branch writes first
 
     def _study(self, block: Block) -> None:
@@ -125,11 +121,31 @@ class Branches(Statements):
             used += values_in([statement.args, *[inner.yields for inner in statement.blocks]])
         self.uses.update(used)
 
+    def _is_choice(self, branch: Statement) -> bool:
+        work, has_effect = len(branch.results), bool(branch.results)
+        inner = [each for arm in branch.blocks for each in walk(arm)]
+        for each in inner:
+            work, has_effect = work + (each.kind != "constant"), has_effect or each.kind == "store"
+            is_guess = self._guesses_elements and (each.kind == "store" or (each.kind == "load" and is_within(each)))
+            if work > _MOST_CHOSEN or not (is_guess or _is_cheap(each)):
+                return False
+        # An index has its bounds only if no step towards it has overflowed.
+        may_be_wrong = any(each.kind == "load" for each in inner) and any(map(may_fail, inner))
+        return has_effect and _is_cheap(branch) and not may_be_wrong
+
+    def _store(self, element: Element, x: Any) -> None:
+        """In an arm that is not taken, it goes to the frame instead."""
+        if self._assumed is True:
+            super()._store(element, x)
+            return
+        nowhere = self.w.of(self.b.once("nowhere", lambda: self.b.plus(FRAME, self.b.local(16)), self.b.word(0)))
+        self.memory.store(Element(self.c.choose(self._assumed, element.address, nowhere), element.dtype), x)
+
     def statement(self, statement: Statement) -> Sequence[Any]:
         if statement.kind != "branch":
             return super().statement(statement)
         self.checks += 1
-        return self._choice(statement) if _is_choice(statement) else self._branch(statement)
+        return self._choice(statement) if self._is_choice(statement) else self._branch(statement)
 
     def _threaded(self, statements: Sequence[Statement]) -> list[Statement]:
         """Return them without each branch that decides the next one."""
@@ -140,7 +156,7 @@ class Branches(Statements):
                 place = _before_glue(kept, len(kept))
                 flag = Flagged(statement.args[0], True).before(kept[place + 1 :]).flag
                 decides = place >= 0 and kept[place].kind == "branch" and flag in kept[place].results
-                if decides and not _is_choice(kept[place]) and not _is_choice(statement):
+                if decides and not self._is_choice(kept[place]) and not self._is_choice(statement):
                     self._deciders[statement], kept[place:] = kept[place:], []
             kept.append(statement)
         return kept
@@ -226,7 +242,9 @@ class Branches(Statements):
         place = _before_glue(statements, len(statements))
         last, glue = statements[place] if place >= 0 else None, statements[place + 1 :]
         leaving = leaving.before(glue)
-        is_split = last is not None and last.kind == "branch" and (leaving.flag in last.results or not _is_choice(last))
+        is_split = (
+            last is not None and last.kind == "branch" and (leaving.flag in last.results or not self._is_choice(last))
+        )
         for statement in statements[:place] if is_split else statements:
             self.write(statement)
         if last is None or not is_split:
@@ -244,7 +262,7 @@ class Branches(Statements):
         """Whether any of them is set only when the branch's condition is written."""
         deciders = self._deciders.get(branch, ())
         return bool(deciders) and (
-            any(x.source in deciders for x in values) or self._is_decided_with(deciders[0], values)
+            any(x in each.results for each in deciders for x in values) or self._is_decided_with(deciders[0], values)
         )
 
     def _branch(self, branch: Statement) -> list[Any]:

@@ -60,4 +60,4 @@ def harmless_steps(statements: Sequence[Statement]) -> set[Statement]:
         found = derived.intersection(followers[large.pop()])
         derived -= found
         large += found
-    return {x.source for x in derived if x.source is not None and x.source.kind == "exact"}
+    return {each for each in statements if each.kind == "exact" and each.results[0] in derived}

@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 # In instructions. The fuel counts up to an overflow, which takes no comparison.
 _BETWEEN_PAUSES, _SHORT_LOOP, _LONGEST_WITHOUT_PAUSE = 1 << 22, 1 << 16, 1 << 26
 _FULL = HIGHEST - _BETWEEN_PAUSES
-_MOST_UNROLLED, _LONGEST_UNROLLED = 8, 120  # turns, and statements in all of them
 
 
 @dataclass(slots=True)
@@ -226,25 +225,11 @@ class Emission(Branches):
         body = None if flat.name == Order.SERIAL else body_of(self, flat.blocks[0])
         return flat if body else loop, body
 
-    def _unrolls(self, loop: Statement, counters: range, size: int) -> bool:
-        most = _MOST_UNROLLED if loop.name == Order.SERIAL else self.b.emitter.vector_bytes // 8 - 1
-        return not counters[max(min(most, _MOST_UNROLLED, _LONGEST_UNROLLED // (size + 1)), 1) :]
-
-    def _unrolled(self, block: Block, counters: range, carried: Sequence[Any]) -> list[Any]:
-        for counter in counters:
-            self.bind(block.params, [counter, *carried])
-            self.write_all(block.statements)
-            carried = self._next(block)
-        return list(carried)
-
     def loop(self, loop: Statement, start: Whole, stop: Whole, firsts: Sequence[Any]) -> list[Any]:
         """Write a loop with these bounds, which lie within its own, and first carried values. Return the last."""
         b, (block,), survey, body = self.b, loop.blocks, None, None
         inner = list(walk(block))
         if always_goes_on(block) and all(map(_is_plain, inner)):
-            counters = None if isinstance(start, Sum) or isinstance(stop, Sum) else range(start, stop, loop.args[2])
-            if counters is not None and self._unrolls(loop, counters, len(inner)):
-                return self._unrolled(block, counters, firsts)
             loop, body = self._for_vectors(loop, inner)
             (block,), survey = loop.blocks, body.survey if body else Survey(block)
         variables = Variables(self, block.params[1:])
@@ -252,7 +237,9 @@ class Emission(Branches):
         with b.scope():
             turns = Turns(self, loop, start, stop, variables)
             if survey:
+                self._guesses_elements = loop.name != Order.SERIAL
                 self._innermost(survey, body, turns)
+                self._guesses_elements = False
             else:
                 cost = self._turns(turns, block.statements, pauses=True)
                 self.cost += cost * (turns.most or 0)

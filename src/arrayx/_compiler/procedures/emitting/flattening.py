@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from arrayx._compiler.procedures.emitting.surveys import is_part_of_number
+from arrayx._compiler.procedures.emitting.surveys import is_part_of_number, is_within
 from arrayx._dtypes import bool as bool_
-from arrayx._procedures.bounds import interval, linear
+from arrayx._procedures.bounds import linear
 from arrayx._procedures.statements import Block, Order, walk
 from arrayx._procedures.writer import Copier, is_on_numbers, may_fail
 from arrayx._table import ROWS
@@ -34,11 +34,6 @@ def _surely_touched(block: Block) -> set[Any]:
         if each.kind == "branch":
             places |= _surely_touched(each.blocks[0]) & _surely_touched(each.blocks[1])
     return places
-
-
-def _is_within(load: Statement) -> bool:
-    pairs = zip(map(interval, load.args[1]), load.args[0].shape, strict=True)
-    return all(length is not None and low >= 0 and high < length for (low, high), length in pairs)
 
 
 def _only_sums(block: Block, place: int, harmless: Collection[Statement]) -> bool:
@@ -103,7 +98,7 @@ class _Flattener(Copier):
     def _check_guess(self, statement: Statement) -> None:
         kind, self._guesses = statement.kind, self._guesses + 1
         if kind == "load":
-            is_safe = _place(statement) in self._touched or _is_within(statement)
+            is_safe = _place(statement) in self._touched or is_within(statement)
         elif is_on_numbers(statement):
             formula = ROWS[statement.name].formula
             is_safe = not may_fail(statement) and not (formula and formula.vectorised)

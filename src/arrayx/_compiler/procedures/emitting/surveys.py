@@ -34,6 +34,12 @@ def only_computes(statement: Statement) -> bool:
     return statement.kind in _WITHOUT_MEMORY or is_on_numbers(statement) or is_part_of_number(statement)
 
 
+def is_within(load: Statement) -> bool:
+    """Whether its element exists, whatever has been checked before."""
+    pairs = zip(map(interval, load.args[1]), load.args[0].shape, strict=True)
+    return all(length is not None and low >= 0 and high < length for (low, high), length in pairs)
+
+
 class Survey:
     """Of a block that always goes on. The first and the last turn answer for all the others on its `affine` statements.
 

@@ -40,7 +40,7 @@ class Body:
                 self.changing.update(statement.results)
                 is_checked |= statement.kind == "check" and statement not in self.survey.proved
         pairs = zip(block.params[1:], block.yields[1:], strict=True)
-        self.folds = {x: self._fold(x, y) for x, y in pairs if x is not y}
+        self.folds = {x: self._fold(x, y, block) for x, y in pairs if x is not y}
         self.needed = dict.fromkeys([fold.results[0] for fold in self.folds.values()])  # in lanes
         self.plans: dict[Statement, Plan] = {}
         self.wide: set[Statement] = set()
@@ -53,8 +53,8 @@ class Body:
         if any(x in self.needed and x not in self.folds for x in block.params[1:]):
             raise NoVectors
 
-    def _fold(self, total: Value, y: Operand) -> Statement:
-        row, dtype, uses = y.source if type(y) is Value else None, total.dtype, self._e.uses
+    def _fold(self, total: Value, y: Operand, block: Block) -> Statement:
+        row, dtype, uses = next((x for x in block.statements if y in x.results), None), total.dtype, self._e.uses
         if row is None or row.kind != "row" or row.name not in FOLDS or total not in row.operands:
             raise NoVectors
         is_ordered = row.name in ("minimum", "maximum")
