@@ -14,6 +14,7 @@ import arrayx as xp
 from arrayx._derivatives import operation
 from arrayx._derivatives.operation import Run
 from arrayx._dispatch.modes import apart_from_modes
+from arrayx._graph.hosts import Unrolled
 from arrayx._procedures.interpreter import interpret
 
 
@@ -129,7 +130,21 @@ def test_members_that_are_masked_do_not_run():
         return xp.cond(k < 5, look_up, lambda k, x: -x, k, x)
 
     args = xp.asarray([7, 1, 99, 4]), xp.arange(4.0)
-    assert_same(xp.compile(xp.vmap(f), fullgraph=True)(*args), one_by_one(f)(*args))
+    for function in (f, xp.value_and_grad(f, argnums=1)):
+        assert_same(compiled_as_loops(xp.vmap(function), *args), one_by_one(function)(*args))
+
+
+def test_an_index_out_of_bounds_raises_though_only_the_gradient_is_wanted():
+    def loss(x, count):
+        y = xp.zeros(40)
+        for i in range(count):
+            y[i] = x[i] ** 2
+        return xp.sum(y)
+
+    compiled, x = xp.compile(xp.grad(loss)), xp.arange(40.0)
+    assert_same(compiled(x, xp.asarray(40)), 2 * x)
+    with pytest.raises(IndexError):
+        compiled(x, xp.asarray(10**7))
 
 
 def test_a_hessian_and_a_jacobian():
@@ -356,6 +371,19 @@ def test_what_reverse_mode_refuses_is_left_to_python():
 
     derivative, args = gradient(as_loss(shares_new_memory)), arguments(shares_new_memory)
     assert_same(quietly(xp.compile(derivative), *args), derivative(*args))
+
+
+def test_a_backward_pass_that_is_refused_runs_an_op_at_a_time():
+    derivative, args = SECOND["grad of grad"](as_loss(loops.cuts)), arguments(loops.cuts)
+    linearized = Run.linearized
+
+    def refusing(run, *args):
+        if run._is_derived:
+            raise Unrolled("is refused", ("", 0))
+        return linearized(run, *args)
+
+    with mock.patch.object(Run, "linearized", refusing):
+        assert_same(quietly(xp.compile(derivative), *args), derivative(*args))
 
 
 def factorizations(a):

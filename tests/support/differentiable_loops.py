@@ -84,6 +84,17 @@ def chosen_arrays(x, y):
         y[i] = w[0]
 
 
+def one_of_two_is_used(x, y):
+    u, v = x * 2, y * 3
+    for i in range(3):
+        for j in range(i + 1):
+            u[j] *= x[i]
+            y[j] += x[j] * 0.5
+            u, v = v, u
+        w = x if x[i] > 0 else v
+        w[i] = y[i] ** 2
+
+
 def newton(x):
     r = x[0] ** 2 + 1
     s = r

@@ -188,12 +188,12 @@ class _Reverser(Cotangents):
 
     def _control(self, statement: Statement) -> None:
         self.flush()
-        free = list(filter(self.is_followed, dict.fromkeys([x for each in statement.blocks for x in free_in(each)])))
-        if not (free or writes_in(statement) or any(map(self.is_followed, statement.results))):
+        free = list(dict.fromkeys([x for block in statement.blocks for x in free_in(block)]))
+        if not (writes_in(statement) or any(map(self.is_followed, (*free, *statement.results)))):
             return
-        for x in filter(is_array, free):
+        for x in filter(self.marks, filter(is_array, free)):  # a select needs the shadows of all that it may be
             self.prepare(x)
-        numbers = [x for x in free if x.shape is None]
+        numbers = [x for x in free if x.shape is None and self.is_followed(x)]
         (self._loop if statement.kind == "loop" else self._branch)(statement, numbers)
 
     def _loop(self, statement: Statement, numbers: list[Value]) -> None:

@@ -114,7 +114,7 @@ class Cotangents(Composer):
         if prepares:
             self.prepare(x)
         if (y := self._shadows.get(x) or self._chosen.get(x)) is None:
-            assert x.source is not None
+            assert x.source is not None and not _is_root(x)
             shadows = {each: self.shadow(each, False) for each in inputs_of(x.source) if is_array(each)}
             y = self.again(x.source, shadows, sum_dtype(x))
             self.extents[y] = self.lengths(x)

@@ -14,6 +14,7 @@ from arrayx._derivatives.forward import with_tangents
 from arrayx._derivatives.guards import guarded
 from arrayx._derivatives.plain import plain
 from arrayx._derivatives.reverse import Reversal
+from arrayx._derivatives.stepping import Stepper
 from arrayx._derivatives.tidying import tidied
 from arrayx._dispatch.levels import is_differentiated
 from arrayx._dispatch.modes import apart_from_modes
@@ -123,7 +124,11 @@ class Run(Operation):
         def pullback(operands: Arrays, cotangents: Arrays, sums: Mapping[int, Array]) -> Sequence[Array | None]:
             are_given = [g is not None for g in cotangents]
             run = backward(tuple(chosen(tracked, are_given)))
-            return spread(run([*operands, *chosen(cotangents, are_given)]), marks)
+            given = [*operands, *chosen(cotangents, are_given)]
+            try:
+                return spread(run(given), marks)
+            except Unrolled:
+                return spread(Stepper(device).results(run.procedure, given), marks)
 
         return pullback
 

@@ -8,6 +8,7 @@ arrays from before the statement, views of those, and an own array.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from arrayx._derivatives.activity import joins_of
@@ -20,7 +21,7 @@ from arrayx._procedures.aliasing import Aliasing
 from arrayx._procedures.statements import Block, Procedure, Value, substituted, values_in, walk
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from arrayx._derivatives.composing import Extents
     from arrayx._procedures.statements import Operand, Statement
@@ -146,7 +147,7 @@ class _Separator(Composer):
 
     # Selects
 
-    def _select(self, tag: Operand, like: Value, arms: dict[int, Callable[[], Value]]) -> Value:
+    def _select(self, tag: Operand, like: Value, arms: Mapping[int, Callable[[], Value]]) -> Value:
         """The last arm also stands for any other tag."""
         (key, first), *others = arms.items()
         if type(condition := self.compute("equal", tag, key) if others else True) is not Value:
@@ -163,25 +164,19 @@ class _Separator(Composer):
         numbers = dict(zip(_numbers_of(option.origin), option.numbers, strict=True))
         return self.view(self.copies[base], *substituted(rest, numbers))
 
-    def _bind(
-        self, values: Sequence[Value], slots: Sequence[_Slot | None], given: Sequence[Operand]
-    ) -> list[Value | None]:
-        """Return the own array of each value that is tagged."""
-        remaining, owns = iter(given), list[Value | None]()
+    def _bind(self, values: Sequence[Value], slots: Sequence[_Slot | None], given: Sequence[Operand]) -> None:
+        remaining = iter(given)
         for x, slot in zip(values, slots, strict=True):
             self.copies[x] = tag = next(remaining)
-            owns.append(None)
             if slot is not None:
                 options = [_Option(each) for each in slot.outside]
                 options += [_Option(each, None, [next(remaining) for _ in _numbers_of(each)]) for each in slot.views]
                 if slot.has_own:
-                    owns[-1] = self._measured(next(remaining))
-                    options.append(_Option(x, owns[-1]))
+                    options.append(_Option(x, self._measured(next(remaining))))
                 self._selects[x] = tag, options
-                arms = {i: lambda each=each: self._array_of(each) for i, each in enumerate(options)}
-                self.copies[x] = self._select(tag, x, arms)  # type: ignore[arg-type]
+                arms = {i: partial(self._array_of, each) for i, each in enumerate(options)}
+                self.copies[x] = self._select(tag, x, arms)
             self._measured(self.copies[x])
-        return owns
 
     def _either(self, tag: Operand, choices: dict[int, Operand]) -> Operand:
         *others, (_, result) = choices.items()
@@ -221,12 +216,10 @@ class _Separator(Composer):
             frozenset[Value]().union(*[one.memory for one in each.values()]),
         )
 
-    def _passed(
-        self, given: Sequence[Operand], slots: Sequence[_Slot | None], spares: Sequence[Value | None]
-    ) -> list[Operand]:
-        """Where a slot's own array is not in use, a spare one stands in its place."""
+    def _passed(self, given: Sequence[Operand], slots: Sequence[_Slot | None]) -> list[Operand]:
+        """Where a slot's own array is not in use, an empty one stands in its place."""
         operands, taken = list["Operand"](), set[Value]()
-        for x, slot, spare in zip(given, slots, spares, strict=True):
+        for x, slot in zip(given, slots, strict=True):
             if slot is None:
                 operands.append(self.copied(x))
                 continue
@@ -237,7 +230,7 @@ class _Separator(Composer):
             operands += [tag, *[n for view in slot.views for n in numbers.get(view, [0] * len(_numbers_of(view)))]]
             if slot.has_own:
                 lengths = [length or 0 for length in slot.like.shape or ()]
-                operands.append(own or spare or self._measured(self.new("empty", lengths, x.dtype, self.device)))
+                operands.append(own or self._measured(self.new("empty", lengths, x.dtype, self.device)))
         return operands
 
     # Copying
@@ -264,19 +257,19 @@ class _Separator(Composer):
     def _branch(self, statement: Statement, slots: list[_Slot | None], like: list[Value]) -> Sequence[Operand]:
         def arm(block: Block) -> list[Operand]:
             self.follow(block)
-            return self._passed(block.yields, slots, [None] * len(slots))
+            return self._passed(block.yields, slots)
 
         first, second = statement.blocks
         return self.branch(self.copied(statement.args[0]), like, lambda: arm(first), lambda: arm(second))
 
     def _loop(self, statement: Statement, slots: list[_Slot | None], like: list[Value]) -> Sequence[Operand]:
         old, (start, stop, step) = statement.blocks[0], self.copied(statement.args[:3])
-        first, counter = self._passed(statement.args[3:], slots, [None] * len(slots)), self.counter(start, stop, step)
+        first, counter = self._passed(statement.args[3:], slots), self.counter(start, stop, step)
         with self.inside(Block([counter, *[x.like() for x in like]])) as block:
             self.copies[old.params[0]] = counter
-            spares = self._bind(old.params[1:], slots, block.params[1:])
+            self._bind(old.params[1:], slots, block.params[1:])
             self.follow(old)
-            block.yields = [self.copied(old.yields[0]), *self._passed(old.yields[1:], slots, spares)]
+            block.yields = [self.copied(old.yields[0]), *self._passed(old.yields[1:], slots)]
             if may_break := block.yields[0] is not True:
                 block.params.append(Value(int64))
                 block.yields.append(self.exact("add", counter, 1 if step > 0 else -1))
