@@ -230,7 +230,9 @@ def test_comprehensions_and_folds_may_branch_on_values():
     assert traces(compiled) == 1
 
 
-@pytest.mark.parametrize(("size", "turns", "is_unrolled"), [(4, 24, True), (4, 90, False), (40_000, 90, True)])
+@pytest.mark.parametrize(
+    ("size", "turns", "is_unrolled"), [(4, 24, False), (400, 24, True), (400, 90, False), (40_000, 90, True)]
+)
 def test_arithmetic_on_whole_arrays_is_unrolled_further(size, turns, is_unrolled):
     def f(x):
         y = x

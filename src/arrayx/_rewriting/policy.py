@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from arrayx._rewriting.sites import Site
 
 _SHORT, _SHORT_NEST = 16, 32  # the most turns that are unrolled by choice: of a loop, and with those within it
-_FUSED, _FUSED_LARGE = (64, 600), (256, 2000)  # and the turns and ops of arithmetic: on any arrays, and on large ones
-_LARGE = 1 << 15  # elements
+_FUSED, _FUSED_LARGE = (64, 600), (256, 2000)  # and the turns and ops of arithmetic: on middling and large arrays
+_MIDDLING, _LARGE = 128, 1 << 15  # elements. Smaller arrays are as quick in a loop.
 _MOST_CHOSEN = 256  # turns in all that are unrolled by choice, of loops that begin again
 _MOST_REFUSALS = 2  # of one site, before it is offered no more
 _MOST_REPEATS = 100  # times that a trace stages a site again
@@ -267,7 +267,7 @@ def _fuses(sight: Foresight, loop: ast.For, turns: float) -> bool:
     if turns > _FUSED_LARGE[0] or (work := sight.work_of(loop)) is None or not sight.uses_arrays(loop):
         return False
     most_turns, most_ops = _FUSED_LARGE if work.elements >= _LARGE else _FUSED
-    return turns <= most_turns and turns * work.ops <= most_ops
+    return not 0 < work.elements < _MIDDLING and turns <= most_turns and turns * work.ops <= most_ops
 
 
 def _wants_gathering(site: Site, sight: Foresight, loop: ast.For) -> bool:

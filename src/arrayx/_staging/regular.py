@@ -120,16 +120,24 @@ class _AsScan(Interpreter):
         return traced_scan(self._host, step, len(counters), False, carried, [counters, *sliced], [])
 
 
+def _counts(procedure: Procedure) -> bool:
+    """Whether it carries integers through a loop on numbers, whose folds a procedure's own code vectorises."""
+    loop = next(each for each in procedure.block.statements if each.kind == "loop")
+    values = [x for each in (loop, *loop.blocks[0].statements) for x in each.results]
+    return all(x.shape is None for x in values) and any(x.dtype.kind in "biu" for x in loop.results)
+
+
 def run(procedure: Procedure, operands: Sequence[Array], device: Device) -> Sequence[Array]:
     """Return its results within the running trace, or raise `Unrolled`."""
     procedure, host = pruned(procedure), current_host()
     assert host is not None
     with host.quietly():
-        if _is_regular(procedure):
+        has_code = not device._is_accelerator and loaded("routines").current_emitter() is not None
+        if _is_regular(procedure) and not (has_code and _counts(procedure)):
             return _AsScan(host, device).results(procedure, operands)
     if device._is_accelerator:
         raise Unrolled("writes, branches or changes its slices on an accelerator", users_line())
+    if not has_code:  # the interpreter would be slower than Python's own loop
+        raise Unrolled("needs machine code, which this process cannot have", users_line())
     with recording(host), host.quietly():
-        if loaded("routines").current_emitter() is None:  # the interpreter would be slower than Python's own loop
-            raise Unrolled("needs machine code, which this process cannot have", users_line())
         return Run(procedure, device)(operands)

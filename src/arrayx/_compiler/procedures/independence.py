@@ -35,7 +35,7 @@ def _only_folds(body: Block) -> bool:
     return True
 
 
-def _form(index: Operand) -> Linear:
+def index_form(index: Operand) -> Linear:
     """An index that is never negative is itself, or else fails."""
     source = index.source if type(index) is Value else None
     is_itself = source is not None and source.kind == "index" and interval(source.args[0])[0] >= 0
@@ -64,7 +64,9 @@ class _Turns:
 
     def are_apart(self, first: Statement, second: Statement) -> bool:
         """Both are loads or stores of one array."""
-        return any(self._never_meet(_form(i), _form(j)) for i, j in zip(first.args[1], second.args[1], strict=True))
+        return any(
+            self._never_meet(index_form(i), index_form(j)) for i, j in zip(first.args[1], second.args[1], strict=True)
+        )
 
 
 def _conditions(loop: Statement, aliasing: Aliasing) -> list[tuple[Value, Value]] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from arrayx._compiler.procedures.independence import _form as index_form
+from arrayx._compiler.procedures.independence import index_form
 from arrayx._compiler.procedures.outlining import is_call, least_turns, most_turns, most_work
 from arrayx._procedures.aliasing import Aliasing, sources_of, targets_of
 from arrayx._procedures.statements import Block, Order, walk
