@@ -14,7 +14,7 @@ from arrayx._compiler.procedures.emitting.statements import FIRST_FAILURE as FIR
 from arrayx._compiler.procedures.emitting.surveys import Survey, always_goes_on, only_computes
 from arrayx._compiler.procedures.emitting.turns import Turns
 from arrayx._compiler.procedures.emitting.variables import Move, Variables, move_at_once
-from arrayx._compiler.procedures.emitting.vectors import write_vector_loops
+from arrayx._compiler.procedures.emitting.vectors import Left, write_vector_loops
 from arrayx._compiler.procedures.emitting.widening import Body, body_of
 from arrayx._compiler.procedures.emitting.words import Sum, Whole
 from arrayx._dtypes import bool as bool_
@@ -190,7 +190,7 @@ class Emission(Branches):
                     self.c.assume(is_within)
 
     def _innermost(self, survey: Survey, body: Body | None, turns: Turns) -> None:
-        b, block = self.b, turns.block
+        b, block, self.memory.known = self.b, turns.block, {}
         self.write_all(survey.steady)
         steady, general = set(survey.steady), b.new_label()
         statements, cost = [each for each in block.statements if each not in steady], 2 * len(block.statements) + 2
@@ -205,10 +205,11 @@ class Emission(Branches):
                 self._burn(turns.span() * (cost // abs(turns.step) + 1))
             self._proved = survey.proved
             burn = (lambda count: self._burn(count * cost)) if pauses else None
-            has_begun = body is not None and write_vector_loops(self, body, turns, burn)
-            if has_begun:
+            left = write_vector_loops(self, body, turns, burn) if body else Left.ALL
+            if left is Left.SOME:
                 turns.leave_if_done()
-            self._turns(turns, statements, pauses=pauses and not has_begun, passes_on=not has_begun)
+            if left is not Left.NONE:
+                self._turns(turns, statements, pauses=pauses and left is Left.ALL, passes_on=left is Left.ALL)
             self._proved = ()
         if survey.may_wrap:
             b.jump(turns.end)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler.machine.casts import can_cast, cast
@@ -68,7 +68,11 @@ class Rows:
     """Rows on as many lanes as the builder has."""
 
     def __init__(self, b: Builder, *, is_wide: bool) -> None:
-        self._b, self._calls = b, Elements(b, is_wide, {}, {})
+        self._b, self._is_wide = b, is_wide
+
+    @cached_property
+    def _calls(self) -> Elements:
+        return Elements(self._b, self._is_wide, {}, {})
 
     def cast(self, x: Held, source: DType, dtype: DType) -> Held:
         if can_cast(source, dtype):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from enum import Enum
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,12 @@ if TYPE_CHECKING:
 _FURTHEST = 1 << 22  # bytes between the lanes of one instruction
 
 
+class Left(Enum):
+    """Which turns a scalar loop must take."""
+
+    ALL, SOME, NONE = range(3)
+
+
 def _each_part(emit: Callable[[int], int], x: Held) -> Held:
     return tuple(map(emit, x)) if type(x) is tuple else emit(x)
 
@@ -55,6 +62,9 @@ class _Vectors:
                 self._slopes[statement.results[0]] = self._slope_of(statement)
         self._strides = {each: self._stride_of(each) for each in body.statements if each.kind in ("load", "store")}
         self._rows = Rows(e.b, is_wide=True)
+        loaded, stored = ({e.array(x.args[0]).memory for x in self._strides if x.kind == k} for k in ("load", "store"))
+        is_apart = not loaded or (loaded.isdisjoint(stored) and None not in loaded | stored)
+        self._may_repeat = is_apart and not body.folds  # turns, so that the last vector can overlap the one before
 
     def _slope_of(self, statement: Statement) -> Whole:
         x, y = (self._slopes.get(each, 0) if type(each) is Value else 0 for each in statement.args)
@@ -194,12 +204,18 @@ class _Vectors:
     def _loop(self, totals: dict[Value, Held], burn: Callable[[int], None] | None) -> None:
         """It has a turn to come."""
         e, b, turns, width = self._e, self._b, self._turns, self._b.lanes * self._b.copies
-        goes_on = turns.comes_before(turns.stop - (width - 1) * turns.step)
+        overlaps = self._may_repeat and b.copies == 1
+        goes_on = turns.comes_before(turns.stop - (0 if overlaps else width - 1) * turns.step)
+        latest = e.w.register(turns.last() - (width - 1) * turns.step) if overlaps else None
         for statement, stride in self._strides.items():
             if isinstance(stride, Sum) or abs(stride) >= _FURTHEST or (stride and self._body.picks(statement.args[1])):
                 self._splats[statement] = self._steps(stride)
         with b.scope([turns.counter]):
             b.label(top := b.new_label())
+            if latest is not None:
+                b.compare(turns.counter, latest)
+                b.select_word(When.LESS if turns.step > 0 else When.AT_LEAST, turns.counter, latest)
+                b.reset_last(turns.counter)
             e.held[turns.block.params[0]], self._held = e.w.of(turns.counter), self._splats | totals
             self._write(self._body.statements)
             for x, total in totals.items():
@@ -226,10 +242,11 @@ class _Vectors:
         e, turns = self._e, self._turns
         e.c.jump(e.c.test(turns.span(), When.BELOW, (count - 1) * abs(turns.step) + 1), label)
 
-    def write(self, burn: Callable[[int], None] | None) -> None:
+    def write(self, burn: Callable[[int], None] | None) -> bool:
+        """Return whether turns may be left."""
         e, b, turns, body, lanes = self._e, self._b, self._turns, self._body, self.lanes
         has_calls = not all(plan.is_inline for plan in body.plans.values())
-        copies = 4 if len(body.wide) <= 8 or has_calls else 2 if len(body.wide) <= 24 else 1
+        copies = 4 if len(body.wide) <= 8 or has_calls else 2 if len(body.wide) <= 12 + 12 * bool(body.folds) else 1
         while turns.most is not None and copies > 1 and copies * lanes > turns.most:
             copies //= 2
         self._unless_there_are(lanes, done := b.new_label())
@@ -237,7 +254,7 @@ class _Vectors:
             e.write_all(body.uniform)
             self._splats = {x: self._splat(e.held[x], x.dtype) for x in body.needed if x not in body.changing}
             self._set(lanes)
-            totals, folded = self._new_totals(), b.new_label()
+            totals, folded, fewest = self._new_totals(), b.new_label(), 0 if self._may_repeat else lanes - 1
             if copies > 1:
                 self._unless_there_are(lanes * copies, few := b.new_label())
                 with b.scope():
@@ -246,13 +263,15 @@ class _Vectors:
                     self._set(lanes)
                     for x, total in totals.items():
                         b.assign(x.dtype, total, self._fold_copies(x, many[x], copies))
-                    e.c.jump(negated(turns.comes_before(turns.stop - (lanes - 1) * turns.step)), folded)
+                    e.c.jump(negated(turns.comes_before(turns.stop - fewest * turns.step)), folded)
                 b.label(few)
             with b.scope():
                 self._loop(totals, burn if copies == 1 else None)
             b.label(folded)
             self._finish({x: self._fold_lanes(x, total) for x, total in totals.items()})
         b.label(done)
+        count = 0 if isinstance(turns.span(), Sum) else turns.most or 0
+        return count < lanes or bool(count % lanes and not self._may_repeat)
 
     def _finish(self, totals: dict[Value, Held]) -> None:
         e, b, variables, after = self._e, self._b, self._turns.variables, []
@@ -266,15 +285,13 @@ class _Vectors:
         variables.assign(after)
 
 
-def write_vector_loops(e: Branches, body: Body, turns: Turns, burn: Callable[[int], None] | None) -> bool:
-    """Return whether it has. The affine statements are proved. `burn` counts turns towards a pause."""
+def write_vector_loops(e: Branches, body: Body, turns: Turns, burn: Callable[[int], None] | None) -> Left:
+    """The affine statements are proved. `burn` counts turns towards a pause."""
     is_too_short = turns.most is not None and turns.most < e.b.emitter.vector_bytes // body.widest
     if is_too_short or turns.may_overflow or abs(turns.step) >= _FURTHEST:
-        return False
+        return Left.ALL
     try:
         vectors = _Vectors(e, turns, body)
     except NoVectors:
-        return False
-    vectors.write(burn)
-    e.memory.known = {}
-    return True
+        return Left.ALL
+    return Left.SOME if vectors.write(burn) else Left.NONE
