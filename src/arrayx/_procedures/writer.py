@@ -185,7 +185,10 @@ class Writer:
             return i
         if high < 0 and low + interval(length)[0] >= 0:
             return self.exact("add", i, length)
-        longest = max(interval(length)[1] - 1, 0)
+        shortest, longest = interval(length)
+        longest = max(
+            longest - 1, not shortest
+        )  # were it surely 0, a load that needs this check would not depend on it
         return _within(self._once("index", "", (i, length), int64), (0, min(high, longest) if low >= 0 else longest))
 
     # Arrays
