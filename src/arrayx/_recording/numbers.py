@@ -5,6 +5,7 @@ Where Python would raise, or give an integer beyond 64 bits, the procedure fails
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
@@ -160,6 +161,7 @@ class Numbers:
         self.stage = stage
         # What only the whole procedure shows. Each is called with its block, and may refuse it or add checks.
         self.last_looks: list[Callable[[Any], None]] = []
+        self.choose: Callable[..., Any] | None = None  # stages two functions as the arms of a branch, and joins them
 
     def wrap(self, x: Operand, example: Any = None) -> Any:
         """Return an int64, a boolean, a float64 or a complex128 as one of Python's numbers."""
@@ -253,6 +255,8 @@ class Numbers:
         left, right = operands
         kind = max([kind_of(x) or complex for x in operands], key=KINDS.index)
         function(*[(kind_of(x) or complex)(1) for x in operands])  # which raises for kinds that do not go together
+        if function is operator.pow and kind in (bool, int) and self.choose and _is_zero_or_less(self.operand(right)):
+            return self._power_of_either_sign(self.choose, left, right)
         if function in COMPARISONS:
             result = self._compared(COMPARISONS[function], kind, left, right)
         elif kind is bool and function in _ON_BITS:
@@ -264,6 +268,14 @@ class Numbers:
         else:
             result = (self._on_complex if kind is complex else self._on_floats)(ROWS_OF[function], left, right)
         return self.wrap(result, _example(function, left, right))
+
+    def _power_of_either_sign(self, choose: Callable[..., Any], left: Any, right: Any) -> Any:
+        """Such as `2 ** -i`, which is an integer at first and then a float."""
+        return choose(
+            self.stage.writer.compute("less", self.operand(right), 0),
+            lambda: self.wrap(self._on_floats("pow", left, right)),
+            lambda: self.wrap(self._on_integers("pow", left, right)),
+        )
 
     def _compared(self, name: str, kind: type, *operands: Any) -> Operand:
         given = list(map(self.operand, operands))
@@ -290,7 +302,17 @@ class Numbers:
             return self.library(name, x, y)
         if name in ("divide", "floor_divide", "remainder"):
             writer.check(self.truth(right), "divides by zero")
-        return writer.compute(name, x, y)
+        return self._floored(x, y) if name == "floor_divide" else writer.compute(name, x, y)
+
+    def _floored(self, x: Operand, y: Operand) -> Operand:
+        """Unlike the row, Python gives NaN for `inf // 1`, and -1 for `1 // -inf`."""
+        compute, x = self.stage.writer.compute, self.stage.writer.number(x, float64)
+        quotient = compute("floor_divide", x, y)
+        if type(y) is Value or math.isinf(y):
+            is_opposite = compute("less", compute("multiply", x, y), 0)
+            is_tiny = compute("logical_and", compute("equal", quotient, 0), is_opposite)
+            quotient = compute("where", is_tiny, -1.0, quotient)
+        return compute("where", compute("isinf", x), math.nan, quotient)
 
     def _on_complex(self, name: str, left: Any, right: Any) -> Operand:
         writer, x, y = self.stage.writer, self.as_kind(left, complex), self.as_kind(right, complex)
@@ -306,6 +328,12 @@ class Numbers:
             x, exponent = writer.compute("multiply", x, x) if exponent > 1 else x, exponent >> 1
         writer.check(writer.compute("logical_not", writer.compute("isinf", power)), "has a power overflow")
         return power
+
+
+def _is_zero_or_less(exponent: Operand) -> bool:
+    """One that may be positive is taken not to be negative."""
+    low, high = interval(exponent)
+    return low < 0 == high
 
 
 def _in_range(stage: Recording, number: Any, like: Value) -> Any:

@@ -247,6 +247,8 @@ class Rows(Keys):
         if held.lengths:
             copy = self._results("cast", (value, form.dtype, bool(row_major)), [form], [list(held.lengths)])[0]
             return self.doubt(value, copy) if asked is value else copy
+        if form.dtype is value.dtype and value in self.on_dtype:  # which may be a copy that keeps the dtype
+            self.on_dtype[value]()
         if self.writer.is_cut and form.dtype is value.dtype and form.dtype.kind in "fc":
             value = self.writer.add("alias", "detach", (value,), [value.like()])[0]
         return set_scalar(self.for_number(self.writer.cast(value, form.dtype), form.dtype), x)

@@ -7,7 +7,7 @@ from outside, tracked or not, is an opaque parameter.
 from __future__ import annotations
 
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -228,6 +228,8 @@ class Stage(Closing):
             self._closed,
             self._kept,
             self._doubtful,
+            self.containers,
+            self.on_dtype,
             self.inputs.all,
         ):
             part.clear()
@@ -273,12 +275,26 @@ def _guarded(stage: Stage, function: Callable[[Stage], Sequence[Value]], sources
     return yields
 
 
-def record(function: Callable[[Stage], Sequence[Value]], sources: Sequence[Any], device: Device = CPU) -> Recorded:
-    """Return the procedure that yields what a function returns, or raise `Unrolled`. Either way it has had no effect.
-
-    `sources` are the user's objects whose code it runs.
-    """
-    with closing(Stage(None, device)) as stage:
+def _attempt(
+    function: Callable[[Stage], Sequence[Value]], sources: Sequence[Any], stage: Stage, avoided: set[tuple[int, int]]
+) -> Recorded:
+    with closing(stage):
+        stage.avoided = avoided
         yields = _guarded(stage, function, sources)
         with stage.root.quietly():
             return stage.finished(yields)
+
+
+def record(function: Callable[[Stage], Sequence[Value]], sources: Sequence[Any], device: Device = CPU) -> Recorded:
+    """Return the procedure that yields what a function returns, or raise `Unrolled`. Either way it has had no effect.
+
+    `sources` are the user's objects whose code it runs. Where it would show that a variable starts as another kind of
+    number, the function runs again to write out those first turns.
+    """
+    attempt = partial(_attempt, function, sources)
+    recorded = attempt(first := Stage(None, device), set())
+    if not first.doubted:
+        return recorded
+    with suppress(Unrolled):
+        return attempt(Stage(None, device), first.doubted)
+    return attempt(Stage(None, device), set())

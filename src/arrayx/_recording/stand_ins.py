@@ -67,6 +67,10 @@ def asker() -> FrameType:
     return walk_out(lambda frame: frame.f_globals.get("__name__", "").startswith(_PASSED))[-1]
 
 
+def inverse(order: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
 def is_new(x: Value) -> bool:
     return x.source is not None and x.source.kind == "row"
 
@@ -119,6 +123,11 @@ class StandIns(Mode, Listener):
         self.first_stores: set[Statement] = set()  # which put a number in memory
         self.read_only: set[Value] = set()  # arrays that a loop may carry, to a stand-in that would take writes
         self.written: set[Value] = set()  # the memory that has been so far
+        # The lists and dictionaries that paths have brought to joins, and those made there, each with its token.
+        self.containers: dict[int, tuple[Any, Operand]] = {}
+        # Pairs of kinds of number: those that one variable must not mix, and those for which a mixture may fail.
+        self.avoided, self.doubted = set[tuple[int, int]](), set[tuple[int, int]]()
+        self.on_dtype: dict[Value, Callable[[], None]] = {}  # for numbers whose dtype is not the same in every turn
         self.top, self._state = self.writer.block, local.state
         self._kept: list[Any] = []  # whose identities are keys
 
@@ -176,11 +185,11 @@ class StandIns(Mode, Listener):
     def for_number(self, number: Operand, dtype: DType) -> Array:
         return self.stand_in(self.writer.number(number, dtype), number_form(dtype), ())
 
-    def array_for(self, value: Value) -> Array:
-        """Return a stand-in: a scalar for a number."""
-        return self._within(self._array_for, value)  # type: ignore[no-any-return]
+    def array_for(self, value: Value, order: Sequence[int] | None = None) -> Array:
+        """Return a stand-in: a scalar for a number. `order` is as `order_of` gives it."""
+        return self._within(self._array_for, value, order)  # type: ignore[no-any-return]
 
-    def _array_for(self, value: Value) -> Array:
+    def _array_for(self, value: Value, order: Sequence[int] | None = None) -> Array:
         if value.shape is None:
             x = self.for_number(value, value.dtype)
             self._held[key_of(x)].is_fixed = True
@@ -188,13 +197,22 @@ class StandIns(Mode, Listener):
         if (held := self._first.get(value)) is not None:
             return set_scalar(separate(held.handle, False), False)
         lengths = self.writer.lengths(value)
-        form = CORE.empty(described(lengths), value.dtype, META)
+        form = CORE.empty(described([lengths[axis] for axis in order] if order else lengths), value.dtype, META)
+        form = CORE.permute_dims(form, inverse(order)) if order else form
         return set_scalar(self.stand_in(value, form, lengths, is_new(value)), False)
 
     # From stand-ins to values
 
     def held(self, x: Array) -> Held:
         return (x._tracker is None and self._held.get(key_of(x))) or self._close(x)
+
+    def order_of(self, x: Array) -> tuple[int, ...] | None:
+        """Return an array's axes from the outermost in memory, unless that is the usual order or has no meaning."""
+        form = self._within(self.held, x).form
+        strides = [abs(stride) for stride, length in zip(form._strides, form.shape, strict=True) if length > 1]
+        if 0 in strides or strides == sorted(strides, reverse=True):
+            return None
+        return tuple(sorted(range(form.ndim), key=lambda axis: -abs(form._strides[axis])))
 
     def _current(self, held: Held) -> Value:
         if held.again is not None and held.home is not self.writer.block:

@@ -20,13 +20,14 @@ from arrayx._procedures.statements import Value
 from arrayx._recording.numbers import Staged, kind_of
 from arrayx._staging.flows import CHOICE, RESULT, Exit, only
 from arrayx._staging.folds import ITEMS, TOTAL, is_fold, scope_of_fold
-from arrayx._staging.forms import UNBOUND, settled
+from arrayx._staging.forms import UNBOUND
 from arrayx._staging.frames import contents, fill, is_staged, observe
 from arrayx._staging.functions import replacement
 from arrayx._staging.iterables import Iterables
 from arrayx._staging.loops import Loops
 from arrayx._staging.mixed import on_either
 from arrayx._staging.optional import OrNone
+from arrayx._staging.passing import settled
 from arrayx._staging.pieces import binder_of
 from arrayx._staging.scopes import LOOKING, Scope, own_nodes
 from arrayx._staging.source import tree_of
@@ -123,7 +124,8 @@ class Interpreter(Loops):
         if kind_of(left) is bool is kind_of(right):
             return left == right
         is_alike = all(is_staged(x) or kind_of(x) for x in (left, right))
-        if is_alike and (self._is_made(left) or self._is_made(right)):
+        is_joined = type(left) is type(right) and not self.stage.containers.keys().isdisjoint((id(left), id(right)))
+        if is_joined or (is_alike and (self._is_made(left) or self._is_made(right))):
             raise self.refuse("compares the identities of values")
         return observe(operator.is_, left, right)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -15,8 +16,9 @@ from arrayx._operands.conversion import is_array
 from arrayx._recording.numbers import Staged
 from arrayx._staging import functions, observed
 from arrayx._staging.flows import CHOICE, RESULT, Raises
-from arrayx._staging.forms import UNBOUND, Perhaps, settled
+from arrayx._staging.forms import UNBOUND, Perhaps
 from arrayx._staging.optional import OrNone, unwrapped
+from arrayx._staging.passing import choose, settled
 from arrayx._staging.pieces import GIVEN, TRUTH, VALUE, assignment, load, piece_of
 
 if TYPE_CHECKING:
@@ -50,6 +52,9 @@ class Session:
     parallel: Any = None  # the open loop that is to run on the pool
     serial: dict[Origin, str] = field(default_factory=dict)  # the `prange` loops that cannot, and why
     scopes: dict[int, Scope] = field(default_factory=dict)  # of the functions that pieces define, by their code
+
+    def __post_init__(self) -> None:
+        self.stage.numbers.choose = partial(choose, self.stage)
 
     def close(self) -> None:
         """A frame and its hooks point to each other, and it holds the function's arrays."""

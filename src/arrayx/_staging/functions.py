@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 import operator
 from functools import partial, reduce
@@ -13,8 +14,8 @@ from arrayx._operands.conversion import is_array
 from arrayx._procedures.statements import HIGHEST, Value
 from arrayx._recording.numbers import Staged, kind_of
 from arrayx._recording.stage import current_stage
-from arrayx._staging.forms import choose
 from arrayx._staging.mixed import on_either, parts_of
+from arrayx._staging.passing import choose
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -178,6 +179,27 @@ def _as_raising_row(row: str, stage: Stage, x: Any) -> Any:
     return stage.numbers.wrap(stage.numbers.unless_raising(stage.writer.compute(row, number), number))
 
 
+def _lgamma(stage: Stage, x: Any) -> Any:
+    writer, number = stage.writer, _real(stage, x)
+    number = writer.compute("where", writer.compute("equal", number, -math.inf), math.inf, number)
+    return _as_raising_row("gammaln", stage, stage.numbers.wrap(number))
+
+
+def _isclose(stage: Stage, a: Any, b: Any, /, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    a, b, rel_tol, abs_tol = (_float(stage, x) for x in (a, b, rel_tol, abs_tol))
+    stage.writer.check(truth(stage, ((rel_tol < 0) | (abs_tol < 0)) ^ True), "has a negative tolerance")
+    gap, is_finite = abs(b - a), (abs(a) < math.inf) & (abs(b) < math.inf)
+    return (a == b) | (is_finite & ((gap <= abs(rel_tol * b)) | (gap <= abs(rel_tol * a)) | (gap <= abs_tol)))
+
+
+def _complex_exp(stage: Stage, z: Any) -> Any:
+    """Python has other formulas for parts that are huge or not finite."""
+    z = _complex(stage, z)
+    stage.writer.check(truth(stage, (abs(z.real) < 708) & (abs(z.imag) < math.inf)), "gives `cmath` a huge number")
+    size = _in_c("exp", stage, z.real)
+    return _complex(stage, size * _in_c("cos", stage, z.imag), size * _in_c("sin", stage, z.imag))
+
+
 def _sqrt(stage: Stage, x: Any) -> Any:
     writer, number = stage.writer, _real(stage, x)
     writer.check(writer.compute("logical_not", writer.compute("less", number, 0)), "leaves the domain of `math.sqrt`")
@@ -228,7 +250,9 @@ _STAGED: dict[Any, Callable[..., Any]] = {
     math.isqrt: _isqrt,
     math.gcd: _gcd,
     math.gamma: partial(_as_raising_row, "gamma"),
-    math.lgamma: partial(_as_raising_row, "gammaln"),
+    math.lgamma: _lgamma,
+    math.isclose: _isclose,
+    cmath.exp: _complex_exp,
     math.radians: lambda stage, x: _float(stage, x) * (math.pi / 180),
     math.degrees: lambda stage, x: _float(stage, x) * (180 / math.pi),
     **{getattr(math, name): partial(_rounded, name) for name in ("ceil", "floor", "trunc")},

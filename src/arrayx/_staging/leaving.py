@@ -5,13 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from arrayx import ops
 from arrayx._dispatch.levels import holds_anywhere, is_batched, is_differentiated
 from arrayx._dtypes import int64
 from arrayx._ffi import set_scalar
 from arrayx._operands.conversion import is_array
 from arrayx._procedures.aliasing import Aliasing
 from arrayx._procedures.statements import Value
+from arrayx._recording.geometry import arranged
 from arrayx._recording.numbers import Staged
+from arrayx._recording.stand_ins import inverse
 from arrayx._staging.forms import UNBOUND, Perhaps
 from arrayx._staging.mixed import parts_of
 from arrayx._transforms import trees
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from arrayx._base.typing import Array
+    from arrayx._procedures.statements import Operand
     from arrayx._recording.stage import Stage
 
     Maker = Callable[[Sequence[Array]], Any]
@@ -36,6 +40,7 @@ class _Leaving:
         self.values: list[Value] = []
         self._makers: dict[Any, Maker] = {}
         self._arrays: list[tuple[Value, Maker]] = []  # that are not one another
+        self._tokens: list[Operand] = []  # of the containers
         self._aliasing: Aliasing | None = None
 
     def _result(self, value: Value) -> Callable[[Sequence[Array]], Array]:
@@ -74,7 +79,8 @@ class _Leaving:
         if is_array(thing):
             return self._array(thing)
         children = None if self._stage.root.is_outside(thing) else trees.parts_of(thing)
-        if children is None or not _has_values(thing):
+        token = self._stage.containers.get(id(thing), (None, None))[1]
+        if children is None or not (type(token) is Value or _has_values(thing)):
             return partial(_given, thing)
         makers = list(map(self.maker, children.values()))
 
@@ -83,7 +89,37 @@ class _Leaving:
             is_same = all(x is y for x, y in zip(made, children.values(), strict=True))
             return thing if is_same else trees.with_children(thing, made)
 
-        return container
+        return container if token is None else self._identified(thing, token, container)
+
+    def _is_lasting(self, thing: Any, depth: int = 16) -> bool:
+        """Whether it has nothing that belongs to the stage."""
+        if isinstance(thing, Staged) or is_array(thing):
+            return is_array(thing) and self._stage.is_foreign(thing)
+        if type(self._stage.containers.get(id(thing), (None, None))[1]) is Value:
+            return False
+        children = trees.parts_of(thing) if depth else None
+        return all(self._is_lasting(child, depth - 1) for child in (children or {}).values())
+
+    def _identified(self, thing: Any, token: Operand, make: Maker) -> Maker:
+        """A container from a join may be one that others hold. It is then that, or the procedure fails."""
+        writer, tests = self._stage.writer, list[tuple[Any, Any]]()
+        if type(token) is not Value and self._is_lasting(thing):
+            return make
+        for other in self._tokens:
+            if Value in (type(token), type(other)):
+                writer.check(writer.compute("not_equal", token, other), "leaves one container in two variables")
+        self._tokens.append(token)
+        for old, own in self._stage.containers.values() if type(token) is Value else ():
+            is_possible = type(own) is int and token.low <= own <= token.high and type(old) is type(thing)
+            if is_possible and self._is_lasting(old):
+                is_old = writer.compute("equal", token, own)
+                tests.append((is_old is True or self._result(is_old), old))
+
+        def identified(results: Sequence[Array]) -> Any:
+            found = [old for test, old in tests if test is True or _always(test(results))]
+            return found[0] if found else make(results)
+
+        return identified
 
     def _number(self, result: Maker, results: Sequence[Array]) -> Any:
         """Python's number cannot hold a derivative or a batch."""
@@ -103,16 +139,28 @@ class _Leaving:
             return lambda results: set_scalar(result(results), True)
         if None in value.shape:
             raise stage.refuse("leaves an array whose length depends on values")
-        return self._reference(value)
+        return self._reference(value, self._copy(value, stage.order_of(x), x._read_only))
 
-    def _reference(self, x: Value) -> Maker:
+    def _copy(self, x: Value, order: Sequence[int] | None, is_read_only: bool) -> Maker:
+        """Results are row-major, so one with its axes in another order is yielded transposed."""
+        writer = self._stage.writer
+        result = self._result(x if order is None else writer.view(x, *arranged(writer.lengths(x), order)))
+
+        def copy(results: Sequence[Array]) -> Array:
+            y = set_scalar(result(results), False)
+            y = y if order is None else ops.permute_dims(y, inverse(order))
+            return ops.broadcast_to(y, y.shape) if is_read_only else y
+
+        return copy
+
+    def _reference(self, x: Value, own: Maker) -> Maker:
         """A result is a copy. So one that may be another array is that, and one that shares its memory is a failure."""
         writer = self._stage.writer
         aliasing = self._aliasing = self._aliasing or Aliasing(writer.block)
         outside = [(y, self._stage.outside_array(y)) for y in aliasing.roots(x) if y.source is None]
         others = [(y, None if handle is None else partial(_given, handle)) for y, handle in outside]
         others += [(y, make) for y, make in self._arrays if aliasing.may_share(x, y)]
-        tests, own = [], self._result(x)
+        tests = []
         for y, make in others:
             (overlap,) = writer.add("overlap", "", (x, y), [Value(int64)])
             is_apart = writer.compute("equal", overlap, 0) if make is None else writer.compute("not_equal", overlap, 1)
@@ -124,7 +172,7 @@ class _Leaving:
         def reference(results: Sequence[Array]) -> Any:
             if not made:
                 make = next((make for test, make in tests if _always(test(results))), None)
-                made.append(set_scalar(own(results), False) if make is None else make(results))
+                made.append((make or own)(results))
             return made[0]
 
         self._arrays.append((x, reference))

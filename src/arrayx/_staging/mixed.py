@@ -1,17 +1,19 @@
 """A variable that holds one kind of number on some paths and another on others, as a sum that starts at 0 does.
 
-It has a `flag`, which says that it is `lower`, one of Python's numbers. Otherwise it is `main`, a later kind of those or
-a scalar. Where that can hold the lower number, it does so while the flag is set, so most ops need only it.
+It has a `flag`, which says that it is `lower`. Otherwise it is `main`, a later kind of Python's numbers, or a scalar of
+a later dtype. Where that can hold the lower number, it does so while the flag is set, so most ops need only it.
 """
 
 from __future__ import annotations
 
 import operator
+import sys
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._array import Array
+from arrayx._base.callers import is_ours
 from arrayx._ffi import instance_over, set_scalar
 from arrayx._procedures.statements import Block, Value
 from arrayx._procedures.writer import Writer, dtype_of_row
@@ -21,6 +23,7 @@ from arrayx._table import ROWS
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from arrayx._dtypes import DType
     from arrayx._procedures.statements import Statement
     from arrayx._recording.stage import Stage
 
@@ -32,10 +35,51 @@ class Parts(NamedTuple):
     main: Any
     holds: bool  # `main` has the lower number, as an op would round it
     choose: Callable[..., Any]  # stages two functions as the arms of a branch on the flag
+    ranks: tuple[int, int]  # of the two kinds
 
 
 def parts_of(thing: object) -> Parts | None:
     return thing._parts if type(thing) is MixedNumber or type(thing) is MixedScalar else None
+
+
+def _examples(thing: Any) -> list[Any]:
+    """Return a Python number or a value for each kind of number that a thing may be."""
+    if (parts := parts_of(thing)) is not None:
+        return [*_examples(parts.lower), *_examples(parts.main)]
+    return [kind(1) if (kind := kind_of(thing)) else Value(thing.dtype)]
+
+
+def _dtype_of(thing: Any) -> Any:
+    return DTYPES[kind] if (kind := kind_of(thing)) else getattr(thing, "dtype", None)
+
+
+def _common(name: str, args: list[Any]) -> Any:
+    """Return the dtype in which an elementwise row computes. Integers are compared exactly, whichever that is."""
+    with suppress(TypeError, OverflowError):
+        dtype = dtype_of_row(name, args)
+        if name not in COMPARISONS.values():
+            return dtype
+        return int if all(_dtype_of(x).kind in "biu" for x in args) else dtype_of_row("multiply", args)
+    return None
+
+
+def _is_indifferent(name: str, args: list[Any], main: Value, lowers: list[Any]) -> bool:
+    wanted = _common(name, args)
+    return all(_common(name, [lower if x is main else x for x in args]) is wanted for lower in lowers)
+
+
+def _require_main(parts: Parts, writer: Writer) -> None:
+    parts.stage.doubted.add(parts.ranks)
+    writer.check(writer.compute("logical_not", parts.flag), "has a variable that is another kind of number at first")
+
+
+def _has_one_dtype(parts: Parts) -> bool:
+    return all(_dtype_of(lower) is _dtype_of(parts.main) for lower in _examples(parts.lower))
+
+
+def _show_dtype(parts: Parts) -> None:
+    if not _has_one_dtype(parts):
+        _require_main(parts, parts.stage.writer)
 
 
 def _converts(parts: Parts, function: Callable[..., Any], other: Any) -> bool:
@@ -44,9 +88,17 @@ def _converts(parts: Parts, function: Callable[..., Any], other: Any) -> bool:
         return False
     if (kind := kind_of(parts.main)) is not None:
         return KINDS.index(kind_of(other) or complex) >= KINDS.index(kind)
-    if kind_of(other) is not None:
+    lowers, dtype = _examples(parts.lower), parts.main.dtype
+    scalars = [x for x in lowers if type(x) is Value]
+    keeps_number = kind_of(other) is not None or (function in COMPARISONS and _dtype_of(other) is not dtype)
+    if keeps_number and len(scalars) < len(lowers):
         return False
-    return function not in COMPARISONS or getattr(other, "dtype", None) is parts.main.dtype
+    if not scalars:
+        return True
+    if kind_of(other) is None and not isinstance(other, Array):
+        return False
+    name, (example,) = (ROWS_OF | COMPARISONS)[function], _examples(other)
+    return _is_indifferent(name, [main := Value(dtype), example], main, scalars)
 
 
 def on_either(function: Callable[..., Any], *operands: Any) -> Any:
@@ -80,12 +132,20 @@ class MixedScalar(Array):
     _parts: Parts
     locals().update(_methods())
 
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        frame = sys._getframe(1)
+        if not is_ours(frame) or frame.f_code.co_name.endswith("_like"):
+            _show_dtype(self._parts)
+        return self._parts.main.dtype  # type: ignore[no-any-return]
+
 
 def mixed(parts: Parts, number: Value, is_exact: bool) -> Any:
     """`number` is that of `main`. With `is_exact` it has the lower number with no rounding."""
     thing: Any
     if kind_of(parts.main) is None:
         thing = set_scalar(instance_over(parts.main, MixedScalar), True)
+        parts.stage.on_dtype[number] = partial(_show_dtype, parts)
     else:
         thing = MixedNumber(parts.stage.numbers, number, getattr(parts.main, "value", parts.main))
     thing._parts = parts
@@ -96,18 +156,6 @@ def mixed(parts: Parts, number: Value, is_exact: bool) -> Any:
     return thing
 
 
-def _kinds(lower: Any) -> list[type]:
-    parts = parts_of(lower)
-    return [kind_of(lower) or complex] if parts is None else [*_kinds(parts.lower), *_kinds(parts.main)]
-
-
-def _common(name: str, args: list[Any]) -> Any:
-    with suppress(TypeError, OverflowError):
-        dtype = dtype_of_row(name, args)
-        return dtype_of_row("multiply", args) if name in COMPARISONS.values() else dtype
-    return None
-
-
 class _Uses:
     """Functions take such a variable for its `main`. Where that could show, the procedure checks that it is that."""
 
@@ -116,24 +164,25 @@ class _Uses:
 
     def _is_alike(self, statement: Statement, number: Value) -> bool:
         (parts, is_exact), name = self.mixed[number], statement.name
-        if not parts.holds or statement.kind != "row":
+        is_made_array = statement in parts.stage.first_stores
+        if not parts.holds or (statement.kind != "row" and not is_made_array):
             return parts.holds
         if name == "cast":
             return is_exact
-        if ROWS[name].formula is None:
-            return all(DTYPES[kind] is number.dtype for kind in _kinds(parts.lower))
-        wanted = _common(name, list(statement.args))
-        others = [[kind(1) if x is number else x for x in statement.args] for kind in _kinds(parts.lower)]
-        return all(_common(name, args) is wanted for args in others)
+        if is_made_array or ROWS[name].formula is None:
+            return _has_one_dtype(parts)
+        return _is_indifferent(name, list(statement.args), number, _examples(parts.lower))
 
-    def __call__(self, block: Block) -> None:
+    def __call__(self, block: Block, unset: tuple[Any, ...] = ()) -> None:
+        """`unset` are the conditions that do not hold in this block."""
         writer = Writer()
         for statement in block.statements:
-            for inner in statement.blocks:
-                self(inner)
+            for place, inner in enumerate(statement.blocks):
+                self(inner, unset + statement.args[:place])
             for number in () if statement.blocks else statement.operands:
-                if number in self.mixed and not self._is_alike(statement, number):
-                    writer.origin, flag = statement.origin, self.mixed[number][0].flag
-                    writer.check(writer.compute("logical_not", flag), "has a Python number where it had an element")
+                parts = self.mixed[number][0] if number in self.mixed else None
+                if parts is not None and parts.flag not in unset and not self._is_alike(statement, number):
+                    writer.origin = statement.origin
+                    _require_main(parts, writer)
             writer.block.statements.append(statement)
         block.statements = writer.block.statements

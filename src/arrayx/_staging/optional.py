@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from arrayx._staging import forms
+from arrayx._staging import forms, passing
 from arrayx._staging.forms import UNBOUND, Maybe, Perhaps, Same
 
 if TYPE_CHECKING:
@@ -73,15 +73,15 @@ def values_for(form: Form) -> list[Value]:
 
 
 def fillers(stage: Stage, form: Form) -> list[Operand]:
-    return forms.fillers(stage, _inner(form))
+    return passing.fillers(stage, _inner(form))
 
 
 def operands_of(stage: Stage, thing: Any, form: Form) -> list[Operand]:
-    return forms.operands_of(stage, unwrapped(thing) if type(form) is Optional else thing, _inner(form))
+    return passing.operands_of(stage, unwrapped(thing) if type(form) is Optional else thing, _inner(form))
 
 
 def rebuilt(stage: Stage, form: Form, values: Sequence[Value]) -> Any:
-    thing = forms.rebuilt(stage, _inner(form), values)
+    thing = passing.rebuilt(stage, _inner(form), values)
     if type(form) is not Optional:
         return thing
     return OrNone(thing) if type(thing) is Perhaps else None if thing is UNBOUND else thing

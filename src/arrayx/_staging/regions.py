@@ -20,11 +20,12 @@ from arrayx._staging import observed
 from arrayx._staging.explicit import Explicit
 from arrayx._staging.expressions import Interpreter, cells_of, is_hooked, scope_of
 from arrayx._staging.flows import RESULT, Exit, Raises, only
-from arrayx._staging.forms import UNBOUND, Perhaps, settled
+from arrayx._staging.forms import UNBOUND, Perhaps
 from arrayx._staging.frames import Session, contents, fill, is_staged
 from arrayx._staging.functions import number_of
 from arrayx._staging.leaving import leaving
 from arrayx._staging.optional import OrNone
+from arrayx._staging.passing import settled
 from arrayx._staging.pieces import TRUTH, VALUE
 from arrayx._staging.regular import run
 from arrayx._staging.scopes import has_own, own_nodes, reads_in
