@@ -38,6 +38,13 @@ def syrk(c, a, x):
             c[i, : i + 1] += alpha * a[i, k] * a[: i + 1, k]
 
 
+def gram_schmidt(a, b):
+    for k in range(4):
+        b[:, k] = a[:, k] / xp.sqrt(a[:, k] @ a[:, k])
+        for j in range(k + 1, 4):
+            a[:, j] -= b[:, k] * (b[:, k] @ a[:, j])
+
+
 def recurrence(x):
     s = x[0]
     for i in range(4):

@@ -210,7 +210,7 @@ class _Reverser(Cotangents):
             self.follow(old)
             block.yields = [True, *[self.whole(old.params[i + 1]) for i in places]]
             for x, total in zip(numbers, params[len(places) :], strict=True):
-                block.yields.append(total if (g := self.take(x)) is None else self.compute("add", total, g))
+                block.yields.append(total if (part := self.take(x)) is None else self.compute("add", total, part))
         results = self.add("loop", Order.SERIAL, (0, 0, 1, *first), [x.like() for x in params], [block])
         self.mirrors[self.block.statements[-1]] = statement
         for x, g in zip([*[statement.args[i + 3] for i in places], *numbers], results, strict=True):

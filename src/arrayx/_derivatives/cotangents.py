@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from arrayx._control.bodies import STEEP
 from arrayx._derivatives.composing import Composer, is_array, sum_dtype, unit_steps
-from arrayx._derivatives.timeline import inputs_of, is_reference, is_select, is_severed
+from arrayx._derivatives.timeline import base_of, inputs_of, is_reference, is_select, is_severed, roots_of
 from arrayx._procedures.statements import Value
 from arrayx._rules.zeros import mark_of
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from arrayx._derivatives.activity import Tracking
     from arrayx._derivatives.composing import Extents
     from arrayx._derivatives.references import Separated
+    from arrayx._derivatives.timeline import Timeline
     from arrayx._procedures.statements import Block, Operand
     from arrayx.devices import Device
 
@@ -30,12 +31,29 @@ def _is_root(x: Value) -> bool:
     return not is_reference(x.source) or is_severed(x.source)
 
 
+def _used_by_columns(timeline: Timeline) -> set[Value]:
+    """Return the matrices of which the innermost loops take only columns. Their shadows are column-major."""
+    depths: dict[Value, list[int]] = {}  # of the deepest uses by columns, and of any other kind
+    for statement in timeline.order:
+        depth = len(timeline.loops[timeline.homes[statement]])
+        for x in filter(is_array, statement.operands if statement.kind in ("row", "write") else ()):
+            is_view = x.source is not None and x.source.kind == "view"
+            moves = [step for step in x.source.args[2] if any(step)] if is_view and x.source is not None else []
+            own = depths.setdefault(base_of(x), [0, 0])
+            own[moves != [(1, 0)]] = max(own[moves != [(1, 0)]], depth)
+    reshaped = {
+        x for each in timeline.order if each.kind == "alias" and is_array(each.args[0]) for x in roots_of(each.args[0])
+    }
+    return {x for x, (by_columns, otherwise) in depths.items() if by_columns > max(otherwise, 1)} - reshaped
+
+
 class Cotangents(Composer):
     def __init__(self, separated: Separated, tracking: Tracking, device: Device) -> None:
         super().__init__((), device)
         self.extents, self.timeline = dict(separated.extents), separated.timeline
         self.marks, self.is_followed, self.roots = tracking.marks, tracking.is_followed, tracking.marks.roots
         self._home = separated.procedure.block  # the block that the present one goes back through
+        self._by_columns = _used_by_columns(self.timeline)
         self._parts: dict[Value, Value] = {}
         self._shadows: dict[Value, Value] = {}  # of roots
         self._chosen: dict[Value, Value] = {}  # and those of selects
@@ -105,6 +123,11 @@ class Cotangents(Composer):
                 self.prepare(each)
             if is_select(x.source) and self.timeline.homes[x] is self._home:
                 self._chosen[x] = self.shadow(x, False)
+        elif self._is_own(x) and x in self._by_columns:
+            columns = self.filled(self.lengths(x)[::-1], self.zero(x), sum_dtype(x))
+            self._shadows[x] = self.view(columns, (0, 0), unit_steps((1, 0), 2), self.lengths(x))
+            if x in self._parts:
+                self.write("assign", self._shadows[x], self._parts.pop(x))
         elif self._is_own(x) and (part := self._parts.pop(x, None)) is not None:
             self._shadows[x] = self.copy_of(self.expanded(part, self.lengths(x)))
         elif self._is_own(x):

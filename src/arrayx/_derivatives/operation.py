@@ -134,7 +134,7 @@ class Run(Operation):
 
     def _guarded(self, marks: tuple[int, ...]) -> Run | None:
         procedure = guarded(self._plain, self._device, self._once(self._marks, marks, False))
-        return procedure and Run(procedure, self._device, self._is_derived)
+        return None if procedure is None else Run(procedure, self._device, self._is_derived)
 
     def linearized(self, level: Reverse, operands: Arrays, marks: list[int]) -> tuple[Arrays, Arrays, Pullback]:
         pullback = self._once(self._pullback, tuple(marks), any(map(is_differentiated, operands)))

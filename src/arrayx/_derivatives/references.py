@@ -212,7 +212,7 @@ class _Separator(Composer):
         return _Passed(
             self._either(tag, {key: one.tag for key, one in each.items()}),
             numbers,
-            self._measured(self._select(tag, x, owns)) if owns else None,  # type: ignore[arg-type]
+            self._measured(self._select(tag, x, owns)) if owns else None,
             frozenset[Value]().union(*[one.memory for one in each.values()]),
         )
 
