@@ -8,6 +8,7 @@ import pytest
 from effort import examples, seeds, some
 from emulation import RUNNABLE, emitter_named, run_routine
 from random_statements import (
+    BOOL,
     CPU,
     INT,
     INTEGERS,
@@ -123,6 +124,19 @@ def test_a_count_is_checked_unless_it_starts_small(emitter, first):
 
     arrays = [np.array(first), np.array(9)]
     assert assert_as_interpreted(written(count, *arrays), arrays, emitter) == (first == 5)
+
+
+@pytest.mark.parametrize("place", [0, 11, 12, 399, None])
+def test_a_long_chain_of_flags(emitter, place):
+    def all_positive(w, x):
+        flag = w.compute("greater", w.load(x, [0]), 0)
+        for i in range(1, 400):
+            arms = lambda i=i: [w.compute("greater", w.load(x, [i]), 0)], lambda: [w.number(False, BOOL)]
+            (flag,) = w.branch(flag, [Value(BOOL)], *arms)
+        return [flag]
+
+    x = np.where(np.arange(400) == place, -1.0, 1.0)
+    assert assert_as_interpreted(written(all_positive, x), [x], emitter, optimises=True)
 
 
 def test_the_statement_that_failed_is_named(emitter):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._compiler.machine.builder import FRAME
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     Then = Callable[[], None]  # writes what follows a block, and ends with a jump
 
 _MOST_CHOSEN = 10  # statements and results
+_LONGEST_CHAIN = 12  # of branches that decide the next, which are written by recursion
 _CHEAP = {
     "add",
     "subtract",
@@ -123,8 +125,9 @@ class Branches(Statements):
 
     def _is_choice(self, branch: Statement) -> bool:
         work, has_effect = len(branch.results), bool(branch.results)
-        inner = [each for arm in branch.blocks for each in walk(arm)]
-        for each in inner:
+        inner: list[Statement] = []
+        for each in chain(*map(walk, branch.blocks)):
+            inner.append(each)
             work, has_effect = work + (each.kind != "constant"), has_effect or each.kind == "store"
             is_guess = self._guesses_elements and (each.kind == "store" or (each.kind == "load" and is_within(each)))
             if work > _MOST_CHOSEN or not (is_guess or _is_cheap(each)):
@@ -150,13 +153,15 @@ class Branches(Statements):
     def _threaded(self, statements: Sequence[Statement]) -> list[Statement]:
         """Return them without each branch that decides the next one."""
         kept: list[Statement] = []
+        length = 0  # of the chain that ends with the last branch
         for statement in statements:
             if statement.kind == "branch":
                 self._deciders.pop(statement, None)
                 place = _before_glue(kept, len(kept))
                 flag = Flagged(statement.args[0], True).before(kept[place + 1 :]).flag
                 decides = place >= 0 and kept[place].kind == "branch" and flag in kept[place].results
-                if decides and not self._is_choice(kept[place]) and not self._is_choice(statement):
+                is_linked = decides and not self._is_choice(kept[place]) and not self._is_choice(statement)
+                if length := (length + 1) % _LONGEST_CHAIN * is_linked:
                     self._deciders[statement], kept[place:] = kept[place:], []
             kept.append(statement)
         return kept
