@@ -404,6 +404,6 @@ def fused_rows(a, x):
         x[:i] *= xp.nn.functional.softmax(x[:i], dim=0) + xp.std(a[:i], axis=1)
 
 
-@pytest.mark.parametrize("transform", FIRST)
+@pytest.mark.parametrize("transform", [*FIRST.values(), SECOND["jvp of grad"]])
 def test_fused_rows_on_lengths_that_vary(transform):
-    assert_as_eager(FIRST[transform](as_loss(fused_rows)), *arguments(fused_rows))
+    assert_as_eager(transform(as_loss(fused_rows)), *arguments(fused_rows))

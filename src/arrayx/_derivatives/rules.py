@@ -111,7 +111,7 @@ def _call(writer: Composer, statement: Statement, is_lifted: bool) -> _Call:
         tuple([_form(y, is_lifted) for y in statement.results]),
         writer.device,
         is_lifted,
-        writer.is_nested,
+        writer.is_nested and statement.name not in COMPOSITIONS,
     )
 
 
