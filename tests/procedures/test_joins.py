@@ -149,11 +149,30 @@ def a_list_changes_after_a_join(x):
 
 
 def a_row_is_kept_and_written(x):
-    best = (rows := x.reshape(35, 2))[0]
+    rows = x.reshape(35, 2)
+    best = rows[0]
     for row in rows:
         if row[0] > best[0]:
             best = row
     best *= 0
+
+
+def the_last_column_is_a_view(x):
+    grid = np.tile(x, 3).reshape(2, 105)
+    columns = grid.T
+    for column in columns:
+        column[0] += 1
+    for j in range(35):
+        if (item := grid[:, j])[0] > 1.1:
+            break
+    column[0], item[1] = 77, 88
+    return item, grid
+
+
+def a_slice_is_kept_and_written(x):
+    for i in range(69):
+        part = x[::2] if x[i] > 0 else x[1::2]
+    part *= 0
 
 
 def a_scalar_of_numpys(x):
@@ -192,6 +211,8 @@ def assert_same(compiled, function):
         a_broadcast_result_stays_read_only,
         swapped_arguments_stay_themselves,
         items_of_views_in_turn,
+        a_row_is_kept_and_written,
+        the_last_column_is_a_view,
     ],
 )
 def test_a_loop_is_compiled_and_never_fails(function, monkeypatch):
@@ -209,7 +230,7 @@ def test_a_loop_is_compiled_and_never_fails(function, monkeypatch):
         two_variables_with_one_new_list,
         identities_of_lists,
         a_list_changes_after_a_join,
-        a_row_is_kept_and_written,
+        a_slice_is_kept_and_written,
         a_scalar_of_numpys,
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -15,6 +15,7 @@ from arrayx._procedures.statements import Value
 from arrayx._recording.geometry import arranged
 from arrayx._recording.numbers import Staged
 from arrayx._recording.stand_ins import inverse
+from arrayx._staging import observed
 from arrayx._staging.forms import UNBOUND, Perhaps
 from arrayx._staging.mixed import parts_of
 from arrayx._transforms import trees
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from arrayx._recording.stage import Stage
 
     Maker = Callable[[Sequence[Array]], Any]
+
+_APART, _SAME = 0, 2  # what `overlap` gives
 
 
 def _always(flag: Array) -> bool:
@@ -153,20 +156,45 @@ class _Leaving:
 
         return copy
 
+    def _overlaps(self, x: Value, y: Value, how: int) -> Operand:
+        writer = self._stage.writer
+        return writer.compute("equal", writer.add("overlap", "", (x, y), [Value(int64)])[0], how)
+
+    def _as_item(self, x: Value, whole: Value, axis: int, handle: Array) -> tuple[Operand, Maker]:
+        """Return whether `x` is an item along an axis of an array from outside, and what then takes that item."""
+        writer, lengths = self._stage.writer, self._stage.writer.lengths(whole)
+        _, steps, kept = arranged(lengths, [each for each in range(len(lengths)) if each != axis])
+
+        def turn(i: Value, found: Value) -> list[Operand]:
+            item = writer.view(whole, [i if each == axis else 0 for each in range(len(lengths))], steps, kept)
+            return [writer.compute("where", self._overlaps(x, item, _SAME), i, found)]
+
+        (found,) = writer.loop((0, lengths[axis], 1), [writer.number(-1, int64)], turn)
+        place = partial(self._number, self._result(found))
+
+        def take(results: Sequence[Array]) -> Any:
+            observed.item(taken := list[Any](), handle, (*[slice(None)] * axis, place(results)))
+            return taken[0]
+
+        return writer.compute("greater_equal", found, 0), take
+
     def _reference(self, x: Value, own: Maker) -> Maker:
-        """A result is a copy. So one that may be another array is that, and one that shares its memory is a failure."""
+        """A result is a copy. So one that is another array, or an item of one, is that. Any other view fails."""
         writer = self._stage.writer
         aliasing = self._aliasing = self._aliasing or Aliasing(writer.block)
-        outside = [(y, self._stage.outside_array(y)) for y in aliasing.roots(x) if y.source is None]
-        others = [(y, None if handle is None else partial(_given, handle)) for y, handle in outside]
-        others += [(y, make) for y, make in self._arrays if aliasing.may_share(x, y)]
-        tests = []
-        for y, make in others:
-            (overlap,) = writer.add("overlap", "", (x, y), [Value(int64)])
-            is_apart = writer.compute("equal", overlap, 0) if make is None else writer.compute("not_equal", overlap, 1)
-            writer.check(is_apart, "leaves a view of an array that other variables hold")
-            if make is not None:
-                tests.append((self._result(writer.compute("equal", overlap, 2)), make))
+        outside = {y: self._stage.outside_array(y) for y in aliasing.roots(x) if y.source is None}
+        earlier = [(y, make) for y, make in self._arrays if aliasing.may_share(x, y)]
+        ways = [(self._overlaps(x, y, _SAME), partial(_given, z)) for y, z in outside.items() if z is not None]
+        ways += [(self._overlaps(x, y, _SAME), make) for y, make in earlier]
+        for y, handle in outside.items() if x.shape and self._host.has_late_numbers else ():
+            shape = y.shape or ()
+            axes = [axis for axis in range(len(shape)) if shape[:axis] + shape[axis + 1 :] == x.shape]
+            ways += [self._as_item(x, y, axis, handle) for axis in axes if handle is not None]
+        apart = [self._overlaps(x, y, _APART) for y in (*outside, *dict(earlier))]
+        is_alone = reduce(partial(writer.compute, "logical_and"), apart, True)
+        is_known = reduce(partial(writer.compute, "logical_or"), [test for test, _ in ways], is_alone)
+        writer.check(is_known, "leaves a view of an array that other variables hold")
+        tests = [(self._result(test), make) for test, make in ways]
         made: list[Any] = []
 
         def reference(results: Sequence[Array]) -> Any:
