@@ -51,6 +51,7 @@ aarch64: .venv/.group-build
 
 # The machine code for NEON under qemu, and for AVX-512 under Bochs, which is slower and so takes fewer tests.
 EMULATED := -m pytest -q -n auto --dist worksteal $(addprefix tests/compiling/test_,emitters.py machine_code.py small_arrays.py)
+EMULATED += tests/procedures/test_emitting.py
 emitters: export ARRAYX_TEST_THOROUGH := 0
 emitters: export ARRAYX_TEST_EXAMPLES ?= 50
 emitters: build .venv/.group-test

@@ -7,16 +7,14 @@ import numpy as np
 import pytest
 from effort import examples, seeds, some
 from emulation import RUNNABLE, emitter_named, run_routine
+from guarded_routines import CPU, assert_as_interpreted, emitted
 from random_statements import (
     BOOL,
-    CPU,
     INT,
     INTEGERS,
     REAL,
     RandomIndependentLoop,
     RandomProcedure,
-    assert_as_interpreted,
-    emitted,
 )
 
 import arrayx as ax

@@ -1,22 +1,14 @@
-"""Random procedures of numbers, elements, branches and loops, and running one as machine code between guard pages."""
+"""Random procedures of numbers, elements, branches and loops."""
 
-import mmap
 import random
 
 import numpy as np
-from emulation import run_routine
-from random_instructions import guarded
 
 import arrayx as ax
-from arrayx._compiler.procedures.emitting.emission import FIRST_FAILURE, Emission
-from arrayx._compiler.procedures.emitting.memory import Strided
-from arrayx._compiler.procedures.optimising import optimised
 from arrayx._dtypes import as_dtype, real_of
-from arrayx._procedures.interpreter import interpret
-from arrayx._procedures.statements import EXACT, Block, Failed, Order, Procedure, Value
+from arrayx._procedures.statements import EXACT, Block, Order, Value
 from arrayx._procedures.writer import Writer
 
-CPU = ax.zeros(1).device
 BOOL, INT, REAL = ax.bool, ax.int64, ax.float64
 NAMES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64 complex64 complex128"
 DTYPES = [as_dtype(name) for name in NAMES.split()]
@@ -61,8 +53,6 @@ BINARY += [
     "logical_or",
 ]
 BINARY += ["logical_xor", "gcd", *COMPARISONS]
-ROOM = 4 * mmap.PAGESIZE
-_rooms = []
 
 
 def contents(rng, dtype, shape):
@@ -72,67 +62,6 @@ def contents(rng, dtype, shape):
     parts = [np.where(rng.random(shape) < 0.1, rng.choice(REALS, shape), rng.normal(0, 3, shape)) for _ in range(2)]
     with np.errstate(all="ignore"):
         return np.stack(parts, -1).view(complex)[..., 0].astype(name) if dtype.kind == "c" else parts[0].astype(name)
-
-
-def _placed(k, x, at_end):
-    """Return a copy that touches a guard page."""
-    _rooms.extend(guarded(ROOM) for _ in range(k + 1 - len(_rooms)))
-    copy = _rooms[k][(ROOM - x.nbytes) * at_end :][: x.nbytes].view(x.dtype).reshape(x.shape)
-    copy[...] = x
-    return copy
-
-
-class _Emission(Emission):
-    def other(self, statement):
-        assert statement.kind == "overlap"
-        first, second = (self.array(x).memory for x in statement.args)
-        return [int(first is None or second is None or first == second)]
-
-
-def emitted(block, outputs, arrays, emitter, *, hides_strides=False):
-    """Return the emission and its routine, which takes a table of the addresses of the arrays and of the outputs."""
-    e = _Emission(emitter, CPU)
-    table, args = e.w.of(e.b.argument(0)), []
-    for k, (value, x) in enumerate(zip(block.params, arrays, strict=True)):
-        address = e.load(INT, table + 8 * k)
-        strides = [e.w.of(e.b.move_word(e.b.word(n))) for n in x.strides] if hides_strides else x.strides
-        args.append(
-            e.load(value.dtype, address) if value.shape is None else Strided(address, x.shape, tuple(strides), k)
-        )
-    e.run(block, args)
-    for k, (y, like) in enumerate(zip(block.yields, outputs, strict=True), len(arrays)):
-        e.store(like.dtype, e.load(INT, table + 8 * k), e.get(y, like.dtype))
-    return e, e.finish("test")
-
-
-def _comparable(x):
-    """NaNs are alike, and zeros are not."""
-    x = np.asarray(x).reshape(-1)
-    x = x.view(x.real.dtype)
-    return np.where(np.isnan(x), np.nan, x).view(f"i{x.itemsize}") if x.dtype.kind == "f" else x
-
-
-def assert_as_interpreted(block, arrays, emitter, *, at_end=True, hides_strides=False, optimises=False):
-    """The block yields values that are numbers. Return whether it ran without failing."""
-    outputs = [y.like() for y in block.yields]
-    written = tuple(k for k, x in enumerate(block.params) if x.shape is not None)
-    try:
-        wanted = interpret(Procedure(block, written, outputs), [ax.asarray(x, copy=True) for x in arrays], CPU)
-    except Failed:
-        wanted = None
-    placed = [_placed(k, x, at_end) for k, x in enumerate(arrays)]
-    results = [np.zeros((), y.dtype.name) for y in outputs]
-    block = optimised(Procedure(block, written, outputs)).block if optimises else block
-    e, routine = emitted(block, outputs, placed, emitter, hides_strides=hides_strides)
-    table = np.array([x.ctypes.data for x in (*placed, *results)])
-    outcome = run_routine(routine, table.ctypes.data, 0, 0)
-    if wanted is None:
-        assert 0 <= outcome - FIRST_FAILURE < len(e.failures)
-        return False
-    assert outcome == 0, e.failures[outcome - FIRST_FAILURE]
-    for k, (got, want) in enumerate(zip([*[placed[k] for k in written], *results], wanted, strict=True)):
-        assert np.array_equal(_comparable(got), _comparable(want)), (k, got, np.asarray(want))
-    return True
 
 
 class RandomNumbers:
