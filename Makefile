@@ -94,6 +94,7 @@ examples: build .venv/.group-examples
 	$(VENV_PYTHON) examples/generate_text.py
 	$(VENV_PYTHON) examples/pca_with_dask.py
 	$(VENV_PYTHON) examples/sample_posterior.py --plot build/posterior.png
+	$(VENV_PYTHON) examples/fit_a_simulation.py --plot build/simulation.png
 	.venv/bin/mpiexec -n 2 $(VENV_PYTHON) examples/train_with_mpi.py
 
 bench: build .venv/.group-bench
@@ -114,6 +115,7 @@ bench-guards: build .venv/.group-examples
 bench-loops: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/loops.py python
 	$(VENV_PYTHON) benchmarks/against_numba.py
+	$(VENV_PYTHON) benchmarks/loop_gradients.py
 	$(if $(NPBENCH_DIR),$(VENV_PYTHON) benchmarks/against_numba.py --npbench "$(NPBENCH_DIR)" $(ARGS))
 
 bench-npbench: build .venv/.group-bench

@@ -293,6 +293,9 @@ def may_fail(statement: Statement) -> bool:
         return statement.kind in ("check", "index")
     if statement.name == "pow":
         return statement.results[0].dtype.kind in "iu" and interval(statement.args[1])[0] < 0
+    if statement.name == "update":
+        x, name, value = statement.args
+        return name == "pow" and x.dtype.kind in "iu" and interval(value)[0] < 0
     row, first = ROWS[statement.name], statement.args[0]
     if row.reduction and row.reduction.identity is None:
         return not all(first.shape or ())
