@@ -295,6 +295,7 @@ class Foresight:
         tests = [test for node in asking for test in _tests_in(node)]
         calls = [node for node in asking if type(node) is ast.Call]
         tests += [arg for call in calls if id(self._value(call.func)) in CONVERSIONS for arg in call.args]
+        tests += [end for node in asking if type(node) is ast.Slice for end in (node.lower, node.upper) if end]
         names = self._array_names(nodes) if tests else set()
         return any(self._may_be_array(test, names) for test in tests)
 
