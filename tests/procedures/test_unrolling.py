@@ -2,6 +2,7 @@
 
 import math
 import runpy
+import signal
 import traceback
 import warnings
 
@@ -281,3 +282,41 @@ def test_a_loop_that_always_fails_is_seldom_staged_again(monkeypatch):
         with pytest.raises(IndexError):
             compiled(X.copy())
     assert 0 < len(closed) <= 10
+
+
+def test_a_short_loop_is_compiled_if_values_bound_its_slices():
+    def f(x, counts):
+        sums = xp.zeros(3)
+        for i in range(3):
+            sums[i] = xp.sum(x[: counts[i]])
+        return sums
+
+    assert plain(xp.compile(f, fullgraph=True)(xp.ones(9), xp.asarray([2, 0, 7]))) == plain(xp.asarray([2.0, 0, 7]))
+
+
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, TimeoutError])
+@pytest.mark.parametrize("may_fail", [False, True])
+def test_one_signal_ends_a_first_call(kind, may_fail):
+    def endless(x):
+        total = 0
+        for i in range(10**13):
+            x[total if may_fail else 0] += 1
+            total = (total ^ i) & 1
+        x[1] = total
+
+    def stop(number, frame):
+        stack = traceback.extract_stack(frame)
+        if not any(each.name == "_fused" for each in stack) or any(each.name == "build" for each in stack):
+            return
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        raise kind
+
+    x, previous = xp.zeros(2), signal.signal(signal.SIGALRM, stop)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+        with pytest.raises(kind):
+            xp.compile(endless)(x)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert (x + 1).tolist() == [1, 1]

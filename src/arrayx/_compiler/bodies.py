@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx._dispatch.modes import apart_from_modes
 from arrayx._graph.hosts import MOST_UNROLLED, PLENTY, Host, Unrolled
 from arrayx._graph.nodes import OtherBranch
+from arrayx._graph.pending import is_from_signal
 from arrayx._observer.frames import users_line
 from arrayx._observer.journal import Journal
 from arrayx._observer.known import Doubt
@@ -117,6 +118,8 @@ class BodyTracer(Host):
         except OtherBranch:
             raise Unrolled("has arrayx branch on values", users_line()) from None
         except Exception as failure:  # which the function must meet where it stands, after the earlier turns
+            if is_from_signal(failure):
+                raise
             self.abandon(first)
             self.has_failed = True
             self._hold_for_this_call_alone()

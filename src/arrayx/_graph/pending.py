@@ -5,6 +5,7 @@ A trace's arrays have no memory. The core calls `_fill` before it would touch on
 
 from __future__ import annotations
 
+import signal
 import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,15 @@ _RESHAPE = "_cffi_f_arrayx_reshape"  # which may copy, though not for the tracer
 _running: set[Pending] = set()
 
 
+def is_from_signal(raised: BaseException) -> bool:
+    """Whether it is an interruption, or came from a handler such as that of a time limit."""
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    trace = raised.__traceback__
+    while trace is not None and trace.tb_frame.f_code not in handlers:
+        trace = trace.tb_next
+    return trace is not None or not isinstance(raised, Exception)
+
+
 def _overwrite(buffer: Buffer, values: Array | int) -> None:
     """The values that graphs had saved were copied when the write was recorded."""
     BACKENDS[buffer.root.device.type].assign(buffer.root, values)
@@ -50,6 +60,7 @@ class Pending:
         self._given: dict[Node, Any] = {}  # the first values of the buffers from outside
         self._found: dict[Node, Any] = {}
         self._allowance = 0
+        self._stopped: set[Node] = set()  # the loops that a signal has interrupted
         self._thread, self._modes = threading.get_ident(), active.modes
         self._lock, self._is_filling = threading.RLock(), False
         _running.add(self)
@@ -71,7 +82,12 @@ class Pending:
         is_large = max(sizes, default=0) >= _LARGE or sum(sizes) >= _MUCH
         if self._run_fused and (is_large or any(node.op in control.OPS for node in graph)):
             whole = list(dict.fromkeys(each for node in (*wanted, *kept) for each in _with_memory(node)))
-            given |= self._fused(self._run_fused, graph, given, whole)
+            try:
+                given |= self._fused(self._run_fused, graph, given, whole)
+            except BaseException as raised:
+                if is_from_signal(raised):
+                    self._stopped.update(node for node in graph if node.op in control.OPS)
+                raise
             graph = ancestors(wanted, (given,))[0]
         values = evaluate(graph, given, [*wanted, *kept])
         if keeps:
@@ -118,9 +134,20 @@ class Pending:
         self._fill([buffer], is_last=False)
 
     def flush(self) -> None:
-        """Do all that was put off, so that the function can go on without the trace."""
+        """Do all that was put off, so that the function can go on without the trace.
+
+        A loop that was interrupted does not begin again, and the arrays from outside that it writes stay as they were.
+        """
         written = [buffer for buffer in self.outside if buffer.is_written_outside]
-        self._fill([*written, *[buffer for buffer in self.buffers.values() if buffer.is_awaited]], is_last=True)
+        for buffer in filter(self._is_stopped, written):
+            set_pending(buffer.root, False)
+        buffers = [*written, *[buffer for buffer in self.buffers.values() if buffer.is_awaited]]
+        self._fill([buffer for buffer in buffers if not self._is_stopped(buffer)], is_last=True)
+
+    def _is_stopped(self, buffer: Buffer) -> bool:
+        if not self._stopped or buffer.node is None:
+            return False
+        return not self._stopped.isdisjoint(ancestors([buffer.node], (self._given, self._found))[0])
 
     def fill_awaited(self) -> None:
         """Give their values to the arrays that the function left behind. The arrays from outside stay as they are."""
