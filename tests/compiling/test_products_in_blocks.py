@@ -56,7 +56,7 @@ def whole_numbers(*shape):
 @pytest.mark.parametrize(("rows", "is_generated"), [(96, True), (101, True), (101, False)])
 @pytest.mark.parametrize("f", [*IN_BLOCKS, *WHOLE])
 def test_blocks_give_eagers_results(f, rows, is_generated, monkeypatch):
-    for name, number in {"_LEAST_BYTES": 1024, "_BLOCK_BYTES": 1024, "_LEAST_HEIGHT": 16, "_LEAST_WIDTH": 1}.items():
+    for name, number in {"_LEAST_BYTES": 1024, "_BLOCK_BYTES": 2048, "_LEAST_HEIGHT": 16, "_LEAST_WIDTH": 1}.items():
         monkeypatch.setattr(blocking, name, number)
     monkeypatch.setattr(routines, "_IS_WANTED", is_generated)
     compiled, outcomes = xp.compile(f, fullgraph=True), []
@@ -74,7 +74,7 @@ def test_blocks_give_eagers_results(f, rows, is_generated, monkeypatch):
 @pytest.mark.parametrize("dtype", [xp.float32, xp.float64, xp.complex64], ids=str)
 def test_the_elements_of_a_product_keep_their_bits(dtype):
     rng = np.random.default_rng(0)
-    a, b = (xp.asarray(rng.normal(size=(n, 70)), dtype=dtype) for n in (1511, 1400))
+    a, b = (xp.asarray(rng.normal(size=(n, 61)), dtype=dtype) for n in (1511, 1400))
     for f in (lambda a, b: xp.max(xp.abs(a @ b.T), axis=1), lambda a, b: xp.min(xp.abs(a @ a.T), axis=1)):
         assert xp.all(xp.compile(f, fullgraph=True)(a, b) == f(a, b))
 
@@ -87,12 +87,21 @@ def test_a_gradient_through_blocks():
     np.testing.assert_allclose(xp.grad(xp.compile(loss))(a, b), xp.grad(loss)(a, b), 1e-5, 1e-5)
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(3000, 1500), (100_003, 32)])
-def test_only_a_wide_product_is_spared_its_memory(rows, columns):
-    """Narrow rows are quicker as a whole."""
+@pytest.mark.parametrize(
+    ("rows", "terms", "columns", "huge", "is_spared"),
+    [
+        (3000, 4, 1500, 1 << 30, True),
+        (100_003, 4, 32, 1 << 20, False),
+        (3000, 65, 1500, 1 << 30, False),
+        (400, 64, 8200, 1 << 30, False),
+        (3000, 65, 1500, 1 << 20, True),
+    ],
+)
+def test_a_product_is_spared_its_memory_if_that_is_quicker_or_huge(rows, terms, columns, huge, is_spared, monkeypatch):
+    monkeypatch.setattr(blocking, "_HUGE_BYTES", huge)
     compiled = xp.compile(lambda a, b: xp.argmax(a @ b.T, axis=1), fullgraph=True)
-    a, b = whole_numbers(rows, 4), whole_numbers(columns, 4)
+    a, b = whole_numbers(rows, terms), whole_numbers(columns, terms)
     for _ in range(2):
         with xp.profiler.profile() as profile:
             compiled(a, b)
-    assert (profile.peak_bytes < rows * columns) == (columns > 32)
+    assert (profile.peak_bytes < 4 * rows * columns) == is_spared

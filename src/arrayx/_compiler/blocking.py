@@ -24,7 +24,8 @@ _Users = defaultdict[Node, list[Node]]
 _LEAST_BYTES, _BLOCK_BYTES = 8 << 20, 2 << 20
 _LEAST_HEIGHT = 192
 _LEAST_WIDTH = 257  # a loop on shorter rows would be put in registers, where products are slower
-_MOST_TERMS = 256  # beyond which the memory matters little beside the arithmetic
+_FEW_TERMS = 64  # beyond which moving the product matters little beside the arithmetic
+_HUGE_BYTES, _MOST_TERMS = 1 << 30, 256  # of a product whose memory is worth a tenth more time
 
 
 def _least_height(product: Node) -> int:
@@ -38,7 +39,10 @@ def _is_large_product(node: Node) -> bool:
     a, b = (x._form for x in node.args)
     if a.ndim != 2 or b.ndim != 2:
         return False
-    return bool(0 < len(b) <= _MOST_TERMS and len(a) >= 2 * _least_height(node) and b.shape[1] >= _LEAST_WIDTH)
+    is_quicker = len(b) <= _FEW_TERMS and b.size * node.dtype.itemsize <= _BLOCK_BYTES  # to pack it is then cheap
+    is_huge = len(b) <= _MOST_TERMS and node._form.nbytes >= _HUGE_BYTES
+    has_blocks = len(b) > 0 and len(a) >= 2 * _least_height(node) and b.shape[1] >= _LEAST_WIDTH
+    return bool(has_blocks and (is_quicker or is_huge))
 
 
 def _repeated(graph: Sequence[Node], products: Sequence[Node]) -> set[Node]:
