@@ -86,6 +86,39 @@ def a_dictionary_of_each_turn(x):
     return first, state
 
 
+def the_best_list_and_the_latest(x):
+    best = latest = [x[:2] * 1, x[2:4] * 1]
+    for item in x:
+        if item > 0:
+            best = latest
+        latest = [part / 2 + item for part in latest]
+    return best, latest
+
+
+def a_number_or_an_element_given_to_functions(x):
+    best, narrow, pairs = 0, x.astype(np.float32), np.zeros((70, 2))
+    for i in range(70):
+        if narrow[i] > best + 1:
+            best = narrow[i]
+        pairs[i] = np.sqrt(best + 2), np.float64(best)
+    return pairs
+
+
+def a_search_that_may_find_nothing(x):
+    def above(limit):
+        for i in range(70):
+            if x[i] > limit:
+                return i
+        return None
+
+    total = 0
+    for item in x:
+        total += 100 if above(item - 1) > 3 else 0
+        if above(item) is None:
+            total += 1
+    return total
+
+
 def a_transposed_result_is_copied_by_reshape(x):
     for i in range(70):
         made = x.reshape(7, 10).T * i
@@ -210,6 +243,9 @@ def assert_same(compiled, function):
         a_carried_array_keeps_its_order,
         a_broadcast_result_stays_read_only,
         swapped_arguments_stay_themselves,
+        the_best_list_and_the_latest,
+        a_number_or_an_element_given_to_functions,
+        a_search_that_may_find_nothing,
         items_of_views_in_turn,
         a_row_is_kept_and_written,
         the_last_column_is_a_view,

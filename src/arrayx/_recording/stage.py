@@ -275,11 +275,8 @@ def _guarded(stage: Stage, function: Callable[[Stage], Sequence[Value]], sources
     return yields
 
 
-def _attempt(
-    function: Callable[[Stage], Sequence[Value]], sources: Sequence[Any], stage: Stage, avoided: set[tuple[int, int]]
-) -> Recorded:
+def _attempt(function: Callable[[Stage], Sequence[Value]], sources: Sequence[Any], stage: Stage) -> Recorded:
     with closing(stage):
-        stage.avoided = avoided
         yields = _guarded(stage, function, sources)
         with stage.root.quietly():
             return stage.finished(yields)
@@ -289,12 +286,14 @@ def record(function: Callable[[Stage], Sequence[Value]], sources: Sequence[Any],
     """Return the procedure that yields what a function returns, or raise `Unrolled`. Either way it has had no effect.
 
     `sources` are the user's objects whose code it runs. Where it would show that a variable starts as another kind of
-    number, the function runs again to write out those first turns.
+    number, the function runs again to write out those first turns, or else to branch on the kind.
     """
-    attempt = partial(_attempt, function, sources)
-    recorded = attempt(first := Stage(None, device), set())
+    recorded = _attempt(function, sources, first := Stage(None, device))
     if not first.doubted:
         return recorded
-    with suppress(Unrolled):
-        return attempt(Stage(None, device), first.doubted)
-    return attempt(Stage(None, device), set())
+    for avoided, splits in (first.doubted, False), (set(), True):
+        stage = Stage(None, device)
+        stage.avoided, stage.splits = avoided, splits
+        with suppress(Unrolled):
+            return _attempt(function, sources, stage)
+    return _attempt(function, sources, Stage(None, device))

@@ -127,6 +127,7 @@ class StandIns(Mode, Listener):
         self.containers: dict[int, tuple[Any, Operand]] = {}
         # Pairs of kinds of number: those that one variable must not mix, and those for which a mixture may fail.
         self.avoided, self.doubted = set[tuple[int, int]](), set[tuple[int, int]]()
+        self.splits = False  # arrayx's functions are to be called once for each kind in a mixture
         self.on_dtype: dict[Value, Callable[[], None]] = {}  # for numbers whose dtype is not the same in every turn
         self.top, self._state = self.writer.block, local.state
         self._kept: list[Any] = []  # whose identities are keys

@@ -198,7 +198,8 @@ class Interpreter(Loops):
             return partial(self._looking, function)
         if replacement(function) is not None or is_fold(function):
             return partial(self._built_in, function)
-        return self.interpreted(function) or function
+        is_split = self.stage.splits and str(getattr(function, "__module__", "")).startswith("arrayx")
+        return self.interpreted(function) or (partial(_on_each_kind, function) if is_split else function)
 
     def _looking(self, function: Any, /, *args: Any, **options: Any) -> Any:
         if function is type and len(args) == 1 and is_staged(args[0]):
@@ -266,9 +267,13 @@ class Interpreter(Loops):
             self.at(self.node)
         if type(result := contents(frame.cells[RESULT])) is OrNone:
             if self.optional is not UNBOUND:
-                raise self.refuse("uses a result that may be None, outside a test of that")
+                return self.hook_read(result)
             self.optional = result
         return result
+
+
+def _on_each_kind(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    return on_either(partial(observe, function, **options), *args)
 
 
 def _held_by(callee: partial[Any]) -> tuple[Any, Any]:

@@ -175,9 +175,7 @@ class Frame:
         return self.cells[name]
 
     def hook_read(self, thing: Any) -> Any:
-        if type(thing) is OrNone:
-            raise self.refuse("uses a variable that may be None, outside a test of that")
-        return settled(self.stage, thing)
+        return settled(self.stage, thing.held if type(thing) is OrNone else thing)
 
     def run(self, piece: Piece, given: Any = None) -> Any:
         self.session.pieces += 1

@@ -39,11 +39,12 @@ def _always(flag: Array) -> bool:
 
 class _Leaving:
     def __init__(self, stage: Stage) -> None:
+        assert stage.parent is not None
         self._stage, self._host = stage, stage.parent
         self.values: list[Value] = []
         self._makers: dict[Any, Maker] = {}
         self._arrays: list[tuple[Value, Maker]] = []  # that are not one another
-        self._tokens: list[Operand] = []  # of the containers
+        self._tokens: list[tuple[Operand, Any]] = []  # each with its container
         self._aliasing: Aliasing | None = None
 
     def _result(self, value: Value) -> Callable[[Sequence[Array]], Array]:
@@ -103,15 +104,26 @@ class _Leaving:
         children = trees.parts_of(thing) if depth else None
         return all(self._is_lasting(child, depth - 1) for child in (children or {}).values())
 
+    def _hold_others(self, first: Any, second: Any) -> Operand:
+        """Whether two things surely differ in some array, as the containers that one line makes in two turns do."""
+        stage, compute = self._stage, self._stage.writer.compute
+        if is_array(first) and is_array(second):
+            x, y = stage.value_of(first), stage.value_of(second)
+            return None not in (x.shape, y.shape) and compute("logical_not", self._overlaps(x, y, _SAME))
+        pairs = zip(*[(trees.parts_of(each) or {}).values() for each in (first, second)], strict=False)
+        joined = [pair for pair in pairs if pair[0] is not pair[1]]
+        return reduce(partial(compute, "logical_or"), [self._hold_others(*pair) for pair in joined], False)
+
     def _identified(self, thing: Any, token: Operand, make: Maker) -> Maker:
         """A container from a join may be one that others hold. It is then that, or the procedure fails."""
         writer, tests = self._stage.writer, list[tuple[Any, Any]]()
         if type(token) is not Value and self._is_lasting(thing):
             return make
-        for other in self._tokens:
-            if Value in (type(token), type(other)):
-                writer.check(writer.compute("not_equal", token, other), "leaves one container in two variables")
-        self._tokens.append(token)
+        for own, other in self._tokens:
+            if Value in (type(token), type(own)) and (differ := writer.compute("not_equal", token, own)) is not True:
+                differ = writer.compute("logical_or", differ, self._hold_others(thing, other))
+                writer.check(differ, "leaves one container in two variables")
+        self._tokens.append((token, thing))
         for old, own in self._stage.containers.values() if type(token) is Value else ():
             is_possible = type(own) is int and token.low <= own <= token.high and type(old) is type(thing)
             if is_possible and self._is_lasting(old):
@@ -184,8 +196,8 @@ class _Leaving:
         aliasing = self._aliasing = self._aliasing or Aliasing(writer.block)
         outside = {y: self._stage.outside_array(y) for y in aliasing.roots(x) if y.source is None}
         earlier = [(y, make) for y, make in self._arrays if aliasing.may_share(x, y)]
-        ways = [(self._overlaps(x, y, _SAME), partial(_given, z)) for y, z in outside.items() if z is not None]
-        ways += [(self._overlaps(x, y, _SAME), make) for y, make in earlier]
+        given: list[tuple[Value, Maker]] = [(y, partial(_given, z)) for y, z in outside.items() if z is not None]
+        ways = [(self._overlaps(x, y, _SAME), make) for y, make in given + earlier]
         for y, handle in outside.items() if x.shape and self._host.has_late_numbers else ():
             shape = y.shape or ()
             axes = [axis for axis in range(len(shape)) if shape[:axis] + shape[axis + 1 :] == x.shape]

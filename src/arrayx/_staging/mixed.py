@@ -133,7 +133,7 @@ class MixedScalar(Array):
     locals().update(_methods())
 
     @property
-    def dtype(self) -> DType:  # type: ignore[override]
+    def dtype(self) -> DType:
         frame = sys._getframe(1)
         if not is_ours(frame) or frame.f_code.co_name.endswith("_like"):
             _show_dtype(self._parts)
@@ -168,6 +168,8 @@ class _Uses:
         if not parts.holds or (statement.kind != "row" and not is_made_array):
             return parts.holds
         if name == "cast":
+            return is_exact
+        if name == "stack" and any(x.dtype is number.dtype and x not in self.mixed for x in statement.operands):
             return is_exact
         if is_made_array or ROWS[name].formula is None:
             return _has_one_dtype(parts)

@@ -1,6 +1,6 @@
 """The forms of variables, which unlike the items of containers may be None on some paths and a thing on others.
 
-Such a variable can be tested with `is None`, copied and returned. Any other read must be in an arm of such a test.
+Such a variable can be tested with `is None`, copied and returned. Any other read fails where it is None.
 """
 
 from __future__ import annotations

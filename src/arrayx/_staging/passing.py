@@ -189,7 +189,7 @@ def settled(stage: Stage, thing: Any) -> Any:
     """Return what a variable holds, for code that is about to read it."""
     if type(thing) is not Perhaps:
         return thing
-    stage.writer.check(thing.flag, "reads a variable that has no value")
+    stage.writer.check(thing.flag, "reads a variable that is None or has no value")
     return thing.thing
 
 

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 def _items(statement: Statement, loop: Statement) -> View | None:
     """Return the view whose items a `load` or a `view` takes in turn, if there is one."""
-    x, starts, steps, lengths = statement.args if statement.kind == "view" else (*statement.args, (), ())
+    x, starts, steps, lengths = list[Any]([*statement.args, (), ()][:4])
     body, turns = loop.blocks[0], range(*loop.args[:3])
     forms, counter = list(map(linear, starts)), body.params[0]
     if x in body.params or any(x in each.results for each in body.statements) or values_in(lengths):

@@ -123,6 +123,14 @@ class Statements(Joins):
     def _is_own(self, name: str) -> bool:
         return name in self.scope.names and name not in self.scope.shared
 
+    def test(self, node: ast.expr) -> Operand:
+        match node:
+            case ast.Compare(ast.Call() as call, [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
+                thing = self._passed(call)
+                is_thing = thing.held.flag if type(thing) is OrNone else thing is not None
+                return self.negated(is_thing) if type(op) is ast.Is else is_thing
+        return super().test(node)
+
     def _passed(self, node: ast.expr) -> Any:
         """Evaluate what only goes to a variable or to the caller, and so may be None on some paths."""
         if type(node) is ast.Name and self._is_own(node.id) and type(thing := contents(self.cells[node.id])) is OrNone:
