@@ -43,7 +43,7 @@ _MOST_REFUSALS = 2  # of one site, before it is offered no more
 _MOST_REPEATS = 100  # times that a trace stages a site again
 _MOST_PINS = 4  # traces in which a loop holds for one length of its arrays, before it is unrolled to hold for any
 _PATIENCE = 4  # how many times more is unrolled, in all, of a function that must compile whole
-_STAGING = 10  # what it costs to compile a loop, in turns that are unrolled
+_STAGING = 25  # what it costs to compile a loop, in turns that are unrolled
 _PLAIN_TURN = 1 / 64  # and to unroll a turn that uses no arrays
 
 
