@@ -65,7 +65,7 @@ class Interpreter:
         self.device, self.values = device, dict[Value, Any]()
 
     def held(self, x: Any, dtype: DType) -> Array:
-        return x if hasattr(x, "_strides") else ops.full((), x, dtype=dtype, device=self.device)  # type: ignore[no-any-return]
+        return x if hasattr(x, "_strides") else ops.full((), x, dtype=dtype, device=self.device)
 
     def _bind(self, values: Sequence[Value], given: Sequence[Any]) -> None:
         self.values.update({value: self.held(x, value.dtype) for value, x in zip(values, given, strict=True)})

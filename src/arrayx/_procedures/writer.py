@@ -44,7 +44,8 @@ def _planned(name: str, *operands: Any) -> DType:
 
 def dtype_of_row(name: str, operands: Sequence[Operand]) -> DType:
     """Return that of an elementwise row's result."""
-    return _planned(name, *[x.dtype.name if type(x) is Value else (type(x), x) for x in operands])
+    forms: list[Any] = [x.dtype.name if type(x) is Value else (type(x), x) for x in operands]
+    return _planned(name, *forms)
 
 
 def _key(arg: Any) -> Any:
@@ -117,7 +118,7 @@ class Writer:
         if type(x) is Value:
             return x
         value = self._once("constant", "", (x,), dtype)
-        return _within(value, (int(x), int(x))) if dtype.kind in "biu" else value  # type: ignore[no-any-return]
+        return _within(value, (int(x), int(x))) if dtype.kind in "biu" else value
 
     def compute(self, name: str, *operands: Operand) -> Operand:
         """An elementwise row on numbers."""
@@ -158,7 +159,7 @@ class Writer:
         if type(x) is not Value or x.dtype is dtype:
             return self.number(x, dtype)
         value = self._once("row", "cast", (x, dtype, False), dtype)
-        return _within(value, interval(x)) if x.dtype.kind in "biu" and dtype.kind in "iu" else value  # type: ignore[no-any-return]
+        return _within(value, interval(x)) if x.dtype.kind in "biu" and dtype.kind in "iu" else value
 
     def exact(self, name: str, x: Operand, y: Operand) -> Operand:
         x, y = (each.low if type(each) is Value and each.low == each.high else each for each in (x, y))

@@ -60,7 +60,7 @@ class _Turns:
             return False
         factor = gap.pop(counter, 0)
         lows, highs = zip(*[bounds_of(combined(gap, end, factor)) for end in self._ends], strict=True)
-        return min(lows) > 0 or max(highs) < 0
+        return bool(min(lows) > 0 or max(highs) < 0)
 
     def are_apart(self, first: Statement, second: Statement) -> bool:
         """Both are loads or stores of one array."""
