@@ -6,6 +6,7 @@
 #include "machine/routine.h"
 #include "runtime/clock.h"
 #include "runtime/hashes.h"
+#include "runtime/interrupt.h"
 
 /* A shorter run, or one that takes less for each byte of its results, is as quick as keeping those. */
 enum { LEAST_NANOSECONDS = 2000000, LEAST_NANOSECONDS_PER_BYTE = 2 };
@@ -117,13 +118,18 @@ int64_t ax_run_procedure(const int64_t *code, ax_array **slots, ax_undo **undo) 
     code = (const int64_t *)(h + 1);
     for (int64_t i = 0; i < h->operands; i++) operands[i] = ax_read_view(&code, slots);
     run r = {h, operands, (const void *)code, yields, NULL};
-    for (int64_t i = 0; i < h->written; i++)
+    bool must_finish = false;
+    for (int64_t i = 0; i < h->written; i++) {
+        must_finish |= r.written[i].undoing == AX_UNDO_IMPOSSIBLE;
         if (r.written[i].undoing == AX_UNDO_BY_COPY && !ax_keep_copy(undo, result_of(&r, i)))
             return AX_OUTCOME_INTERRUPTED;
+    }
+    if (must_finish) ax_hold_interruption(true);
     ax_memo *memo = (ax_memo *)(intptr_t)h->memo;
     const int64_t outcome = h->entries             ? run_with_journal(&r, undo)
                             : h->is_trial || *memo ? run_with_memo(&r, memo)
                                                    : enter(&r);
+    if (must_finish) ax_hold_interruption(false);
     for (int64_t i = 0; i < h->yields; i++) slots[code[2 * h->written + i]] = yields[i];
     return outcome;
 }

@@ -224,6 +224,7 @@ static bool run_steps(run *r, const int64_t *code) {
         case AX_STEP_GENERATED: code = kernel(r, code, ax_run_generated); break;
         case AX_STEP_ROUTINE: code = routine(r, code); break;
         case AX_STEP_PROCEDURE: code = procedure(r, code); break;
+        case AX_STEP_SETTLE: ax_close_undo(r->undo, false), r->undo = NULL; break;
         case AX_STEP_CALL: code = call(r, code); break;
         case AX_STEP_GUARD: code = guard(r, code); break;
         case AX_STEP_SCAN: code = scan(r, code); break;

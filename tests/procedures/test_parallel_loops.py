@@ -1,12 +1,11 @@
 """The turns of a procedure's parallel loop, on the pool."""
 
 import gc
-import signal
 
 import numpy as np
 import pytest
 from random_procedures import assert_alike, random_procedure
-from written_procedures import assert_as_interpreted, code_of, head, procedure_of, row
+from written_procedures import assert_as_interpreted, code_of, head, interrupt, procedure_of, row
 
 import arrayx as xp
 from arrayx._compiler.machine.routines import current_emitter
@@ -167,18 +166,10 @@ def test_a_failure_stops_a_turn_that_would_not_end():
 
 @pytest.mark.parametrize("flags", [[1, 0, 0], [0, 0, 1], [1, 1, 1]])
 def test_a_signal_stops_all_threads(flags):
-    def stop(*args):
-        raise KeyboardInterrupt
-
     operands = (xp.asarray(flags), xp.asarray(3))
     code_of(procedure := procedure_of(spinning, operands), operands)
     gc.collect()
-    before, previous = xp.memory_stats()["live_bytes"], signal.signal(signal.SIGALRM, stop)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        with pytest.raises(KeyboardInterrupt):
-            perform(procedure, operands)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    before = xp.memory_stats()["live_bytes"]
+    interrupt(perform, procedure, operands)
     assert xp.memory_stats()["live_bytes"] <= before
     assert float(xp.sum(xp.ones(1 << 20))) == 1 << 20

@@ -2,12 +2,11 @@
 
 import ctypes
 import gc
-import signal
 import weakref
 
 import pytest
 from random_procedures import assert_alike, random_procedure
-from written_procedures import assert_as_interpreted, code_of, head, procedure_of, row
+from written_procedures import assert_as_interpreted, code_of, head, interrupt, procedure_of, row
 
 import arrayx as xp
 from arrayx._compiler.machine.routines import current_emitter
@@ -274,19 +273,11 @@ def test_a_lack_of_memory_at_any_point_leaks_nothing():
 
 
 def test_a_signal_stops_it_and_leaks_nothing():
-    def stop(*args):
-        raise KeyboardInterrupt
-
     operands = (xp.arange(900.0), xp.ones(900), xp.asarray(2**60))
     procedure = procedure_of(fibonacci, operands)
     code_of(procedure, operands)
-    before, previous = live_bytes(), signal.signal(signal.SIGALRM, stop)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        with pytest.raises(KeyboardInterrupt):
-            perform(procedure, operands)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    before = live_bytes()
+    interrupt(perform, procedure, operands)
     assert live_bytes() == before
 
 

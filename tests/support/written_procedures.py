@@ -1,6 +1,10 @@
 """Procedures that tests write by hand."""
 
+import signal
+import time
+
 import numpy as np
+import pytest
 
 import arrayx as xp
 from arrayx._compiler.machine.routines import current_emitter
@@ -29,6 +33,19 @@ def head(w, x, length):
 
 def code_of(procedure, operands):
     return build(procedure, [x._strides for x in operands], current_emitter(), CPU)
+
+
+def interrupt(function, *args):
+    """Call it, and do as Ctrl-C does soon after."""
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.03)
+        with pytest.raises(KeyboardInterrupt):
+            function(*args)
+            time.sleep(10)  # if it was done before the signal
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def assert_as_interpreted(procedure, operands):

@@ -42,7 +42,8 @@ class Placement(ABC):
         committed = {step.base for group in groups if (step := group.steps[0]).kind == "commit"}
         self._homes = {value: slot for slot, value in enumerate(inputs) if value in committed}
         self._home_slots = set(self._homes.values())
-        self._copied_homes: set[int] = set()  # whose first values the core holds until the end
+        self._copied_homes: set[int] = set()  # whose first values the core holds
+        self._can_undo = False
         self._items: dict[Value, int] = {}  # what a turn can compute in its place in a stack, by the slot of that
         for slot, value in enumerate(inputs):
             value.slot = slot
@@ -51,6 +52,9 @@ class Placement(ABC):
             self._may_write_inputs = group.position >= last_risk
             self._run(group)
             self._free_after(group)
+            if self._may_write_inputs and self._can_undo:
+                self._settle()
+                self._copied_homes, self._can_undo = set(), False
 
     @staticmethod
     @abstractmethod
@@ -112,6 +116,10 @@ class Placement(ABC):
 
     def _run_procedure(self, step: Perform, operands: Sequence[Ref], undoings: Sequence[int]) -> None:
         """Only a target that has routines is given these."""
+        raise NotImplementedError
+
+    def _settle(self) -> None:
+        """Let go of what would undo the procedures so far."""
         raise NotImplementedError
 
     def _free_after(self, group: Group) -> None:
@@ -265,14 +273,17 @@ class Placement(ABC):
         self._enter(region)
 
     def _place_procedure(self, step: Perform, group: Group) -> None:
-        """It writes to an input itself, which the core puts back if the program fails."""
+        """It writes to an input itself, which the core puts back if the program fails or is stopped."""
         operands, undoings = list(step.args), list[int]()
-        is_safe = self._may_write_inputs and not step.can_fail
+        will_finish = self._may_write_inputs and not step.can_fail and step.code.is_brief
         for place, inner in zip(step.passed, step.results, strict=False):
             outer, undoing = step.args[place].value, Undo.NEVER
             if outer.slot in self._home_slots and self._is_read_last(outer, group):
                 inner.slot, self._occupants[outer.slot] = outer.slot, inner
-                if not is_safe and outer.slot not in self._copied_homes:
+                if will_finish:
+                    undoing = Undo.IMPOSSIBLE
+                elif outer.slot not in self._copied_homes:
+                    self._can_undo = True
                     undoing = Undo.BY_JOURNAL if place in step.code.journal.places else Undo.BY_COPY
                     self._copied_homes.update([outer.slot] * (undoing == Undo.BY_COPY))
             else:

@@ -40,6 +40,7 @@ class Next:
     CALLBACK = 15  # the host's function, count, views..., count, the results' forms...
     ROUTINE = 16  # length, and the words that `native/programs/routines.c` describes
     PROCEDURE = 17  # length, the host's function for a failure, and the words of `native/programs/procedures.h`
+    SETTLE = 18  # nothing later can fail, so what procedures have written is no longer to be put back
 
 
 class Outcome:
@@ -49,9 +50,10 @@ class Outcome:
 
 
 class Undo:
-    """How an operand that a procedure writes to is put back, if the program then fails."""
+    """How an operand that a procedure writes to is put back, if the program then fails or is stopped."""
 
     NEVER, BY_COPY, BY_JOURNAL = range(3)
+    IMPOSSIBLE = 3  # so the procedure finishes before a signal is handled
 
 
 class Given:

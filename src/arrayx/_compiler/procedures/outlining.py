@@ -15,6 +15,8 @@ from arrayx._procedures.statements import FOLDS, Block, Order, Statement, Value,
 from arrayx._procedures.writer import Writer, is_on_numbers
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from arrayx._procedures.statements import Operand
 
 # Work is counted in statements on numbers.
@@ -48,17 +50,20 @@ def is_call(statement: Statement) -> bool:
     return statement.kind in ("row", "write") and statement.name != "empty" and not is_on_numbers(statement)
 
 
-def most_work(block: Block) -> int:
+def most_work(block: Block, work_of_call: Callable[[Statement], int] = lambda _: _WORK_PER_CALL) -> int:
     work = 1
     for statement in block.statements:
-        within = sum(map(most_work, statement.blocks)) * (most_turns(statement) if statement.kind == "loop" else 1)
-        work += _WORK_PER_CALL if is_call(statement) else 1 + within
+        within = sum([most_work(inner, work_of_call) for inner in statement.blocks])
+        within *= most_turns(statement) if statement.kind == "loop" else 1
+        work += work_of_call(statement) if is_call(statement) else 1 + within
     return work
 
 
 def is_worth_threads(loop: Statement) -> bool:
+    """A chunk has no journal, so a loop that keeps elements stays on its thread."""
     turns = most_turns(loop) if loop.kind == "loop" and loop.name == Order.PARALLEL else 0
-    return turns > 1 and turns * most_work(loop.blocks[0]) >= _WORTH_THREADS
+    is_long = turns > 1 and turns * most_work(loop.blocks[0]) >= _WORTH_THREADS
+    return is_long and not any(each.kind == "keep" for each in walk(loop.blocks[0]))
 
 
 def _fold_of(block: Block, carried: Value) -> str | None:

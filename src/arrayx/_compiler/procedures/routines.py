@@ -12,6 +12,7 @@ from arrayx._compiler.procedures.emitting.emission import FIRST_FAILURE
 from arrayx._compiler.procedures.emitting.memory import Strided
 from arrayx._compiler.procedures.journals import Journal, with_journal
 from arrayx._compiler.procedures.outlining import Chunk, outlined
+from arrayx._compiler.procedures.stopping import is_brief
 from arrayx._dtypes import int64
 from arrayx._ffi import lib, new_memo
 from arrayx._procedures.statements import Failed, walk
@@ -43,6 +44,7 @@ class Code(NamedTuple):
     routine: Routine
     cells: int
     journal: Journal
+    is_brief: bool  # see `stopping.py`
     memo: int  # the address of an `ax_memo`
     failures: dict[int, tuple[str, Origin | None]]  # by what the routine returns
     fail: Callable[[Array], NoReturn]
@@ -142,7 +144,7 @@ class _Routine(Calling):
         count = self.w.of(b.load_word(Address(FRAME, turns + 24)))
         return [count, *[Strided(folds + _TOTAL_BYTES * i, (count,), (fold_bytes,), y) for i, y in enumerate(totals)]]
 
-    def code(self, name: str, journal: Journal) -> Code:
+    def code(self, name: str, journal: Journal, is_brief: bool) -> Code:
         routine, routines = self.finish(name), [self, *self._inner]
         failures = {
             _APART * i + FIRST_FAILURE + k: (_reason(statement), statement.origin)
@@ -160,6 +162,7 @@ class _Routine(Calling):
             routine,
             self.homes.cells,
             journal,
+            is_brief,
             memo,
             failures,
             fail,
@@ -182,4 +185,4 @@ def code_for(procedure: Procedure, strides: Sequence[tuple[int, ...]], emitter: 
     e.run(block, args)
     for place, (y, like) in enumerate(zip(block.yields, procedure.outputs, strict=True)):
         e.give(place, y, like.dtype)
-    return e.code(_origin_of(procedure.block), journal)
+    return e.code(_origin_of(procedure.block), journal, is_brief(procedure))

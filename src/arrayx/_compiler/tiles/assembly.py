@@ -128,6 +128,9 @@ class Assembler(Placement):
         words += [value.slot for value in made]
         self.code += [Next.PROCEDURE, len(words), *words]
 
+    def _settle(self) -> None:
+        self.code.append(Next.SETTLE)
+
     def _call_back(self, step: Callback) -> None:
         """The program's steps keep the function alive."""
         self.code += [
