@@ -39,7 +39,7 @@ def _is_large_product(node: Node) -> bool:
     a, b = (x._form for x in node.args)
     if a.ndim != 2 or b.ndim != 2:
         return False
-    is_quicker = len(b) <= _FEW_TERMS and b.size * node.dtype.itemsize <= _BLOCK_BYTES  # to pack it is then cheap
+    is_quicker = len(b) <= _FEW_TERMS and b.size * node._form.itemsize <= _BLOCK_BYTES  # to pack it is then cheap
     is_huge = len(b) <= _MOST_TERMS and node._form.nbytes >= _HUGE_BYTES
     has_blocks = len(b) > 0 and len(a) >= 2 * _least_height(node) and b.shape[1] >= _LEAST_WIDTH
     return bool(has_blocks and (is_quicker or is_huge))
