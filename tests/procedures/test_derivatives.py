@@ -190,6 +190,38 @@ def test_infinite_slopes_are_eagers(function, transform, x):
     assert_as_eager(FIRST[transform](as_loss(function)), xp.asarray(x), xp.asarray([1.0, 2.0, 3.0, 4.0]))
 
 
+def weights_that_are_constants_at_times(x, y):
+    weight, weights, carried = 0.0, xp.zeros(4), xp.zeros(2)
+    for i in range(4):
+        root = xp.sqrt(x[i])
+        y[i] += weight * root + weights[i] * root * (i < 3) + carried @ xp.sqrt(x[i] * y[:2] ** 2)
+        weight, carried = y[i] if x[(i + 1) % 4] > 0 else 0.0, y[:2] * 1 if i < 2 else xp.zeros(2)
+        weights[i] = y[i]
+
+
+def weights_that_are_tracked_zeros(x, y):
+    weight = 0.0
+    for i in range(4):
+        y[i] += weight * xp.sqrt(x[i])
+        weight = y[i] * 0
+
+
+@pytest.mark.parametrize("transform", FIRST)
+@pytest.mark.parametrize("function", [weights_that_are_constants_at_times, weights_that_are_tracked_zeros])
+def test_only_a_constant_zero_stops_an_infinite_slope(function, transform):
+    x, y = xp.asarray([0.0, 2.0, 1.0, 0.0]), xp.asarray([1.0, 2.0, 3.0, 4.0])
+    assert_as_eager(FIRST[transform](as_loss(function)), x, y)
+
+
+def deviations(x, y):
+    for i in range(4):
+        y[i] = xp.std(x[max(0, i - 1) : i + 1] * 10.0 ** (100 * (i - 1))) / 10.0 ** (100 * (i - 1)) if i else xp.std(x)
+
+
+def test_a_deviation_is_scaled_only_out_of_range():
+    assert_as_eager(gradient(as_loss(deviations)), *arguments(deviations))
+
+
 def sizes(x, y):
     for i in range(1, 4):
         y[i] *= abs(x[i]) ** 2 + (2 * xp.linalg.vector_norm(x[:i])) ** 2 + abs(x[i - 1]) ** 3
@@ -307,6 +339,52 @@ def test_loops_that_are_long_enough_for_vectors(function, transform):
     assert_as_eager(transform(as_loss(function)), *args)
 
 
+def grids(a, b):
+    c = a * 1
+    for t in range(2):
+        for i in range(1, 15):
+            weight = b[i, 0] * i
+            for j in range(14, 0, -1):
+                c[i, j] = b[j, i] * (a[i - 1, j] + a[i + 1, j] - a[i, j - 1] + a[i, j + 1] / 3) + weight * b[t, j] / j
+        a, c = c, a
+    for i in range(1, 16):
+        for j in range(1, 16):
+            b[i, j] *= b[i - 1, j] + b[i, 0]
+
+
+def steep_stencil(a, b):
+    for _ in range(2):
+        root = xp.sqrt(xp.maximum(a, 0))
+        b[1:-1, 2:] += root[:-2, 2:] - 2 * root[2:, 2:] + b[0, 0] * root[1:-1, :-2] - root[1:-1, 1:-1]
+
+
+def rows_below_a_pivot(a, b):
+    for k in range(16):
+        for i in range(k + 1, 16):
+            a[i, k:] -= a[i, k] * a[k, k:] * a[k, k]
+
+
+def elements_below_a_pivot(a, b):
+    for k in range(16):
+        for i in range(k + 1, 16):
+            for j in range(k + 1, 16):
+                a[i, j] -= a[i, k] * a[k, j]
+
+
+def rows_that_include_the_pivot(a, b):
+    for k in range(3):
+        for i in range(k, 6):
+            a[i, k:] -= a[k, k] * a[k, k:]
+            for j in range(k, 16):
+                b[i, j] -= b[i, k] * b[k, j]
+
+
+@pytest.mark.parametrize("function", [grids, steep_stencil, elements_below_a_pivot, rows_that_include_the_pivot])
+def test_nests_on_matrices(function):
+    args = xp.asarray(np.random.default_rng(0).uniform(-0.3, 0.3, size=(2, 16, 16)))
+    assert_as_eager(gradient(as_loss(function)), *args)
+
+
 def bytes_logged(function, *shapes):
     """Return the size of the logs of a gradient, as a multiple of that of the first argument."""
     sizes, empty = [], xp.ops.empty
@@ -355,6 +433,8 @@ def attraction(a):
         (loops.syrk, [(12, 12), (12, 12), (2,)], 0.6),
         (elimination, [(12, 12)], 1),
         (attraction, [(12, 12)], 2),
+        (rows_below_a_pivot, [(16, 16), (1,)], 1.5),
+        (elements_below_a_pivot, [(16, 16), (1,)], 1.5),
     ],
 )
 def test_the_logs_hold_at_most_what_is_overwritten_and_needed(function, shapes, most):

@@ -29,7 +29,7 @@ from arrayx._derivatives.cotangents import Cotangents
 from arrayx._derivatives.kinks import with_its_size
 from arrayx._derivatives.rules import cotangents_of, refusal, taken_by
 from arrayx._derivatives.timeline import is_reference, is_severed
-from arrayx._dtypes import int64
+from arrayx._dtypes import float32, float64, int64
 from arrayx._procedures.aliasing import targets_of
 from arrayx._procedures.statements import Block, Order, Statement, Value, free_in
 
@@ -40,6 +40,9 @@ if TYPE_CHECKING:
     from arrayx._derivatives.references import Separated
     from arrayx._procedures.statements import Operand
     from arrayx.devices import Device
+
+
+_MODERATE = {float32: 2.0**32, float64: 2.0**256}
 
 
 class Sweep(NamedTuple):
@@ -96,6 +99,8 @@ class _Reverser(Cotangents):
         elif name == "gather" and not repeats_elements(x):
             values = self.converted(g, sum_dtype(x))
             self.write("accumulate", self.shadow_for_adding(x), *self._places(statement, statement.args[1:]), values)  # type: ignore[misc]
+        elif name == "std" and not self.is_nested and x.dtype in _MODERATE and statement.results[0].shape is None:
+            self._deviation(statement, g)
         elif is_dot(statement):
             terms = replace(statement, name="multiply", results=[Value(statement.results[0].dtype, x.shape)])
             self.extents[terms.results[0]] = self.lengths(x)
@@ -104,6 +109,29 @@ class _Reverser(Cotangents):
             self._elementwise(statement, statement, g)
         else:
             self._by_rule(statement, statement, given)
+
+    def _deviation(self, statement: Statement, g: Value) -> None:
+        """Eagerly, `std` scales only an operand that is out of range. Its rule, which sees no values, always would."""
+        (x, *others), (y,), marks = statement.operands, statement.results, list(map(self.marks, statement.operands))
+        operands, root, limit = (
+            [self._recalled(x, statement), *others],
+            self._recalled(y, statement),
+            _MODERATE[x.dtype],
+        )
+        g = self.as_kind_of(self.converted(g, y.dtype), y, ())
+
+        def part(row: Statement, result: Value, change: Value) -> list[Operand]:
+            found = cotangents_of(self, row, [*operands, result], marks, [change], False)[0]
+            return [self.copy_of(self.expanded(found, self.lengths(x)))]
+
+        def of_variance() -> list[Operand]:
+            change = self.compute("chain_carry", g, self.compute("divide", 0.5, root))
+            return part(replace(statement, name="var"), self.compute("square", root), change)
+
+        is_moderate = self.compute("equal", self.compute("clamp", root, 1 / limit, limit), root)
+        (found,) = self.branch(is_moderate, [x], of_variance, lambda: part(statement, root, g))
+        self.extents[found] = self.lengths(x)
+        self.send(x, found)
 
     def _has_broadcast_divisor(self, statement: Statement) -> bool:
         """That has a rule of its own."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from arrayx._control.bodies import STEEP
 from arrayx._derivatives.composing import Composer, is_array, sum_dtype, unit_steps
+from arrayx._derivatives.stencils import Addition, add_all
 from arrayx._derivatives.timeline import base_of, inputs_of, is_reference, is_select, is_severed, roots_of
 from arrayx._procedures.statements import Value
 from arrayx._rules.zeros import mark_of
@@ -57,6 +58,7 @@ class Cotangents(Composer):
         self._parts: dict[Value, Value] = {}
         self._shadows: dict[Value, Value] = {}  # of roots
         self._chosen: dict[Value, Value] = {}  # and those of selects
+        self._additions: dict[Value, list[Addition]] = {}  # to slices, which wait for others of the same stencil
         self._cleared: tuple[Value, Sequence[Operand] | None] | None = (
             None  # an array or an element, still to be zeroed
         )
@@ -87,6 +89,7 @@ class Cotangents(Composer):
         if x in self._shadows:
             self.pass_to_memory(x)
             self._settle(x)
+            self._add_waiting(x)
             return self._shadows[x]
         return self._parts.pop(x, None)
 
@@ -135,6 +138,7 @@ class Cotangents(Composer):
 
     def shadow(self, x: Value, prepares: bool = True) -> Value:
         if prepares:
+            self._add_waiting(x)
             self.prepare(x)
         if (y := self._shadows.get(x) or self._chosen.get(x)) is None:
             assert x.source is not None and not _is_root(x)
@@ -149,6 +153,7 @@ class Cotangents(Composer):
 
     def clear(self, x: Value, indices: Sequence[Operand] | None) -> None:
         """This waits, as a part for the same place often comes next, which then need only be stored."""
+        self._add_waiting(x)
         self.prepare(x)
         self._cleared = x, indices
 
@@ -197,7 +202,14 @@ class Cotangents(Composer):
         if self._is_own(base) and base not in self._shadows and (axes := self._covering(base, starts, steps, lengths)):
             self.send(base, self._rearranged(part, len(lengths), axes))
         else:
-            self.write("update", self.view(self.shadow_for_adding(base), starts, steps, lengths), "add", part)
+            self._settle(base)
+            self.prepare(base)
+            self._additions.setdefault(base, []).append(Addition(part, starts, steps, lengths))
+
+    def _add_waiting(self, x: Value | None = None) -> None:
+        for base in [base for base in self._additions if x is None or self.roots(x) & self.roots(base)]:
+            if additions := self._additions.pop(base, None):
+                add_all(self, self.shadow(base), additions)
 
     def _covering(
         self, base: Value, starts: Extents, steps: Sequence[Sequence[int]], lengths: Extents
@@ -225,3 +237,4 @@ class Cotangents(Composer):
         while due := [x for x in self._parts if is_array(x) and (x in self._shadows or not self._is_own(x))]:
             for x in due:
                 self.pass_to_memory(x)
+        self._add_waiting()

@@ -10,6 +10,7 @@ from arrayx._control.bodies import TRACKED
 from arrayx._control.operations import Operation, chosen, split, spread
 from arrayx._derivatives.activity import Activity, Shadowing, Variation
 from arrayx._derivatives.batching import over_members
+from arrayx._derivatives.constants import with_constant_zeros
 from arrayx._derivatives.forward import with_tangents
 from arrayx._derivatives.guards import guarded
 from arrayx._derivatives.plain import plain
@@ -96,12 +97,13 @@ class Run(Operation):
         member = ops.zeros((), dtype="int64", device=self._device) if mask is None else ops.argmax(mask)
         return [y if mark else ops.gather(y, (member,), 0) for y, mark in zip(results, varying, strict=True)]
 
+    def _differentiated(self, marks: tuple[int, ...], is_nested: bool, is_reverse: bool) -> Procedure:
+        return self._plain if is_nested else with_constant_zeros(self._plain, self._device, marks, is_reverse)
+
     def _with_tangents(self, marks: tuple[int, ...], is_nested: bool) -> Run:
-        return Run(
-            with_tangents(self._plain, self._device, self._once(self._marks, marks, False), is_nested),
-            self._device,
-            True,
-        )
+        procedure = self._differentiated(marks, is_nested, False)
+        activity = Activity(procedure.block, marks, Shadowing(procedure.block).roots)
+        return Run(with_tangents(procedure, self._device, activity, is_nested), self._device, True)
 
     def pushed(self, operands: Arrays, tangents: Sequence[Array | None]) -> tuple[Arrays, Arrays]:
         marks, written = tuple([TRACKED * (t is not None) for t in tangents]), len(self.procedure.written)
@@ -113,7 +115,8 @@ class Run(Operation):
         return [*arrays, *yields], [*shadows, *changes]
 
     def _pullback(self, marks: tuple[int, ...], is_nested: bool) -> Pullback:
-        reversal, device = Reversal(self._plain, self._device, marks, is_nested), self._device
+        device = self._device
+        reversal = Reversal(self._differentiated(marks, is_nested, True), device, marks, is_nested)
         tracked = chosen(range(len(self.forms)), self.flow(marks, False))
         reversal.sweep(tuple(tracked))  # what cannot be differentiated is refused now, while Python can still run it
 

@@ -111,8 +111,15 @@ class _Facts:
 
 class Plan:
     def __init__(
-        self, facts: _Facts, sweep: Sweep, stops: dict[Statement, Operand], copied: set[Value], undone: set[Statement]
+        self,
+        facts: _Facts,
+        sweep: Sweep,
+        stops: dict[Statement, Operand],
+        copied: set[Value],
+        undone: set[Statement],
+        keeps_results: bool,
     ) -> None:
+        self._keeps_results = keeps_results  # an array is kept, and not computed again from memory that changes
         self._facts, self._timeline, self._stops, self.mirrors = facts, facts.timeline, stops, sweep.mirrors
         self._copied, self._undone = copied, undone  # roots that are copied where they are read; writes
         self.extents = facts.extents
@@ -287,12 +294,32 @@ class Plan:
                 return False
         return True
 
+    def _reads_what_changes(self, row: Statement) -> bool:
+        """Whether it does, or a row of its block that it needs."""
+        homes, pending, seen = self._timeline.homes, [row], {row}
+        while pending:
+            for x in filter(is_array, (each := pending.pop()).operands):
+                if self._changing(x, each):
+                    return True
+                if (source := x.source) is None or source.kind != "row" or homes[x] is not homes[row]:
+                    continue
+                if x not in self._known and source not in seen:
+                    seen.add(source)
+                    pending.append(source)
+        return False
+
+    def size(self) -> int:
+        """Return an estimate of the bytes that are logged."""
+        return sum(self._facts.size(x) * self._facts.runs(home) for home, values in self.kept.items() for x in values)
+
     def _again(self, x: Value) -> Statement | None:
         """Return a statement that computes a value where the sweep now is, or None if it is to be kept."""
         facts, source = self._facts, x.source
         if source is None or is_reference(source):
             return source
         if not self._can_run_again(source):
+            return None
+        if self._keeps_results and is_array(x) and source.kind == "row" and self._reads_what_changes(source):
             return None
         inputs = inputs_of(source)
         arrays, size = list(filter(is_array, inputs)), sum(map(facts.size, source.results))
@@ -325,11 +352,11 @@ def _cost_of_restoring(facts: _Facts, root: Value, time: int) -> int:
     return cost + facts.size(root) * facts.runs(homes[root]) * (homes[root] is not facts.timeline.top)
 
 
-def planned(separated: Separated, sweep: Sweep) -> Plan:
+def _settled(facts: _Facts, separated: Separated, sweep: Sweep, keeps_results: bool) -> Plan:
     """Undoing a write may need more reads, so the plan is made again until it holds."""
-    facts, copied, undone = _Facts(separated), set[Value](), set[Statement]()
+    copied, undone = set[Value](), set[Statement]()
     while True:
-        plan = Plan(facts, sweep, separated.stops, copied, undone)
+        plan = Plan(facts, sweep, separated.stops, copied, undone, keeps_results)
         reads = plan.first_reads.items()
         if cheaper := {root for root, time in reads if plan.reads[root] < _cost_of_restoring(facts, root, time)}:
             copied, undone = copied | cheaper, set()
@@ -337,3 +364,12 @@ def planned(separated: Separated, sweep: Sweep) -> Plan:
             return plan
         else:
             undone = undone | wanted
+
+
+def planned(separated: Separated, sweep: Sweep) -> Plan:
+    """Keeping a stencil's result spares both putting its operand back and computing it again, if that logs no more."""
+    facts = _Facts(separated)
+    plan = _settled(facts, separated, sweep, False)
+    if not any(is_array(x) for values in plan.kept.values() for x in values):
+        return plan
+    return min(_settled(facts, separated, sweep, True), plan, key=Plan.size)

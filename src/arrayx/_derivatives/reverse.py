@@ -11,6 +11,7 @@ from arrayx._derivatives.pruning import prune
 from arrayx._derivatives.recovery import planned
 from arrayx._derivatives.references import separated
 from arrayx._derivatives.rules import ASSUMED
+from arrayx._derivatives.steady import with_steady_reads
 from arrayx._derivatives.timeline import shadow_roots_of
 from arrayx._derivatives.widening import widened
 from arrayx._dtypes import int64
@@ -105,8 +106,8 @@ class Reversal:
     """The backward procedures of one whose parameters a level tracks so."""
 
     def __init__(self, procedure: Procedure, device: Device, marks: Sequence[int], is_nested: bool) -> None:
-        self._is_nested = is_nested
-        self._separated, self._device = separated(widened(procedure, device), device), device
+        self._is_nested, self._device = is_nested, device
+        self._separated = separated(with_steady_reads(widened(procedure, device), device), device)
         block = self._separated.procedure.block
         self._activity = Activity(block, marks, shadow_roots_of)
         self._results = [*[block.params[place] for place in procedure.written], *block.yields]

@@ -2,15 +2,16 @@
 
 - An array is read in place of its copy, where nothing changes either while the copy is in use.
 - An array that only scales another is computed again for each use.
-- Whether a sum is unused matters only if it is zero. So its terms are computed again for that, and only then.
+- The rows of the chain rule differ from plain products only in their zeros, and where those are NaN. So a sum is first
+  taken of plain products. Only if that is zero or NaN are its terms computed again, and searched for marks.
+- A negation moves into the smaller factor of the product that follows.
 """
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
-from arrayx._derivatives.composing import Composer, is_array, is_elementwise
+from arrayx._derivatives.composing import Composer, is_array, is_elementwise, is_floating
 from arrayx._derivatives.timeline import Timeline
 from arrayx._dtypes import bool as bool_
 from arrayx._procedures.aliasing import Aliasing, sources_of
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
     from arrayx.devices import Device
 
 _SCALINGS = ("negative", "multiply", "chain_mask")
-_LONG, _DEEPEST = 32, 4  # the terms of a sum that is worth a branch, and the rows of a term that are written again
+_PRODUCTS = ("chain_multiply", "chain_carry", "chain_mask", "chain_steep", "chain_forward")
+_DEEPEST = 4  # the rows of a term that are written again
 
 
 def _is_copy(statement: Statement) -> bool:
@@ -69,6 +71,9 @@ class _Tidier(Composer):
     def copy(self, statement: Statement) -> Sequence[Operand]:
         if statement in self._needless:
             return [self.copied(statement.args[0])]
+        if statement.name in ("chain_multiply", "chain_carry") and (product := self._without_negation(statement)):
+            self._recent.add(statement)
+            return [product]
         if statement.kind in ("row", "write"):
             for x in filter(self._only_scales, statement.operands):
                 self.copies[x] = super().copy(x.source)[0]  # type: ignore[arg-type]
@@ -77,8 +82,8 @@ class _Tidier(Composer):
         terms: Any = (
             _operand_of(_operand_of(statement.args[1], "all"), "is_unused") if statement.name == "marked" else None
         )
-        if is_array(terms) and terms.source in self._recent and math.prod([n or _LONG for n in terms.shape]) >= _LONG:
-            return [self._marked_if_zero(statement)]
+        if is_array(terms) and terms.source in self._recent and _operand_of(statement.args[0], "sum") is terms:
+            return [self._marked_sum(statement, terms)]
         results = super().copy(statement)
         if statement.blocks:
             self._recent = set()
@@ -92,29 +97,48 @@ class _Tidier(Composer):
         arrays = list(filter(is_array, x.source.operands))
         return len(arrays) == 1 and arrays[0].source not in self._recent
 
-    def _anew(self, x: Value, depth: int) -> None:
-        if depth and x.shape is not None and x.source in self._recent:
-            for each in x.source.operands:
-                self._anew(each, depth - 1)
-            self.copies[x] = super().copy(x.source)[0]
+    def _without_negation(self, product: Statement) -> Value | None:
+        change, factor = product.args
+        if _operand_of(change, "chain_mask") is None or change.source.args[1] != -1 or product.is_cut:
+            return None
+        if (
+            change.source not in self._recent
+            or not is_floating(factor)
+            or change.source.args[0].dtype is not change.dtype
+        ):
+            return None
+        return self.apply(product.name, self.typed(change.source.args[0]), self.apply("negative", self.typed(factor)))  # type: ignore[no-any-return]
 
-    def _marked_if_zero(self, marking: Statement) -> Operand:
-        total, unused = self.copied(marking.args[0]), marking.args[1]
+    def _anew(self, x: Operand, depth: int, is_plain: bool) -> Operand:
+        """Compute an array again. If it `is_plain`, the products that it ends in are ordinary ones."""
+        if not (depth and is_array(x) and x.source in self._recent):
+            return self.typed(x)
+        name, (first, *others) = x.source.name, x.source.args
+        if name == "cast":
+            return self.typed(x)
+        is_product = is_plain and name in _PRODUCTS and x.dtype.kind == "f"
+        args = self._anew(first, depth - 1, is_product), *[self._anew(each, depth - 1, False) for each in others]
+        return self.apply("multiply" if is_product else name, *args)
+
+    def _marked_sum(self, marking: Statement, terms: Value) -> Operand:
+        def reduced(y: Value, x: Value) -> Value:
+            assert y.source is not None
+            return self.add("row", y.source.name, (x, *y.source.args[1:]), [y.like()])[0]
 
         def marked() -> list[Operand]:
-            copies = dict(self.copies)
-            self._anew(unused.source.args[0], _DEEPEST)
-            found = self.apply("marked", total, Composer.copy(self, unused.source)[0])
-            self.copies.update(copies)
+            exact = reduced(marking.args[0], self._anew(terms, _DEEPEST, False))
+            unused = reduced(marking.args[1], self.apply("is_unused", self._anew(terms, _DEEPEST, False)))
+            found = self.apply("marked", exact, unused)
             if not is_array(total):
                 return [found]
             self.write("assign", total, found)
             return []
 
+        total = reduced(marking.args[0], self._anew(terms, _DEEPEST, True))
+        is_usual = self.apply("greater", self.apply("abs", total), 0)
         if not is_array(total):
-            return self.branch(self.compute("not_equal", total, 0), [total], lambda: [total], marked)[0]
-        total = self.copy_of(total)
-        self.branch(self.row("all", (total, None, False), bool_, None), [], list, marked)
+            return self.branch(is_usual, [total], lambda: [total], marked)[0]
+        self.branch(self.row("all", (is_usual, None, False), bool_, None), [], list, marked)
         return total
 
 
