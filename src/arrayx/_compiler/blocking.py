@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Sequence
 
 _Users = defaultdict[Node, list[Node]]
-_LEAST_BYTES, _BLOCK_BYTES = 8 << 20, 2 << 20
+_LEAST_BYTES, _FACTOR_BYTES = 8 << 20, 2 << 20
+_BLOCK_BYTES = 1 << 20  # under a huge page, whose first touch can take longer than the product
 _LEAST_HEIGHT = 192
 _LEAST_WIDTH = 257  # a loop on shorter rows would be put in registers, where products are slower
 _FEW_TERMS = 64  # beyond which moving the product matters little beside the arithmetic
@@ -39,7 +40,7 @@ def _is_large_product(node: Node) -> bool:
     a, b = (x._form for x in node.args)
     if a.ndim != 2 or b.ndim != 2:
         return False
-    is_quicker = len(b) <= _FEW_TERMS and b.size * node._form.itemsize <= _BLOCK_BYTES  # to pack it is then cheap
+    is_quicker = len(b) <= _FEW_TERMS and b.size * node._form.itemsize <= _FACTOR_BYTES  # to pack it is then cheap
     is_huge = len(b) <= _MOST_TERMS and node._form.nbytes >= _HUGE_BYTES
     has_blocks = len(b) > 0 and len(a) >= 2 * _least_height(node) and b.shape[1] >= _LEAST_WIDTH
     return bool(has_blocks and (is_quicker or is_huge))
