@@ -145,6 +145,7 @@ core = static_library(
 bridge_sources = files(
   'python/arguments.c',
   'python/blocks.c',
+  'python/call_keys.c',
   'python/buffer.c',
   'python/calls.c',
   'python/compiling.c',

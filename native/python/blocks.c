@@ -20,6 +20,33 @@ ax_array *py_array_in_block(PyObject *block, int device, const ax_array *form, i
     return x;
 }
 
+PyObject *py_block_part(PyObject *block, py_block_name name) {
+    static const char *const texts[] = {"buffer", "bounds", "address", "is_shared"};
+    static PyObject *names[sizeof texts / sizeof *texts];
+    if (!names[name]) names[name] = PyUnicode_InternFromString(texts[name]);
+    return names[name] ? PyObject_GetAttr(block, names[name]) : NULL;
+}
+
+static uintptr_t number_in(PyObject *block, py_block_name name) {
+    PyObject *part = py_block_part(block, name);
+    uintptr_t number = part ? PyLong_AsUnsignedLongLongMask(part) : 0;
+    Py_XDECREF(part);
+    return PyErr_Occurred() ? (PyErr_Clear(), 0) : number;
+}
+
+uintptr_t py_block_address(PyObject *block) { return number_in(block, PY_ADDRESS); }
+bool py_is_shared_block(PyObject *block) { return number_in(block, PY_IS_SHARED); }
+
+bool py_find_addresses(const ax_array *x, py_addresses *found) {
+    PyObject *block = x->storage ? x->storage->block : NULL;
+    if (x->size && !block && !ax_require_data(x)) return py_raise();
+    int64_t below, bytes = ax_span_of(x, &below);
+    uintptr_t start = block ? py_block_address(block) : 0;
+    uintptr_t low = x->size ? (block ? start + x->offset : (uintptr_t)ax_data(x)) - below : 0;
+    *found = (py_addresses){start ? 1 : (uintptr_t)block, low, x->size ? low + bytes : 0};
+    return true;
+}
+
 /* in_block(block, device, form, offset): a root with the dtype, shape and strides of `form`. */
 PY_FUNCTION(in_block) {
     py_handle *form = py_expect_arguments(count, 4) ? py_first_handle(args + 2, 1, 1) : NULL;

@@ -138,15 +138,15 @@ static void free_if_unused(PyObject *capsule) {
 }
 
 /* to_capsule(x, versioned, copied, place). The strides of `x` are whole numbers of elements. `place` is None on the
- * CPU, and otherwise the handle of its block, and DLPack's type and number for its device. */
+ * CPU, and otherwise a handle, the first element's offset from that, and DLPack's type and number for the device. */
 PY_FUNCTION(to_capsule) {
     const ax_array *given;
     if (!py_expect_arguments(count, 4) || !py_tell_modes("on_export", args[0], NULL) ||
         !py_array_argument(args[0], &given, NULL))
         return NULL;
-    Py_ssize_t handle = 0;
+    Py_ssize_t handle = 0, offset = 0;
     int type = DL_CPU, id = 0;
-    if (args[3] != Py_None && !PyArg_Parse(args[3], "(nii)", &handle, &type, &id)) return NULL;
+    if (args[3] != Py_None && !PyArg_Parse(args[3], "(nnii)", &handle, &offset, &type, &id)) return NULL;
     if (!py_has_memory(args[0]) || !py_is_filled(args[0], __func__) || !(handle || ax_require_data(given)))
         return py_raise();
     AX_LOCAL ax_array *x = ax_alias(given);
@@ -154,16 +154,8 @@ PY_FUNCTION(to_capsule) {
     if (!e) return py_raise();
     for (int i = 0; i < x->ndim; i++) e->strides[i] = x->strides[i] / ax_itemsize(x->dtype);
     void *data = handle ? (void *)handle : ax_data(x);
-    dl_tensor tensor = {data,
-                        type,
-                        id,
-                        x->ndim,
-                        code_of(x->dtype),
-                        8 * ax_itemsize(x->dtype),
-                        1,
-                        x->shape,
-                        e->strides,
-                        handle ? x->offset : 0};
+    uint8_t bits = 8 * ax_itemsize(x->dtype);
+    dl_tensor tensor = {data, type, id, x->ndim, code_of(x->dtype), bits, 1, x->shape, e->strides, offset};
     uint64_t flags = (x->read_only ? DL_READ_ONLY : 0) | (args[2] == Py_True ? DL_IS_COPIED : 0);
     if (args[1] == Py_True)
         e->versioned = (dl_versioned){1, 0, e, free_versioned, flags, tensor};

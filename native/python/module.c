@@ -37,7 +37,7 @@ static PY_FUNCTION(set_hook) {
         ENTRY(key_kind), ENTRY(reads_directly), ENTRY(writes_directly), ENTRY(from_nested), ENTRY(to_nested),          \
         ENTRY(from_buffer), ENTRY(to_buffer), ENTRY(install_shortcuts), ENTRY(find_emitter), ENTRY(new_routine),       \
         ENTRY(cast_loop), ENTRY(from_capsule), ENTRY(to_capsule), ENTRY(overlap), ENTRY(count_writes),                 \
-        ENTRY(run_stages), ENTRY(procedure_calls), ENTRY(new_memo)
+        ENTRY(run_stages), ENTRY(procedure_calls), ENTRY(new_memo), ENTRY(call_key)
 
 #define C_NAME(name) py_##name
 typedef PyObject *function(PyObject *module, PyObject *const *args, Py_ssize_t count);

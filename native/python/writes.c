@@ -2,9 +2,10 @@
  * of the places of those that are written. */
 #include "programs/program.h"
 #include "python/arguments.h"
+#include "python/blocks.h"
 
 typedef struct {
-    uintptr_t block, low, high; /* an accelerator's block, or 0, and the bytes within that */
+    uintptr_t space, low, high;
     bool is_target;
 } range;
 
@@ -19,13 +20,10 @@ static py_handle *handle_at(PyObject *arrays, Py_ssize_t place) {
 }
 
 static bool find_range(const py_handle *x, range *found) {
-    const ax_array *a = x->array;
-    uintptr_t block = a->storage ? (uintptr_t)a->storage->block : 0;
-    if (a->size && !block && !ax_require_data(a)) return py_raise();
-    int64_t below, bytes = ax_span_of(a, &below);
-    uintptr_t low = a->size ? (block ? (uintptr_t)a->offset : (uintptr_t)ax_data(a)) - below : 0;
-    *found = (range){block, low, a->size ? low + bytes : 0, false};
-    return true;
+    py_addresses own = {0};
+    bool is_found = py_find_addresses(x->array, &own);
+    *found = (range){own.space, own.low, own.high, false};
+    return is_found;
 }
 
 /* By Shell's method, which for the few dozen inputs of most programs takes a fraction of the time of `qsort`. */
@@ -35,7 +33,7 @@ static void sort(range *ranges, Py_ssize_t count) {
             range next = ranges[i];
             for (k = i; k >= gap; k -= gap) {
                 const range *before = ranges + k - gap;
-                if (before->block != next.block ? before->block < next.block : before->low <= next.low) break;
+                if (before->space != next.space ? before->space < next.space : before->low <= next.low) break;
                 ranges[k] = *before;
             }
             ranges[k] = next;
@@ -46,7 +44,7 @@ static bool meet_a_target(range *ranges, Py_ssize_t count) {
     sort(ranges, count);
     uintptr_t end = 0, targets_end = 0;
     for (const range *r = ranges; r < ranges + count; r++) {
-        if (r > ranges && r->block != r[-1].block) end = targets_end = 0;
+        if (r > ranges && r->space != r[-1].space) end = targets_end = 0;
         if (r->high && r->low < (r->is_target ? end : targets_end)) return true;
         if (r->high > end) end = r->high;
         if (r->is_target && r->high > targets_end) targets_end = r->high;

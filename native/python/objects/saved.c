@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "python/arguments.h"
+#include "python/blocks.h"
 
 typedef struct py_saved {
     PyObject_HEAD
@@ -57,7 +58,10 @@ PyTypeObject py_saved_type = {
     .tp_members = (PyMemberDef[]){{"check", T_OBJECT, offsetof(py_saved, check), 0, NULL}, {0}},
 };
 
-static bool is_shared(const ax_array *x) { return py_is_foreign(x->storage) || (x->storage && x->storage->exports); }
+static bool is_shared(const ax_array *x) {
+    const ax_storage *storage = x->storage;
+    return storage && (storage->block ? py_is_shared_block(storage->block) : py_is_foreign(storage) || storage->exports);
+}
 
 /* save(x, is_sampled=False). If another library can write to `x`, the hook `watch` sees to that. */
 PY_FUNCTION(save) {

@@ -9,10 +9,10 @@ from arrayx import ops
 from arrayx._accelerator import expressions, host
 from arrayx._accelerator.checks import bounds_within, require_dtype
 from arrayx._accelerator.maps import as_type, compute, copied, copy_into
-from arrayx._accelerator.memory import CORE, allocated, bounded, known_bounds
+from arrayx._accelerator.memory import CORE, allocated, bounded, known_bounds, may_overlap
 from arrayx._base.errors import error
 from arrayx._dtypes import float32, integer_range, uint64
-from arrayx._ffi import in_block, new_form, span
+from arrayx._ffi import extent, in_block, new_form
 from arrayx._loops.rows import loop_for, result_of
 from arrayx._operands.conversion import is_array
 
@@ -52,23 +52,11 @@ def elementwise(name: str, *args: Any) -> Array:
 
 def apart_from(target: Array, x: Any, in_step: bool = True) -> Any:
     """Return an operand that a kernel can read while it writes `target`, element for element if `in_step`."""
-    if not is_array(x) or x._block is not target._block or not x.size:
-        return x
-    (low, high), (target_low, target_high) = (
-        (a._offset - span(a)[0], a._offset - span(a)[0] + span(a)[1]) for a in (x, target)
-    )
-    is_apart = high <= target_low or target_high <= low
-    return x if is_apart or (in_step and _is_same(x, target)) else copied(x)
+    return x if not is_array(x) or not may_overlap(x, target) or (in_step and _is_same(x, target)) else copied(x)
 
 
 def _is_same(a: Array, b: Array) -> bool:
-    return (a._block, a._offset, a.dtype.name, a.shape, a._strides) == (
-        b._block,
-        b._offset,
-        b.dtype.name,
-        b.shape,
-        b._strides,
-    )
+    return a.dtype is b.dtype and (a.shape, a._strides, extent(a)) == (b.shape, b._strides, extent(b))
 
 
 def with_axes(value: Any, ndim: int) -> Any:

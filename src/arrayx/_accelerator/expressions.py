@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pycparser import CParser, c_ast
 
 from arrayx._accelerator.sources import helper_names
-from arrayx._accelerator.types import c_type
+from arrayx._accelerator.types import INFINITY_BITS, c_type
 from arrayx._dtypes import real_of
 from arrayx._loops.rows import formula_of, looped_as, result_of, takes_bits
 from arrayx._table import ROWS
@@ -30,7 +30,6 @@ _QUICK_HELPERS = {"maximum", "minimum", "less", "signbit", "select", "conj", "cr
 _REAL_OF_COMPLEX = {"creal", "cimag", "fabs", "less"}
 _OPERATORS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "==": "equal", "!=": "not_equal"}
 _CONSTANTS = {"M_LN2": "LN_2", "M_LN10": "LN_10"}
-_INFINITY_BITS = {"float16": 0x7C00, "bfloat16": 0x7F80}
 
 _Term = tuple[str, bool]  # an expression, and whether it is complex
 
@@ -136,7 +135,7 @@ def function(name: str, dtype: DType, *, on_vectors: bool = False) -> tuple[str,
     """Return the name and the definition of the function of a row. All its parameters have the dtype."""
     given = f"VECTOR_{c_type(dtype)}" if on_vectors else c_type(dtype)
     if takes_bits(name, dtype):
-        body = formula_of(name).overrides["h"].removeprefix("ax_").replace("infinity", str(_INFINITY_BITS[dtype.name]))
+        body = formula_of(name).overrides["h"].removeprefix("ax_").replace("infinity", str(INFINITY_BITS[dtype.name]))
     else:
         translation = _translated(name, dtype, given)
         assert translation is not None

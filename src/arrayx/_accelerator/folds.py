@@ -7,11 +7,11 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
-from arrayx._accelerator.driver import Kernel, packed
+from arrayx._accelerator.driver import Kernel, current, packed
 from arrayx._accelerator.maps import compute, copy_into
 from arrayx._accelerator.memory import USUAL_RANK, Shape, in_memory_order, merged, new_array, walk
-from arrayx._accelerator.schedules import Plan, are_interleaved, parts_for, planned, teams_for
-from arrayx._accelerator.sources import kernel_from
+from arrayx._accelerator.schedules import Plan, are_interleaved, parts_for, teams_for
+from arrayx._accelerator.sources import in_teams, kernel_from
 from arrayx._accelerator.types import number_words, widest
 from arrayx._dtypes import CODES, as_dtype, float16, int64
 from arrayx._dtypes import bool as bool_
@@ -84,7 +84,7 @@ class Launch:
             self._partials = [nest.ops[value].dtype for value in stored]
             for value, dtype in zip(stored, self._partials, strict=True):
                 nest.store(value, dtype, nest.steps_between_results(total.axes, dtype.itemsize * self._parts))
-        self._plan: Plan = planned(driver, nest, self._parts)
+        self._plan = Plan(driver, nest, self._parts)
 
     def _number(self, number: float, dtype: DType) -> int:
         self._numbers += number_words(number, dtype)
@@ -130,7 +130,7 @@ class Launch:
 @cache
 def _general_kernel(driver: Driver, tuning: Tuning, dtype: DType) -> Kernel:
     templates = "teams.h walk.h any_fold.h"
-    return kernel_from(driver, templates, dtypes=(dtype, bool_), is_cooperative=True, RANK=USUAL_RANK, OPERANDS=2)
+    return kernel_from(driver, templates, dtypes=(dtype, bool_), sizes=in_teams, RANK=USUAL_RANK, OPERANDS=2)
 
 
 def _general(driver: Driver, nest: Nest, of_truths: bool) -> Callable[..., None] | None:
@@ -145,9 +145,9 @@ def _general(driver: Driver, nest: Nest, of_truths: bool) -> Callable[..., None]
         return None
     lines, count = (math.prod(shape[axis] for axis in axes) for axes in (kept, folded))
     steps = (merged(shape, strides[1:], axes)[1][0][-1] for axes in (kept, folded))
-    teams = teams_for(tuning, lines, count, are_interleaved(*steps))
     tallied = int64 if of_truths else widest(terms if name in _LOCATING else dtype, driver.device)
     kernel, fold = _general_kernel(driver, tuning, tallied), Fold.SUM if name == "mean" else getattr(Fold, name.upper())
+    teams = teams_for(kernel.tuning, lines, count, are_interleaved(*steps))
     stored = tallied if name == "mean" else dtype
     head = [*teams, count, fold, of_truths, CODES[stored.name], CODES[terms.name]]
     if name == "mean":
@@ -157,7 +157,7 @@ def _general(driver: Driver, nest: Nest, of_truths: bool) -> Callable[..., None]
 
     def tally(x: Array, totals: Array, factor: bytes) -> Array:
         buffers = totals._block.buffer, x._block.buffer
-        kernel(teams.items(tuning), buffers, words + packed((totals._offset, x._offset)) + factor)
+        kernel(teams.items(kernel.tuning), buffers, words + packed((totals._offset, x._offset)) + factor)
         return totals
 
     def launch(arrays: Sequence[Array], numbers: bytes, out: Array) -> None:
@@ -185,7 +185,7 @@ def _launcher(
 
 def fold_into(out: Array, fold: str, x: Array, axes: Shape, of_truths: bool = False) -> Array:
     """Store a fold in a row-major array. Each of its results has some elements."""
-    if out.size:
+    if out.size and not (current.fuser and current.fuser.defers_fold(out, fold, x, axes, of_truths)):
         driver, dtypes = x._block.driver, (x.dtype.name, out.dtype.name)
         _launcher(driver, driver.tuning, fold, of_truths, dtypes, x.shape, x._strides, axes)((x,), b"", out)
     return out

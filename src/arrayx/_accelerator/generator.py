@@ -3,6 +3,8 @@
 The grid's axes are rows and columns. Without a reduction all are columns, and a work item takes one block of LANES
 adjacent elements. Otherwise a team takes a row, and passes over its columns once for each depth of reductions. It keeps
 only the values that are the same for the whole row, and computes the others again in each pass that needs them.
+
+If an array is turned, a group takes a tile of the last two axes, and first reads that array's part into local memory.
 """
 
 from __future__ import annotations
@@ -19,13 +21,16 @@ from arrayx._table import ROWS
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from arrayx._accelerator.driver import Driver
+    from arrayx._accelerator.driver import Driver, Tuning
     from arrayx._loops.nest import Op
 
 # With a huge argument in any lane, the vector forms of these are wrong in PoCL 3.1, also in the other lanes.
 _WARY_OF_LARGE = ("sin", "cos", "tan")
-# How an array meets a row: with one element, with one for each block, with adjacent ones, or with any stride.
-Access = Literal["row", "block", "dense", "strided"]
+# How an array meets a row: with one element, with one for each block, with adjacent ones, with adjacent ones that are
+# aligned as a whole block, with ones that are adjacent to those of the next row, or with any stride.
+Access = Literal["row", "block", "dense", "packed", "turned", "strided"]
+_FEW_OPS = 6  # which leave a GPU waiting for memory
+ACROSS = 8  # blocks in each row of a tile
 
 
 class Recipe(NamedTuple):
@@ -37,11 +42,13 @@ class Recipe(NamedTuple):
     column_rank: int
     lanes: int
     is_huge: bool  # whether counts need 64 bits, whose division is slow
+    has_vectors: bool  # whether a block is computed as one, which is quicker on a CPU
 
 
 class _Writer:
-    def __init__(self, driver: Driver, recipe: Recipe) -> None:
+    def __init__(self, driver: Driver, recipe: Recipe, tuning: Tuning) -> None:
         self.driver, self.recipe, self.ops = driver, recipe, recipe.ops
+        self.is_light = not tuning.is_serial and len(self.ops) <= _FEW_OPS
         self.lines: list[str] = []
         self.functions: dict[str, str] = {}
         self.depths: list[int] = []  # how many reductions lead to each value
@@ -53,7 +60,7 @@ class _Writer:
             self.depths.append(is_fold + max((self.depths[i] for i in operands), default=0))
             self.varies.append(not is_fold and (access != "row" or any(self.varies[i] for i in operands)))
             self.is_wide.append(
-                not is_fold and (access in ("dense", "strided") or any(self.is_wide[i] for i in operands))
+                not is_fold and (access not in ("row", "block") or any(self.is_wide[i] for i in operands))
             )
 
     def _at(self, value: int) -> str:
@@ -73,9 +80,9 @@ class _Writer:
         """Return the array of a read or a store, and the offset of a lane."""
         k = op.args[-1]
         step = f"args.column_strides[{k}][{self.recipe.column_rank - 1}]"
-        steps = {"block": 0, "dense": op.dtype.itemsize, "strided": step}
+        steps = {"block": 0, "dense": op.dtype.itemsize, "packed": op.dtype.itemsize}
         access = self.recipe.accesses[k]
-        return f"array{k}", f"row{k}" if access == "row" else f"column{k} + {lane} * {steps[access]}"
+        return f"array{k}", f"row{k}" if access == "row" else f"column{k} + {lane} * {steps.get(access, step)}"
 
     def _define(self, value: int, expression: str) -> None:
         kind = c_type(self.ops[value].dtype)
@@ -102,7 +109,7 @@ class _Writer:
         return name, "BY_LOOP"
 
     def _row(self, value: int, op: Op) -> None:
-        if not (self.is_wide[value] and self.recipe.lanes > 1 and expressions.takes_vectors(op.name, op.dtype)):
+        if not (self.is_wide[value] and self.recipe.has_vectors and expressions.takes_vectors(op.name, op.dtype)):
             self._define(value, self._call(op, map(self._at, op.args)))
             return
         kind = c_type(op.dtype)
@@ -115,11 +122,17 @@ class _Writer:
 
     def _memory(self, value: int, op: Op) -> None:
         """A block that is not whole reads its first element again, and stores only its own."""
-        kind = c_type(op.dtype)
-        if op.name == "read" and self.is_wide[value]:
-            whole, part = (read(op.dtype, *self._element(op, lane)) for lane in ("l", "(l < count ? l : 0)"))
+        kind, k = c_type(op.dtype), op.args[-1]
+        access, pack = self.recipe.accesses[k], f"AT(pack_{kind}, array{k}, column{k})"
+        if access == "turned":
+            self._define(value, f"tile{k}[LOCAL_ID % {ACROSS} * LANES + (l < count ? l : 0)][LOCAL_ID / {ACROSS}]")
+        elif op.name == "read" and self.is_wide[value]:
+            each, part = (read(op.dtype, *self._element(op, lane)) for lane in ("l", "(l < count ? l : 0)"))
+            whole = f"EACH_LANE v{value}[l] = {each};"
+            if access == "packed":
+                whole = f"pack_{kind} p = {pack}; EACH_LANE v{value}[l] = p.lane[l]{' != 0' * (kind == 'BOOL')};"
             self.lines.append(f"{kind} v{value}[LANES];")
-            self.lines.append(f"if (count == LANES) {{ EACH_LANE v{value}[l] = {whole}; }}")
+            self.lines.append(f"if (count == LANES) {{ {whole} }}")
             self.lines.append(f"else for (int l = 0; l < LANES; l++) v{value}[l] = {part};")
         elif op.name == "read":
             self._define(value, read(op.dtype, *self._element(op, "0")))
@@ -127,7 +140,10 @@ class _Writer:
             pointer, offset = self._element(op, "l")
             if self.varies[value]:
                 store = f"AT({kind}, {pointer}, {offset}) = {self._at(op.args[0])};"
-                self.lines.append(f"if (count == LANES) {{ EACH_LANE {store} }} else EACH_LANE if (l < count) {store}")
+                whole = f"EACH_LANE {store}"
+                if access == "packed":
+                    whole = f"pack_{kind} p; EACH_LANE p.lane[l] = {self._at(op.args[0])}; {pack} = p;"
+                self.lines.append(f"if (count == LANES) {{ {whole} }} else EACH_LANE if (l < count) {store}")
             elif self.recipe.row_rank:
                 place = f"{offset} + s.part * {op.dtype.itemsize}"
                 self.lines.append(f"if (s.is_needed && !s.member) AT({kind}, {pointer}, {place}) = v{op.args[0]};")
@@ -167,6 +183,7 @@ class _Writer:
         named = [(i, c_type(self.ops[i].dtype), *self._joining(self.ops[i])) for i in folds]
         for i, kind, _, fold in named:
             self.lines.append(f"tally_{kind} lanes{i}[LANES]; EACH_LANE lanes{i}[l] = no_tally_{kind}({fold});")
+        self.lines += ["PIPELINED"] * (self.is_light and self.recipe.lanes == 1)
         self.lines.append("for (I64 block = begin; block < end; block += args.teams.members) {")
         self._block(folds + stores)
         last = self.recipe.column_rank - 1
@@ -181,9 +198,36 @@ class _Writer:
                 "UNROLL for (int n = LANES / 2; n > 0; n /= 2)",
                 f"    EACH_LANE if (l < n) lanes{i}[l] = {join}({fold}, lanes{i}[l], lanes{i}[(l + n) % LANES]);",
                 f"tally_{kind} tally{i} = lanes{i}[0];",
-                f"JOIN_TEAM({join}, {fold}, tally{i}, shared_{kind}, s, args.teams.members);",
+                f"JOIN_TEAM(tally_{kind}, {join}, {fold}, tally{i}, shared_{kind}, s, args.teams.members);",
                 f"{kind} v{i} = tally{i}.value;",
             ]
+
+    def _enter_tile(self) -> None:
+        """Read the turned arrays, with neighbours going down the tile, and find this work item's block."""
+        last = self.recipe.column_rank - 1
+        turned = [op for op in self.ops if op.name == "read" and self.recipe.accesses[op.args[0]] == "turned"]
+        self.lines += [
+            f"#define DOWN (GROUP / {ACROSS})",
+            *[f"SHARED {c_type(op.dtype)} tile{op.args[0]}[{ACROSS} * LANES][DOWN + 1];" for op in turned],
+            f"COUNT height = args.column_lengths[{last - 1}], length = args.column_lengths[{last}], tile = GROUP_ID;",
+            f"COUNT across = (length + {ACROSS - 1}) / {ACROSS}, down = (height + DOWN - 1) / DOWN;",
+            f"I64 left = tile % across * {ACROSS}, top = tile / across % down * DOWN;",
+            "I64 corner = (tile / across / down * (I64)height + top) * length + left;",
+            "{",
+        ]
+        self._locate("corner", "column", last + 1, [op.args[0] for op in turned], "row{}")
+        self.lines.append(f"EACH_LANE {{ I32 i = LOCAL_ID % DOWN, j = LOCAL_ID / DOWN + l * {ACROSS};")
+        self.lines.append("if (top + i < height && left * LANES + j < args.width) {")
+        for op in turned:
+            k = op.args[0]
+            offset = f"column{k} + i * {op.dtype.itemsize} + j * args.column_strides[{k}][{last}]"
+            self.lines.append(f"tile{k}[j][i] = {read(op.dtype, f'array{k}', offset)};")
+        self.lines += [
+            "} } }",
+            "BARRIER();",
+            f"if (top + LOCAL_ID / {ACROSS} >= height || left + LOCAL_ID % {ACROSS} >= length) return;",
+            f"I64 block = corner + LOCAL_ID / {ACROSS} * (I64)length + LOCAL_ID % {ACROSS};",
+        ]
 
     def _steady(self, depth: int) -> list[int]:
         return [
@@ -195,8 +239,11 @@ class _Writer:
         stores = [i for i, op in enumerate(self.ops) if op.name == "store"]
         varying, steady = ([i for i in stores if self.varies[i] is flag] for flag in (True, False))
         if not self.recipe.row_rank:
-            self.lines += ["I64 block = GLOBAL_ID;", "if (block >= args.blocks) return;"]
             self.lines += [f"I64 row{k} = args.offsets[{k}];" for k in arrays]
+            if "turned" in self.recipe.accesses:
+                self._enter_tile()
+            else:
+                self.lines += ["I64 block = GLOBAL_ID;", "if (block >= args.blocks) return;"]
             self._emit(self._steady(0))
             self._block(varying)
         else:
@@ -228,17 +275,23 @@ def _fields(recipe: Recipe) -> dict[str, tuple[int, ...]]:
     return {name: shape for name, shape in fields.items() if all(shape)}
 
 
-def generate(driver: Driver, recipe: Recipe, words: int) -> Kernel:
+def generate(driver: Driver, tuning: Tuning, recipe: Recipe, words: int) -> Kernel:
     """Build the kernel, given how many words it takes."""
-    writer, arrays = _Writer(driver, recipe), len(recipe.accesses)
-    body, group = writer.body(), driver.tuning.team if recipe.row_rank else driver.tuning.group
-    in_memory = 8 * (arrays + words) > driver.tuning.argument_bytes
+    writer, arrays = _Writer(driver, recipe, tuning), len(recipe.accesses)
+    body, group = writer.body(), tuning.team if recipe.row_rank or "turned" in recipe.accesses else tuning.group
+    in_memory = 8 * (arrays + words) > tuning.argument_bytes
+    packed = {
+        c_type(op.dtype): op.dtype.itemsize * recipe.lanes
+        for op in recipe.ops
+        if op.name in ("read", "store") and recipe.accesses[op.args[-1]] == "packed"
+    }
     fields = ", ".join(name + "".join(f"[{n}]" for n in shape) for name, shape in _fields(recipe).items())
     pointers = "".join(f"GLOBAL U8 *array{k}, " for k in range(arrays))
     source = [
-        start(driver, group, {looped_as(op.dtype) for op in recipe.ops}, recipe.lanes),
+        start(driver, group, {looped_as(op.dtype) for op in recipe.ops}, recipe.lanes, recipe.has_vectors),
         template("teams.h"),
         *writer.functions.values(),
+        *[f"typedef struct __attribute__((aligned({n}))) {{ {T} lane[LANES]; }} pack_{T};" for T, n in packed.items()],
         f"typedef {'U64' if recipe.is_huge else 'U32'} COUNT;",
         f"typedef struct {{ teams teams; I64 {fields}; }} arguments;",
         "#define args (*given)" if in_memory else "",
@@ -246,4 +299,4 @@ def generate(driver: Driver, recipe: Recipe, words: int) -> Kernel:
         *body,
         "}\n",
     ]
-    return Kernel(driver, "\n".join(source), "run", group, in_memory)
+    return Kernel(driver, tuning, "\n".join(source), "run", group, in_memory)

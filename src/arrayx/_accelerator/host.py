@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from arrayx._accelerator.driver import spoil_recording
 from arrayx._accelerator.maps import copy_into
 from arrayx._accelerator.memory import CORE, allocated, bounded, has_layout
 from arrayx._base.crossings import crossing, on_the_host
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 def upload(x: Array, device: Device) -> Array:
     require_supported(x.dtype, device)
+    spoil_recording()
     out = allocated(empty_in_order(x, META), device)
     if x.size:
         source = x if has_layout(x, out) else CORE.cast(x, x.dtype, False)
@@ -31,6 +33,7 @@ def upload(x: Array, device: Device) -> Array:
 
 def download(x: Array, device: Device) -> Array:
     out = empty_in_order(x, device)
+    spoil_recording()
     if x.size:
         source = x if has_layout(x, out) else copy_into(allocated(out, x.device), x)
         with crossing("device to host", x.size * x.dtype.itemsize):

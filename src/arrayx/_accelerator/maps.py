@@ -7,9 +7,9 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from arrayx._accelerator import expressions
-from arrayx._accelerator.driver import Kernel, packed
+from arrayx._accelerator.driver import Kernel, current, packed
 from arrayx._accelerator.memory import CORE, USUAL_RANK, Shape, allocated, in_memory_order, walk
-from arrayx._accelerator.schedules import planned
+from arrayx._accelerator.schedules import Plan
 from arrayx._accelerator.sources import kernel_from
 from arrayx._accelerator.types import c_type, converted, general, number_words
 from arrayx._dtypes import CODES, as_dtype, uint16
@@ -92,13 +92,15 @@ def _launcher(driver: Driver, tuning: Tuning, name: str, common_name: str, out: 
     ]
     value = operands[0] if name == "cast" else nest.apply(name, common, *operands)
     nest.store(value, as_dtype(out[0]), strides[0])
-    return planned(driver, nest).__call__
+    return Plan(driver, nest).__call__
 
 
 def compute(out: Array, name: str, common: DType, operands: Sequence[Any]) -> Array:
     """Store a row of arrays and numbers that promote to `common`. An operand is `out`, or apart from it."""
     if out.size:
         operands = (truth(operands[0]), *operands[1:]) if name == "where" else operands
+        if current.fuser and current.fuser.defers(out, name, common, operands):
+            return out
         arrays, forms, numbers = list["Array"](), list["_Form | None"](), b""
         for x in operands:
             if is_array(x):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from arrayx._accelerator.driver import current
 from arrayx._dispatch.levels import plan_on
-from arrayx._ffi import in_block, span
+from arrayx._ffi import extent, in_block, span
 from arrayx.backend import BACKENDS, driver_of
 from arrayx.devices import META
 
@@ -25,20 +26,27 @@ CORE = BACKENDS["meta"]  # on an accelerator's arrays it makes views, and plans 
 class Block:
     """A buffer that is allocated when it is first used, which most of a trace's arrays never are."""
 
-    __slots__ = ("__weakref__", "bounds", "buffer", "driver", "is_shared", "keeper", "nbytes")
+    __slots__ = ("__weakref__", "address", "bounds", "buffer", "driver", "is_shared", "keeper", "nbytes")
     buffer: Any
-    keeper: object  # of imported memory
+    keeper: object  # of memory that another library knows
 
     def __init__(self, driver: Driver, nbytes: int) -> None:
         self.driver, self.nbytes, self.is_shared = driver, nbytes, False
+        self.address = 0  # where the device has it, once other blocks may overlap it
         # A dtype, and the least and the most that its integers can be. They spare a check of indices its wait.
         self.bounds: tuple[DType, int, int] | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name != "buffer":
             raise AttributeError(name)
-        self.buffer = self.driver.allocate(self.nbytes)
+        if not (current.fuser and current.fuser.before_use(self)):
+            self.allocate()
         return self.buffer
+
+    def allocate(self) -> None:
+        self.buffer = self.driver.allocate(self.nbytes)
+        if current.recording:
+            current.recording.allocated(self.buffer, self.nbytes)
 
 
 def unallocated(form: Array, device: Device) -> Array:
@@ -49,7 +57,10 @@ def unallocated(form: Array, device: Device) -> Array:
 def allocated(form: Array, device: Device) -> Array:
     """Return an array with the layout of a plan. Where the device lacks double precision, it has single."""
     x = unallocated(form if device._has_float64 else plan_on(device, form), device)
-    x._block.buffer = x._block.driver.allocate(x._block.nbytes)
+    if current.fuser:
+        current.fuser.unwritten.add(x._block)
+    else:
+        x._block.allocate()
     return x
 
 
@@ -63,14 +74,19 @@ def has_layout(x: Array, form: Array) -> bool:
     )
 
 
+def may_overlap(x: Array, y: Array) -> bool:
+    (low, high), (other_low, other_high) = extent(x), extent(y)
+    return bool(x.size and y.size) and low < other_high and other_low < high
+
+
 def known_bounds(x: Array) -> tuple[int, int] | None:
     bounds = x._block.bounds
-    return bounds[1:] if bounds and bounds[0] is x.dtype and not x._block.is_shared else None
+    return bounds[1:] if bounds and bounds[0] is x.dtype else None
 
 
 def bounded(x: Array, bounds: tuple[int, int] | None) -> Array:
     """Note the bounds of the integers of an array that fills its block."""
-    x._block.bounds = bounds and (x.dtype, *bounds)
+    x._block.bounds = (x.dtype, *bounds) if bounds and not x._block.is_shared else None
     return x
 
 

@@ -31,10 +31,10 @@ class _Tile(NamedTuple):
     ROWS: int
     COLUMNS: int
     DEPTH: int
-    lanes: int = 1
+    LANES: int = 1
 
     def shape(self, group: int) -> tuple[int, int]:
-        return group // self.ACROSS * self.ROWS, self.ACROSS * self.COLUMNS * self.lanes
+        return group // self.ACROSS * self.ROWS, self.ACROSS * self.COLUMNS * self.LANES
 
 
 def _tile(tuning: Tuning, dtype: DType) -> _Tile:
@@ -46,15 +46,17 @@ def _tile(tuning: Tuning, dtype: DType) -> _Tile:
         tile = _Tile(1 << tuning.team.bit_length() // 2, side, side, 16)
     while (
         sum(tile.shape(tuning.team)) + 2
-    ) * tile.DEPTH * dtype.itemsize > tuning.local_bytes and tile.lanes < tile.DEPTH:
+    ) * tile.DEPTH * dtype.itemsize > tuning.local_bytes and tile.LANES < tile.DEPTH:
         tile = tile._replace(DEPTH=tile.DEPTH // 2)
     return tile
 
 
 @cache
 def _kernel(driver: Driver, tuning: Tuning, dtype: DType, rank: int) -> Kernel:
-    macros = {**_tile(tuning, dtype)._asdict(), "RANK": rank, "OPERANDS": 2}
-    return kernel_from(driver, "walk.h product.h", dtypes=(dtype,), is_cooperative=True, **macros)
+    def sizes(tuning: Tuning) -> dict[str, int]:
+        return {"GROUP": tuning.team, **_tile(tuning, dtype)._asdict()}
+
+    return kernel_from(driver, "walk.h panels.h product.h", dtypes=(dtype,), sizes=sizes, RANK=rank, OPERANDS=2)
 
 
 @lru_cache(1024)
@@ -65,27 +67,29 @@ def _sum_of_products(driver: Driver, tuning: Tuning, dtype: DType, shape: Shape,
     return Launch(driver, nest)
 
 
+def _is_slight(m: int, n: int, terms: int) -> bool:
+    return min(m, n) <= _THIN or m * n * terms <= 512
+
+
 def multiply_into(out: Array, a: Array, b: Array) -> None:
     """Store the products of two stacks of matrices in a new row-major array. All three have the same dtype."""
     driver, (*batch, m, n), terms = out._block.driver, out.shape, a.shape[-1]
     tuning, (first, second) = driver.tuning, (strides_over(x.shape, x._strides, out.ndim) for x in (a, b))
-    if (min(m, n) <= _THIN or m * n * terms <= 512) and out.size * terms >= tuning.least_specialised:
+    if _is_slight(m, n, terms) and out.size * terms >= tuning.least_specialised:
         strides = (*first[:-1], 0, first[-1]), (*second[:-2], 0, second[-1], second[-2])
         _sum_of_products(driver, tuning, out.dtype, (*out.shape, terms), *strides)((a, b), b"", out)
         return
-    tile, matrices = _tile(tuning, out.dtype), math.prod(batch)
-    height, width = tile.shape(tuning.team)
+    rank, layout = walk(out.shape, (first, second), range(len(batch)))
+    kernel, matrices = _kernel(driver, tuning, out.dtype, rank), math.prod(batch)
+    height, width = _tile(kernel.tuning, out.dtype).shape(kernel.group)
     tiles = matrices * -(-m // height) * -(-n // width)
     # Few tiles would leave units idle, so their terms are shared out.
     share = max(_FEWEST_TERMS, -(-terms // -(-2 * tuning.units // tiles)))
     parts = -(-terms // share)
     partials = out if parts == 1 else new_array((parts, *out.shape), out.dtype, out.device)
-    rank, layout = walk(out.shape, (first, second), range(len(batch)))
     factors = m, first[-2], first[-1], n, second[-1], second[-2]
     words = packed([terms, share, parts, matrices, *factors, a._offset, b._offset, *layout])
-    _kernel(driver, tuning, out.dtype, rank)(
-        parts * tiles * tuning.team, [x._block.buffer for x in (partials, a, b)], words
-    )
+    kernel(parts * tiles * kernel.group, [x._block.buffer for x in (partials, a, b)], words)
     if parts > 1:
         fold_into(out, "sum", partials, (0,))
 
@@ -94,11 +98,14 @@ def matmul(x1: Array, x2: Array) -> Array:
     out = allocated(CORE.matmul(x1, x2), x1.device)
     if not (x1.size and x2.size):
         return copy_into(out, 0)
-    dtype = looped_as(out.dtype) if out.dtype.kind in "fc" else int64
-    a, b = as_type(x1[None] if x1.ndim == 1 else x1, dtype), as_type(x2[:, None] if x2.ndim == 1 else x2, dtype)
+    a, b = x1[None] if x1.ndim == 1 else x1, x2[:, None] if x2.ndim == 1 else x2
+    shape = *out.shape[: out.ndim - (x1.ndim > 1) - (x2.ndim > 1)], a.shape[-2], b.shape[-1]
+    is_floating, driver = out.dtype.kind in "fc", out._block.driver
+    if is_floating and not _is_slight(*shape[-2:], a.shape[-1]) and driver.multiply(CORE.reshape(out, shape, False), a, b):
+        return out
+    dtype = looped_as(out.dtype) if is_floating else int64
     sums = out if out.dtype is dtype else new_array(out.shape, dtype, out.device)
-    batch = out.shape[: out.ndim - (x1.ndim > 1) - (x2.ndim > 1)]
-    multiply_into(CORE.reshape(sums, (*batch, a.shape[-2], b.shape[-1]), False), a, b)
+    multiply_into(CORE.reshape(sums, shape, False), as_type(a, dtype), as_type(b, dtype))
     return out if sums is out else copy_into(out, sums)
 
 

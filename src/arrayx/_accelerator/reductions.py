@@ -82,6 +82,12 @@ def _sum_of_squares(parts: list[Array], axes: Shape) -> Array:
     return sums[0] + sums[1] if sums[1:] else sums[0]
 
 
+def _stored(out: Array, kept: Array) -> Array:
+    """Store a result that has kept the reduced axes."""
+    copy_into(CORE.reshape(out, kept.shape, False), kept)
+    return out
+
+
 def _variance(root: bool, x: Array, axis: Any, correction: float, keepdims: bool) -> Array:
     out, axes = allocated(CORE.var(x, axis, correction, keepdims), x.device), _axes(x, axis)
     freedom = math.prod(x.shape[i] for i in axes) - float(correction)
@@ -91,7 +97,7 @@ def _variance(root: bool, x: Array, axis: Any, correction: float, keepdims: bool
     # A second centring takes away the rounding of the mean.
     deviations = [part - ops.mean(part, axis=axes, keepdims=True) for part in _parts(values)]
     squares = _sum_of_squares([part - ops.mean(part, axis=axes, keepdims=True) for part in deviations], axes)
-    return copy_into(out, scaled_back(ops.reshape(squares, out.shape) / freedom, factor, root))
+    return _stored(out, scaled_back(squares / freedom, factor, root))
 
 
 def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Array:
@@ -100,11 +106,9 @@ def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Array:
         return copy_into(out, 0)
     parts = _parts(x)
     plain, power = _sum_of_squares(parts, axes), 2.0 ** (90 if parts[0].dtype is float32 else 600)
-    one = ops.ones((), dtype=plain.dtype, device=x.device)
+    one = copy_into(new_array(plain.shape, plain.dtype, x.device), 1)
     scale = ops.where(plain < 1 / power, power, ops.where(plain == math.inf, 1 / power, one))
-    return copy_into(
-        out, ops.reshape(ops.sqrt(_sum_of_squares([part * scale for part in parts], axes)) / scale, out.shape)
-    )
+    return _stored(out, ops.sqrt(_sum_of_squares([part * scale for part in parts], axes)) / scale)
 
 
 ROWS = {

@@ -13,7 +13,7 @@ from arrayx._accelerator.maps import copy_into
 from arrayx._accelerator.memory import CORE, allocated, new_array
 from arrayx._accelerator.reductions import terms_of
 from arrayx._accelerator.schedules import are_interleaved, teams_for
-from arrayx._accelerator.sources import kernel_from
+from arrayx._accelerator.sources import in_teams, kernel_from
 from arrayx._accelerator.types import widest
 from arrayx._dtypes import CODES
 from arrayx._table.codes import Fold
@@ -27,13 +27,14 @@ if TYPE_CHECKING:
 
 @cache
 def _kernel(driver: Driver, tuning: Tuning, dtype: DType) -> Kernel:
-    return kernel_from(driver, "teams.h scan.h", dtypes=(dtype,), is_cooperative=True)
+    return kernel_from(driver, "teams.h scan.h", dtypes=(dtype,), sizes=in_teams)
 
 
 def _scan_into(out: Array, fold: str, x: Array) -> None:
     """Scan along the middle of three axes."""
     driver, wide = x._block.driver, widest(out.dtype, x.device)
-    tuning, (outer, length, width) = driver.tuning, x.shape
+    kernel, (outer, length, width) = _kernel(driver, driver.tuning, wide), x.shape
+    tuning = kernel.tuning
     run = 256 if tuning.is_serial else 8
     teams = teams_for(
         tuning, outer * width, -(-length // run), width > 1 and are_interleaved(x._strides[2], x._strides[1])
@@ -43,7 +44,7 @@ def _scan_into(out: Array, fold: str, x: Array) -> None:
     def launch(only_totals: bool, *arrays: Array) -> None:
         operands = [word for a in arrays for word in (CODES[a.dtype.name], a._offset, *a._strides)]
         words = packed([*teams, getattr(Fold, fold.upper()), length, width, run, only_totals, *operands])
-        _kernel(driver, tuning, wide)(teams.items(tuning), [a._block.buffer for a in arrays], words)
+        kernel(teams.items(tuning), [a._block.buffer for a in arrays], words)
 
     carried = x
     if teams.parts > 1:

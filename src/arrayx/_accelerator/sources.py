@@ -7,15 +7,15 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from arrayx._accelerator.driver import Kernel
+from arrayx._accelerator.driver import Kernel, fitted
 from arrayx._accelerator.types import c_type, converted
 from arrayx._dtypes import ALL, CODES, float32, float64, real_of, supported_on
 from arrayx._table.codes import Fold
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
 
-    from arrayx._accelerator.driver import Driver
+    from arrayx._accelerator.driver import Driver, Tuning
     from arrayx._dtypes import DType
 
 _HELPERS = {"f": ("real.h", "smooth.h", "order.h"), "c": ("complex.h", "order.h")}
@@ -57,7 +57,7 @@ def helper_names(kind: str) -> frozenset[str]:
     return frozenset(re.findall(r"^FUNCTION \S+ FN\((\w+)\)", text, re.MULTILINE))
 
 
-def start(driver: Driver, group: int, dtypes: Iterable[DType], lanes: int = 1) -> str:
+def start(driver: Driver, group: int, dtypes: Iterable[DType], lanes: int = 1, has_vectors: bool = False) -> str:
     """Return the beginning of a program that computes in some dtypes, none of them a 16-bit float."""
     needed = {CODES[each.name] for dtype in dtypes for each in (real_of(dtype), dtype)}
     wide = c_type(float64 if driver.has_float64 else float32)
@@ -67,7 +67,7 @@ def start(driver: Driver, group: int, dtypes: Iterable[DType], lanes: int = 1) -
     parts = [defined({**settings, **codes, "WIDE_BITS": f"bits_{wide}"}), driver.dialect, template("base.h")]
     for dtype in (ALL[code] for code in sorted(needed)):
         parts.append(_instance("".join(map(template, _HELPERS.get(dtype.kind, _INTEGER_HELPERS))), _macros(dtype)))
-        if lanes > 1 and dtype.kind == "f":
+        if has_vectors and dtype.kind == "f":
             parts.append(_instance(template("smooth.h"), _macros(dtype, f"VECTOR_{c_type(dtype)}")))
     return "".join(parts)
 
@@ -96,26 +96,31 @@ def _accessors(driver: Driver, dtype: DType) -> str:
     )
 
 
+def in_teams(tuning: Tuning) -> dict[str, int]:
+    return {"GROUP": tuning.team}
+
+
 def kernel_from(
     driver: Driver,
     templates: str,
     name: str = "run",
     *,
     dtypes: tuple[DType, ...] = (),
-    is_cooperative: bool = False,
-    lanes: int = 1,
+    sizes: Callable[[Tuning], dict[str, int]] = lambda tuning: {"GROUP": tuning.group},
     before: str = "",
     **macros: object,
 ) -> Kernel:
-    """Build a kernel of some templates, whose T is the first of the dtypes."""
-    group = driver.tuning.team if is_cooperative else driver.tuning.group
+    """Build a kernel of some templates, whose T is the first of the dtypes.
+
+    `sizes` gives the macros that follow from the tuning. The kernel has its own, in case it needs smaller groups.
+    """
     accessors = [_accessors(driver, dtype) for dtype in dict.fromkeys(dtypes)]
     own = _macros(dtypes[0]) if dtypes else {}
-    parts = [
-        start(driver, group, dtypes, lanes),
-        *accessors,
-        defined(own | macros),
-        before,
-        *map(template, templates.split()),
-    ]
-    return Kernel(driver, "".join(parts), name, group)
+
+    def build(tuning: Tuning) -> Kernel:
+        sized = sizes(tuning)
+        group, lanes = sized.pop("GROUP"), sized.pop("LANES", 1)
+        parts = [start(driver, group, dtypes, lanes), *accessors, defined({**own, **sized, **macros}), before]
+        return Kernel(driver, tuning, "".join([*parts, *map(template, templates.split())]), name, group)
+
+    return fitted(driver.tuning, build)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import struct
 from typing import TYPE_CHECKING, Any
 
+from arrayx._accelerator.driver import current
 from arrayx._accelerator.memory import CORE
 from arrayx._dtypes import (
     ALL,
     HALVES,
-    complex64,
     complex128,
     float32,
     float64,
@@ -29,8 +29,13 @@ _NAMES = {dtype.name: f"{dtype.kind.upper()}{8 * dtype.itemsize}" for dtype in A
     "bool": "BOOL",
     "bfloat16": "BF16",
 }
+INFINITY_BITS = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F80 << 16, "float64": 0x7FF0 << 48}
 _NUMBERS = {"b": "q8x", "i": "q8x", "u": "Q8x", "f": "d8x", "c": "dd"}
 _SINGLES = {"f": "f12x", "c": "f4xf4x"}
+_PACKERS = {
+    dtype.name: struct.Struct("<" + (_SINGLES if looped_as(real_of(dtype)) is float32 else _NUMBERS)[dtype.kind]).pack
+    for dtype in ALL
+}
 
 
 def c_type(dtype: DType) -> str:
@@ -74,6 +79,8 @@ def converted(x: str, source: DType, target: DType, has_float64: bool) -> str:
 
 def number_words(value: Any, dtype: DType) -> bytes:
     """Return a Python number, rounded to a dtype, as the two words from which a kernel reads its `looped_as` form."""
-    exact = CORE.item(CORE.full((), value, dtype, CPU))
-    layout = _SINGLES[dtype.kind] if looped_as(dtype) is float32 or dtype is complex64 else _NUMBERS[dtype.kind]
-    return struct.pack(f"<{layout}", *((exact.real, exact.imag) if dtype.kind == "c" else (exact,)))
+    is_direct = type(value) is float and (dtype is float64 or (dtype is float32 and -3e38 < value < 3e38))
+    exact = value if is_direct else CORE.item(CORE.full((), value, dtype, CPU))
+    pack = _PACKERS[dtype.name]
+    words = pack(exact.real, exact.imag) if dtype.kind == "c" else pack(exact)
+    return current.recording.marked(words, value, dtype) if current.recording else words

@@ -240,7 +240,7 @@ def run_composed(name: str, args: tuple[Any, ...]) -> Any:
 
 def _fitted(y: Array, plan: Array, args: tuple[Any, ...]) -> Array:
     """Give a result its planned shape and dtype, in memory that is not an argument's."""
-    y = y if y.shape == plan.shape else ops.reshape(y, plan.shape)
     is_shared = any(is_array(arg) and arg._base is y._base for arg in args)
     dtype = supported_on(plan.dtype, y.device)
-    return ops.cast(y, dtype) if is_shared or y.dtype is not dtype else y
+    y = ops.cast(y, dtype) if is_shared or y.dtype is not dtype else y
+    return y if y.shape == plan.shape else ops.reshape(y, plan.shape)

@@ -22,7 +22,7 @@ KERNEL run(GLOBAL U8 *out, GLOBAL U8 *in, const arguments args) {
         if (args.has_factor) x = FN(multiply)(x, FN(number)(args.factor, 0));
         tally = FN(join)(args.fold, tally, FN(tally_of)(x, column));
     }
-    JOIN_TEAM(FN(join), args.fold, tally, shared, s, args.teams.members);
+    JOIN_TEAM(FN(tally), FN(join), args.fold, tally, shared, s, args.teams.members);
     if (s.is_needed && s.member == 0) {
         if (args.fold < ARGMAX)
             FN(store)(args.dtypes[0], out + row[0], tally.value);

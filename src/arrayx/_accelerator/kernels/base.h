@@ -5,6 +5,7 @@ typedef U16 F16;
 typedef U16 BF16;
 
 #define AT(T, bytes, offset) (*(GLOBAL T *)((bytes) + (offset)))
+#define PIPELINED _Pragma("unroll 4") /* so that several loads are under way at once */
 #define EACH_LANE UNROLL for (int l = 0; l < LANES; l++)
 
 #define LN_2 0.693147180559945309417
@@ -40,6 +41,7 @@ FUNCTION BF16 narrow_BF16(F32 x) {
     return x == x ? (bits + half_unit) >> 16 : bits >> 16 | 0x40;
 }
 
+#ifndef HAS_F16_CASTS
 FUNCTION F32 widen_F16(F16 x) {
     U32 exponent = x >> 10 & 31, fraction = x & 1023;
     U32 size =
@@ -53,6 +55,7 @@ FUNCTION F16 narrow_F16(F32 x) {
     U32 tiny = bits_F32(size + 0.5f) & 0x7ff; /* in units of the last place of 0.5f, which is 2^-24 */
     return (bits_F32(x) >> 31 << 15) | (size < 0x1p-14f ? tiny : size < 65520 ? rounded : x == x ? 0x7c00 : 0x7e00);
 }
+#endif
 
 /* The neighbour of `from` towards `to`, by the bits of either 16-bit float. */
 FUNCTION U16 half_nextafter(U16 from, U16 to, U16 infinity) {

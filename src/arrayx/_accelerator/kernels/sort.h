@@ -1,91 +1,100 @@
-/* A stable merge sort of dense lines, and binary search, on keys of WORDS integers that are ordered as the elements
- * are: with every NaN last, and both zeros equal. Each element finds its own place, so no work item waits for another.
- */
+/* A stable merge sort of dense lines, and binary search. An element is PARTS unsigned integers of the type UNIT, which
+ * are compared by keys with every NaN last, and both zeros equal. Each element finds its own place, so no work item
+ * waits for another. */
 
 typedef struct {
-    U64 key[WORDS];
-    I64 place;
-} entry;
+    UNIT part[PARTS];
+} element;
 
-#define TOP_BIT ((U64)1 << 63)
+typedef struct {
+    I64 infinity; /* its bits, or 0 for integers */
+    I64 is_signed, is_truth, is_descending;
+} ordering;
 
-FUNCTION U64 key_of_real(WIDE x) {
-    U64 bits = (U64)WIDE_BITS(x == 0 ? 0 : x) << (64 - 8 * sizeof x);
-    return x != x ? (U64)-1 : bits & TOP_BIT ? ~bits : bits | TOP_BIT;
+#define TOP_BIT ((UNIT)((UNIT)1 << (8 * sizeof(UNIT) - 1)))
+#define KEY_OF_NAN ((UNIT) - 1)
+
+FUNCTION UNIT key_of(ordering o, UNIT bits) {
+    UNIT size = bits & (UNIT)~TOP_BIT, of_integer = o.is_truth ? bits != 0 : o.is_signed ? bits ^ TOP_BIT : bits;
+    UNIT of_real = size > (UNIT)o.infinity ? KEY_OF_NAN : size && bits & TOP_BIT ? (UNIT)~bits : bits | TOP_BIT;
+    return o.infinity ? of_real : of_integer;
 }
 
-FUNCTION entry entry_of(I64 dtype, GLOBAL U8 *element, I64 place, bool is_descending) {
-    entry e;
-#if WORDS == 1
-    U64 integer = load_I64(dtype, element);
-    e.key[0] = dtype >= DTYPE_F16   ? key_of_real(FN(load)(dtype, element))
-               : dtype == DTYPE_U64 ? integer
-                                    : integer ^ TOP_BIT;
-#else
-    T z = FN(load)(dtype, element);
-    e.key[0] = 2 * (z.re != z.re) + (z.im != z.im), e.key[1] = key_of_real(z.re), e.key[2] = key_of_real(z.im);
+FUNCTION bool precedes(ordering o, element first, element second) {
+    element a = o.is_descending ? second : first, b = o.is_descending ? first : second;
+    UNIT x = key_of(o, a.part[0]), y = key_of(o, b.part[0]);
+#if PARTS == 2
+    UNIT x_im = key_of(o, a.part[1]), y_im = key_of(o, b.part[1]);
+    I32 x_nans = 2 * (x == KEY_OF_NAN) + (x_im == KEY_OF_NAN), y_nans = 2 * (y == KEY_OF_NAN) + (y_im == KEY_OF_NAN);
+    if (x_nans != y_nans) return x_nans < y_nans;
+    if (x == y) return x_im < y_im;
 #endif
-    UNROLL for (int k = 0; k < WORDS; k++) e.key[k] = is_descending ? ~e.key[k] : e.key[k];
-    e.place = place;
-    return e;
+    return x < y;
 }
 
-FUNCTION bool precedes(entry a, entry b) {
-    bool is_before = a.place < b.place;
-    UNROLL for (int k = WORDS - 1; k >= 0; k--) is_before = a.key[k] == b.key[k] ? is_before : a.key[k] < b.key[k];
-    return is_before;
+/* Of two equal elements, the earlier comes first. */
+FUNCTION bool comes_first(ordering o, element a, element b, bool is_earlier) {
+    return precedes(o, is_earlier ? b : a, is_earlier ? a : b) != is_earlier;
 }
 
 typedef struct {
-    I64 lines, length, width; /* of the runs: a power of two that divides GROUP */
-    I64 dtype, offset, itemsize, is_descending;
+    ordering order;
+    I64 has_places, lines, length, width; /* of the runs: a power of two that divides GROUP */
+    I64 offset;
 } first_runs;
 
-KERNEL sort_runs(GLOBAL entry *out, GLOBAL U8 *in, const first_runs args) {
-    SHARED entry shared[GROUP];
+KERNEL sort_runs(GLOBAL element *out, GLOBAL I64 *places, GLOBAL U8 *in, const first_runs args) {
+    SHARED element shared[GROUP];
     I64 padded = (args.length + args.width - 1) / args.width * args.width;
-    I64 line = GLOBAL_ID / padded, i = GLOBAL_ID % padded, rank = 0;
-    I32 within = i & (args.width - 1);
+    I64 line = GLOBAL_ID / padded, i = GLOBAL_ID % padded;
+    I32 within = i & (args.width - 1), rank = 0;
     bool is_needed = line < args.lines && i < args.length;
-    GLOBAL U8 *element = in + args.offset + (is_needed ? line * args.length + i : 0) * args.itemsize;
-    entry own = shared[LOCAL_ID] = entry_of(args.dtype, element, i, args.is_descending);
+    element own = AT(element, in, args.offset + (is_needed ? line * args.length + i : 0) * sizeof(element));
+    shared[LOCAL_ID] = own;
     BARRIER();
     if (!is_needed) return;
     I32 count = lesser(args.width, args.length - (i - within));
-    for (I32 other = 0; other < count; other++) rank += precedes(shared[LOCAL_ID - within + other], own);
-    out[line * args.length + i - within + rank] = own;
+    for (I32 other = 0; other < count; other++)
+        rank += comes_first(args.order, shared[LOCAL_ID - within + other], own, other < within);
+    I64 place = line * args.length + i - within + rank;
+    out[place] = own;
+    if (args.has_places) places[place] = i;
 }
 
 typedef struct {
-    I64 size, length, width;
+    ordering order;
+    I64 has_places, size, length, width;
 } merging;
 
-KERNEL merge_runs(GLOBAL entry *out, GLOBAL const entry *in, const merging args) {
+KERNEL merge_runs(GLOBAL element *out, GLOBAL I64 *places, GLOBAL const element *in, GLOBAL const I64 *old_places,
+                  const merging args) {
     if (GLOBAL_ID >= args.size) return;
     I64 i = GLOBAL_ID % args.length, line = GLOBAL_ID - i, start = i & -args.width, sibling = start ^ args.width;
     I64 low = 0, high = lesser(args.width, args.length - sibling);
-    entry own = in[GLOBAL_ID];
+    element own = in[GLOBAL_ID];
     while (low < high) {
         I64 middle = (low + high) / 2;
-        bool is_before = precedes(in[line + sibling + middle], own);
+        bool is_before = comes_first(args.order, in[line + sibling + middle], own, sibling < start);
         low = is_before ? middle + 1 : low, high = is_before ? high : middle;
     }
-    out[line + (i & -(2 * args.width)) + i - start + low] = own;
+    I64 place = line + (i & -(2 * args.width)) + i - start + low;
+    out[place] = own;
+    if (args.has_places) places[place] = old_places[GLOBAL_ID];
 }
 
 typedef struct {
-    I64 size, length, dtype, is_right;
-    I64 table, table_stride, values, itemsize;
+    ordering order;
+    I64 size, length, is_right, table, table_stride, values;
 } searching;
 
 KERNEL search(GLOBAL I64 *out, GLOBAL U8 *table, GLOBAL U8 *values, const searching args) {
     if (GLOBAL_ID >= args.size) return;
-    entry sought = entry_of(args.dtype, values + args.values + GLOBAL_ID * args.itemsize, args.is_right, false);
+    element sought = AT(element, values, args.values + GLOBAL_ID * sizeof(element));
     I64 low = 0, high = args.length;
     while (low < high) {
         I64 middle = (low + high) / 2;
-        bool is_before =
-            precedes(entry_of(args.dtype, table + args.table + middle * args.table_stride, 0, false), sought);
+        element listed = AT(element, table, args.table + middle * args.table_stride);
+        bool is_before = comes_first(args.order, listed, sought, args.is_right);
         low = is_before ? middle + 1 : low, high = is_before ? high : middle;
     }
     out[GLOBAL_ID] = low;

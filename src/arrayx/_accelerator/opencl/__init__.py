@@ -8,7 +8,7 @@ from typing import Any
 from arrayx._base.environment import flag_from
 from arrayx.backend import Found
 
-TITLE, DLPACK_TYPE = "OpenCL", 4
+TITLE, DLPACK_TYPE, DLPACK_STREAM, HAS_ADDRESSES = "OpenCL", 4, None, False
 
 _NO_EXTRA = "OpenCL needs pyopencl: run `pip install 'arrayx[opencl]'`."
 _NO_DRIVER = (

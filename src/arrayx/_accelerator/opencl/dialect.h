@@ -26,6 +26,7 @@ typedef double F64;
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define SHARED __local
+#define IN_SHARED __local /* of a pointer */
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define GROUP_ID ((I64)get_group_id(0))
 #define LOCAL_ID ((I32)get_local_id(0))

@@ -5,16 +5,17 @@ from __future__ import annotations
 import ctypes
 import gc
 import threading
-import time
 import warnings
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
-from arrayx._accelerator.driver import Driver, Tuning
-from arrayx._base.errors import error
+from arrayx._accelerator.driver import Driver, GroupTooLarge, Tuning
+from arrayx._accelerator.memory import Block
+from arrayx._base.errors import error, shown
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,8 +23,7 @@ if TYPE_CHECKING:
     from arrayx.devices import Device
 
 _STAGED_BYTES = 1 << 20  # an upload up to this size does not wait for the queue
-_SLACK_BYTES = 32 << 20  # of the pool, beyond twice the recent peak
-_PEAK_SECONDS = 10
+_SLACK_BYTES = 32 << 20
 _EXHAUSTED = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -37,7 +37,7 @@ def _tuning(device: Any) -> Tuning:
     return Tuning(
         group=group,
         team=min(group, 8) if is_cpu else group,
-        vector_bytes=4 * device.preferred_vector_width_float,
+        vector_bytes=4 * device.preferred_vector_width_float if is_cpu else 16,
         is_serial=is_cpu,
         units=device.max_compute_units,
         local_bytes=device.local_mem_size,
@@ -52,14 +52,14 @@ class OpenCLDriver(Driver):
 
     def __init__(self, device: Device) -> None:
         native = device._found.native
-        super().__init__(device, _tuning(native))
+        super().__init__(device, _tuning(native), _SLACK_BYTES)
         try:
             self._context = cl.Context([native])
             self._queue = cl.CommandQueue(self._context)
         except cl.Error as cause:
             raise self._failure(cause) from cause
         self._pool = MemoryPool(ImmediateAllocator(self._queue))
-        self._peaks = 0, 0, 0  # the number of a period, its peak of live bytes, and that of the period before
+        self._shared = WeakValueDictionary[int, Block]()  # by handle, so that one buffer is always one block
         self._capacity, self._largest = native.global_mem_size, native.max_mem_alloc_size
         self._launching = threading.Lock()  # as a kernel holds its arguments
         is_exact = native.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
@@ -85,15 +85,8 @@ class OpenCLDriver(Driver):
         }
 
     def empty_cache(self) -> None:
-        self._peaks = 0, 0, 0
+        self.forget_peak()
         self._pool.free_held()
-
-    def _recent_peak(self, live: int) -> int:
-        period, peak, last_peak = self._peaks
-        if (now := int(time.monotonic() / _PEAK_SECONDS)) != period:
-            peak, last_peak = 0, peak if now == period + 1 else 0
-        self._peaks = now, max(peak, live), last_peak
-        return max(peak, live, last_peak)
 
     def allocate(self, nbytes: int) -> Any:
         """Some drivers promise more than they have, and fail later or never, so the limits are checked here."""
@@ -101,11 +94,8 @@ class OpenCLDriver(Driver):
         if nbytes > self._largest or pool.active_bytes + nbytes > self._capacity:
             gc.collect()  # cycles may hold arrays
             if nbytes > self._largest or pool.active_bytes + nbytes > self._capacity:
-                raise error(
-                    MemoryError,
-                    f"cannot allocate {nbytes:,} bytes on '{self.device}', which has {self._capacity:,}, of which "
-                    f"{pool.active_bytes:,} are in use, and allows at most {self._largest:,} in one array",
-                )
+                largest = f", and allows at most {self._largest:,} in one array"
+                raise self.shortage(nbytes, self._capacity, pool.active_bytes, largest)
         held = pool.managed_bytes
         if held - pool.active_bytes > self._capacity // 4 + nbytes or held + nbytes > self._capacity:
             pool.free_held()
@@ -117,18 +107,16 @@ class OpenCLDriver(Driver):
         except cl.Error as cause:
             raise self._failure(cause) from cause
         live = pool.active_bytes
-        if pool.managed_bytes > max(held, 2 * self._recent_peak(live) + _SLACK_BYTES):  # only when the pool has grown
+        if pool.managed_bytes > max(held, self.pool_limit(live)):  # only when the pool has grown
             pool.free_held()
         self.note_allocation(nbytes, live)
         return buffer
 
-    def _holding(self, data: bytes | memoryview) -> Any:
-        return cl.Buffer(self._context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
-
     def upload(self, buffer: Any, data: memoryview) -> None:
         try:
             if len(data) <= _STAGED_BYTES:
-                cl.enqueue_copy(self._queue, buffer, self._holding(data), byte_count=len(data))
+                staged = cl.Buffer(self._context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
+                cl.enqueue_copy(self._queue, buffer, staged, byte_count=len(data))
             else:
                 cl.enqueue_copy(self._queue, buffer, data, is_blocking=True)
         except cl.Error as cause:
@@ -149,21 +137,21 @@ class OpenCLDriver(Driver):
         except cl.Error as cause:
             raise self._failure(cause) from cause
 
-    def entry_point(self, program: Any, name: str) -> Any:
+    def entry_point(self, program: Any, name: str, group: int) -> Any:
         try:
-            return cl.Kernel(program, name)
+            kernel = cl.Kernel(program, name)
+            most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device._found.native)
         except cl.Error as cause:
             raise self._failure(cause) from cause
+        if most < group:
+            raise GroupTooLarge(most)
+        return kernel
 
-    def launch(
-        self, entry: Any, groups: int, group: int, buffers: Sequence[Any], words: bytes, in_memory: bool
-    ) -> None:
+    def launch(self, entry: Any, groups: int, group: int, buffers: Sequence[Any], words: bytes) -> None:
         try:
-            last = self._holding(words) if in_memory else words
             with self._launching:
-                for place, buffer in enumerate(buffers):
-                    entry.set_arg(place, buffer)
-                entry.set_arg(len(buffers), last)
+                for place, argument in enumerate([*buffers, words] if words else buffers):
+                    entry.set_arg(place, argument)
                 cl.enqueue_nd_range_kernel(self._queue, entry, (groups * group,), (group,))
             self._queue.flush()
         except cl.Error as cause:
@@ -175,14 +163,23 @@ class OpenCLDriver(Driver):
         except cl.Error as cause:
             raise self._failure(cause) from cause
 
-    def handle_of(self, buffer: Any) -> int:
-        return int(buffer.int_ptr)
+    def lend(self, block: Block, offset: int, stream: object) -> tuple[int, int]:
+        if stream is not None:
+            raise error(ValueError, f"stream must be None on '{self.device}', not {shown(stream)}")
+        self._shared[handle := int(block.buffer.int_ptr)] = block
+        self.synchronize()
+        return handle, offset
 
-    def buffer_of(self, handle: int) -> tuple[Any, int]:
-        buffer = cl.Buffer.from_int_ptr(handle)
-        if buffer.context != self._context:
-            raise error(BufferError, "the data is in another OpenCL context than arrayx's; copy it through the CPU")
-        return buffer, buffer.size
+    def borrow(self, handle: int, low: int, high: int, keeper: object) -> tuple[Block, int]:
+        if (block := self._shared.get(handle)) is None:
+            buffer = cl.Buffer.from_int_ptr(handle)
+            if buffer.context != self._context:
+                raise error(BufferError, "the data is in another OpenCL context than arrayx's; copy it through the CPU")
+            block = self._shared[handle] = Block(self, buffer.size)
+            block.buffer, block.keeper = buffer, keeper
+        if low < 0 or high > block.nbytes:
+            raise error(BufferError, "the elements are not all within their buffer")
+        return block, 0
 
 
 open_driver = OpenCLDriver
