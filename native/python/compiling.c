@@ -26,13 +26,17 @@ PY_FUNCTION(twin) {
     return py_new_handle(twin, py_new_base_over(x), true);
 }
 
-/* extent(x): the address of its lowest byte, and that after its highest. */
+/* extent(x): the address of its lowest byte, and that after its highest. Each space of addresses lies 2^64 beyond
+ * another, so that ranges meet only if they share bytes. */
 PY_FUNCTION(extent) {
     py_handle *x = py_first_handle(args, count, 1);
-    if (!x || !ax_require_data(x->array)) return py_raise();
-    int64_t below, bytes = ax_span_of(x->array, &below);
-    unsigned long long low = (uintptr_t)ax_data(x->array) - below;
-    return Py_BuildValue("KK", low, low + bytes);
+    py_addresses found;
+    if (!x || !py_find_addresses(x->array, &found)) return NULL;
+    if (!found.space) return Py_BuildValue("KK", (unsigned long long)found.low, (unsigned long long)found.high);
+    char low[40], high[40];
+    snprintf(low, sizeof low, "%llx%016llx", (unsigned long long)found.space, (unsigned long long)found.low);
+    snprintf(high, sizeof high, "%llx%016llx", (unsigned long long)found.space, (unsigned long long)found.high);
+    return Py_BuildValue("NN", PyLong_FromString(low, NULL, 16), PyLong_FromString(high, NULL, 16));
 }
 
 /* Returns the link that does what a loop does, or -1. */

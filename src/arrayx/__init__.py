@@ -54,9 +54,11 @@ from arrayx._operands.conversion import from_dlpack
 from arrayx._runtime import (
     are_deterministic_algorithms_enabled,
     empty_cache,
+    get_float32_matmul_precision,
     get_num_threads,
     memory_stats,
     set_cache_limit,
+    set_float32_matmul_precision,
     set_num_threads,
     use_deterministic_algorithms,
 )
@@ -195,6 +197,7 @@ __all__ = [
     "full_like",
     "get_default_device",
     "get_default_dtype",
+    "get_float32_matmul_precision",
     "get_num_threads",
     "get_printoptions",
     "grad",
@@ -258,6 +261,7 @@ __all__ = [
     "set_default_device",
     "set_default_dtype",
     "set_grad_enabled",
+    "set_float32_matmul_precision",
     "set_num_threads",
     "set_printoptions",
     "split",

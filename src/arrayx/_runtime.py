@@ -1,4 +1,4 @@
-"""The core's thread pool and block cache, and the setting for repeatable results."""
+"""The core's thread pool and block cache, and the settings for repeatable results and for precision."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 
 from arrayx._base.environment import count_from, usable_cpus, usable_memory
 from arrayx._base.errors import error
+from arrayx._base.loading import loaded
 from arrayx._ffi import lib
-from arrayx._operands.arguments import as_int
+from arrayx._operands.arguments import as_int, require_choice
 from arrayx.backend import DRIVERS, driver_of
 from arrayx.devices import Device
 
 if TYPE_CHECKING:
     from arrayx._base.typing import DeviceLike
 
-_is_deterministic = False
+_is_deterministic, _matmul_precision = False, "highest"
 
 
 def set_num_threads(count: int, /) -> None:
@@ -53,6 +54,24 @@ def use_deterministic_algorithms(mode: bool, /) -> None:
 def are_deterministic_algorithms_enabled() -> bool:
     """Return the mode that `use_deterministic_algorithms` set, which is False at first."""
     return _is_deterministic
+
+
+def set_float32_matmul_precision(precision: str, /) -> None:
+    """Say how exact large float32 products on CUDA must be. It applies to all threads.
+
+    "highest", the default, keeps every bit. "high" and "medium" let cuBLASLt round the factors to TF32, which has 11
+    significant bits. Other devices always keep every bit.
+    """
+    global _matmul_precision
+    require_choice("precision", precision, ("highest", "high", "medium"))
+    is_changed, _matmul_precision = precision != _matmul_precision, precision
+    if is_changed and DRIVERS:
+        loaded("accelerator").forget_recordings()
+
+
+def get_float32_matmul_precision() -> str:
+    """Return what `set_float32_matmul_precision` set."""
+    return _matmul_precision
 
 
 def memory_stats(device: DeviceLike = "cpu", /) -> dict[str, int]:

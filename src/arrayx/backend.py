@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 __all__ = ["BACKENDS", "Backend"]
 
-# The kinds of accelerator, each with its package.
-KINDS = {"opencl": "arrayx._accelerator.opencl"}
+# The kinds of accelerator, the best first, each with its package.
+KINDS = {"cuda": "arrayx._accelerator.cuda", "opencl": "arrayx._accelerator.opencl"}
 
 
 class Backend(Primitives):
@@ -52,8 +52,13 @@ for _name in ROWS.keys() - {"transfer"}:
 class _Accelerated(Backend):
     """Kernels that are generated from the op table. Their code loads with the first op."""
 
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+
     def run(self, name: str, args: tuple[Any, ...]) -> Any:
-        return loaded("accelerator").run(name, args)
+        if name not in vars(self):
+            vars(self).update(loaded("accelerator").rows(kind_named(self._kind).HAS_ADDRESSES))
+        return vars(self)[name](*args)
 
 
 class Found(NamedTuple):
@@ -70,6 +75,8 @@ class Kind(Protocol):
 
     TITLE: str
     DLPACK_TYPE: int
+    DLPACK_STREAM: int | None  # on which arrayx works
+    HAS_ADDRESSES: bool  # whether a buffer is a number, to which an offset can be added
 
     def find(self) -> tuple[list[Found], str]:
         """Return the devices, the best first, and if there are none, what to do about that."""
@@ -80,7 +87,7 @@ def kind_named(name: str) -> Kind:
 
 
 CORE: Backend = _Core()
-BACKENDS: dict[str, Backend] = dict.fromkeys(("cpu", "meta"), CORE) | dict.fromkeys(KINDS, _Accelerated())
+BACKENDS: dict[str, Backend] = dict.fromkeys(("cpu", "meta"), CORE) | {kind: _Accelerated(kind) for kind in KINDS}
 DRIVERS: dict[int, Driver] = {}  # of the accelerators that this process has used, by the core's number
 memory_watches: list[Callable[[int], None]] = []  # each is told the size of every new buffer of theirs
 _opening = threading.Lock()

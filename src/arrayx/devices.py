@@ -30,11 +30,11 @@ __all__ = [
 ]
 
 # Other libraries have these. Asking for one is no typo.
-_FOREIGN_TYPES = ("cuda", "gpu", "hip", "metal", "mps", "npu", "rocm", "tpu", "vulkan", "xla", "xpu")
-_GPUS = " or ".join(f"'{kind}:0'" for kind in KINDS)
+_FOREIGN_TYPES = ("hip", "metal", "mps", "npu", "rocm", "tpu", "vulkan", "xla", "xpu")
+_BEST = "gpu"  # names the devices of the first kind of accelerator that has any
 _HINTS = {
     "cpu": "ARRAYX_CPU_DEVICES sets the number of logical CPUs.",
-    **dict.fromkeys(("cuda", "gpu", "hip", "rocm", "xpu"), f"A GPU is reached as {_GPUS}."),
+    **dict.fromkeys(("hip", "rocm", "xpu"), f"A GPU of any maker is reached as '{_BEST}'."),
 }
 _MAX_CPU_DEVICES = 64
 
@@ -83,7 +83,7 @@ class Device:
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, str):
-            return _devices.get(other) is self
+            return (_named(other) if self._is_accelerator and other.startswith(_BEST) else _devices.get(other)) is self
         return self is other if isinstance(other, Device) else NotImplemented
 
     def __hash__(self) -> int:
@@ -114,6 +114,9 @@ def accelerators(kind: str) -> tuple[tuple[Device, ...], str]:
 def _named(name: str) -> Device | None:
     if name not in _devices and (kind := name.partition(":")[0]) in KINDS:
         accelerators(kind)
+    elif name not in _devices and kind == _BEST:
+        best = next(filter(None, (accelerators(kind)[0] for kind in KINDS)), ())
+        _devices.update({f"{_BEST}:{each.index}": each for each in best} | dict.fromkeys([_BEST][: len(best)], *best[:1]))
     return _devices.get(name)
 
 
@@ -123,8 +126,9 @@ def _explain_missing(name: str) -> str:
     others = "".join(f", and any of {kind_named(kind).TITLE}'s" for kind in KINDS if kind not in _searched)
     available = f"The available devices are {', '.join(map(repr, names))}{others}."
     kind, colon, index = name.partition(":")
-    if (kind in BACKENDS or kind in _FOREIGN_TYPES) and (index.isdecimal() or not colon):
-        hint = accelerators(kind)[1] if kind in KINDS else _HINTS.get(kind, "")
+    if kind in (*BACKENDS, _BEST, *_FOREIGN_TYPES) and (index.isdecimal() or not colon):
+        asked = [each for each in KINDS if kind == each or (kind == _BEST and _BEST not in _devices)]
+        hint = " ".join(accelerators(each)[1] for each in asked) or _HINTS.get(kind, "")
         return f"device {name!r} is not available. {available} {hint}".rstrip()
     return f"unknown device {name!r}.{suggestion(name, [*names, *BACKENDS]) or suggestion(kind, BACKENDS)} {available}"
 
@@ -171,7 +175,8 @@ def device_count(type: str = "cpu", /) -> int:
     """Return the number of available devices of a kind, such as `"cpu"`."""
     if not isinstance(type, str):
         raise error(TypeError, f"expected a kind of device such as 'cpu', not {shown(type)}")
-    _named(type)
+    if (first := _named(type)) and type == _BEST:
+        type = first.type
     return len({device for device in _devices.values() if device.type == type})
 
 

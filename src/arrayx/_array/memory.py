@@ -19,7 +19,7 @@ from arrayx._dtypes import (
 )
 from arrayx._ffi import exchange, hollow, to_buffer
 from arrayx._numpy.arrangement import transpose
-from arrayx._operands.export import bytes_of, require_untracked
+from arrayx._operands.export import bytes_of, cuda_interface, require_untracked
 from arrayx._transforms.tape import leaf_of
 from arrayx.devices import META
 
@@ -158,6 +158,11 @@ class Memory:
         if not is_called_by("PIL", ("fromarray",)):
             raise AttributeError("an array has no __array_interface__; call to_numpy() first")
         return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
+
+    @property
+    def __cuda_array_interface__(self: Any) -> dict[str, Any]:
+        """Where the elements are, for CuPy, Numba and PyTorch."""
+        return cuda_interface(self)
 
     def byteswap(self: Any, inplace: bool = False) -> Array:
         """Return the elements with their bytes reversed, in a copy or in place."""

@@ -23,6 +23,7 @@ ON_FIRST_USE = {
     **MEMBERS,
     **{name: f"_files.{name}" for name in ("npy", "npz", "safetensors")},
     "accelerator": "_accelerator.services",
+    "cuda_interface": "_accelerator.cuda.array_interface",
     "graph_loops": "_control.graph_loops",
     "Run": "_derivatives.operation",
     "building": "_compiler.procedures.building",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -17,19 +16,19 @@ from arrayx._compiler.control_lowering import IN_A_BODY, Callback
 from arrayx._compiler.nests import Fused
 from arrayx._compiler.placement import Emit, Placement, Runner
 from arrayx._compiler.steps import Number, Ref, Step, Value
+from arrayx._compiler.stretches import DRAWS, Action, Controlling, Slots, Stretches
 from arrayx._ffi import in_block, new_form
 from arrayx._loops.target import Target
 from arrayx.backend import BACKENDS, driver_of
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from arrayx._base.typing import Array
     from arrayx._compiler.fusion import Group
     from arrayx.devices import Device
 
-_Slots = list[Any]  # and after them, the words of the reserved draws
-_Action = Callable[[_Slots], Any]  # only a guard that fails returns anything but None
+_MOST_STEPS = 127  # of one kernel. A longer one takes long to build, and runs short of registers.
 
 
 class _Place:
@@ -41,13 +40,13 @@ class _Place:
         self._block, self._offset = x._block, x._offset + offset
 
 
-def _getter(arg: Any, slot: int | None = None) -> Callable[[_Slots], Any]:
+def _getter(arg: Any, slot: int | None = None) -> Callable[[Slots], Any]:
     """Return the function that gives an argument its value when the program runs."""
     if type(arg) is list:
         getters = list(map(_getter, arg))
         return lambda slots: tuple([get(slots) for get in getters])
     if type(arg) is Number:
-        return lambda slots: (slots[-1][arg.place] + arg.added + 2**63) % 2**64 - 2**63
+        return lambda slots: (slots[DRAWS][arg.place] + arg.added + 2**63) % 2**64 - 2**63
     if type(arg) is not Ref:
         return lambda slots: arg
     form, device, offset = new_form(arg.dtype, arg.shape, arg.strides), arg.value.device, arg.offset
@@ -57,7 +56,7 @@ def _getter(arg: Any, slot: int | None = None) -> Callable[[_Slots], Any]:
 
 class Launches(Placement):
     def __init__(self, inputs: list[Value], groups: list[Group]) -> None:
-        self._actions: list[_Action] = []
+        self._actions: list[Action] = []
         super().__init__(inputs, groups)
 
     @staticmethod
@@ -65,26 +64,24 @@ class Launches(Placement):
         return Target(
             has_loop=has_kernel,
             # A step may read three arrays and store one, and a kernel's arguments are limited.
-            most_steps=driver_of(device).tuning.argument_bytes // (4 * 8) - 1,
+            most_steps=min(_MOST_STEPS, driver_of(device).tuning.argument_bytes // (4 * 8) - 1),
             mixes_folds=False,
         )
 
     def finish(self, results: list[Value]) -> Runner:
-        wanted, actions, count = self._slots_of(results), self._actions, self.slots
+        wanted, perform, count = self._slots_of(results), Stretches(self._actions), self.slots
         written = list(self._homes.values())
 
         def run(arrays: tuple[Array, ...], numbers: bytes) -> Any:
-            slots: _Slots = [*arrays, *[None] * (count - len(arrays)), array("Q", numbers)]
+            slots: Slots = [*arrays, *[None] * (count - len(arrays)), array("Q", numbers)]
             for slot in written:
                 slots[slot]._block.bounds = None
-            for action in actions:
-                if (failed := action(slots)) is not None:
-                    return failed
-            return tuple([slots[slot] for slot in wanted])
+            failed = perform(slots)
+            return tuple([slots[slot] for slot in wanted]) if failed is None else failed
 
         return run
 
-    def _set(self, value: Value, make: Callable[[_Slots], Any]) -> None:
+    def _set(self, value: Value, make: Callable[[Slots], Any]) -> None:
         slot = value.slot
         self._actions.append(lambda slots: slots.__setitem__(slot, make(slots)))
 
@@ -105,8 +102,8 @@ class Launches(Placement):
     def _flush(self) -> None:
         pass
 
-    def _launch(self, function: Callable[..., Any], *getters: Callable[[_Slots], Any]) -> None:
-        def action(slots: _Slots) -> None:
+    def _launch(self, function: Callable[..., Any], *getters: Callable[[Slots], Any]) -> None:
+        def action(slots: Slots) -> None:
             function(*[get(slots) for get in getters])
 
         self._actions.append(action)
@@ -117,7 +114,7 @@ class Launches(Placement):
     def _guard(self, condition: Ref, outcome: bool, number: int) -> None:
         get, backend = _getter(condition), BACKENDS[condition.value.device.type]
 
-        def action(slots: _Slots) -> int | None:
+        def action(slots: Slots) -> int | None:
             if bool(backend.item(get(slots))) == outcome:
                 return None
             if number == IN_A_BODY:
@@ -130,45 +127,41 @@ class Launches(Placement):
         self._set(to, _getter(view))
 
     def _hand_over(self, source: int, to: int) -> None:
-        def action(slots: _Slots) -> None:
+        def action(slots: Slots) -> None:
             slots[to], slots[source] = slots[source], None
 
         self._actions.append(action)
 
-    def _nested(self, body: Emit) -> Callable[[_Slots], None]:
+    def _nested(self, body: Emit) -> Action:
         around, self._actions = self._actions, []
         body()
         actions, self._actions = self._actions, around
-
-        def run(slots: _Slots) -> None:
-            for action in actions:
-                action(slots)
-
-        return run
+        return Stretches(actions)
 
     def _scan(self, length: int, moving: Sequence[tuple[Value, int]], body: Emit) -> None:
         turn, moves = self._nested(body), [(x.slot, _getter(x.whole._replace(offset=step))) for x, step in moving]
 
-        def action(slots: _Slots) -> None:
+        def action(slots: Slots) -> None:
             for count in range(length):
                 for slot, get in moves if count else ():
                     slots[slot] = get(slots)
                 turn(slots)
 
-        self._actions.append(action)
+        self._actions.append(Controlling(action))
 
     def _repeat(self, condition: Ref, body: Emit) -> None:
         get, backend, turn = _getter(condition), BACKENDS[condition.value.device.type], self._nested(body)
 
-        def action(slots: _Slots) -> None:
+        def action(slots: Slots) -> None:
             while backend.item(get(slots)):
                 turn(slots)
 
-        self._actions.append(action)
+        self._actions.append(Controlling(action))
 
     def _branch(self, index: Ref, bodies: Sequence[Emit]) -> None:
         get, backend, ways = _getter(index), BACKENDS[index.value.device.type], list(map(self._nested, bodies))
-        self._actions.append(lambda slots: ways[min(max(backend.item(get(slots)), 0), len(ways) - 1)](slots))
+        last = len(ways) - 1
+        self._actions.append(Controlling(lambda slots: ways[min(max(backend.item(get(slots)), 0), last)](slots)))
 
     def _call_back(self, step: Callback) -> None:
         """The function gets copies, which it may keep."""
@@ -177,12 +170,12 @@ class Launches(Placement):
             self._allocate(value)
         outs = [_getter(value.whole) for value in step.results]
 
-        def action(slots: _Slots) -> None:
+        def action(slots: Slots) -> None:
             operands = [ops.cast(x := get(slots), x.dtype, row_major=True) for get in getters]
             for out, y in zip(outs, function(*operands), strict=True):
                 copy_into(out(slots), y)
 
-        self._actions.append(action)
+        self._actions.append(Controlling(action))
 
     def _call(self, name: str, args: Sequence[Any], results: Sequence[Value]) -> None:
         getters, backend = list(map(_getter, args)), BACKENDS[(results[0] if results else args[0].value).device.type]
@@ -190,7 +183,7 @@ class Launches(Placement):
             self._new_slot(value)
         places = [value.slot for value in results]
 
-        def action(slots: _Slots) -> None:
+        def action(slots: Slots) -> None:
             made = backend.run(name, tuple([get(slots) for get in getters]))
             for place, x in zip(places, made if type(made) is tuple else (made,), strict=False):
                 slots[place] = x

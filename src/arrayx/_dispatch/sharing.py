@@ -48,7 +48,7 @@ def _check(x: Array, is_sampled: bool, before: int) -> None:
 
 
 def _copy(x: Array) -> Array:
-    if x._tracker is not None or x.nbytes < _LEAST_POOLED:
+    if x._tracker is not None or x.nbytes < _LEAST_POOLED or x.device._is_accelerator:
         return differentiably(copy_of, x)
     key = _fingerprint(x, False), x.shape, x._strides, x.dtype.name, x.device._number
     if (duplicate := _copies.get(key)) is None:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from arrayx._ffi import hollow, separate
-from arrayx._graph.nodes import addresses
+from arrayx._ffi import extent, hollow, separate
 
 if TYPE_CHECKING:
     from arrayx._base.typing import Array
@@ -71,13 +70,13 @@ class Overlaps:
         self._runs: list[_Run] = []
 
     def _meeting(self, x: Array) -> slice:
-        low, high = addresses(x) if x.size else (0, 0)
+        low, high = extent(x) if x.size else (0, 0)
         first = bisect_right(self._runs, low, key=attrgetter("high"))
         return slice(first, bisect_left(self._runs, high, first, key=attrgetter("low")))
 
     def add(self, buffer: Buffer) -> None:
         if buffer.root.size:
-            (low, high), met = addresses(buffer.root), self._runs[where := self._meeting(buffer.root)]
+            (low, high), met = extent(buffer.root), self._runs[where := self._meeting(buffer.root)]
             low, high = min([low, *[run.low for run in met[:1]]]), max([high, *[run.high for run in met[-1:]]])
             self._runs[where] = [_Run(low, high, None if met else buffer)]
 

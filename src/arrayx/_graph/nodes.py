@@ -9,7 +9,7 @@ from arrayx._base.errors import error
 from arrayx._base.loading import loaded
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import VIEWS, holds_anywhere
-from arrayx._ffi import active, extent, placeholder, set_pending, set_scalar, span, twin
+from arrayx._ffi import active, placeholder, set_pending, set_scalar, twin
 from arrayx._operands.conversion import is_array
 from arrayx._table import ROWS
 
@@ -132,14 +132,6 @@ def stand_in_for(form: Array, device: Device) -> Array:
     x: Array = loaded("accelerator").unallocated(form, device)
     set_pending(x, True)
     return x
-
-
-def addresses(x: Array) -> tuple[int, int]:
-    """Return where its bytes begin and end. Each block of an accelerator counts as a range beyond all others."""
-    if x._block is None:
-        return extent(x)
-    below, nbytes = span(x)
-    return (low := (id(x._block) << 64) + x._offset - below), low + nbytes
 
 
 class _Heard(tuple[int, int]):

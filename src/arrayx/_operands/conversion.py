@@ -127,9 +127,15 @@ def _is_immutable(obj: Any) -> bool:
         return not isinstance(refusal, TypeError)
 
 
+def _has_only_cuda_interface(obj: object) -> bool:
+    return not (hasattr(obj, "__dlpack__") or isinstance(obj, type)) and hasattr(obj, "__cuda_array_interface__")
+
+
 def _accelerator_of(obj: Any) -> Device | None:
     """Return the device of another library's array, if that is an accelerator that arrayx has too."""
-    code, index = obj.__dlpack_device__() if hasattr(obj, "__dlpack_device__") else DLPACK_CPU
+    if not hasattr(obj, "__dlpack_device__"):
+        return loaded("cuda_interface").device_of(obj) if _has_only_cuda_interface(obj) else None
+    code, index = obj.__dlpack_device__()
     names = [f"{kind}:{index}" for kind in KINDS if code != DLPACK_CPU[0] and code == kind_named(kind).DLPACK_TYPE]
     return next(map(Device, filter(device_available, names)), None)
 
@@ -137,10 +143,11 @@ def _accelerator_of(obj: Any) -> Device | None:
 def _import_on_accelerator(obj: Any, copy: bool | None) -> tuple[Array, bool] | None:
     if (device := _accelerator_of(obj)) is None:
         return None
+    options = {} if (stream := kind_named(device.type).DLPACK_STREAM) is None else {"stream": stream}
     try:
-        capsule = obj.__dlpack__(max_version=DLPACK_VERSION, **({"copy": False} if copy is False else {}))
+        capsule = obj.__dlpack__(max_version=DLPACK_VERSION, **options, **({"copy": False} if copy is False else {}))
     except TypeError:
-        capsule = obj.__dlpack__()
+        capsule = obj.__dlpack__(**options)
     try:
         return loaded("accelerator").imported(capsule, device)  # type: ignore[no-any-return]
     except BufferError:
@@ -180,6 +187,8 @@ def _import(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool] | N
     """Return an array over the memory of another library's, and whether that is a copy made for us."""
     if imported := _import_buffer(obj, host):
         return imported
+    if _has_only_cuda_interface(obj):
+        return loaded("cuda_interface").imported(obj), False
     try:
         return _import_dlpack(obj, host, copy) if hasattr(obj, "__dlpack__") else None
     except _DLPACK_REFUSALS:
@@ -233,6 +242,11 @@ def _device_within(obj: object, depth: int = 0, searched: set[int] | None = None
     found = next(filter(None, (_device_within(item, depth + 1, searched) for item in obj)), None)
     searched.add(id(obj))
     return found
+
+
+def _home_of(obj: object) -> Device | None:
+    """Return the accelerator on which another library's array stays, unless it is asked for elsewhere."""
+    return None if isinstance(obj, list | tuple | type) or is_numpy(obj, "ndarray") else _accelerator_of(obj)
 
 
 def _stacked(items: Sequence[Any], dtype: DType | None, device: Device, depth: int, done: _Converted) -> Array:
@@ -331,7 +345,7 @@ def asarray(
         and (x := _of_numbers(obj)) is not None
     ):
         return adapt(x, None, target, None)
-    place = _device_within(obj) or default
+    place = _device_within(obj) or (target is None and _home_of(obj)) or default
     return adapt(_convert(obj, wanted, place, _as_flag(copy), 0, {}), None, target, None)
 
 
@@ -361,9 +375,9 @@ def as_operand(obj: Any, device: Device | None, dtype: DType | None = None) -> A
     if device is not None and dtype is None and not device._has_float64 and is_numpy(obj, "inexact"):
         dtype = supported_on(asarray(obj, device=CPU).dtype, device)
     if is_numpy(obj, "generic") or not (hasattr(obj, "__array__") or hasattr(obj, "__dlpack__")):
-        return asarray(obj, dtype=dtype, device=_device_within(obj) or device)
+        return asarray(obj, dtype=dtype, device=_device_within(obj) or _home_of(obj) or device)
     is_checked = dtype is not None and dtype.kind in "biu" and not is_numpy(obj, "ndarray")  # for missing values
-    return asarray(obj, dtype=dtype if is_checked else None, device=CPU if device else None)
+    return asarray(obj, dtype=dtype if is_checked else None, device=_home_of(obj) or (CPU if device else None))
 
 
 def as_indices(obj: Any, device: Device | None) -> Array:

@@ -78,7 +78,7 @@ def to_dlpack(
 ) -> Any:
     require_untracked(x)
     device = dlpack_device(x)
-    if stream is not None:
+    if stream is not None and not x.device._is_accelerator:
         raise error(ValueError, f"stream must be None on '{x.device}', not {shown(stream)}")
     is_moved = dl_device is not None and tuple(dl_device) != device
     if is_moved and tuple(dl_device or ()) != DLPACK_CPU:
@@ -103,7 +103,16 @@ def to_dlpack(
     if not x.device._is_accelerator:
         return to_capsule(x, versioned, copied, None)
     listeners.on_export(x)
-    return to_capsule(x, versioned, copied, loaded("accelerator").place_of(x))
+    return to_capsule(x, versioned, copied, loaded("accelerator").place_of(x, stream))
+
+
+def cuda_interface(x: Array) -> dict[str, Any]:
+    if x.device.type != "cuda" or x._is_wrapper or x.dtype is bfloat16:
+        raise AttributeError("only a plain array on 'cuda', of a dtype that NumPy has, has __cuda_array_interface__")
+    require_untracked(x)
+    watch_saved(x)
+    listeners.on_export(x)
+    return loaded("cuda_interface").described(x)  # type: ignore[no-any-return]
 
 
 def to_numpy(x: Array, dtype: Any, copy: bool | None) -> Any:

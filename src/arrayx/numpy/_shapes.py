@@ -231,19 +231,13 @@ def may_share_memory(a: Any, b: Any, /, max_work: int = 0) -> bool:
     x, y = (concrete(asarray(each)) for each in (a, b))
     if not x.size or not y.size or META in (x.device, y.device):
         return False
-    if x.device._is_accelerator or y.device._is_accelerator:
-        return x._storage == y._storage
     (low, high), (other_low, other_high) = extent(x), extent(y)
     return low < other_high and other_low < high
 
 
 def _starts(x: Array) -> Array:
     """Return the address of each element, in ascending order."""
-    first = (
-        x._offset
-        if x.device._is_accelerator
-        else extent(x)[0] - sum(min(0, step * (n - 1)) for n, step in zip(x.shape, x._strides, strict=True))
-    )
+    first = extent(x)[0] % 2**64 - sum(min(0, step * (n - 1)) for n, step in zip(x.shape, x._strides, strict=True))
     addresses = ops.full(1, first, dtype=int64, device="cpu")
     for length, step in zip(x.shape, x._strides, strict=True):
         addresses = flat(addresses[:, None] + step * places(length if step else 1, addresses))
