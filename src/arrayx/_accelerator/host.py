@@ -57,14 +57,14 @@ def item(x: Array) -> Any:
     return CORE.item(download(x, CPU) if x.size == 1 else x)
 
 
-def run(name: str, args: tuple[Any, ...], device: Device) -> Any:
-    """Return the result of a row that has no kernel."""
+def run(name: str, args: tuple[Any, ...], device: Device, warns: bool = True) -> Any:
+    """Return the result of a row that has no kernel, or whose values need the CPU's care."""
 
     def back(y: Array) -> Array:
         dtype = supported_on(y.dtype, device)
         return upload(y if dtype is y.dtype else CORE.cast(y, dtype, False), device)
 
-    with on_the_host(name, device):
+    with on_the_host(name, device, warns):
         result = getattr(CORE, name)(*[download(arg, CPU) if is_array(arg) else arg for arg in args])
         return tuple(map(back, result)) if type(result) is tuple else back(result)
 
