@@ -11,20 +11,23 @@ C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -na
 # With the folders of the package, so that a deleted file counts as a change.
 SOURCES := meson.build meson.options $(shell find src native -name __pycache__ -prune -o -print) $(shell find tools -name '*.py')
 
-.PHONY: build groups demo test kernels sanitize fuzz accuracy aarch64 emitters lint format generate conformance downstream upstream examples bench bench-compiled bench-checks bench-guards bench-loops bench-npbench bench-numpy bench-opencl bench-mpi bench-text bench-report clean
+.PHONY: build groups demo test test-cuda kernels sanitize fuzz accuracy aarch64 emitters lint format generate conformance downstream upstream examples bench bench-compiled bench-checks bench-guards bench-loops bench-npbench bench-numpy bench-cuda bench-opencl bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
 
 # One pip at a time, as the groups share packages.
 groups: .venv/.group-build
-	for group in test downstream lint; do $(MAKE) --no-print-directory .venv/.group-$$group || exit; done
+	for group in test cuda downstream lint; do $(MAKE) --no-print-directory .venv/.group-$$group || exit; done
 
 demo: build .venv/.group-demo
 	$(VENV_PYTHON) examples/demo.py
 
 test: build .venv/.group-test
 	$(VENV_PYTHON) -m pytest -q -n auto --dist worksteal $(ARGS)
+
+test-cuda: build .venv/.group-test .venv/.group-cuda
+	$(VENV_PYTHON) tools/with_cuda.py tools/test_cuda.sh $(ARGS)
 
 kernels: build
 	ninja --quiet -C build/release tests/native/check tests/native/sweep
@@ -123,6 +126,9 @@ bench-npbench: build .venv/.group-bench
 
 bench-numpy: build .venv/.group-bench
 	status=0; for name in small_steps numpy_functions; do $(VENV_PYTHON) benchmarks/$$name.py || status=1; done; exit $$status
+
+bench-cuda: build
+	$(VENV_PYTHON) benchmarks/against_cuda.py $(ARGS)
 
 bench-opencl: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/opencl.py $(ARGS)

@@ -21,7 +21,7 @@ run() {
     PYTHONPATH="$PWD/build/address/site" \
         LD_PRELOAD="$(${CC:-cc} -print-file-name=libasan.so) $(${CC:-cc} -print-file-name=libstdc++.so.6)" \
         ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32:malloc_context_size=3:$keep_pages \
-        UBSAN_OPTIONS=halt_on_error=1 ARRAYX_OPENCL=0 \
+        UBSAN_OPTIONS=halt_on_error=1 ARRAYX_OPENCL=0 ARRAYX_CUDA=0 \
         ARRAYX_TEST_EXAMPLES="${ARRAYX_TEST_EXAMPLES:-15}" ARRAYX_TEST_ROUND="${ARRAYX_TEST_ROUND:-3}" \
         python -m pytest -q -n auto --dist worksteal --capture=sys -m 'not (large or unsanitized)' "$@"
     # ThreadSanitizer may fail to start unless addresses are fixed, which some containers forbid.

@@ -60,7 +60,7 @@ def test_main_describes_the_installation(python):
     lines = dict(line.split(":", 1) for line in python("-m", "arrayx", ARRAYX_SIMD=LEAST_SET).splitlines())
     assert lines["arrayx"].split()[0] == importlib.metadata.version("arrayx")
     assert lines["instruction set"].split()[0] == LEAST_SET
-    assert re.fullmatch(r"cpu, (opencl:\d+, )*meta \(default: cpu\)", lines["devices"].strip())
+    assert re.fullmatch(r"cpu, ((cuda|opencl):\d+, )*meta \(default: cpu\)", lines["devices"].strip())
     assert "OpenBLAS" in lines["BLAS"]
     assert int(lines["threads"]) >= 1
 

@@ -7,11 +7,20 @@ import numpy as np
 import pytest
 
 import arrayx as xp
+from arrayx._accelerator.services import forget_recordings
 from arrayx.backend import driver_of
 
-DEVICE = "opencl:0"
-IS_MISSING = not (os.environ.get("ARRAYX_TEST_OPENCL") or xp.device_available(DEVICE))  # CI sets that
+DEVICE = os.environ.get("ARRAYX_TEST_DEVICE") or "opencl:0"
+KIND = DEVICE.partition(":")[0]
+IS_MISSING = not (os.environ.get("ARRAYX_TEST_DEVICE") or xp.device_available(DEVICE))
 MARKS = [pytest.mark.unsanitized, pytest.mark.skipif(IS_MISSING, reason="there is no OpenCL device")]
+
+
+class Foreign:
+    """Another library's array, which offers only DLPack."""
+
+    def __init__(self, x):
+        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
 
 
 def put(values, dtype=None):
@@ -27,12 +36,15 @@ def fetch(x):
 def tuned(**changes):
     driver = driver_of(xp.Device(DEVICE))
     before, driver.tuning = driver.tuning, driver.tuning._replace(**changes)
+    forget_recordings()
     try:
         yield
     finally:
         driver.tuning = before
+        forget_recordings()
 
 
-# Whatever the device is, these run the shapes of work that each kind gets.
-GPU = {"group": 256, "team": 256, "vector_bytes": 4, "is_serial": False, "units": 8, "local_bytes": 32768}
+# Whatever an OpenCL device is, these run the shapes of work that each kind gets.
+GPU = {"group": 256, "team": 256, "vector_bytes": 16, "is_serial": False, "units": 8, "local_bytes": 32768}
 CPU = {"group": 256, "team": 8, "vector_bytes": 64, "is_serial": True, "units": 2}
+TUNINGS = {"gpu": GPU, "cpu": CPU} if KIND == "opencl" else {"gpu": {}}

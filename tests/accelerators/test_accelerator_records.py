@@ -1,4 +1,4 @@
-"""Every op's record, on OpenCL against the CPU."""
+"""Every op's record, on an accelerator against the CPU."""
 
 import dataclasses
 
@@ -14,7 +14,7 @@ from arrayx._ffi import in_block, span, spanned_bytes
 
 pytestmark = [*MARKS, pytest.mark.filterwarnings("ignore::arrayx.HostFallbackWarning")]
 
-LIBRARY_ULPS = 16  # the most that OpenCL allows a function of its library
+LIBRARY_ULPS = 16  # the most that OpenCL allows a function of its library, which is more than CUDA's need
 
 
 def on_cpu(values):

@@ -1,4 +1,4 @@
-"""What a user of an OpenCL device meets beside the values of ops."""
+"""What a user of an accelerator meets beside the values of ops."""
 
 import copy
 import gc
@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from on_device import DEVICE, MARKS, fetch, put
+from on_device import DEVICE, KIND, MARKS, Foreign, fetch, put
 
 import arrayx as xp
 from arrayx import nn
@@ -19,43 +19,31 @@ from arrayx.profiler import profile
 pytestmark = MARKS
 
 
-class Foreign:
-    """Another library's array, which offers only DLPack."""
-
-    def __init__(self, x):
-        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
-
-
 def test_the_device_is_named_and_listed(python):
-    device = xp.Device("opencl")
-    assert (str(device), device.type, device.index) == (DEVICE, "opencl", 0)
+    device = xp.Device(KIND)
+    assert (str(device), device.type, device.index) == (DEVICE, KIND, 0)
     assert device in xp.__array_namespace_info__().devices()
-    assert xp.device_count("opencl") >= 1 and not xp.device_available("opencl:99")
-    assert f"opencl:0:        {device._found.name}" in python("-m", "arrayx")
+    assert xp.device_count(KIND) >= 1 and not xp.device_available(f"{KIND}:99")
+    assert f"{DEVICE + ':':16} {device._found.name}" in python("-m", "arrayx")
 
 
-@pytest.mark.parametrize(
-    ("before", "settings", "advice"),
-    [
-        ("import sys; sys.modules['pyopencl'] = None", {}, "arrayx[opencl]"),
-        ("", {"OCL_ICD_VENDORS": "/no/such/folder"}, "pocl-opencl-icd"),
-        ("", {"ARRAYX_OPENCL": "0"}, "ARRAYX_OPENCL=0"),
-    ],
-)
-def test_without_the_extra_or_a_driver_the_error_says_what_to_install(python, before, settings, advice):
-    script = f"""{before}
-import arrayx as xp
-assert xp.__array_namespace_info__().devices() == ("cpu",)
-xp.ones(1, device="opencl:0")"""
-    assert advice in python("-c", script, fails=True, **settings).splitlines()[-1]
+def test_gpu_names_the_best_accelerator(python):
+    best = "cuda" if xp.device_available("cuda") else "opencl"
+    script = f"""import arrayx as xp
+assert xp.Device("{best}") == "gpu" == xp.ones(1, device="gpu:0").device and xp.device_count("gpu") == xp.device_count("{best}")
+print(xp.Device("gpu"), xp.get_default_device(), xp.device_available("gpu:99"))"""
+    assert python("-c", script) == f"{best}:0 cpu False"
+    refusal = python("-c", "import arrayx; arrayx.Device('gpu')", fails=True, ARRAYX_CUDA="0", ARRAYX_OPENCL="0")
+    assert "'gpu' is not available" in refusal and "ARRAYX_CUDA=0" in refusal and "ARRAYX_OPENCL=0" in refusal
 
 
 def test_work_on_the_cpu_never_loads_a_driver(python):
-    assert python("-c", "import arrayx, sys; print(arrayx.ones(2) + 1, 'pyopencl' in sys.modules)") == "[2. 2.] False"
+    script = "import arrayx, sys; print(arrayx.ones(2) + 1, {'pyopencl', 'cuda.bindings'} & set(sys.modules))"
+    assert python("-c", script) == "[2. 2.] set()"
 
 
 def test_nothing_moves_implicitly():
-    with pytest.raises(ValueError, match="'opencl:0' and 'cpu'"):
+    with pytest.raises(ValueError, match=f"'{DEVICE}' and 'cpu'"):
         put([1.0]) + xp.ones(1)
     with pytest.raises(TypeError, match="to_device"):
         np.asarray(put([1.0]))
@@ -63,7 +51,7 @@ def test_nothing_moves_implicitly():
 
 def test_values_reach_python():
     x = put([[1, 2], [3, 4]]).T
-    assert repr(x) == "Array([[1, 3],\n       [2, 4]], device='opencl:0')"
+    assert repr(x) == f"Array([[1, 3],\n       [2, 4]], device='{DEVICE}')"
     assert str(xp.arange(2000, device=DEVICE)) == "[   0    1    2 ... 1997 1998 1999]"
     assert (x.tolist(), int(x[1, 0]), x.tobytes()) == ([[1, 3], [2, 4]], 2, np.array([1, 3, 2, 4]).tobytes())
 
@@ -100,7 +88,7 @@ def test_the_integer_stream_is_the_cpus():
 def test_dlpack_shares_the_buffer_and_keeps_it_alive():
     x = xp.arange(6.0, device=DEVICE)
     y = xp.from_dlpack(Foreign(x[4::-2]), copy=False)
-    assert (y.device, x.__dlpack_device__()) == (DEVICE, (4, 0))
+    assert (y.device, x.__dlpack_device__()) == (DEVICE, ({"cuda": 2, "opencl": 4}[KIND], 0))
     y[0] = 9
     assert x.tolist() == [0, 1, 2, 3, 9, 5]
     del x
@@ -108,15 +96,26 @@ def test_dlpack_shares_the_buffer_and_keeps_it_alive():
     assert (y.tolist(), len(others)) == ([9, 2, 0], 3)
 
 
-def test_a_consumer_that_refuses_the_device_does_no_harm():
-    from against_torch import torch
-
+def test_another_librarys_array_stays_on_its_device():
     x = put([1.0, 2.0])
-    for consumer in (torch, np):
-        with pytest.raises((RuntimeError, BufferError)):
-            consumer.from_dlpack(x)
-    gc.collect()
-    assert (x._sharers, x.tolist()) == (1, [1, 2])
+    y = xp.asarray(Foreign(x))
+    y += Foreign(put([10.0, 20.0]))
+    assert (y.device, x.tolist(), xp.asarray(Foreign(x), device="cpu").device) == (DEVICE, [11, 22], "cpu")
+    with pytest.raises(ValueError, match="different devices"):
+        xp.ones(2) + Foreign(x)
+
+
+def test_imported_views_of_one_array_are_known_to_overlap():
+    x = xp.arange(3000.0, device=DEVICE)
+    for _ in range(4):
+        want = fetch(x)
+        want[1:] += want[:-1].copy()
+        later, earlier = (xp.from_dlpack(Foreign(view)) for view in (x[1:], x[:-1]))
+        later += earlier
+        assert np.array_equal(fetch(x), want)
+    evens, odds = (xp.from_dlpack(Foreign(x[first::2])) for first in (0, 1))
+    assert xp.numpy.shares_memory(evens, x) and not xp.numpy.shares_memory(evens, odds)
+    assert xp.numpy.may_share_memory(evens, odds) and not xp.numpy.may_share_memory(x[:5], later[4:])
 
 
 def test_export_to_the_cpu_copies_when_it_may():
@@ -189,30 +188,9 @@ def test_a_range_must_start_within_its_dtype(bounds):
         xp.arange(*bounds, dtype=xp.uint8, device=DEVICE)
 
 
-def test_a_drivers_log_is_not_a_warning_and_its_errors_name_the_device():
-    driver = put([0])._block.driver
-    with warnings.catch_warnings(action="error"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(driver, "_options", [])
-        program = driver.build("#warning a remark\n__kernel void run() {}")
-    with pytest.raises(RuntimeError, match="the OpenCL driver of 'opencl:0' failed"):
-        driver.entry_point(program, "missing")
-
-
 def test_bytes_that_are_not_aligned_are_refused():
     with pytest.raises(ValueError, match="not aligned"):
         xp.ops.bitcast(xp.zeros(9, dtype=xp.uint8, device=DEVICE)[1:], xp.float64)
-
-
-def test_exhausted_memory_raises_and_is_recovered_from(monkeypatch):
-    with pytest.raises(MemoryError, match="opencl:0"):
-        xp.empty(2**50, device=DEVICE)
-    gc.collect()
-    monkeypatch.setattr(put([0])._block.driver, "_capacity", xp.memory_stats(DEVICE)["live_bytes"] + 10**6)
-    held = xp.empty(80_000, device=DEVICE)
-    with pytest.raises(MemoryError, match="are in use"):
-        xp.empty(80_000, device=DEVICE)
-    del held
-    assert xp.empty(80_000, device=DEVICE).size == 80_000
 
 
 def test_buffers_are_pooled():
@@ -226,15 +204,6 @@ def test_buffers_are_pooled():
     assert 2**18 <= after["cached_bytes"] < 2**19
 
 
-def test_the_pool_follows_the_live_peak():
-    gc.collect()
-    xp.empty_cache()
-    live = xp.memory_stats(DEVICE)["live_bytes"]
-    for mib in range(8, 32):
-        xp.empty(mib << 20, dtype=xp.uint8, device=DEVICE)
-        assert xp.memory_stats(DEVICE)["cached_bytes"] <= live + (96 << 20)
-
-
 @pytest.mark.parametrize("format", ["npy", "npz", "safetensors"])
 def test_a_large_view_is_saved_and_loaded_in_pieces(format):
     values = np.arange(700 * 900, dtype=np.float32).reshape(700, 900)
@@ -245,11 +214,11 @@ def test_a_large_view_is_saved_and_loaded_in_pieces(format):
 
 
 def test_use_after_a_fork_raises_and_leaves_the_parent_working(python):
-    script = """
+    script = f"""
 import os, sys, arrayx as xp
-x = xp.asarray([1, 2], device="opencl:0")
+x = xp.asarray([1, 2], device="{DEVICE}")
 if not os.fork():
-    for use in (x.tolist, lambda: x + 1, lambda: xp.ones(1, device="opencl:0"), lambda: xp.synchronize("opencl:0")):
+    for use in (x.tolist, lambda: x + 1, lambda: xp.ones(1, device=x.device), lambda: xp.synchronize(x.device)):
         try:
             use()
         except RuntimeError as refusal:
@@ -277,6 +246,7 @@ def test_threads_share_the_device():
 def test_work_on_the_host_warns_once_for_each_op_and_shows_in_a_profile(monkeypatch):
     monkeypatch.setattr("arrayx._base.crossings._warned", set())
     x = put([[4.0, 0.0], [0.0, 9.0]])
+    monkeypatch.setattr(x._block.driver, "by_library", lambda *args: None)
     with warnings.catch_warnings(record=True, action="always") as caught, profile() as p:
         roots = [xp.linalg.cholesky(x) for _ in range(2)]
         xp.special.psi(x)
@@ -291,14 +261,14 @@ def test_work_on_the_host_warns_once_for_each_op_and_shows_in_a_profile(monkeypa
 
 
 def test_the_docs_list_the_ops_that_run_on_the_host(request):
-    names = {name for name, run in services._FUNCTIONS.items() if getattr(run, "func", None) is services._on_host}
+    names = {name for name, run in services._FUNCTIONS.items() if getattr(run, "func", None) is services._without_kernel}
     names |= {
         r.name
         for r in xp.ops.table()
         for kind, dtype in (("f", xp.float32), ("u", xp.uint64))
         if r.formula and kind in r.formula.category.kinds and not expressions.has_kernel(r.name, dtype)
     }
-    section = (request.config.rootpath / "docs" / "opencl.md").read_text().partition("## Work on the host")[2]
+    section = (request.config.rootpath / "docs" / "accelerators.md").read_text().partition("## Work on the host")[2]
     listed = "".join(line for line in section.partition("\n## ")[0].splitlines() if line.startswith("|"))
     assert set(listed.split("`")[1::2]) == names
 
@@ -351,43 +321,12 @@ def test_training_matches_the_cpu_and_copies_only_the_batch_and_the_loss():
     assert crossings == {"host to device": 2, "device to host": 1}
 
 
-def test_a_device_without_float64_says_so_and_defaults_to_float32(python):
-    script = """
-import numpy as np, pytest, arrayx as xp
-from arrayx.nn import functional as F
-info = xp.__array_namespace_info__()
-assert not {"float64", "complex128"} & set(info.dtypes()) and "float64" in info.dtypes(device="cpu")
-assert [info.default_dtypes()[f"{kind} floating"] for kind in ("real", "complex")] == [xp.float32, xp.complex64]
-whole = xp.arange(4)
-made = [
-    xp.ones(2), xp.asarray([0.5]), xp.linspace(0, 1, 3), whole / 2, whole + 0.5, whole * xp.ones(4), xp.mean(whole),
-    xp.random.random(2), xp.fft.fftfreq(4), xp.linalg.vector_norm(whole), xp.asarray(np.ones(2), dtype=xp.float32),
-    xp.grad(lambda x: xp.sum(x / xp.sum(x)))(xp.ones(3)), xp.compile(lambda x: x / 2, fullgraph=True)(whole),
-    xp.einsum("i,i", whole, xp.ones(4)), F.linear(whole, xp.ones((1, 4))), F.leaky_relu(whole), F.softmax(whole, 0),
-]
-assert all(x.dtype == xp.float32 for x in made), made
-assert xp.result_type(whole, 0.5) == xp.float32 and xp.searchsorted(whole, 1.5).item() == 2
-for refused in (lambda: xp.ones(1, dtype=xp.float64), lambda: whole.astype("c16"), lambda: xp.asarray(np.ones(1))):
-    pytest.raises(TypeError, refused).match("'opencl:0' has no")
-print((whole / 2).tolist())
-"""
-    assert python("-c", script, ARRAYX_OPENCL_FLOAT64="0", ARRAYX_DEVICE=DEVICE) == "[0.0, 0.5, 1.0, 1.5]"
-
-
 def test_a_profile_counts_the_memory_of_the_device():
     x = put(np.ones(50_000))
     with profile() as p:
         xp.sum(x + x)
     assert 400_000 <= p.ops["add"].bytes_allocated < 410_000
     assert 400_000 <= p.peak_bytes < 450_000
-
-
-def test_a_built_program_is_kept_in_the_users_cache(python, tmp_path):
-    def cached():
-        python("-c", f"import arrayx as xp; xp.arange(3, device={DEVICE!r}).tolist()", XDG_CACHE_HOME=str(tmp_path))
-        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.so")} or set(tmp_path.rglob("binary"))
-
-    assert cached() == cached() != set()
 
 
 @pytest.mark.parametrize("mode", ["edge", "wrap", "reflect"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from on_device import CPU, DEVICE, GPU, MARKS, fetch, put, tuned
+from on_device import DEVICE, MARKS, TUNINGS, fetch, put, tuned
 
 import arrayx as xp
 from arrayx import nn
@@ -45,7 +45,7 @@ LARGE = {
 }
 
 
-@pytest.mark.parametrize("tuning", [GPU, CPU], ids=["gpu", "cpu"])
+@pytest.mark.parametrize("tuning", TUNINGS.values(), ids=TUNINGS)
 @pytest.mark.parametrize("name", LARGE)
 def test_large_arrays_match_the_cpu(name, tuning):
     function, x = LARGE[name]
@@ -83,13 +83,6 @@ def test_a_convolution_takes_its_patches_a_few_at_a_time(monkeypatch):
 
     monkeypatch.setattr(images, "_SCRATCH_BYTES", 1000)
     agrees(gradients, X[:2, :6], X[0, :9, :10].reshape(9, 2, 5), rtol=1e-4, atol=1e-3)
-
-
-@pytest.fixture
-def launches(monkeypatch):
-    driver, made = driver_of(xp.Device(DEVICE)), []
-    monkeypatch.setattr(driver, "launch", lambda *args, real=driver.launch: (made.append(args), real(*args)))
-    return made
 
 
 def test_a_fused_group_is_one_launch(launches):
@@ -138,6 +131,6 @@ def test_a_huge_argument_does_not_spoil_its_neighbours():
     def functions(x):
         return xp.sin(x), xp.cos(x), xp.tan(x), (xp.astype(xp.abs(x), xp.float64) * 1e-277) ** 0.86
 
-    with tuned(**CPU):
+    with tuned(**TUNINGS.get("cpu", {})):
         x = np.tile(np.array([1e-30, 1e30, -3e38, 1e-4], np.float32), 16)
         agrees(lambda x: xp.compile(functions)(x), x, atol=0)
