@@ -2,25 +2,17 @@
 
 import numpy as np
 import pytest
-from on_device import DEVICE, MARKS, TUNINGS, fetch, put, tuned
+from on_device import DEVICE, MARKS, TUNINGS, agrees, fetch, put, tuned
 
 import arrayx as xp
 from arrayx import nn
 from arrayx._accelerator import images
-from arrayx.backend import driver_of
 
 pytestmark = MARKS
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3, 701, 37)).astype(np.float32)
 LONG = RNG.normal(size=300_007).astype(np.float32)
-
-
-def agrees(function, *given, rtol=1e-5, atol=1e-5):
-    got, want = function(*map(put, given)), function(*[xp.asarray(x.copy()) for x in given])
-    for mine, theirs in zip(*[y if isinstance(y, tuple) else (y,) for y in (got, want)], strict=True):
-        assert mine.dtype == theirs.dtype
-        np.testing.assert_allclose(fetch(mine), np.asarray(theirs), rtol=rtol, atol=atol)
 
 
 def softmax_and_more(x):
@@ -40,6 +32,8 @@ LARGE = {
     "first_of_equal_maxima": (lambda x: xp.argmax(xp.reshape(x, (3, -1))[:, ::2], axis=1), np.minimum(X, 2)),
     "scan": (lambda x: xp.cumulative_sum(x, include_initial=True), LONG.astype(float)),
     "scan_down_columns": (lambda x: xp.cumulative_sum(x, axis=1), X.astype(float)),
+    "transposes": (lambda x: (x.mT.copy(order="C"), x[:, :37] * x[::-1, 3:40].mT, xp.astype(x, "f2").T + 0.5), X),
+    "unaligned": (lambda x: (x[1:] + x[:-1], xp.sum(x[3:]), x[4:] > x[:-4]), LONG),
     "product": (lambda x: (x.mT @ x, x[:, :130] @ x[0, :70].T), X / 8),
     "compiled_rows": (lambda x: xp.compile(softmax_and_more, fullgraph=True)(x), X),
 }

@@ -32,6 +32,13 @@ def fetch(x):
     return np.asarray(x.detach().to_device("cpu"))
 
 
+def agrees(function, *given, rtol=1e-5, atol=1e-5):
+    got, want = function(*map(put, given)), function(*[xp.asarray(x.copy()) for x in given])
+    for mine, theirs in zip(*[y if isinstance(y, tuple) else (y,) for y in (got, want)], strict=True):
+        assert mine.dtype == theirs.dtype
+        np.testing.assert_allclose(fetch(mine), np.asarray(theirs), rtol=rtol, atol=atol)
+
+
 @contextlib.contextmanager
 def tuned(**changes):
     driver = driver_of(xp.Device(DEVICE))
