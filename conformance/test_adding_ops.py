@@ -38,7 +38,8 @@ def test_a_row_and_a_record_are_all_that_an_op_takes(tmp_path):
 
     run("-c", FUSING)
     tests = [
-        f"tests/{name}" for name in ("table", "transforms", "compiling", "accelerators", "namespaces/test_public_api.py")
+        f"tests/{name}"
+        for name in ("table", "transforms", "compiling", "accelerators", "namespaces/test_public_api.py")
     ]
     report = run("-m", "pytest", "-rp", *tests, "-k", "[exp10] or [rms] or test_table.py or test_public_api.py")
     for folder in ("table", "transforms", "compiling", *["accelerators"] * bool(os.environ.get("ARRAYX_TEST_DEVICE"))):

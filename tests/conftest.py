@@ -59,3 +59,15 @@ def python():
         return (done.stderr if fails else done.stdout).strip()
 
     return run
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The kernels that an accelerator starts by themselves, rather than in a graph."""
+    from on_device import DEVICE, driver_of, forget_recordings
+
+    driver, made = driver_of(arrayx.Device(DEVICE)), []
+    forget_recordings()
+    monkeypatch.setattr(driver, "launch", lambda *args, real=driver.launch: (made.append(args[:3]), real(*args)))
+    yield made
+    forget_recordings()

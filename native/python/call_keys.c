@@ -124,7 +124,8 @@ PY_FUNCTION(call_key) {
     if (!py_expect_arguments(count, 2)) return NULL;
     if (!PyTuple_Check(args[0]) || !PyTuple_Check(args[1]) || Py_SIZE(args[1]) != 4)
         return PyErr_Format(PyExc_TypeError, "expected the arguments and four settings");
-    PyObject *const *given = ((PyTupleObject *)args[0])->ob_item, *const *settings = ((PyTupleObject *)args[1])->ob_item;
+    PyObject *const *given = ((PyTupleObject *)args[0])->ob_item, *const *settings =
+                                                                      ((PyTupleObject *)args[1])->ob_item;
     key k;
     k.words = k.room, k.places = k.few_places, k.size = k.count = 0, k.has_complex = false;
     k.mask = py_to_integer(settings[0]), k.writes = settings[2] == Py_True, k.singletons = settings[3];

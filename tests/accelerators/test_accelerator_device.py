@@ -261,7 +261,9 @@ def test_work_on_the_host_warns_once_for_each_op_and_shows_in_a_profile(monkeypa
 
 
 def test_the_docs_list_the_ops_that_run_on_the_host(request):
-    names = {name for name, run in services._FUNCTIONS.items() if getattr(run, "func", None) is services._without_kernel}
+    names = {
+        name for name, run in services._FUNCTIONS.items() if getattr(run, "func", None) is services._without_kernel
+    }
     names |= {
         r.name
         for r in xp.ops.table()

@@ -83,15 +83,26 @@ class cublasLt:
 
     def MatmulAlgoGetHeuristic(handle, product, a, b, c, d, wishes, room, choices, count):
         dtype, rows, *_ = _objects[a]["args"]
-        allowed = {0: [(68, 0), (77, 0)], 1: [(70, 1)], 2: [(68, 0)], 14: [(68, 0)], 4: [(68, 4), (77, 4)], 5: [(70, 5)]}
+        allowed = {
+            0: [(68, 0), (77, 0)],
+            1: [(70, 1)],
+            2: [(68, 0)],
+            14: [(68, 0)],
+            4: [(68, 4), (77, 4)],
+            5: [(70, 5)],
+        }
         assert _objects[product]["args"] in allowed[dtype] and {_objects[x]["args"][0] for x in (b, c, d)} == {dtype}
         choices.algo[0], choices.workspace, count[0] = wishes, _WORKSPACE * (rows % 2), 1
 
-    def Matmul(handle, product, alpha, a, a_layout, b, b_layout, beta, c, c_layout, d, d_layout, algo, space, size, stream):
+    def Matmul(
+        handle, product, alpha, a, a_layout, b, b_layout, beta, c, c_layout, d, d_layout, algo, space, size, stream
+    ):
         (compute, scale), wishes = _objects[product]["args"], _objects[_ffi.cast("uint64_t *", algo)[0]]
         scale, settings = np.dtype(_TYPES[scale]), dict(_objects[product])
         assert [np.frombuffer(_ffi.buffer(x, scale.itemsize), scale)[0] for x in (alpha, beta)] == [1, 0]
-        assert (c, c_layout) == (d, d_layout) and not any(x % wishes.get(5 + i, 256) for i, x in enumerate((a, b, c, d)))
+        assert (c, c_layout) == (d, d_layout) and not any(
+            x % wishes.get(5 + i, 256) for i, x in enumerate((a, b, c, d))
+        )
         layouts = [dict(_objects[layout]) for layout in (a_layout, b_layout, d_layout)]
         assert len({layout.get(5, 1) for layout in layouts}) == 1
 
@@ -120,7 +131,9 @@ class cufft:
         _objects[plan]["is_automatic"] = is_automatic
 
     def XtMakePlanMany(plan, rank, n, inside, _, __, source, outside, ___, ____, result, count, size, computed):
-        assert rank == 1 and not (inside or outside or _objects[plan]["is_automatic"]) and computed == max(source, result)
+        assert (
+            rank == 1 and not (inside or outside or _objects[plan]["is_automatic"]) and computed == max(source, result)
+        )
         _objects[plan]["form"], size[0] = (n[0], count, source, result), _WORKSPACE
 
     def SetWorkArea(plan, space):

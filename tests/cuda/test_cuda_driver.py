@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from cuda.bindings import driver as cu
 from neighbour import on_the_stand_in
-from on_device import DEVICE, fetch, put
+from on_device import fetch, put
 
 import arrayx as xp
 
@@ -23,7 +23,11 @@ finder.load_nvidia_dynamic_lib = refuse
 @pytest.mark.parametrize(
     ("before", "settings", "cause"),
     [
-        ("import sys; sys.modules['cuda.bindings'] = None", {}, "needs cuda-bindings: run `pip install 'arrayx[cuda]'`"),
+        (
+            "import sys; sys.modules['cuda.bindings'] = None",
+            {},
+            "needs cuda-bindings: run `pip install 'arrayx[cuda]'`",
+        ),
         (NO_NVRTC, {}, "needs NVRTC"),
         ("", {"CUDA_VISIBLE_DEVICES": ""}, "finds no GPU with CUDA_VISIBLE_DEVICES=''"),
         ("", {"ARRAYX_CUDA": "0"}, "ARRAYX_CUDA=0"),
@@ -153,7 +157,9 @@ print(xp.arange(3, device="cuda").tolist(), bool(builds))
 """
 
     def builds(home=tmp_path, **settings):
-        return {"[0, 1, 2] True": True, "[0, 1, 2] False": False}[python("-c", script, XDG_CACHE_HOME=str(home), **settings)]
+        return {"[0, 1, 2] True": True, "[0, 1, 2] False": False}[
+            python("-c", script, XDG_CACHE_HOME=str(home), **settings)
+        ]
 
     assert builds() and not builds() and builds(ARRAYX_CUDA_CACHE="0")
     cached = next((tmp_path / "arrayx" / "cuda").iterdir())
@@ -211,7 +217,9 @@ def test_results_of_earlier_calls_are_never_overwritten():
 
 
 def test_a_capture_that_fails_leaves_the_function_working(monkeypatch):
-    monkeypatch.setattr(cu, "cuGraphInstantiate", lambda *args: (cu.CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, None))
+    monkeypatch.setattr(
+        cu, "cuGraphInstantiate", lambda *args: (cu.CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, None)
+    )
     f, w, x = xp.compile(layers, fullgraph=True), put(W), put(X)
     assert len({fetch(f(w, x)).tobytes() for _ in range(12)}) == 1
 

@@ -111,7 +111,14 @@ def test_lending_in_a_loop_does_not_grow_the_pool_for_ever():
 def test_the_interface_describes_a_view():
     x = xp.reshape(xp.arange(12.0, device=DEVICE), (3, 4))
     whole, part = x.__cuda_array_interface__, x[1:, ::2].__cuda_array_interface__
-    assert whole | {"data": 0} == {"version": 3, "shape": (3, 4), "typestr": "<f8", "strides": None, "data": 0, "stream": 1}
+    assert whole | {"data": 0} == {
+        "version": 3,
+        "shape": (3, 4),
+        "typestr": "<f8",
+        "strides": None,
+        "data": 0,
+        "stream": 1,
+    }
     assert (part["data"], part["shape"], part["strides"]) == ((whole["data"][0] + 32, False), (2, 2), (32, 16))
     neighbour.order(whole["stream"], STREAM)
     assert neighbour.read(part["data"][0], 2) == [4, 5]

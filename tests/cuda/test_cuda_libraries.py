@@ -99,7 +99,10 @@ def test_a_convolution_uses_the_library(fakes):
 
 
 def test_tf32_is_used_only_on_request():
-    x, eye = xp.full((256, 256), 1 + 2**-14, dtype=xp.float32, device=DEVICE), xp.eye(256, dtype="float32", device=DEVICE)
+    x, eye = (
+        xp.full((256, 256), 1 + 2**-14, dtype=xp.float32, device=DEVICE),
+        xp.eye(256, dtype="float32", device=DEVICE),
+    )
     try:
         for precision, want in [(xp.get_float32_matmul_precision(), 1 + 2**-14), ("high", 1), ("highest", 1 + 2**-14)]:
             xp.set_float32_matmul_precision(precision)
@@ -115,7 +118,13 @@ def test_tf32_is_used_only_on_request():
 def test_transforms(name, dtype):
     x = sample((3, 7, 8), dtype)
     x = xp.real(x) if name in ("rfft", "ihfft") else x
-    for n, axis, norm in [(None, -1, "backward"), (5, 1, "ortho"), (12, 0, "forward"), (1, 2, "ortho"), (2, 1, "backward")]:
+    for n, axis, norm in [
+        (None, -1, "backward"),
+        (5, 1, "ortho"),
+        (12, 0, "forward"),
+        (1, 2, "ortho"),
+        (2, 1, "backward"),
+    ]:
         agrees(lambda x: (getattr(xp.fft, name)(x, n=n, axis=axis, norm=norm), x), dtype, x)
     agrees(lambda x: getattr(xp.fft, name)(xp.reshape(x, -1)[1:9]), dtype, x)
 
@@ -152,7 +161,9 @@ def shapes_of(function, *options):
 
 FACTORIZATIONS = {
     "cholesky": lambda x: tuple(xp.linalg.cholesky(x @ adjoint(x), upper=upper) for upper in (False, True)),
-    "solve": lambda x: tuple(xp.linalg.solve(a, b) for a in (x, x[0], x[:1], x[:, None]) for b in (x[..., :2], x[0], x[0, 0])),
+    "solve": lambda x: tuple(
+        xp.linalg.solve(a, b) for a in (x, x[0], x[:1], x[:, None]) for b in (x[..., :2], x[0], x[0, 0])
+    ),
     "triangular_solve": lambda x: tuple(xp.ops.triangular_solve(x, x[0], bool(k & 1), bool(k & 2)) for k in range(4)),
     "inv": lambda x: (xp.linalg.inv(x), xp.linalg.inv(x[0].T)),
     "lu": shapes_of(lambda x, _: xp.ops.pivoted_lu(x), None),

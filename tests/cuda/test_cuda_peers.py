@@ -38,7 +38,11 @@ def test_pytorch_on_a_stream_of_its_own():
         x = xp.from_dlpack(t[3::2])
         assert (x.device, float(xp.min(x))) == (DEVICE, 100)
         back = torch.from_dlpack(slowly_counted(x)[1:])
-        assert (back.min().item(), back.data_ptr(), t[:6].tolist()) == (200, t[5:].data_ptr(), [100] * 3 + [200, 100, 200])
+        assert (back.min().item(), back.data_ptr(), t[:6].tolist()) == (
+            200,
+            t[5:].data_ptr(),
+            [100] * 3 + [200, 100, 200],
+        )
 
 
 def test_pytorch_by_the_interface_and_in_every_dtype():
@@ -48,7 +52,11 @@ def test_pytorch_by_the_interface_and_in_every_dtype():
         x = xp.asarray(t)
         assert (x.dtype.name, x.tolist(), torch.from_dlpack(x).tolist()) == (name, t.tolist(), t.tolist())
         if name != "bfloat16":
-            assert xp.asarray(ByInterface(t)).tolist() == torch.as_tensor(ByInterface(x), device="cuda").tolist() == t.tolist()
+            assert (
+                xp.asarray(ByInterface(t)).tolist()
+                == torch.as_tensor(ByInterface(x), device="cuda").tolist()
+                == t.tolist()
+            )
 
 
 def test_overlapping_views_of_a_tensor():

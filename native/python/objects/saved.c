@@ -60,7 +60,8 @@ PyTypeObject py_saved_type = {
 
 static bool is_shared(const ax_array *x) {
     const ax_storage *storage = x->storage;
-    return storage && (storage->block ? py_is_shared_block(storage->block) : py_is_foreign(storage) || storage->exports);
+    return storage &&
+           (storage->block ? py_is_shared_block(storage->block) : py_is_foreign(storage) || storage->exports);
 }
 
 /* save(x, is_sampled=False). If another library can write to `x`, the hook `watch` sees to that. */

@@ -81,7 +81,9 @@ def _launches(plans: Sequence[Array], modes: Sequence[str], *args: Any) -> list[
 
 def attention(*args: Any) -> Any:
     plan = CORE.attention(*args)
-    return _launches((plan,), ("FORWARD",), None, *args)[0] if _has_kernel(*args[:3]) else run_composed("attention", args)
+    return (
+        _launches((plan,), ("FORWARD",), None, *args)[0] if _has_kernel(*args[:3]) else run_composed("attention", args)
+    )
 
 
 def attention_backward(*args: Any) -> Any:

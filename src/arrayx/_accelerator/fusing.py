@@ -130,7 +130,9 @@ def _leading_to(goals: Sequence[_Node], stops: Callable[[_Node], bool] = lambda 
 def _suits_teams(driver: Driver, fold: _Node) -> bool:
     (x,), nest = fold.operands, Nest(fold.grid)
     form = x.form if type(x) is _Node else x
-    nest.add("sum", form.dtype, nest.read(form.dtype, strides_over(x.shape, form._strides, len(x.shape))), axes=fold.axes)
+    nest.add(
+        "sum", form.dtype, nest.read(form.dtype, strides_over(x.shape, form._strides, len(x.shape))), axes=fold.axes
+    )
     return len(fold.shape) == len(fold.grid) and parts_for(driver.tuning, nest) <= _MOST_PARTS
 
 
@@ -139,7 +141,9 @@ def _store_rows(driver: Driver, nodes: list[_Node], goals: list[_Node], first: _
     grid, inner = first.grid, set[_Node]()
     for node in nodes:
         if node.axes is None:
-            fits = len(node.shape) <= len(grid) and all(n in (1, m) for n, m in zip(node.shape[::-1], grid[::-1], strict=False))
+            fits = len(node.shape) <= len(grid) and all(
+                n in (1, m) for n, m in zip(node.shape[::-1], grid[::-1], strict=False)
+            )
         else:
             fits = (node.grid, node.axes, node.shape) == (grid, first.axes, first.shape)
         if fits and inner.issuperset(node.sources):

@@ -101,7 +101,11 @@ def matmul(x1: Array, x2: Array) -> Array:
     a, b = x1[None] if x1.ndim == 1 else x1, x2[:, None] if x2.ndim == 1 else x2
     shape = *out.shape[: out.ndim - (x1.ndim > 1) - (x2.ndim > 1)], a.shape[-2], b.shape[-1]
     is_floating, driver = out.dtype.kind in "fc", out._block.driver
-    if is_floating and not _is_slight(*shape[-2:], a.shape[-1]) and driver.multiply(CORE.reshape(out, shape, False), a, b):
+    if (
+        is_floating
+        and not _is_slight(*shape[-2:], a.shape[-1])
+        and driver.multiply(CORE.reshape(out, shape, False), a, b)
+    ):
         return out
     dtype = looped_as(out.dtype) if is_floating else int64
     sums = out if out.dtype is dtype else new_array(out.shape, dtype, out.device)

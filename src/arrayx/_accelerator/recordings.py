@@ -241,7 +241,9 @@ class Replayed:
         )
         if is_whole and not recording.is_spoiled:
             replay = Replay(self._name, recording, args, shifts, made)
-            replay.unbounded = [p for p, x in arrays.items() if p < self._targets or (p in bounded and not x._block.bounds)]
+            replay.unbounded = [
+                p for p, x in arrays.items() if p < self._targets or (p in bounded and not x._block.bounds)
+            ]
             if self._is_compiled and recording.driver:
                 replay.sequence = recording.driver.sequence(replay.steps)
             self._known[key] = replay

@@ -103,7 +103,9 @@ def _method(row: Row, has_addresses: bool) -> Callable[..., Any]:
     replayed = Replayed(name, partial(_run, name), has_addresses, targets=row.targets, varying=varying, check=check)
     if name != "update":
         return replayed.call
-    powers = Replayed(name, partial(_run, name), has_addresses, targets=1, check=check)  # some of which are simpler rows
+    powers = Replayed(
+        name, partial(_run, name), has_addresses, targets=1, check=check
+    )  # some of which are simpler rows
     return lambda x, op, value: (powers if op == "pow" else replayed).call(x, op, value)
 
 

@@ -32,7 +32,9 @@ def _start(cu: Any) -> None:
         raise _Missing(_NO_DRIVER) from None
     if result == cu.CUresult.CUDA_ERROR_NO_DEVICE:
         hiding = os.environ.get("CUDA_VISIBLE_DEVICES")
-        raise _Missing(f"NVIDIA's driver finds no GPU{'' if hiding is None else f' with CUDA_VISIBLE_DEVICES={hiding!r}'}.")
+        raise _Missing(
+            f"NVIDIA's driver finds no GPU{'' if hiding is None else f' with CUDA_VISIBLE_DEVICES={hiding!r}'}."
+        )
     if result == cu.CUresult.CUDA_ERROR_NOT_INITIALIZED:
         raise _Missing("CUDA cannot start after a fork from a process that has used it; start processes with 'spawn'.")
     if result == cu.CUresult.CUDA_ERROR_STUB_LIBRARY:
@@ -48,7 +50,9 @@ def _oldest_target(cu: Any, nvrtc: Any) -> int:
         raise _Missing(f"CUDA needs NVRTC, which does not load: {_INSTALL}") from None
     if (version := _answer(cu.cuDriverGetVersion())) // 1000 < needed:
         has = f"{version // 1000}.{version % 1000 // 10}"
-        raise _Missing(f"NVIDIA's driver is for CUDA {has}, and the installed NVRTC needs {needed}.0; update the driver.")
+        raise _Missing(
+            f"NVIDIA's driver is for CUDA {has}, and the installed NVRTC needs {needed}.0; update the driver."
+        )
     return int(min(_answer(nvrtc.nvrtcGetSupportedArchs())))
 
 

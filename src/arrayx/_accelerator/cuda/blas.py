@@ -77,7 +77,10 @@ def _stack_of(x: Array) -> _Stack | None:
     lengths, ((step, *_),) = merged(x.shape, [x._strides], range(x.ndim - 2))
     if len(lengths) > 1 or step < 0 or any(each % size for each in (step, down, across, x._offset)):
         return None
-    for operation, inner, outer, near, far in (AS_IS, columns, rows, across, down), (TRANSPOSED, rows, columns, down, across):
+    for operation, inner, outer, near, far in (
+        (AS_IS, columns, rows, across, down),
+        (TRANSPOSED, rows, columns, down, across),
+    ):
         pitch = far // size if outer > 1 else inner
         if (near == size or inner == 1) and inner <= pitch <= MOST_INT:
             return _Stack(operation, inner, outer, pitch, step // size, x._offset)

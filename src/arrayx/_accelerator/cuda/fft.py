@@ -89,7 +89,9 @@ def _fitted(x: Array, length: int, dtype: DType, must_copy: bool) -> Array:
     return lines
 
 
-def run(driver: CudaDriver, name: str, plan: Array, x: Array, n: int, axis: int, inverse: bool, scale: float) -> Array | None:
+def run(
+    driver: CudaDriver, name: str, plan: Array, x: Array, n: int, axis: int, inverse: bool, scale: float
+) -> Array | None:
     """A real transform has a fixed sign in cuFFT, so the other sign is had by conjugation."""
     if (library := _library(driver)) is None:
         return None

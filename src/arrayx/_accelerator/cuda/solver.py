@@ -26,7 +26,10 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
-_MATRIX, _VECTOR = "int, uintptr_t, int64_t", "int, uintptr_t"  # each starts with its type, and a matrix ends in its pitch
+_MATRIX, _VECTOR = (
+    "int, uintptr_t, int64_t",
+    "int, uintptr_t",
+)  # each starts with its type, and a matrix ends in its pitch
 _WITH_WORKSPACES = {
     "potrf": f"int, int64_t, {_MATRIX}",
     "getrf": f"int64_t, int64_t, {_MATRIX}, uintptr_t",
@@ -136,7 +139,9 @@ class _Batch:
         """`shape` is the result's. If there is one matrix, it takes the columns of all the sides at once."""
         n, is_vector = factors.shape[-1], sides.ndim == 1
         *batch, _, columns = (*shape, 1) if is_vector else shape
-        y = copy_into(new_array((*batch, columns, n), self.dtype, self.device).mT, sides[:, None] if is_vector else sides)
+        y = copy_into(
+            new_array((*batch, columns, n), self.dtype, self.device).mT, sides[:, None] if is_vector else sides
+        )
         sizes = n, y.size // n // math.prod(self.shape)
         self._for_each("Xgetrs", *self._handles, operation, *sizes, *_matrix(factors), _Each(pivots, 1), *_matrix(y))
         return y[..., 0] if is_vector else y

@@ -125,8 +125,8 @@ KERNEL run(GLOBAL U8 *query, GLOBAL U8 *key, GLOBAL U8 *value, GLOBAL U8 *change
             BARRIER();
             I32 depth = lesser(DEPTH, end - first - begin);
             for (I32 term = 0; term < depth; term++) {
-                EACH_OWN EACH_COLUMN sums[i][j] =
-                    fma(weights[(begin + term) * (TILE + 1) + OWN(i)], right[term * (WIDTH + 1) + OTHER(j)], sums[i][j]);
+                EACH_OWN EACH_COLUMN sums[i][j] = fma(weights[(begin + term) * (TILE + 1) + OWN(i)],
+                                                      right[term * (WIDTH + 1) + OTHER(j)], sums[i][j]);
             }
             BARRIER();
         }
@@ -143,9 +143,12 @@ KERNEL run(GLOBAL U8 *query, GLOBAL U8 *key, GLOBAL U8 *value, GLOBAL U8 *change
         EACH_COLUMN if (MODE != STATISTICS && row < owned && column + OTHER(j) < args.out.columns) {
             T result = MODE == FORWARD && !is_blind ? sums[i][j] / totals[i] : sums[i][j];
             GLOBAL U8 *to = out + row * args.out.row_stride + (column + OTHER(j)) * args.out.column_stride;
-            if (args.out_dtype == DTYPE_F16) AT(F16, to, 0) = narrow_F16(result);
-            else if (args.out_dtype == DTYPE_BF16) AT(BF16, to, 0) = narrow_BF16(result);
-            else AT(T, to, 0) = result;
+            if (args.out_dtype == DTYPE_F16)
+                AT(F16, to, 0) = narrow_F16(result);
+            else if (args.out_dtype == DTYPE_BF16)
+                AT(BF16, to, 0) = narrow_BF16(result);
+            else
+                AT(T, to, 0) = result;
         }
     }
 }

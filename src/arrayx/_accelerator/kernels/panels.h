@@ -1,5 +1,5 @@
-/* Panels of the factors of a product, DEPTH terms deep, in local memory. Each term has room for one more line than there
- * are, so that the terms of a line are in different banks. */
+/* Panels of the factors of a product, DEPTH terms deep, in local memory. Each term has room for one more line than
+ * there are, so that the terms of a line are in different banks. */
 
 typedef struct {
     I64 length, line_stride, term_stride; /* its lines are the rows of the first factor, or the columns of the second */
@@ -14,7 +14,8 @@ typedef struct {
 #endif
 
 /* Neighbouring work items read along the axis that is dense. */
-FUNCTION void copy_panel(IN_SHARED T *panel, I32 lines, GLOBAL U8 *bytes, factor f, I64 first_line, I64 begin, I64 end) {
+FUNCTION void copy_panel(IN_SHARED T *panel, I32 lines, GLOBAL U8 *bytes, factor f, I64 first_line, I64 begin,
+                         I64 end) {
     bool by_term = f.term_stride == sizeof(T) && f.line_stride != sizeof(T);
     I32 line_count = lesser(lines, f.length - first_line), term_count = lesser(DEPTH, end - begin);
     I64 step = by_term ? f.term_stride : f.line_stride;

@@ -49,8 +49,8 @@ KERNEL run(GLOBAL T *out, GLOBAL U8 *first, GLOBAL U8 *second, const arguments a
         EACH_SUM panel_sums[i][j] = ZERO;
         I32 depth = top + own < args.first.length ? lesser(DEPTH, end - begin) : 0;
         for (I32 term = 0; term < depth; term++) {
-            EACH_SUM panel_sums[i][j] =
-                MULTIPLY_ADD(rows[term * (HEIGHT + 1) + own + i], LOAD(columns + term * (WIDTH + 1) + COLUMN(j)), panel_sums[i][j]);
+            EACH_SUM panel_sums[i][j] = MULTIPLY_ADD(rows[term * (HEIGHT + 1) + own + i],
+                                                     LOAD(columns + term * (WIDTH + 1) + COLUMN(j)), panel_sums[i][j]);
         }
         EACH_SUM sums[i][j] = ADD(sums[i][j], panel_sums[i][j]);
         BARRIER();

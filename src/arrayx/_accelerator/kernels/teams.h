@@ -27,34 +27,35 @@ FUNCTION seat take_seat(teams t) {
 /* Gives every member the join of its team's tallies. `shared` has one for each work item. */
 #if defined(WARP) && GROUP >= WARP
 /* Members in one warp exchange their tallies, and then each joins those of the team's warps in order. */
-#define JOIN_TEAM(type, join, fold, tally, shared, s, members) \
-    do { \
-        I32 apart = 1; \
-        for (; apart < (members) && apart * s.pitch < WARP; apart *= 2) { \
-            type other = tally; \
-            other.value = exchanged(tally.value, apart * s.pitch); \
-            if (fold >= ARGMAX) other.place = exchanged(tally.place, apart * s.pitch); \
-            tally = join(fold, s.member & apart ? other : tally, s.member & apart ? tally : other); \
-        } \
-        if (apart < (members)) { \
-            I32 first = LOCAL_ID - s.member * s.pitch; \
-            if (!(s.member & (apart - 1))) shared[LOCAL_ID] = tally; \
-            BARRIER(); \
-            tally = shared[first]; \
-            ROLLED for (I32 m = apart; m < (members); m += apart) tally = join(fold, tally, shared[first + m * s.pitch]); \
-            BARRIER(); \
-        } \
+#define JOIN_TEAM(type, join, fold, tally, shared, s, members)                                                         \
+    do {                                                                                                               \
+        I32 apart = 1;                                                                                                 \
+        for (; apart < (members) && apart * s.pitch < WARP; apart *= 2) {                                              \
+            type other = tally;                                                                                        \
+            other.value = exchanged(tally.value, apart * s.pitch);                                                     \
+            if (fold >= ARGMAX) other.place = exchanged(tally.place, apart * s.pitch);                                 \
+            tally = join(fold, s.member & apart ? other : tally, s.member & apart ? tally : other);                    \
+        }                                                                                                              \
+        if (apart < (members)) {                                                                                       \
+            I32 first = LOCAL_ID - s.member * s.pitch;                                                                 \
+            if (!(s.member & (apart - 1))) shared[LOCAL_ID] = tally;                                                   \
+            BARRIER();                                                                                                 \
+            tally = shared[first];                                                                                     \
+            ROLLED for (I32 m = apart; m < (members); m += apart) tally =                                              \
+                join(fold, tally, shared[first + m * s.pitch]);                                                        \
+            BARRIER();                                                                                                 \
+        }                                                                                                              \
     } while (0)
 #else
-#define JOIN_TEAM(type, join, fold, tally, shared, s, members) \
-    do { \
-        shared[LOCAL_ID] = tally; \
-        BARRIER(); \
-        for (I32 apart = (members) / 2; apart > 0; apart /= 2) { \
+#define JOIN_TEAM(type, join, fold, tally, shared, s, members)                                                         \
+    do {                                                                                                               \
+        shared[LOCAL_ID] = tally;                                                                                      \
+        BARRIER();                                                                                                     \
+        for (I32 apart = (members) / 2; apart > 0; apart /= 2) {                                                       \
             if (s.member < apart) shared[LOCAL_ID] = join(fold, shared[LOCAL_ID], shared[LOCAL_ID + apart * s.pitch]); \
-            BARRIER(); \
-        } \
-        tally = shared[LOCAL_ID - s.member * s.pitch]; \
-        BARRIER(); \
+            BARRIER();                                                                                                 \
+        }                                                                                                              \
+        tally = shared[LOCAL_ID - s.member * s.pitch];                                                                 \
+        BARRIER();                                                                                                     \
     } while (0)
 #endif
