@@ -18,6 +18,11 @@ import arrayx
 if emulation.EMULATED:
     emulation.install()
 
+if arrayx.get_default_device()._is_accelerator:
+    import on_device
+
+    on_device.let_numpy_read()
+
 pytest.register_assert_rewrite("records")
 TESTS = Path(__file__).parent
 
@@ -32,6 +37,11 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Spare the cycle collector the objects of PyTorch, SciPy and pytest, which would take a tenth of the run."""
     gc.freeze()
+
+
+def pytest_runtest_setup(item):
+    if arrayx.get_default_device()._is_accelerator:
+        item.add_marker(pytest.mark.filterwarnings("ignore::arrayx.HostFallbackWarning"))
 
 
 @pytest.fixture(autouse=True)

@@ -91,8 +91,9 @@ static bool has_negative(const ax_array *x, bool *found) {
 /* Refuses a negative power of an integer, and finds a cheaper loop for the common scalar exponents. */
 static bool plan_power(call *c, const ax_operand *exponent) {
     ax_dtype dtype = c->mapping.dtypes[0];
-    bool negative = false;
-    if (!ax_is_floating(dtype) && c->arrays[1]->size && !has_negative(c->arrays[2], &negative)) return false;
+    bool is_checked = !ax_is_floating(dtype) && c->arrays[1]->size;
+    bool negative = is_checked && !exponent->array && exponent->scalar.real < 0; /* which a plan knows too */
+    if (is_checked && exponent->array && !has_negative(c->arrays[2], &negative)) return false;
     if (negative)
         return ax_fail(AX_VALUE_ERROR, "integers cannot be raised to negative integer powers; convert the base to a "
                                        "floating dtype");

@@ -99,10 +99,10 @@ def test_dlpack_shares_the_buffer_and_keeps_it_alive():
 def test_another_librarys_array_stays_on_its_device():
     x = put([1.0, 2.0])
     y = xp.asarray(Foreign(x))
-    y += Foreign(put([10.0, 20.0]))
+    y[...] = xp.add(y, Foreign(put([10.0, 20.0])))
     assert (y.device, x.tolist(), xp.asarray(Foreign(x), device="cpu").device) == (DEVICE, [11, 22], "cpu")
     with pytest.raises(ValueError, match="different devices"):
-        xp.ones(2) + Foreign(x)
+        xp.add(xp.ones(2), Foreign(x))
 
 
 def test_imported_views_of_one_array_are_known_to_overlap():

@@ -128,3 +128,11 @@ def test_a_huge_argument_does_not_spoil_its_neighbours():
     with tuned(**TUNINGS.get("cpu", {})):
         x = np.tile(np.array([1e-30, 1e30, -3e38, 1e-4], np.float32), 16)
         agrees(lambda x: xp.compile(functions)(x), x, atol=0)
+
+
+@pytest.mark.parametrize("device", ["cpu", DEVICE])
+@pytest.mark.parametrize("wrap", [lambda f: f, xp.compile], ids=["eager", "compiled"])
+@pytest.mark.parametrize("power", [lambda x: x**-5 + 1, lambda x: x.__ipow__(-1)])
+def test_a_negative_number_is_no_power_for_integers(device, wrap, power):
+    with pytest.raises(ValueError, match="negative integer powers"):
+        wrap(power)(xp.asarray([1, 2, 3], device=device))

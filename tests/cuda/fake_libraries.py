@@ -15,7 +15,8 @@ import scipy.linalg
 from cuda.bindings import driver as cu
 
 _ffi = cffi.FFI()
-_ffi.cdef("char *stand_in_memory(uint64_t, size_t);")
+_ffi.cdef("char *stand_in_memory(uint64_t, size_t); int cuLaunchHostFunc(uintptr_t, void *, uintptr_t);")
+_driver = _ffi.dlopen("libcuda.so.1")
 _TYPES = {0: "f4", 1: "f8", 2: "f2", 4: "c8", 5: "c16", 14: ml_dtypes.bfloat16}
 _WORKSPACE = 1024
 _objects, _numbers = {}, itertools.count(1)
@@ -34,7 +35,7 @@ def _run(number):
 
 def later(work, stream=0):
     _objects[number := next(_numbers)] = work
-    assert not cu.cuLaunchHostFunc(cu.CUstream(stream), int(_ffi.cast("uintptr_t", _run)), number)[0]
+    assert not _driver.cuLaunchHostFunc(stream, _run, number)  # the bindings' own frees the call after one run
 
 
 def memory(address, dtype, shape, steps=None):
@@ -42,7 +43,7 @@ def memory(address, dtype, shape, steps=None):
     dtype = np.dtype(_TYPES.get(dtype, dtype))
     steps = steps or np.empty(shape, np.uint8).strides
     nbytes = dtype.itemsize * (1 + sum((n - 1) * step for n, step in zip(shape, steps, strict=True)))
-    found = _ffi.dlopen("libcuda.so.1").stand_in_memory(address, nbytes)
+    found = _driver.stand_in_memory(address, nbytes)
     assert found and address % dtype.itemsize == 0, "an argument is outside its allocation, or not aligned"
     return np.ndarray(shape, dtype, _ffi.buffer(found, nbytes), 0, [step * dtype.itemsize for step in steps])
 

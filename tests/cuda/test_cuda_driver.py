@@ -77,8 +77,8 @@ pytest.raises(MemoryError, mib, 40).match("41,943,040 are in use")
 cycle = [held]; cycle.append(cycle)
 del held, cycle
 mib(30), mib(31)
-whole = xp.empty((64 << 20) - 4096, dtype=xp.uint8, device="cuda")  # with no room to round it up
-print(xp.arange(3, device="cuda").tolist(), xp.memory_stats("cuda")["peak_bytes"] >> 20)
+small, rest = xp.arange(3, device="cuda"), mib(63)  # which leaves no room to round it up
+print(small.tolist(), xp.memory_stats("cuda")["peak_bytes"] >> 20)
 """
     assert python("-c", script, STAND_IN_BYTES=str(64 << 20)) == "[0, 1, 2] 63"
 
@@ -107,7 +107,7 @@ for use in (lambda: {use}, lambda: (x + y).tolist()):
     try:
         use()
     except RuntimeError as fault:
-        print(fault)
+        print(str(fault).partition(": ")[2])
 """
 
 

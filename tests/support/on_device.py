@@ -8,6 +8,7 @@ import pytest
 
 import arrayx as xp
 from arrayx._accelerator.services import forget_recordings
+from arrayx._operands.export import on_host
 from arrayx.backend import driver_of
 
 DEVICE = os.environ.get("ARRAYX_TEST_DEVICE") or "opencl:0"
@@ -30,6 +31,12 @@ def put(values, dtype=None):
 def fetch(x):
     assert x.device == DEVICE
     return np.asarray(x.detach().to_device("cpu"))
+
+
+def let_numpy_read():
+    """Let tests that were written for the CPU compare their results, in a run whose default device is an accelerator."""
+    real = xp.Array.__array__
+    xp.Array.__array__ = lambda x, *args, **options: real(on_host(x) if x._tracker is None else x, *args, **options)
 
 
 def agrees(function, *given, rtol=1e-5, atol=1e-5):

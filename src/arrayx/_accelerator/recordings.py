@@ -114,10 +114,10 @@ class Replay:
         self._results = [None if y is None else self._result(y, owners[y._block], args) for y in results]
         self.steps = [step._replace(places=tuple([homes[p] for p in step.places])) for step in recording.steps]
         self._numbers = [
-            (turn, at - 8, *source)
-            for turn, step in enumerate(self.steps)
-            for mark, source in recording.marks.items()
-            if (at := step.words.find(mark)) >= 0
+            (turn, at - 8, *recording.marks[mark])
+            for turn, step in enumerate(self.steps if recording.marks else ())
+            for at in range(8, len(step.words), 8)
+            if (mark := step.words[at : at + 8]) in recording.marks
         ]
         self.sequence: Callable[[Sequence[Any]], None] | None = None
         self.unbounded: list[int] = []  # the arguments whose bounds it drops

@@ -14,6 +14,7 @@ typedef float F32;
 typedef double F64;
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(GROUP)
+#define HEAVY_KERNEL extern "C" __global__ void __launch_bounds__(GROUP, 1) /* which may take every register */
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define SHARED __shared__
@@ -36,6 +37,13 @@ FUNCTION U32 high_product(U32 a, U32 b) { return __umulhi(a, b); }
 FUNCTION U64 high_product(U64 a, U64 b) { return __umul64hi(a, b); }
 FUNCTION bool isnormal(F32 x) { return fabs(x) >= 0x1p-126f && isfinite(x); }
 FUNCTION bool isnormal(F64 x) { return fabs(x) >= 0x1p-1022 && isfinite(x); }
+
+/* CUDA's own may round the largest float up to infinity. */
+template <class Real> FUNCTION Real hypotenuse(Real x, Real y) {
+    Real most = fmax(fabs(x), fabs(y));
+    return fmin(fabs(x), fabs(y)) < most * 0x1p-30f ? most : hypot(x, y);
+}
+#define hypot hypotenuse
 
 #define HAS_F16_CASTS
 FUNCTION F32 widen_F16(U16 x) {
