@@ -40,8 +40,8 @@ def pytest_collection_finish():
 
 
 def pytest_runtest_setup(item):
-    if arrayx.get_default_device()._is_accelerator:
-        item.add_marker(pytest.mark.filterwarnings("ignore::arrayx.HostFallbackWarning"))
+    if arrayx.get_default_device()._is_accelerator and item.get_closest_marker("on_the_host"):
+        pytest.skip("the default device is an accelerator")
 
 
 @pytest.fixture(autouse=True)

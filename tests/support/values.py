@@ -13,7 +13,7 @@ def array_of(values, dtype="float64"):
 
 def assert_values(got, want, rtol=0.0, atol=0.0, what=""):
     """The shapes are the same, and the values too unless a tolerance is given. NaN equals NaN."""
-    got, want = np.from_dlpack(got), np.asarray(want)
+    got, want = np.from_dlpack(got, device="cpu"), np.asarray(want)
     assert got.shape == want.shape, f"{what} has shape {got.shape}, not {want.shape}"
     if rtol or atol:
         np.testing.assert_allclose(got, want, rtol, atol, err_msg=what)

@@ -77,6 +77,7 @@ def test_its_saved_values_survive_writes(f):
     assert_allclose(x.grad, 30 * math.cos(0.5))
 
 
+@pytest.mark.on_the_host
 def test_a_backward_rule_may_leave_arrayx():
     f = xp.custom_vjp(lambda x: xp.asarray(np.cbrt(np.asarray(x))))
     f.defvjp(lambda x: (y := f(x), y), lambda y, g: (np.asarray(g) / (3 * np.asarray(y) ** 2),))

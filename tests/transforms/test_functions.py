@@ -85,7 +85,7 @@ def test_a_pullback_is_not_disturbed_by_later_writes():
 def test_a_jacobian_is_a_tree_of_trees_of_blocks(jacobian):
     matrix = xp.reshape(xp.arange(6.0), (2, 3))
     got, aux = jacobian(lambda a, x: ({"y": a @ x, "s": xp.sum(x)}, 2 * x), argnums=(0, 1), has_aux=True)(matrix, X)
-    assert_allclose(got["y"][0], np.einsum("ij,k->ijk", np.eye(2), X))
+    assert_allclose(got["y"][0], np.einsum("ij,k->ijk", np.eye(2), X.tolist()))
     assert_allclose(got["y"][1], matrix)
     assert (got["s"][0].tolist(), got["s"][1].tolist(), aux.tolist()) == ([[0] * 3] * 2, [1] * 3, [2, 4, 6])
     assert jacobian(lambda x: x if x[0] > 0 else -x)(xp.astype(X, xp.float32)).dtype == xp.float32
@@ -219,12 +219,12 @@ def test_under_vmap_a_batched_index_or_mask_writes_to_a_plain_buffer():
 
 def test_gradients_flow_through_devices_casts_and_creation():
     def f(x):
-        moved = xp.astype(x.to_device("cpu:1"), xp.float16).to_device("cpu")
+        moved = xp.astype(x.to_device("cpu:1"), xp.float16).to_device(x.device)
         made = xp.linspace(x[0], x[1], 3), xp.full(2, x[2]), xp.asarray([x[0], 1.0])
         return xp.sum(moved) + sum(map(xp.sum, made))
 
     gradient = xp.grad(f)(xp.astype(X, xp.float32))
-    assert (gradient.tolist(), gradient.dtype, gradient.device) == ([3.5, 2.5, 3], xp.float32, "cpu")
+    assert (gradient.tolist(), gradient.dtype, gradient.device) == ([3.5, 2.5, 3], xp.float32, X.device)
 
 
 def test_asarray_and_astype_do_not_detach():

@@ -269,3 +269,11 @@ def test_a_gradient_that_depends_on_a_free_choice_is_nan():
     assert xp.all(xp.isnan(xp.grad(lambda a: xp.sum(linalg.svd(a)[0][:, 3] ** 3))(tall)))
     assert xp.all(xp.isnan(xp.grad(lambda a: xp.sum(linalg.qr(a, mode="complete")[0][:, 3] ** 3))(tall)))
     assert xp.autograd.gradcheck(lambda a: projector(linalg.svd(a)[0][:, 2:]), (tall,))
+
+
+def test_a_result_may_be_on_another_device_than_the_repeated_values():
+    def f(a):
+        return xp.sum(xp.linalg.eigh(a)[1][:, 2] ** 4).to_device("cpu:1")
+
+    _, slope = xp.jvp(f, (array_of(np.diag([1.0, 1.0, 5.0])),), (xp.ones((3, 3)),))
+    assert (slope.device, float(slope)) == ("cpu:1", 0)

@@ -10,6 +10,8 @@ from values import array_of, assert_values
 import arrayx as xp
 from arrayx._table import ROWS
 
+pytestmark = pytest.mark.on_the_host
+
 
 @pytest.fixture(autouse=True)
 def _without_the_cycle_collector():

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import arrayx as xp
 from arrayx.nn import functional as F
 
+pytestmark = pytest.mark.on_the_host
 LARGE = (4096, 64)
 
 

@@ -66,5 +66,6 @@ def unless_turning(tangent: Array, y: Array, turning: Array, first: Array, most:
 
     `first` and `most` are the sizes of the turn itself and of the largest probe along it, which bound the rounding.
     """
+    first, most = first.to_device(y.device), most.to_device(y.device)
     noise = max(negligible(y.dtype), negligible(first.dtype)) * total(most, first * largest(y))  # type: ignore[operator]
     return ops.where(ops.abs(turning) > noise, math.nan, tangent)
