@@ -25,7 +25,8 @@ LAYERS = {
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_layer_is_one_launch(name, launches):
-    agrees(LAYERS[name], X, X[0, 0])
+    with tuned(**TUNINGS["gpu"]):
+        agrees(LAYERS[name], X, X[0, 0])
     assert len(launches) == 1
 
 
@@ -39,7 +40,8 @@ def test_a_step_of_adam_is_one_launch_for_each_parameter(launches):
         assert len(launches) == (x.device == DEVICE)
         return p.detach()
 
-    agrees(steps, X)
+    with tuned(**TUNINGS["gpu"]):
+        agrees(steps, X)
 
 
 ATTENTION = {

@@ -61,7 +61,10 @@ def _composed(name: str, *args: Any) -> Any:
 
 
 def _in_one_kernel(function: Callable[..., Any], targets: int, *args: Any) -> Any:
+    """A CPU's driver takes seconds to build a kernel, which small arrays would never repay."""
     arrays = [(place < targets, x) for place, x in enumerate(args) if is_array(x)]
+    if (tuning := args[0]._block.driver.tuning).is_serial and args[0].size < tuning.least_specialised:
+        return function(*args)
     if any(is_written and may_overlap(x, y) for (is_written, x), (_, y) in combinations(arrays, 2)):
         return function(*args)
     with fusing(args[0]._block.driver, [x for is_written, x in arrays if is_written]):
