@@ -27,7 +27,7 @@ test: build .venv/.group-test
 	$(VENV_PYTHON) -m pytest -q -n auto --dist worksteal $(ARGS)
 
 test-cuda: build .venv/.group-test .venv/.group-cuda
-	$(VENV_PYTHON) tools/with_cuda.py tools/test_cuda.sh $(ARGS)
+	PYTHON=$(VENV_PYTHON) $(VENV_PYTHON) tools/with_cuda.py tools/test_cuda.sh $(ARGS)
 
 kernels: build
 	ninja --quiet -C build/release tests/native/check tests/native/sweep

@@ -125,8 +125,8 @@ def _named(name: str) -> Device | None:
 def _explain_missing(name: str) -> str:
     names = [str(device) for device in dict.fromkeys(_devices.values())]
     # A typo should not load their drivers.
-    others = "".join(f", and any of {kind_named(kind).TITLE}'s" for kind in KINDS if kind not in _searched)
-    available = f"The available devices are {', '.join(map(repr, names))}{others}."
+    others = " and ".join(f"{kind_named(kind).TITLE}'s" for kind in KINDS if kind not in _searched)
+    available = f"The available devices are {', '.join(map(repr, names))}{others and f', and any of {others}'}."
     kind, colon, index = name.partition(":")
     if kind in (*BACKENDS, _BEST, *_FOREIGN_TYPES) and (index.isdecimal() or not colon):
         asked = [each for each in KINDS if kind == each or (kind == _BEST and _BEST not in _devices)]
