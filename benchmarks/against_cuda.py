@@ -100,7 +100,9 @@ class Bench:
         self.missed += [name] * bool(speed and speed < target)
 
     def heading(self, title: str) -> None:
-        print(f"\n{title}\n{'µs per call':18}{''.join(f'{name:>11}' for name in self.libraries)}{'speed':>8}{'target':>8}")
+        print(
+            f"\n{title}\n{'µs per call':18}{''.join(f'{name:>11}' for name in self.libraries)}{'speed':>8}{'target':>8}"
+        )
 
     def chosen(self, cases: dict[str, Case]) -> list[tuple[str, Case]]:
         return [(name, case) for name, case in cases.items() if self.match in name]

@@ -67,6 +67,6 @@ def test_attention_and_its_gradients_match_the_cpu(name, tuning):
 
 def test_attention_never_stores_its_scores():
     x = put(RNG.normal(size=(1, 1, 400, 4)), xp.float32)
-    with profile() as p:
+    with tuned(**TUNINGS["gpu"]), profile() as p:
         xp.grad(lambda x: xp.sum(F.scaled_dot_product_attention(x, x, x, is_causal=True)))(x)
     assert p.peak_bytes < 400 * 400 * x.itemsize / 4

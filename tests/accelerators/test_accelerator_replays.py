@@ -77,7 +77,7 @@ def test_a_compiled_function_keeps_its_draws_writes_branches_and_loops():
 
         @xp.compile(fullgraph=True)
         def step(x):
-            state[1:] += xp.sin(x @ state.T + 1)[1:]
+            state[1:] += xp.sin(x @ state.T / 99 + 1)[1:]
             noisy = xp.cumulative_sum(state, axis=0) + rng.random(4, device=device)
             y = xp.cond(xp.sum(x) > 80, lambda y: y @ x, lambda y: -y, noisy)
             return xp.scan(lambda c, row: (xp.tanh(c @ x / 9) + row, c @ c), y[0], y)

@@ -18,15 +18,15 @@ def test_a_device_equals_each_of_its_spellings():
 
 
 def test_what_is_available():
-    assert [xp.device_available(name) for name in ("cpu:1", "meta", "cpu:2", "cuda", "")] == [True] * 2 + [False] * 3
-    assert [xp.device_count(), xp.device_count("meta"), xp.device_count("cuda")] == [2, 1, 0]
+    assert [xp.device_available(name) for name in ("cpu:1", "meta", "cpu:2", "tpu", "")] == [True] * 2 + [False] * 3
+    assert [xp.device_count(), xp.device_count("meta"), xp.device_count("tpu")] == [2, 1, 0]
     assert xp.__array_namespace_info__().devices()[:2] == ("cpu", "cpu:1")
 
 
 @pytest.mark.parametrize(
     "name, message",
     [
-        *((name, "not available.*'cpu', 'cpu:1', 'meta'") for name in ("cuda", "cuda:0", "mps", "gpu", "cpu:2")),
+        *((name, "not available.*'cpu', 'cpu:1', 'meta'") for name in ("cuda:99", "mps", "gpu:99", "cpu:2")),
         *((name, "Did you mean 'cpu'") for name in ("cpuu", "CPU", "cup")),
         ("mtea", "Did you mean 'meta'"),
         ("cpu:-1", "unknown device"),
@@ -113,7 +113,7 @@ def test_the_environment_sets_devices(python):
     show = "import arrayx as xp; print(xp.ones(1).device, xp.device_count())"
     assert python("-c", show) == "cpu 1"
     assert python("-c", show, ARRAYX_DEVICE="cpu:2", ARRAYX_CPU_DEVICES="3") == "cpu:2 3"
-    assert "ARRAYX_DEVICE: device 'cuda' is not available" in python("-c", show, ARRAYX_DEVICE="cuda", fails=True)
+    assert "ARRAYX_DEVICE: device 'tpu' is not available" in python("-c", show, ARRAYX_DEVICE="tpu", fails=True)
     assert "ARRAYX_CPU_DEVICES must be" in python("-c", show, ARRAYX_CPU_DEVICES="two", fails=True)
 
 

@@ -116,3 +116,11 @@ def test_a_kernel_that_needs_small_groups_gets_them(monkeypatch):
         x = put(values)
         assert xp.sum(x @ (x.T + 1), axis=0).tolist() == (values @ (values.T + 1)).sum(0).tolist()
     assert groups == {32}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_array_of_half_the_largest_allocation_is_sorted(dtype, monkeypatch):
+    values = np.random.default_rng(0).permutation(5000).astype(dtype)
+    x = put(values)
+    monkeypatch.setattr(x._block.driver, "_largest", 2 * x.nbytes)
+    assert (xp.sort(x).tolist(), xp.argsort(x).tolist()) == (list(range(5000)), np.argsort(values).tolist())

@@ -94,7 +94,10 @@ def inner(first, second):
 def cotangents_for(case, inputs):
     """Zero where the result is not finite, so that those elements drop out."""
     outputs = case(inputs)
-    return [xp.where(xp.isfinite(y), g.to_device(y.device), 0) for y, g in zip(outputs, case.directions(outputs), strict=True)]
+    return [
+        xp.where(xp.isfinite(y), g.to_device(y.device), 0)
+        for y, g in zip(outputs, case.directions(outputs), strict=True)
+    ]
 
 
 NOT_DIFFERENTIABLE = {"empty_like", "ops.bitcast", *(name for name in RECORDS if name.endswith("_variate"))}

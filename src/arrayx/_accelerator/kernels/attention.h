@@ -67,7 +67,7 @@ FUNCTION void fold_across(T values[EACH], IN_SHARED T *room, I32 fold) {
 
 /* MIXED is the operand whose rows the weights mix. */
 HEAVY_KERNEL run(GLOBAL U8 *query, GLOBAL U8 *key, GLOBAL U8 *value, GLOBAL U8 *change, GLOBAL U8 *mask, GLOBAL U8 *out,
-           GLOBAL T *statistics, const arguments args) {
+                 GLOBAL T *statistics, const arguments args) {
     SHARED T weights[TILE * (TILE + 1)], left[DEPTH * (TILE + 1)], right[DEPTH * ((WIDTH > TILE ? WIDTH : TILE) + 1)];
     bool owns_keys = MODE >= TO_KEY;
     I64 queries = args.query.rows, keys = args.key.rows, owned = owns_keys ? keys : queries;
