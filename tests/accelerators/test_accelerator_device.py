@@ -30,7 +30,8 @@ def test_the_device_is_named_and_listed(python):
 def test_gpu_names_the_best_accelerator(python):
     best = "cuda" if xp.device_available("cuda") else "opencl"
     script = f"""import arrayx as xp
-assert xp.Device("{best}") == "gpu" == xp.ones(1, device="gpu:0").device and xp.device_count("gpu") == xp.device_count("{best}")
+assert xp.Device("{best}") == "gpu" == xp.ones(1, device="gpu:0").device
+assert xp.device_count("gpu") == xp.device_count("{best}")
 print(xp.Device("gpu"), xp.get_default_device(), xp.device_available("gpu:99"))"""
     assert python("-c", script) == f"{best}:0 cpu False"
     refusal = python("-c", "import arrayx; arrayx.Device('gpu')", fails=True, ARRAYX_CUDA="0", ARRAYX_OPENCL="0")

@@ -1,6 +1,6 @@
 """Stand-ins for cuBLASLt, cuFFT and cuSOLVER, written from NVIDIA's documentation and computed by NumPy and LAPACK.
 
-Each function takes its arguments through our own declarations, refuses what the documentation forbids, and does its work
+Each function takes its arguments through our own declarations, refuses what the documentation forbids, and works
 in the stream's turn. They show that we lay out and read back the matrices rightly, but not that NVIDIA's code agrees.
 """
 
@@ -250,7 +250,8 @@ def opened(name, declarations):
     library = {"cublasLt": cublasLt, "cufft": cufft, "cusolver": cusolverDn}[name]
     for declared in re.findall(r"int (cu\w+)\(", declarations):
 
-        def function(*args, name=declared.removeprefix(library.__name__)):
+        def function(*args, declared=declared):
+            name = declared.removeprefix(library.__name__)
             assert int(cu.cuCtxGetCurrent()[1])
             calls.append(name)
             return getattr(library, name.rpartition("_")[2])(*args) or 0

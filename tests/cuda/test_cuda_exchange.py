@@ -1,4 +1,4 @@
-"""Memory that is shared with another library. The stand-in runs a stream only when made to, so it shows a missing wait."""
+"""Memory that is shared with another library. The stand-in runs streams late, so it shows a missing wait."""
 
 import gc
 

@@ -34,7 +34,7 @@ def fetch(x):
 
 
 def let_numpy_read():
-    """Let tests that were written for the CPU compare their results, in a run whose default device is an accelerator."""
+    """Let tests that were written for the CPU compare their results, when the default device is an accelerator."""
     real = xp.Array.__array__
     xp.Array.__array__ = lambda x, *args, **options: real(on_host(x) if x._tracker is None else x, *args, **options)
 

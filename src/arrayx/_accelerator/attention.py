@@ -40,7 +40,7 @@ def _kernel(driver: Driver, tuning: Tuning, dtype: DType, mode: str, columns: in
         side, each = _tile(tuning, dtype)
         return {"GROUP": side * side, "SIDE": side, "EACH": each, "DEPTH": min(16, side * each)}
 
-    macros = {"MODE": mode, "MIXED": _MIXED[mode], "COLUMNS": columns, "RANK": rank, "OPERANDS": 6}
+    macros: dict[str, Any] = {"MODE": mode, "MIXED": _MIXED[mode], "COLUMNS": columns, "RANK": rank, "OPERANDS": 6}
     return kernel_from(driver, "walk.h panels.h attention.h", dtypes=(dtype,), sizes=sizes, **macros)
 
 

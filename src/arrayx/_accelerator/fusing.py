@@ -70,7 +70,8 @@ class _Kernel:
         if type(x) is _Node and not x.is_stored and self._inlines(x):
             return self._computed(x)
         if id(x) not in self._places:
-            self._arrays.append(array := _stored(self._driver, x) if type(x) is _Node else x)
+            array: Any = _stored(self._driver, x) if type(x) is _Node else x
+            self._arrays.append(array)
             self._places[id(x)] = self._nest.read(array.dtype, self._over_grid(array))
         return self._places[id(x)]
 
@@ -220,7 +221,7 @@ class Fuser:
 
 @contextmanager
 def fusing(driver: Driver, targets: Sequence[Array] = ()) -> Iterator[None]:
-    """The body may end by writing to `targets`, which have one shape, and which no other array that it reads overlaps."""
+    """The body may end by writing to `targets`, which have one shape, and overlap no other array that it reads."""
     if current.fuser:
         yield
         return

@@ -103,7 +103,7 @@ def matmul(x1: Array, x2: Array) -> Array:
     is_floating, driver = out.dtype.kind in "fc", out._block.driver
     if (
         is_floating
-        and not _is_slight(*shape[-2:], a.shape[-1])
+        and not _is_slight(shape[-2], shape[-1], a.shape[-1])
         and driver.multiply(CORE.reshape(out, shape, False), a, b)
     ):
         return out

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from bisect import bisect_left, insort
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from weakref import WeakSet
 
 from arrayx._accelerator.driver import Step, current, start_steps
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
 
 _Shifts = dict[int, int] | None
-_SINGLETONS = frozenset({bool, type(None), DType, Device})
+_SINGLETONS: frozenset[type] = frozenset({bool, type(None), DType, Device})
 _ALIGNMENT_BITS = 15  # kernels differ by these, and the rest of an offset can be added to an address
 _MOST_KEYS = 1024  # of one function
 _MOST_STEPS = 1 << 14
@@ -74,7 +74,7 @@ def noting(recording: Recording) -> Iterator[Recording]:
 
 
 def _homes(recording: Recording, kept: set[int]) -> tuple[dict[int, int], list[int]]:
-    """Return a home for each place, and the sizes of the new homes. Buffers that are never in use together share one."""
+    """Return a home for each place, and the sizes of the new homes. Buffers never in use together share one."""
     given, homes, sizes = recording.given, {place: place for place in range(recording.given)}, list[int]()
     last_uses = {place: turn for turn, step in enumerate(recording.steps) for place in step.places}
     vacant = list[tuple[int, int]]()  # sizes and homes, in order
@@ -153,7 +153,8 @@ class Replay:
             self.sequence(buffers)
         else:
             start_steps(self.steps, buffers)
-        blocks, results = [], []
+        blocks = []
+        results: list[Array | None] = []
         for home, nbytes, bounds in self._blocks:
             blocks.append(block := Block(driver, nbytes))
             block.buffer, block.bounds = buffers[home], bounds
@@ -175,7 +176,7 @@ class Replayed:
     Numbers at the `varying` places must go to kernels as they are, and have no other effect.
     """
 
-    _all = WeakSet["Replayed"]()
+    _all: ClassVar[WeakSet[Replayed]] = WeakSet()
 
     def __init__(
         self,

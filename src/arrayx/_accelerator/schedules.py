@@ -68,7 +68,7 @@ def _moving(nest: Nest) -> list[int]:
 
 
 def _turned(nest: Nest, lengths: list[int], steps: list[list[int]]) -> list[int]:
-    """Return the arrays that are best read through tiles, and put the axis along which they are dense before the last."""
+    """Return the arrays that are best read through tiles, and put their dense axis before the last."""
     sizes = {k: op.dtype.itemsize for k, op in _accessed(nest).items() if op.name == "read"}
     dense_axes = {k: steps[k].index(size) for k, size in sizes.items() if size in steps[k] and steps[k][-1] > size}
     axis = next((axis for axis in dense_axes.values() if lengths[axis] >= _LEAST_SIDE), None)

@@ -41,7 +41,7 @@ def crossing(name: str, nbytes: int = 0) -> Iterator[None]:
 
 
 @contextmanager
-def on_the_host(name: str, device: Device, warns: bool) -> Iterator[None]:
+def on_the_host(name: str, device: Device, warns: bool = True) -> Iterator[None]:
     if warns and name not in _warned:
         level = len(walk_out(lambda frame: package_of(frame) in ("arrayx", "contextlib"), sys._getframe()))
         message = f"{name} has no kernel on '{device}', so it runs on the CPU, with copies both ways"

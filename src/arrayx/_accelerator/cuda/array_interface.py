@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from arrayx._accelerator.cuda.driver import CudaDriver
     from arrayx._base.typing import Array
 
-_DTYPES = {dtype.str: dtype for dtype in ALL if dtype is not bfloat16}
+_NAMES = {each: f"{'|<'[each.itemsize > 1]}{each.kind}{each.itemsize}" for each in ALL if each is not bfloat16}
+_DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 
 
 def described(x: Array) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def described(x: Array) -> dict[str, Any]:
     return {
         "version": 3,
         "shape": x.shape,
-        "typestr": x.dtype.str,
+        "typestr": _NAMES[x.dtype],
         "strides": None if ops.is_contiguous(x) else x._strides,
         "data": (address if x.size else 0, x._read_only),
         "stream": DLPACK_STREAM,

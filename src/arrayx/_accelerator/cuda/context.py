@@ -73,7 +73,7 @@ class Context:
         if result.name not in _FAULTS:
             return error(RuntimeError, f"the CUDA driver of '{self.device}' failed with {result.name}")
         self._fault = self._fault or (
-            f"'{self.device}' had a fault, {result.name}, {self._suspects()}. CUDA allows this process no further use of it"
+            f"'{self.device}' had a fault, {result.name}, {self._suspects()}. This process can no longer use it"
         )
         return error(RuntimeError, self._fault)
 

@@ -123,7 +123,7 @@ class CudaDriver(Driver):
             self._staged.pop(number, None)
 
     def with_room(self, make: Callable[..., Any], *args: Any) -> Any:
-        """Call something that takes memory from the driver, and if that has none, again with what the pool can spare."""
+        """Call something that takes memory from the driver, and if that has none, again with the pool emptied."""
         with suppress(MemoryError):
             return make(*args)
         self.pool.make_room()

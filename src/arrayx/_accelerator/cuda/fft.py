@@ -67,7 +67,7 @@ def _execute(library: Library, out: Array, x: Array, n: int, inverse: bool) -> N
     with driver.context.lock:  # as a plan holds its workspace
         if len(plans := _plans.setdefault(driver, {})) > _MOST_PLANS:
             forget_plans(driver, _MOST_PLANS // 2)
-        plan, size = plans[key] = plans.pop(key, None) or driver.with_room(_new_plan, library, *key)
+        plan, size = plans[key] = plans.pop(key) if key in plans else driver.with_room(_new_plan, library, *key)
         workspace = new_array(size, uint8, out.device)
 
         def work(buffers: Sequence[int], words: bytes) -> None:

@@ -1,4 +1,4 @@
-"""A device's memory. Freed buffers are kept by size, as the driver takes long to give one and waits to take one back."""
+"""A device's memory. Freed buffers are kept by size, as the driver is slow to give one and waits to take it back."""
 
 from __future__ import annotations
 

@@ -26,10 +26,8 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
     from arrayx._dtypes import DType
 
-_MATRIX, _VECTOR = (
-    "int, uintptr_t, int64_t",
-    "int, uintptr_t",
-)  # each starts with its type, and a matrix ends in its pitch
+# Each starts with its type, and a matrix ends in its pitch.
+_MATRIX, _VECTOR = "int, uintptr_t, int64_t", "int, uintptr_t"
 _WITH_WORKSPACES = {
     "potrf": f"int, int64_t, {_MATRIX}",
     "getrf": f"int64_t, int64_t, {_MATRIX}, uintptr_t",
@@ -41,7 +39,8 @@ _FORMING_Q = {"float32": "Sorgqr", "float64": "Dorgqr", "complex64": "Cungqr", "
 DECLARATIONS = "".join(
     [
         "int cusolverDnCreate(uintptr_t *); int cusolverDnCreateParams(uintptr_t *);\n",
-        f"int cusolverDnXgetrs(uintptr_t, uintptr_t, int, int64_t, int64_t, {_MATRIX}, uintptr_t, {_MATRIX}, uintptr_t);\n",
+        f"int cusolverDnXgetrs(uintptr_t, uintptr_t, int, int64_t, int64_t, "
+        f"{_MATRIX}, uintptr_t, {_MATRIX}, uintptr_t);\n",
         *[
             f"int cusolverDnX{name}_bufferSize(uintptr_t, uintptr_t, {_without}, int, size_t *, size_t *);\n"
             f"int cusolverDnX{name}(uintptr_t, uintptr_t, {args}, int, uintptr_t, size_t, void *, size_t, uintptr_t);\n"
