@@ -127,7 +127,7 @@ bench-npbench: build .venv/.group-bench
 bench-numpy: build .venv/.group-bench
 	status=0; for name in small_steps numpy_functions; do $(VENV_PYTHON) benchmarks/$$name.py || status=1; done; exit $$status
 
-bench-cuda: build
+bench-cuda: build .venv/.group-bench-cuda
 	$(VENV_PYTHON) benchmarks/against_cuda.py $(ARGS)
 
 bench-opencl: build .venv/.group-bench

@@ -18,7 +18,7 @@ install() {
     $PYTHON -m pip install --quiet --no-index --no-deps --no-build-isolation --upgrade --target "$packages" "$@"
 }
 
-step_tests() { tools/test_cuda.sh -rs --deselect tests/cuda/test_cuda_peers.py; }
+step_tests() { tools/test_cuda.sh -rs --ignore tests/cuda/test_cuda_peers.py --ignore tests/cuda/test_cuda_libraries.py; }
 
 step_sanitizer() {
     for tool in memcheck racecheck synccheck; do
@@ -28,9 +28,10 @@ step_sanitizer() {
 }
 
 # A test that is skipped has shown nothing.
-peers() { $PYTHON -m pytest -q -rs tests/cuda/test_cuda_peers.py -k "$1" && ! grep -q SKIPPED "$logs/$step.log"; }
-step_huge() { peers 2_to_the_32; }
-step_exchange() { peers 'pytorch or tensor' && $PYTHON -m pytest -q -rs tests/cuda/test_cuda_peers.py -k 'cupy or jax'; }
+unskipped() { $PYTHON -m pytest -q -rs "tests/cuda/$1" -k "$2" && ! grep -q SKIPPED "$logs/$step.log"; }
+step_libraries() { unskipped test_cuda_libraries.py 'not refuses and not failure'; }
+step_huge() { unskipped test_cuda_peers.py 2_to_the_32; }
+step_exchange() { unskipped test_cuda_peers.py 'not 2_to_the_32'; }
 step_benchmark() { $PYTHON benchmarks/against_cuda.py ${BENCHMARK_ARGS:-}; }
 
 mkdir -p "$packages" "$logs"
@@ -39,7 +40,7 @@ find "$wheels" -name 'arrayx-*.whl' | grep -q . || install . -Cbuild-dir=build/g
 $PYTHON -c "import arrayx; print(arrayx.Device('cuda')._found.name)"
 
 failed=
-for step in ${*:-tests sanitizer huge exchange benchmark}; do
+for step in ${*:-tests libraries sanitizer huge exchange benchmark}; do
     echo "== $step"
     "step_$step" >"$logs/$step.log" 2>&1 || failed="$failed $step"
     tail -n 50 "$logs/$step.log"

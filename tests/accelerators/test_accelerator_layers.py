@@ -30,15 +30,43 @@ def test_a_layer_is_one_launch(name, launches):
     assert len(launches) == 1
 
 
-def test_a_step_of_adam_is_one_launch_for_each_parameter(launches):
+OPTIMIZERS = {
+    "AdamW": {},
+    "SGD": {"momentum": 0.9, "nesterov": True, "weight_decay": 0.1, "maximize": True},
+    "RMSprop": {"momentum": 0.5, "centered": True},
+    "Adagrad": {"lr_decay": 0.1},
+    "Adadelta": {},
+    "Adamax": {},
+    "NAdam": {"weight_decay": 0.1, "decoupled_weight_decay": True},
+    "RAdam": {},
+}
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_an_optimisers_step_is_one_launch_for_each_parameter(name, launches):
     def steps(x):
         p = nn.Parameter(x.copy())
-        optimizer, p.grad = optim.AdamW([p], 0.1), x * x
-        for _ in range(5):
+        optimizer, p.grad = getattr(optim, name)([p], 0.1, **OPTIMIZERS[name]), x * x
+        for _ in range(8):
             launches.clear()
             optimizer.step()
+            optimizer.param_groups[0]["lr"] *= 0.9
         assert len(launches) == (x.device == DEVICE)
-        return p.detach()
+        return p.detach(), p.grad
+
+    with tuned(**TUNINGS["gpu"]):
+        agrees(steps, X)
+
+
+def test_a_step_leaves_a_graph_its_values_and_may_have_the_parameter_for_its_gradient():
+    def steps(x):
+        optimizer = optim.SGD([p := nn.Parameter(x.copy())], 0.25, **OPTIMIZERS["SGD"])
+        loss, p.grad = xp.sum(p * p), x.copy()
+        optimizer.step()
+        loss.backward()
+        before, p.grad = p.grad, p.detach()[::-1]
+        optimizer.step()
+        return before, p.detach()
 
     with tuned(**TUNINGS["gpu"]):
         agrees(steps, X)
@@ -63,6 +91,16 @@ def test_attention_and_its_gradients_match_the_cpu(name, tuning):
     with tuned(**tuning):
         shapes = (2, 2, 37, 20), (2, 2, 45, 20), (2, 2, 45, 9)
         agrees(attend, *[RNG.normal(size=shape).astype(np.float32) for shape in shapes], rtol=1e-3, atol=1e-4)
+
+
+def test_causal_attention_ignores_what_lies_beyond_its_last_query():
+    def attend(q, k, v):
+        k[7:] = v[7:] = np.nan
+        y, pull = xp.vjp(lambda *args: F.scaled_dot_product_attention(*args, is_causal=True), q, k, v)
+        return y, *[g[:7] for g in pull(y)]
+
+    with tuned(**TUNINGS["gpu"]):
+        agrees(attend, X[0].T[:7], X[1].T, X[2].T)
 
 
 def test_attention_never_stores_its_scores():

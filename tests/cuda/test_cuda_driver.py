@@ -29,6 +29,7 @@ finder.load_nvidia_dynamic_lib = refuse
             "needs cuda-bindings: run `pip install 'arrayx[cuda]'`",
         ),
         (NO_NVRTC, {}, "needs NVRTC"),
+        ("from cuda.bindings import nvrtc; nvrtc.nvrtcVersion = lambda: (0, 12, 8)", {}, "NVRTC 13 or later"),
         ("", {"CUDA_VISIBLE_DEVICES": ""}, "finds no GPU with CUDA_VISIBLE_DEVICES=''"),
         ("", {"ARRAYX_CUDA": "0"}, "ARRAYX_CUDA=0"),
         pytest.param("", {"LD_LIBRARY_PATH": ""}, "needs NVIDIA's driver", marks=on_the_stand_in),
@@ -81,6 +82,19 @@ small, rest = xp.arange(3, device="cuda"), mib(63)  # which leaves no room to ro
 print(small.tolist(), xp.memory_stats("cuda")["peak_bytes"] >> 20)
 """
     assert python("-c", script, STAND_IN_BYTES=str(64 << 20)) == "[0, 1, 2] 63"
+
+
+@on_the_stand_in
+def test_a_function_that_fits_still_runs_when_its_replay_would_not(python):
+    script = """
+import arrayx as xp
+@xp.compile(fullgraph=True)
+def f(a):
+    sums = xp.sum(xp.cumulative_sum(xp.tile(a, (8, 1)), axis=0), axis=0)
+    return [xp.cumulative_sum(a + sums + i, axis=0) for i in range(16)]
+print({float(f(xp.ones((64, 64), device="cuda", dtype=xp.float32))[1][0, 0]) for _ in range(8)})
+"""
+    assert python("-c", script, STAND_IN_BYTES="450000") == str({512 * 513 / 2 + 2})
 
 
 @on_the_stand_in

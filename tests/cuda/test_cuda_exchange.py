@@ -77,7 +77,7 @@ def test_an_export_makes_the_consumers_stream_wait_and_has_its_offset_in_the_add
     del capsule
 
 
-@pytest.mark.parametrize("stream", [None, 1, 2, -1])
+@pytest.mark.parametrize("stream", [None, 1, 2, -1, np.int64(1)])
 def test_the_standard_streams_are_accepted(stream):
     tensor = neighbour.tensor_in(capsule := (put([1.0]) + 1).__dlpack__(stream=stream))
     xp.synchronize(DEVICE)
@@ -130,6 +130,16 @@ def test_only_a_plain_array_on_cuda_has_the_interface():
     assert not any(hasattr(x, "__cuda_array_interface__") for x in (xp.ones(1), put([1], xp.bfloat16)))
     with pytest.raises(BufferError, match="detach"):
         _ = put([1.0]).requires_grad_().__cuda_array_interface__
+
+
+def test_managed_memory_and_lists_of_imports_stay_on_the_gpu():
+    class Managed(ByInterface, ByDLPack):
+        def __dlpack_device__(self):
+            return 13, 0
+
+    view = Managed(Memory([1, 2]))
+    for x in (xp.asarray(view), xp.from_dlpack(view), xp.asarray([view, view])[1], xp.asarray(changed(typestr="=f8"))):
+        assert (x.device, x.tolist()) == (DEVICE, [1, 2])
 
 
 def changed(**changes):

@@ -59,6 +59,10 @@ class Tuning(NamedTuple):
     # A smaller array takes less time than a launch, so it goes to a general program rather than wait for its own.
     least_specialised: int = 1 << 16
 
+    def is_worth_a_kernel(self, size: int) -> bool:
+        """Return whether to fuse several launches. A CPU's driver takes seconds to build, so it needs many elements."""
+        return size >= (self.least_specialised if self.is_serial else 1)
+
 
 class GroupTooLarge(Exception):
     """A kernel needs so many registers that its groups can have only `args[0]` work items."""

@@ -31,6 +31,7 @@ _SINGLETONS: frozenset[type] = frozenset({bool, type(None), DType, Device})
 _ALIGNMENT_BITS = 15  # kernels differ by these, and the rest of an offset can be added to an address
 _MOST_KEYS = 1024  # of one function
 _MOST_STEPS = 1 << 14
+_NO_ROOM = object()  # for all of a replay's buffers at once, which the call itself may not need
 
 
 class Recording:
@@ -142,8 +143,12 @@ class Replay:
             for sign, each in ((1, shifts), (-1, self._shifts)):
                 for place, shift in each.items() if each else ():
                     buffers[place] += sign * shift
-        for nbytes in self._sizes:
-            buffers.append(driver.allocate(nbytes))
+        try:
+            for nbytes in self._sizes:
+                buffers.append(driver.allocate(nbytes))
+        except MemoryError:
+            buffers.clear()
+            return _NO_ROOM
         driver.started.append(self._name)
         for place in self.unbounded:
             args[place]._block.bounds = None
@@ -210,7 +215,9 @@ class Replayed:
         if type(known) is Replay:
             if self._check:
                 self._check(*args)
-            return known(args, buffers, shifts)
+            if (made := known(args, buffers, shifts)) is not _NO_ROOM:
+                return made
+            known = self._known[key] = False
         if known:
             self._known[key] = False
             return self._record(key, args, buffers, shifts, varying)

@@ -25,6 +25,7 @@ from arrayx._accelerator.fusing import fusing
 from arrayx._accelerator.interchange import imported, place_of
 from arrayx._accelerator.memory import CORE, may_overlap, unallocated
 from arrayx._accelerator.recordings import Replayed
+from arrayx._accelerator.updates import update_in_one_launch
 from arrayx._operands.conversion import is_array
 from arrayx._rules.compositions import run_composed
 from arrayx._table import ROWS
@@ -33,7 +34,7 @@ from arrayx._table.rows import Row, Rule
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-__all__ = ["forget_recordings", "imported", "place_of", "rows", "unallocated"]
+__all__ = ["forget_recordings", "imported", "place_of", "rows", "unallocated", "update_in_one_launch"]
 
 _MODULES = attention, bits, creation, elementwise, host, losses, ordering, products
 _OWN: dict[str, Any] = {row.__name__: row for module in _MODULES for row in module.ROWS}
@@ -61,9 +62,8 @@ def _composed(name: str, *args: Any) -> Any:
 
 
 def _in_one_kernel(function: Callable[..., Any], targets: int, *args: Any) -> Any:
-    """A CPU's driver takes seconds to build a kernel, which small arrays would never repay."""
     arrays = [(place < targets, x) for place, x in enumerate(args) if is_array(x)]
-    if (tuning := args[0]._block.driver.tuning).is_serial and args[0].size < tuning.least_specialised:
+    if not args[0]._block.driver.tuning.is_worth_a_kernel(args[0].size):
         return function(*args)
     if any(is_written and may_overlap(x, y) for (is_written, x), (_, y) in combinations(arrays, 2)):
         return function(*args)

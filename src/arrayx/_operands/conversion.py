@@ -31,6 +31,7 @@ SCALAR_TYPES = (bool, int, float, complex)
 NUMPY_SCALARS: dict[type, DType] = {}  # empty until one is met
 DLPACK_CPU = 1, 0
 DLPACK_VERSION = (1, 0)
+_DLPACK_MANAGED = 13
 _FEW = 64
 # The standard asks for the first. Arrow raises the second, and older producers the third.
 _DLPACK_REFUSALS = (BufferError, TypeError, RuntimeError)
@@ -127,15 +128,18 @@ def _is_immutable(obj: Any) -> bool:
         return not isinstance(refusal, TypeError)
 
 
-def _has_only_cuda_interface(obj: object) -> bool:
-    return not (hasattr(obj, "__dlpack__") or isinstance(obj, type)) and hasattr(obj, "__cuda_array_interface__")
+def _has_only_cuda_interface(obj: Any) -> bool:
+    """Managed memory counts, as DLPack does not say on which GPU it is."""
+    is_managed = hasattr(type(obj), "__dlpack_device__") and obj.__dlpack_device__()[0] == _DLPACK_MANAGED
+    has_no_other = is_managed or not (hasattr(obj, "__dlpack__") or isinstance(obj, type))
+    return has_no_other and hasattr(obj, "__cuda_array_interface__")
 
 
 def _accelerator_of(obj: Any) -> Device | None:
     """Return the device of another library's array, if that is an accelerator that arrayx has too."""
-    if not hasattr(obj, "__dlpack_device__"):
-        return loaded("cuda_interface").device_of(obj) if _has_only_cuda_interface(obj) else None
-    code, index = obj.__dlpack_device__()
+    if _has_only_cuda_interface(obj):
+        return loaded("cuda_interface").device_of(obj)  # type: ignore[no-any-return]
+    code, index = obj.__dlpack_device__() if hasattr(obj, "__dlpack_device__") else DLPACK_CPU
     names = [f"{kind}:{index}" for kind in KINDS if code != DLPACK_CPU[0] and code == kind_named(kind).DLPACK_TYPE]
     return next(map(Device, filter(device_available, names)), None)
 
@@ -143,6 +147,8 @@ def _accelerator_of(obj: Any) -> Device | None:
 def _import_on_accelerator(obj: Any, copy: bool | None) -> tuple[Array, bool] | None:
     if (device := _accelerator_of(obj)) is None:
         return None
+    if _has_only_cuda_interface(obj):
+        return loaded("cuda_interface").imported(obj), False
     options = {} if (stream := kind_named(device.type).DLPACK_STREAM) is None else {"stream": stream}
     try:
         capsule = obj.__dlpack__(max_version=DLPACK_VERSION, **options, **({"copy": False} if copy is False else {}))
@@ -187,10 +193,8 @@ def _import(obj: Any, host: Device, copy: bool | None) -> tuple[Array, bool] | N
     """Return an array over the memory of another library's, and whether that is a copy made for us."""
     if imported := _import_buffer(obj, host):
         return imported
-    if _has_only_cuda_interface(obj):
-        return loaded("cuda_interface").imported(obj), False
     try:
-        return _import_dlpack(obj, host, copy) if hasattr(obj, "__dlpack__") else None
+        return _import_dlpack(obj, host, copy) if hasattr(obj, "__dlpack__") else _import_on_accelerator(obj, copy)
     except _DLPACK_REFUSALS:
         if _suits_numpy(obj):
             return None
@@ -245,8 +249,9 @@ def _device_within(obj: object, depth: int = 0, searched: set[int] | None = None
 
 
 def _home_of(obj: object) -> Device | None:
-    """Return the accelerator on which another library's array stays, unless it is asked for elsewhere."""
-    return None if isinstance(obj, list | tuple | type) or is_numpy(obj, "ndarray") else _accelerator_of(obj)
+    """Return the accelerator on which another library's array, or a list that starts with one, stays by default."""
+    first = obj[0] if type(obj) in (list, tuple) and obj else obj  # type: ignore[index]
+    return None if isinstance(first, type) or is_numpy(first, "ndarray") else _accelerator_of(first)
 
 
 def _stacked(items: Sequence[Any], dtype: DType | None, device: Device, depth: int, done: _Converted) -> Array:

@@ -99,6 +99,9 @@ class Adam(_TwoMoments):
     def _update(self, settings: Group, factors: tuple[float, ...], x: Array, grad: Array, /, *buffers: Array) -> None:
         _step(settings, factors, x, grad, buffers)
 
+    def _is_one_op(self, factors: tuple[float, ...]) -> bool:
+        return True
+
 
 class AdamW(Adam):
     """`Adam`, with a weight decay that multiplies the parameters by `1 - lr * weight_decay` and skips the moments."""
@@ -227,3 +230,6 @@ class RAdam(_TwoMoments):
 
     def _update(self, settings: Group, factors: tuple[float, ...], x: Array, grad: Array, /, *buffers: Array) -> None:
         _step(settings, factors, x, grad, buffers)
+
+    def _is_one_op(self, factors: tuple[float, ...]) -> bool:
+        return True

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import ops
 from arrayx._array import Array
 from arrayx._base.errors import error, shown
+from arrayx._base.loading import loaded
 from arrayx._dispatch.aliases import linked
 from arrayx._dispatch.levels import copy_of, detach
 from arrayx._dtypes import HALVES, float16, float32
@@ -78,6 +80,10 @@ class ElementwiseOptimizer(Optimizer):
     def _update(self, settings: Group, progress: Any, x: Array, grad: Array, /, *buffers: Array) -> None:
         """Update `x` and the buffers in place. `progress` comes from `_advance`."""
         raise NotImplementedError
+
+    def _is_one_op(self, progress: Any) -> bool:
+        """Return whether an eager `_update` is a row of its own. Otherwise it is arithmetic, which a GPU fuses."""
+        return False
 
     def _advance(self, settings: Group, state: State) -> Any:
         """Move the scalars of a state on by a step, and return what `_update` needs of them: the step's factors."""
@@ -163,7 +169,10 @@ class ElementwiseOptimizer(Optimizer):
             arrays = list(map(ops.view_as_real, arrays))
         elif not x.ndim:  # an augmented assignment may rebind a 0-d array
             arrays = list(map(ops.expand_dims, arrays))
-        self._update(settings, progress, *arrays)
+        if device._is_accelerator and not self._is_one_op(progress):
+            loaded("accelerator").update_in_one_launch(partial(self._update, settings, progress), arrays)
+        else:
+            self._update(settings, progress, *arrays)
         if rounded is not None:
             ops.assign(rounded, x)
 

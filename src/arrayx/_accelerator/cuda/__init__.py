@@ -11,6 +11,7 @@ from arrayx.backend import Found
 
 TITLE, DLPACK_TYPE, DLPACK_STREAM, HAS_ADDRESSES = "CUDA", 2, 1, True
 
+_OLDEST_CUDA = 13
 _INSTALL = "run `pip install 'arrayx[cuda]'`."
 _NO_DRIVER = "CUDA needs NVIDIA's driver, and its libcuda.so.1 does not load. In a container, pass `--gpus all`."
 
@@ -48,6 +49,8 @@ def _oldest_target(cu: Any, nvrtc: Any) -> int:
         _, needed, _ = nvrtc.nvrtcVersion()
     except (RuntimeError, OSError):
         raise _Missing(f"CUDA needs NVRTC, which does not load: {_INSTALL}") from None
+    if needed < _OLDEST_CUDA:
+        raise _Missing(f"CUDA needs NVRTC {_OLDEST_CUDA} or later, and this is {needed}: {_INSTALL}")
     if (version := _answer(cu.cuDriverGetVersion())) // 1000 < needed:
         has = f"{version // 1000}.{version % 1000 // 10}"
         raise _Missing(

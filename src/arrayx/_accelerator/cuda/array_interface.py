@@ -11,7 +11,7 @@ from arrayx._accelerator.interchange import borrowed, place_of
 from arrayx._base.errors import error
 from arrayx._dtypes import ALL, bfloat16
 from arrayx._ffi import new_form
-from arrayx.backend import driver_of
+from arrayx.backend import DRIVERS, driver_of
 from arrayx.devices import META, Device
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
 
 _NAMES = {each: f"{'|<'[each.itemsize > 1]}{each.kind}{each.itemsize}" for each in ALL if each is not bfloat16}
-_DTYPES = {name: dtype for dtype, name in _NAMES.items()}
+_DTYPES = {order + name[1:]: each for each, name in _NAMES.items() for order in "<=|" + ">" * (each.itemsize == 1)}
 
 
 def described(x: Array) -> dict[str, Any]:
@@ -34,12 +34,14 @@ def described(x: Array) -> dict[str, Any]:
     }
 
 
-def _device(address: int) -> Device:
-    first = Device("cuda")
-    from arrayx._accelerator.cuda.driver import device_at  # only now is the extra known to be there
+def _driver(device: Device) -> CudaDriver:
+    return cast("CudaDriver", driver_of(device))
 
-    with cast("CudaDriver", driver_of(first)).context:
-        return Device(f"cuda:{(address and device_at(address)) or 0}")
+
+def _device(address: int) -> Device:
+    """A device that is in use is asked, as opening one takes some of its memory."""
+    asked = next((each.device for each in DRIVERS.values() if each.device.type == "cuda"), None) or Device("cuda")
+    return Device(f"cuda:{(address and _driver(asked).device_at(address)) or 0}")
 
 
 def device_of(obj: Any) -> Device:
@@ -61,5 +63,5 @@ def imported(obj: Any) -> Array:
         form = new_form(form.dtype, form.shape, tuple(given["strides"]))
     x = borrowed(form, device := _device(address or 0), address or 0, 0, obj)
     if stream is not None:
-        cast("CudaDriver", driver_of(device)).order(stream, DLPACK_STREAM)
+        _driver(device).order(operator.index(stream), DLPACK_STREAM)
     return ops.broadcast_to(x, x.shape) if is_read_only else x

@@ -55,7 +55,7 @@ _KNOWN_ALIGNMENT = 16  # a recording holds for any addresses that agree this far
 def _library(driver: CudaDriver) -> tuple[Library, int] | None:
     try:  # NOT_INITIALIZED, ARCH_MISMATCH and NOT_SUPPORTED
         library = Library(driver, "cublasLt", "cublasLt", DECLARATIONS, 3, {1, 8, 15})
-        return library, library.created("Create")
+        return library, library.handle("Create")
     except Unsupported:
         return None
 

@@ -9,6 +9,7 @@ from array import array
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cuda.bindings import driver as cu
@@ -60,12 +61,6 @@ def _new_arguments() -> tuple[array[int], int]:
 @cache
 def _packer(buffers: int, nbytes: int) -> Callable[..., None]:
     return struct.Struct(f"Q{buffers}Q{nbytes}s").pack_into
-
-
-def device_at(address: int) -> int | None:
-    """Return the ordinal of the device whose memory has an address."""
-    result, ordinal = cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
-    return None if result else int(ordinal)
 
 
 class CudaDriver(Driver):
@@ -175,19 +170,25 @@ class CudaDriver(Driver):
 
     def lend(self, block: Block, offset: int, stream: object) -> tuple[int, int]:
         """The offset is added to the address, as some consumers ignore DLPack's own."""
-        if stream is not None and (type(stream) is not int or not (stream == _UNORDERED or 0 < stream < 1 << 64)):
+        number = int(LEGACY) if stream is None else int(stream) if isinstance(stream, Integral) else 0
+        if isinstance(stream, bool) or not (number == _UNORDERED or 0 < number < 1 << 64):
             allowed = "None or 1 for the legacy stream, 2 for the thread's own, -1 for none, or a handle"
             raise error(ValueError, f"stream must be {allowed}, not {shown(stream)}")
-        if isinstance(stream, int) and stream != _UNORDERED:
-            self.order(int(LEGACY), stream)
+        if number != _UNORDERED:
+            self.order(int(LEGACY), number)
         self.pool.note_lent(block.buffer)
         block.address = int(block.buffer)
         return block.address + offset, 0
 
+    def device_at(self, address: int) -> int | None:
+        """Return the ordinal of the device whose memory has an address. This needs no context."""
+        attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        result, ordinal = cu.cuPointerGetAttribute(attribute, address)
+        return None if result else int(ordinal)
+
     def borrow(self, handle: int, low: int, high: int, keeper: object) -> tuple[Block, int]:
-        with self.context:
-            if {device_at(handle + low), device_at(handle + high - 1)} != {self.device.index}:
-                raise error(BufferError, f"the elements are not all in the memory of '{self.device}'")
+        if {self.device_at(handle + low), self.device_at(handle + high - 1)} != {self.device.index}:
+            raise error(BufferError, f"the elements are not all in the memory of '{self.device}'")
         start = (handle + low) & -_VECTOR_BYTES  # as kernels take an offset's alignment for the address's
         block = Block(self, handle + high - start)
         block.buffer = block.address = start

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from cuda.pathfinder import load_nvidia_dynamic_lib
+from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
 from arrayx._base.errors import error
 
@@ -22,6 +23,12 @@ class Unsupported(Exception):
     """A library is missing, or does not take a case. The work is then done without it."""
 
 
+def _warn(name: str, cause: str) -> None:
+    warnings.warn(
+        f"{name} is installed but does not start, so its work is done more slowly: {cause}", RuntimeWarning, 2
+    )
+
+
 @cache
 def opened(name: str, declarations: str) -> tuple[Any, Any] | None:
     import cffi  # whose parser is slow to import
@@ -30,7 +37,10 @@ def opened(name: str, declarations: str) -> tuple[Any, Any] | None:
     ffi.cdef(declarations)
     try:
         return ffi, ffi.dlopen(load_nvidia_dynamic_lib(name).abs_path)
-    except (RuntimeError, OSError):
+    except DynamicLibNotFoundError:
+        return None
+    except (RuntimeError, OSError) as cause:
+        _warn(name, str(cause))
         return None
 
 
@@ -52,12 +62,20 @@ class Library:
         with self.driver.context:
             status = getattr(self._functions, self._prefix + name)(*args)
         if status in self._unsupported:
-            raise Unsupported
+            raise Unsupported(status)
         if status == self._exhausted:
             raise error(MemoryError, f"'{self.driver.device}' has run out of memory in {self._prefix}{name}")
         if status:
             self.driver.synchronize()  # which raises if an earlier kernel is at fault
             raise error(RuntimeError, f"{self._prefix}{name} failed on '{self.driver.device}' with status {status}")
+
+    def handle(self, name: str) -> int:
+        """Return what the library needs before all else."""
+        try:
+            return self.created(name)
+        except Unsupported as refusal:
+            _warn(self._prefix, f"{name} gives status {refusal}")
+            raise
 
     def created(self, name: str, *args: Any, kind: str = "uintptr_t") -> int:
         self.driver.with_room(self.call, name, made := self.ffi.new(f"{kind} *"), *args)

@@ -63,7 +63,7 @@ _FEW, _SMALL = 16, 64
 def _library(driver: CudaDriver) -> tuple[Library, int, int] | None:
     try:  # NOT_INITIALIZED, ARCH_MISMATCH and NOT_SUPPORTED
         library = Library(driver, "cusolver", "cusolverDn", DECLARATIONS, 2, {1, 4, 9})
-        return library, library.created("Create"), library.created("CreateParams")
+        return library, library.handle("Create"), library.handle("CreateParams")
     except Unsupported:
         return None
 

@@ -83,7 +83,7 @@ HEAVY_KERNEL run(GLOBAL U8 *query, GLOBAL U8 *key, GLOBAL U8 *value, GLOBAL U8 *
         peaks[i] = -INFINITY, totals[i] = levels[i] = 0;
         EACH_COLUMN sums[i][j] = 0;
     }
-    I64 end = owns_keys ? queries : args.is_causal ? lesser(keys, top + TILE) : keys;
+    I64 end = owns_keys ? queries : args.is_causal ? lesser(lesser(keys, queries), top + TILE) : keys;
     for (I64 first = owns_keys && args.is_causal ? top : 0; first < end; first += TILE) {
         T scores[EACH][EACH], slopes[EACH][EACH];
         multiply_rows(scores, left, right, BOTH(query, key));
