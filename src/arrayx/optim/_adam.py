@@ -99,7 +99,7 @@ class Adam(_TwoMoments):
     def _update(self, settings: Group, factors: tuple[float, ...], x: Array, grad: Array, /, *buffers: Array) -> None:
         _step(settings, factors, x, grad, buffers)
 
-    def _is_one_op(self, factors: tuple[float, ...]) -> bool:
+    def _is_one_op(self) -> bool:
         return True
 
 
@@ -231,5 +231,5 @@ class RAdam(_TwoMoments):
     def _update(self, settings: Group, factors: tuple[float, ...], x: Array, grad: Array, /, *buffers: Array) -> None:
         _step(settings, factors, x, grad, buffers)
 
-    def _is_one_op(self, factors: tuple[float, ...]) -> bool:
+    def _is_one_op(self) -> bool:
         return True

@@ -13,7 +13,7 @@ from arrayx._dispatch.aliases import linked
 from arrayx._dispatch.levels import copy_of, detach
 from arrayx._dtypes import HALVES, float16, float32
 from arrayx._operands.conversion import adapt
-from arrayx._operands.held_numbers import number_in
+from arrayx._operands.held_numbers import is_traced, number_in
 from arrayx._standard.creation import zeros_like
 from arrayx._transforms.tape import enable_grad
 from arrayx.optim._optimizer import Group, Optimizer, Parameters
@@ -81,7 +81,7 @@ class ElementwiseOptimizer(Optimizer):
         """Update `x` and the buffers in place. `progress` comes from `_advance`."""
         raise NotImplementedError
 
-    def _is_one_op(self, progress: Any) -> bool:
+    def _is_one_op(self) -> bool:
         """Return whether an eager `_update` is a row of its own. Otherwise it is arithmetic, which a GPU fuses."""
         return False
 
@@ -169,7 +169,7 @@ class ElementwiseOptimizer(Optimizer):
             arrays = list(map(ops.view_as_real, arrays))
         elif not x.ndim:  # an augmented assignment may rebind a 0-d array
             arrays = list(map(ops.expand_dims, arrays))
-        if device._is_accelerator and not self._is_one_op(progress):
+        if device._is_accelerator and not (is_traced(x) or self._is_one_op()):
             loaded("accelerator").update_in_one_launch(partial(self._update, settings, progress), arrays)
         else:
             self._update(settings, progress, *arrays)
