@@ -31,6 +31,7 @@ CASES = {
     "broadcast": (lambda x: x * x[0], WIDE_LOAD, WIDE_STORE),
     "chain": (xp.compile(lambda x: xp.tanh(x * 2 + 1) * x), WIDE_LOAD, WIDE_STORE),
     "sum": (xp.sum, WIDE_LOAD, SHUFFLE),
+    "sum_of_2_to_the_35": (lambda x: xp.sum(xp.broadcast_to(x, (2**17, 512, 512))), WIDE_LOAD, SHUFFLE),
     "row_max": (lambda x: xp.max(x, axis=-1), WIDE_LOAD, SHUFFLE),
     "transpose": (lambda x: x.T.copy(order="C"), SHARED_LOAD, WIDE_STORE),
     "softmax": (lambda x: F.softmax(x, -1), WIDE_LOAD, SHUFFLE, WIDE_STORE),

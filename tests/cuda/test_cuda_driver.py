@@ -182,6 +182,19 @@ print(xp.arange(3, device="cuda").tolist(), bool(builds))
     assert builds(home=cached)  # which is no folder
 
 
+@on_the_stand_in
+@pytest.mark.parametrize("barrier", ["__syncthreads();", ""])
+def test_the_stand_in_shows_a_missing_barrier(barrier):
+    source = f"""extern "C" __global__ void run(int *out) {{
+        __shared__ int held[64];
+        held[threadIdx.x] = threadIdx.x; {barrier} out[threadIdx.x] = held[63 - threadIdx.x];
+    }}"""
+    out = xp.zeros(64, dtype=xp.int32, device=DEVICE)
+    driver = out._block.driver
+    driver.launch(driver.entry_point(driver.program(source), "run", 64), 1, 64, [out._block.buffer], b"")
+    assert (out.tolist() == list(range(64))[::-1]) == bool(barrier)
+
+
 # Graphs
 
 
