@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from cuda.bindings import driver as cu
 from neighbour import on_the_stand_in
-from on_device import fetch, put
+from on_device import DEVICE, fetch, put
 
 import arrayx as xp
 
