@@ -21,7 +21,7 @@ MEMBERS = {
 ON_FIRST_USE = {
     **{name: name for name in SUBPACKAGES},
     **MEMBERS,
-    **{name: f"_files.{name}" for name in ("npy", "npz", "safetensors")},
+    **{name: f"_files.{name}" for name in ("npy", "npz", "pt", "safetensors")},
     "accelerator": "_accelerator.services",
     "cuda_interface": "_accelerator.cuda.array_interface",
     "graph_loops": "_control.graph_loops",

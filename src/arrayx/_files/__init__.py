@@ -7,21 +7,26 @@ checks the whole value before its first byte. `read` raises `ValueError` with th
 from __future__ import annotations
 
 import io
+import mmap as memory_maps
 import os
+from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from arrayx._base.errors import error, shown
 from arrayx._base.loading import loaded
+from arrayx._files import shards
 from arrayx._files.atomic import write_atomically
 from arrayx._files.signatures import FORMATS, NPY_MAGIC, format_of_content, format_of_name
-from arrayx._files.streams import MismatchError, Reader, bytes_left
+from arrayx._files.streams import Mapped, MismatchError, Reader, bytes_left
 from arrayx.devices import Device, as_device
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from arrayx._base.typing import DeviceLike
 
     File = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
-    Format = Literal["safetensors", "npy", "npz"]
+    Format = Literal["safetensors", "npy", "npz", "pt"]
 
 __all__ = ["load", "save"]
 
@@ -30,7 +35,7 @@ _PATHS = (str, bytes, os.PathLike)
 
 def _check_format(format: object) -> None:
     if format is not None and format not in FORMATS:
-        raise error(ValueError, f"format must be 'safetensors', 'npy', 'npz' or None, not {shown(format)}")
+        raise error(ValueError, f"format must be 'safetensors', 'npy', 'npz', 'pt' or None, not {shown(format)}")
 
 
 def _check_stream(file: object, method: str) -> None:
@@ -47,18 +52,20 @@ def _name_of(stream: object) -> str:
 
 def _format_of_path(path: str, format: str | None) -> str:
     named = format_of_name(path)
-    if named and format and named != format:
+    if named not in (None, "pt") and format and named != format:
         raise error(ValueError, f"the extension of {path!r} contradicts format={format!r}")
-    if chosen := named or format:
+    if chosen := format or named:
         return chosen
-    raise error(ValueError, f"{path!r} has no known extension; use .safetensors, .npy or .npz, or give format=")
+    raise error(ValueError, f"{path!r} has no known extension; use .safetensors, .npy, .npz or .pt, or give format=")
 
 
 def save(file: File, value: Any, /, *, format: Format | None = None) -> None:
     """Write an array, or a state that holds arrays, to a path or an open binary file.
 
     `.safetensors` holds an array, or nested dicts, lists and tuples of arrays and plain values. `.npy` holds one array,
-    and `.npz` a dict of arrays by name. The extension picks the format, and `format` does where there is no such
+    and `.npz` a dict of arrays by name. `.pt` holds what `.safetensors` does, for `torch.load`.
+
+    The extension picks the format, and `format` does where there is no such
     extension. An open file with neither gets safetensors.
 
     A save to a path is atomic: whatever happens, the path holds the old file or the new one.
@@ -72,6 +79,8 @@ def save(file: File, value: Any, /, *, format: Format | None = None) -> None:
     _check_format(format)
     if isinstance(file, _PATHS):
         path = os.fsdecode(file)
+        if path.startswith(shards.HUB):
+            raise error(ValueError, "a file on the hub can only be loaded; save to a path, and upload that")
         write = loaded(_format_of_path(path, format)).write
         write_atomically(path, lambda stream: write(stream, value))
     else:
@@ -80,9 +89,16 @@ def save(file: File, value: Any, /, *, format: Format | None = None) -> None:
         loaded(chosen).write(file, value)
 
 
+def _mapped(stream: IO[bytes]) -> IO[bytes]:
+    """The mapping is private, so a write to an array never reaches the file."""
+    if not (size := bytes_left(stream)):
+        raise ValueError("it is empty" if size == 0 else "only a regular file can be mapped; leave out mmap=True")
+    return Mapped(memoryview(memory_maps.mmap(stream.fileno(), 0, access=memory_maps.ACCESS_COPY)))
+
+
 def _read(stream: IO[bytes], expected: str | None, device: Device, verify: bool, *, whole: bool) -> Any:
     reader = Reader(stream, bytes_left(stream))
-    found = format_of_content(reader.peek(16))
+    found = format_of_content(reader.peek)
     if expected not in (None, found):
         raise ValueError(f"its content is in the .{found} format, not .{expected}; give it that extension")
     value = loaded(found).read(reader, device, verify)
@@ -92,29 +108,48 @@ def _read(stream: IO[bytes], expected: str | None, device: Device, verify: bool,
     return value
 
 
-def load(file: File, /, *, device: DeviceLike | None = None, format: Format | None = None, verify: bool = True) -> Any:
-    """Return what a `.safetensors`, `.npy` or `.npz` file holds, as writable arrays on `device` or the default device.
+def _read_path(name: str, format: str | None, device: Device, verify: bool, mmap: bool) -> Any:
+    is_index = name.lower().endswith(shards.INDEX) and format is None
+    named = None if is_index else _format_of_path(name, format)
+    path = shards.downloaded(name) if name.startswith(shards.HUB) else name
+    with _naming(repr(name)):
+        if not is_index:
+            expected = format if named == "pt" else named  # PyTorch's extensions are also used for other content
+            with open(path, "rb") as stream:
+                return _read(_mapped(stream) if mmap else stream, expected, device, verify, whole=True)
+        places, folder = shards.places_in(path), os.path.dirname(name)
+        return shards.gathered(places, lambda place: _read_path(os.path.join(folder, place), None, device, verify, mmap))
 
-    A `.npz` file, and a `.safetensors` file from another library, give a dict of arrays. The content of a path must
-    match its extension, or `format` if it has no such extension. An open file is recognised by its content.
 
-    Nothing is unpickled. A damaged file raises `ValueError`. So does a `.safetensors` file from `save` whose tensors
-    another tool has edited, renamed or removed; `verify=False` loads that as it is, without checking its checksums.
+@contextmanager
+def _naming(described: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError) as cause:
+        advice = "; to load it as it is, pass verify=False" * isinstance(cause, MismatchError)
+        raise error(ValueError, f"cannot read {described}: {str(cause).removeprefix('load: ')}{advice}") from None
+
+
+def load(
+    file: File, /, *, device: DeviceLike | None = None, format: Format | None = None, verify: bool = True, mmap: bool = False
+) -> Any:
+    """Return what a `.safetensors`, `.npy`, `.npz` or PyTorch file holds, on `device` or the default device.
+
+    A `.npz` file, a `.safetensors` file from another library, and the `.index.json` of a model in several files give a
+    dict of arrays. `"hf://owner/name/file"` downloads from Hugging Face's hub. The content of a path must match its
+    extension, or `format` if it has no such extension. An open file is recognised by its content.
+
+    With `mmap=True` the arrays of a path take no memory until they are read, and their checksums are not checked.
+
+    No code in a file is ever run. A damaged file raises `ValueError`. So does a `.safetensors` file from `save` whose
+    tensors another tool has edited, renamed or removed; `verify=False` loads that as it is.
     """
     _check_format(format)
     target = as_device(device)
     if isinstance(file, _PATHS):
-        name = os.fsdecode(file)
-        expected = _format_of_path(name, format)
-    else:
-        _check_stream(file, "read")
-        name = _name_of(file)
-    try:
-        if not isinstance(file, _PATHS):
-            return _read(file, format, target, verify, whole=False)
-        with open(name, "rb") as stream:
-            return _read(stream, expected, target, verify, whole=True)
-    except (ValueError, EOFError) as cause:
-        described = repr(name) if name else f"the {type(file).__name__}"
-        advice = "; to load it as it is, pass verify=False" * isinstance(cause, MismatchError)
-        raise error(ValueError, f"cannot read {described}: {str(cause).removeprefix('load: ')}{advice}") from None
+        return _read_path(os.fsdecode(file), format, target, verify, mmap)
+    _check_stream(file, "read")
+    if mmap:
+        raise error(TypeError, "mmap=True needs a path, not an open file")
+    with _naming(repr(name) if (name := _name_of(file)) else f"the {type(file).__name__}"):
+        return _read(file, format, target, verify, whole=False)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._dispatch.levels import is_batched
-from arrayx._dtypes import DType, real_of, uint8
+from arrayx._dtypes import DType, bfloat16, real_of, uint8
 from arrayx._ffi import lib, to_buffer
+from arrayx._files.float8 import Float8, widened
 from arrayx._files.streams import PIECE, Reader, truncated
 from arrayx._operands.conversion import adapt, asarray, is_array, is_numpy
 from arrayx._operands.export import bytes_of
@@ -100,19 +101,28 @@ def _fill(dense: Array, reader: Reader, order: str) -> int:
     return filled
 
 
+def _reversed(x: Array) -> Array:
+    return ops.permute_dims(x, tuple(reversed(range(x.ndim))))
+
+
 def read_array(
     reader: Reader,
-    dtype: DType,
+    element: DType | Float8,
     shape: tuple[int, ...],
     device: Device,
     *,
     order: str = "little",
     column_major: bool = False,
 ) -> Array:
-    """Return a new row-major array of the next elements."""
+    """Return a row-major array of the next elements, or if they are mapped and need no change, a view of them."""
     check_shape(shape)
-    needed, what = math.prod(shape) * dtype.itemsize, f"{dtype} of shape {shape}"
+    needed, what = math.prod(shape) * element.itemsize, f"{element.name} of shape {shape}"
     reader.require(needed, what)
+    stored, dtype = (uint8, bfloat16) if isinstance(element, Float8) else (element, element)
+    is_as_stored = device.type == "cpu" and stored is dtype
+    if is_as_stored and needed and dtype.kind != "b" and order == sys.byteorder and (memory := reader.lend(needed)):
+        x = ops.reshape(ops.bitcast(asarray(memory, device=device), dtype), shape[:: -1 if column_major else 1])
+        return _reversed(x) if column_major else x
     try:
         x = ops.empty(shape, dtype=dtype, device=device)
     except MemoryError:
@@ -121,12 +131,14 @@ def read_array(
     if device is META:
         reader.skip(needed, what)
         return x
-    is_direct, found = device.type == "cpu" and not column_major, 0
-    for part in _parts(ops.permute_dims(x, tuple(reversed(range(x.ndim)))) if column_major else x, dtype.itemsize):
-        dense = part if is_direct else ops.empty(part.shape, dtype=dtype, device=CPU)
+    is_direct, found = is_as_stored and not column_major, 0
+    for part in _parts(_reversed(x) if column_major else x, dtype.itemsize):
+        dense = part if is_direct else ops.empty(part.shape, dtype=stored, device=CPU)
         found += (filled := _fill(dense, reader, order))
-        if filled < dense.size * dtype.itemsize:
+        if filled < dense.size * stored.itemsize:
             raise truncated(what, needed, found)
+        if isinstance(element, Float8):
+            dense = widened(dense, element)
         if device._is_accelerator and part is x:  # which needs no kernel
             return adapt(dense, None, device, None)
         if not is_direct:

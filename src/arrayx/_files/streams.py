@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import zlib
 from collections.abc import Callable, Iterator
@@ -31,6 +32,30 @@ def bytes_left(stream: IO[bytes]) -> int | None:
     return end - position
 
 
+class Mapped(io.BufferedIOBase, IO[bytes]):  # type: ignore[misc]
+    """A file's bytes in memory, which arrays can use where they lie."""
+
+    def __init__(self, memory: memoryview) -> None:
+        self.memory, self._position = memory, 0
+
+    def lend(self, count: int | None) -> memoryview:
+        part = self.memory[self._position :][: None if count is None or count < 0 else count]
+        self._position += len(part)
+        return part
+
+    def read(self, count: int | None = -1) -> bytes:
+        return bytes(self.lend(count))
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, len(self.memory))[whence]) < 0:
+            raise OSError(errno.EINVAL, "a position before the start")
+        self._position = position
+        return position
+
+
 class Reader:
     """A stream that has at most `left` bytes to give, where that is known. It takes no more than it is asked for."""
 
@@ -57,6 +82,17 @@ class Reader:
             self.checksum = zlib.crc32(data, self.checksum)
         return data
 
+    def lend(self, count: int) -> memoryview | None:
+        """Return the next bytes where they lie, if the file is mapped."""
+        if not isinstance(self.stream, Mapped) or self.left is None:
+            return None
+        self.stream.seek(-len(self._ahead), io.SEEK_CUR)
+        memory, self._ahead = self.stream.lend(count), b""
+        self.left -= len(memory)
+        if self.checksum is not None:
+            self.checksum = zlib.crc32(memory, self.checksum)
+        return memory
+
     def require(self, count: int, what: str) -> None:
         if self.left is not None and count > self.left:
             raise truncated(what, count, self.left)
@@ -75,7 +111,8 @@ class Reader:
         return b"".join(self.pieces(count, what))
 
     def skip(self, count: int, what: str) -> None:
-        for _ in self.pieces(count, what):
+        self.require(count, what)
+        for _ in self.pieces(count, what) if self.lend(count) is None else ():
             pass
 
     def rest(self) -> Iterator[bytes]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from arrayx._base.errors import error
 from arrayx._dtypes import ALL, DType, bfloat16, complex128
+from arrayx._files import float8
 from arrayx._files.elements import check_shape
 from arrayx._files.streams import Reader
 
@@ -21,11 +22,11 @@ _LENGTH_SIZE = 8
 _ALIGNMENT = 8
 _MAX_HEADER = 100_000_000  # the format's limit
 
-DTYPES = {
+DTYPES: dict[str, DType | float8.Float8] = {
     "BOOL" if dtype.kind == "b" else "BF16" if dtype is bfloat16 else f"{dtype.kind.upper()}{8 * dtype.itemsize}": dtype
     for dtype in ALL
     if dtype is not complex128
-}
+} | {kind.code: kind for kind in float8.KINDS}
 _CODES = {dtype.name: code for code, dtype in DTYPES.items()}
 
 
