@@ -343,7 +343,7 @@ def test_the_format_comes_from_the_name_or_the_keyword(tmp_path):
         xp.save(file, x)
     assert_same(xp.load(tmp_path / "b", format="safetensors"), x)
     with pytest.raises(ValueError, match="no known extension"):
-        xp.save(tmp_path / "c.pt", x)
+        xp.save(tmp_path / "c.h5", x)
     with pytest.raises(ValueError, match="contradicts"):
         xp.save(tmp_path / "c.npy", x, format="npz")
     with pytest.raises(TypeError, match="text mode"):

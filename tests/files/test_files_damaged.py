@@ -48,7 +48,7 @@ def from_numpy(array):
 HUGE = npy(f"({2**37},)")
 CASES = [
     ("npy", b"", "empty"),
-    ("npy", b"a,b,c\n1,2,3\n4,5,6\n", "not a .safetensors, .npy or .npz"),
+    ("npy", b"a,b,c\n1,2,3\n4,5,6\n", "not a .safetensors, .npy, .npz or .pt"),
     ("npy", pickle.dumps([1, 2]), "pickle"),
     ("npy", npz(npy()), "in the .npz format"),
     ("npy", HUGE, f"needs {2**40} bytes"),
@@ -75,7 +75,7 @@ CASES = [
     ("npz", npz(npy(), CRC=1), "CRC"),
     ("npz", npz(npy(), compress_type=zipfile.ZIP_BZIP2), "compression method"),
     ("npz", npz(from_numpy(np.array([{}]))), "object dtype"),
-    ("npz", npz(pickle.dumps(1), "model/data.pkl"), "torch.save"),
+    ("npz", npz(pickle.dumps(1), "model/data.pkl"), "in the .pt format"),
     ("safetensors", npy(), "in the .npy format"),
     ("safetensors", struct.pack("<Q", 2**60) + b"{}", f"needs {2**60} bytes"),
     ("safetensors", struct.pack("<Q", 100_005) + b'{"a":' + b"[" * 100_000, "header is corrupt"),
@@ -84,7 +84,7 @@ CASES = [
     ("safetensors", tensors(shape=[0, 2**63], end=0, data=b""), "shape"),
     ("safetensors", tensors(data=bytes(2)), "more data"),
     ("safetensors", tensors(shape=[True]), "'x' is described as"),
-    ("safetensors", tensors("F8_E4M3"), "'x' has the dtype F8_E4M3"),
+    ("safetensors", tensors("F4"), "'x' has the dtype F4"),
     ("safetensors", tensors(version="2"), "version 2.*upgrade"),
     ("safetensors", tensors(version="one"), "version is 'one'"),
     ("safetensors", tensors(version="1", state='{"array":"y"}'), "'y' is missing"),

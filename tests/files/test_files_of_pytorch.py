@@ -35,7 +35,15 @@ def assert_same(x, t):
 @pytest.mark.parametrize("name", DTYPES)
 def test_tensors_of_any_layout_load(name, is_zip):
     t = torch.arange(24).reshape(2, 3, 4).to(getattr(torch, name))
-    tensors = [t, t.permute(2, 0, 1), t[1, ::2, 1:], t[1, 2, 3], t[:0], t[0, 0].expand(5, 4), torch.empty(0, dtype=t.dtype)]
+    tensors = [
+        t,
+        t.permute(2, 0, 1),
+        t[1, ::2, 1:],
+        t[1, 2, 3],
+        t[:0],
+        t[0, 0].expand(5, 4),
+        torch.empty(0, dtype=t.dtype),
+    ]
     for x, tensor in zip(xp.load(saved(tensors, is_zip)), tensors, strict=True):
         assert_same(x, tensor)
 
@@ -50,7 +58,9 @@ def test_plain_values_load(is_zip, protocol):
 
 def test_views_share_memory_and_tied_weights_are_one_array():
     t = torch.nn.Parameter(torch.zeros(4))
-    state = xp.load(saved({"a": t, "tied": t.detach(), "part": t.detach()[2:], "empty": [torch.ones(0), torch.ones(0).int()]}))
+    state = xp.load(
+        saved({"a": t, "tied": t.detach(), "part": t.detach()[2:], "empty": [torch.ones(0), torch.ones(0).int()]})
+    )
     state["part"][0] = 5
     assert state["a"] is state["tied"] and not state["a"].requires_grad and state["a"].tolist() == [0, 0, 5, 0]
 
@@ -136,12 +146,11 @@ def test_no_code_is_run_and_what_is_refused_is_named(is_zip, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def edited(change, value=None):
-    with zipfile.ZipFile(saved(torch.ones(3) if value is None else value)) as old:
-        with zipfile.ZipFile(file := io.BytesIO(), "w") as new:
-            for name in old.namelist():
-                if (content := change(name.partition("/")[2], old.read(name))) is not None:
-                    new.writestr(name, content)
+def edited(change):
+    with zipfile.ZipFile(saved(torch.ones(3))) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            if (content := change(name.partition("/")[2], old.read(name))) is not None:
+                new.writestr(name, content)
     return io.BytesIO(file.getvalue())
 
 

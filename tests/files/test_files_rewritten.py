@@ -107,9 +107,9 @@ def test_an_edited_description_is_noticed(text, expected, rewritten):
 
 
 def test_a_tensor_of_a_dtype_that_arrayx_lacks_blocks_no_other(rewritten):
-    back = xp.load(rewritten({"w": ONES}, {"small": torch.zeros(3, dtype=torch.float8_e4m3fn)}))
+    back = xp.load(rewritten({"w": ONES}, {"small": torch.zeros(3, dtype=torch.float4_e2m1fn_x2)}))
     assert_same(back["w"], ONES)
-    with pytest.raises(ValueError, match="'small' has the dtype F8_E4M3"):
+    with pytest.raises(ValueError, match="'small' has the dtype F4"):
         xp.asarray(back["small"])
 
 

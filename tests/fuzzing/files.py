@@ -71,8 +71,11 @@ def _with_a_damaged_entry(content, draw):
     """Return an archive whose checksums are right, so that the damage gets past them."""
     file = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(file, "w", draw.choice((0, 8))) as new:
-        for name in draw.sample(old.namelist(), 2):
-            new.writestr(name, _damaged(old.read(name), draw))
+        names = old.namelist()
+        is_torch = names[0].endswith("data.pkl")  # which needs all its entries, and has most to damage in the first
+        chosen = [names[0], draw.choice(names)][: draw.randint(1, 2)] if is_torch else draw.sample(names, 2)
+        for name in names if is_torch else chosen:
+            new.writestr(name, _damaged(old.read(name), draw) if name in chosen else old.read(name))
     return file.getvalue()
 
 
@@ -81,7 +84,7 @@ class Case:
 
     def __init__(self, draw):
         self.suffix, content = draw.choice(SAMPLES)
-        self.content = (_with_a_damaged_entry if self.suffix == ".npz" and draw.random() < 0.5 else _damaged)(
+        self.content = (_with_a_damaged_entry if content.startswith(b"PK") and draw.random() < 0.5 else _damaged)(
             content, draw
         )
 

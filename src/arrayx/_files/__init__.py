@@ -9,7 +9,6 @@ from __future__ import annotations
 import io
 import mmap as memory_maps
 import os
-from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from arrayx._base.errors import error, shown
@@ -21,8 +20,6 @@ from arrayx._files.streams import Mapped, MismatchError, Reader, bytes_left
 from arrayx.devices import Device, as_device
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from arrayx._base.typing import DeviceLike
 
     File = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
@@ -112,26 +109,32 @@ def _read_path(name: str, format: str | None, device: Device, verify: bool, mmap
     is_index = name.lower().endswith(shards.INDEX) and format is None
     named = None if is_index else _format_of_path(name, format)
     path = shards.downloaded(name) if name.startswith(shards.HUB) else name
-    with _naming(repr(name)):
+    try:
         if not is_index:
             expected = format if named == "pt" else named  # PyTorch's extensions are also used for other content
             with open(path, "rb") as stream:
                 return _read(_mapped(stream) if mmap else stream, expected, device, verify, whole=True)
         places, folder = shards.places_in(path), os.path.dirname(name)
-        return shards.gathered(places, lambda place: _read_path(os.path.join(folder, place), None, device, verify, mmap))
-
-
-@contextmanager
-def _naming(described: str) -> Iterator[None]:
-    try:
-        yield
+        return shards.gathered(
+            places, lambda place: _read_path(os.path.join(folder, place), None, device, verify, mmap)
+        )
     except (ValueError, EOFError) as cause:
-        advice = "; to load it as it is, pass verify=False" * isinstance(cause, MismatchError)
-        raise error(ValueError, f"cannot read {described}: {str(cause).removeprefix('load: ')}{advice}") from None
+        raise _unreadable(repr(name), cause) from None
+
+
+def _unreadable(described: str, cause: Exception) -> Exception:
+    advice = "; to load it as it is, pass verify=False" * isinstance(cause, MismatchError)
+    return error(ValueError, f"cannot read {described}: {str(cause).removeprefix('load: ')}{advice}")
 
 
 def load(
-    file: File, /, *, device: DeviceLike | None = None, format: Format | None = None, verify: bool = True, mmap: bool = False
+    file: File,
+    /,
+    *,
+    device: DeviceLike | None = None,
+    format: Format | None = None,
+    verify: bool = True,
+    mmap: bool = False,
 ) -> Any:
     """Return what a `.safetensors`, `.npy`, `.npz` or PyTorch file holds, on `device` or the default device.
 
@@ -151,5 +154,7 @@ def load(
     _check_stream(file, "read")
     if mmap:
         raise error(TypeError, "mmap=True needs a path, not an open file")
-    with _naming(repr(name) if (name := _name_of(file)) else f"the {type(file).__name__}"):
+    try:
         return _read(file, format, target, verify, whole=False)
+    except (ValueError, EOFError) as cause:
+        raise _unreadable(repr(name) if (name := _name_of(file)) else f"the {type(file).__name__}", cause) from None

@@ -1,7 +1,7 @@
 """Pickles of plain data, read without running them.
 
-`pickle.Unpickler` cannot serve, even with its names restricted. A few damaged bytes make it allocate gigabytes or overflow
-the stack, and it calls the methods of whatever it has built.
+`pickle.Unpickler` cannot serve, even with its names restricted. A few damaged bytes make it allocate gigabytes or
+overflow the stack, and it calls the methods of whatever it has built.
 """
 
 from __future__ import annotations
@@ -39,7 +39,9 @@ def _keys(items: Iterable[Any]) -> list[Any]:
     for key in (keys := list(items)):
         parts = key if type(key) is tuple and len(key) <= _LONGEST_KEY else (key,)
         if not all(type(part) in _SCALARS and (type(part) is not int or part.bit_length() < 1024) for part in parts):
-            raise ValueError(f"it has a key of type {type(key).__name__}; only numbers, strings and short tuples are read")
+            raise ValueError(
+                f"it has a key of type {type(key).__name__}; only numbers, strings and short tuples are read"
+            )
     return keys
 
 
@@ -58,7 +60,9 @@ PLAIN = {
     "collections.OrderedDict": Function(_dict),
     "collections.Counter": Function(lambda counts: Counter(dict.copy(counts))),
     "_codecs.encode": Function(_bytes),
-    **{f"{module}.{name}": Function(call) for name, call in _BUILT_IN.items() for module in ("builtins", "__builtin__")},
+    **{
+        f"{module}.{name}": Function(call) for name, call in _BUILT_IN.items() for module in ("builtins", "__builtin__")
+    },
 }
 
 

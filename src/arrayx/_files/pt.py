@@ -93,7 +93,9 @@ def write(stream: IO[bytes], value: object) -> None:
     description, arrays = states.split(value)
     content = pickle.PROTO + b"\2" + (pickler := _Pickler(arrays)).pickled(description) + pickle.STOP
     if len(content) > MOST_BYTES:
-        raise error(ValueError, f"a state cannot have {len(content)} bytes beside its arrays; keep long lists in arrays")
+        raise error(
+            ValueError, f"a state cannot have {len(content)} bytes beside its arrays; keep long lists in arrays"
+        )
 
     def write_archive(file: IO[bytes]) -> None:
         def add(name: str, pieces: Iterable[bytes | memoryview]) -> None:

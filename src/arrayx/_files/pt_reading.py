@@ -24,9 +24,18 @@ if TYPE_CHECKING:
 
 # The dtypes that have a class of storage. The others are kept as bytes.
 STORAGES = {
-    **{"bool": "Bool", "uint8": "Byte", "int8": "Char", "int16": "Short", "int32": "Int", "int64": "Long"},
-    **{"float16": "Half", "bfloat16": "BFloat16", "float32": "Float", "float64": "Double"},
-    **{"complex64": "ComplexFloat", "complex128": "ComplexDouble"},
+    "bool": "Bool",
+    "uint8": "Byte",
+    "int8": "Char",
+    "int16": "Short",
+    "int32": "Int",
+    "int64": "Long",
+    "float16": "Half",
+    "bfloat16": "BFloat16",
+    "float32": "Float",
+    "float64": "Double",
+    "complex64": "ComplexFloat",
+    "complex128": "ComplexDouble",
 }
 _FLOAT8 = {kind.name: kind for kind in float8.KINDS}
 
@@ -85,7 +94,11 @@ class _Content:
         self._names = {
             **PLAIN,
             **{f"torch._utils._rebuild_{name}": Function(call) for name, call in rebuilders.items()},
-            **{f"torch{place}.{kind}Storage": as_dtype(name) for name, kind in STORAGES.items() for place in ("", ".cuda")},
+            **{
+                f"torch{place}.{kind}Storage": as_dtype(name)
+                for name, kind in STORAGES.items()
+                for place in ("", ".cuda")
+            },
             **{f"torch.{dtype.name}": dtype for dtype in ALL},
             **{f"torch.{name}": name for name in _FLOAT8},
             "torch.storage.UntypedStorage": uint8,
@@ -100,7 +113,10 @@ class _Content:
 
     def _storage(self, reference: Any) -> Any:
         match reference:
-            case ("storage", DType() as dtype, str(key), _, count, *rest) if _are_counts(count) and rest in ([], [None]):
+            case ("storage", DType() as dtype, str(key), _, count, *rest) if _are_counts(count) and rest in (
+                [],
+                [None],
+            ):
                 storage = self.storages.setdefault(key, _Storage(key, dtype, count))
                 if (storage.declared, storage.count) == (dtype, count):
                     return storage
