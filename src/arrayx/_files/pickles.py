@@ -55,7 +55,11 @@ def _bytes(text: str, encoding: str) -> bytes:
     return str.encode(text, "latin1")
 
 
-_BUILT_IN = {"set": lambda items=(): set(_keys(items)), "complex": lambda x, y: complex(x, y), "bytes": lambda: b""}
+_BUILT_IN: dict[str, Callable[..., Any]] = {
+    "set": lambda items=(): set(_keys(items)),
+    "complex": lambda x, y: complex(x, y),
+    "bytes": lambda: b"",
+}
 PLAIN = {
     "collections.OrderedDict": Function(_dict),
     "collections.Counter": Function(lambda counts: Counter(dict.copy(counts))),

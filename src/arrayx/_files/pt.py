@@ -44,8 +44,8 @@ def _plain(value: object) -> bytes:
         return pickle.BINUNICODE + struct.pack("<I", len(text := value.encode(errors="surrogatepass"))) + text
     if isinstance(value, int) and value.bit_length() >= 2040:
         raise error(ValueError, "PyTorch does not load an integer of more than 255 bytes; use .safetensors")
-    kind = next(kind for kind in (type(None), bool, int, float) if isinstance(value, kind))
-    return pickle.dumps(value if value is None else kind(value), 2)[2:-1]  # without the protocol and the stop
+    kinds: list[Any] = [kind for kind in (bool, int, float) if isinstance(value, kind)]
+    return pickle.dumps(kinds[0](value) if kinds else None, 2)[2:-1]  # without the protocol and the stop
 
 
 class _Pickler:

@@ -18,6 +18,8 @@ from arrayx._files.signatures import TORCH_MAGIC, ZIP_ENTRY
 from arrayx.devices import META
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from arrayx._base.typing import Array
     from arrayx._files.streams import Reader
     from arrayx.devices import Device
@@ -84,10 +86,10 @@ def _empty(shape: tuple[int, ...], element: object, device: Device) -> Array:
 class _Content:
     def __init__(self, pickle: bytes) -> None:
         self._pickle, self.storages, self._views = pickle, dict[str, _Storage](), dict[tuple[Any, ...], Any]()
-        rebuilders = {
-            "tensor": lambda *place: self._tensor(*place, None, None),
-            "tensor_v2": lambda *args: self._tensor(*args[:4], None, *args[6:] or [None]),
-            "tensor_v3": lambda *args: self._tensor(*args[:4], args[6], *args[7:] or [None]),
+        rebuilders: dict[str, Callable[..., Any]] = {
+            "tensor": lambda *place: self._tensor(place, None),
+            "tensor_v2": lambda *args: self._tensor(args[:4], None, *args[6:]),
+            "tensor_v3": lambda *args: self._tensor(args[:4], *args[6:]),
             "parameter": lambda data, *settings: data,
             "parameter_with_state": lambda data, *settings: data,
         }
@@ -124,8 +126,9 @@ class _Content:
                     return replace(storage, declared=dtype)
         raise TypeError
 
-    def _tensor(self, storage: Any, offset: Any, shape: Any, strides: Any, dtype: Any, flags: Any) -> Any:
+    def _tensor(self, place: tuple[Any, ...], dtype: Any, flags: Any = None) -> Any:
         """Tensors that are one view of one storage, as tied weights are, become one array."""
+        storage, offset, shape, strides = place[0], place[1], place[2], place[3]
         is_tensor = type(storage) is _Storage and type(shape) is type(strides) is tuple and len(shape) == len(strides)
         if not (is_tensor and _are_counts(offset, *shape, *strides)):
             raise TypeError
@@ -140,7 +143,7 @@ class _Content:
         if offset + sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) >= length:
             raise ValueError(f"it is corrupt: a tensor of shape {shape} reaches beyond storage {storage.key!r:.60}")
         if (key := (storage.key, offset, shape, strides, *signs)) not in self._views:
-            self._views[key] = self._view(storage, *key[1:])
+            self._views[key] = self._view(storage, offset, shape, strides, *signs)
         return self._views[key]
 
     @staticmethod

@@ -32,7 +32,7 @@ def bytes_left(stream: IO[bytes]) -> int | None:
     return end - position
 
 
-class Mapped(io.BufferedIOBase, IO[bytes]):  # type: ignore[misc]
+class Mapped(io.BufferedIOBase, IO[bytes]):
     """A file's bytes in memory, which arrays can use where they lie."""
 
     def __init__(self, memory: memoryview) -> None:
