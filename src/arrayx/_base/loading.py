@@ -4,7 +4,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-SUBPACKAGES = "autograd data distributed lib modes nn numpy optim profiler random special testing".split()  # noqa: SIM905
+SUBPACKAGES = "autograd data distributed lib modes nn numpy onnx optim profiler random special testing".split()  # noqa: SIM905
 # The public names that are not modules, each with the module that has it.
 MEMBERS = {
     "compile": "_compiler.compiled",

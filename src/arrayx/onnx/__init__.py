@@ -1,0 +1,11 @@
+"""ONNX models as modules, which can be compiled and fine-tuned. It needs the extra `arrayx[onnx]`."""
+
+from importlib.util import find_spec
+
+if find_spec("onnx") is None:
+    raise ImportError("arrayx.onnx needs the onnx package: run `pip install 'arrayx[onnx]'`")
+
+from arrayx.onnx._loading import load
+from arrayx.onnx._model import Model
+
+__all__ = ["Model", "load"]

@@ -1,0 +1,100 @@
+"""`load`: from a file to a `Model`."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from arrayx._base.errors import error
+from arrayx._files import shards
+from arrayx.devices import as_device
+from arrayx.onnx._calling import Declared
+from arrayx.onnx._model import Model
+from arrayx.onnx._operators import OPERATORS
+from arrayx.onnx._reading import Reader, opsets_of
+from arrayx.onnx._tensors import dtype_of
+
+if TYPE_CHECKING:
+    from arrayx._base.typing import Array, DeviceLike
+    from arrayx.onnx._graphs import Graph
+
+_MOST_BYTES = 2**31  # the format's limit
+_MOST_FIXED = 64  # elements of a constant that may hold sizes
+# The inputs that are floats, and yet are not learnt.
+_UNLEARNT = {"BatchNormalization": (3, 4), "QuantizeLinear": (1,), "DequantizeLinear": (1,)}
+
+
+def _parsed(path: str) -> Any:
+    if (size := os.path.getsize(path)) > _MOST_BYTES:
+        raise ValueError(f"it has {size} bytes, and an ONNX file has at most 2 GiB beside its external data")
+    with open(path, "rb") as file:
+        content = file.read()
+    if content.startswith(b"version https://"):
+        raise ValueError("it is a pointer of Git LFS, and not the file itself; run `git lfs pull`")
+    try:
+        return onnx.ModelProto.FromString(content)
+    except DecodeError:
+        raise ValueError("it is truncated or corrupt, or is not an ONNX file") from None
+
+
+def _declared(value: Any) -> Declared:
+    if not value.type.HasField("tensor_type"):
+        return Declared(value.name, None, None)
+    tensor = value.type.tensor_type
+    lengths = [each.dim_value if each.dim_value > 0 else each.dim_param or "?" for each in tensor.shape.dim]
+    dtype = dtype_of(tensor.elem_type) if tensor.elem_type else None
+    return Declared(value.name, dtype, tuple(lengths) if tensor.HasField("shape") else None)
+
+
+def _weights(graph: Graph, initializers: set[str]) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Return the constants that become parameters, and those that become buffers. The others stay fixed."""
+    read, unlearnt, used = set[str](), set[str](), set(graph.outputs)
+    for step in graph.steps:
+        used.update(step.dying)
+        read.update(name for place, name in enumerate(step.inputs) if place in OPERATORS[step.operator].read)
+        unlearnt.update(name for place, name in enumerate(step.inputs) if place in _UNLEARNT.get(step.operator, ()))
+    parameters, buffers = {}, {}
+    for name, (x,) in graph.constants.items():
+        is_weight = name in initializers and x.dtype.kind == "f" and x.ndim > 0
+        if name in used and name not in read and (is_weight or x.size > _MOST_FIXED):
+            (parameters if is_weight and name not in unlearnt else buffers)[name] = x
+    return parameters, buffers
+
+
+def _model(proto: Any, path: str | None) -> Model:
+    if not (proto.graph.output and proto.opset_import):
+        raise ValueError("it is truncated, or is not an ONNX file: it lacks outputs or an opset")
+    try:
+        proto = onnx.inliner.inline_local_functions(proto) if proto.functions else proto
+    except (RuntimeError, onnx.checker.ValidationError) as cause:
+        raise ValueError(f"its functions are corrupt ({cause})") from None
+    reader = Reader(opsets_of(proto.opset_import), path)
+    graph = reader.graph(proto.graph, set())
+    reader.require_support()
+    parameters, buffers = _weights(graph, {tensor.name for tensor in proto.graph.initializer})
+    constants = {name: x for name, x in graph.constants.items() if name not in parameters and name not in buffers}
+    inputs = [_declared(each) for each in proto.graph.input if each.name in graph.inputs]
+    graph = graph._replace(inputs=(*graph.inputs, *parameters, *buffers), constants=constants)
+    return Model(graph, inputs, parameters, buffers)
+
+
+def load(model: str | os.PathLike[str] | onnx.ModelProto, /, *, device: DeviceLike | None = None) -> Model:
+    """Return an ONNX model, given its path, an `hf://` address or a `ModelProto`, as a module.
+
+    The module takes the graph's inputs in order or by name, and returns one array or a tuple. A file that is damaged, or
+    has an operator or a type that arrayx lacks, raises `ValueError` with the cause.
+    """
+    if not isinstance(model, str | os.PathLike | onnx.ModelProto):
+        raise error(TypeError, f"expected a path or a ModelProto, not {type(model).__name__}")
+    name = None if isinstance(model, onnx.ModelProto) else os.fspath(model)
+    path = shards.downloaded(name) if name and name.startswith(shards.HUB) else name
+    try:
+        loaded = _model(model if path is None else _parsed(path), path)
+    except ValueError as cause:
+        described = "the model" if name is None else repr(name)
+        raise error(ValueError, f"cannot read {described}: {str(cause).replace('load: ', '')}") from None
+    return loaded.to(as_device(device))
