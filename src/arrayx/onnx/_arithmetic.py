@@ -82,7 +82,7 @@ def _shift(x: Any, y: Any, *, direction: str) -> Any:
 
 @operator("Gemm")
 def _gemm(a: Any, b: Any, c: Any = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Any:
-    dtype, a, b = a.dtype, a.T if transA else a, b.T if transB else b
+    dtype, a, b = a.dtype, a.mT if transA and a.ndim > 1 else a, b.T if transB else b
     if alpha == beta == 1 and dtype.kind == "f" and c is not None and c.shape == b.shape[1:]:
         return F.linear(a, b.T, c)
     y = a @ b if alpha == 1 else a @ b * alpha

@@ -70,9 +70,12 @@ def _pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str = 
     widths, count = [(0, 0)] * x.ndim, len(pads) // 2
     for axis, before, after in zip(axes or range(x.ndim), pads[:count], pads[count:], strict=True):
         widths[resolve_axis(axis, x.ndim)] = before, after
-    x = x[(*[slice(max(-before, 0), min(after, 0) or None) for before, after in widths], ...)]
-    options = chosen("mode", mode, {"constant": {"constant_values": number(value or 0)}, "edge": {}, "reflect": {}, "wrap": {}})
-    return np.pad(x, [(max(before, 0), max(after, 0)) for before, after in widths], mode, **options) if x.ndim else x
+    kept, added = tuple(slice(max(-a, 0), min(b, 0) or None) for a, b in widths), [(max(a, 0), max(b, 0)) for a, b in widths]
+    if not x.ndim:
+        return x
+    if chosen("mode", mode, {"constant": True, "edge": False, "reflect": False, "wrap": False}):
+        return np.pad(x, added, constant_values=number(value or 0))[kept]
+    return np.pad(x[kept], added, mode)
 
 
 @operator("DepthToSpace")

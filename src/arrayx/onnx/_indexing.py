@@ -31,6 +31,10 @@ def _gather_points(x: Any, indices: Any, *, batch_dims: int = 0) -> Any:
 
 
 def _scattered(x: Any, key: tuple[Any, ...], updates: Any, reduction: str) -> Any:
+    if reduction == "mean":  # of an element and all its updates
+        counts = _scattered(np.ones(x.shape, "int64"), key, 1, "add")
+        sums = _scattered(np.asarray(x, np.promote_types(x.dtype, "float32") if x.dtype.kind == "f" else "int64"), key, updates, "add")
+        return np.asarray(sums / counts if x.dtype.kind == "f" else sums // counts, x.dtype)
     y = ops.cast(x, x.dtype)
     if reduction in ("none", "add"):
         (ops.place if reduction == "none" else ops.accumulate)(y, key, 0, updates)

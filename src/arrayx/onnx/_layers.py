@@ -60,6 +60,7 @@ def _group_norm(
 
 @operator("LRN")
 def _response_norm(x: Any, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Any:
-    squares = np.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    wide = np.asarray(x, np.promote_types(x.dtype, "float32"))
+    squares = np.pad(wide * wide, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
     sums = sum(squares[:, start : start + x.shape[1]] for start in range(size))
-    return x / (sums * (alpha / size) + bias) ** beta
+    return np.asarray(wide / (sums * (alpha / size) + bias) ** beta, x.dtype)

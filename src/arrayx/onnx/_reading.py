@@ -22,6 +22,7 @@ from arrayx.onnx import (  # noqa: F401
     _sampling,
     _signals,
 )
+from arrayx.onnx._fusing import fused
 from arrayx.onnx._graphs import Fixed, Graph, Scope, Step
 from arrayx.onnx._operators import NEWEST_OPSET, OPERATORS, operator
 from arrayx.onnx._tensors import CODES, array_of, dtype_of
@@ -123,7 +124,7 @@ class Reader:
             known.update(node.output)
         if missing := [name for name in outputs if name not in known]:
             raise ValueError(f"it is corrupt: nothing makes its output {missing[0]!r}")
-        kept = _with_deaths(steps, outputs)
+        kept = _with_deaths(fused(steps), outputs)
         used = {*outputs, *[name for step in kept for name in step.dying]}
         own = {*inputs, *constants, *[name for step in kept for name in step.outputs]}
         return Graph(tuple(inputs), constants, kept, tuple(outputs), frozenset(used - own))

@@ -68,6 +68,14 @@ def _define_normaliser(name: str, function: Callable[..., Any]) -> None:
         return ops.reshape(function(ops.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:]))), -1), x.shape)
 
 
+def _log_softmax(x: Any, axis: int) -> Any:
+    """The logarithm of a probability near 1 keeps its digits."""
+    if not x.size:
+        return x
+    shifted = np.asarray(x, np.promote_types(x.dtype, "float32")) - ops.max(x, axis=axis, keepdims=True).detach()
+    return np.asarray(shifted - special.logsumexp(shifted, axis=axis, keepdims=True), x.dtype)
+
+
 def _hardmax(x: Any, axis: int) -> Any:
     places = np.expand_dims(np.arange(x.shape[axis]), tuple(range(1, x.ndim - axis % x.ndim)))
     return ops.cast(places == ops.argmax(x, axis=axis, keepdims=True), x.dtype)
@@ -80,7 +88,7 @@ _define_place("ArgMin", ops.argmin)
 _define_scan("CumSum", ops.cumulative_sum)
 _define_scan("CumProd", ops.cumulative_prod)
 _define_normaliser("Softmax", F.softmax)
-_define_normaliser("LogSoftmax", F.log_softmax)
+_define_normaliser("LogSoftmax", _log_softmax)
 _define_normaliser("Hardmax", _hardmax)
 
 define("GlobalAveragePool", lambda x: ops.mean(x, axis=tuple(range(2, x.ndim)), keepdims=True))

@@ -42,8 +42,8 @@ def _sources(mode: str, n: int, m: int, scale: float, start: float, end: float) 
         "pytorch_half_pixel": lambda: centred * (m > 1),
         "tf_half_pixel_for_nn": lambda: centred + 0.5,
         "asymmetric": lambda: places / scale,
-        "align_corners": lambda: places * (n - 1) / (exact - 1 or 1),
-        "tf_crop_and_resize": lambda: ((places / (exact - 1) if m > 1 else places + 0.5) * (end - start) + start) * (n - 1),
+        "align_corners": lambda: places * (n - 1) / (m - 1 or 1),
+        "tf_crop_and_resize": lambda: ((places / (m - 1) if m > 1 else places + 0.5) * (end - start) + start) * (n - 1),
     }
     return chosen("coordinate_transformation_mode", mode, modes)()
 

@@ -6,12 +6,14 @@ from typing import Any
 
 from arrayx import fft, ops
 from arrayx import numpy as np
+from arrayx._dtypes import float64, supported_on
 from arrayx._numpy.windows import unfold
 from arrayx.onnx._operators import number, operator
 
 
 def _joined(x: Any) -> Any:
-    x = np.asarray(x, np.promote_types(x.dtype, "float32"))
+    """It is in double precision where there is that, as a term's error follows the size of the largest."""
+    x = np.asarray(x, supported_on(float64, x.device))
     return x[..., 0] if x.shape[-1] == 1 else x[..., 0] + x[..., 1] * 1j
 
 
