@@ -135,7 +135,7 @@ else:
     def __dir__() -> list[str]:
         """`distributed` is left out until it is imported, as a tool that read every name would join the MPI job."""
         listed = {name for name in globals() if name.startswith("__") or name == "distributed"}
-        return [*listed.union(__all__, set(_loading.SUBPACKAGES) - {"distributed"})]
+        return [*listed.union(__all__, set(_loading.SUBPACKAGES) - {"distributed", "onnx"})]
 
 
 __all__ = [

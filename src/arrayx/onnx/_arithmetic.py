@@ -19,15 +19,36 @@ if TYPE_CHECKING:
 _UNARY: dict[str, Callable[..., Any]] = {
     **{name: getattr(ops, name.lower()) for name in "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp".split()},  # noqa: SIM905
     **{name: getattr(ops, name.lower()) for name in "Expm1 Floor IsNaN Log Log1p Sign Sin Sinh Sqrt Tan Tanh".split()},  # noqa: SIM905
-    **{"Neg": ops.negative, "Not": ops.logical_not, "BitwiseNot": ops.bitwise_invert, "Reciprocal": ops.reciprocal},
-    **{"Round": np.round, "Erf": special.erf, "Relu": F.relu, "Sigmoid": F.sigmoid, "Softsign": F.softsign},
-    **{"HardSwish": F.hardswish, "Mish": F.mish, "Softplus": lambda x: ops.logaddexp(x, 0), "Det": linalg.det},
+    "Neg": ops.negative,
+    "Not": ops.logical_not,
+    "BitwiseNot": ops.bitwise_invert,
+    "Reciprocal": ops.reciprocal,
+    "Round": np.round,
+    "Erf": special.erf,
+    "Relu": F.relu,
+    "Sigmoid": F.sigmoid,
+    "Softsign": F.softsign,
+    "HardSwish": F.hardswish,
+    "Mish": F.mish,
+    "Softplus": lambda x: ops.logaddexp(x, 0),
+    "Det": linalg.det,
 }
 _BINARY: dict[str, Callable[..., Any]] = {
-    **{"Add": ops.add, "Sub": ops.subtract, "Mul": ops.multiply, "MatMul": ops.matmul, "Equal": ops.equal},
-    **{"Less": ops.less, "LessOrEqual": ops.less_equal, "Greater": ops.greater, "GreaterOrEqual": ops.greater_equal},
-    **{"And": ops.logical_and, "Or": ops.logical_or, "Xor": ops.logical_xor},
-    **{"BitwiseAnd": ops.bitwise_and, "BitwiseOr": ops.bitwise_or, "BitwiseXor": ops.bitwise_xor},
+    "Add": ops.add,
+    "Sub": ops.subtract,
+    "Mul": ops.multiply,
+    "MatMul": ops.matmul,
+    "Equal": ops.equal,
+    "Less": ops.less,
+    "LessOrEqual": ops.less_equal,
+    "Greater": ops.greater,
+    "GreaterOrEqual": ops.greater_equal,
+    "And": ops.logical_and,
+    "Or": ops.logical_or,
+    "Xor": ops.logical_xor,
+    "BitwiseAnd": ops.bitwise_and,
+    "BitwiseOr": ops.bitwise_or,
+    "BitwiseXor": ops.bitwise_xor,
     "Div": lambda x, y: ops.divide(x, y) if x.dtype.kind == "f" else ops.trunc_divide(x, y),
     "PRelu": lambda x, slope: ops.where(x < 0, x * slope, x),
 }
@@ -61,7 +82,9 @@ define("ThresholdedRelu", lambda x, *, alpha=1.0: ops.where(x > alpha, x, 0))
 
 @operator("Pow")
 def _pow(x: Any, y: Any) -> Any:
-    return np.asarray(ops.pow(x, y if x.dtype.kind != "f" else np.asarray(y, x.dtype if y.dtype.kind != "f" else None)), x.dtype)
+    return np.asarray(
+        ops.pow(x, y if x.dtype.kind != "f" else np.asarray(y, x.dtype if y.dtype.kind != "f" else None)), x.dtype
+    )
 
 
 @operator("Clip")

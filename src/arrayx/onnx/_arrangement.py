@@ -51,7 +51,9 @@ def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Any:
 @operator("Slice", reads="starts ends axes steps")
 def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
     key = [slice(None)] * x.ndim
-    for start, end, axis, step in zip(starts, ends, axes or range(len(starts)), steps or [1] * len(starts), strict=True):
+    for start, end, axis, step in zip(
+        starts, ends, axes or range(len(starts)), steps or [1] * len(starts), strict=True
+    ):
         key[resolve_axis(axis, x.ndim)] = slice(max(start, -x.shape[axis]), end, step)
     return x[tuple(key)]
 
@@ -70,7 +72,10 @@ def _pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str = 
     widths, count = [(0, 0)] * x.ndim, len(pads) // 2
     for axis, before, after in zip(axes or range(x.ndim), pads[:count], pads[count:], strict=True):
         widths[resolve_axis(axis, x.ndim)] = before, after
-    kept, added = tuple(slice(max(-a, 0), min(b, 0) or None) for a, b in widths), [(max(a, 0), max(b, 0)) for a, b in widths]
+    kept, added = (
+        tuple(slice(max(-a, 0), min(b, 0) or None) for a, b in widths),
+        [(max(a, 0), max(b, 0)) for a, b in widths],
+    )
     if not x.ndim:
         return x
     if chosen("mode", mode, {"constant": True, "edge": False, "reflect": False, "wrap": False}):
@@ -81,7 +86,10 @@ def _pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str = 
 @operator("DepthToSpace")
 def _depth_to_space(x: Any, *, blocksize: int, mode: str = "DCR") -> Any:
     (n, channels, height, width), b = x.shape, blocksize
-    layouts = {"DCR": ((b, b, channels // b**2), (0, 3, 4, 1, 5, 2)), "CRD": ((channels // b**2, b, b), (0, 1, 4, 2, 5, 3))}
+    layouts = {
+        "DCR": ((b, b, channels // b**2), (0, 3, 4, 1, 5, 2)),
+        "CRD": ((channels // b**2, b, b), (0, 1, 4, 2, 5, 3)),
+    }
     depths, order = chosen("mode", mode, layouts)
     return x.reshape(n, *depths, height, width).transpose(order).reshape(n, channels // b**2, height * b, width * b)
 

@@ -25,12 +25,21 @@ class Declared(NamedTuple):
 
     def checked(self, value: Any) -> Any:
         if self.dtype is None:
-            return list(map(asarray, value)) if isinstance(value, list | tuple) else value if value is None else asarray(value)
+            return (
+                list(map(asarray, value))
+                if isinstance(value, list | tuple)
+                else value
+                if value is None
+                else asarray(value)
+            )
         x = asarray(value) if hasattr(value, "dtype") else asarray(value, dtype=self.dtype)
         if x.dtype is not self.dtype:
-            raise error(TypeError, f"the input {self.name!r} must be {self.dtype}, not {x.dtype}; convert it with astype")
+            raise error(
+                TypeError, f"the input {self.name!r} must be {self.dtype}, not {x.dtype}; convert it with astype"
+            )
         if self.shape is not None and not (
-            x.ndim == len(self.shape) and all(type(n) is str or n == m for n, m in zip(self.shape, x.shape, strict=True))
+            x.ndim == len(self.shape)
+            and all(type(n) is str or n == m for n, m in zip(self.shape, x.shape, strict=True))
         ):
             raise error(ValueError, f"the input {self.name!r} must have shape {self.shape}, not {x.shape}")
         return x

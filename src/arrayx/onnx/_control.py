@@ -101,7 +101,9 @@ def _erase(items: list[Any], position: Any = -1) -> list[Any]:
 
 @operator("SplitToSequence", reads="split")
 def _to_sequence(x: Any, split: Any = None, *, axis: int = 0, keepdims: int = 1) -> list[Any]:
-    cuts = list(itertools.accumulate(split[:-1]) if type(split) is list else range(split or 1, x.shape[axis], split or 1))
+    cuts = list(
+        itertools.accumulate(split[:-1]) if type(split) is list else range(split or 1, x.shape[axis], split or 1)
+    )
     return [part if keepdims or split else np.squeeze(part, axis) for part in np.split(x, cuts, axis)]
 
 

@@ -21,7 +21,9 @@ def fused(steps: Sequence[Step]) -> list[Step]:
     def replaced(step: Step) -> Step:
         total = source(step, "ReduceSum") if step.operator == "Log" else None
         if total and (terms := source(total, "Exp")):
-            return step._replace(operator="ReduceLogSumExp", inputs=(*terms.inputs, *total.inputs[1:]), options=total.options)
+            return step._replace(
+                operator="ReduceLogSumExp", inputs=(*terms.inputs, *total.inputs[1:]), options=total.options
+            )
         return step
 
     return list(map(replaced, steps))

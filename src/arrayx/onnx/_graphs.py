@@ -6,6 +6,7 @@ trace, so that the sizes which a model works out are numbers by the time that an
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx._base.errors import error
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array
 
 
-class Fixed(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Fixed:
     array: Array
 
 
@@ -34,7 +36,9 @@ def as_operand(value: Any) -> Any:
 
 
 def as_numbers(value: Any) -> Any:
-    return apart_from_modes(value.array.tolist) if type(value) is Fixed else value.tolist() if is_array(value) else value
+    return (
+        apart_from_modes(value.array.tolist) if type(value) is Fixed else value.tolist() if is_array(value) else value
+    )
 
 
 def fixed(function: Callable[..., Any], *args: Any, **options: Any) -> Any:

@@ -66,7 +66,9 @@ def _convolve_transposed(
     axes = zip(x.shape[2:], weight.shape[2:], stride, dilation, output_padding or [0] * ndim, strict=True)
     whole = [(n - 1) * s + (k - 1) * d + 1 + extra for n, k, s, d, extra in axes]
     if output_shape or share is not None:
-        size = tuple(output_shape[-ndim:] if output_shape else [n * s for n, s in zip(x.shape[2:], stride, strict=True)])
+        size = tuple(
+            output_shape[-ndim:] if output_shape else [n * s for n, s in zip(x.shape[2:], stride, strict=True)]
+        )
         before = tuple(max(n - m + (auto_pad != "SAME_UPPER"), 0) // 2 for n, m in zip(whole, size, strict=True))
     else:
         size = tuple(n - a - b for n, a, b in zip(whole, before, after, strict=True))
@@ -80,7 +82,9 @@ def _max_pool(
 ) -> Any:  # fmt: skip
     """The indices count through the whole array."""
     lengths = x.shape[2:]
-    values, places = ops.max_pool(x, *_windows(lengths, kernel_shape, auto_pad, strides, dilations, pads, ceil_mode)[:5])
+    values, places = ops.max_pool(
+        x, *_windows(lengths, kernel_shape, auto_pad, strides, dilations, pads, ceil_mode)[:5]
+    )
     if outputs == 1:
         return np.asarray(values, x.dtype)
     if storage_order:

@@ -33,7 +33,9 @@ def _gather_points(x: Any, indices: Any, *, batch_dims: int = 0) -> Any:
 def _scattered(x: Any, key: tuple[Any, ...], updates: Any, reduction: str) -> Any:
     if reduction == "mean":  # of an element and all its updates
         counts = _scattered(np.ones(x.shape, "int64"), key, 1, "add")
-        sums = _scattered(np.asarray(x, np.promote_types(x.dtype, "float32") if x.dtype.kind == "f" else "int64"), key, updates, "add")
+        sums = _scattered(
+            np.asarray(x, np.promote_types(x.dtype, "float32") if x.dtype.kind == "f" else "int64"), key, updates, "add"
+        )
         return np.asarray(sums / counts if x.dtype.kind == "f" else sums // counts, x.dtype)
     y = ops.cast(x, x.dtype)
     if reduction in ("none", "add"):
@@ -95,7 +97,9 @@ def _suppress(
     boxes: Any, scores: Any, most: Any = None, overlap: Any = None, least: Any = None, *, center_point_box: int = 0
 ) -> Any:
     first, second = boxes[..., :2], boxes[..., 2:]
-    corners = ops.sort(ops.stack((first - second / 2, first + second / 2) if center_point_box else (first, second), axis=2), axis=2)
+    corners = ops.sort(
+        ops.stack((first - second / 2, first + second / 2) if center_point_box else (first, second), axis=2), axis=2
+    )
     kept: list[tuple[int, ...]] = []
     for image, kind in np.ndindex(scores.shape[:2]):
         order = ops.argsort(own := scores[image, kind], descending=True)

@@ -10,7 +10,9 @@ from arrayx.nn import functional as F
 from arrayx.onnx._operators import define, operator
 from arrayx.onnx._tensors import dtype_of
 
-define("InstanceNormalization", lambda x, scale, bias, *, epsilon=1e-5: F.group_norm(x, x.shape[1], scale, bias, epsilon))
+define(
+    "InstanceNormalization", lambda x, scale, bias, *, epsilon=1e-5: F.group_norm(x, x.shape[1], scale, bias, epsilon)
+)
 
 
 @operator("BatchNormalization")

@@ -58,7 +58,8 @@ def _weights(graph: Graph, initializers: set[str]) -> tuple[dict[str, Array], di
         read.update(name for place, name in enumerate(step.inputs) if place in OPERATORS[step.operator].read)
         unlearnt.update(name for place, name in enumerate(step.inputs) if place in _UNLEARNT.get(step.operator, ()))
     parameters, buffers = {}, {}
-    for name, (x,) in graph.constants.items():
+    for name, constant in graph.constants.items():
+        x = constant.array
         is_weight = name in initializers and x.dtype.kind == "f" and x.ndim > 0
         if name in used and name not in read and (is_weight or x.size > _MOST_FIXED):
             (parameters if is_weight and name not in unlearnt else buffers)[name] = x

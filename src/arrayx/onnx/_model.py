@@ -56,7 +56,9 @@ class Model(Module):
                 problem = "is given twice." if name in names else f"is unknown.{suggestion(name, names)}"
                 raise error(TypeError, f"the input {name!r} {problem} The inputs are {', '.join(names)}")
         if len(args) + len(named) != len(names):
-            raise error(TypeError, f"the model takes {len(names)} inputs, {', '.join(names)}, not {len(args) + len(named)}")
+            raise error(
+                TypeError, f"the model takes {len(names)} inputs, {', '.join(names)}, not {len(args) + len(named)}"
+            )
         return [*args, *[named[name] for name in names[len(args) :]]]
 
     def forward(self, /, *args: Any, **named: Any) -> Any:

@@ -24,7 +24,9 @@ def _spread(setting: Any, x: Any, axis: int, block_size: int = 0) -> Any:
 
 def _saturated(x: Any, zero: Any, dtype: Any) -> Any:
     limits = np.iinfo(dtype)
-    return ops.cast(np.clip(np.asarray(np.round(x), np.promote_types(x.dtype, float32)) + zero, limits.min, limits.max), dtype)
+    return ops.cast(
+        np.clip(np.asarray(np.round(x), np.promote_types(x.dtype, float32)) + zero, limits.min, limits.max), dtype
+    )
 
 
 @operator("QuantizeLinear")
@@ -34,11 +36,15 @@ def _quantize(
 ) -> Any:  # fmt: skip
     dtype = precision or scale.dtype
     ratios = np.asarray(x, dtype) / np.asarray(_spread(scale, x, axis, block_size), dtype)
-    return _saturated(ratios, _spread(zero, x, axis, block_size), (output_dtype or uint8) if zero is None else zero.dtype)
+    return _saturated(
+        ratios, _spread(zero, x, axis, block_size), (output_dtype or uint8) if zero is None else zero.dtype
+    )
 
 
 @operator("DequantizeLinear")
-def _dequantize(x: Any, scale: Any, zero: Any = None, *, axis: int = 1, block_size: int = 0, output_dtype: Any = None) -> Any:
+def _dequantize(
+    x: Any, scale: Any, zero: Any = None, *, axis: int = 1, block_size: int = 0, output_dtype: Any = None
+) -> Any:
     centred = ops.cast(ops.cast(x, "int32") - _spread(zero, x, axis, block_size), float32)
     return np.asarray(centred * _spread(scale, x, axis, block_size), output_dtype or scale.dtype)
 
@@ -72,7 +78,10 @@ def _quantized_product(
 
 @operator("ConvInteger")
 def _integer_convolution(x: Any, weight: Any, x_zero: Any = None, weight_zero: Any = None, **geometry: Any) -> Any:
-    centred = ops.cast(x, "float64") - _spread(x_zero, x, 1), ops.cast(weight, "float64") - _spread(weight_zero, weight, 0)
+    centred = (
+        ops.cast(x, "float64") - _spread(x_zero, x, 1),
+        ops.cast(weight, "float64") - _spread(weight_zero, weight, 0),
+    )
     return ops.cast(convolve(*centred, **geometry), "int32")
 
 

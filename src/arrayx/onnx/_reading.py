@@ -64,7 +64,9 @@ class Reader:
         self.unsupported: dict[str, None] = {}
 
     def _attributes(self, node: Any) -> dict[str, Any]:
-        found = {each.name: self._given.get(each.ref_attr_name) if each.ref_attr_name else each for each in node.attribute}
+        found = {
+            each.name: self._given.get(each.ref_attr_name) if each.ref_attr_name else each for each in node.attribute
+        }
         return {name: each for name, each in found.items() if each is not None}
 
     def _value(self, name: str, attribute: Any, known: Set[str]) -> Any:
@@ -116,7 +118,9 @@ class Reader:
         known, constants, steps = {*around, *inputs}, dict[str, Fixed](), list[Step]()
         for node in nodes:
             if missing := [name for name in node.input if name and name not in known]:
-                raise ValueError(f"it is corrupt: a node of type {node.op_type!r} reads {missing[0]!r} before any makes it")
+                raise ValueError(
+                    f"it is corrupt: a node of type {node.op_type!r} reads {missing[0]!r} before any makes it"
+                )
             if node.op_type == "Constant" and len(node.output) == 1:
                 constants[node.output[0]] = Fixed(self._constant(node))
             else:
@@ -160,10 +164,14 @@ class Body:
             versions = schema.context_dependent_function_opset_versions
             version = max((each for each in versions if each <= opset), default=min(versions))
             texts = [each.SerializeToString() for each in types]
-            text = schema.get_context_dependent_function_with_opset_version(version, self._node.SerializeToString(), texts)
+            text = schema.get_context_dependent_function_with_opset_version(
+                version, self._node.SerializeToString(), texts
+            )
         else:
             versions = schema.function_opset_versions
-            text = schema.get_function_with_opset_version(max((v for v in versions if v <= opset), default=min(versions)))
+            text = schema.get_function_with_opset_version(
+                max((v for v in versions if v <= opset), default=min(versions))
+            )
         if not text:
             raise ValueError(f"these inputs and attributes do not suit {self._node.op_type}")
         return onnx.FunctionProto.FromString(text)
@@ -173,7 +181,9 @@ class Body:
         schema = onnx.defs.get_schema(node.op_type, self._opsets[node.domain], node.domain)
         function = self._function(schema, forms)
         given = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.name}
-        reader = Reader(self._opsets | opsets_of(function.opset_import), None, given | {a.name: a for a in node.attribute})
+        reader = Reader(
+            self._opsets | opsets_of(function.opset_import), None, given | {a.name: a for a in node.attribute}
+        )
         made = {name for each in function.node for name in each.output}
         graph = reader.steps(function.node, function.input, [y for y in function.output if y in made], set())
         reader.require_support()

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
-_WITH_SETTINGS = {"LeakyRelu": ["alpha"], "ThresholdedRelu": ["alpha"], "Elu": ["alpha"], "HardSigmoid": ["alpha", "beta"]}
+_WITH_SETTINGS = {
+    "LeakyRelu": ["alpha"],
+    "ThresholdedRelu": ["alpha"],
+    "Elu": ["alpha"],
+    "HardSigmoid": ["alpha", "beta"],
+}
 _ACTIVATIONS = {name.lower(): name for name in ("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus", *_WITH_SETTINGS)}
 
 
@@ -64,7 +69,9 @@ def _recur(
         y = reversed_within(states[0], ends) if is_backward else states[0]
         sequences.append(y if lengths is None else ops.where((np.arange(steps)[:, None] < ends)[..., None], y, 0))
     y = ops.stack(sequences, axis=1)
-    return y.transpose(2, 0, 1, 3) if layout else y, *[ops.stack(each, axis=layout) for each in zip(*lasts, strict=True)]
+    return y.transpose(2, 0, 1, 3) if layout else y, *[
+        ops.stack(each, axis=layout) for each in zip(*lasts, strict=True)
+    ]
 
 
 def _reordered(x: Any, order: tuple[int, ...], axis: int) -> Any:
@@ -93,7 +100,10 @@ def _gru(
             n = h.shape[1]
             update, reset = np.split(p.activations[0](x[:, :-n] + F.linear(h, p.weight[:-n], p.bias[:-n])), 2, 1)
             past = F.linear(h if linear_before_reset else reset * h, p.weight[-n:], p.bias[-n:])
-            return [(1 - update) * p.activations[1](x[:, -n:] + (reset * past if linear_before_reset else past)) + update * h]
+            return [
+                (1 - update) * p.activations[1](x[:, -n:] + (reset * past if linear_before_reset else past))
+                + update * h
+            ]
 
         if not (p.is_usual and linear_before_reset):
             return p.stepped(step)

@@ -60,7 +60,9 @@ def _targets(lengths: list[int], scales: Any, sizes: Any, policy: str) -> tuple[
     if not sizes:
         return [math.floor(float(np.float32(n * s))) for n, s in zip(lengths, scales, strict=True)], scales
     ratios = [m / n for n, m in zip(lengths, sizes, strict=True)]
-    if (pick := chosen("keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max})) is None:
+    if (
+        pick := chosen("keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max})
+    ) is None:
         return sizes, ratios
     return [math.floor(pick(ratios) * n + 0.5) for n in lengths], [pick(ratios)] * len(lengths)
 
@@ -77,9 +79,14 @@ def _resize(
     axes, dtype = [axis % x.ndim for axis in axes or range(x.ndim)], x.dtype
     is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
     roi = roi if is_cropped else [0] * len(axes) + [1] * len(axes)
-    kernel = chosen("mode", mode, {"nearest": None, "linear": (_tent, 1), "cubic": (partial(_cubic, a=cubic_coeff_a), 2)})
+    kernel = chosen(
+        "mode", mode, {"nearest": None, "linear": (_tent, 1), "cubic": (partial(_cubic, a=cubic_coeff_a), 2)}
+    )
     x = np.asarray(x, np.promote_types(dtype, "float32")) if kernel else x
-    (sizes, scales), outside = fixed(_targets, [x.shape[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy), []
+    (sizes, scales), outside = (
+        fixed(_targets, [x.shape[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy),
+        [],
+    )
     for axis, m, scale, start, end in zip(axes, sizes, scales, roi, roi[len(axes) :], strict=False):
         n, column = x.shape[axis], (-1, *[1] * (x.ndim - 1 - axis))
         if (m, scale, start, end) == (n, 1, 0, 1):
@@ -102,7 +109,9 @@ def _resize(
 
 @operator("Upsample", reads="scales")
 def _upsample(x: Any, scales: Any, *, mode: str = "nearest") -> Any:
-    return _resize(x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor", opset=11)
+    return _resize(
+        x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor", opset=11
+    )
 
 
 def _reflected(places: Any, low: float, high: float) -> Any:

@@ -1,0 +1,66 @@
+"""The node cases that the onnx package ships."""
+
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from effort import some
+from onnx.backend.test.loader import load_model_tests
+
+import arrayx as xp
+import arrayx.onnx
+
+pytestmark = pytest.mark.unsanitized
+
+# docs/onnx.md gives the cause of each.
+DIFFERENT = {
+    *("test_attention_4d_causal_fp16", "test_attention_4d_causal_fp16_expanded"),
+    *("test_dft_inverse", "test_dft_inverse_opset19"),
+}
+OTHER_DIVISOR = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+LACKING = "DeformConv DequantizePacked ImageDecoder MelWeightMatrix RoiAlign TfIdfVectorizer ai.onnx.ml training Scan"
+
+
+def as_value(value):
+    if isinstance(value, onnx.TensorProto):
+        return onnx.numpy_helper.to_array(value)
+    return np.asarray(value) if isinstance(value, np.generic) else value
+
+
+def is_plain(value):
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.dtype.type.__module__ == "numpy"
+
+
+@pytest.fixture(scope="module")
+def cases():
+    with warnings.catch_warnings(action="ignore"):
+        found = [
+            (case, *[list(map(as_value, each)) for each in case.data_sets[0]]) for case in load_model_tests("node")
+        ]
+    is_random = ("bernoulli", "training_dropout", "random")
+    return [c for c in found if all(map(is_plain, c[1] + c[2])) and not any(word in c[0].name for word in is_random)]
+
+
+def check(case, inputs, outputs, wrap):
+    results = wrap(arrayx.onnx.load(case.model))(*map(xp.asarray, inputs))
+    rtol, atol = (2e-3, 1e-5) if case.name in DIFFERENT else (case.rtol, case.atol)
+    for y, want in zip(results if type(results) is tuple else [results], outputs, strict=True):
+        got = np.asarray(y.detach())
+        assert (got.shape, got.dtype) == (want.shape, want.dtype), case.name
+        if case.name == OTHER_DIVISOR:
+            got, want = got[..., :-1, :-1, :-1], want[..., :-1, :-1, :-1]
+        assert np.allclose(got, want, rtol, atol, equal_nan=True), case.name
+
+
+@pytest.mark.filterwarnings("ignore:.*runs eagerly")
+@pytest.mark.parametrize("wrap", [lambda f: f, xp.compile], ids=["eager", "compiled"])
+def test_each_case_agrees_or_is_refused_by_name(cases, wrap):
+    refusals = []
+    for case in some(cases):
+        try:
+            check(*case, wrap)
+        except ValueError as refusal:
+            refusals.append(str(refusal))
+    assert len(cases) == 1888 and len(refusals) <= 41
+    assert [text for text in refusals if not any(name in text for name in LACKING.split())] == []
