@@ -109,7 +109,8 @@ __array_api_version__ = "2025.12"
 newaxis = None
 
 if TYPE_CHECKING:
-    from arrayx import autograd, data, distributed, lib, modes, nn, numpy, optim, profiler, random, special, testing  # noqa: F401
+    from arrayx import autograd, data, distributed, lib, modes, nn, numpy, onnx, optim, profiler, random, special  # noqa: F401
+    from arrayx import testing as testing
     from arrayx._compiler.compiled import compile
     from arrayx._control.associative import associative_scan
     from arrayx._control.callbacks import pure_callback
@@ -133,8 +134,8 @@ else:
         return _loading.loaded(name)
 
     def __dir__() -> list[str]:
-        """`distributed` is left out until it is imported, as a tool that read every name would join the MPI job."""
-        listed = {name for name in globals() if name.startswith("__") or name == "distributed"}
+        """Two are left out until imported, as a tool that read every name would join the MPI job, or need an extra."""
+        listed = {name for name in globals() if name.startswith("__") or name in ("distributed", "onnx")}
         return [*listed.union(__all__, set(_loading.SUBPACKAGES) - {"distributed", "onnx"})]
 
 

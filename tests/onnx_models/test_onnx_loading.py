@@ -27,7 +27,8 @@ def parsed(text, opset=21):
 
 AFFINE = """g (float[n, 2] x, float[2] shift) => (float[n, 2] y, float[2] same)
     <float[2] "layer.weight" = {2, 3}, float two = {2}> {
-    scaled = Mul(x, "layer.weight")  halved = Div(shift, two)  y = Add(scaled, halved)  same = Identity("layer.weight") }"""
+    scaled = Mul(x, "layer.weight")  halved = Div(shift, two)  y = Add(scaled, halved)
+    same = Identity("layer.weight") }"""
 
 
 def test_inputs_are_taken_in_order_or_by_name_and_checked():

@@ -36,7 +36,7 @@ def is_plain(value):
 def cases():
     with warnings.catch_warnings(action="ignore"):
         found = [
-            (case, *[list(map(as_value, each)) for each in case.data_sets[0]]) for case in load_model_tests("node")
+            (case, *[list(map(as_value, each)) for each in case.data_sets[0]]) for case in load_model_tests(kind="node")
         ]
     is_random = ("bernoulli", "training_dropout", "random")
     return [c for c in found if all(map(is_plain, c[1] + c[2])) and not any(word in c[0].name for word in is_random)]

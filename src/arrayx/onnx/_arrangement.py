@@ -23,7 +23,7 @@ define("Unsqueeze", lambda x, axes: np.expand_dims(x, _listed(axes)), reads="axe
 define("Expand", lambda x, shape: ops.broadcast_to(x, np.broadcast_shapes(x.shape, _listed(shape))), reads="shape")
 define("Tile", lambda x, repeats: np.tile(x, repeats), reads="repeats")
 define("Flatten", lambda x, *, axis=1: ops.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))))
-define("EyeLike", lambda x, *, dtype=None, k=0: np.eye(*x.shape, k, dtype or x.dtype))
+define("EyeLike", lambda x, *, dtype=None, k=0: np.eye(x.shape[0], x.shape[1], k, dtype or x.dtype))
 define("Trilu", lambda x, k=None, *, upper=1: (np.triu if upper else np.tril)(x, number(k) or 0), reads="k")
 
 

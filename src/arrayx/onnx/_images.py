@@ -59,7 +59,8 @@ def convolve(
 @operator("ConvTranspose")
 def _convolve_transposed(
     x: Any, weight: Any, bias: Any = None, *, auto_pad: str = "NOTSET", dilations: Any = None, group: int = 1,
-    kernel_shape: Any = None, output_padding: Any = None, output_shape: Any = None, pads: Any = None, strides: Any = None,
+    kernel_shape: Any = None, output_padding: Any = None, output_shape: Any = None, pads: Any = None,
+    strides: Any = None,
 ) -> Any:  # fmt: skip
     ndim, share = x.ndim - 2, chosen("auto_pad", auto_pad, _SHARES)
     stride, dilation, before, after = _steps(ndim, strides, dilations, pads if auto_pad == "NOTSET" else None)

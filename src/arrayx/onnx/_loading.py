@@ -57,7 +57,7 @@ def _weights(graph: Graph, initializers: set[str]) -> tuple[dict[str, Array], di
         used.update(step.dying)
         read.update(name for place, name in enumerate(step.inputs) if place in OPERATORS[step.operator].read)
         unlearnt.update(name for place, name in enumerate(step.inputs) if place in _UNLEARNT.get(step.operator, ()))
-    parameters, buffers = {}, {}
+    parameters, buffers = dict[str, "Array"](), dict[str, "Array"]()
     for name, constant in graph.constants.items():
         x = constant.array
         is_weight = name in initializers and x.dtype.kind == "f" and x.ndim > 0
@@ -86,8 +86,8 @@ def _model(proto: Any, path: str | None) -> Model:
 def load(model: str | os.PathLike[str] | onnx.ModelProto, /, *, device: DeviceLike | None = None) -> Model:
     """Return an ONNX model, given its path, an `hf://` address or a `ModelProto`, as a module.
 
-    The module takes the graph's inputs in order or by name, and returns one array or a tuple. A file that is damaged, or
-    has an operator or a type that arrayx lacks, raises `ValueError` with the cause.
+    The module takes the graph's inputs in order or by name, and returns one array or a tuple. A file that is damaged,
+    or has an operator or a type that arrayx lacks, raises `ValueError` with the cause.
     """
     if not isinstance(model, str | os.PathLike | onnx.ModelProto):
         raise error(TypeError, f"expected a path or a ModelProto, not {type(model).__name__}")
@@ -95,7 +95,8 @@ def load(model: str | os.PathLike[str] | onnx.ModelProto, /, *, device: DeviceLi
     path = shards.downloaded(name) if name and name.startswith(shards.HUB) else name
     try:
         loaded = _model(model if path is None else _parsed(path), path)
-    except ValueError as cause:
+    except (ValueError, TypeError) as cause:  # damage gives a field another type, such as bytes for a string
         described = "the model" if name is None else repr(name)
-        raise error(ValueError, f"cannot read {described}: {str(cause).replace('load: ', '')}") from None
+        reason = str(cause).replace("load: ", "") if isinstance(cause, ValueError) else f"it is corrupt ({cause!s:.80})"
+        raise error(ValueError, f"cannot read {described}: {reason}") from None
     return loaded.to(as_device(device))

@@ -48,9 +48,9 @@ def _activation(name: str, settings: dict[str, list[float]], clip: float | None)
 
 
 def _recur(
-    run: Callable[[_Pass], list[Any]], usual: list[str], x: Any, w: Any, r: Any, b: Any, lengths: Any, initial: list[Any], *,
-    activation_alpha: Any = (), activation_beta: Any = (), activations: Any = None, clip: float | None = None,
-    direction: str = "forward", hidden_size: int = 0, layout: int = 0,
+    run: Callable[[_Pass], list[Any]], usual: list[str], x: Any, w: Any, r: Any, b: Any, lengths: Any,
+    initial: list[Any], *, activation_alpha: Any = (), activation_beta: Any = (), activations: Any = None,
+    clip: float | None = None, direction: str = "forward", hidden_size: int = 0, layout: int = 0,
 ) -> tuple[Any, ...]:  # fmt: skip
     """`run` gives each state at every step. Steps beyond a sequence's length are computed, and then left out."""
     if layout:
@@ -115,8 +115,8 @@ def _gru(
 
 @operator("LSTM")
 def _lstm(
-    x: Any, w: Any, r: Any, b: Any = None, lengths: Any = None, hidden: Any = None, cell: Any = None, peeps: Any = None, *,
-    input_forget: int = 0, **options: Any,
+    x: Any, w: Any, r: Any, b: Any = None, lengths: Any = None, hidden: Any = None, cell: Any = None,
+    peeps: Any = None, *, input_forget: int = 0, **options: Any,
 ) -> Any:  # fmt: skip
     def run(p: _Pass) -> list[Any]:
         def step(x: Any, h: Any, c: Any) -> list[Any]:

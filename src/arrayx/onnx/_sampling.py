@@ -94,7 +94,9 @@ def _resize(
         sources = _sources(coordinate_transformation_mode, n, m, scale, start, end)
         outside += [((sources < 0) | (sources > n - 1)).reshape(column)] * is_cropped
         if kernel:
-            pixels, weights = _taps(sources, n, *kernel, min(scale, 1) if antialias else 1, exclude_outside)
+            pixels, weights = _taps(
+                sources, n, kernel[0], kernel[1], min(scale, 1) if antialias else 1, exclude_outside
+            )
             taps = zip(pixels, ops.cast(weights, x.dtype), strict=True)
             x = reduce(ops.add, [ops.gather(x, (each,), axis) * weight.reshape(column) for each, weight in taps])
         else:
