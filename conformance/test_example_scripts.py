@@ -64,6 +64,13 @@ def test_distilgpt2_gives_the_greedy_text_that_transformers_does():
     assert text.startswith("Hello, my name is J.J.K. Rowling. I am a fan of the\n")
 
 
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_the_search_finds_the_sentence_that_shares_only_a_meaning(precision, tmp_path):
+    (path := tmp_path / "lines.txt").write_text("The bus is late. " * 400 + "\n\nShe tuned the violin.\nRates fell.\n")
+    best = output_of("search.py", "music", "--sentences", path, "--precision", precision, "--best", "1")
+    assert best.strip().endswith("She tuned the violin.")
+
+
 def test_the_sampler_finds_the_posterior_that_a_grid_does(tmp_path):
     """The schools' own effects integrate out, which leaves two dimensions."""
     effects, errors = np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])

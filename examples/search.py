@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import arrayx as xp
@@ -11,7 +12,7 @@ import arrayx.onnx
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 FILES = {"float32": "model.onnx", "int8": "model_quantized.onnx"}
-MOST_TOKENS, BATCH = 256, 32
+BATCH = 32
 SENTENCES = [
     "Knead the dough until it is smooth, and leave it to rise.",
     "The train to the coast leaves from platform four.",
@@ -23,8 +24,11 @@ SENTENCES = [
 
 def embedded(model: Any, tokenizer: Any, texts: list[str]) -> xp.Array:
     """Return the unit vector of each text, which is along the mean of its tokens' states."""
-    encodings = tokenizer.encode_batch(texts)
-    ids, mask = (xp.asarray([getattr(each, part) for each in encodings]) for part in ("ids", "attention_mask"))
+    encodings = [tokenizer.encode(text) for text in texts]
+    rows = [each.ids[: sum(each.attention_mask)] for each in encodings]  # without the tokenizer's own padding
+    width = max(map(len, rows))
+    ids = xp.asarray([[*row, *[0] * (width - len(row))] for row in rows])
+    mask = xp.astype(xp.arange(width) < xp.asarray([[len(row)] for row in rows]), xp.int64)
     states = model(input_ids=ids, attention_mask=mask, token_type_ids=xp.zeros_like(ids))
     return xp.nn.functional.normalize(xp.sum(xp.where(mask[..., None] == 1, states, 0), axis=1))
 
@@ -38,9 +42,8 @@ def main() -> None:
     options = parser.parse_args()
     lines = options.sentences.read_text("utf-8-sig").splitlines() if options.sentences else SENTENCES
     texts = [options.query, *filter(str.strip, lines)]
-    tokenizer = Tokenizer.from_pretrained(MODEL)
-    tokenizer.enable_truncation(MOST_TOKENS)
-    tokenizer.enable_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))  # which cuts long texts short
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from tokenizers 1.0
     model = arrayx.onnx.load(f"hf://{MODEL}/onnx/{FILES[options.precision]}")
     with xp.no_grad():
         vectors = xp.concat([embedded(model, tokenizer, texts[i : i + BATCH]) for i in range(0, len(texts), BATCH)])

@@ -88,6 +88,14 @@ def test_a_models_own_function_and_a_failing_node():
         model([1, 2])
 
 
+@pytest.mark.parametrize("device", ["cpu", "cpu:1"])
+def test_an_operator_with_only_a_body_runs_eagerly_after_a_trace(device):
+    text = "g (float[n] x) => (float[n] y) <float two = {2}> { a = Shrink<bias=1.0>(x)  y = Mul(a, two) }"
+    model, x = arrayx.onnx.load(parsed(text)), xp.asarray([3, 0.25], dtype=xp.float32, device=device)
+    compiled = xp.compile(model, fullgraph=True)
+    assert [(y.device, y.tolist()) for y in (compiled(x), model(x), compiled(x))] == [(device, [4, 0])] * 3
+
+
 @pytest.fixture
 def external(tmp_path):
     model = parsed(AFFINE)

@@ -180,7 +180,7 @@ _STANDINGS = (
     (OBSERVED, "arrayx.numpy._iterators."),
     (PASSING, "arrayx._transforms. arrayx._control. arrayx._dispatch.stand_ins. arrayx._compiler.compiled."),
     (TRUSTED, "arrayx. numpy."),
-    (LIBRARY, "typing.get_type_hints"),
+    (LIBRARY, "typing.get_type_hints onnx. google.protobuf."),
     (QUIET, "abc. typing. typing_extensions. namedtuple_"),
     (QUIET, "collections.namedtuple.<locals>._replace _weakrefset.WeakSet.__init__.<locals>._remove"),
 )

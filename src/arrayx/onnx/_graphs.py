@@ -32,7 +32,7 @@ Scope = dict[str, Any]  # of arrays, `Fixed` ones, lists of arrays, and None
 def as_operand(value: Any) -> Any:
     if type(value) is not Fixed:
         return value
-    return value.array if as_device(None) is CPU else value.array.to_device(as_device(None))
+    return value.array if as_device(None) is CPU else apart_from_modes(value.array.to_device, as_device(None))
 
 
 def as_numbers(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 from arrayx import ops
+from arrayx._dispatch.modes import apart_from_modes
 from arrayx._operands.conversion import asarray, is_array
 from arrayx.devices import CPU
 from arrayx.onnx import (  # noqa: F401
@@ -187,7 +188,8 @@ class Body:
         made = {name for each in function.node for name in each.output}
         graph = reader.steps(function.node, function.input, [y for y in function.output if y in made], set())
         reader.require_support()
-        return graph._replace(outputs=tuple(y if y in made else "" for y in function.output))
+        constants = graph.constants | {"": Fixed(ops.zeros(0, device=CPU))}  # for the outputs that are not asked for
+        return graph._replace(constants=constants, outputs=tuple(y if y in made else "" for y in function.output))
 
     def __call__(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
         arrays = [x.array if type(x) is Fixed else x for x in inputs]
@@ -195,9 +197,8 @@ class Body:
         if forms not in self._graphs:
             if len(self._graphs) == _MOST_BODIES:
                 self._graphs.clear()
-            self._graphs[forms] = self._graph(forms)
+            self._graphs[forms] = apart_from_modes(self._graph, forms)  # as its constants outlive a trace
         graph = self._graphs[forms]
-        graph = graph._replace(constants=graph.constants | {"": Fixed(ops.zeros(0, device=CPU))})
         return tuple(graph.run([*inputs, *[None] * (len(graph.inputs) - len(inputs))], {}))
 
 
