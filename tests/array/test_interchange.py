@@ -3,6 +3,7 @@
 import array
 import ctypes
 import gc
+import sys
 import weakref
 
 import numpy as np
@@ -120,7 +121,8 @@ def test_from_dlpack_copies_and_moves_on_request():
     assert xp.from_dlpack(xp.from_dlpack(source, device="cpu:1")).device == "cpu:1"
 
 
-def test_bfloat16_crosses_dlpack_but_not_into_numpy():
+def test_bfloat16_crosses_dlpack_but_not_into_numpy(monkeypatch):
+    monkeypatch.delitem(sys.modules, "ml_dtypes", raising=False)  # which onnx imports
     x = xp.asarray([1.5, -2.0], dtype=xp.bfloat16)
     back = xp.from_dlpack(Capsule(x.__dlpack__()))
     assert (back.dtype, back.tolist()) == (xp.bfloat16, [1.5, -2])

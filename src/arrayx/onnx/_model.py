@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 class Model(Module):
     """An ONNX graph, from `load`. Its weights are parameters and buffers under their own names."""
 
-    __module__ = "arrayx.onnx"
-
     def __init__(
         self, graph: Graph, inputs: Sequence[Declared], parameters: dict[str, Array], buffers: dict[str, Array]
     ) -> None:
