@@ -116,9 +116,9 @@ def _named(name: str) -> Device | None:
         accelerators(kind)
     elif name not in _devices and kind == _BEST:
         best = next(filter(None, (accelerators(kind)[0] for kind in KINDS)), ())
-        _devices.update(
-            {f"{_BEST}:{each.index}": each for each in best} | dict.fromkeys([_BEST][: len(best)], *best[:1])
-        )
+        _devices.update({f"{_BEST}:{each.index}": each for each in best})
+        if best:
+            _devices[_BEST] = best[0]
     return _devices.get(name)
 
 

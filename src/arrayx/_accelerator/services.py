@@ -62,9 +62,9 @@ def _composed(name: str, *args: Any) -> Any:
 
 
 def _in_one_kernel(function: Callable[..., Any], targets: int, *args: Any) -> Any:
-    arrays = [(place < targets, x) for place, x in enumerate(args) if is_array(x)]
     if not args[0]._block.driver.tuning.is_worth_a_kernel(args[0].size):
         return function(*args)
+    arrays = [(place < targets, x) for place, x in enumerate(args) if is_array(x)]
     if any(is_written and may_overlap(x, y) for (is_written, x), (_, y) in combinations(arrays, 2)):
         return function(*args)
     with fusing(args[0]._block.driver, [x for is_written, x in arrays if is_written]):

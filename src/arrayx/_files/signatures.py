@@ -24,6 +24,11 @@ def _format_of_archive(first_entry: bytes) -> str:
     return "pt" if name.endswith((b"/data.pkl", b"/data/0")) else "npz"
 
 
+def refuse_pointer(start: bytes) -> None:
+    if start.startswith(b"version https://"):
+        raise ValueError("it is a pointer of Git LFS, and not the file itself; run `git lfs pull`")
+
+
 def format_of_content(peek: Callable[[int], bytes]) -> str:
     """Return the format of a file, given a way to see its start, or raise `ValueError`."""
     start = peek(16)
@@ -40,8 +45,7 @@ def format_of_content(peek: Callable[[int], bytes]) -> str:
         return "safetensors"
     if start.startswith(_PICKLES):
         raise ValueError("it looks like a pickle, which is never loaded because it can run code")
-    if start == b"version https://":
-        raise ValueError("it is a pointer of Git LFS, and not the file itself; run `git lfs pull`")
+    refuse_pointer(start)
     if len(start) < 16:
         raise ValueError(f"it is truncated, with only {len(start)} bytes" if start else "it is empty")
     raise ValueError(f"it is not a .safetensors, .npy, .npz or .pt file, or its start is corrupt: {start!r}")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from arrayx import numpy as np
 from arrayx import ops
+from arrayx.nn.functional._precision import widened
 from arrayx.onnx._operators import chosen, operator
 
 _Lengths = tuple[int, ...]
@@ -107,7 +108,7 @@ def _average_pool(
     dilations: Any = None, pads: Any = None, strides: Any = None,
 ) -> Any:  # fmt: skip
     w = _windows(lengths := x.shape[2:], kernel_shape, auto_pad, strides, dilations, pads, ceil_mode)
-    wide = np.asarray(x, np.promote_types(x.dtype, "float32"))
+    wide = widened(x)
     if count_include_pad:
         padded = [n + a + b for n, a, b in zip(lengths, w.before, w.after, strict=True)]
         counts = _sums(np.ones((1, 1, *padded), wide.dtype), w._replace(before=(0,) * len(lengths)))
@@ -122,7 +123,7 @@ def _norm_pool(
     pads: Any = None, strides: Any = None,
 ) -> Any:  # fmt: skip
     w = _windows(x.shape[2:], kernel_shape, auto_pad, strides, dilations, pads, ceil_mode)
-    return np.asarray(_sums(ops.abs(np.asarray(x, np.promote_types(x.dtype, "float32"))) ** p, w) ** (1 / p), x.dtype)
+    return np.asarray(_sums(ops.abs(widened(x)) ** p, w) ** (1 / p), x.dtype)
 
 
 @operator("MaxUnpool", reads="shape")

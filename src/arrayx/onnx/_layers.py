@@ -7,6 +7,7 @@ from typing import Any
 from arrayx import numpy as np
 from arrayx import ops
 from arrayx.nn import functional as F
+from arrayx.nn.functional._precision import widened
 from arrayx.onnx._operators import define, operator
 from arrayx.onnx._tensors import dtype_of
 
@@ -62,7 +63,7 @@ def _group_norm(
 
 @operator("LRN")
 def _response_norm(x: Any, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Any:
-    wide = np.asarray(x, np.promote_types(x.dtype, "float32"))
+    wide = widened(x)
     squares = np.pad(wide * wide, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
     sums = sum(squares[:, start : start + x.shape[1]] for start in range(size))
     return np.asarray(wide / (sums * (alpha / size) + bias) ** beta, x.dtype)

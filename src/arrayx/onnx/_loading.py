@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from arrayx._base.errors import error
 from arrayx._files import shards
+from arrayx._files.signatures import refuse_pointer
 from arrayx.devices import as_device
 from arrayx.onnx._calling import Declared
 from arrayx.onnx._model import Model
@@ -33,8 +34,7 @@ def _parsed(path: str) -> Any:
         raise ValueError(f"it has {size} bytes, and an ONNX file has at most 2 GiB beside its external data")
     with open(path, "rb") as file:
         content = file.read()
-    if content.startswith(b"version https://"):
-        raise ValueError("it is a pointer of Git LFS, and not the file itself; run `git lfs pull`")
+    refuse_pointer(content)
     try:
         return onnx.ModelProto.FromString(content)
     except DecodeError:

@@ -7,6 +7,7 @@ from typing import Any
 from arrayx import numpy as np
 from arrayx import ops
 from arrayx._dtypes import float32, uint8
+from arrayx.nn.functional._precision import widened
 from arrayx.onnx._images import convolve
 from arrayx.onnx._operators import operator
 
@@ -24,9 +25,7 @@ def _spread(setting: Any, x: Any, axis: int, block_size: int = 0) -> Any:
 
 def _saturated(x: Any, zero: Any, dtype: Any) -> Any:
     limits = np.iinfo(dtype)
-    return ops.cast(
-        np.clip(np.asarray(np.round(x), np.promote_types(x.dtype, float32)) + zero, limits.min, limits.max), dtype
-    )
+    return ops.cast(np.clip(widened(np.round(x)) + zero, limits.min, limits.max), dtype)
 
 
 @operator("QuantizeLinear")

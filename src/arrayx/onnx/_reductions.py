@@ -9,6 +9,7 @@ from arrayx import linalg, ops, special
 from arrayx import numpy as np
 from arrayx._numpy.scattering import top_k
 from arrayx.nn import functional as F
+from arrayx.nn.functional._precision import widened
 from arrayx.onnx._operators import define, number, operator
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def _log_softmax(x: Any, axis: int) -> Any:
     """The logarithm of a probability near 1 keeps its digits."""
     if not x.size:
         return x
-    shifted = np.asarray(x, np.promote_types(x.dtype, "float32")) - ops.max(x, axis=axis, keepdims=True).detach()
+    shifted = widened(x) - ops.max(x, axis=axis, keepdims=True).detach()
     return np.asarray(shifted - special.logsumexp(shifted, axis=axis, keepdims=True), x.dtype)
 
 
