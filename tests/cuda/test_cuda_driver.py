@@ -15,7 +15,9 @@ import arrayx as xp
 USE = "import arrayx as xp; assert xp.get_default_device() == 'cpu'; xp.ones(1, device='cuda')"
 NO_NVRTC = """
 import cuda.pathfinder as finder
-def refuse(name): raise finder.DynamicLibNotFoundError(name)
+def refuse(name, load=finder.load_nvidia_dynamic_lib):
+    if name == "nvrtc": raise finder.DynamicLibNotFoundError(name)
+    return load(name)
 finder.load_nvidia_dynamic_lib = refuse
 """
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cuda.h>
 #include <deque>
+#include <dlfcn.h>
 #include <elf.h>
 #include <functional>
 #include <memory>
@@ -176,6 +177,14 @@ extern "C" {
 /* For the stand-ins of NVIDIA's libraries, whose work is a host function. */
 char *stand_in_memory(Word address, size_t bytes) {
     return allocation_of(address) ? allocated_memory(address, bytes, allocation_of(address)->device) : nullptr;
+}
+
+/* Each function is here in one version, which is the one that arrayx calls. */
+CUresult cuGetProcAddress(const char *name, void **function, int, cuuint64_t, CUdriverProcAddressQueryResult *found) {
+    static void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    if (!(*function = dlsym(library, name))) *function = dlsym(library, (std::string(name) + "_v2").c_str());
+    if (found) *found = *function ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuInit(unsigned) {

@@ -70,10 +70,9 @@ class CudaDriver(Driver):
 
     def __init__(self, device: Device) -> None:
         handle, self._capability = device._found.native
-        names = "MULTIPROCESSOR_COUNT", "MAX_SHARED_MEMORY_PER_BLOCK"
-        units, shared = (
-            cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], handle)[1] for name in names
-        )
+        attribute = cu.CUdevice_attribute
+        units = cu.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle)[1]
+        shared = cu.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, handle)[1]
         capacity = cu.cuDeviceTotalMem(handle)[1]
         super().__init__(device, Tuning(256, 256, _VECTOR_BYTES, False, units, shared, _ARGUMENT_BYTES), capacity // 16)
         self.context = Context(device, self.started)
