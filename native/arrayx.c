@@ -7,6 +7,7 @@
 
 #include "layers/operands.h"
 #include "ops/ops.h"
+#include "runtime/kept.h"
 
 /* Any of them may be NULL. */
 static inline bool together(int count, const ax_array *const *arrays) {
@@ -36,6 +37,13 @@ static inline ax_array *only(ax_results results) { return results.count < 0 ? NU
 static inline ax_results same_results(ax_results results) { return results; }
 static inline ax_results written(bool done) { return (ax_results){.count = done ? 0 : -1}; }
 
+/* Of a call that has written to its targets, any of which may be NULL. */
+static inline ax_results noted(ax_results results, int count, const ax_array *const *targets) {
+    for (int i = 0; i < count; i++) ax_note_write(targets[i]);
+    return results;
+}
+
+#define NOTED(results, ...) noted(results, AX_LIST(const ax_array *, __VA_ARGS__))
 #define AS_ARRAY(call) _Generic(call, ax_results: only, default: same_array)(call)
 #define AS_RESULTS(call) _Generic(call, bool: written, default: same_results)(call)
 
@@ -74,7 +82,7 @@ ax_results ax_write(const ax_array *x, const ax_key *key, const ax_operand *valu
     const ax_array *given = value->array;
     bool is_alike = given && !given->ndim && given->dtype == x->dtype && given->device == x->device && !x->read_only;
     char *found = is_alike ? ax_element_at(x, key) : NULL;
-    if (found) return memmove(found, ax_data(given), ax_itemsize(x->dtype)), written(true);
+    if (found) return memmove(found, ax_data(given), ax_itemsize(x->dtype)), NOTED(written(true), x);
     AX_LOCAL ax_array *view = ax_subview(x, key);
     return view ? arrayx_assign(view, value) : AX_FAILED;
 }
@@ -83,12 +91,12 @@ ax_results ax_combine_at(const ax_array *x, const ax_arrays *indices, int64_t ax
                          const char *op) {
     bool is_usable = ax_require_data(x) && (!value->array || ax_require_data(value->array));
     for (int64_t k = 0; is_usable && k < indices->count; k++) is_usable = ax_require_data(ax_at(indices, k));
-    return written(is_usable && ax_place(x, indices, axis, value, op));
+    return NOTED(written(is_usable && ax_place(x, indices, axis, value, op)), x);
 }
 
 ax_results ax_compute_into(const ax_array *x, const char *op, int64_t count, const ax_operand *x1,
                            const ax_operand *x2) {
     bool is_usable =
         ax_require_data(x) && (!x1->array || ax_require_data(x1->array)) && (!x2->array || ax_require_data(x2->array));
-    return written(is_usable && ax_map_into(x, op, count == 1 ? 1 : 2, (const ax_operand *[]){x1, x2}));
+    return NOTED(written(is_usable && ax_map_into(x, op, count == 1 ? 1 : 2, (const ax_operand *[]){x1, x2})), x);
 }

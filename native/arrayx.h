@@ -126,6 +126,7 @@ ax_array *ax_philox_heads(int64_t key, int64_t draw, int64_t count);
 /* Chooses the kernels, once, before any other call: those of the named instruction set, or the best that the
  * CPU has if the name is empty. Returns false if the name is unknown or the CPU lacks it. */
 bool ax_select_isa(const char *name);
+void ax_use_extensions(bool uses); /* whether the next choice takes the CPU's dot-product instructions */
 const char *ax_isa_name(void);
 const char *ax_available_isas(void); /* separated by spaces, best first */
 

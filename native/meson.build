@@ -28,6 +28,8 @@ endif
 kernel_sources = files(
   'kernels/by_scalar.c',
   'kernels/cast.c',
+  'kernels/cell_tiles.c',
+  'kernels/cells.c',
   'kernels/chain.c',
   'kernels/copy.c',
   'kernels/elementary.c',
@@ -40,6 +42,7 @@ kernel_sources = files(
   'kernels/philox.c',
   'kernels/product.c',
   'kernels/sort.c',
+  'kernels/stored_rows.c',
 )
 
 # In unrolled vector code, these checks double the time to build and to run.
@@ -66,12 +69,15 @@ endforeach
 sources = files(
   'arrayx.c',
   'dense/condensing.c',
+  'dense/finishing.c',
+  'dense/halves.c',
   'dense/matrix.c',
   'dense/multiply.c',
   'dense/panels.c',
   'dense/reflectors.c',
   'dense/triangular.c',
   'dense/tridiagonal.c',
+  'dense/weighing.c',
   'kernels/kernels.c',
   'kernels/scaled_norm.c',
   'layers/adam.c',
@@ -84,8 +90,10 @@ sources = files(
   'layers/linear.c',
   'layers/operands.c',
   'layers/pooling.c',
+  'layers/quantized.c',
   'layers/recurrence.c',
   'layers/softmax.c',
+  'layers/winograd.c',
   'ops/bisect.c',
   'ops/bits.c',
   'ops/cholesky.c',
@@ -125,6 +133,7 @@ sources = files(
   'runtime/host.c',
   'runtime/interrupt.c',
   'runtime/isa.c',
+  'runtime/kept.c',
   'runtime/map.c',
   'runtime/memory.c',
   'runtime/pages.c',

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from cffi import FFI
-from codegen import entries, loops
+from codegen import blocks, entries, loops
 from codegen.table import ROOT, codes, machine
 
 
@@ -13,6 +13,7 @@ def main(folder: Path) -> None:
     headers = {
         "codes": entries.enumerations(codes.ENUMERATIONS),
         "machine_codes": entries.enumerations(machine.ENUMERATIONS),
+        "formats": blocks.listing(),
         "prototypes": entries.prototypes(),
         "entries": entries.definitions(),
         "row_calls": entries.switch(),

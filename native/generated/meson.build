@@ -1,10 +1,10 @@
 # The C that follows from the op table. It is written to the build folder, and never committed.
 root = meson.project_source_root()
 inputs = files(root / 'native/arrayx.h', root / 'tools/generate_c.py')
-foreach name : ['__init__', 'chain', 'codes', 'elementwise', 'layers', 'machine', 'matrices', 'numerics', 'reductions', 'rows', 'special', 'structural']
+foreach name : ['__init__', 'chain', 'codes', 'elementwise', 'formats', 'inference', 'layers', 'machine', 'matrices', 'numerics', 'reductions', 'rows', 'special', 'structural']
   inputs += files(root / 'src/arrayx/_table' / name + '.py')
 endforeach
-foreach name : ['entries', 'loops', 'roles']
+foreach name : ['blocks', 'entries', 'loops', 'roles']
   inputs += files(root / 'tools/codegen' / name + '.py')
 endforeach
 
@@ -12,6 +12,7 @@ generated = custom_target(
   output: [
     'codes.h',
     'machine_codes.h',
+    'formats.h',
     'prototypes.h',
     'entries.h',
     'row_calls.h',

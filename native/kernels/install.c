@@ -13,5 +13,8 @@ void AX_FOR_ISA(ax_install)(ax_kernel_table *table) {
     AX_FOR_ISA(ax_install_sorts)(table);
     AX_FOR_ISA(ax_install_fft)(table);
     AX_FOR_ISA(ax_install_layers)(table);
+    AX_FOR_ISA(ax_install_stored_rows)(table);
+    AX_FOR_ISA(ax_install_cells)(table);
+    AX_FOR_ISA(ax_install_cell_tiles)(table);
     AX_FOR_ISA(ax_install_philox)(table);
 }

@@ -5,6 +5,8 @@
 
 #if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
 #endif
 
 #if defined(__AVX512F__)
@@ -81,3 +83,6 @@ void AX_FOR_ISA(ax_install_factoring)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_sorts)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_fft)(ax_kernel_table *table);
 void AX_FOR_ISA(ax_install_layers)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_stored_rows)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_cells)(ax_kernel_table *table);
+void AX_FOR_ISA(ax_install_cell_tiles)(ax_kernel_table *table);

@@ -5,6 +5,7 @@
 #include "generated/codes.h"
 #include "generated/elementwise_ops.h"
 #include "kernels/layer_kernels.h"
+#include "kernels/weight_kernels.h"
 
 /* Computes `n` dense, aligned elements from up to three inputs. `out` may be one of the inputs. */
 typedef void (*ax_loop)(int64_t n, void *out, const void *a, const void *b, const void *c);
@@ -217,6 +218,7 @@ typedef struct {
     ax_fft_kernels fft[2]; /* single and double precision */
     ax_factoring_kernels factoring[AX_DTYPE_COUNT];
     ax_layer_kernels layers[AX_DTYPE_COUNT];
+    ax_weight_kernels weights;
     ax_sort_kernels sort[2]; /* keys of 4 and of 8 bytes */
     /* Writes `first + i` for each nonzero byte `i`; there are `selected` of them among `n`. */
     void (*list_places)(int64_t n, int64_t selected, int64_t *out, int64_t first, const uint8_t *mask);

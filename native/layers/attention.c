@@ -2,6 +2,7 @@
  * pass computes them again. */
 #include <string.h>
 
+#include "dense/halves.h"
 #include "dense/multiply.h"
 #include "layers/operands.h"
 
@@ -32,29 +33,35 @@ static void multiply(const job *j, int64_t m, int64_t n, int64_t k, ax_plane a, 
     ax_multiply(j->precision.computed, (ax_product){m, n, k, a, b, c, .update = adds ? AX_ADD : AX_SET});
 }
 
+/* Sets `c`, where `b` is of the keys or the values, which a forward pass may have left in half precision. */
+static bool multiply_by(const job *j, int which, int64_t m, int64_t n, int64_t k, ax_plane a, ax_plane b, ax_plane c) {
+    const ax_dtype stored = j->arrays[which]->dtype;
+    if (ax_is_half(stored)) return ax_multiply_halves((ax_product){m, n, k, a, b, c, .update = AX_SET}, AX_F32, stored, AX_F32);
+    multiply(j, m, n, k, a, b, c, false);
+    return true;
+}
+
 /* The attention weights of `rows` queries from `first` on, over the first `keys` keys. */
-static void weigh(const job *j, int64_t head, int64_t first, int64_t rows, int64_t keys, ax_plane weights) {
+static bool weigh(const job *j, int64_t head, int64_t first, int64_t rows, int64_t keys, ax_plane weights) {
     ax_plane mask = j->arrays[MASK] ? matrix_at(j, MASK, head) : (ax_plane){0};
     if (!j->depth) memset(weights.data, 0, rows * weights.row);
-    multiply(j, rows, keys, j->depth, ax_plane_from(matrix_at(j, QUERY, head), first, 0),
-             ax_transposed(matrix_at(j, KEY, head)), weights, false);
+    if (!multiply_by(j, KEY, rows, keys, j->depth, ax_plane_from(matrix_at(j, QUERY, head), first, 0),
+             ax_transposed(matrix_at(j, KEY, head)), weights)) return false;
     for (int64_t i = 0; i < rows; i++)
         j->precision.kernels->mask_scores(keys, j->causal ? ax_min(keys, first + i + 1) : keys,
                                           weights.data + i * weights.row, j->scale,
                                           mask.data ? mask.data + (first + i) * mask.row : NULL);
     j->precision.kernels->softmax(rows, keys, weights.data, weights.data, AX_ATTENTION_WEIGHTS, NULL);
+    return true;
 }
 
-static void attend(const job *j, int64_t head, int64_t first, char *scratch) {
+static bool attend(const job *j, int64_t head, int64_t first, char *scratch) {
     int64_t rows = ax_min(j->block, j->queries - first), size = j->precision.size;
     int64_t keys = j->causal ? ax_min(j->keys, first + rows) : j->keys;
     ax_plane weights = {scratch, keys * size, size}, values = matrix_at(j, VALUE, head);
     ax_plane out = ax_plane_from(matrix_at(j, OUT, head), first, 0);
-    weigh(j, head, first, rows, keys, weights);
-    if (!j->arrays[CHANGE]) {
-        multiply(j, rows, j->width, keys, weights, values, out, false);
-        return;
-    }
+    if (!weigh(j, head, first, rows, keys, weights)) return false;
+    if (!j->arrays[CHANGE]) return multiply_by(j, VALUE, rows, j->width, keys, weights, values, out);
     ax_plane scores = ax_plane_from(weights, rows, 0), change = ax_plane_from(matrix_at(j, CHANGE, head), first, 0);
     multiply(j, keys, j->width, rows, ax_transposed(weights), change, matrix_at(j, TO_VALUE, head), true);
     multiply(j, rows, keys, j->width, change, ax_transposed(values), scores, false);
@@ -62,6 +69,7 @@ static void attend(const job *j, int64_t head, int64_t first, char *scratch) {
     multiply(j, rows, j->depth, keys, scores, matrix_at(j, KEY, head), out, false);
     multiply(j, keys, j->depth, rows, ax_transposed(scores), ax_plane_from(matrix_at(j, QUERY, head), first, 0),
              matrix_at(j, TO_KEY, head), true);
+    return true;
 }
 
 /* An item is one block, or in the backward pass a whole head, whose blocks all add to the same keys and values. */
@@ -76,8 +84,7 @@ static bool attend_items(void *context, int64_t begin, int64_t end) {
             for (int64_t i = 0; i < j->keys; i++)
                 memset(sums.data + i * sums.row, 0, (which == TO_KEY ? j->depth : j->width) * sums.col);
         }
-        attend(j, head, first, scratch);
-        if (!ax_carry_on()) return false;
+        if (!attend(j, head, first, scratch) || !ax_carry_on()) return false;
     }
     return scratch != NULL;
 }
@@ -114,6 +121,13 @@ static ax_array *spread_mask(const ax_array *mask, int ndim, const int64_t *scor
     return dense ? ax_view(dense, ndim, scores, own->strides, 0) : NULL;
 }
 
+/* Many queries repay widening the keys and the values once. A few read them as they are. */
+static ax_dtype read_as(const job *j, const ax_array *const *given, int which) {
+    const bool is_kept = which != QUERY && !given[CHANGE] && j->queries <= MOST_QUERIES && j->depth &&
+                         j->keys >= FEWEST_QUERIES && j->precision.computed == AX_F32;
+    return is_kept && ax_is_half(given[which]->dtype) ? given[which]->dtype : j->precision.computed;
+}
+
 static bool prepare(job *j, const ax_array *const *given) {
     const ax_array *query = given[QUERY];
     ax_dtype dtype = j->precision.computed;
@@ -136,7 +150,7 @@ static bool prepare(job *j, const ax_array *const *given) {
         if (i == MASK)
             j->arrays[i] = ax_check_shape(ndim, shape, dtype) ? spread_mask(given[i], ndim, shape, dtype) : NULL;
         else
-            j->arrays[i] = ax_require_shape(given[i], names[i], ndim, shape) ? ax_converted(given[i], dtype) : NULL;
+            j->arrays[i] = ax_require_shape(given[i], names[i], ndim, shape) ? ax_converted(given[i], read_as(j, given, i)) : NULL;
         if (!j->arrays[i]) return false;
     }
     if (!given[CHANGE]) return (j->arrays[OUT] = new_rows_like(query, j->width, dtype)) != NULL;

@@ -1,12 +1,18 @@
 /* The layers of neural networks. These follow the rules of ops/ops.h, and the op table documents their arguments. */
 #pragma once
 
-#include "kernels/layer_kernels.h"
-#include "runtime/array.h"
+#include "dense/finishing.h"
 
-/* linear.c */
-ax_array *ax_linear(const ax_array *x, const ax_array *weight, const ax_operand *bias);
+/* linear.c. The format and the sequel may be NULL. With a sequel, a packed weight is kept. */
+ax_array *ax_linear(const ax_array *x, const ax_array *weight, const ax_operand *bias, const char *format,
+                    const ax_sequel *sequel);
+ax_array *ax_integer_linear(const ax_array *x, const ax_array *weight, const ax_operand *x_zero,
+                            const ax_operand *weight_zero, const ax_sequel *sequel);
 ax_array *ax_embedding(const ax_array *weight, const ax_array *indices);
+
+/* quantized.c. The first finds a format, and the elements in each row of a weight. */
+bool ax_read_format(const ax_array *weight, const char *name, ax_format *format, int64_t *features);
+ax_array *ax_dequantize(const ax_array *weight, const char *format);
 
 /* softmax.c. With `g`, these give the backward pass, for which the first takes the forward result as `x`. */
 ax_array *ax_softmax(const ax_array *g, const ax_array *x, int64_t axis, bool log);
@@ -29,7 +35,7 @@ typedef struct {
 
 /* convolution.c, convolution_weights.c */
 ax_array *ax_convolve(const ax_array *x, const ax_array *weight, const ax_operand *bias, ax_windows windows,
-                      int64_t groups, bool transposed);
+                      int64_t groups, bool transposed, const ax_sequel *sequel);
 ax_array *ax_convolve_weights(const ax_array *x, const ax_array *g, ax_windows windows, int64_t groups);
 
 /* pooling.c. With no `window`, the windows adapt to the sizes. */

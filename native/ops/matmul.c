@@ -1,6 +1,7 @@
 /* `matmul`: shapes, dtypes, batches, and long sums. */
 #include <string.h>
 
+#include "dense/halves.h"
 #include "dense/multiply.h"
 #include "ops/ops.h"
 
@@ -11,6 +12,8 @@ enum {
 };
 
 enum { C, A, B };
+
+bool ax_sums_in_slabs(int64_t m, int64_t n, int64_t k) { return m * n <= SMALL_RESULT && k >= 2 * SLAB; }
 
 /* A batch of products. Each may be cut into `slabs` of `depth` terms, whose results are `slab_bytes` apart. */
 typedef struct {
@@ -106,7 +109,7 @@ static bool multiply(ax_array *given_a, ax_array *given_b, ax_array *c, bool con
     plan_products(&all, a, b, c);
     if (conjugates) all.first.conjugate_a = true, all.first.upper = false;
     AX_LOCAL ax_array *slabs = NULL;
-    if (m * n <= SMALL_RESULT && k >= 2 * SLAB) {
+    if (ax_sums_in_slabs(m, n, k)) {
         int64_t most = ax_max(MOST_SLABS, SMALL_RESULT / (m * n));
         all.depth = ax_round_up(ax_ceil_div(k, most), SLAB), all.slabs = ax_ceil_div(k, all.depth);
         if (!(slabs = ax_new(2, (int64_t[]){all.slabs, c->size}, c->dtype, c->device))) return false;
@@ -126,6 +129,45 @@ static bool multiply(ax_array *given_a, ax_array *given_b, ax_array *c, bool con
     AX_LOCAL ax_array *total = ax_accumulate(AX_FOLD_SUM, slabs, &(ax_ints){1, {0}}, &c->dtype, false);
     if (total) memcpy(ax_data(c), ax_data(total), c->size * ax_itemsize(c->dtype));
     return total != NULL;
+}
+
+typedef struct {
+    products all;
+    ax_dtype a_dtype, b_dtype;
+} halves;
+
+static bool multiply_half_members(void *context, int64_t begin, int64_t end) {
+    const halves *h = context;
+    ax_cursor at;
+    for (ax_seek(&h->all.batch, begin, &at); begin < end; begin++, ax_advance(&h->all.batch, &at)) {
+        ax_product p = h->all.first;
+        p.a.data += at.offsets[A], p.b.data += at.offsets[B], p.c.data += at.offsets[C];
+        if (!ax_multiply_halves(p, h->a_dtype, h->b_dtype, h->all.dtype)) return false;
+    }
+    return true;
+}
+
+/* Whether a factor in half precision is better converted as it is read. Few results gain more from slabs. */
+static bool suits_halves(const ax_array *a, const ax_array *b) {
+    enum { LEAST_ELEMENTS = 4096, FEWEST_TERMS = 32, FEWEST_LINES = 32 };
+    const int64_t m = a->shape[a->ndim - 2], n = b->shape[b->ndim - 1], k = a->shape[a->ndim - 1];
+    if (ax_computed_as(a->dtype) != AX_F32 || ax_computed_as(b->dtype) != AX_F32 || !ax_is_aligned(a) || !ax_is_aligned(b))
+        return false;
+    const int64_t lines = ax_max(ax_is_half(a->dtype) * m, ax_is_half(b->dtype) * n);
+    return lines * k >= LEAST_ELEMENTS && lines >= FEWEST_LINES && lines >= ax_min(m, n) && k >= FEWEST_TERMS;
+}
+
+static bool multiply_halves(ax_array *a, ax_array *b, ax_array *c) {
+    stack_rows(a, b, c);
+    while (b->ndim > c->ndim) ax_drop_axis(b, 0);
+    halves h = {.a_dtype = a->dtype, b->dtype};
+    plan_products(&h.all, a, b, c);
+    h.all.first.upper = false;
+    const int64_t count = h.all.batch.size;
+    if (!ax_reserve_room()) return false;
+    return count < 4 * ax_free_threads() && count % ax_free_threads()
+               ? multiply_half_members(&h, 0, count)
+               : ax_parallel_interruptibly(count, ax_product_cost(AX_F32, &h.all.first), multiply_half_members, &h);
 }
 
 /* Integers wrap alike whatever their sign, and a sum of booleans as floats cannot return to zero. */
@@ -185,12 +227,13 @@ static ax_array *product_of(const ax_array *x1, const ax_array *x2, bool conjuga
     if (x2->ndim > 1) shape.items[shape.count++] = b->shape[b->ndim - 1];
     ax_dtype dtype = ax_promote(x1->dtype, x2->dtype);
     if (k == 0) return ax_new_zeros(shape.count, shape.items, dtype, x1->device);
-    AX_LOCAL ax_array *out = ax_new(shape.count, shape.items, multiplied_as(dtype), x1->device);
+    const bool has_halves = suits_halves(a, b);
+    AX_LOCAL ax_array *out = ax_new(shape.count, shape.items, has_halves ? dtype : multiplied_as(dtype), x1->device);
     if (out && ax_has_work(out)) {
         ax_array *c = ax_open_window(&windows[C], out);
         if (x2->ndim == 1) insert_axis(c, c->ndim);
         if (x1->ndim == 1) insert_axis(c, batch_ndim);
-        if (!multiply(a, b, c, conjugates)) return NULL;
+        if (!(has_halves ? multiply_halves(a, b, c) : multiply(a, b, c, conjugates))) return NULL;
     }
     return ax_finish_as(ax_take(&out), dtype);
 }

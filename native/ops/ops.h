@@ -107,6 +107,7 @@ ax_array *ax_correlate(const ax_array *x, const ax_array *weights);
 
 /* matmul.c */
 ax_array *ax_matmul(const ax_array *a, const ax_array *b);
+bool ax_sums_in_slabs(int64_t m, int64_t n, int64_t k);
 
 /* lu.c. With no `b`, `ax_solve` inverts. */
 ax_array *ax_solve(const ax_array *a, const ax_array *b);

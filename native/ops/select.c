@@ -3,6 +3,7 @@
 
 #include "dense/matrix.h"
 #include "ops/key_sort.h"
+#include "runtime/kept.h"
 
 typedef struct {
     const ax_array *in, *ranks, *out;
@@ -102,5 +103,7 @@ ax_array *ax_ranked(const ax_array *x, const ax_array *ranks) { return ranked(x,
 
 ax_array *ax_ranked_in_place(const ax_array *x, const ax_array *ranks) {
     bool is_usable = x->device == ranks->device || ax_fail(AX_VALUE_ERROR, "the arrays are on different devices");
-    return is_usable ? ranked(x, ranks, !ax_may_overlap(x, ranks)) : NULL;
+    ax_array *result = is_usable ? ranked(x, ranks, !ax_may_overlap(x, ranks)) : NULL;
+    ax_note_write(x);
+    return result;
 }

@@ -10,6 +10,7 @@
 #include "programs/kernel.h"
 #include "programs/procedures.h"
 #include "programs/routines.h"
+#include "runtime/kept.h"
 
 enum { MOST_SPARES = 32, MOST_SPARE_BYTES = 256 << 10, STEPS_PER_PAUSE = 1024, ELEMENTS_PER_STEP = 16 };
 enum { STEPS_PER_PROCEDURE = 64 }; /* one that is too short to pause by itself */
@@ -225,6 +226,7 @@ static bool run_steps(run *r, const int64_t *code) {
         case AX_STEP_ROUTINE: code = routine(r, code); break;
         case AX_STEP_PROCEDURE: code = procedure(r, code); break;
         case AX_STEP_SETTLE: ax_close_undo(r->undo, false), r->undo = NULL; break;
+        case AX_STEP_WRITTEN: ax_note_write(r->slots[*code++]); break;
         case AX_STEP_CALL: code = call(r, code); break;
         case AX_STEP_GUARD: code = guard(r, code); break;
         case AX_STEP_SCAN: code = scan(r, code); break;

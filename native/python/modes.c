@@ -5,6 +5,18 @@
 
 Py_ssize_t py_threads_with_modes;
 _Thread_local PyObject *py_modes;
+_Thread_local long py_casting;
+
+static PyObject *get_casting(__attribute__((unused)) PyObject *self, __attribute__((unused)) void *closure) {
+    return PyLong_FromLong(py_casting);
+}
+
+static int set_casting(__attribute__((unused)) PyObject *self, PyObject *code, __attribute__((unused)) void *closure) {
+    long given = PyLong_AsLong(code ? code : Py_None);
+    if (PyErr_Occurred()) return -1;
+    py_casting = given;
+    return 0;
+}
 
 static PyObject *get_modes(__attribute__((unused)) PyObject *self, __attribute__((unused)) void *closure) {
     return py_has_modes() ? Py_NewRef(py_modes) : PyTuple_New(0);
@@ -58,6 +70,7 @@ PyTypeObject py_active_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = PyType_GenericNew,
     .tp_getset = (PyGetSetDef[]){{"modes", get_modes, set_modes, "From the outermost to the innermost.", NULL},
+                                 {"casting", get_casting, set_casting, "What `autocast` has set, or 0.", NULL},
                                  {"membership", NULL, set_membership,
                                   "Set it to a mode and whether that is entered or left.", NULL},
                                  {0}},

@@ -71,13 +71,14 @@ static inline bool attempt(int at, PyObject **result, int count, PyObject *const
     attempt(at, &result, sizeof((PyObject *[]){__VA_ARGS__}) / sizeof(PyObject *), (PyObject *[]){__VA_ARGS__})
 
 /* The usual slot of a binary operator works only while it is in place, so this calls the methods by name. */
+static inline PyObject *by_method(int at, PyObject *a, PyObject *b) {
+    if (is_exact(a)) return PyObject_CallMethodOneArg(a, shortcuts[at].method, b);
+    return is_exact(b) ? PyObject_CallMethodOneArg(b, shortcuts[at].reflected, a) : Py_NewRef(Py_NotImplemented);
+}
+
 static inline PyObject *binary(int at, PyObject *a, PyObject *b) {
     PyObject *result;
-    bool is_left = is_exact(a);
-    if (!is_left && !is_exact(b)) return Py_NewRef(Py_NotImplemented);
-    if (are_small(a, b) && TRY(at, a, b)) return result;
-    return is_left ? PyObject_CallMethodOneArg(a, shortcuts[at].method, b)
-                   : PyObject_CallMethodOneArg(b, shortcuts[at].reflected, a);
+    return are_small(a, b) && TRY(at, a, b) ? result : by_method(at, a, b);
 }
 
 static inline PyObject *in_place(int at, binaryfunc method, PyObject *x, PyObject *value) {
@@ -96,7 +97,7 @@ static inline PyObject *in_place(int at, binaryfunc method, PyObject *x, PyObjec
     }
 EACH_ARITHMETIC(DEFINE)
 
-static PyObject *on_matmul(PyObject *a, PyObject *b) { return binary(AT_matmul, a, b); }
+static PyObject *on_matmul(PyObject *a, PyObject *b) { return py_casting ? by_method(AT_matmul, a, b) : binary(AT_matmul, a, b); }
 
 static PyObject *on_pow(PyObject *a, PyObject *b, PyObject *modulus) {
     return modulus == Py_None ? binary(AT_pow, a, b) : Py_NewRef(Py_NotImplemented);

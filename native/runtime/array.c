@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/kept.h"
+
 /* Up to this size, the bytes follow their storage record in one block. */
 enum { INLINE_BYTES = 4096 };
 
@@ -25,6 +27,7 @@ void ax_release_storage(ax_storage *storage) {
     if (!storage) return;
     /* A sole owner need not pay for an atomic update. */
     if (atomic_load_explicit(&storage->references, memory_order_acquire) > 1 && --storage->references > 0) return;
+    if (atomic_load_explicit(&storage->has_kept, memory_order_relaxed)) ax_forget_kept(storage);
     if (storage->release && storage->release != ax_free) {
         release_foreign(storage);
         return;
@@ -37,6 +40,12 @@ void ax_release(ax_array *x) {
     if (!x) return;
     ax_release_storage(x->storage);
     free(x);
+}
+
+void ax_count_export(const ax_array *x, int change) {
+    if (!x->storage || x->read_only) return;
+    x->storage->exports += change;
+    ax_note_write(x);
 }
 
 bool ax_require_data(const ax_array *x) {
@@ -88,7 +97,7 @@ static ax_array *new_descriptor(int ndim, const int64_t *shape, const int64_t *s
 static ax_storage *foreign_storage(void *bytes, void (*release)(void *), void *owner) {
     ax_storage *storage = ax_alloc(sizeof *storage);
     if (storage)
-        *storage = (ax_storage){1, bytes, release, owner, NULL, NULL, 0, false};
+        *storage = (ax_storage){1, bytes, release, owner, NULL, NULL, 0, false, false};
     else
         release(owner);
     return storage;
@@ -100,7 +109,7 @@ static ax_storage *new_storage(int64_t bytes, void *(*allocate)(int64_t)) {
         return block ? foreign_storage(block, ax_free, block) : NULL;
     }
     ax_storage *storage = allocate(AX_ALIGNMENT + bytes);
-    if (storage) *storage = (ax_storage){1, (char *)storage + AX_ALIGNMENT, NULL, NULL, NULL, NULL, 0, false};
+    if (storage) *storage = (ax_storage){1, (char *)storage + AX_ALIGNMENT, NULL, NULL, NULL, NULL, 0, false, false};
     return storage;
 }
 
@@ -155,7 +164,8 @@ static void follow_operands(ax_array *x, int count, const ax_array *const *opera
 }
 
 bool ax_owns_memory(const ax_array *x) {
-    return x->storage && x->storage->references == 1 && x->storage->release == ax_free && !x->offset && !x->read_only;
+    return x->storage && x->storage->references == 1 && x->storage->release == ax_free && !x->offset && !x->read_only &&
+ !x->storage->has_kept;
 }
 
 ax_array *ax_new_like(int ndim, const int64_t *shape, ax_dtype dtype, int device, int count,

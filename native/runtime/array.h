@@ -20,6 +20,7 @@ typedef struct ax_storage {
     void *block;             /* on an accelerator, what its backend has in place of `bytes` */
     atomic_int exports;      /* the buffers and capsules by which another library can write to it */
     bool is_pending;         /* the host has yet to compute its values, and keeps it from the core until then */
+    atomic_bool has_kept;    /* see kept.h */
 } ax_storage;
 
 struct ax_array {
@@ -59,9 +60,7 @@ static inline bool ax_has_work(const ax_array *x) { return ax_has_data(x) && x->
 static inline char *ax_data(const ax_array *x) { return x->storage->bytes + x->offset; }
 
 /* Counts an export of `x` as it begins (1) or ends (-1). */
-static inline void ax_count_export(const ax_array *x, int change) {
-    if (x->storage && !x->read_only) x->storage->exports += change;
-}
+void ax_count_export(const ax_array *x, int change);
 
 /* Fails for an array without bytes, when a result depends on its values. */
 bool ax_require_data(const ax_array *x);

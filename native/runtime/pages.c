@@ -54,6 +54,7 @@ static struct {
 static int64_t page_size;
 
 void (*ax_age_other_cache)(int age);
+void (*ax_drop_kept)(void);
 
 static void lock_cache(void) { pthread_mutex_lock(&cache.lock); }
 static void unlock_cache(void) { pthread_mutex_unlock(&cache.lock); }
@@ -273,6 +274,7 @@ void ax_return_pages(ax_pages block, int64_t bytes) {
 /* Settings */
 
 void ax_empty_cache(void) {
+    if (ax_drop_kept) ax_drop_kept();
     lock_cache();
     start_afresh();
     unlock_cache();

@@ -36,5 +36,8 @@ int64_t ax_cache_limit(void);
  * that have reached `age`. Using an entry makes its age 0. It is called on any thread, with no lock held. */
 extern void (*ax_age_other_cache)(int age);
 
+/* Frees the packed weights of kept.h, which do not age, when the caches are emptied. */
+extern void (*ax_drop_kept)(void);
+
 /* The other cache has grown to so many bytes. */
 void ax_note_other_cache(int64_t bytes);

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from arrayx._base.environment import flag_from
 from arrayx._base.errors import core_error
 
 try:
@@ -202,6 +203,7 @@ def _blas_path() -> bytes:
 set_hook("make_error", core_error)
 set_hook("blas_path", _blas_path)
 
+lib.ax_use_extensions(flag_from("ARRAYX_SIMD_DOTS"))
 if not lib.ax_select_isa(os.environ.get("ARRAYX_SIMD", "")):
     _choices = ", ".join(lib.ax_available_isas().split())
     raise ValueError(f"ARRAYX_SIMD={os.environ['ARRAYX_SIMD']!r} is not available on this CPU. Use one of: {_choices}.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .roles import c_type
-from .table import ROWS, Row, Rule
+from .table import ROWS, Param, Row, Rule
 
 # For each kind of result: its type, the macro of `native/arrayx.c` that converts to that, and its value on failure.
 _ARRAYS, _SCALAR = ("ax_results ", "AS_RESULTS", "AX_FAILED"), ("ax_scalar ", "", "(ax_scalar){.failed = true}")
@@ -27,8 +27,12 @@ def prototypes() -> Iterator[str]:
     return (f"{_head(row)};" for row in ROWS.values())
 
 
+def _array_of(param: Param) -> str:
+    return param.name + "->array" * (param.role == "operand")
+
+
 def _checks(row: Row) -> Iterator[str]:
-    arrays = [p.name + "->array" * (p.role == "operand") for p in row.params if p.role in ("array", "operand")]
+    arrays = [_array_of(p) for p in row.params if p.role in ("array", "operand")]
     if len(arrays) > 1:
         yield f"TOGETHER({', '.join(arrays)})"
     for param in row.params:
@@ -68,7 +72,9 @@ def definitions() -> Iterator[str]:
         _, conversion, failure = _RESULTS.get(row.returns, _SCALAR)
         yield f"{_head(row)} {{"
         yield f"    {' '.join(f'(void){param.name};' for param in row.params)}"
-        yield f"    return {' && '.join(_checks(row)) or 'true'} ? {conversion}(({_call(row)})) : {failure};"
+        call, targets = f"{conversion}(({_call(row)}))", map(_array_of, row.params[: row.targets])
+        call = f"NOTED({call}, {', '.join(targets)})" if row.targets else call
+        yield f"    return {' && '.join(_checks(row)) or 'true'} ? {call} : {failure};"
         yield "}"
 
 

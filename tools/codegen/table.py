@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 ROOT = Path(__file__).resolve().parents[2]
 
 if TYPE_CHECKING:
-    from arrayx._table import ROWS, codes, machine
+    from arrayx._table import ROWS, codes, formats, machine
     from arrayx._table.rows import Formula, Param, Row, Rule
 else:
     sys.path.append(str(ROOT / "src" / "arrayx"))
-    from _table import ROWS, codes, machine
+    from _table import ROWS, codes, formats, machine
     from _table.rows import Formula, Param, Row, Rule
 
-__all__ = ["ROOT", "ROWS", "Formula", "Param", "Row", "Rule", "codes", "machine"]
+__all__ = ["ROOT", "ROWS", "Formula", "Param", "Row", "Rule", "codes", "formats", "machine"]

@@ -12,6 +12,7 @@ from arrayx._base.loading import loaded
 from arrayx._compiler.blocking import in_blocks
 from arrayx._compiler.control_lowering import ControlLowering, Perform, checks_in, nodes_within
 from arrayx._compiler.control_steps import fuse_within
+from arrayx._compiler.finishing import finished
 from arrayx._compiler.fusion import fuse
 from arrayx._compiler.machine.assembly import cpu_assembler
 from arrayx._compiler.machine.builder import current_emitter
@@ -95,6 +96,8 @@ class Program:
         self._nodes = push_slices(pool_before_relu(needed, wanted[: len(results) + len(writes)]), wanted)
         place, device = _placement_for([*self._nodes, *wanted], inputs)
         blocked, outputs = in_blocks(self._nodes, wanted[: len(results) + len(writes)])
+        if not device._is_accelerator:
+            blocked, outputs = finished(blocked, outputs, [first for first, _ in writes])
         results, sources = outputs[: len(results)], outputs[len(results) :]
         writes = [(written, source) for (written, _), source in zip(writes, sources, strict=True)]
         lowering = ControlLowering(blocked, inputs, reservations, target := place.target_for(device))

@@ -13,6 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
+from arrayx._compiler.finishing import KEEPING, Constancy
 from arrayx._compiler.programs import Program, as_one_op
 from arrayx._compiler.scheduling import Schedule, is_row
 from arrayx._compiler.specialising import Specialiser
@@ -86,12 +87,14 @@ class Stages:
         self._undoings: list[tuple[int, _Stage]] = []  # each with the slot of the old values
         self._branches: dict[Any, int] = {}  # for each program, how many branches came before it
         self._homes = {self._slots[first] for first, _ in varied.writes}
+        self._constancy = Constancy(varied.graph, [first for first, _ in varied.writes])
         self._specialiser = Specialiser(name, varied) if Specialiser.suits(varied) else None
         self._safe: set[int] = set()  # the targets of the stages that no lengths or values can make fail
         self._add_all()
         self._drop_needless_copies()
         self._code = tuple(self._with_deaths())
         del self._start[: len(given) + 1], self._varied, self._schedule, self._slots, self._stages, self._made
+        del self._constancy
 
     # Slots
 
@@ -191,6 +194,8 @@ class Stages:
         is_on_cpu = all(each.device is None or each.device.type == "cpu" for each in (node, *node.operands))
         function, rest = _call_of(node.op, node.kwargs, is_on_cpu)
         is_elementwise = is_on_cpu and is_row(node.op) and ROWS[node.name].formula is not None
+        if is_on_cpu and self._constancy.keeps_weight(node) and node.op in KEEPING:
+            function, rest = getattr(CORE, KEEPING[node.op][0].__name__), (*KEEPING[node.op][1], "", ())
         patterns = tuple(map(self._pattern, (*node.args, *rest)))
         self._slots[node] = self._add(function, patterns, *check, is_elementwise=is_elementwise)
         if is_elementwise and not (check or nodes.can_fail(node)) and len({x for x in node.operands if x.shape}) < 2:

@@ -1042,6 +1042,65 @@ class Primitives(ABC):
             ),
         )
 
+    def dequantize(self, weight: Handle, format: str, /) -> Array:
+        result: Array = self.run("dequantize", (weight, format))
+        return result
+
+    def quantized_linear(self, x: Handle, weight: Handle, bias: Handle | complex, format: str, /) -> Array:
+        result: Array = self.run("quantized_linear", (x, weight, bias, format))
+        return result
+
+    def integer_linear(
+        self, x: Handle, weight: Handle, x_zero: Handle | complex, weight_zero: Handle | complex, /
+    ) -> Array:
+        result: Array = self.run("integer_linear", (x, weight, x_zero, weight_zero))
+        return result
+
+    def finished_linear(
+        self,
+        x: Handle,
+        weight: Handle,
+        bias: Handle | complex,
+        format: str,
+        finish: str,
+        operands: tuple[Array, ...],
+        /,
+    ) -> Array:
+        result: Array = self.run("finished_linear", (x, weight, bias, format, finish, operands))
+        return result
+
+    def finished_integer_linear(
+        self,
+        x: Handle,
+        weight: Handle,
+        x_zero: Handle | complex,
+        weight_zero: Handle | complex,
+        finish: str,
+        operands: tuple[Array, ...],
+        /,
+    ) -> Array:
+        result: Array = self.run("finished_integer_linear", (x, weight, x_zero, weight_zero, finish, operands))
+        return result
+
+    def finished_convolve(
+        self,
+        x: Handle,
+        weight: Handle,
+        bias: Handle | complex,
+        size: int | Sequence[int],
+        stride: int | Sequence[int],
+        padding: int | Sequence[int],
+        dilation: int | Sequence[int],
+        groups: int,
+        finish: str,
+        operands: tuple[Array, ...],
+        /,
+    ) -> Array:
+        result: Array = self.run(
+            "finished_convolve", (x, weight, bias, size, stride, padding, dilation, groups, finish, operands)
+        )
+        return result
+
     def fmax(self, x1: Handle | complex, x2: Handle | complex, /) -> Array:
         result: Array = self.run("fmax", (x1, x2))
         return result

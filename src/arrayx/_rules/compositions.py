@@ -13,7 +13,7 @@ from arrayx._dispatch.levels import detach, holds_anywhere, plan_row
 from arrayx._dtypes import computed_as, int64, supported_on
 from arrayx._operands.conversion import is_array
 from arrayx._operands.scaling import is_free_to_read, is_moderate, scaled, scaled_back
-from arrayx._rules import recurrences
+from arrayx._rules import inference, recurrences
 from arrayx._rules.rule import as_dtype_of, fit_cotangent
 from arrayx._standard.indexing import take_along_axis
 from arrayx._table import ROWS
@@ -206,6 +206,7 @@ COMPOSITIONS: dict[str, Callable[..., Any]] = {
     "conjugate_dot": lambda x1, x2: ops.conj(x1) @ x2,
     "interpolate": _interpolate,
     "correlate": _correlate,
+    **inference.COMPOSITIONS,
 }
 
 
@@ -222,9 +223,10 @@ def run_composed(name: str, args: tuple[Any, ...]) -> Any:
     dtype = supported_on(computed_as(plans[0].dtype), device)
     dtype = plans[0].dtype if name in ("correlate", "partition") and plans[0].dtype.kind in "biu" else dtype
     dtype = args[0].dtype if name == "std" and args[0].dtype.kind == "c" else dtype  # its result is real
+    as_given = ("weight",) if "format" in names and args[names.index("format")] else _POSITIONS
     results = COMPOSITIONS[name](
         *[
-            as_dtype_of(arg, dtype) if is_array(arg) and key not in _POSITIONS else arg
+            as_dtype_of(arg, dtype) if is_array(arg) and key not in as_given else arg
             for key, arg in zip(names, args, strict=True)
         ]
     )

@@ -37,6 +37,14 @@ def _linear(
     )
 
 
+def _quantized_linear(
+    g: Array, wanted: Sequence[Any], y: Form, x: Form, weight: Array, bias: Any, format: str
+) -> _Parts:
+    """The rounding of an input counts as no change."""
+    values = ops.dequantize(weight, format) if wanted[0] else weight
+    return _linear(g, (wanted[0], None, wanted[2]), y, x, values, bias)  # type: ignore[arg-type]
+
+
 def _correlate(g: Array, wanted: Sequence[object], y: Form, x: Array, weights: Array) -> _Parts:
     to_x = None
     if wanted[0]:
@@ -156,6 +164,7 @@ def _at_places(images: Array, places: Array) -> Array:
 RULES = [
     _fused("correlate", {0: (2,), 1: (1,)}, _correlate),
     _fused("linear", {0: (2,), 1: (1,), 2: ()}, _linear),
+    _fused("quantized_linear", {0: (2,), 2: ()}, _quantized_linear),
     _fused("embedding", {0: (2,)}, lambda g, wanted, y, weight, indices: (Scatter((indices,), 0, g),)),
     _fused("softmax", {0: (RESULT,)}, lambda g, wanted, y, x, *options: (ops.softmax_backward(g, y, *options),)),
     _fused("cross_entropy", {0: (1, 2)}, lambda g, wanted, y, *args: (ops.cross_entropy_backward(g, *args),)),

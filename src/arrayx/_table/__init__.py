@@ -3,12 +3,12 @@
 The build reads this package before the core exists, so it imports nothing else from arrayx.
 """
 
-from . import chain, elementwise, layers, matrices, numerics, reductions, special, structural
+from . import chain, elementwise, inference, layers, matrices, numerics, reductions, special, structural
 from .rows import Row
 
 ROWS: dict[str, Row] = {
     row.name: row
-    for module in (elementwise, chain, special, structural, reductions, matrices, layers, numerics)
+    for module in (elementwise, chain, special, structural, reductions, matrices, layers, inference, numerics)
     for row in module.ROWS
 }
 

@@ -41,6 +41,7 @@ class Next:
     ROUTINE = 16  # length, and the words that `native/programs/routines.c` describes
     PROCEDURE = 17  # length, the host's function for a failure, and the words of `native/programs/procedures.h`
     SETTLE = 18  # nothing later can fail, so what procedures have written is no longer to be put back
+    WRITTEN = 19  # the slot of an input that the program has written to
 
 
 class Outcome:

@@ -65,7 +65,8 @@ ROWS = (
     # Dense layers and losses
     deftensor("linear", "x: array, weight: array, bias: operand, /", FUSED,
               "Return `x @ weight.T + bias`.",
-              flops="by_kind(x, weight, bias) * (2 * out.size * x.shape[-1] + added(out, bias))"),
+              flops="by_kind(x, weight, bias) * (2 * out.size * x.shape[-1] + added(out, bias))",
+              core="ax_linear(x, weight, bias, NULL, NULL)"),
     deftensor("embedding", "weight: array, indices: array, /", FUSED,
               "Return the rows of a matrix at indices that are not negative.", fails_by="indices"),
     deftensor("softmax", "x: array, axis: int, log: bool, /", FUSED,
@@ -128,11 +129,13 @@ ROWS = (
     deftensor("convolve", _CONVOLVE, LINEAR,
               "Return the correlation of images with a weight of shape `(outputs, channels / groups, *window)`.",
               batching="convolution", flops="convolving(out, weight) + added(out, bias)",
-              core="ax_convolve(x, weight, bias, (ax_windows){size, NULL, stride, padding, dilation}, groups, false)"),
+              core="ax_convolve(x, weight, bias, (ax_windows){size, NULL, stride, padding, dilation}, groups, false, "
+                   "NULL)"),
     deftensor("convolve_transposed", _CONVOLVE, LINEAR,
               "Return the transpose of `convolve` in its images, plus a bias.", batching="convolution",
               flops="convolving(x, weight) + added(out, bias)",
-              core="ax_convolve(x, weight, bias, (ax_windows){size, NULL, stride, padding, dilation}, groups, true)"),
+              core="ax_convolve(x, weight, bias, (ax_windows){size, NULL, stride, padding, dilation}, groups, true, "
+                   "NULL)"),
     deftensor("convolve_weights", f"x: array, g: array, window: ints, {_WINDOWS}, groups: int, /", LINEAR,
               "Return the transpose of `convolve` in its weight.", batching="convolution_weights",
               flops="convolving(g, out)",

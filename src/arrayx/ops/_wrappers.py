@@ -92,6 +92,7 @@ __all__ = [
     "cumulative_min",
     "cumulative_prod",
     "cumulative_sum",
+    "dequantize",
     "det",
     "diagonal",
     "divide",
@@ -116,6 +117,9 @@ __all__ = [
     "fft_c2c",
     "fft_c2r",
     "fft_r2c",
+    "finished_convolve",
+    "finished_integer_linear",
+    "finished_linear",
     "flip",
     "floor",
     "floor_divide",
@@ -143,6 +147,7 @@ __all__ = [
     "hypergeometric_variate",
     "hypot",
     "imag",
+    "integer_linear",
     "interpolate",
     "inv",
     "inverse_mills",
@@ -208,6 +213,7 @@ __all__ = [
     "prod",
     "psi",
     "qr",
+    "quantized_linear",
     "ranked",
     "real",
     "reciprocal",
@@ -1532,6 +1538,65 @@ def adam_step(
     """Update a parameter and its two averages, and for AMSGrad their `peak`, unless that is a number."""
     backend_for_writes(4, param, exp_avg, exp_avg_sq, peak, grad).adam_step(
         param, exp_avg, exp_avg_sq, peak, grad, beta1, beta2, step_size, root_correction, eps, l2, shrink, maximize
+    )
+
+
+def dequantize(weight: Array, format: str, /) -> Array:
+    """Return the float32 values of each quantized row."""
+    return backend_for_arrays(weight).dequantize(weight, format)
+
+
+def quantized_linear(x: Array, weight: Array, bias: Array | complex, format: str, /) -> Array:
+    """Return `linear` with a quantized weight, in the dtype of `x`."""
+    return backend_for_arrays(x, weight, bias).quantized_linear(x, weight, bias, format)
+
+
+def integer_linear(x: Array, weight: Array, x_zero: Array | complex, weight_zero: Array | complex, /) -> Array:
+    """Return `(x - x_zero) @ (weight - weight_zero[:, None]).T` as int32, for bytes and one `x_zero`."""
+    return backend_for_arrays(x, weight, x_zero, weight_zero).integer_linear(x, weight, x_zero, weight_zero)
+
+
+def finished_linear(
+    x: Array, weight: Array, bias: Array | complex, format: str, finish: str, operands: Sequence[Array], /
+) -> Array:
+    """Return `quantized_linear`, or `linear` if the format is empty, after a finish."""
+    operands = tuple(operands)
+    return backend_for_arrays(x, weight, bias, *operands).finished_linear(x, weight, bias, format, finish, operands)
+
+
+def finished_integer_linear(
+    x: Array,
+    weight: Array,
+    x_zero: Array | complex,
+    weight_zero: Array | complex,
+    finish: str,
+    operands: Sequence[Array],
+    /,
+) -> Array:
+    """Return `integer_linear` as float32, after a finish."""
+    operands = tuple(operands)
+    return backend_for_arrays(x, weight, x_zero, weight_zero, *operands).finished_integer_linear(
+        x, weight, x_zero, weight_zero, finish, operands
+    )
+
+
+def finished_convolve(
+    x: Array,
+    weight: Array,
+    bias: Array | complex,
+    size: int | Sequence[int],
+    stride: int | Sequence[int],
+    padding: int | Sequence[int],
+    dilation: int | Sequence[int],
+    groups: int,
+    finish: str,
+    operands: Sequence[Array],
+    /,
+) -> Array:
+    """Return `convolve` after a finish."""
+    operands = tuple(operands)
+    return backend_for_arrays(x, weight, bias, *operands).finished_convolve(
+        x, weight, bias, size, stride, padding, dilation, groups, finish, operands
     )
 
 

@@ -210,6 +210,18 @@ FORMULAS: dict[str, Callable[..., float]] = {
     "adam_step": lambda out, param, exp_avg, exp_avg_sq, peak, grad, beta1, beta2, step_size, root_correction, eps, l2, shrink, maximize: (
         14 * param.size
     ),
+    "dequantize": lambda out, weight, format: out.size,
+    "quantized_linear": lambda out, x, weight, bias, format: 2 * out.size * x.shape[-1] + counting.added(out, bias),
+    "integer_linear": lambda out, x, weight, x_zero, weight_zero: 2 * out.size * x.shape[-1],
+    "finished_linear": lambda out, x, weight, bias, format, finish, operands: (
+        2 * out.size * x.shape[-1] + counting.added(out, bias) + out.size * counting.len(finish.split())
+    ),
+    "finished_integer_linear": lambda out, x, weight, x_zero, weight_zero, finish, operands: (
+        2 * out.size * x.shape[-1] + out.size * counting.len(finish.split())
+    ),
+    "finished_convolve": lambda out, x, weight, bias, size, stride, padding, dilation, groups, finish, operands: (
+        counting.convolving(out, weight) + counting.added(out, bias) + out.size * counting.len(finish.split())
+    ),
     "fmax": lambda out, x1, x2: out.size,
     "fmin": lambda out, x1, x2: out.size,
     "exp2": lambda out, x: out.size,

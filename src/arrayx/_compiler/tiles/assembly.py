@@ -51,6 +51,7 @@ class Assembler(Placement):
     def finish(self, results: list[Value]) -> Runner:
         slots = self._slots_of(results)
         self._flush()
+        self.code += [word for slot in self._homes.values() for word in (Next.WRITTEN, slot)]
         return partial(run_program, array("q", [self.slots, len(slots), *slots, *self.code, Next.END]).tobytes())
 
     def _flush(self) -> None:
