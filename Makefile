@@ -11,7 +11,7 @@ C_FILES = $(filter-out %/coefficients.h,$(shell find native src tests/native -na
 # With the folders of the package, so that a deleted file counts as a change.
 SOURCES := meson.build meson.options $(shell find src native -name __pycache__ -prune -o -print) $(shell find tools -name '*.py')
 
-.PHONY: build groups demo test test-cuda kernels sanitize fuzz accuracy aarch64 emitters lint format generate conformance downstream upstream examples bench bench-compiled bench-checks bench-guards bench-loops bench-npbench bench-numpy bench-cuda bench-opencl bench-mpi bench-text bench-report clean
+.PHONY: build groups demo test test-cuda kernels sanitize fuzz accuracy aarch64 emitters lint format generate conformance downstream upstream examples bench bench-compiled bench-checks bench-guards bench-loops bench-npbench bench-numpy bench-cuda bench-opencl bench-models bench-mpi bench-text bench-report clean
 .PRECIOUS: .venv/.group-%
 
 build: .venv/.installed
@@ -133,6 +133,9 @@ bench-cuda: build .venv/.group-bench-cuda
 
 bench-opencl: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/opencl.py $(ARGS)
+
+bench-models: build .venv/.group-bench-models
+	$(VENV_PYTHON) benchmarks/published.py $(ARGS)
 
 bench-mpi: build .venv/.group-bench
 	$(VENV_PYTHON) benchmarks/ranks.py $(ARGS)

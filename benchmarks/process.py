@@ -1,4 +1,4 @@
-"""Starts `worker.py` for one library, and keeps it paused between requests."""
+"""Starts a worker for one library, and keeps it paused between requests."""
 
 import json
 import os
@@ -14,11 +14,11 @@ WORKLOAD_FILES = (HERE / "workloads.py", HERE / "variety.py", HERE / "arithmetic
 
 
 class Worker:
-    def __init__(self, library: str, files: Sequence[Path] = WORKLOAD_FILES, **settings: str) -> None:
+    def __init__(self, library: str, files: Sequence[Path] = WORKLOAD_FILES, script: str = "worker.py", **settings: str) -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that paused workers are ended too
         # A forced OpenBLAS kernel would slow NumPy and flatter the comparison.
         env = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")} | settings
-        command = [sys.executable, "-B", str(HERE / "worker.py"), library, *map(str, files)]
+        command = [sys.executable, "-B", str(HERE / script), library, *map(str, files)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
 
     def __enter__(self) -> Self:

@@ -8,7 +8,7 @@ enum {
     STRIP = 48,            /* rows of weights in a tile */
     BLOCK = 128,           /* tokens in a tile */
     THIN_STRIP = 512,      /* rows in a tile of a few tokens */
-    PACKED_BYTES = 8 << 20, /* of the tokens at one time, unless one block has more */
+    PACKED_BYTES = 4 << 20, /* of the tokens at one time, unless one block has more */
     FEWEST_ROUNDED = 24,   /* tokens that repay rounding a row to int16 */
     /* With exponent fields that add up to this, every product of bfloat16 is a multiple of the least normal float. */
     SAFE_EXPONENTS = 142,
@@ -245,32 +245,48 @@ static bool multiply_tiles(void *context, int64_t begin, int64_t end) {
     return true;
 }
 
-static bool take_panels(job *j, ax_cell_kind kind) {
-    const ax_weighing *p = &j->p;
-    j->kind = kind, j->cells = ax_ceil_div(p->k, per_cell(kind));
-    j->chunk = kind == AX_SCALED_CELLS ? STEPS : STEPS * per_cell(kind);
-    j->least_exponent = 255;
-    j->would_flush = false;
-    const int64_t most = ax_min(ax_round_up(p->m, lanes()), ax_max(PACKED_BYTES / CELL / j->cells / BLOCK, 1) * BLOCK);
-    const int64_t chunks = kind == AX_SCALED_CELLS ? ax_ceil_div(p->k, j->chunk) : 0;
+/* Packs and multiplies the tokens from `first` on, a span at a time. */
+static bool take_spans(job *j, int64_t first, int64_t end, int64_t span) {
+    const int64_t most = ax_min(ax_round_up(end - first, lanes()), span);
+    const int64_t chunks = j->kind == AX_SCALED_CELLS ? ax_ceil_div(j->p.k, j->chunk) : 0;
     AX_SCRATCH char *packed = j->packed = ax_alloc(most * (j->cells + chunks) * CELL);
     if (!packed) return false;
     j->scales = chunks ? (float *)(packed + most * j->cells * CELL) : NULL;
-    int32_t zeros[BLOCK];
-    for (int t = 0; t < BLOCK; t++) zeros[t] = j->zero - kernels->byte_shift;
-    j->token_zeros = kind == AX_BYTE_CELLS && *zeros ? zeros : NULL;
-    for (j->first = 0; j->first < p->m && !j->would_flush; j->first += most) {
-        j->count = ax_min(most, p->m - j->first);
+    for (j->first = first; j->first < end && !j->would_flush; j->first += most) {
+        j->count = ax_min(most, end - j->first);
         const int64_t blocks = ax_ceil_div(j->count, BLOCK), tokens = ax_round_up(ax_min(j->count, BLOCK), lanes());
-        j->strip = blocks * p->n >= 2 * STRIP * ax_free_threads() ? STRIP : AX_CELL_ROWS;
-        j->strips = ax_ceil_div(p->n, j->strip);
+        j->strip = blocks * j->p.n >= 2 * STRIP * ax_free_threads() ? STRIP : AX_CELL_ROWS;
+        j->strips = ax_ceil_div(j->p.n, j->strip);
         if (!ax_parallel_interruptibly(ax_ceil_div(j->count, lanes()), 12.0 * lanes() * j->cells, pack_tokens, j))
             return false;
         j->would_flush = !j->least_exponent;
         const double cost = j->strip * (j->cells * (CELL + tokens / 4.0) + 16.0 * tokens);
         if (!ax_parallel_interruptibly(blocks * j->strips, cost, multiply_tiles, j)) return false;
     }
-    return !j->would_flush || take_panels(j, AX_FLOAT_CELLS);
+    return true;
+}
+
+static bool take_own_blocks(void *context, int64_t begin, int64_t end) {
+    job *shared = context, own = {shared->p, shared->kind, shared->has_bytes, shared->flip, shared->zero, shared->chunk, shared->cells, .least_exponent = 255, false, shared->token_sums, shared->token_zeros, shared->weight_zeros};
+    const bool is_done = shared->would_flush || take_spans(&own, begin * BLOCK, ax_min(end * BLOCK, own.p.m), BLOCK);
+    if (own.would_flush) shared->would_flush = true;
+    return is_done;
+}
+
+/* With enough blocks, a thread packs its own, which then stay in its cache. */
+static bool take_panels(job *j, ax_cell_kind kind) {
+    j->kind = kind, j->cells = ax_ceil_div(j->p.k, per_cell(kind));
+    j->chunk = kind == AX_SCALED_CELLS ? STEPS : STEPS * per_cell(kind);
+    j->least_exponent = 255;
+    j->would_flush = false;
+    int32_t zeros[BLOCK];
+    for (int t = 0; t < BLOCK; t++) zeros[t] = j->zero - kernels->byte_shift;
+    j->token_zeros = kind == AX_BYTE_CELLS && *zeros ? zeros : NULL;
+    const int64_t blocks = ax_ceil_div(j->p.m, BLOCK), span = ax_max(PACKED_BYTES / CELL / j->cells / BLOCK, 1) * BLOCK;
+    const bool is_done = blocks >= 6 * ax_free_threads()
+                             ? ax_parallel_interruptibly(blocks, BLOCK / 4.0 * j->p.n * j->cells, take_own_blocks, j)
+                             : take_spans(j, 0, j->p.m, span);
+    return is_done && (!j->would_flush || take_panels(j, AX_FLOAT_CELLS));
 }
 
 static ax_cell_kind best_kind(const job *j) {

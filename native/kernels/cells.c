@@ -11,13 +11,17 @@
 typedef enum { BY_FMA, BY_PAIRS, BY_PAIR_DOTS, BY_BYTE_DOTS, BY_BRAIN_DOTS } instruction;
 
 #if defined(__AVX512F__)
-#define DOT(name) __asm__(name " %2, %1, %0" : "+v"(sum) : "v"(panel), "v"(cell))
+#define DOT(name) __asm__ volatile(name " %2, %1, %0" : "+v"(sum) : "v"(panel), "v"(cell))
 #elif defined(__AVX2__)
 #define DOT(name) __asm__ volatile("%{vex%} " name " %2, %1, %0" : "+x"(sum) : "x"(panel), "x"(cell))
 #endif
 
 AX_INLINE V step(instruction by, V sum, V panel, V cell) {
+#if defined(__AVX512F__)
+    if (by == BY_FMA) DOT("vfmadd231ps"); /* for which the compiler would shuffle its registers */
+#else
     if (by == BY_FMA) sum = ax_multiply_add_F32(cell, panel, sum);
+#endif
     if (by == BY_PAIRS) sum = (V)ax_add_pair_products((INTEGERS)sum, (ax_vector_I16)panel, (ax_vector_I16)cell);
 #if defined(__AVX2__)
     if (by == BY_PAIR_DOTS) DOT("vpdpwssd");

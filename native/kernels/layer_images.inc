@@ -41,7 +41,7 @@ static void FN(scale_channels)(int64_t rows, int64_t n, void *out, const void *x
 }
 
 /* Of equal elements the first is the maximum, and of NaNs the last. */
-AX_INLINE void FN(pool)(const ax_pooling *pooling, int64_t first, int64_t count, bool maximum) {
+AX_INLINE void FN(pool)(const ax_pooling *pooling, int64_t first, int64_t count, bool maximum, bool has_places) {
     typedef double doubles __attribute__((vector_size(LANES * sizeof(double))));
     enum { PIECE = 64 }; /* of a long sum, whose pieces are gathered in double precision */
     const ax_pooling pool = *pooling;
@@ -74,17 +74,17 @@ AX_INLINE void FN(pool)(const ax_pooling *pooling, int64_t first, int64_t count,
                     }
             if (terms >= PIECE) result += __builtin_convertvector(total, V);
             PUT((T *)pool.out + row, result);
-            if (maximum) PUT((T *)pool.places + row, places);
+            if (has_places) PUT((T *)pool.places + row, places);
         });
     }
 }
 
 static void FN(max_pool)(const ax_pooling *pooling, int64_t first, int64_t count) {
-    FN(pool)(pooling, first, count, true);
+    pooling->places ? FN(pool)(pooling, first, count, true, true) : FN(pool)(pooling, first, count, true, false);
 }
 
 static void FN(sum_pool)(const ax_pooling *pooling, int64_t first, int64_t count) {
-    FN(pool)(pooling, first, count, false);
+    FN(pool)(pooling, first, count, false, false);
 }
 
 static bool FN(unpool)(int64_t rows, int64_t n, int64_t pitch, void *out, const void *g, const void *places,

@@ -78,7 +78,7 @@ typedef struct {
     ax_lattice lattice; /* of the windows, with a step of 0 */
     const ax_span *spans[AX_SPACE];
     int64_t dilation[AX_SPACE], channels;
-    void *out, *places; /* places are integers as wide as the elements */
+    void *out, *places; /* places are integers as wide as the elements, or NULL */
 } ax_pooling;
 
 /* Recurrent cells. A step takes one row of each of these, in this order. */

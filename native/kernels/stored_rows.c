@@ -132,7 +132,7 @@ AX_INLINE void dots(ax_format format, int rows, int tokens, const ax_dots *d) {
         uintptr_t upcoming = (uintptr_t)blocks[0] + rows * d->pitch + AHEAD;
         for (int64_t term = 0; term < whole; term += elements, upcoming += rows * bytes) {
             AX_UNROLL(16)
-            for (int at = 0; at < rows * bytes; at += LINE) __builtin_prefetch((const char *)(upcoming + at), 0, 2);
+            for (int at = 0; at < rows * bytes; at += LINE) __builtin_prefetch((const char *)(upcoming + at), 0, 3);
             add_block(format, rows, tokens, sums, blocks, x, term);
             for (int i = 0; i < rows; i++) blocks[i] += bytes;
         }

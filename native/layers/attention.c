@@ -14,7 +14,7 @@ typedef struct {
     ax_array *arrays[ARRAYS];
     int64_t queries, keys, depth, width, block, blocks;
     double scale;
-    bool causal;
+    bool causal, is_joined;
 } job;
 
 static void release_arrays(job *j) {
@@ -25,8 +25,9 @@ static void release_arrays(job *j) {
 static ax_plane matrix_at(const job *j, int which, int64_t head) {
     const ax_array *x = j->arrays[which];
     char *data = ax_data(x);
-    for (int d = x->ndim - 3; d >= 0; head /= x->shape[d--]) data += head % x->shape[d] * x->strides[d];
-    return (ax_plane){data, x->strides[x->ndim - 2], x->strides[x->ndim - 1]};
+    for (int d = x->ndim - 3 - j->is_joined; d >= 0; head /= x->shape[d--]) data += head % x->shape[d] * x->strides[d];
+    const bool has_heads_for_rows = j->is_joined && which != KEY && which != VALUE;
+    return (ax_plane){data, x->strides[x->ndim - 2 - has_heads_for_rows], x->strides[x->ndim - 1]};
 }
 
 static void multiply(const job *j, int64_t m, int64_t n, int64_t k, ax_plane a, ax_plane b, ax_plane c, bool adds) {
@@ -159,13 +160,23 @@ static bool prepare(job *j, const ax_array *const *given) {
     return true;
 }
 
+/* Heads with one query each, which share their keys and values, are the queries of one head. */
+static void join_heads(job *j) {
+    const int head = j->arrays[QUERY]->ndim - 3;
+    if (head < 0 || j->queries != 1 || j->causal || j->arrays[CHANGE] || j->arrays[KEY]->strides[head] ||
+        j->arrays[VALUE]->strides[head])
+        return;
+    j->queries = j->arrays[QUERY]->shape[head], j->is_joined = true;
+}
+
 static bool run(job *j) {
     const ax_array *values = j->arrays[VALUE];
     if (!ax_has_work(values) || !j->queries) {
         for (int i = OUT; i < ARRAYS && j->arrays[i]; i++) ax_fill(j->arrays[i], ax_real_scalar(0));
         return true;
     }
-    int64_t heads = values->size / (j->keys * j->width), size = j->precision.size;
+    join_heads(j);
+    int64_t heads = values->size / (j->keys * j->width) / (j->is_joined ? j->queries : 1), size = j->precision.size;
     int64_t most = ax_max(FEWEST_QUERIES, ax_min(SCORE_BYTES / size / j->keys, MOST_QUERIES));
     j->block = ax_min(j->queries, ax_round_up(ax_ceil_div(j->queries, ax_ceil_div(j->queries, most)), 6));
     j->blocks = ax_ceil_div(j->queries, j->block);

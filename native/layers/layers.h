@@ -39,7 +39,7 @@ ax_array *ax_convolve(const ax_array *x, const ax_array *weight, const ax_operan
 ax_array *ax_convolve_weights(const ax_array *x, const ax_array *g, ax_windows windows, int64_t groups);
 
 /* pooling.c. With no `window`, the windows adapt to the sizes. */
-typedef enum { AX_MAX_POOL, AX_SUM_POOL, AX_SUM_UNPOOL } ax_pool_kind;
+typedef enum { AX_MAX_POOL, AX_MAXIMA, AX_SUM_POOL, AX_SUM_UNPOOL } ax_pool_kind;
 ax_results ax_pool(ax_pool_kind kind, const ax_array *x, ax_windows windows);
 ax_array *ax_unpool(const ax_array *x, const ax_array *places, const ax_ints *size);
 

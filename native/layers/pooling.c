@@ -66,7 +66,7 @@ ax_results ax_pool(ax_pool_kind kind, const ax_array *x, ax_windows windows) {
         ax_set_error(AX_VALUE_ERROR, "a stride, padding or dilation needs a window");
         return AX_FAILED;
     }
-    if (kind == AX_MAX_POOL && (double)g.lengths[0] * g.lengths[1] * g.lengths[2] > INT32_MAX) {
+    if (kind <= AX_MAXIMA && (double)g.lengths[0] * g.lengths[1] * g.lengths[2] > INT32_MAX) {
         ax_set_error(AX_VALUE_ERROR, "an image of shape %s has over 2**31 - 1 positions", AX_SHAPE(x));
         return AX_FAILED;
     }
@@ -76,12 +76,13 @@ ax_results ax_pool(ax_pool_kind kind, const ax_array *x, ax_windows windows) {
     if (!out ||
         (kind == AX_MAX_POOL && !(places = ax_new_images(x, x->shape[1], windows.size, place_dtype(&precision)))))
         return AX_FAILED;
-    if (!x->size && !places) {
+    const bool takes_maxima = kind == AX_MAX_POOL || kind == AX_MAXIMA;
+    if (!x->size && !takes_maxima) {
         ax_fill(out, ax_real_scalar(0));
     } else if (ax_has_work(out)) {
         pool_job j = {{.channels = x->shape[1], ax_data(out), places ? ax_data(places) : NULL},
-                      places ? precision.kernels->max_pool : precision.kernels->sum_pool};
-        if (!run_pool(kind, &j, &g, !windows.window, images, out->size / x->shape[1])) return AX_FAILED;
+                      takes_maxima ? precision.kernels->max_pool : precision.kernels->sum_pool};
+        if (!run_pool(takes_maxima ? AX_MAX_POOL : kind, &j, &g, !windows.window, images, out->size / x->shape[1])) return AX_FAILED;
     }
     return places ? AX_HAND_OVER(precision.result, 1, &out, &places) : AX_HAND_OVER(precision.result, 1, &out);
 }

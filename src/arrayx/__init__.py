@@ -109,8 +109,23 @@ __array_api_version__ = "2025.12"
 newaxis = None
 
 if TYPE_CHECKING:
-    from arrayx import autograd, data, distributed, lib, modes, nn, numpy, onnx, optim, profiler, random, special  # noqa: F401
-    from arrayx import testing as testing
+    from arrayx import (  # noqa: F401  # noqa: F401
+        amp,
+        autograd,
+        data,
+        distributed,
+        lib,
+        modes,
+        nn,
+        numpy,
+        onnx,
+        optim,
+        profiler,
+        quantization,
+        random,
+        special,
+        testing,
+    )
     from arrayx._compiler.compiled import compile
     from arrayx._control.associative import associative_scan
     from arrayx._control.callbacks import pure_callback
@@ -119,6 +134,7 @@ if TYPE_CHECKING:
     from arrayx._files import load, save
     from arrayx._graph.graph import Graph, make_graph
     from arrayx._graph.nodes import Node
+    from arrayx.amp import GradScaler, autocast
     from arrayx.numpy import gradient
 else:
 
@@ -144,6 +160,7 @@ __all__ = [
     "AxisError",
     "DType",
     "Device",
+    "GradScaler",
     "Graph",
     "HostFallbackWarning",
     "Node",
@@ -157,6 +174,7 @@ __all__ = [
     "asarray",
     "associative_scan",
     "astype",
+    "autocast",
     "autograd",
     "bfloat16",
     "bincount",

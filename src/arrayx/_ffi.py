@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     class Active:
         modes: tuple[Mode, ...]
         membership: tuple[Mode, bool]
+        casting: int
 
     active = Active()
 

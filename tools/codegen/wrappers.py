@@ -26,7 +26,8 @@ from typing import TYPE_CHECKING, Any, Self
 from arrayx import ops
 from arrayx._ffi import Handle, backend_for_arithmetic, backend_for_arrays, backend_for_elementwise
 from arrayx._ffi import backend_for_operator, backend_for_update, backend_for_write, backend_for_writes
-from arrayx._ffi import backend_on, set_scalar
+from arrayx._base.loading import loaded
+from arrayx._ffi import active, backend_on, set_scalar
 from arrayx.devices import as_device
 import arrayx.profiler._counting as counting
 
@@ -70,6 +71,13 @@ def _call(row: Row) -> str:
     return f"set_scalar({call}, x)" if row.name in ("cast", "transfer") else call
 
 
+def _casting(row: Row, indent: str, *operands: str) -> Iterator[str]:
+    names = ", ".join(operands)
+    if row.casting:
+        yield f"{indent}if active.casting:"
+        yield f'{indent}    {names}{"," * (len(operands) == 1)} = loaded("casting").cast_operands("{row.name}", {names})'
+
+
 def _wrappers() -> Iterator[str]:
     yield _HEADER.format(doc="One wrapper for each row of the op table.")
     yield f"__all__ = {sorted(ROWS)}"
@@ -79,6 +87,7 @@ def _wrappers() -> Iterator[str]:
         for param in row.params:
             if param.role in ("arrays", "device"):
                 yield f"    {param.name} = {'tuple' if param.role == 'arrays' else 'as_device'}({param.name})"
+        yield from _casting(row, "    ", *[param.name for param in row.params if param.role in ("array", "operand")])
         yield f"    {'' if row.returns == 'none' else 'return '}{_call(row)}"
 
 
@@ -110,10 +119,12 @@ def _operator(row: Row) -> Iterator[str]:
     other = "Array | complex" if row.formula else "Array"
     overrides = "  # type: ignore[override]" * (row.operator in ("eq", "ne"))
     yield f"    def __{row.operator}__(self, other: {other}, /) -> Array:{overrides}"
+    yield from _casting(row, " " * 8, "self", "other")
     yield f"        return {chooser}(self, other).{row.name}(self, other)"
     if row.operator in _COMPARISONS:
         return
     yield f"    def __r{row.operator}__(self, other: {other}, /) -> Array:"
+    yield from _casting(row, " " * 8, "self", "other")
     yield f"        return {chooser}(other, self).{row.name}(other, self)"
     if row.formula:
         yield f"    def __i{row.operator}__(self, other: {other}, /) -> Self:"

@@ -4,9 +4,13 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-SUBPACKAGES = "autograd data distributed lib modes nn numpy onnx optim profiler random special testing".split()  # noqa: SIM905
+SUBPACKAGES = [
+    *("amp", "autograd", "data", "distributed", "lib", "modes", "nn", "numpy", "onnx", "optim", "profiler"),
+    *("quantization", "random", "special", "testing"),
+]
 # The public names that are not modules, each with the module that has it.
 MEMBERS = {
+    **dict.fromkeys(("autocast", "GradScaler"), "amp"),
     "compile": "_compiler.compiled",
     **dict.fromkeys(("load", "save"), "_files"),
     **dict.fromkeys(("make_graph", "Graph"), "_graph.graph"),
@@ -22,6 +26,8 @@ ON_FIRST_USE = {
     **{name: name for name in SUBPACKAGES},
     **MEMBERS,
     **{name: f"_files.{name}" for name in ("npy", "npz", "pt", "safetensors")},
+    "gguf": "quantization._gguf",
+    "casting": "_dispatch.casting",
     "accelerator": "_accelerator.services",
     "cuda_interface": "_accelerator.cuda.array_interface",
     "graph_loops": "_control.graph_loops",

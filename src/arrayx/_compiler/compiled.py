@@ -39,7 +39,8 @@ def _context() -> Hashable:
     grad_mode = (state.cutoff > 0) + (state.innermost < state.cutoff)
     batches = state.batches and tuple([level.size for level in state.batches])
     is_watched, has_stand_ins = bool(active.modes), stand_ins_in_force() is not None
-    return grad_mode, batches, lib.ax_default_float(), as_device(None)._number, is_watched, has_stand_ins
+    defaults = lib.ax_default_float(), as_device(None)._number
+    return grad_mode, batches, *defaults, is_watched, has_stand_ins, active.casting
 
 
 def _obstacle() -> str | None:

@@ -113,6 +113,10 @@ class _Chain:
         graph.append(Node(op, (*args, " ".join(self._stages), operands), {}, last._form, last.device))
 
 
+def _gives_only_values(users: list[Node]) -> bool:
+    return len(users) == 1 and users[0].args[1] == 0
+
+
 class _Copies(dict[Node, Node]):
     def __missing__(self, node: Node) -> Node:
         return node
@@ -133,10 +137,15 @@ def finished(graph: Sequence[Node], kept: Sequence[Node], written: Sequence[Node
         if len(chain.members) > 1 or product.op is not ops.integer_linear:
             taken.update(chain.members)
             chains[chain.members[-1]] = chain
+    pools = {users[node][0]: node for node in graph if node.op is ops.max_pool and _gives_only_values(users[node])}
+    taken.update(pools.values())
     made, copies = list[Node](), _Copies()
     for node in graph:
         if node in chains:
             chains[node].add_to(made, copies)
+            copies[node] = made[-1]
+        elif node in pools:
+            made.append(Node(ops.window_maxima, with_values(pools[node].args, copies), {}, node._form, node.device))
             copies[node] = made[-1]
         elif node not in taken:
             if any(operand in copies for operand in node.operands):

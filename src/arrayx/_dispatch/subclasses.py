@@ -125,7 +125,7 @@ class _HookBackend(Primitives):
             if isinstance(x, Handle) and x._deleted:
                 raise error(RuntimeError, "the array was deleted by its delete() method")
             tried.append(type(x))
-            if active.modes:
+            if active.modes and not getattr(x, "_is_traceable", False):  # as one of ours is, which only runs ops
                 listeners.on_hooked(x)
             result = x.__arrayx_dispatch__(op, positional, dict(keywords))
             if result is not NotImplemented:

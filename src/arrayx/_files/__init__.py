@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from arrayx._base.typing import DeviceLike
 
     File = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
-    Format = Literal["safetensors", "npy", "npz", "pt"]
+    Format = Literal["safetensors", "npy", "npz", "pt", "gguf"]
 
 __all__ = ["load", "save"]
 
@@ -32,7 +32,7 @@ _PATHS = (str, bytes, os.PathLike)
 
 def _check_format(format: object) -> None:
     if format is not None and format not in FORMATS:
-        raise error(ValueError, f"format must be 'safetensors', 'npy', 'npz', 'pt' or None, not {shown(format)}")
+        raise error(ValueError, f"format must be 'safetensors', 'npy', 'npz', 'pt', 'gguf' or None, not {shown(format)}")
 
 
 def _check_stream(file: object, method: str) -> None:
@@ -54,6 +54,12 @@ def _format_of_path(path: str, format: str | None) -> str:
     if chosen := format or named:
         return chosen
     raise error(ValueError, f"{path!r} has no known extension; use .safetensors, .npy, .npz or .pt, or give format=")
+
+
+def _writer(format: str) -> Any:
+    if format == "gguf":
+        raise error(ValueError, "a GGUF file can only be loaded; save a quantized model's state_dict as .safetensors")
+    return loaded(format).write
 
 
 def save(file: File, value: Any, /, *, format: Format | None = None) -> None:
@@ -78,19 +84,19 @@ def save(file: File, value: Any, /, *, format: Format | None = None) -> None:
         path = os.fsdecode(file)
         if path.startswith(shards.HUB):
             raise error(ValueError, "a file on the hub can only be loaded; save to a path, and upload that")
-        write = loaded(_format_of_path(path, format)).write
+        write = _writer(_format_of_path(path, format))
         write_atomically(path, lambda stream: write(stream, value))
     else:
         _check_stream(file, "write")
         chosen = format or format_of_name(_name_of(file)) or "safetensors"
-        loaded(chosen).write(file, value)
+        _writer(chosen)(file, value)
 
 
 def _mapped(stream: IO[bytes]) -> IO[bytes]:
     """The mapping is private, so a write to an array never reaches the file."""
     if not (size := bytes_left(stream)):
         raise ValueError("it is empty" if size == 0 else "only a regular file can be mapped; leave out mmap=True")
-    return Mapped(memoryview(memory_maps.mmap(stream.fileno(), 0, access=memory_maps.ACCESS_COPY)))
+    return Mapped(memoryview(memory_maps.mmap(stream.fileno(), 0, access=memory_maps.ACCESS_COPY)), stream)
 
 
 def _read(stream: IO[bytes], expected: str | None, device: Device, verify: bool, *, whole: bool) -> Any:
@@ -136,9 +142,9 @@ def load(
     verify: bool = True,
     mmap: bool = False,
 ) -> Any:
-    """Return what a `.safetensors`, `.npy`, `.npz` or PyTorch file holds, on `device` or the default device.
+    """Return what a `.safetensors`, `.npy`, `.npz`, PyTorch or GGUF file holds, on `device` or the default device.
 
-    A `.npz` file, a `.safetensors` file from another library, and the `.index.json` of a model in several files give a
+    GGUF gives a dict of arrays, and of matrices that stay quantized. A `.npz` file, a `.safetensors` file from another library, and the `.index.json` of a model in several files give a
     dict of arrays. `"hf://owner/name/file"` downloads from Hugging Face's hub. The content of a path must match its
     extension, or `format` if it has no such extension. An open file is recognised by its content.
 

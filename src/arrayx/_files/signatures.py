@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-FORMATS = ("safetensors", "npy", "npz", "pt")
+FORMATS = ("safetensors", "npy", "npz", "pt", "gguf")
 _TORCH_EXTENSIONS = ("pt", "pth", "bin", "ckpt")  # which are also used for other content
 TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 _START_BYTES = 30 + 255 + len("/data.pkl")  # up to the end of the name of a zip archive's first entry
@@ -35,6 +35,8 @@ def format_of_content(peek: Callable[[int], bytes]) -> str:
     # Safetensors has no magic number, but a 64-bit length and then JSON. That length can look like any other start.
     if start[4:9] == b"\0\0\0\0{":
         return "safetensors"
+    if start.startswith(b"GGUF"):
+        return "gguf"
     if start.startswith(NPY_MAGIC):
         return "npy"
     if start.startswith((ZIP_ENTRY, ZIP_END)):
@@ -48,4 +50,4 @@ def format_of_content(peek: Callable[[int], bytes]) -> str:
     refuse_pointer(start)
     if len(start) < 16:
         raise ValueError(f"it is truncated, with only {len(start)} bytes" if start else "it is empty")
-    raise ValueError(f"it is not a .safetensors, .npy, .npz or .pt file, or its start is corrupt: {start!r}")
+    raise ValueError(f"it is not a .safetensors, .npy, .npz, .pt or .gguf file, or its start is corrupt: {start!r}")

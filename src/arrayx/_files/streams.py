@@ -35,8 +35,8 @@ def bytes_left(stream: IO[bytes]) -> int | None:
 class Mapped(io.BufferedIOBase, IO[bytes]):
     """A file's bytes in memory, which arrays can use where they lie."""
 
-    def __init__(self, memory: memoryview) -> None:
-        self.memory, self._position = memory, 0
+    def __init__(self, memory: memoryview, file: IO[bytes] | None = None) -> None:
+        self.memory, self.file, self._position = memory, file, 0
 
     def lend(self, count: int | None) -> memoryview:
         part = self.memory[self._position :][: None if count is None or count < 0 else count]

@@ -5,8 +5,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
+from arrayx._base.loading import loaded
 from arrayx._ffi import (
     Handle,
+    active,
     backend_for_arithmetic,
     backend_for_operator,
     backend_for_update,
@@ -94,9 +96,13 @@ class Operators(Handle):
         return self
 
     def __pow__(self, other: Array | complex, /) -> Array:
+        if active.casting:
+            self, other = loaded("casting").cast_operands("pow", self, other)
         return backend_for_arithmetic(self, other).pow(self, other)
 
     def __rpow__(self, other: Array | complex, /) -> Array:
+        if active.casting:
+            self, other = loaded("casting").cast_operands("pow", self, other)
         return backend_for_arithmetic(other, self).pow(other, self)
 
     def __ipow__(self, other: Array | complex, /) -> Self:
@@ -196,7 +202,11 @@ class Operators(Handle):
         return self
 
     def __matmul__(self, other: Array, /) -> Array:
+        if active.casting:
+            self, other = loaded("casting").cast_operands("matmul", self, other)
         return backend_for_operator(self, other).matmul(self, other)
 
     def __rmatmul__(self, other: Array, /) -> Array:
+        if active.casting:
+            self, other = loaded("casting").cast_operands("matmul", self, other)
         return backend_for_operator(other, self).matmul(other, self)

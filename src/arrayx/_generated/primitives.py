@@ -1056,6 +1056,19 @@ class Primitives(ABC):
         result: Array = self.run("integer_linear", (x, weight, x_zero, weight_zero))
         return result
 
+    def window_maxima(
+        self,
+        x: Handle,
+        size: int | Sequence[int],
+        window: int | Sequence[int] | None,
+        stride: int | Sequence[int] | None,
+        padding: int | Sequence[int] | None,
+        dilation: int | Sequence[int] | None,
+        /,
+    ) -> Array:
+        result: Array = self.run("window_maxima", (x, size, window, stride, padding, dilation))
+        return result
+
     def finished_linear(
         self,
         x: Handle,

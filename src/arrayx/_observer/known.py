@@ -171,7 +171,7 @@ _STANDINGS = (
     (QUIET, "arrayx._staging. arrayx._rewriting."),
     (TRUSTED, "arrayx.nn.functional. arrayx.nn.init. arrayx.nn._parameter. arrayx._transforms.custom."),
     (PASSING, "arrayx.profiler.span arrayx.profiler._profile.span. arrayx.profiler._profile.count"),
-    (OBSERVED, "arrayx.nn. arrayx.optim. arrayx.data. arrayx.onnx._model."),
+    (OBSERVED, "arrayx.nn. arrayx.optim. arrayx.data. arrayx.onnx._model. arrayx.amp._scaler. arrayx.amp.GradScaler"),
     (REFUSED, "arrayx._runtime. arrayx._files. arrayx.distributed. arrayx.profiler. arrayx._graph.graph.make_graph"),
     (REFUSED, "arrayx.devices.set_ arrayx.devices.synchronize arrayx._dtypes.set_ arrayx._array.printing.set_"),
     (REFUSED, "arrayx._array.printing.get_ arrayx._transforms.anomaly.detect_anomaly"),

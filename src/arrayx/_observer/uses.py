@@ -137,6 +137,8 @@ class Uses:
             state.read_whole(attributes)  # it may stand for a number, a dtype or an array
         if not (known.is_trusted_class(kind) and self._guards.is_outside(thing)):
             return ()
+        if attributes is not None and getattr(kind, "_is_traceable", False):
+            return [state.item(attributes, name) for name in thing._operand_state()]
         if not callable(thing):
             self._search(thing)
             return ()

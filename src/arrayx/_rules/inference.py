@@ -110,6 +110,7 @@ COMPOSITIONS: dict[str, Callable[..., Any]] = {
     "dequantize": _dequantize,
     "quantized_linear": _linear,
     "integer_linear": _integer_linear,
+    "window_maxima": lambda *args: ops.max_pool(*args)[0],
     "finished_linear": lambda *args: _finished(_linear(*args[:-2]), -1, *args[-2:]),
     "finished_integer_linear": lambda *args: _finished(ops.cast(_integer_linear(*args[:-2]), float32), -1, *args[-2:]),
     "finished_convolve": lambda *args: _finished(ops.convolve(*args[:-2]), 1, *args[-2:]),

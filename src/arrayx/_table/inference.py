@@ -23,6 +23,11 @@ ROWS = (
               "Return `(x - x_zero) @ (weight - weight_zero[:, None]).T` as int32, for bytes and one `x_zero`.",
               flops=_PRODUCT, core="ax_integer_linear(x, weight, x_zero, weight_zero, NULL)"),
 
+    deftensor("window_maxima", "x: array, size: ints, window: ints = None, stride: ints = None, padding: ints = None, "
+              "dilation: ints = None, /", Rule.FUSED,
+              "Return the first result of `max_pool` alone.", flops="pooling(out, x, window)",
+              core="ax_pool(AX_MAXIMA, x, (ax_windows){size, window, stride, padding, dilation})"),
+
     # These may keep a weight's packed form, until that is written to.
     deftensor("finished_linear", f"x: array, weight: array, bias: operand, format: str, {_FINISH}", Rule.FUSED,
               "Return `quantized_linear`, or `linear` if the format is empty, after a finish.",

@@ -95,6 +95,7 @@ class Row(NamedTuple):
     needs: str = ""  # what only values can give it, such as the shape of its result
     fails_by: Literal["", "values", "indices"] = ""  # it raises for some of any operand, or of its second alone
     names: tuple[str, ...] = ()  # under which `arrayx` has it
+    casting: str = ""  # under `autocast` it runs in "half" or "float32", perhaps only "on CPUs" or "on GPUs"
 
 
 class Facts(TypedDict, total=False):

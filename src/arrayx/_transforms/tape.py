@@ -58,29 +58,32 @@ class _GradMode(Scope):
         return ((state, "cutoff", 0 if self._enabled else new_rank(), state.cutoff),)
 
     def __call__(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
-        from inspect import isgeneratorfunction  # slow to import
+        return run_within(enable_grad() if self._enabled else no_grad(), function)
 
-        mode = enable_grad() if self._enabled else no_grad()
 
-        def each_step(*args: Any, **kwargs: Any) -> Any:
-            generator: Any = function(*args, **kwargs)
-            step, given = generator.send, None
-            while True:
-                try:
-                    with mode:
-                        item = step(given)
-                except StopIteration as stop:
-                    return stop.value
-                try:
-                    step, given = generator.send, (yield item)
-                except BaseException as thrown:
-                    step, given = generator.throw, thrown
+def run_within(mode: Scope, function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Return a function that enters a scope for each call, or for each step of a generator."""
+    from inspect import isgeneratorfunction  # slow to import
 
-        def whole(*args: Any, **kwargs: Any) -> Any:
-            with mode:
-                return reached(function)(*args, **kwargs)
+    def each_step(*args: Any, **kwargs: Any) -> Any:
+        generator: Any = function(*args, **kwargs)
+        step, given = generator.send, None
+        while True:
+            try:
+                with mode:
+                    item = step(given)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                step, given = generator.send, (yield item)
+            except BaseException as thrown:
+                step, given = generator.throw, thrown
 
-        return wraps(function)(each_step if isgeneratorfunction(function) else whole)
+    def whole(*args: Any, **kwargs: Any) -> Any:
+        with mode:
+            return reached(function)(*args, **kwargs)
+
+    return wraps(function)(each_step if isgeneratorfunction(function) else whole)
 
 
 class _BareDecorator(_GradMode):

@@ -94,6 +94,9 @@ class MultiheadAttention(Module):
                 if parameter is not None:
                     fill(parameter)
 
+    def _quantizable_weights(self) -> dict[str, bool]:
+        return {f"{each}_proj_weight": False for each in ("in", "q", "k", "v")}
+
     def forward(
         self,
         query: Array,

@@ -62,6 +62,9 @@ class Embedding(Module):
             input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
         )
 
+    def _quantizable_weights(self) -> dict[str, bool]:
+        return {"weight": False} if self.max_norm is None else {}
+
     @classmethod
     def from_pretrained(
         cls,

@@ -50,6 +50,9 @@ class Linear(_Affine):
     def forward(self, input: Array) -> Array:
         return linear(input, self.weight, self.bias)
 
+    def _quantizable_weights(self) -> dict[str, bool]:
+        return {"weight": False}
+
 
 class Bilinear(_Affine):
     """Computes `input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`."""

@@ -256,6 +256,10 @@ class Module(Members, Twinned):
                 parameter.grad = gradient if gradient._tracker is None else detach(gradient)
                 ops.assign(parameter.grad, 0)
 
+    def _quantizable_weights(self) -> dict[str, bool]:
+        """Return the paths of the matrices that `quantize` may replace, and whether each has a column for each output."""
+        return {}
+
     # Devices and dtypes
 
     def _apply(self, convert: Callable[[Array], Array], recurse: bool = True) -> Self:

@@ -37,7 +37,7 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "Add": ops.add,
     "Sub": ops.subtract,
     "Mul": ops.multiply,
-    "MatMul": ops.matmul,
+    "MatMul": lambda x, y: ops.linear(x, y.T, 0) if y.ndim == 2 and y.dtype.kind == "f" else ops.matmul(x, y),
     "Equal": ops.equal,
     "Less": ops.less,
     "LessOrEqual": ops.less_equal,

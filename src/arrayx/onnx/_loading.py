@@ -3,42 +3,29 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
 
 from arrayx._base.errors import error
 from arrayx._files import shards
-from arrayx._files.signatures import refuse_pointer
 from arrayx.devices import as_device
 from arrayx.onnx._calling import Declared
 from arrayx.onnx._model import Model
 from arrayx.onnx._operators import OPERATORS
-from arrayx.onnx._reading import Reader, opsets_of
+from arrayx.onnx._parsing import parsed
+from arrayx.onnx._reading import Reader, opsets_of, reads_by_columns
 from arrayx.onnx._tensors import dtype_of
 
 if TYPE_CHECKING:
     from arrayx._base.typing import Array, DeviceLike
     from arrayx.onnx._graphs import Graph
 
-_MOST_BYTES = 2**31  # the format's limit
 _MOST_FIXED = 64  # elements of a constant that may hold sizes
 # The inputs that are floats, and yet are not learnt.
 _UNLEARNT = {"BatchNormalization": (3, 4), "QuantizeLinear": (1,), "DequantizeLinear": (1,)}
-
-
-def _parsed(path: str) -> Any:
-    if (size := os.path.getsize(path)) > _MOST_BYTES:
-        raise ValueError(f"it has {size} bytes, and an ONNX file has at most 2 GiB beside its external data")
-    with open(path, "rb") as file:
-        content = file.read()
-    refuse_pointer(content)
-    try:
-        return onnx.ModelProto.FromString(content)
-    except DecodeError:
-        raise ValueError("it is truncated or corrupt, or is not an ONNX file") from None
 
 
 def _declared(value: Any) -> Declared:
@@ -66,6 +53,17 @@ def _weights(graph: Graph, initializers: set[str]) -> tuple[dict[str, Array], di
     return parameters, buffers
 
 
+def _matrices(graph: Graph, parameters: dict[str, Array]) -> dict[str, bool]:
+    """Return the weights that only products and embeddings read, and whether each has a column for each output."""
+    uses = defaultdict[str, set[bool | None]](set)
+    for step in graph.steps:
+        for place, name in enumerate(step.inputs):
+            is_table = (step.operator, place, step.options.get("axis", 0)) == ("Gather", 0, 0)
+            uses[name].add(False if is_table else reads_by_columns(step.operator, place, step.options.get("transB", 0)))
+    matrices = {name: uses[name] for name, x in parameters.items() if x.ndim == 2 and name not in graph.outputs}
+    return {name: True in kinds for name, kinds in matrices.items() if kinds in ({False}, {True})}
+
+
 def _model(proto: Any, path: str | None) -> Model:
     if not (proto.graph.output and proto.opset_import):
         raise ValueError("it is truncated, or is not an ONNX file: it lacks outputs or an opset")
@@ -80,7 +78,7 @@ def _model(proto: Any, path: str | None) -> Model:
     constants = {name: x for name, x in graph.constants.items() if name not in parameters and name not in buffers}
     inputs = [_declared(each) for each in proto.graph.input if each.name in graph.inputs]
     graph = graph._replace(inputs=(*graph.inputs, *parameters, *buffers), constants=constants)
-    return Model(graph, inputs, parameters, buffers)
+    return Model(graph, inputs, parameters, buffers, _matrices(graph, parameters))
 
 
 def load(model: str | os.PathLike[str] | onnx.ModelProto, /, *, device: DeviceLike | None = None) -> Model:
@@ -94,7 +92,7 @@ def load(model: str | os.PathLike[str] | onnx.ModelProto, /, *, device: DeviceLi
     name = None if isinstance(model, onnx.ModelProto) else os.fspath(model)
     path = shards.downloaded(name) if name and name.startswith(shards.HUB) else name
     try:
-        loaded = _model(model if path is None else _parsed(path), path)
+        loaded = _model(model if path is None else parsed(path), path)
     except (ValueError, TypeError) as cause:  # damage gives a field another type, such as bytes for a string
         described = "the model" if name is None else repr(name)
         reason = str(cause).replace("load: ", "") if isinstance(cause, ValueError) else f"it is corrupt ({cause!s:.80})"

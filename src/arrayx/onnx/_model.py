@@ -19,11 +19,13 @@ class Model(Module):
     """An ONNX graph, from `load`. Its weights are parameters and buffers under their own names."""
 
     def __init__(
-        self, graph: Graph, inputs: Sequence[Declared], parameters: dict[str, Array], buffers: dict[str, Array]
+        self, graph: Graph, inputs: Sequence[Declared], parameters: dict[str, Array], buffers: dict[str, Array],
+        matrices: dict[str, bool],
     ) -> None:
         super().__init__()
         self.input_names, self.output_names = tuple(each.name for each in inputs), graph.outputs
         self._program, self._places = Program(graph, inputs), list[tuple[str, ...]]()
+        self._matrices: dict[str, bool] = {}
         for name, x in (parameters | buffers).items():
             owner, path = self._new_place(name)
             if name in parameters:
@@ -31,6 +33,11 @@ class Model(Module):
             else:
                 owner.register_buffer(path[-1], x)
             self._places.append(path)
+            if name in matrices:
+                self._matrices[".".join(path)] = matrices[name]
+
+    def _quantizable_weights(self) -> dict[str, bool]:
+        return self._matrices
 
     def _new_place(self, name: str) -> tuple[Module, tuple[str, ...]]:
         """Each dot in a name leads to a submodule. A part that is empty or taken gets an underscore."""

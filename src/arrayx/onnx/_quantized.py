@@ -7,11 +7,10 @@ from typing import Any
 from arrayx import numpy as np
 from arrayx import ops
 from arrayx._dtypes import float32, uint8
+from arrayx._rules.inference import integer_product
 from arrayx.nn.functional._precision import widened
 from arrayx.onnx._images import convolve
 from arrayx.onnx._operators import operator
-
-_EXACT_TERMS = 256  # products of two bytes, whose sum float32 holds
 
 
 def _spread(setting: Any, x: Any, axis: int, block_size: int = 0) -> Any:
@@ -62,9 +61,11 @@ def _of_rows(setting: Any, a: Any) -> Any:
 
 @operator("MatMulInteger")
 def _integer_product(a: Any, b: Any, a_zero: Any = None, b_zero: Any = None) -> Any:
+    if b.ndim == 2 and (a_zero is None or a_zero.size == 1) and (b_zero is None or b_zero.ndim < 2):
+        zeros = (0 if each is None else each.reshape(()) if each.size == 1 else each for each in (a_zero, b_zero))
+        return ops.integer_linear(a, b.T, *zeros)
     a, b = ops.cast(a, float32) - _of_rows(a_zero, a), ops.cast(b, float32) - (0 if b_zero is None else b_zero)
-    pieces = [slice(start, start + _EXACT_TERMS) for start in range(0, max(a.shape[-1], 1), _EXACT_TERMS)]
-    return sum(ops.cast(a[..., piece] @ (b[piece] if b.ndim == 1 else b[..., piece, :]), "int32") for piece in pieces)
+    return integer_product(a, b)
 
 
 @operator("QLinearMatMul")

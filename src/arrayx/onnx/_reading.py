@@ -35,11 +35,17 @@ if TYPE_CHECKING:
 
 _DTYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "output_datatype", "precision"}
 _NUMBERS = {"value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
+_NOT_STANDARD = "Attending", "Function"
 _MOST_BODIES = 64  # of one node
 
 
 def opsets_of(imports: Iterable[Any]) -> dict[str, int]:
     return {"" if each.domain == "ai.onnx" else each.domain: each.version for each in imports}
+
+
+def reads_by_columns(operator: str, place: int, is_transposed: object) -> bool | None:
+    """Return whether an input is a product's weight with a column for each output, or None if it is no such weight."""
+    return not is_transposed if place == 1 and operator in ("MatMul", "MatMulInteger", "Gemm") else None
 
 
 def _graphs_in(step: Step) -> list[Graph]:
@@ -94,8 +100,10 @@ class Reader:
         domain, kind, attributes = "" if node.domain == "ai.onnx" else node.domain, node.op_type, self._attributes(node)
         step = Step(kind, node.name or next(iter(node.output), ""), tuple(node.input), tuple(node.output), {})
         opset = self._opsets.get(domain, 0)
-        schema = onnx.defs.get_schema(kind, opset, domain) if _has_schema(kind, opset, domain) else None
-        if schema and not domain and kind in OPERATORS and schema.since_version <= NEWEST_OPSET:
+        is_ours = not domain and kind in OPERATORS and kind not in _NOT_STANDARD
+        is_known = is_ours and 0 < opset <= NEWEST_OPSET  # which spares the memory of all the standard's schemas
+        schema = onnx.defs.get_schema(kind, opset, domain) if not is_known and _has_schema(kind, opset, domain) else None
+        if is_known or (is_ours and schema and schema.since_version <= NEWEST_OPSET):
             signature, options = OPERATORS[kind].signature, {}
             for name, attribute in attributes.items():
                 options[name] = self._value(name, attribute, known)
@@ -115,7 +123,7 @@ class Reader:
         self.unsupported[f"{domain}.{kind}".lstrip(".")] = None
         return step
 
-    def steps(self, nodes: Iterable[Any], inputs: Sequence[str], outputs: Sequence[str], around: Set[str]) -> Graph:
+    def steps(self, nodes: Iterable[Any], inputs: Sequence[str], outputs: Sequence[str], around: Set[str], stored: dict[str, Fixed] | None = None) -> Graph:
         known, constants, steps = {*around, *inputs}, dict[str, Fixed](), list[Step]()
         for node in nodes:
             if missing := [name for name in node.input if name and name not in known]:
@@ -129,7 +137,7 @@ class Reader:
             known.update(node.output)
         if missing := [name for name in outputs if name not in known]:
             raise ValueError(f"it is corrupt: nothing makes its output {missing[0]!r}")
-        kept = _with_deaths(fused(steps), outputs)
+        kept = _with_deaths(fused(steps, (stored or {}) | constants), outputs)
         used = {*outputs, *[name for step in kept for name in step.dying]}
         own = {*inputs, *constants, *[name for step in kept for name in step.outputs]}
         return Graph(tuple(inputs), constants, kept, tuple(outputs), frozenset(used - own))
@@ -138,9 +146,15 @@ class Reader:
         """Its initializers are among its constants, and not its inputs."""
         if proto.sparse_initializer:
             raise ValueError("it has sparse initializers")
-        stored = {tensor.name: Fixed(array_of(tensor, self._path)) for tensor in proto.initializer}
+        by_columns = {
+            name
+            for node in proto.node
+            for place, name in enumerate(node.input)
+            if reads_by_columns(node.op_type, place, any(a.name == "transB" and a.i for a in node.attribute))
+        }
+        stored = {each.name: Fixed(array_of(each, self._path, each.name in by_columns)) for each in proto.initializer}
         inputs = [each.name for each in proto.input if each.name not in stored]
-        graph = self.steps(proto.node, inputs, [each.name for each in proto.output], {*around, *stored})
+        graph = self.steps(proto.node, inputs, [each.name for each in proto.output], {*around, *stored}, stored)
         return graph._replace(constants=stored | graph.constants, borrowed=graph.borrowed - stored.keys())
 
     def require_support(self) -> None:

@@ -46,17 +46,27 @@ def _external_path(model: str | None, location: str) -> str:
 
 def _external(tensor: Any, model: str | None) -> Array:
     place = {entry.key: entry.value for entry in tensor.external_data}
-    path, offset = _external_path(model, place.get("location", "")), int(place.get("offset", 0))
+    location, offset = place.get("location"), int(place.get("offset", 0))
+    path = model if location is None and model else _external_path(model, location or "")
     if not 0 <= offset <= (size := os.path.getsize(path)):
         raise ValueError(f"its data starts at byte {offset}, in a file of {size}")
     with open(path, "rb") as file:
         file.seek(offset)
         reader = Reader(file, min(size - offset, int(place.get("length", size))))
-        return read_array(reader, dtype_of(tensor.data_type), tuple(tensor.dims), CPU)
+        x = read_array(reader, dtype_of(tensor.data_type), tuple(tensor.dims), CPU)
+    if location is None and reader.left:
+        raise ValueError(f"there is more data than its shape, {x.shape}, holds")
+    return x
 
 
-def array_of(tensor: Any, model: str | None) -> Array:
-    """Return a `TensorProto` on the CPU. `model` is the path of the file that it is from."""
+def array_of(tensor: Any, model: str | None, by_columns: bool = False) -> Array:
+    """Return a `TensorProto` on the CPU. `model` is the path of the file that it is from.
+
+    A matrix may lie `by_columns` in memory, which the products read without packing it.
+    """
+    if by_columns and len(tensor.dims) == 2:
+        x = array_of(tensor, model)
+        return ops.cast(x.T, x.dtype, row_major=True).T
     try:
         dtype = dtype_of(tensor.data_type)
         if min(tensor.dims, default=0) < 0:

@@ -5,7 +5,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.loading import loaded
 from arrayx._ffi import (
+    active,
     backend_for_arrays,
     backend_for_elementwise,
     backend_for_write,
@@ -271,6 +273,7 @@ __all__ = [
     "vonmises_variate",
     "where",
     "where_positive",
+    "window_maxima",
     "xlogy",
     "zeros",
     "zipf_variate",
@@ -319,6 +322,8 @@ def fmod(x1: Array | complex, x2: Array | complex, /) -> Array:
 
 def pow(x1: Array | complex, x2: Array | complex, /) -> Array:
     """Return `x1` to the power `x2`."""
+    if active.casting:
+        x1, x2 = loaded("casting").cast_operands("pow", x1, x2)
     return backend_for_elementwise(x1, x2).pow(x1, x2)
 
 
@@ -349,6 +354,8 @@ def square(x: Array | complex, /) -> Array:
 
 def reciprocal(x: Array | complex, /) -> Array:
     """Return `1 / x`, truncated for integers."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("reciprocal", x)
     return backend_for_elementwise(x).reciprocal(x)
 
 
@@ -364,6 +371,8 @@ def sqrt(x: Array | complex, /) -> Array:
 
 def rsqrt(x: Array | complex, /) -> Array:
     """Return `1 / sqrt(x)`."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("rsqrt", x)
     return backend_for_elementwise(x).rsqrt(x)
 
 
@@ -449,31 +458,43 @@ def isnan(x: Array | complex, /) -> Array:
 
 def exp(x: Array | complex, /) -> Array:
     """Return `e**x`."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("exp", x)
     return backend_for_elementwise(x).exp(x)
 
 
 def expm1(x: Array | complex, /) -> Array:
     """Return `exp(x) - 1`, accurately near 0."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("expm1", x)
     return backend_for_elementwise(x).expm1(x)
 
 
 def log(x: Array | complex, /) -> Array:
     """Return the natural logarithm."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("log", x)
     return backend_for_elementwise(x).log(x)
 
 
 def log1p(x: Array | complex, /) -> Array:
     """Return `log(1 + x)`, accurately near 0."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("log1p", x)
     return backend_for_elementwise(x).log1p(x)
 
 
 def log2(x: Array | complex, /) -> Array:
     """Return the base-2 logarithm."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("log2", x)
     return backend_for_elementwise(x).log2(x)
 
 
 def log10(x: Array | complex, /) -> Array:
     """Return the base-10 logarithm."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("log10", x)
     return backend_for_elementwise(x).log10(x)
 
 
@@ -494,16 +515,22 @@ def cos(x: Array | complex, /) -> Array:
 
 def tan(x: Array | complex, /) -> Array:
     """Return the tangent of an angle in radians."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("tan", x)
     return backend_for_elementwise(x).tan(x)
 
 
 def asin(x: Array | complex, /) -> Array:
     """Return the inverse sine."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("asin", x)
     return backend_for_elementwise(x).asin(x)
 
 
 def acos(x: Array | complex, /) -> Array:
     """Return the inverse cosine."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("acos", x)
     return backend_for_elementwise(x).acos(x)
 
 
@@ -519,11 +546,15 @@ def atan2(x1: Array | complex, x2: Array | complex, /) -> Array:
 
 def sinh(x: Array | complex, /) -> Array:
     """Return the hyperbolic sine."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("sinh", x)
     return backend_for_elementwise(x).sinh(x)
 
 
 def cosh(x: Array | complex, /) -> Array:
     """Return the hyperbolic cosine."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("cosh", x)
     return backend_for_elementwise(x).cosh(x)
 
 
@@ -1080,6 +1111,8 @@ def sum(
     x: Array, /, *, axis: int | Sequence[int] | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Array:
     """Return the sum over the given axes. Booleans and small integers widen to 64 bits."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("sum", x)
     return backend_for_arrays(x).sum(x, axis, dtype, keepdims)
 
 
@@ -1087,6 +1120,8 @@ def prod(
     x: Array, /, *, axis: int | Sequence[int] | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Array:
     """Return the product over the given axes. Booleans and small integers widen to 64 bits."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("prod", x)
     return backend_for_arrays(x).prod(x, axis, dtype, keepdims)
 
 
@@ -1132,6 +1167,8 @@ def argmin(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> A
 
 def logsumexp(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
     """Return `log(sum(exp(x)))` over the given axes, without overflow."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("logsumexp", x)
     return backend_for_arrays(x).logsumexp(x, axis, keepdims)
 
 
@@ -1151,6 +1188,8 @@ def std(
 
 def euclidean_norm(x: Array, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
     """Return the root of the sum of squared magnitudes, without needless overflow or underflow."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("euclidean_norm", x)
     return backend_for_arrays(x).euclidean_norm(x, axis, keepdims)
 
 
@@ -1158,6 +1197,8 @@ def cumulative_sum(
     x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Array:
     """Return the running sums along an axis, which a vector may omit."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("cumulative_sum", x)
     return backend_for_arrays(x).cumulative_sum(x, axis, dtype, include_initial)
 
 
@@ -1165,6 +1206,8 @@ def cumulative_prod(
     x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Array:
     """Return the running products along an axis, which a vector may omit."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("cumulative_prod", x)
     return backend_for_arrays(x).cumulative_prod(x, axis, dtype, include_initial)
 
 
@@ -1180,16 +1223,22 @@ def cumulative_min(x: Array, /, *, axis: int | None = None) -> Array:
 
 def matmul(x1: Array, x2: Array, /) -> Array:
     """Return the matrix product, broadcasting over leading axes."""
+    if active.casting:
+        x1, x2 = loaded("casting").cast_operands("matmul", x1, x2)
     return backend_for_arrays(x1, x2).matmul(x1, x2)
 
 
 def cholesky(x: Array, /, *, upper: bool = False) -> Array:
     """Return the Cholesky factor of Hermitian positive definite matrices, reading that triangle alone."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("cholesky", x)
     return backend_for_arrays(x).cholesky(x, upper)
 
 
 def solve(x1: Array, x2: Array, /) -> Array:
     """Return `y` such that `x1 @ y == x2`. A one-dimensional `x2` is a single right-hand side."""
+    if active.casting:
+        x1, x2 = loaded("casting").cast_operands("solve", x1, x2)
     return backend_for_arrays(x1, x2).solve(x1, x2)
 
 
@@ -1210,66 +1259,92 @@ def row_order(pivots: Array, rows: int, /) -> Array:
 
 def inv(x: Array, /) -> Array:
     """Return the inverse of square matrices."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("inv", x)
     return backend_for_arrays(x).inv(x)
 
 
 def det(x: Array, /) -> Array:
     """Return the determinant of square matrices."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("det", x)
     return backend_for_arrays(x).det(x)
 
 
 def slogdet(x: Array, /) -> tuple[Array, ...]:
     """Return the sign of the determinant and the logarithm of its magnitude."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("slogdet", x)
     return backend_for_arrays(x).slogdet(x)
 
 
 def qr(x: Array, /, *, mode: str = "reduced") -> tuple[Array, ...]:
     """Return `Q` and `R`; `mode` is "reduced" or "complete"."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("qr", x)
     return backend_for_arrays(x).qr(x, mode)
 
 
 def svd(x: Array, /, *, full_matrices: bool = True) -> tuple[Array, ...]:
     """Return `U`, the descending singular values, and `Vh`."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("svd", x)
     return backend_for_arrays(x).svd(x, full_matrices)
 
 
 def svdvals(x: Array, /) -> Array:
     """Return the singular values, in descending order."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("svdvals", x)
     return backend_for_arrays(x).svdvals(x)
 
 
 def eigh(x: Array, /) -> tuple[Array, ...]:
     """Return the ascending eigenvalues and the eigenvectors of Hermitian matrices."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("eigh", x)
     return backend_for_arrays(x).eigh(x)
 
 
 def eigvalsh(x: Array, /) -> Array:
     """Return the ascending eigenvalues of Hermitian matrices, reading the lower triangle alone."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("eigvalsh", x)
     return backend_for_arrays(x).eigvalsh(x)
 
 
 def eig(x: Array, /) -> tuple[Array, ...]:
     """Return the complex eigenvalues and unit right eigenvectors of square matrices."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("eig", x)
     return backend_for_arrays(x).eig(x)
 
 
 def eigvals(x: Array, /) -> Array:
     """Return the complex eigenvalues of square matrices."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("eigvals", x)
     return backend_for_arrays(x).eigvals(x)
 
 
 def fft_c2c(x: Array, /, n: int, axis: int, inverse: bool, scale: float) -> Array:
     """Return `scale` times the transform of complex data. `inverse` makes the exponent positive."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("fft_c2c", x)
     return backend_for_arrays(x).fft_c2c(x, n, axis, inverse, scale)
 
 
 def fft_r2c(x: Array, /, n: int, axis: int, inverse: bool, scale: float) -> Array:
     """Return the first `n // 2 + 1` terms of `fft_c2c` for real data."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("fft_r2c", x)
     return backend_for_arrays(x).fft_r2c(x, n, axis, inverse, scale)
 
 
 def fft_c2r(x: Array, /, n: int, axis: int, inverse: bool, scale: float) -> Array:
     """Return the real `fft_c2c` of Hermitian data, given its first `n // 2 + 1` terms."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("fft_c2r", x)
     return backend_for_arrays(x).fft_c2r(x, n, axis, inverse, scale)
 
 
@@ -1335,6 +1410,8 @@ def multiply_add(x1: Array | complex, x2: Array | complex, x3: Array | complex, 
 
 def linear(x: Array, weight: Array, bias: Array | complex, /) -> Array:
     """Return `x @ weight.T + bias`."""
+    if active.casting:
+        x, weight, bias = loaded("casting").cast_operands("linear", x, weight, bias)
     return backend_for_arrays(x, weight, bias).linear(x, weight, bias)
 
 
@@ -1345,6 +1422,8 @@ def embedding(weight: Array, indices: Array, /) -> Array:
 
 def softmax(x: Array, axis: int, log: bool, /) -> Array:
     """Return the softmax along an axis, or its logarithm."""
+    if active.casting:
+        (x,) = loaded("casting").cast_operands("softmax", x)
     return backend_for_arrays(x).softmax(x, axis, log)
 
 
@@ -1387,6 +1466,8 @@ def channel_norm_backward(g: Array, x: Array, weight: Array | complex, groups: i
 
 def attention(query: Array, key: Array, value: Array, mask: Array | complex, scale: float, causal: bool, /) -> Array:
     """Return `softmax(query @ key.mT * scale + mask) @ value`, and zeros for a query that sees no key."""
+    if active.casting:
+        query, key, value, mask = loaded("casting").cast_operands("attention", query, key, value, mask)
     return backend_for_arrays(query, key, value, mask).attention(query, key, value, mask, scale, causal)
 
 
@@ -1399,6 +1480,8 @@ def attention_backward(
 
 def rnn(inputs: Array, hidden: Array, weight: Array, rectified: bool, /) -> Array:
     """Return each step's hidden state, by `relu` or `tanh`, from projected inputs of `(steps, batch, n)`."""
+    if active.casting:
+        inputs, hidden, weight = loaded("casting").cast_operands("rnn", inputs, hidden, weight)
     return backend_for_arrays(inputs, hidden, weight).rnn(inputs, hidden, weight, rectified)
 
 
@@ -1409,6 +1492,8 @@ def rnn_backward(g: Array, states: Array, weight: Array, rectified: bool, /) -> 
 
 def lstm(inputs: Array, hidden: Array, cell: Array, weight: Array, /) -> tuple[Array, ...]:
     """Return each step's hidden state, cell and gates, from projected inputs of `(steps, batch, 4 * n)`."""
+    if active.casting:
+        inputs, hidden, cell, weight = loaded("casting").cast_operands("lstm", inputs, hidden, cell, weight)
     return backend_for_arrays(inputs, hidden, cell, weight).lstm(inputs, hidden, cell, weight)
 
 
@@ -1423,6 +1508,8 @@ def lstm_backward(
 
 def gru(inputs: Array, hidden: Array, weight: Array, bias: Array | complex, /) -> tuple[Array, ...]:
     """Return each step's hidden state and gates, from projected inputs of `(steps, batch, 3 * n)`."""
+    if active.casting:
+        inputs, hidden, weight, bias = loaded("casting").cast_operands("gru", inputs, hidden, weight, bias)
     return backend_for_arrays(inputs, hidden, weight, bias).gru(inputs, hidden, weight, bias)
 
 
@@ -1443,6 +1530,8 @@ def convolve(
     /,
 ) -> Array:
     """Return the correlation of images with a weight of shape `(outputs, channels / groups, *window)`."""
+    if active.casting:
+        x, weight, bias = loaded("casting").cast_operands("convolve", x, weight, bias)
     return backend_for_arrays(x, weight, bias).convolve(x, weight, bias, size, stride, padding, dilation, groups)
 
 
@@ -1458,6 +1547,8 @@ def convolve_transposed(
     /,
 ) -> Array:
     """Return the transpose of `convolve` in its images, plus a bias."""
+    if active.casting:
+        x, weight, bias = loaded("casting").cast_operands("convolve_transposed", x, weight, bias)
     return backend_for_arrays(x, weight, bias).convolve_transposed(
         x, weight, bias, size, stride, padding, dilation, groups
     )
@@ -1554,6 +1645,19 @@ def quantized_linear(x: Array, weight: Array, bias: Array | complex, format: str
 def integer_linear(x: Array, weight: Array, x_zero: Array | complex, weight_zero: Array | complex, /) -> Array:
     """Return `(x - x_zero) @ (weight - weight_zero[:, None]).T` as int32, for bytes and one `x_zero`."""
     return backend_for_arrays(x, weight, x_zero, weight_zero).integer_linear(x, weight, x_zero, weight_zero)
+
+
+def window_maxima(
+    x: Array,
+    size: int | Sequence[int],
+    window: int | Sequence[int] | None = None,
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] | None = None,
+    dilation: int | Sequence[int] | None = None,
+    /,
+) -> Array:
+    """Return the first result of `max_pool` alone."""
+    return backend_for_arrays(x).window_maxima(x, size, window, stride, padding, dilation)
 
 
 def finished_linear(

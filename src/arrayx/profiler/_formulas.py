@@ -213,6 +213,7 @@ FORMULAS: dict[str, Callable[..., float]] = {
     "dequantize": lambda out, weight, format: out.size,
     "quantized_linear": lambda out, x, weight, bias, format: 2 * out.size * x.shape[-1] + counting.added(out, bias),
     "integer_linear": lambda out, x, weight, x_zero, weight_zero: 2 * out.size * x.shape[-1],
+    "window_maxima": lambda out, x, size, window, stride, padding, dilation: counting.pooling(out, x, window),
     "finished_linear": lambda out, x, weight, bias, format, finish, operands: (
         2 * out.size * x.shape[-1] + counting.added(out, bias) + out.size * counting.len(finish.split())
     ),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._dispatch.casting import cast_as
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import detach, is_differentiated
 from arrayx._ffi import exchange
@@ -65,6 +66,7 @@ def leaky_relu(input: Array, negative_slope: float | Array = 0.01, inplace: bool
     return _finished(input, ops.leaky_relu(x, setting("negative_slope", negative_slope, x)), inplace)
 
 
+@cast_as("half")
 def prelu(input: Array, weight: Array) -> Array:
     """Return `leaky_relu` with the slopes in `weight`: one, or one for each channel along axis 1."""
     channels = input.shape[1] if input.ndim > 1 else 1
@@ -166,6 +168,7 @@ def tanh(input: Array) -> Array:
     return ops.tanh(input)
 
 
+@cast_as("float32 on GPUs")
 def softplus(input: Array, beta: float | Array = 1.0, threshold: float | Array = 20.0) -> Array:
     """Return `log(1 + exp(beta * input)) / beta`, or `input` itself where `beta * input` exceeds `threshold`."""
     x = widened(input)

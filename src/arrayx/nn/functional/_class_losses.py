@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._dispatch.casting import cast_as
 from arrayx._dispatch.levels import is_differentiated
 from arrayx._operands.conversion import is_array
 from arrayx._standard.indexing import take_along_axis
@@ -43,6 +44,7 @@ def _weights_of(target: Array, is_counted: Array, weight: Array) -> Array:
     return ops.where(is_counted, ops.gather(weight, (ops.where(is_counted, target, 0),), 0), 0)
 
 
+@cast_as("float32")
 def nll_loss(
     input: Array,
     target: Array,
@@ -67,6 +69,7 @@ def nll_loss(
     return reduced(losses, (input, target), chosen(size_average, reduce, reduction), weights)
 
 
+@cast_as("float32")
 def cross_entropy(
     input: Array,
     target: Array,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrayx import linalg, ops
 from arrayx._base.errors import error
+from arrayx._dispatch.casting import cast_as
 from arrayx._dispatch.levels import detach, holds_anywhere
 from arrayx._operands.arguments import as_ints
 from arrayx._operands.constant_settings import constant
@@ -34,6 +35,7 @@ def _measured(x: Array, axis: int | Sequence[int] | None, p: float, eps: Any) ->
     return x, linalg.vector_norm(x, axis=axis, keepdims=True, ord=p), eps * factor
 
 
+@cast_as("float32 on GPUs")
 def normalize(
     input: Array,
     p: float = 2.0,
@@ -52,6 +54,7 @@ def normalize(
     return out
 
 
+@cast_as("float32 on GPUs")
 def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float | Array = 1e-8) -> Array:
     """Return the cosine of the angle between vectors along `dim`. A norm under `eps` counts as `eps`."""
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._dispatch.casting import cast_as
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import detach, holds_anywhere, is_differentiated
 from arrayx._operands.arguments import require_choice
@@ -47,6 +48,7 @@ def _weighted(losses: Array, weight: Array | None) -> Array:
     return ops.multiply(*_operands(losses, weight))
 
 
+@cast_as("float32")
 def mse_loss(
     input: Array,
     target: Array,
@@ -60,6 +62,7 @@ def mse_loss(
     return reduced(losses, (input, target), chosen(size_average, reduce, reduction), weight)
 
 
+@cast_as("float32")
 def l1_loss(
     input: Array,
     target: Array,
@@ -78,6 +81,7 @@ def _huber(difference: Array, delta: float | Array) -> Array:
     return slope * (difference - 0.5 * slope)
 
 
+@cast_as("float32")
 def huber_loss(
     input: Array, target: Array, reduction: str = "mean", delta: float | Array = 1.0, weight: Array | None = None
 ) -> Array:
@@ -88,6 +92,7 @@ def huber_loss(
     return reduced(_weighted(_huber(difference, delta), weight), (input, target), reduction)
 
 
+@cast_as("float32")
 def smooth_l1_loss(
     input: Array,
     target: Array,
@@ -115,6 +120,7 @@ def _alike(input: Array, target: Array) -> tuple[Array, Array]:
     return _operands(input, target)
 
 
+@cast_as("float32")
 def binary_cross_entropy(
     input: Array,
     target: Array,
@@ -139,6 +145,7 @@ def binary_cross_entropy(
     return reduced(_weighted(losses, weight), (input, target), chosen(size_average, reduce, reduction))
 
 
+@cast_as("float32")
 def binary_cross_entropy_with_logits(
     input: Array,
     target: Array,
@@ -154,6 +161,7 @@ def binary_cross_entropy_with_logits(
     return reduced(_weighted(losses, weight), (input, target), chosen(size_average, reduce, reduction))
 
 
+@cast_as("float32")
 def kl_div(
     input: Array,
     target: Array,

@@ -6,7 +6,7 @@ Errors have PyTorch's types, most of which are `AssertionError` here.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
 from arrayx._base.errors import error
@@ -30,6 +30,11 @@ def _check_inputs(query: Array, key: Array, value: Array, widths: Sequence[int],
         raise error(AssertionError, f"a key of shape {key.shape} and a value of {value.shape} do not pair up")
     if query.ndim == 3 and query.shape[axis] != key.shape[axis]:
         raise error(RuntimeError, f"query, key and value must have one batch size, on axis {axis} of shapes {shapes}")
+
+
+def _some_rows(weight: Any, rows: slice) -> Any:
+    """A quantized matrix stays one."""
+    return weight._some_rows(rows) if hasattr(weight, "_some_rows") else weight[rows]
 
 
 def project_heads(
@@ -61,9 +66,8 @@ def project_heads(
             product = linear(x, matrices[0], bias)
         else:
             part = slice(first * width, (first + count) * width)
-            product = linear(
-                x, matrices[0][part] if is_stacked else matrices[first], None if bias is None else bias[part]
-            )
+            weight = _some_rows(matrices[0], part) if is_stacked else matrices[first]
+            product = linear(x, weight, None if bias is None else bias[part])
         projections.extend(ops.permute_dims(ops.reshape(product, (*x.shape[:-1], count, heads, width // heads)), axes))
     return projections
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from arrayx import ops
 from arrayx._base.errors import error
+from arrayx._dispatch.casting import cast_as
 from arrayx._dispatch.levels import detach, holds_anywhere, is_differentiated, trackers
 from arrayx._dtypes import computed_as, float32
 from arrayx._operands.arguments import as_int, as_ints
@@ -179,6 +180,7 @@ def instance_norm(
     return _by_given(input, running_mean, running_var, weight, bias, eps)
 
 
+@cast_as("float32 on GPUs")
 def group_norm(
     input: Array, num_groups: int, weight: Array | None = None, bias: Array | None = None, eps: float | Array = 1e-5
 ) -> Array:
@@ -211,6 +213,7 @@ def _by_last_axes(
     return ops.reshape(_by_last_axes(rows, count, weight, bias, eps, centred), shape)
 
 
+@cast_as("float32 on GPUs")
 def layer_norm(
     input: Array,
     normalized_shape: Lengths,
@@ -222,6 +225,7 @@ def layer_norm(
     return narrowed(_by_last_axes(input, normalized_shape, weight, bias, eps, True), input)
 
 
+@cast_as("float32 on GPUs")
 def rms_norm(
     input: Array, normalized_shape: Lengths, weight: Array | None = None, eps: float | Array | None = None
 ) -> Array:
