@@ -55,10 +55,10 @@ def tokens_of(repository: str) -> list[int]:
     return [token for each in pieces for token in each.ids[: sum(each.attention_mask)]]
 
 
-def language(scratch: Path, turns: int) -> Iterator[Row]:
+def language(scratch: Path, turns: int, match: str) -> Iterator[Row]:
     folder, tokens = snapshot_download(LANGUAGE, allow_patterns=["*.json", "model.safetensors"]), tokens_of(LANGUAGE)
     yield f"{'SmolLM2':10}{'decoding, tokens a second':>30}{'a prompt of 128':>30}{'perplexity':>24}", True
-    for format in ("float16", "bfloat16", "q8_0", "q4_0"):
+    for format in (each for each in ("float16", "bfloat16", "q8_0", "q4_0") if match in each):
         with ExitStack() as stack:
             ours, *peers = workers = [started(stack, name) for name in ("arrayx", "llama.cpp", "llama.cpp")]
             path = ask(peers[0], "convert", folder=folder, format=format, scratch=str(scratch))
@@ -91,11 +91,11 @@ def _cases(scratch: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
         yield f"ResNet-18 batch {batch}", str(path), {"images": images}
 
 
-def graphs(scratch: Path, turns: int) -> Iterator[Row]:
+def graphs(scratch: Path, turns: int, match: str) -> Iterator[Row]:
     """In int8, a last bit can tip a rounding. So there the outputs need only be as near as either is to float32's."""
     yield f"{'ONNX':24}{'milliseconds':>26}{'peak MiB':>18}{'outputs differ':>18}", True
     unrounded: dict[str, Any] = {}
-    for name, path, given in _cases(scratch):
+    for name, path, given in (case for case in _cases(scratch) if match in case[0]):
         np.savez(inputs := scratch / "inputs.npz", **given)
         with ExitStack() as stack:
             workers, outputs = [started(stack, each) for each in ("arrayx", "onnxruntime")], []
@@ -111,10 +111,10 @@ def graphs(scratch: Path, turns: int) -> Iterator[Row]:
         yield f"{name:24}{cells}", ratio >= 1 and peaks[0] < peaks[1] and gap <= max(allowed, 1e-5)
 
 
-def layer(scratch: Path, turns: int) -> Iterator[Row]:
+def layer(scratch: Path, turns: int, match: str) -> Iterator[Row]:
     yield f"{'32768 x 2048, one vector':24}{'milliseconds':>14}{'over float32':>14}{'target':>8}{'error':>10}", True
     whole, x = xp.nn.Linear(2048, 32768).requires_grad_(False), xp.random.normal(size=2048, dtype=xp.float32)
-    for format, target in LAYER_TARGETS.items():
+    for format, target in (pair for pair in LAYER_TARGETS.items() if match in pair[0]):
         if format.startswith("q"):
             call = partial(xp.quantization.quantize(whole, format), x)
         else:
@@ -130,11 +130,12 @@ def main() -> int:
     suites = {each.__name__: each for each in (language, graphs, layer)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(suites)}; by default all")
+    parser.add_argument("--match", default="", help="run only the rows whose names have this")
     parser.add_argument("--turns", type=int, default=7)
     options, missed = parser.parse_args(), 0
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.suites or suites:
-            for text, is_met in suites[name](Path(scratch), options.turns):
+            for text, is_met in suites[name](Path(scratch), options.turns, options.match):
                 print(text + "  missed" * (not is_met), flush=True)
                 missed += not is_met
             print()

@@ -57,7 +57,7 @@ bool ax_multiply_halves(ax_product p, ax_dtype a_dtype, ax_dtype b_dtype, ax_dty
     if (swaps) x = weights, weights = (factor){p.a, a_dtype, p.m};
     AX_FINISH(finish);
     finish.out = swaps ? ax_transposed(p.c) : p.c, finish.dtype = result;
-    if (is_thin && (!has_dense_rows(weights) || weights.dtype == AX_F32))
+    if (is_thin && !has_dense_rows(weights))
         return ax_parallel_in_shares(ax_ceil_div(weights.rows, COLUMNS), 8.0 * COLUMNS * p.k, blend_columns,
                                      &(blending){x, weights, p.k, &finish}) &&
                ax_carry_on();

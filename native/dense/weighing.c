@@ -33,11 +33,20 @@ static const ax_weight_kernels *const kernels = &ax_kernels.weights;
 
 static int64_t lanes(void) { return ax_kernels.product[AX_F32].lanes; }
 static int64_t panel_width(void) { return ax_kernels.product[AX_F32].panel_columns; }
-static int64_t per_cell(ax_cell_kind kind) { return kind == AX_FLOAT_CELLS ? 1 : kind == AX_BYTE_CELLS ? 4 : 2; }
+/* A division would show beside a short product, and those two are powers of two. */
+static int64_t whole_vectors(int64_t count) { return (count + lanes() - 1) & -lanes(); }
+static int cell_shift(ax_cell_kind kind) { return kind == AX_FLOAT_CELLS ? 0 : kind == AX_BYTE_CELLS ? 2 : 1; }
+static int64_t cells_for(ax_cell_kind kind, int64_t terms) { return ((terms - 1) >> cell_shift(kind)) + 1; }
+static bool fill_cells(ax_cell_kind kind, int64_t terms) { return cells_for(kind, terms) << cell_shift(kind) == terms; }
 static ax_dtype dtype_of(ax_format format) { return format == AX_AS_F16 ? AX_F16 : AX_BF16; }
 
 static bool holds_bytes(ax_format format) {
     return format == AX_AS_I8 || format == AX_AS_U8 || format == AX_AS_INT8;
+}
+
+void ax_sum_weights(const ax_weighing *p, int64_t row, int64_t rows, int32_t *sums) {
+    kernels->sum_bytes(rows, p->k, sums, p->weights.data + row * p->weights.row, p->weights.row,
+                       p->format == AX_AS_U8 ? 0 : 0x80, 128);
 }
 
 /* Tiles */
@@ -75,9 +84,9 @@ static bool dot_strips(void *context, int64_t begin, int64_t end) {
     return true;
 }
 
-/* Weights come from memory, so a thread takes long runs of them, and a small matrix is worth sharing. */
+/* Weights come from memory, so a small matrix is worth sharing. */
 static bool take_dots(job *j) {
-    enum { SHARED_BYTES = 24 << 10, LONGEST_RUN = 1 << 20, PIECE = AX_TILE_BYTES / CELL };
+    enum { SHARED_BYTES = 24 << 10, RUN_BYTES = 16 << 10, PIECE = AX_TILE_BYTES / CELL };
     const ax_weighing *p = &j->p;
     j->cells = ax_round_up(p->k, AX_UNIT) / (j->has_bytes ? 2 : 1);
     AX_SCRATCH char *packed = j->packed = ax_alloc(p->m * j->cells * CELL);
@@ -92,23 +101,23 @@ static bool take_dots(job *j) {
     const int64_t bytes = ax_bytes_before(p->format, p->k);
     const double work = (double)p->n * p->k * (p->m > 1 ? 2 : 1);
     const int threads = fmax(1, fmin(ax_free_threads(), work / SHARED_BYTES));
-    const int64_t strips = ax_round_up(ax_ceil_div(p->n * bytes, LONGEST_RUN), threads);
-    j->strip = ax_round_up(ax_ceil_div(p->n, strips), AX_ALIGNMENT / CELL);
+    j->strip = ax_round_up(ax_max(RUN_BYTES / bytes, 1), AX_ALIGNMENT / CELL);
+    const int64_t strips = ax_ceil_div(p->n, j->strip);
     ax_announce_work(2 * work);
-    return ax_parallel_in_chunks(threads, ax_ceil_div(p->n, j->strip), 1, dot_strips, j);
+    return ax_parallel_streams(threads, strips, ax_min(1 + strips / (32 * threads), 32), dot_strips, j);
 }
 
 /* Many tokens */
 
 /* The panel that has a packed token, whose rows are `pitch` bytes long. */
 static char *panel_of(const job *j, int64_t token, int64_t *pitch) {
-    const int64_t first = token / panel_width() * panel_width();
-    *pitch = ax_round_up(ax_min(panel_width(), j->count - first), lanes()) * CELL;
+    const int64_t first = token & -panel_width();
+    *pitch = whole_vectors(ax_min(panel_width(), j->count - first)) * CELL;
     return j->packed + first * j->cells * CELL;
 }
 
 static float *scales_of(const job *j, int64_t token, int64_t term) {
-    return j->scales + term / j->chunk * ax_round_up(j->count, lanes()) + token;
+    return j->scales + term / STEPS * whole_vectors(j->count) + token;
 }
 
 static void lower(atomic_int *least, int value) {
@@ -119,8 +128,8 @@ static void lower(atomic_int *least, int value) {
 static ax_plane token_cells(job *j, int64_t token, int64_t tokens, int64_t term, int64_t terms, char *buffer) {
     const ax_weighing *p = &j->p;
     const ax_plane x = ax_plane_from(p->x, j->first + token, term);
-    const ax_plane cells = {buffer, ax_ceil_div(terms, per_cell(j->kind)) * CELL, CELL};
-    const bool is_whole = terms % per_cell(j->kind) == 0;
+    const ax_plane cells = {buffer, cells_for(j->kind, terms) * CELL, CELL};
+    const bool is_whole = fill_cells(j->kind, terms);
     if (j->kind == AX_FLOAT_CELLS) {
         if (p->x_dtype == AX_F32) return x;
         ax_load_tile(tokens, terms, buffer, AX_F32, x, p->x_dtype);
@@ -155,9 +164,9 @@ static bool pack_tokens(void *context, int64_t begin, int64_t end) {
         char *to = panel_of(j, token, &pitch) + token % panel_width() * CELL;
         for (int64_t l = 0; tokens < lanes() && l < j->cells; l++) memset(to + l * pitch, 0, lanes() * CELL);
         for (int64_t term = 0; term < j->p.k; term += j->chunk) {
-            const int64_t terms = ax_min(j->chunk, j->p.k - term), steps = ax_ceil_div(terms, per_cell(j->kind));
+            const int64_t terms = ax_min(j->chunk, j->p.k - term), steps = cells_for(j->kind, terms);
             if (j->scales) memset(scales_of(j, token, term), 0, lanes() * sizeof(float));
-            ax_copy_plane(CELL, steps, tokens, (ax_plane){to + term / per_cell(j->kind) * pitch, pitch, CELL},
+            ax_copy_plane(CELL, steps, tokens, (ax_plane){to + (term >> cell_shift(j->kind)) * pitch, pitch, CELL},
                           ax_transposed(token_cells(j, token, tokens, term, terms, buffer.bytes)));
         }
     }
@@ -169,14 +178,14 @@ static ax_plane weight_cells(job *j, int64_t row, int64_t rows, int64_t term, in
                              float *scales) {
     const ax_weighing *p = &j->p;
     const ax_plane w = {p->weights.data + row * p->weights.row + ax_bytes_before(p->format, term), p->weights.row, 0};
-    const int64_t steps = ax_ceil_div(terms, per_cell(j->kind)), flip = p->format == AX_AS_U8 ? 0x80 : 0;
+    const int64_t steps = cells_for(j->kind, terms), flip = p->format == AX_AS_U8 ? 0x80 : 0;
     const ax_plane cells = {buffer, STEPS * CELL + AX_ALIGNMENT, CELL};
     if (j->kind == AX_BRAIN_CELLS) {
         const int least = kernels->least_exponent(rows, terms, w.data, w.row);
         if (!least || least + j->least_exponent < SAFE_EXPONENTS) j->would_flush = true;
     }
     const bool is_ready = p->format == AX_AS_F32 || j->kind == AX_BRAIN_CELLS || (j->kind == AX_BYTE_CELLS && !flip);
-    if (is_ready && terms % per_cell(j->kind) == 0 && w.row % 4096) return w; /* or all would share a set of the cache */
+    if (is_ready && fill_cells(j->kind, terms) && w.row % 4096) return w; /* or all would share a set of the cache */
     for (int64_t i = 0; i < rows; i++) {
         char *to = buffer + i * cells.row, *from = w.data + i * w.row;
         _Alignas(AX_ALIGNMENT) float floats[STEPS];
@@ -210,10 +219,10 @@ static void multiply_rows(job *j, int64_t token, int64_t tokens, int64_t row, in
     for (int64_t term = from; term < to; term += j->chunk) {
         const int64_t terms = ax_min(j->chunk, to - term);
         const ax_plane cells = weight_cells(j, row, rows, term, terms, buffer, scales);
-        c.steps = ax_ceil_div(terms, per_cell(j->kind)), c.a = cells.data, c.pitch = cells.row, c.adds = term > 0;
+        c.steps = cells_for(j->kind, terms), c.a = cells.data, c.pitch = cells.row, c.adds = term > 0;
         for (int64_t t = 0, pitch; t < tokens; t += panel_width()) {
-            c.panel = panel_of(j, token + t, &pitch), c.panel += term / per_cell(j->kind) * pitch;
-            c.width = pitch / CELL / lanes(), c.sums = sums.data + t * CELL;
+            c.panel = panel_of(j, token + t, &pitch), c.panel += (term >> cell_shift(j->kind)) * pitch;
+            c.width = pitch / CELL >> __builtin_ctz(lanes()), c.sums = sums.data + t * CELL;
             if (j->scales) c.lane_scales = scales_of(j, token + t, term);
             kernels->multiply[j->kind](&c);
             c.upcoming = (char *)((uintptr_t)c.upcoming + c.steps * c.upcoming_step);
@@ -229,39 +238,39 @@ static bool multiply_tiles(void *context, int64_t begin, int64_t end) {
     for (; begin < end && !j->would_flush; begin++) {
         const int64_t token = begin / j->strips * BLOCK, tokens = ax_min(BLOCK, j->count - token);
         const int64_t row = begin % j->strips * j->strip, rows = ax_min(j->strip, p->n - row);
-        const ax_plane plane = {sums.bytes, ax_round_up(tokens, lanes()) * CELL, CELL};
+        const ax_plane plane = {sums.bytes, whole_vectors(tokens) * CELL, CELL};
         const int64_t stretch = ax_max(ax_cache_bytes() * 3 / 4 / plane.row / STEPS, 1) * j->chunk;
         int32_t row_sums[STRIP];
         for (int64_t term = 0; term < p->k; term += stretch)
             for (int64_t i = 0; i < rows; i += AX_CELL_ROWS)
                 multiply_rows(j, token, tokens, row + i, ax_min(AX_CELL_ROWS, rows - i), term,
                               ax_min(term + stretch, p->k), ax_plane_from(plane, i, 0));
-        if (j->token_zeros)
-            kernels->sum_bytes(rows, p->k, row_sums, p->weights.data + row * p->weights.row, p->weights.row,
-                               p->format == AX_AS_U8 ? 0 : 0x80, 128);
+        if (j->token_zeros && !p->weight_sums) ax_sum_weights(p, row, rows, row_sums);
         ax_copy_plane(CELL, tokens, rows, (ax_plane){tile.bytes, rows * CELL, CELL}, ax_transposed(plane));
-        deliver(j, j->first + token, tokens, row, rows, tile.bytes, j->token_zeros ? row_sums : NULL);
+        deliver(j, j->first + token, tokens, row, rows, tile.bytes, !j->token_zeros ? NULL : p->weight_sums ? p->weight_sums + row : row_sums);
     }
     return true;
 }
 
 /* Packs and multiplies the tokens from `first` on, a span at a time. */
 static bool take_spans(job *j, int64_t first, int64_t end, int64_t span) {
-    const int64_t most = ax_min(ax_round_up(end - first, lanes()), span);
+    const int64_t most = ax_min(whole_vectors(end - first), span);
     const int64_t chunks = j->kind == AX_SCALED_CELLS ? ax_ceil_div(j->p.k, j->chunk) : 0;
     AX_SCRATCH char *packed = j->packed = ax_alloc(most * (j->cells + chunks) * CELL);
     if (!packed) return false;
     j->scales = chunks ? (float *)(packed + most * j->cells * CELL) : NULL;
     for (j->first = first; j->first < end && !j->would_flush; j->first += most) {
         j->count = ax_min(most, end - j->first);
-        const int64_t blocks = ax_ceil_div(j->count, BLOCK), tokens = ax_round_up(ax_min(j->count, BLOCK), lanes());
+        const int64_t blocks = ax_ceil_div(j->count, BLOCK), tokens = whole_vectors(ax_min(j->count, BLOCK));
         j->strip = blocks * j->p.n >= 2 * STRIP * ax_free_threads() ? STRIP : AX_CELL_ROWS;
         j->strips = ax_ceil_div(j->p.n, j->strip);
         if (!ax_parallel_interruptibly(ax_ceil_div(j->count, lanes()), 12.0 * lanes() * j->cells, pack_tokens, j))
             return false;
         j->would_flush = !j->least_exponent;
         const double cost = j->strip * (j->cells * (CELL + tokens / 4.0) + 16.0 * tokens);
-        if (!ax_parallel_interruptibly(blocks * j->strips, cost, multiply_tiles, j)) return false;
+        const int64_t items = blocks * j->strips;
+        ax_announce_work(cost * items);
+        if (!ax_parallel_streams(fmin(fmin(ax_free_threads(), items), 2 * cost * items / AX_WORTH_THREADS), items, 1, multiply_tiles, j)) return false;
     }
     return true;
 }
@@ -275,8 +284,8 @@ static bool take_own_blocks(void *context, int64_t begin, int64_t end) {
 
 /* With enough blocks, a thread packs its own, which then stay in its cache. */
 static bool take_panels(job *j, ax_cell_kind kind) {
-    j->kind = kind, j->cells = ax_ceil_div(j->p.k, per_cell(kind));
-    j->chunk = kind == AX_SCALED_CELLS ? STEPS : STEPS * per_cell(kind);
+    j->kind = kind, j->cells = cells_for(kind, j->p.k);
+    j->chunk = kind == AX_SCALED_CELLS ? STEPS : STEPS << cell_shift(kind);
     j->least_exponent = 255;
     j->would_flush = false;
     int32_t zeros[BLOCK];

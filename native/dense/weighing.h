@@ -11,11 +11,12 @@ typedef struct {
     ax_plane x;      /* aligned floats of any layout, or for weights of bytes, dense rows of bytes */
     ax_dtype x_dtype;
     ax_plane weights; /* `n` dense and aligned rows */
-    ax_format format; /* float32 needs more than a few tokens */
+    ax_format format;
     /* For bytes: what is subtracted from each, or NULL, and for "int8" the tokens' scales. */
     int32_t x_zero;
     const int32_t *weight_zeros;
     const float *x_scales;
+    const int32_t *weight_sums; /* from `ax_sum_weights`, or NULL */
     const ax_finish *finish;
 } ax_weighing;
 
@@ -26,6 +27,9 @@ static inline ax_format ax_plain_format(ax_dtype dtype) {
            : dtype == AX_U8   ? AX_AS_U8
                               : AX_AS_F32;
 }
+
+/* Fills in the sum of each row of bytes, for many products to share. */
+void ax_sum_weights(const ax_weighing *product, int64_t row, int64_t rows, int32_t *sums);
 
 /* On the pool. Fails for want of memory, or if the call is interrupted. */
 bool ax_weigh(const ax_weighing *product);

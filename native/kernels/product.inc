@@ -181,9 +181,10 @@ static void FN(sweep)(const ax_product *p, int parts, int64_t column, const T *p
 
 static void FN(packed_product)(const ax_product *p, int parts) {
     enum { BAND_BYTES = (BAND + 16) * (DEPTH + 16) * sizeof(T) };
-    char *room = ax_thread_room();
-    T *packed = (T *)(room + BAND_BYTES);
+    _Alignas(AX_ALIGNMENT) char slight[BAND_BYTES + (8 << 10)]; /* a program of small products never touches its room */
     int64_t n = p->n * parts, k = p->k * parts, unit = WIDEST * LANES;
+    char *room = FN(whole_vectors)(n) * k * sizeof(T) <= sizeof slight - BAND_BYTES ? slight : ax_thread_room();
+    T *packed = (T *)(room + BAND_BYTES);
     int64_t most = ax_min(AX_ROOM_BYTES - BAND_BYTES, ax_cache_bytes() / 2) / (DEPTH * unit * sizeof(T)) * unit;
     int64_t columns = ax_round_up(ax_ceil_div(n, ax_ceil_div(n, most)), unit);
     ax_product part = *p;

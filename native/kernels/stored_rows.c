@@ -10,6 +10,13 @@ enum { PER_UNIT = AX_UNIT / LANES, MOST_GROUPS = 16, ROWS = 4 };
 
 AX_INLINE V splat(float x) { return AX_SPLAT(V, x); }
 
+/* A load from the table spares the vector units two shuffles, of which they can do the fewest. */
+AX_INLINE V splat_half(const uint8_t *at) {
+    uint16_t bits;
+    memcpy(&bits, at, sizeof bits);
+    return splat(ax_half_values[bits]);
+}
+
 /* The field of each of the elements from `first` on, with other bits above it. */
 AX_INLINE INTEGERS field_of(ax_bit_field field, const uint8_t *block, int first) {
     const int per_byte = 8 / field.width;
@@ -28,7 +35,7 @@ typedef struct {
 } groups;
 
 AX_INLINE void find_groups(ax_format_info f, const uint8_t *block, groups *found) {
-    const V scale = ax_splat_F16(block + f.scale);
+    const V scale = splat_half(block + f.scale);
     if (f.group == 16) {
         for (int i = 0; i < MOST_GROUPS; i += LANES)
             *(V *)(found->scales + i) = scale * ax_as_floats(ax_I8_as_I32(block + f.factors + i));
@@ -40,7 +47,7 @@ AX_INLINE void find_groups(ax_format_info f, const uint8_t *block, groups *found
             uint64_t factors __attribute__((vector_size(16))) = {(packed[half] & 0x3f3f3f3f) | (uint64_t)later << 32};
             for (int i = 0; i < 8; i += LANES)
                 *(V *)((half ? found->minimums : found->scales) + i) =
-                    (half ? -ax_splat_F16(block + f.minimum) : scale) *
+                    (half ? -splat_half(block + f.minimum) : scale) *
                     ax_as_floats(ax_U8_as_I32((const char *)&factors + i));
         }
     }
@@ -53,12 +60,13 @@ AX_INLINE V values_of(ax_format format, const uint8_t *block, int first, const g
     const ax_format_info f = ax_formats[format];
     if (format == AX_AS_I8) return (V)ax_I8_as_I16(block + first);
     if (format == AX_AS_U8) return (V)(ax_U8_as_I16(block + first) - 128);
+    if (format == AX_AS_F32) return *(const V *)(block + 4 * first);
     if (format == AX_AS_F16) return ax_F16_as_F32(block + 2 * first);
     if (format == AX_AS_BF16) return ax_BF16_as_F32(block + 2 * first);
     INTEGERS integers = field_of(f.low, block, first);
-    const V scale = f.group ? splat(g->scales[first / f.group]) : ax_splat_F16(block + f.scale);
+    const V scale = f.group ? splat(g->scales[first / f.group]) : splat_half(block + f.scale);
     V minimum = scale * (float)-f.zero;
-    if (f.minimum >= 0) minimum = f.group ? splat(g->minimums[first / f.group]) : ax_splat_F16(block + f.minimum);
+    if (f.minimum >= 0) minimum = f.group ? splat(g->minimums[first / f.group]) : splat_half(block + f.minimum);
 #if defined(__AVX512F__)
     if (f.low.width == 4 && !f.high.width) {
         const V steps = ax_as_floats(ax_lane_numbers_I32() - f.zero);
@@ -120,7 +128,7 @@ AX_INLINE void add_block(ax_format format, int rows, int tokens, V sums[][AX_FEW
 
 /* Beyond the last row or token, that one is taken again. */
 AX_INLINE void dots(ax_format format, int rows, int tokens, const ax_dots *d) {
-    enum { AHEAD = 3 << 10, LINE = 64 };
+    enum { AHEAD = 6 << 10, LINE = 64 };
     const int elements = ax_max(ax_formats[format].elements, AX_UNIT), bytes = ax_bytes_before(format, elements);
     const int64_t k = d->k, whole = k / elements * elements;
     const char *x[AX_FEW_TOKENS];
@@ -132,12 +140,12 @@ AX_INLINE void dots(ax_format format, int rows, int tokens, const ax_dots *d) {
         uintptr_t upcoming = (uintptr_t)blocks[0] + rows * d->pitch + AHEAD;
         for (int64_t term = 0; term < whole; term += elements, upcoming += rows * bytes) {
             AX_UNROLL(16)
-            for (int at = 0; at < rows * bytes; at += LINE) __builtin_prefetch((const char *)(upcoming + at), 0, 3);
+            for (int at = 0; at < rows * bytes; at += LINE) __builtin_prefetch((const char *)(upcoming + at));
             add_block(format, rows, tokens, sums, blocks, x, term);
             for (int i = 0; i < rows; i++) blocks[i] += bytes;
         }
         if (!ax_has_blocks(format) && whole < k) {
-            uint8_t ends[ROWS][2 * AX_UNIT] = {0};
+            uint8_t ends[ROWS][4 * AX_UNIT] = {0};
             for (int i = 0; i < rows; i++) blocks[i] = memcpy(ends[i], blocks[i], ax_bytes_before(format, k - whole));
             add_block(format, rows, tokens, sums, blocks, x, whole);
         }
@@ -168,6 +176,7 @@ AX_INLINE void dots(ax_format format, int rows, int tokens, const ax_dots *d) {
         AX_AS_##name == AX_AS_INT8 ? widen_int8(n, out, row) : widen(AX_AS_##name, n, out, (const uint8_t *)row);      \
     }
 
+DEFINE_DOTS(F32)
 DEFINE_DOTS(F16)
 DEFINE_DOTS(BF16)
 DEFINE_DOTS(I8)
@@ -178,6 +187,6 @@ void AX_FOR_ISA(ax_install_stored_rows)(ax_kernel_table *table) {
 #define INSTALL_DOTS(name) table->weights.dots[AX_AS_##name] = dots_##name
 #define INSTALL(name, ...) INSTALL_DOTS(name), table->weights.widen[AX_AS_##name] = widen_##name;
     AX_EACH_QUANTIZED_FORMAT(INSTALL)
-    INSTALL_DOTS(F16), INSTALL_DOTS(BF16), INSTALL_DOTS(I8), INSTALL_DOTS(U8);
+    INSTALL_DOTS(F32), INSTALL_DOTS(F16), INSTALL_DOTS(BF16), INSTALL_DOTS(I8), INSTALL_DOTS(U8);
     table->weights.dots[AX_AS_INT8] = dots_I8;
 }

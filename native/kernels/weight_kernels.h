@@ -42,8 +42,13 @@ static inline bool ax_has_blocks(ax_format format) { return ax_formats[format].e
 
 /* Where an element that begins a block is, in its row. */
 static inline int64_t ax_bytes_before(ax_format format, int64_t element) {
-    return ax_formats[format].elements ? element / ax_formats[format].elements * ax_formats[format].bytes : element;
+    const int elements = ax_formats[format].elements; /* a power of two */
+    return elements ? (element >> __builtin_ctz(elements)) * ax_formats[format].bytes : element;
 }
+
+/* The value of each float16, which must be filled before a kernel reads blocks. */
+extern float ax_half_values[1 << 16];
+void ax_fill_half_values(void);
 
 enum { AX_FEW_TOKENS = 4, AX_UNIT = 32 };
 

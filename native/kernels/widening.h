@@ -52,19 +52,6 @@ AX_INLINE ax_vector_F32 ax_F16_as_F32(const void *x) {
 #endif
 }
 
-/* One float16, in every lane. */
-AX_INLINE ax_vector_F32 ax_splat_F16(const void *x) {
-    int16_t bits;
-    memcpy(&bits, x, sizeof bits);
-#if defined(__AVX512F__)
-    return _mm512_cvtph_ps(_mm256_set1_epi16(bits));
-#elif defined(__AVX2__)
-    return _mm256_cvtph_ps(_mm_set1_epi16(bits));
-#else
-    return ax_F16_as_F32((int16_t[]){bits, bits, bits, bits});
-#endif
-}
-
 /* Adds the products of each pair of int16 to its lane. */
 AX_INLINE ax_vector_I32 ax_add_pair_products(ax_vector_I32 sum, ax_vector_I16 a, ax_vector_I16 b) {
 #if defined(__AVX512F__)

@@ -6,7 +6,7 @@
 #include "dense/multiply.h"
 #include "layers/operands.h"
 
-enum { MOST_QUERIES = 132, FEWEST_QUERIES = 24, SCORE_BYTES = 512 << 10 };
+enum { MOST_QUERIES = 132, FEWEST_QUERIES = 24, FETCHED_KEYS = 256, SCORE_BYTES = 512 << 10 };
 enum { QUERY, KEY, VALUE, MASK, CHANGE, OUT, TO_QUERY = OUT, TO_KEY, TO_VALUE, ARRAYS };
 
 typedef struct {
@@ -37,7 +37,8 @@ static void multiply(const job *j, int64_t m, int64_t n, int64_t k, ax_plane a, 
 /* Sets `c`, where `b` is of the keys or the values, which a forward pass may have left in half precision. */
 static bool multiply_by(const job *j, int which, int64_t m, int64_t n, int64_t k, ax_plane a, ax_plane b, ax_plane c) {
     const ax_dtype stored = j->arrays[which]->dtype;
-    if (ax_is_half(stored)) return ax_multiply_halves((ax_product){m, n, k, a, b, c, .update = AX_SET}, AX_F32, stored, AX_F32);
+    const bool takes_dots = stored == AX_F32 && m <= AX_FEW_TOKENS && n >= FEWEST_QUERIES && k >= AX_UNIT && b.row == 4;
+    if (ax_is_half(stored) || takes_dots) return ax_multiply_halves((ax_product){m, n, k, a, b, c, .update = AX_SET}, AX_F32, stored, AX_F32);
     multiply(j, m, n, k, a, b, c, false);
     return true;
 }
@@ -61,6 +62,9 @@ static bool attend(const job *j, int64_t head, int64_t first, char *scratch) {
     int64_t keys = j->causal ? ax_min(j->keys, first + rows) : j->keys;
     ax_plane weights = {scratch, keys * size, size}, values = matrix_at(j, VALUE, head);
     ax_plane out = ax_plane_from(matrix_at(j, OUT, head), first, 0);
+    for (int64_t i = 0; rows <= AX_FEW_TOKENS && i < ax_min(keys, FETCHED_KEYS); i++) /* a cache's are far away */
+        for (int64_t at = 0; at < j->width * values.col; at += AX_ALIGNMENT)
+            __builtin_prefetch(values.data + i * values.row + at, 0, 2);
     if (!weigh(j, head, first, rows, keys, weights)) return false;
     if (!j->arrays[CHANGE]) return multiply_by(j, VALUE, rows, j->width, keys, weights, values, out);
     ax_plane scores = ax_plane_from(weights, rows, 0), change = ax_plane_from(matrix_at(j, CHANGE, head), first, 0);

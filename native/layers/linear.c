@@ -34,6 +34,13 @@ static ax_array *copy_of_rows(const void *weight) {
     return copy;
 }
 
+static ax_array *sums_of_rows(const void *product) {
+    const ax_weighing *p = product;
+    ax_array *sums = ax_new(1, (int64_t[]){p->n * sizeof(int32_t)}, AX_U8, 0);
+    if (sums) ax_sum_weights(p, 0, p->n, (int32_t *)ax_data(sums));
+    return sums;
+}
+
 /* Fills in the weights and the sizes, and runs the product. A sum of no terms is that of one zero. */
 static bool weigh(ax_weighing p, const ax_array *out, const ax_array *weight, bool keeps) {
     static const float zero;
@@ -46,6 +53,11 @@ static bool weigh(ax_weighing p, const ax_array *out, const ax_array *weight, bo
     if (!has_dense_rows(weight)) {
         if (!(copy = keeps ? ax_kept(weight, AX_KEPT_ROWS, 0, copy_of_rows, weight) : copy_of_rows(weight))) return false;
         p.weights = (ax_plane){ax_data(copy), copy->size / p.n, ax_itemsize(weight->dtype)};
+    }
+    AX_LOCAL ax_array *sums = NULL;
+    if (keeps && p.x_dtype <= AX_U8 && p.m > AX_FEW_TOKENS && ax_can_keep(weight)) {
+        if (!(sums = ax_kept(weight, AX_KEPT_ROW_SUMS, p.format, sums_of_rows, &p))) return false;
+        p.weight_sums = (const int32_t *)ax_data(sums);
     }
     return ax_weigh(&p);
 }

@@ -13,6 +13,7 @@ bool ax_read_format(const ax_array *weight, const char *name, ax_format *format,
     if (f->elements ? bytes % f->bytes || bytes > INT64_MAX / 2 : bytes < f->bytes)
         return ax_fail(AX_VALUE_ERROR, "rows of %" PRId64 " bytes are not whole blocks of %s", bytes, name);
     *features = f->elements ? bytes / f->bytes * f->elements : bytes - f->bytes;
+    if (f->elements && ax_has_work(weight)) ax_fill_half_values();
     return true;
 }
 

@@ -39,6 +39,15 @@ static inline PyObject *choose(PyObject *const *args, Py_ssize_t count, bool sca
 PY_FUNCTION(backend_for_arrays) { return choose(args, count, false, py_hooks.dispatcher); }
 PY_FUNCTION(backend_for_operator) { return choose(args, count, true, py_hooks.operator_dispatcher); }
 
+/* backend_for_layer(count, *operands): the first so many must be arrays, and the others may be Python's numbers. */
+PY_FUNCTION(backend_for_layer) {
+    Py_ssize_t arrays = count ? py_to_integer(args[0]) : 0;
+    if (PyErr_Occurred()) return NULL;
+    for (Py_ssize_t i = 1; i < count; i++)
+        if (!py_is_array(args[i]) && (i <= arrays || !py_is_exact_scalar(args[i]))) return Py_NewRef(py_hooks.dispatcher);
+    return choose(args + 1, count - 1, true, py_hooks.dispatcher);
+}
+
 /* These two are for generated wrappers alone, which make no further use of their operands. */
 static inline PyObject *choose_elementwise(PyObject *const *args, Py_ssize_t count, bool by_operator) {
     PyObject *dispatcher = by_operator && count > 1 ? py_hooks.operator_dispatcher : py_hooks.dispatcher;

@@ -24,7 +24,7 @@ static PY_FUNCTION(set_hook) {
 /* Each is a `PY_FUNCTION` of another file, and only Python calls it. */
 #define EACH_FUNCTION(ENTRY)                                                                                           \
     ENTRY(register_device), ENTRY(backend_for_arrays), ENTRY(backend_for_operator), ENTRY(backend_for_elementwise),    \
-        ENTRY(backend_for_arithmetic), ENTRY(backend_for_write), ENTRY(backend_for_update), ENTRY(backend_for_writes), \
+        ENTRY(backend_for_arithmetic), ENTRY(backend_for_write), ENTRY(backend_for_update), ENTRY(backend_for_writes), ENTRY(backend_for_layer), \
         ENTRY(backend_among), ENTRY(backend_on), ENTRY(set_scalar), ENTRY(mark_picked), ENTRY(set_tracker),            \
         ENTRY(wrap), ENTRY(wrap_batch), ENTRY(view_within), ENTRY(separate), ENTRY(make_root), ENTRY(rejoin),          \
         ENTRY(base_of), ENTRY(root_on), ENTRY(root_of), ENTRY(hollow), ENTRY(instance_over), ENTRY(view_as),           \

@@ -234,6 +234,19 @@ static int take_step(run *r, PyObject *step) {
     return status;
 }
 
+static inline void fetch_items(PyObject *tuple) {
+    for (Py_ssize_t i = 0; PyTuple_Check(tuple) && i < Py_SIZE(tuple); i++) __builtin_prefetch(PyTuple_GET_ITEM(tuple, i));
+}
+
+/* A large model's weights push the steps out of the cache between two calls. */
+static inline void fetch_ahead(PyObject *steps, Py_ssize_t place) {
+    enum { AHEAD = 4, MANY = 512 };
+    if (Py_SIZE(steps) < MANY || place + 2 * AHEAD >= Py_SIZE(steps)) return;
+    const char *later = (const char *)PyTuple_GET_ITEM(steps, place + 2 * AHEAD);
+    __builtin_prefetch(later), __builtin_prefetch(later + 64);
+    fetch_items(PyTuple_GET_ITEM(steps, place + AHEAD));
+}
+
 /* run_steps(absent, redirect, look_behind, steps, values): whether all the checks hold. It stops at one that does not.
  * `look_behind(cls, name)` finds the attribute that an instance of the class `redirect` hides. */
 PY_FUNCTION(run_steps) {
@@ -244,8 +257,10 @@ PY_FUNCTION(run_steps) {
     PyObject *few[FEW] = {0};
     run r = {args[4], args[0], args[1], args[2], few, FEW - 1, 0};
     int status = 1;
-    for (Py_ssize_t i = 0; status > 0 && i < Py_SIZE(args[3]); i++)
+    for (Py_ssize_t i = 0; status > 0 && i < Py_SIZE(args[3]); i++) {
+        fetch_ahead(args[3], i);
         status = take_step(&r, PyTuple_GET_ITEM(args[3], i));
+    }
     if (r.met != few) PyMem_Free(r.met);
     return status < 0 || PyErr_Occurred() ? NULL : PyBool_FromLong(status);
 }
@@ -254,7 +269,7 @@ PY_FUNCTION(run_steps) {
 
 /* Returns the slot whose number `place` is, or NULL. */
 static PyObject **slot_at(PyObject *slots, PyObject *place) {
-    Py_ssize_t index = PyLong_AsSsize_t(place);
+    Py_ssize_t index = as_integer(place);
     if (0 <= index && index < Py_SIZE(slots)) return ((PyListObject *)slots)->ob_item + index;
     if (!PyErr_Occurred()) PyErr_SetString(PyExc_IndexError, "there is no such slot");
     return NULL;
@@ -323,6 +338,8 @@ typedef struct {
 
 /* Returns NULL after an error. Otherwise `passes` says whether the result, which it returns, is as expected. */
 static PyObject *run_stage(PyObject *slots, const stage *s, bool *passes) {
+    fetch_items(s->patterns);
+    if (PyTuple_CheckExact(s->target)) fetch_items(s->target);
     PyObject *arguments = filled(slots, s->patterns);
     bool is_ready = arguments && (s->is_elementwise != Py_True || offer_memory(slots, arguments, s->dying));
     PyObject *value = is_ready ? PyObject_Call(s->function, arguments, NULL) : NULL;
@@ -348,6 +365,7 @@ PY_FUNCTION(run_stages) {
         return PyErr_Format(PyExc_TypeError, "expected a tuple and a list");
     for (Py_ssize_t i = 0; i < Py_SIZE(args[0]); i++) {
         PyObject *fields = PyTuple_GET_ITEM(args[0], i);
+        fetch_ahead(args[0], i);
         stage s = {0};
         if (PyTuple_Check(fields) && Py_SIZE(fields) == sizeof s / sizeof fields)
             memcpy(&s, ((PyTupleObject *)fields)->ob_item, sizeof s);

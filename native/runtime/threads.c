@@ -176,14 +176,14 @@ static void await_workers(bool is_interruptible) {
     }
 }
 
-static bool run_on_pool(int threads, int64_t count, int64_t chunk, ax_task task, void *context) {
+static bool run_on_pool(int threads, int64_t count, int64_t chunk, bool may_turn, ax_task task, void *context) {
     if (pool.workers < threads - 1) start_workers(threads - 1);
     pool.task = task;
     pool.context = context;
     pool.interruption = ax_interruption();
     pool.chunk = chunk;
     pool.threads = threads;
-    pool.backwards = !pool.backwards;
+    pool.backwards = may_turn && !pool.backwards;
     atomic_store_explicit(&pool.failed, false, memory_order_relaxed);
     for (int64_t i = 0, begin = 0; i < threads; i++) {
         atomic_store_explicit(&pool.shares[i].next, begin, memory_order_relaxed);
@@ -218,7 +218,7 @@ bool ax_parallel(int64_t count, double cost_each, ax_task task, void *context) {
     if (threads > cost / CHUNK_COST) threads = (int)(cost / CHUNK_COST);
     if (threads < 2 || pool.taken || atomic_exchange(&pool.taken, true)) return task(context, 0, count);
     int64_t chunk = ax_max((int64_t)(CHUNK_COST / cost_each), ax_ceil_div(count, threads * CHUNKS_PER_SHARE));
-    return run_on_pool(threads, count, chunk, task, context);
+    return run_on_pool(threads, count, chunk, true, task, context);
 }
 
 bool ax_parallel_interruptibly(int64_t count, double cost_each, ax_task task, void *context) {
@@ -226,10 +226,18 @@ bool ax_parallel_interruptibly(int64_t count, double cost_each, ax_task task, vo
     return ax_parallel(count, cost_each, run_steps, &(stepping){1 + STEP_COST / cost_each, task, context});
 }
 
-bool ax_parallel_in_chunks(int threads, int64_t count, int64_t chunk, ax_task task, void *context) {
+static bool in_chunks(int threads, int64_t count, int64_t chunk, bool may_turn, ax_task task, void *context) {
     stepping s = {chunk, task, context};
     if (threads < 2 || pool.taken || atomic_exchange(&pool.taken, true)) return run_steps(&s, 0, count);
-    return run_on_pool(threads, count, chunk, run_steps, &s);
+    return run_on_pool(threads, count, chunk, may_turn, run_steps, &s);
+}
+
+bool ax_parallel_in_chunks(int threads, int64_t count, int64_t chunk, ax_task task, void *context) {
+    return in_chunks(threads, count, chunk, true, task, context);
+}
+
+bool ax_parallel_streams(int threads, int64_t count, int64_t chunk, ax_task task, void *context) {
+    return in_chunks(threads, count, chunk, false, task, context);
 }
 
 typedef struct {

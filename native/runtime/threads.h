@@ -32,6 +32,9 @@ bool ax_parallel_in_shares(int64_t count, double cost_each, ax_task task, void *
  */
 bool ax_parallel_in_chunks(int threads, int64_t count, int64_t chunk, ax_task task, void *context);
 
+/* The same, with each thread's chunks always in ascending order, for a task that fetches beyond its own. */
+bool ax_parallel_streams(int threads, int64_t count, int64_t chunk, ax_task task, void *context);
+
 /* Lets the host run other threads if the work about to be done on this one is long. */
 void ax_announce_work(double cost);
 

@@ -27,7 +27,7 @@ from arrayx import ops
 from arrayx._ffi import Handle, backend_for_arithmetic, backend_for_arrays, backend_for_elementwise
 from arrayx._ffi import backend_for_operator, backend_for_update, backend_for_write, backend_for_writes
 from arrayx._base.loading import loaded
-from arrayx._ffi import active, backend_on, set_scalar
+from arrayx._ffi import active, backend_for_layer, backend_on, set_scalar
 from arrayx.devices import as_device
 import arrayx.profiler._counting as counting
 
@@ -56,6 +56,9 @@ def _backend(row: Row) -> str:
     arrays = ", ".join(stars[param.role] + param.name for param in row.params if param.role in stars)
     if row.targets:
         return f"backend_for_write({arrays})" if row.targets == 1 else f"backend_for_writes({row.targets}, {arrays})"
+    required, optional = ([p.name for p in row.params if p.role == role] for role in ("array", "operand"))
+    if required and optional and "*" not in arrays:
+        return f"backend_for_layer({', '.join([str(len(required)), *required, *optional])})"
     return f"backend_for_elementwise({arrays})" if row.formula else f"backend_for_arrays({arrays})"
 
 

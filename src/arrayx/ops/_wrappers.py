@@ -10,6 +10,7 @@ from arrayx._ffi import (
     active,
     backend_for_arrays,
     backend_for_elementwise,
+    backend_for_layer,
     backend_for_write,
     backend_for_writes,
     backend_on,
@@ -1412,7 +1413,7 @@ def linear(x: Array, weight: Array, bias: Array | complex, /) -> Array:
     """Return `x @ weight.T + bias`."""
     if active.casting:
         x, weight, bias = loaded("casting").cast_operands("linear", x, weight, bias)
-    return backend_for_arrays(x, weight, bias).linear(x, weight, bias)
+    return backend_for_layer(2, x, weight, bias).linear(x, weight, bias)
 
 
 def embedding(weight: Array, indices: Array, /) -> Array:
@@ -1444,38 +1445,40 @@ def cross_entropy_backward(g: Array, x: Array, targets: Array, ignored: int, /) 
 
 def layer_norm(x: Array, weight: Array | complex, bias: Array | complex, eps: float, centred: bool, /) -> Array:
     """Scale the last axis to a mean square of 1, after taking away its mean if `centred`."""
-    return backend_for_arrays(x, weight, bias).layer_norm(x, weight, bias, eps, centred)
+    return backend_for_layer(1, x, weight, bias).layer_norm(x, weight, bias, eps, centred)
 
 
 def layer_norm_backward(g: Array, x: Array, weight: Array | complex, eps: float, centred: bool, /) -> tuple[Array, ...]:
     """Return the cotangents of the input, the weight and the bias of `layer_norm`."""
-    return backend_for_arrays(g, x, weight).layer_norm_backward(g, x, weight, eps, centred)
+    return backend_for_layer(2, g, x, weight).layer_norm_backward(g, x, weight, eps, centred)
 
 
 def channel_norm(
     x: Array, weight: Array | complex, bias: Array | complex, groups: int, eps: float, /
 ) -> tuple[Array, ...]:
     """Standardise each sample's groups of channels, or if 0, each channel. Return means and variances too."""
-    return backend_for_arrays(x, weight, bias).channel_norm(x, weight, bias, groups, eps)
+    return backend_for_layer(1, x, weight, bias).channel_norm(x, weight, bias, groups, eps)
 
 
 def channel_norm_backward(g: Array, x: Array, weight: Array | complex, groups: int, eps: float, /) -> tuple[Array, ...]:
     """Return the cotangents of the input, the weight and the bias of `channel_norm`."""
-    return backend_for_arrays(g, x, weight).channel_norm_backward(g, x, weight, groups, eps)
+    return backend_for_layer(2, g, x, weight).channel_norm_backward(g, x, weight, groups, eps)
 
 
 def attention(query: Array, key: Array, value: Array, mask: Array | complex, scale: float, causal: bool, /) -> Array:
     """Return `softmax(query @ key.mT * scale + mask) @ value`, and zeros for a query that sees no key."""
     if active.casting:
         query, key, value, mask = loaded("casting").cast_operands("attention", query, key, value, mask)
-    return backend_for_arrays(query, key, value, mask).attention(query, key, value, mask, scale, causal)
+    return backend_for_layer(3, query, key, value, mask).attention(query, key, value, mask, scale, causal)
 
 
 def attention_backward(
     g: Array, query: Array, key: Array, value: Array, mask: Array | complex, scale: float, causal: bool, /
 ) -> tuple[Array, ...]:
     """Return the cotangents of the query, the key and the value of `attention`."""
-    return backend_for_arrays(g, query, key, value, mask).attention_backward(g, query, key, value, mask, scale, causal)
+    return backend_for_layer(4, g, query, key, value, mask).attention_backward(
+        g, query, key, value, mask, scale, causal
+    )
 
 
 def rnn(inputs: Array, hidden: Array, weight: Array, rectified: bool, /) -> Array:
@@ -1510,7 +1513,7 @@ def gru(inputs: Array, hidden: Array, weight: Array, bias: Array | complex, /) -
     """Return each step's hidden state and gates, from projected inputs of `(steps, batch, 3 * n)`."""
     if active.casting:
         inputs, hidden, weight, bias = loaded("casting").cast_operands("gru", inputs, hidden, weight, bias)
-    return backend_for_arrays(inputs, hidden, weight, bias).gru(inputs, hidden, weight, bias)
+    return backend_for_layer(3, inputs, hidden, weight, bias).gru(inputs, hidden, weight, bias)
 
 
 def gru_backward(g: Array, gates: Array, before: Array, weight: Array, /) -> tuple[Array, ...]:
@@ -1532,7 +1535,7 @@ def convolve(
     """Return the correlation of images with a weight of shape `(outputs, channels / groups, *window)`."""
     if active.casting:
         x, weight, bias = loaded("casting").cast_operands("convolve", x, weight, bias)
-    return backend_for_arrays(x, weight, bias).convolve(x, weight, bias, size, stride, padding, dilation, groups)
+    return backend_for_layer(2, x, weight, bias).convolve(x, weight, bias, size, stride, padding, dilation, groups)
 
 
 def convolve_transposed(
@@ -1549,7 +1552,7 @@ def convolve_transposed(
     """Return the transpose of `convolve` in its images, plus a bias."""
     if active.casting:
         x, weight, bias = loaded("casting").cast_operands("convolve_transposed", x, weight, bias)
-    return backend_for_arrays(x, weight, bias).convolve_transposed(
+    return backend_for_layer(2, x, weight, bias).convolve_transposed(
         x, weight, bias, size, stride, padding, dilation, groups
     )
 
@@ -1639,12 +1642,12 @@ def dequantize(weight: Array, format: str, /) -> Array:
 
 def quantized_linear(x: Array, weight: Array, bias: Array | complex, format: str, /) -> Array:
     """Return `linear` with a quantized weight, in the dtype of `x`."""
-    return backend_for_arrays(x, weight, bias).quantized_linear(x, weight, bias, format)
+    return backend_for_layer(2, x, weight, bias).quantized_linear(x, weight, bias, format)
 
 
 def integer_linear(x: Array, weight: Array, x_zero: Array | complex, weight_zero: Array | complex, /) -> Array:
     """Return `(x - x_zero) @ (weight - weight_zero[:, None]).T` as int32, for bytes and one `x_zero`."""
-    return backend_for_arrays(x, weight, x_zero, weight_zero).integer_linear(x, weight, x_zero, weight_zero)
+    return backend_for_layer(2, x, weight, x_zero, weight_zero).integer_linear(x, weight, x_zero, weight_zero)
 
 
 def window_maxima(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import threading
 from typing import TYPE_CHECKING, Any
@@ -37,6 +36,8 @@ class Stream:
         numbers = (int.from_bytes(os.urandom(16)),) if seed is None else as_ints(seed)
         if any(number < 0 for number in numbers):
             raise error(ValueError, f"a seed must not be negative, and is {shown(seed)}")
+        import hashlib  # which loads OpenSSL
+
         digest = hashlib.sha256(",".join(map(hex, numbers)).encode()).digest()
         self._key, self._draw, self._children = int.from_bytes(digest[:8]), int.from_bytes(digest[8:16]), 0
         if seed is not None:
