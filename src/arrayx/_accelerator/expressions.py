@@ -8,11 +8,12 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from pycparser import CParser, c_ast
+from pycparser import c_ast
 
 from arrayx._accelerator.sources import helper_names
 from arrayx._accelerator.types import INFINITY_BITS, c_type
 from arrayx._dtypes import real_of
+from arrayx._loops.expressions import expression_of
 from arrayx._loops.rows import formula_of, looped_as, result_of, takes_bits
 from arrayx._table import ROWS
 
@@ -38,19 +39,12 @@ class _Unsupported(Exception):
     """The kernels lack a function that the expression calls."""
 
 
-@cache
-def _parsed(expression: str) -> Any:
-    return CParser().parse(f"typedef int uint64_t; int y = {expression};").ext[1].init
-
-
 class _Translation:
     def __init__(self, name: str, dtype: DType, type_name: str) -> None:
         self.dtype, self.type_name, self.real = dtype, type_name, c_type(real_of(dtype))
         self.parameters = [param.name for param in ROWS[name].params]
         self.is_slow = False
-        formula = formula_of(name)
-        own = (text for kinds, text in formula.overrides.items() if dtype.kind in kinds)
-        self.text, self.is_complex = self._term(_parsed(next(own, formula.expression)))
+        self.text, self.is_complex = self._term(expression_of(name, dtype))
 
     def as_complex(self, term: _Term) -> str:
         return term[0] if term[1] else f"make_{self.type_name}({term[0]}, 0)"

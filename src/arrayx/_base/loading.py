@@ -27,6 +27,7 @@ ON_FIRST_USE = {
     **MEMBERS,
     **{name: f"_files.{name}" for name in ("npy", "npz", "pt", "safetensors")},
     "gguf": "quantization._gguf",
+    "exporting": "onnx._writing.exporting",
     "casting": "_dispatch.casting",
     "accelerator": "_accelerator.services",
     "cuda_interface": "_accelerator.cuda.array_interface",

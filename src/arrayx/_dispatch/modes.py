@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 # For each row, the names of its keyword-only parameters, which come last.
-_KEYWORDS = {name: [p.name for p in row.params if p.passed == "keyword"] for name, row in ROWS.items()}
+KEYWORDS = {name: [p.name for p in row.params if p.passed == "keyword"] for name, row in ROWS.items()}
 
 
 def as_call(name: str, args: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
     """Return a row's wrapper, and its arguments as that takes them."""
-    if not _KEYWORDS[name]:
+    if not KEYWORDS[name]:
         return getattr(ops, name), args, {}
-    count = len(args) - len(_KEYWORDS[name])
-    return getattr(ops, name), args[:count], dict(zip(_KEYWORDS[name], args[count:], strict=True))
+    count = len(args) - len(KEYWORDS[name])
+    return getattr(ops, name), args[:count], dict(zip(KEYWORDS[name], args[count:], strict=True))
 
 
 class Mode(Scope):
@@ -85,6 +85,11 @@ def within(modes: list[Mode], function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
     finally:
         active.modes = before
+
+
+def is_exporting() -> bool:
+    """Return whether a trace is for a file, which keeps no state and must hold for other lengths and values."""
+    return any(getattr(mode, "is_exporting", False) for mode in active.modes)
 
 
 def apart_from_modes(function: Callable[..., _Result], *args: Any) -> _Result:

@@ -167,11 +167,15 @@ def make_graph(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
         return v5
     """
     require_callable(fun)
+    return traced_by(GraphTracer, fun, args, kwargs)
+
+
+def traced_by(kind: Callable[[list[Array]], GraphTracer], fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Graph:
     graph, arrays = object.__new__(Graph), list["Array"]()
     graph._signature = signature((args, kwargs), _form, arrays)
     if any(is_batched(x) or x.device is META for x in arrays):
         raise error(ValueError, "an array on 'meta' or under vmap cannot be traced; give one that holds values")
-    tracer = GraphTracer([concrete(detach(x)) for x in arrays])
+    tracer = kind([concrete(detach(x)) for x in arrays])
     graph._result = tracer.record(fun, args, kwargs)
     graph.inputs, graph.outputs = tracer.arguments, [leaf for leaf in graph._result[0] if type(leaf) is Node]
     graph.nodes = [node for node in tracer.nodes if node.op is not nodes.argument]

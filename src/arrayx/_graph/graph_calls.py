@@ -62,9 +62,12 @@ class GraphTracer(Host):
         try:
             return self._result_of(fun, args, kwargs)
         finally:
-            self.pending.fill_awaited()
+            self.fill_left_behind()
             self.pending.give_back_draws()
             self.pending.close()
+
+    def fill_left_behind(self) -> None:
+        self.pending.fill_awaited()
 
     def _result_of(self, fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         remaining = iter(self._stand_ins)

@@ -48,8 +48,13 @@ def overrides(module: Module, method: str) -> bool:
     return sum(method in vars(kind) for kind in type(module).__mro__) > 1
 
 
+def _is_quantized(value: Any) -> bool:
+    return hasattr(type(value), "_operand_state")
+
+
 def _prepared(given: Any, current: Array, assign: bool) -> Array:
     """Return what takes the place of `current`, or is written into it."""
+    given = given.dequantize() if _is_quantized(given) else given
     if not (assign and isinstance(given, Parameter) and isinstance(current, Parameter)):
         given = given.detach() if hasattr(given, "detach") else given
     value = given if is_array(given) else asarray(given, device=CPU)
@@ -87,7 +92,7 @@ class _Plan:
     """The checked values for the own state of some modules, which are given by the prefixes of their keys."""
 
     def __init__(self, modules: Mapping[str, Module], state: Mapping[str, Any], assign: bool) -> None:
-        self._state, self._assign = state, assign
+        self.state, self._assign = state, assign
         self.slots = {prefix + name: (m, name, x) for prefix, m in modules.items() for name, x in own_state(m)}
         self.extras = {prefix + EXTRA_STATE: m for prefix, m in modules.items() if overrides(m, "set_extra_state")}
         self.values: dict[str, Array] = {}
@@ -137,8 +142,8 @@ class _Plan:
                 else:
                     ops.assign(current, adapt(value, current.dtype, current.device, None))
         for key, module in self.extras.items():
-            if key in self._state:
-                module.set_extra_state(self._state[key])
+            if key in self.state:
+                module.set_extra_state(self.state[key])
 
 
 def _require_fit(root: Module, keys: IncompatibleKeys, faults: list[str], strict: bool) -> None:
@@ -190,14 +195,43 @@ def _load_in_turn(
     return keys
 
 
+def _swaps(modules: Mapping[str, Module], state: Mapping[str, Any]) -> dict[str, tuple[Module, str, Any]]:
+    """Return where a quantized matrix takes the place of a weight, or of one that is tied to that."""
+    weights = {
+        prefix + name: (module, name, x)
+        for prefix, module in modules.items()
+        for kind in ("parameter", "module")
+        for name, x in module._own_members(kind)
+        if kind == "parameter" or _is_quantized(x)
+    }
+    given = {key: state[key] for key, (_, _, x) in weights.items() if _is_quantized(state.get(key)) and state[key].shape == x.shape}
+    tied = {id(weights[key][2]): matrix for key, matrix in given.items()}
+    return {
+        key: (module, name, given.get(key, tied[id(x)]))
+        for key, (module, name, x) in weights.items()
+        if key in given or (key not in state and id(x) in tied)
+    }
+
+
+def _with_blocks(modules: Mapping[str, Module], state: Mapping[str, Any], swaps: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A quantized matrix that is given for another stands for its own state."""
+    whole = {key: x for key, x in state.items() if _is_quantized(x) and (key in swaps or f"{key}." in modules)}
+    parts = {f"{key}.{name}": x for key in whole if key not in swaps for name, x in whole[key].state_dict().items()}
+    return {key: x for key, x in state.items() if key not in whole} | parts if whole else state
+
+
 def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise error(TypeError, f"expected a mapping from names to arrays, not {type(state).__name__}")
     modules = {f"{path}." if path else "": module for path, module in root.named_modules(remove_duplicate=False)}
     if any(overrides(module, "_load_from_state_dict") for module in modules.values()):
         return _load_in_turn(root, modules, state, strict, assign)
-    plan = _Plan(modules, state, assign)
-    keys = IncompatibleKeys(plan.missing, [key for key in state if not plan.knows(key)])
+    swaps = _swaps(modules, state) if assign else {}
+    plan = _Plan(modules, _with_blocks(modules, state, swaps), assign)
+    missing = [key for key in plan.missing if key not in swaps and key.rpartition(".")[0] not in swaps]
+    keys = IncompatibleKeys(missing, [key for key in plan.state if not plan.knows(key)])
     _require_fit(root, keys, plan.faults, strict)
     plan.carry_out()
+    for module, name, matrix in swaps.values():
+        module._register_member("module", name, matrix, replace=True)
     return keys

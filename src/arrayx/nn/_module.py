@@ -209,7 +209,8 @@ class Module(Members, Twinned):
         """Copy in the arrays of any library, cast to the module's dtypes. Returns the missing and unexpected keys.
 
         A wrong shape, or with `strict` any such key, raises `RuntimeError` before anything is written. With `assign`
-        the module takes the arrays themselves, with their dtypes and devices, as new parameters.
+        the module takes the arrays themselves, with their dtypes and devices, as new parameters, and it takes
+        quantized matrices as they are.
         """
         return load(self, state_dict, strict, assign)
 

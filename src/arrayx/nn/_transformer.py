@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._dispatch.levels import holds_anywhere
+from arrayx._dispatch.modes import is_exporting
 from arrayx._dtypes import float32
 from arrayx._standard.creation import triu
 from arrayx.nn import init
@@ -33,7 +34,7 @@ class _Stack(Module):
 
     def _is_causal(self, x: Array, mask: Array | None, hint: bool | None) -> bool:
         """Without a hint, look at the mask: causal attention skips half of the work. A tracked mask must be used."""
-        if hint is not None or mask is None or mask._tracker is not None or not self.layers:
+        if hint is not None or mask is None or mask._tracker is not None or not self.layers or is_exporting():
             return bool(hint)
         batch_first = getattr(getattr(self.layers[0], "self_attn", None), "batch_first", False)
         if x.ndim < 2 or mask.shape != (x.shape[-2 if batch_first else 0],) * 2 or mask.dtype.kind not in "bf":

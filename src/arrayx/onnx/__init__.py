@@ -1,4 +1,4 @@
-"""ONNX models as modules, which can be compiled and fine-tuned. It needs the extra `arrayx[onnx]`."""
+"""ONNX models as modules, and functions as ONNX models. It needs the extra `arrayx[onnx]`."""
 
 from importlib.util import find_spec
 
@@ -6,9 +6,10 @@ if find_spec("onnx") is None:
     raise ImportError("arrayx.onnx needs the onnx package: run `pip install 'arrayx[onnx]'`")
 
 from arrayx._base.naming import publish
+from arrayx.onnx._export import export
 from arrayx.onnx._loading import load
 from arrayx.onnx._model import Model
 
-__all__ = ["Model", "load"]
+__all__ = ["Model", "export", "load"]
 
 publish(globals(), with_classes=True)

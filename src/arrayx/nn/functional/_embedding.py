@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from arrayx import linalg, ops
 from arrayx._base.errors import error
 from arrayx._dispatch.levels import concrete, detach, holds_anywhere, is_batched, is_differentiated
+from arrayx._dispatch.modes import is_exporting
 from arrayx._dtypes import computed_as, int64
 from arrayx._operands.constant_settings import constant
 from arrayx.nn.functional._precision import widened
@@ -39,8 +40,8 @@ def _limit_norms(weight: Array, indices: Array, max_norm: float, norm_type: floa
         indices = concrete(indices)
     rows = widened(ops.embedding(weight, indices))
     norms = linalg.vector_norm(rows, axis=-1, keepdims=True, ord=norm_type)
-    if holds_anywhere(is_long := norms > max_norm):
-        ops.place(weight, (indices,), 0, ops.where(is_long, rows * (max_norm / (norms + 1e-7)), rows))
+    if is_exporting() or holds_anywhere(norms > max_norm):
+        ops.place(weight, (indices,), 0, ops.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows))
 
 
 def embedding(
@@ -60,6 +61,7 @@ def embedding(
     require_dense(sparse)
     if max_norm is not None:
         padding_row(padding_idx, len(weight))
+        weight = ops.cast(weight, weight.dtype) if is_exporting() else weight
         _limit_norms(detach(weight), input, constant("max_norm", max_norm), constant("norm_type", norm_type))
     rows = ops.embedding(weight, input)
     padding = padding_row(padding_idx, len(weight))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
 from arrayx._base.errors import error, shown
+from arrayx._dispatch.modes import apart_from_modes, is_exporting
 from arrayx._dtypes import DType, computed_as, float32, int64, uint8
 from arrayx._ffi import lib
 from arrayx._operands.arguments import as_int
@@ -106,6 +107,10 @@ def _sizes(
     return size, tuple(n / m for n, m in zip(lengths, size, strict=True))
 
 
+def _repeats(n: int, m: int, *how: Any) -> bool:
+    return bool(ops.all(_taps.nearest_places(n, m, *how) == ops.arange(m, dtype=int64, device=CPU) // (m // n)))
+
+
 def _plan(
     lengths: Shape,
     size: Shape,
@@ -121,10 +126,9 @@ def _plan(
     for axis in reversed(range(len(size))):  # PyTorch's order, which shows when bytes are clipped after each pass
         n, m, step = lengths[axis], size[axis], steps[axis]
         if mode.startswith("nearest"):
-            is_small = len(size) == 2 and sum(size) <= _SMALL_IMAGE
-            places = _taps.nearest_places(n, m, step, mode != "nearest", dtype, is_small)
-            only_repeats &= m % n == 0 and bool(ops.all(places == ops.arange(m, dtype=int64, device=CPU) // (m // n)))
-            passes.append(_Pass(axis, [adapt(places, None, device, None)], []))
+            how = step, mode != "nearest", dtype, len(size) == 2 and sum(size) <= _SMALL_IMAGE
+            only_repeats = only_repeats and m % n == 0 and apart_from_modes(_repeats, n, m, *how)
+            passes.append(_Pass(axis, [adapt(_taps.nearest_places(n, m, *how), None, device, None)], []))
         elif m != n or (mode == "bicubic" and not antialias and not corners and step != 1):
             tables = (
                 _taps.smoothing_taps(n, m, step, mode, dtype)
@@ -183,7 +187,7 @@ def interpolate(
     is_long = max(*size, *lengths) > _MOST_REMEMBERED
     if is_long and input.device is not META:  # refuse an absurd size before filling memory with its tables
         lib.ax_require_memory(min(math.prod((*input.shape[:2], *size)) * input.dtype.itemsize, sys.maxsize))
-    plan = _plan if is_long else _remembered_plan
+    plan = _plan if is_long or is_exporting() else _remembered_plan
     passes, only_repeats = plan(lengths, size, steps, mode, bool(align_corners), antialias, dtype, input.device)
     if only_repeats and input.dtype.kind == "f":
         window = [m // n for n, m in zip(lengths, size, strict=True)]
