@@ -14,7 +14,9 @@ WORKLOAD_FILES = (HERE / "workloads.py", HERE / "variety.py", HERE / "arithmetic
 
 
 class Worker:
-    def __init__(self, library: str, files: Sequence[Path] = WORKLOAD_FILES, script: str = "worker.py", **settings: str) -> None:
+    def __init__(
+        self, library: str, files: Sequence[Path] = WORKLOAD_FILES, script: str = "worker.py", **settings: str
+    ) -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that paused workers are ended too
         # A forced OpenBLAS kernel would slow NumPy and flatter the comparison.
         env = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")} | settings

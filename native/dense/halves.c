@@ -30,7 +30,8 @@ static bool blend_columns(void *context, int64_t begin, int64_t end) {
         const ax_plane tile = {(char *)sums, cols * sizeof(float), sizeof(float)};
         for (int64_t term = 0; term < b->k; term += TERMS) {
             const int64_t terms = ax_min(TERMS, b->k - term);
-            ax_load_tile(b->few.rows, terms, (char *)tokens, AX_F32, ax_plane_from(b->few.plane, 0, term), b->few.dtype);
+            ax_load_tile(b->few.rows, terms, (char *)tokens, AX_F32, ax_plane_from(b->few.plane, 0, term),
+                         b->few.dtype);
             for (int64_t i = 0; i < cols; i += COLUMNS) {
                 const int64_t count = ax_min(COLUMNS, cols - i);
                 const ax_plane from = ax_transposed(ax_plane_from(b->many.plane, col + i, term));
@@ -38,7 +39,9 @@ static bool blend_columns(void *context, int64_t begin, int64_t end) {
                     for (int64_t at = 0; at < COLUMNS * from.col; at += AX_ALIGNMENT)
                         __builtin_prefetch((char *)((uintptr_t)from.data + l * from.row + COLUMNS * from.col + at));
                 ax_load_tile(terms, count, weights.bytes, AX_F32, from, b->many.dtype);
-                ax_kernels.product[AX_F32].general(&(ax_product){b->few.rows, count, terms,
+                ax_kernels.product[AX_F32].general(&(ax_product){b->few.rows,
+                                                                 count,
+                                                                 terms,
                                                                  {(char *)tokens, terms * sizeof(float), sizeof(float)},
                                                                  {weights.bytes, count * sizeof(float), sizeof(float)},
                                                                  ax_plane_from(tile, 0, i),

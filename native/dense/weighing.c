@@ -4,12 +4,12 @@
 
 enum {
     CELL = 4,
-    STEPS = 256,           /* of one call of a kernel, as in the general product, whose bits float cells have */
-    STRIP = 48,            /* rows of weights in a tile */
-    BLOCK = 128,           /* tokens in a tile */
-    THIN_STRIP = 512,      /* rows in a tile of a few tokens */
+    STEPS = 256,            /* of one call of a kernel, as in the general product, whose bits float cells have */
+    STRIP = 48,             /* rows of weights in a tile */
+    BLOCK = 128,            /* tokens in a tile */
+    THIN_STRIP = 512,       /* rows in a tile of a few tokens */
     PACKED_BYTES = 4 << 20, /* of the tokens at one time, unless one block has more */
-    FEWEST_ROUNDED = 24,   /* tokens that repay rounding a row to int16 */
+    FEWEST_ROUNDED = 24,    /* tokens that repay rounding a row to int16 */
     /* With exponent fields that add up to this, every product of bfloat16 is a multiple of the least normal float. */
     SAFE_EXPONENTS = 142,
 };
@@ -40,9 +40,7 @@ static int64_t cells_for(ax_cell_kind kind, int64_t terms) { return ((terms - 1)
 static bool fill_cells(ax_cell_kind kind, int64_t terms) { return cells_for(kind, terms) << cell_shift(kind) == terms; }
 static ax_dtype dtype_of(ax_format format) { return format == AX_AS_F16 ? AX_F16 : AX_BF16; }
 
-static bool holds_bytes(ax_format format) {
-    return format == AX_AS_I8 || format == AX_AS_U8 || format == AX_AS_INT8;
-}
+static bool holds_bytes(ax_format format) { return format == AX_AS_I8 || format == AX_AS_U8 || format == AX_AS_INT8; }
 
 void ax_sum_weights(const ax_weighing *p, int64_t row, int64_t rows, int32_t *sums) {
     kernels->sum_bytes(rows, p->k, sums, p->weights.data + row * p->weights.row, p->weights.row,
@@ -247,7 +245,10 @@ static bool multiply_tiles(void *context, int64_t begin, int64_t end) {
                               ax_min(term + stretch, p->k), ax_plane_from(plane, i, 0));
         if (j->token_zeros && !p->weight_sums) ax_sum_weights(p, row, rows, row_sums);
         ax_copy_plane(CELL, tokens, rows, (ax_plane){tile.bytes, rows * CELL, CELL}, ax_transposed(plane));
-        deliver(j, j->first + token, tokens, row, rows, tile.bytes, !j->token_zeros ? NULL : p->weight_sums ? p->weight_sums + row : row_sums);
+        deliver(j, j->first + token, tokens, row, rows, tile.bytes,
+                !j->token_zeros  ? NULL
+                : p->weight_sums ? p->weight_sums + row
+                                 : row_sums);
     }
     return true;
 }
@@ -270,13 +271,17 @@ static bool take_spans(job *j, int64_t first, int64_t end, int64_t span) {
         const double cost = j->strip * (j->cells * (CELL + tokens / 4.0) + 16.0 * tokens);
         const int64_t items = blocks * j->strips;
         ax_announce_work(cost * items);
-        if (!ax_parallel_streams(fmin(fmin(ax_free_threads(), items), 2 * cost * items / AX_WORTH_THREADS), items, 1, multiply_tiles, j)) return false;
+        if (!ax_parallel_streams(fmin(fmin(ax_free_threads(), items), 2 * cost * items / AX_WORTH_THREADS), items, 1,
+                                 multiply_tiles, j))
+            return false;
     }
     return true;
 }
 
 static bool take_own_blocks(void *context, int64_t begin, int64_t end) {
-    job *shared = context, own = {shared->p, shared->kind, shared->has_bytes, shared->flip, shared->zero, shared->chunk, shared->cells, .least_exponent = 255, false, shared->token_sums, shared->token_zeros, shared->weight_zeros};
+    job *shared = context, own = {shared->p,    shared->kind,       shared->has_bytes,   shared->flip,
+                                  shared->zero, shared->chunk,      shared->cells,       .least_exponent = 255,
+                                  false,        shared->token_sums, shared->token_zeros, shared->weight_zeros};
     const bool is_done = shared->would_flush || take_spans(&own, begin * BLOCK, ax_min(end * BLOCK, own.p.m), BLOCK);
     if (own.would_flush) shared->would_flush = true;
     return is_done;
@@ -300,10 +305,10 @@ static bool take_panels(job *j, ax_cell_kind kind) {
 
 static ax_cell_kind best_kind(const job *j) {
     const ax_weighing *p = &j->p;
-    const ax_cell_kind wished = j->has_bytes                                           ? AX_BYTE_CELLS
-                                : p->format == AX_AS_BF16 && p->x_dtype == AX_BF16     ? AX_BRAIN_CELLS
+    const ax_cell_kind wished = j->has_bytes                                         ? AX_BYTE_CELLS
+                                : p->format == AX_AS_BF16 && p->x_dtype == AX_BF16   ? AX_BRAIN_CELLS
                                 : ax_has_blocks(p->format) && p->m >= FEWEST_ROUNDED ? AX_SCALED_CELLS
-                                                                                       : AX_FLOAT_CELLS;
+                                                                                     : AX_FLOAT_CELLS;
     return kernels->multiply[wished] ? wished : j->has_bytes ? AX_SHORT_CELLS : AX_FLOAT_CELLS;
 }
 

@@ -36,7 +36,8 @@ AX_INLINE float squares_of(int64_t n, const float *x, float factor) {
 static float to_shorts(int64_t n, int16_t *out, const float *x) {
     const float length = INT16_MAX - 1;
     float shift = 1, squares = squares_of(n, x, 1);
-    if (!(squares > 0x1p-80f && squares < 0x1p120f)) squares = squares_of(n, x, shift = squares < 1 ? 0x1p90f : 0x1p-80f);
+    if (!(squares > 0x1p-80f && squares < 0x1p120f))
+        squares = squares_of(n, x, shift = squares < 1 ? 0x1p90f : 0x1p-80f);
     const bool is_plain = squares > 0 && squares < INFINITY;
     const float step = sqrtf(squares) / length, factor = is_plain ? 1 / step : 0;
     AX_INDEPENDENT
@@ -108,10 +109,15 @@ static int least_exponent(int64_t rows, int64_t n, const char *x, int64_t pitch)
 #define EACH_VECTOR(n, ...)                                                                                            \
     do {                                                                                                               \
         int64_t i = 0;                                                                                                 \
-        for (const int64_t bytes = sizeof(V); i + LANES <= n; i += LANES) { __VA_ARGS__; }                             \
-        for (const int64_t bytes = (n - i) * sizeof(float); i < n; i = n) { __VA_ARGS__; }                             \
+        for (const int64_t bytes = sizeof(V); i + LANES <= n; i += LANES) {                                            \
+            __VA_ARGS__;                                                                                               \
+        }                                                                                                              \
+        for (const int64_t bytes = (n - i) * sizeof(float); i < n; i = n) {                                            \
+            __VA_ARGS__;                                                                                               \
+        }                                                                                                              \
     } while (0)
-#define GET(row) (bytes == sizeof(V) ? *(const V *)((const float *)(row) + i) : (V)ax_load_part((const float *)(row) + i, bytes))
+#define GET(row)                                                                                                       \
+    (bytes == sizeof(V) ? *(const V *)((const float *)(row) + i) : (V)ax_load_part((const float *)(row) + i, bytes))
 #define PUT(row, value)                                                                                                \
     (bytes == sizeof(V) ? (void)(*(V *)((float *)(row) + i) = (V)(value))                                              \
                         : ax_store_part((float *)(row) + i, bytes, (ax_vector_bytes)(value)))

@@ -9,7 +9,8 @@ ax_kernel_table ax_kernels;
 float ax_half_values[1 << 16];
 
 static void fill_half_values(void) {
-    for (int i = 0; i < 1 << 16; i++) ax_kernels.cast[AX_F16][AX_F32](1, ax_half_values + i, &(uint16_t){i}, NULL, NULL);
+    for (int i = 0; i < 1 << 16; i++)
+        ax_kernels.cast[AX_F16][AX_F32](1, ax_half_values + i, &(uint16_t){i}, NULL, NULL);
 }
 
 void ax_fill_half_values(void) {

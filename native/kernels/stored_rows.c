@@ -136,7 +136,8 @@ AX_INLINE void dots(ax_format format, int rows, int tokens, const ax_dots *d) {
     for (int64_t row = 0; row < d->rows; row += rows) {
         V sums[ROWS][AX_FEW_TOKENS] = {0};
         const uint8_t *blocks[ROWS];
-        for (int i = 0; i < rows; i++) blocks[i] = (const uint8_t *)d->weights + ax_min(row + i, d->rows - 1) * d->pitch;
+        for (int i = 0; i < rows; i++)
+            blocks[i] = (const uint8_t *)d->weights + ax_min(row + i, d->rows - 1) * d->pitch;
         uintptr_t upcoming = (uintptr_t)blocks[0] + rows * d->pitch + AHEAD;
         for (int64_t term = 0; term < whole; term += elements, upcoming += rows * bytes) {
             AX_UNROLL(16)

@@ -30,13 +30,12 @@ typedef struct {
     int group, factors;
 } ax_format_info;
 
-static const ax_format_info ax_formats[AX_FORMAT_COUNT] = {[AX_AS_F32] = {.elements = 1, .bytes = 4},
-                                                           [AX_AS_F16] = {.elements = 1, .bytes = 2},
-                                                           [AX_AS_BF16] = {.elements = 1, .bytes = 2},
-                                                           [AX_AS_I8] = {.elements = 1, .bytes = 1},
-                                                           [AX_AS_U8] = {.elements = 1, .bytes = 1},
+static const ax_format_info ax_formats[AX_FORMAT_COUNT] = {
+    [AX_AS_F32] = {.elements = 1, .bytes = 4},   [AX_AS_F16] = {.elements = 1, .bytes = 2},
+    [AX_AS_BF16] = {.elements = 1, .bytes = 2},  [AX_AS_I8] = {.elements = 1, .bytes = 1},
+    [AX_AS_U8] = {.elements = 1, .bytes = 1},
 #define AX_DESCRIBE_FORMAT(name, ...) [AX_AS_##name] = {__VA_ARGS__},
-                                                           AX_EACH_QUANTIZED_FORMAT(AX_DESCRIBE_FORMAT)};
+    AX_EACH_QUANTIZED_FORMAT(AX_DESCRIBE_FORMAT)};
 
 static inline bool ax_has_blocks(ax_format format) { return ax_formats[format].elements > 1; }
 

@@ -38,7 +38,8 @@ static void multiply(const job *j, int64_t m, int64_t n, int64_t k, ax_plane a, 
 static bool multiply_by(const job *j, int which, int64_t m, int64_t n, int64_t k, ax_plane a, ax_plane b, ax_plane c) {
     const ax_dtype stored = j->arrays[which]->dtype;
     const bool takes_dots = stored == AX_F32 && m <= AX_FEW_TOKENS && n >= FEWEST_QUERIES && k >= AX_UNIT && b.row == 4;
-    if (ax_is_half(stored) || takes_dots) return ax_multiply_halves((ax_product){m, n, k, a, b, c, .update = AX_SET}, AX_F32, stored, AX_F32);
+    if (ax_is_half(stored) || takes_dots)
+        return ax_multiply_halves((ax_product){m, n, k, a, b, c, .update = AX_SET}, AX_F32, stored, AX_F32);
     multiply(j, m, n, k, a, b, c, false);
     return true;
 }
@@ -48,7 +49,8 @@ static bool weigh(const job *j, int64_t head, int64_t first, int64_t rows, int64
     ax_plane mask = j->arrays[MASK] ? matrix_at(j, MASK, head) : (ax_plane){0};
     if (!j->depth) memset(weights.data, 0, rows * weights.row);
     if (!multiply_by(j, KEY, rows, keys, j->depth, ax_plane_from(matrix_at(j, QUERY, head), first, 0),
-             ax_transposed(matrix_at(j, KEY, head)), weights)) return false;
+                     ax_transposed(matrix_at(j, KEY, head)), weights))
+        return false;
     for (int64_t i = 0; i < rows; i++)
         j->precision.kernels->mask_scores(keys, j->causal ? ax_min(keys, first + i + 1) : keys,
                                           weights.data + i * weights.row, j->scale,
@@ -155,7 +157,8 @@ static bool prepare(job *j, const ax_array *const *given) {
         if (i == MASK)
             j->arrays[i] = ax_check_shape(ndim, shape, dtype) ? spread_mask(given[i], ndim, shape, dtype) : NULL;
         else
-            j->arrays[i] = ax_require_shape(given[i], names[i], ndim, shape) ? ax_converted(given[i], read_as(j, given, i)) : NULL;
+            j->arrays[i] =
+                ax_require_shape(given[i], names[i], ndim, shape) ? ax_converted(given[i], read_as(j, given, i)) : NULL;
         if (!j->arrays[i]) return false;
     }
     if (!given[CHANGE]) return (j->arrays[OUT] = new_rows_like(query, j->width, dtype)) != NULL;

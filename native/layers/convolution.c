@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     ax_precision precision;
     const ax_array *images, *out;
-    ax_dtype stored;         /* of the weights */
+    ax_dtype stored; /* of the weights */
     const char *bias;
     const ax_finish *finish; /* if set, it stores the tiles, with `row` as the first point's, and adds the bias */
     int64_t row;
@@ -102,11 +102,14 @@ static bool pack_panels(void *context, int64_t begin, int64_t end) {
 
 static ax_array *packed_weight(const void *context) {
     job j = *(const job *)context;
-    const int64_t bytes = ax_panels_bytes(&j.panels), panels = ax_ceil_div(j.panels.columns, ax_panel_width(j.panels.dtype));
+    const int64_t bytes = ax_panels_bytes(&j.panels),
+                  panels = ax_ceil_div(j.panels.columns, ax_panel_width(j.panels.dtype));
     AX_LOCAL ax_array *packed = ax_new(1, (int64_t[]){j.groups * bytes}, AX_U8, j.out->device);
     if (!packed) return NULL;
     j.panels.data = ax_data(packed);
-    return !bytes || ax_parallel_interruptibly(j.groups * panels, 8.0 * bytes / panels, pack_panels, &j) ? ax_take(&packed) : NULL;
+    return !bytes || ax_parallel_interruptibly(j.groups * panels, 8.0 * bytes / panels, pack_panels, &j)
+               ? ax_take(&packed)
+               : NULL;
 }
 
 static void multiply_in_place(const job *j, const ax_patches *patches, const ax_panels *panels, int64_t column,
@@ -172,7 +175,9 @@ static bool run_phase(job *j, const ax_sampling *written, int64_t shift) {
         return false;
     int64_t bytes = ax_panels_bytes(&j->panels), width = ax_panel_width(j->panels.dtype);
     int64_t points = j->patches.points, panels = ax_ceil_div(j->panels.columns, width);
-    if (!j->packed) j->packed = j->kept ? ax_kept(j->kept, AX_KEPT_PANELS, j->is_depthwise ? 0 : j->groups, packed_weight, j) : packed_weight(j);
+    if (!j->packed)
+        j->packed = j->kept ? ax_kept(j->kept, AX_KEPT_PANELS, j->is_depthwise ? 0 : j->groups, packed_weight, j)
+                            : packed_weight(j);
     if (!j->packed) return false;
     j->panels.data = ax_data(j->packed);
     /* Weights that do not stay in the cache are fetched once for each tile, which makes taller tiles worth while. */
@@ -242,8 +247,8 @@ static bool run_forward(job *j, const ax_geometry *geometry) {
 static bool run_in_float32(job *j, const ax_array *x, const ax_array *weight, const ax_geometry *g, bool by_winograd) {
     enum { WIDENED_ELEMENTS = 1 << 20 };
     AX_LOCAL ax_array *spread = NULL;
-    if (by_winograd &&
-        !(spread = j->kept ? ax_kept(weight, AX_KEPT_SPREAD_TAPS, 0, ax_spread_weight, weight) : ax_spread_weight(weight)))
+    if (by_winograd && !(spread = j->kept ? ax_kept(weight, AX_KEPT_SPREAD_TAPS, 0, ax_spread_weight, weight)
+                                          : ax_spread_weight(weight)))
         return false;
     const int64_t batch = x->shape[0], step = x->dtype == AX_F32 ? batch : 1 + WIDENED_ELEMENTS / (x->size / batch + 1);
     for (int64_t first = 0; first < batch; first += step) {
@@ -253,7 +258,8 @@ static bool run_in_float32(job *j, const ax_array *x, const ax_array *weight, co
         AX_LOCAL ax_array *images = ax_dense_along(some, 1, AX_F32);
         j->images = images, j->row = first * g->size[0] * g->size[1] * g->size[2];
         bool is_left = !spread;
-        if (!images || (spread && !ax_convolve_by_winograd(images, spread, weight->shape[0], g, j->finish, j->row, &is_left)))
+        if (!images ||
+            (spread && !ax_convolve_by_winograd(images, spread, weight->shape[0], g, j->finish, j->row, &is_left)))
             return false;
         if (is_left && !run_forward(j, g)) return false;
     }
@@ -272,8 +278,13 @@ static bool run_as_dense_layer(const job *j, const ax_array *x, const ax_array *
     AX_LOCAL ax_array *pixels = ax_dense_along(x, 1, ax_is_half(x->dtype) ? x->dtype : AX_F32);
     if (!pixels) return false;
     const int64_t k = x->shape[1], size = ax_itemsize(pixels->dtype);
-    return ax_weigh(&(ax_weighing){x->size / k, weight->shape[0], k, {ax_data(pixels), k * size, size}, pixels->dtype,
-                                   {ax_data(weight), weight->strides[0], 2}, ax_plain_format(weight->dtype),
+    return ax_weigh(&(ax_weighing){x->size / k,
+                                   weight->shape[0],
+                                   k,
+                                   {ax_data(pixels), k * size, size},
+                                   pixels->dtype,
+                                   {ax_data(weight), weight->strides[0], 2},
+                                   ax_plain_format(weight->dtype),
                                    .finish = j->finish});
 }
 
@@ -312,8 +323,10 @@ ax_array *ax_convolve(const ax_array *x, const ax_array *weight, const ax_operan
     ax_dtype dtype = j.precision.computed;
     AX_LOCAL ax_array *offsets = ax_vector_of(bias, "the bias", outputs, dtype, x->device);
     const bool finishes = dtype == AX_F32 && !transposed;
-    AX_LOCAL ax_array *weights = offsets ? ax_converted(weight, ax_is_half(weight->dtype) ? weight->dtype : dtype) : NULL;
-    AX_LOCAL ax_array *out = weights ? ax_new_images(x, outputs, windows.size, finishes ? j.precision.result : dtype) : NULL;
+    AX_LOCAL ax_array *weights =
+        offsets ? ax_converted(weight, ax_is_half(weight->dtype) ? weight->dtype : dtype) : NULL;
+    AX_LOCAL ax_array *out =
+        weights ? ax_new_images(x, outputs, windows.size, finishes ? j.precision.result : dtype) : NULL;
     const bool has_bias = bias->array || bias->scalar.real != 0;
     AX_FINISH(finish);
     if (!out || !ax_plan_finish(&finish, out, 1, finishes && has_bias ? offsets : NULL, sequel)) return NULL;

@@ -7,8 +7,9 @@ enum { LEAST_WEIGHTS = 1 << 13, FEWEST_ROWS = 24, MOST_FLOAT_TOKENS = 256 };
 
 static bool require_features(const ax_array *x, const ax_array *weight, int64_t features) {
     return x->shape[x->ndim - 1] == features ||
-           ax_fail(AX_VALUE_ERROR, "an input of shape %s does not end in the %" PRId64 " features of a weight of shape %s",
-                   AX_SHAPE(x), features, AX_SHAPE(weight));
+           ax_fail(AX_VALUE_ERROR,
+                   "an input of shape %s does not end in the %" PRId64 " features of a weight of shape %s", AX_SHAPE(x),
+                   features, AX_SHAPE(weight));
 }
 
 static ax_array *new_result(const ax_array *x, int64_t features, ax_dtype dtype) {
@@ -46,12 +47,13 @@ static bool weigh(ax_weighing p, const ax_array *out, const ax_array *weight, bo
     static const float zero;
     p.n = weight->shape[0], p.m = out->size / p.n;
     if (!p.k)
-        return ax_weigh(&(ax_weighing){p.m, p.n, 1, {(char *)&zero, 0, 1}, AX_U8, {(char *)&zero, 0, 1}, AX_AS_I8,
-                                       .finish = p.finish});
+        return ax_weigh(&(ax_weighing){
+            p.m, p.n, 1, {(char *)&zero, 0, 1}, AX_U8, {(char *)&zero, 0, 1}, AX_AS_I8, .finish = p.finish});
     AX_LOCAL ax_array *copy = NULL;
     p.weights = (ax_plane){ax_data(weight), weight->strides[0], weight->strides[1]};
     if (!has_dense_rows(weight)) {
-        if (!(copy = keeps ? ax_kept(weight, AX_KEPT_ROWS, 0, copy_of_rows, weight) : copy_of_rows(weight))) return false;
+        if (!(copy = keeps ? ax_kept(weight, AX_KEPT_ROWS, 0, copy_of_rows, weight) : copy_of_rows(weight)))
+            return false;
         p.weights = (ax_plane){ax_data(copy), copy->size / p.n, ax_itemsize(weight->dtype)};
     }
     AX_LOCAL ax_array *sums = NULL;
@@ -97,7 +99,8 @@ typedef struct {
 static bool finish_rows(void *context, int64_t begin, int64_t end) {
     const finishing *f = context;
     for (int64_t step = 1 + AX_TILE_BYTES / f->finish->out.row; begin < end; begin += step)
-        ax_finish_tile(f->finish, begin, 0, ax_min(step, end - begin), f->cols, ax_plane_from(f->finish->out, begin, 0));
+        ax_finish_tile(f->finish, begin, 0, ax_min(step, end - begin), f->cols,
+                       ax_plane_from(f->finish->out, begin, 0));
     return true;
 }
 
@@ -124,10 +127,12 @@ static bool suits_rows(const ax_array *x, const ax_array *weight, ax_dtype dtype
         ax_computed_as(weight->dtype) != AX_F32)
         return false;
     const int64_t m = x->size / weight->shape[1];
-    if (weight->shape[0] < FEWEST_ROWS || (weight->dtype == AX_F32 && ax_sums_in_slabs(m, weight->shape[0], weight->shape[1])))
+    if (weight->shape[0] < FEWEST_ROWS ||
+        (weight->dtype == AX_F32 && ax_sums_in_slabs(m, weight->shape[0], weight->shape[1])))
         return false;
     if (!has_dense_rows(weight))
-        return sequel && dtype == AX_F32 && weight->dtype == AX_F32 && m > AX_FEW_TOKENS && m <= MOST_FLOAT_TOKENS && ax_recurs(weight, AX_KEPT_ROWS);
+        return sequel && dtype == AX_F32 && weight->dtype == AX_F32 && m > AX_FEW_TOKENS && m <= MOST_FLOAT_TOKENS &&
+               ax_recurs(weight, AX_KEPT_ROWS);
     return ax_is_half(weight->dtype) || (m > AX_FEW_TOKENS && (m <= MOST_FLOAT_TOKENS || (sequel && *sequel->names)));
 }
 
@@ -143,8 +148,10 @@ ax_array *ax_linear(const ax_array *x, const ax_array *weight, const ax_operand 
     ax_dtype dtype = ax_promote(ax_promote(x->dtype, weight->dtype), bias->array ? bias->array->dtype : AX_BOOL);
     dtype = ax_floating_or_default(is_quantized ? x->dtype : dtype);
     if (is_quantized && (ax_computed_as(x->dtype) != AX_F32 || (bias->array && ax_is_complex(bias->array->dtype))))
-        return ax_null(AX_TYPE_ERROR, "a quantized weight takes an input of float32 or of half precision, and a real "
-                                      "bias; the input is %s", ax_dtype_name(x->dtype));
+        return ax_null(AX_TYPE_ERROR,
+                       "a quantized weight takes an input of float32 or of half precision, and a real "
+                       "bias; the input is %s",
+                       ax_dtype_name(x->dtype));
     AX_LOCAL ax_array *offsets = NULL;
     const bool has_bias = bias->array || bias->scalar.real != 0 || bias->scalar.imag != 0;
     if (has_bias && !(offsets = ax_vector_of(bias, "the bias", weight->shape[0], ax_computed_as(dtype), x->device)))
@@ -162,7 +169,8 @@ static ax_array *zeros_for(const ax_array *bytes, const ax_operand *zero, const 
         AX_LOCAL ax_array *one = ax_full(&(ax_ints){1, {length}}, zero->scalar, bytes->dtype, bytes->device);
         return one ? ax_copy(one, AX_I32, true) : NULL;
     }
-    if (zero->array->dtype != bytes->dtype) return ax_null(AX_TYPE_ERROR, "%s must be %s", name, ax_dtype_name(bytes->dtype));
+    if (zero->array->dtype != bytes->dtype)
+        return ax_null(AX_TYPE_ERROR, "%s must be %s", name, ax_dtype_name(bytes->dtype));
     if (zero->array->ndim && !ax_require_shape(zero->array, name, 1, &length)) return NULL;
     AX_LOCAL ax_array *spread = ax_broadcast_to(zero->array, &(ax_ints){1, {length}});
     return spread ? ax_copy(spread, AX_I32, true) : NULL;
@@ -184,8 +192,13 @@ ax_array *ax_integer_linear(const ax_array *x, const ax_array *weight, const ax_
     if (!ax_has_work(out)) return ax_take(&out);
     AX_LOCAL ax_array *tokens = ax_dense(x, x->dtype);
     if (!tokens) return NULL;
-    const ax_weighing p = {.k = weight->shape[1],    rows_of(tokens),         x->dtype, .format = ax_plain_format(weight->dtype),
-                           *(int32_t *)ax_data(own), (int32_t *)ax_data(zeros), .finish = &finish};
+    const ax_weighing p = {.k = weight->shape[1],
+                           rows_of(tokens),
+                           x->dtype,
+                           .format = ax_plain_format(weight->dtype),
+                           *(int32_t *)ax_data(own),
+                           (int32_t *)ax_data(zeros),
+                           .finish = &finish};
     return weigh(p, out, weight, sequel) ? ax_take(&out) : NULL;
 }
 

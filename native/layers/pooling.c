@@ -82,7 +82,8 @@ ax_results ax_pool(ax_pool_kind kind, const ax_array *x, ax_windows windows) {
     } else if (ax_has_work(out)) {
         pool_job j = {{.channels = x->shape[1], ax_data(out), places ? ax_data(places) : NULL},
                       takes_maxima ? precision.kernels->max_pool : precision.kernels->sum_pool};
-        if (!run_pool(takes_maxima ? AX_MAX_POOL : kind, &j, &g, !windows.window, images, out->size / x->shape[1])) return AX_FAILED;
+        if (!run_pool(takes_maxima ? AX_MAX_POOL : kind, &j, &g, !windows.window, images, out->size / x->shape[1]))
+            return AX_FAILED;
     }
     return places ? AX_HAND_OVER(precision.result, 1, &out, &places) : AX_HAND_OVER(precision.result, 1, &out);
 }

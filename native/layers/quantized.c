@@ -40,5 +40,6 @@ ax_array *ax_dequantize(const ax_array *weight, const char *format) {
     if (!out || !ax_has_work(out)) return ax_take(&out);
     AX_LOCAL ax_array *rows = ax_dense(weight, AX_U8);
     w.out = out, w.rows = rows;
-    return rows && ax_parallel_interruptibly(out->size / features, 6.0 * features, widen_rows, &w) ? ax_take(&out) : NULL;
+    return rows && ax_parallel_interruptibly(out->size / features, 6.0 * features, widen_rows, &w) ? ax_take(&out)
+                                                                                                   : NULL;
 }

@@ -4,13 +4,17 @@
 
 enum { TAPS = 9, DEPTH = 256, FEWEST_CHANNELS = 16, FEWEST_TILES = 128, MOST_TILES = 48, SIZE = sizeof(float) };
 
+enum { MOST_PAIRS = 1 << 17, SMALL_IMAGE = 64 };
+
 static const ax_weight_kernels *const kernels = &ax_kernels.weights;
 
 bool ax_suits_winograd(const ax_array *x, const ax_array *weight, const ax_geometry *g, int64_t groups, bool is_kept) {
     bool suits = x->ndim == 4 && groups == 1 && ax_min(weight->shape[0], weight->shape[1]) >= FEWEST_CHANNELS;
     for (int d = 1; d < AX_SPACE; d++)
         suits &= g->window[d] == 3 && g->stride[d] == 1 && g->dilation[d] == 1 && g->size[d] > 2;
-    return suits && (is_kept || x->shape[0] * g->size[1] * g->size[2] >= 4 * FEWEST_TILES);
+    /* On a small image, large weights are read for few tiles, and spreading them makes them larger still. */
+    const bool is_heavy = weight->shape[0] * weight->shape[1] > MOST_PAIRS && g->size[1] * g->size[2] <= SMALL_IMAGE;
+    return suits && !is_heavy && (is_kept || x->shape[0] * g->size[1] * g->size[2] >= 4 * FEWEST_TILES);
 }
 
 /* For each panel of output channels, the weights are 16 matrices with a row for each input channel. */
@@ -37,8 +41,10 @@ static bool spread_panels(void *context, int64_t begin, int64_t end) {
         const int64_t count = ax_min(ax_panel_width(AX_F32), outputs - first), pitch = panel_pitch(outputs, first);
         const int64_t channels = ax_min(CHANNELS_AT_ONCE, inputs - channel), run = is_flat ? channels * TAPS : 3;
         for (int64_t t = 0; t < channels * TAPS; t += run) {
-            char *from = ax_data(w) + first * w->strides[0] + (channel + t / TAPS) * w->strides[1] + t % TAPS / 3 * w->strides[2];
-            ax_load_tile(run, count, taps.bytes + t * count * SIZE, AX_F32, (ax_plane){from, w->strides[3], w->strides[0]}, w->dtype);
+            char *from = ax_data(w) + first * w->strides[0] + (channel + t / TAPS) * w->strides[1] +
+                         t % TAPS / 3 * w->strides[2];
+            ax_load_tile(run, count, taps.bytes + t * count * SIZE, AX_F32,
+                         (ax_plane){from, w->strides[3], w->strides[0]}, w->dtype);
         }
         for (int64_t c = 0; c < channels; c++)
             kernels->spread_taps(count, s->spread + first * AX_PATCH * inputs * SIZE + (channel + c) * pitch,
@@ -81,8 +87,8 @@ static void spread_tiles(const job *j, int64_t first, int64_t count, char *terms
         const int64_t top = line % j->down * 2 - g->padding[1], corner = line / j->down * g->lengths[1] + top;
         const float *pixels[AX_PATCH];
         for (int i = 0; i < AX_PATCH; i++) {
-            const bool is_inside = (uint64_t)(top + i / 4) < (uint64_t)g->lengths[1] &&
-                                   (uint64_t)(left + i % 4) < (uint64_t)g->lengths[2];
+            const bool is_inside =
+                (uint64_t)(top + i / 4) < (uint64_t)g->lengths[1] && (uint64_t)(left + i % 4) < (uint64_t)g->lengths[2];
             const int64_t pixel = (corner + i / 4) * g->lengths[2] + left + i % 4;
             pixels[i] = is_inside ? (const float *)ax_data(j->images) + pixel * j->inputs : j->zeros;
         }

@@ -151,7 +151,8 @@ static bool multiply_half_members(void *context, int64_t begin, int64_t end) {
 static bool suits_halves(const ax_array *a, const ax_array *b) {
     enum { LEAST_ELEMENTS = 4096, FEWEST_TERMS = 32, FEWEST_LINES = 32 };
     const int64_t m = a->shape[a->ndim - 2], n = b->shape[b->ndim - 1], k = a->shape[a->ndim - 1];
-    if (ax_computed_as(a->dtype) != AX_F32 || ax_computed_as(b->dtype) != AX_F32 || !ax_is_aligned(a) || !ax_is_aligned(b))
+    if (ax_computed_as(a->dtype) != AX_F32 || ax_computed_as(b->dtype) != AX_F32 || !ax_is_aligned(a) ||
+        !ax_is_aligned(b))
         return false;
     const int64_t lines = ax_max(ax_is_half(a->dtype) * m, ax_is_half(b->dtype) * n);
     return lines * k >= LEAST_ELEMENTS && lines >= FEWEST_LINES && lines >= ax_min(m, n) && k >= FEWEST_TERMS;

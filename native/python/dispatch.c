@@ -44,7 +44,8 @@ PY_FUNCTION(backend_for_layer) {
     Py_ssize_t arrays = count ? py_to_integer(args[0]) : 0;
     if (PyErr_Occurred()) return NULL;
     for (Py_ssize_t i = 1; i < count; i++)
-        if (!py_is_array(args[i]) && (i <= arrays || !py_is_exact_scalar(args[i]))) return Py_NewRef(py_hooks.dispatcher);
+        if (!py_is_array(args[i]) && (i <= arrays || !py_is_exact_scalar(args[i])))
+            return Py_NewRef(py_hooks.dispatcher);
     return choose(args + 1, count - 1, true, py_hooks.dispatcher);
 }
 

@@ -24,13 +24,13 @@ static PY_FUNCTION(set_hook) {
 /* Each is a `PY_FUNCTION` of another file, and only Python calls it. */
 #define EACH_FUNCTION(ENTRY)                                                                                           \
     ENTRY(register_device), ENTRY(backend_for_arrays), ENTRY(backend_for_operator), ENTRY(backend_for_elementwise),    \
-        ENTRY(backend_for_arithmetic), ENTRY(backend_for_write), ENTRY(backend_for_update), ENTRY(backend_for_writes), ENTRY(backend_for_layer), \
-        ENTRY(backend_among), ENTRY(backend_on), ENTRY(set_scalar), ENTRY(mark_picked), ENTRY(set_tracker),            \
-        ENTRY(wrap), ENTRY(wrap_batch), ENTRY(view_within), ENTRY(separate), ENTRY(make_root), ENTRY(rejoin),          \
-        ENTRY(base_of), ENTRY(root_on), ENTRY(root_of), ENTRY(hollow), ENTRY(instance_over), ENTRY(view_as),           \
-        ENTRY(new_wrapper), ENTRY(dressed_as), ENTRY(open_watch), ENTRY(read_watch), ENTRY(close_watch),               \
-        ENTRY(exchange), ENTRY(save), ENTRY(delete), ENTRY(list_saved), ENTRY(fingerprint), ENTRY(twin),               \
-        ENTRY(placeholder), ENTRY(set_pending), ENTRY(give_memory), ENTRY(extent), ENTRY(plan_loop),                   \
+        ENTRY(backend_for_arithmetic), ENTRY(backend_for_write), ENTRY(backend_for_update), ENTRY(backend_for_writes), \
+        ENTRY(backend_for_layer), ENTRY(backend_among), ENTRY(backend_on), ENTRY(set_scalar), ENTRY(mark_picked),      \
+        ENTRY(set_tracker), ENTRY(wrap), ENTRY(wrap_batch), ENTRY(view_within), ENTRY(separate), ENTRY(make_root),     \
+        ENTRY(rejoin), ENTRY(base_of), ENTRY(root_on), ENTRY(root_of), ENTRY(hollow), ENTRY(instance_over),            \
+        ENTRY(view_as), ENTRY(new_wrapper), ENTRY(dressed_as), ENTRY(open_watch), ENTRY(read_watch),                   \
+        ENTRY(close_watch), ENTRY(exchange), ENTRY(save), ENTRY(delete), ENTRY(list_saved), ENTRY(fingerprint),        \
+        ENTRY(twin), ENTRY(placeholder), ENTRY(set_pending), ENTRY(give_memory), ENTRY(extent), ENTRY(plan_loop),      \
         ENTRY(run_program), ENTRY(pause_address), ENTRY(single_for), ENTRY(layout_of), ENTRY(run_steps),               \
         ENTRY(frame_slots), ENTRY(set_frame_slot), ENTRY(frame_function), ENTRY(is_in_callback), ENTRY(new_int),       \
         ENTRY(listen), ENTRY(in_block), ENTRY(new_form), ENTRY(span), ENTRY(empty_in_order), ENTRY(spanned_bytes),     \

@@ -97,7 +97,9 @@ static inline PyObject *in_place(int at, binaryfunc method, PyObject *x, PyObjec
     }
 EACH_ARITHMETIC(DEFINE)
 
-static PyObject *on_matmul(PyObject *a, PyObject *b) { return py_casting ? by_method(AT_matmul, a, b) : binary(AT_matmul, a, b); }
+static PyObject *on_matmul(PyObject *a, PyObject *b) {
+    return py_casting ? by_method(AT_matmul, a, b) : binary(AT_matmul, a, b);
+}
 
 static PyObject *on_pow(PyObject *a, PyObject *b, PyObject *modulus) {
     return modulus == Py_None ? binary(AT_pow, a, b) : Py_NewRef(Py_NotImplemented);

@@ -235,7 +235,8 @@ static int take_step(run *r, PyObject *step) {
 }
 
 static inline void fetch_items(PyObject *tuple) {
-    for (Py_ssize_t i = 0; PyTuple_Check(tuple) && i < Py_SIZE(tuple); i++) __builtin_prefetch(PyTuple_GET_ITEM(tuple, i));
+    for (Py_ssize_t i = 0; PyTuple_Check(tuple) && i < Py_SIZE(tuple); i++)
+        __builtin_prefetch(PyTuple_GET_ITEM(tuple, i));
 }
 
 /* A large model's weights push the steps out of the cache between two calls. */

@@ -165,7 +165,7 @@ static void follow_operands(ax_array *x, int count, const ax_array *const *opera
 
 bool ax_owns_memory(const ax_array *x) {
     return x->storage && x->storage->references == 1 && x->storage->release == ax_free && !x->offset && !x->read_only &&
- !x->storage->has_kept;
+           !x->storage->has_kept;
 }
 
 ax_array *ax_new_like(int ndim, const int64_t *shape, ax_dtype dtype, int device, int count,

@@ -56,7 +56,8 @@ void ax_forget_kept(ax_storage *storage) {
                 continue;
             }
             bool is_last = true; /* after which the storage may be freed without the lock */
-            for (const entry *later = e->next; later; later = later->next) is_last &= later->key.storage != e->key.storage;
+            for (const entry *later = e->next; later; later = later->next)
+                is_last &= later->key.storage != e->key.storage;
             if (is_last) e->key.storage->has_kept = false;
             *link = e->next, e->next = removed, removed = e;
         }

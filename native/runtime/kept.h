@@ -5,8 +5,8 @@
 
 typedef enum { AX_KEPT_ROWS, AX_KEPT_ROW_SUMS, AX_KEPT_PANELS, AX_KEPT_SPREAD_TAPS } ax_kept_kind;
 
-/* Returns the new vector of bytes that `make` gives for `x`, which must depend only on its values, its layout, the kind and the detail. Memory
- * that another library can write to is packed each time. */
+/* Returns the new vector of bytes that `make` gives for `x`, which must depend only on its values, its layout, the kind
+ * and the detail. Memory that another library can write to is packed each time. */
 ax_array *ax_kept(const ax_array *x, ax_kept_kind kind, int64_t detail, ax_array *(*make)(const void *context),
                   const void *context);
 

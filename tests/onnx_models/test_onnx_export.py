@@ -51,7 +51,11 @@ def test_values_decide_loops_and_branches():
             return xp.cond(state[0] % 2 == 0, lambda: state[0] // 2, lambda: 3 * state[0] + 1), state[1] + 1
 
         count = xp.while_loop(lambda state: state[0] > 1, step, (n, n * 0))[1]
-        return count, xp.switch(count, [lambda i=i: n * i for i in range(5)]), xp.fori_loop(0, n, lambda i, t: t + i, n * 0)
+        return (
+            count,
+            xp.switch(count, [lambda i=i: n * i for i in range(5)]),
+            xp.fori_loop(0, n, lambda i, t: t + i, n * 0),
+        )
 
     check(collatz, (xp.asarray(27),), *[(xp.asarray(n),) for n in (1, 2, 4, 8, 97)])
 
@@ -103,7 +107,9 @@ def test_a_language_model_takes_any_batch_and_length():
     graph = check(model.eval(), ids(1, 5), ids(3, 1), ids(2, 40), **options).graph
     assert [d.dim_param or d.dim_value for d in graph.output[0].type.tensor_type.shape.dim] == ["batch", "length", 11]
     assert [each.name for each in (*graph.input, *graph.output)] == ["ids", "logits", "output_1"]
-    assert len(set(model.state_dict()) - {each.name for each in graph.initializer}) == 1  # the tied weight is there once
+    assert (
+        len(set(model.state_dict()) - {each.name for each in graph.initializer}) == 1
+    )  # the tied weight is there once
 
 
 @pytest.mark.parametrize("format", ["int8", "q8_0", "q4_0"])
@@ -143,7 +149,13 @@ def test_an_example_of_the_greatest_length():
 
 
 def test_a_function_that_takes_only_multiples():
-    check(lambda x: x.reshape(-1, 16).sum(axis=1) * len(x), (normal(64),), (normal(16),), (normal(4800),), dynamic_axes={"x": [0]})
+    check(
+        lambda x: x.reshape(-1, 16).sum(axis=1) * len(x),
+        (normal(64),),
+        (normal(16),),
+        (normal(4800),),
+        dynamic_axes={"x": [0]},
+    )
 
 
 def test_a_check_of_values_fails_in_the_runtime_too():

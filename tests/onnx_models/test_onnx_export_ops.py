@@ -29,7 +29,9 @@ def test_an_op_agrees_or_is_refused(name):
 
         def f(*arrays, call=call):
             remaining = iter(arrays)
-            args, kwargs = map_arrays(lambda x: next(remaining), [call.args, call.kwargs], lambda d: getattr(xp, d.name))
+            args, kwargs = map_arrays(
+                lambda x: next(remaining), [call.args, call.kwargs], lambda d: getattr(xp, d.name)
+            )
             result = record.function(xp)(*args, **kwargs)
             return arrays_of(args[: record.writes] if record.writes else result)
 
@@ -40,7 +42,7 @@ def test_an_op_agrees_or_is_refused(name):
         try:
             model = exported(f, tuple(xp.asarray(x.copy()) for x in given))
         except (ValueError, TypeError) as refusal:
-            assert any(words in str(refusal) for words in REFUSALS.split("|")), refusal  # noqa: PT017
+            assert any(words in str(refusal) for words in REFUSALS.split("|")), refusal
         else:
             assert_agree(in_runtime(model)(*given), want)
 
@@ -54,8 +56,12 @@ def test_signs_of_zeros_and_infinities():
 def layer_cases():
     """Return the cases by which the layers are compared with PyTorch's."""
     found = []
-    for name in "activations attention basic_layers losses normalization_layers recurrent spatial_layers transformer".split():  # noqa: SIM905
-        spec = importlib.util.spec_from_file_location(f"cases_of_{name}", Path(__file__).parents[1] / "nn" / f"test_{name}.py")
+    for (
+        name
+    ) in "activations attention basic_layers losses normalization_layers recurrent spatial_layers transformer".split():  # noqa: SIM905
+        spec = importlib.util.spec_from_file_location(
+            f"cases_of_{name}", Path(__file__).parents[1] / "nn" / f"test_{name}.py"
+        )
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         tables = [*vars(module).values(), *([module.cases("mean")] if name == "losses" else [])]
         found += [case for table in tables if isinstance(table, list) for case in table if isinstance(case, Case)]
@@ -67,7 +73,15 @@ CASES = layer_cases()
 
 def test_the_cases_have_every_layer():
     classes = {cls for name in nn.__all__ if isinstance(cls := getattr(nn, name), type) and issubclass(cls, nn.Module)}
-    containers = {nn.Module, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict, nn.RNNBase, nn.RNNCellBase}
+    containers = {
+        nn.Module,
+        nn.ModuleList,
+        nn.ModuleDict,
+        nn.ParameterList,
+        nn.ParameterDict,
+        nn.RNNBase,
+        nn.RNNCellBase,
+    }
     assert not classes - containers - {type(module) for case in CASES for module in case.build(nn).modules()}
 
 
@@ -91,7 +105,9 @@ def test_a_layer_agrees(case, dtype):
 
 # These choose their ops by the lengths of their other axes.
 ONLY_IN_BATCHES = re.compile(r"proj_size|^AvgPool2d\(kernel_size=3|^AdaptiveAvgPool[23]d|=1.7|bicubic")
-ON_ONE_ARRAY = [case for case in CASES if len(case.inputs) == 1 and isinstance(case.inputs[0], tuple) and not case.keywords]
+ON_ONE_ARRAY = [
+    case for case in CASES if len(case.inputs) == 1 and isinstance(case.inputs[0], tuple) and not case.keywords
+]
 
 
 @pytest.mark.parametrize("case", ON_ONE_ARRAY, ids=str)

@@ -13,13 +13,9 @@ import arrayx.onnx
 
 pytestmark = pytest.mark.unsanitized
 
-# docs/onnx.md gives the cause of each.
-DIFFERENT = {
-    *("test_attention_4d_causal_fp16", "test_attention_4d_causal_fp16_expanded"),
-    *("test_dft_inverse", "test_dft_inverse_opset19"),
-}
-OTHER_DIVISOR = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-LACKING = "DeformConv DequantizePacked ImageDecoder MelWeightMatrix RoiAlign TfIdfVectorizer ai.onnx.ml training Scan"
+LACKING = (
+    "DeformConv DequantizePacked ImageDecoder MelWeightMatrix RoiAlign TfIdfVectorizer ai.onnx.ml training Scan dilated"
+)
 
 
 def as_value(value):
@@ -44,13 +40,10 @@ def cases():
 
 def check(case, inputs, outputs, wrap):
     results = wrap(arrayx.onnx.load(case.model))(*map(xp.asarray, inputs))
-    rtol, atol = (2e-3, 1e-5) if case.name in DIFFERENT else (case.rtol, case.atol)
     for y, want in zip(results if type(results) is tuple else [results], outputs, strict=True):
         got = np.asarray(y.detach())
         assert (got.shape, got.dtype) == (want.shape, want.dtype), case.name
-        if case.name == OTHER_DIVISOR:
-            got, want = got[..., :-1, :-1, :-1], want[..., :-1, :-1, :-1]
-        assert np.allclose(got, want, rtol, atol, equal_nan=True), case.name
+        assert np.allclose(got, want, case.rtol, case.atol, equal_nan=True), case.name
 
 
 @pytest.mark.filterwarnings("ignore:.*runs eagerly")
@@ -62,5 +55,5 @@ def test_each_case_agrees_or_is_refused_by_name(cases, wrap):
             check(*case, wrap)
         except ValueError as refusal:
             refusals.append(str(refusal))
-    assert len(cases) == 1888 and len(refusals) <= 41
+    assert len(cases) == 1888 and len(refusals) <= 42
     assert [text for text in refusals if not any(name in text for name in LACKING.split())] == []

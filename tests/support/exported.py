@@ -24,7 +24,10 @@ def in_runtime(model):
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(model, options)
     names = [each.name for each in session.get_inputs()]
-    return lambda *args: session.run(None, {name: np.array(x.detach() if isinstance(x, xp.Array) else x) for name, x in zip(names, args, strict=True)})
+    return lambda *args: session.run(
+        None,
+        {name: np.array(x.detach() if isinstance(x, xp.Array) else x) for name, x in zip(names, args, strict=True)},
+    )
 
 
 def arrays_of(tree):

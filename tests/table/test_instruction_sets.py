@@ -23,6 +23,7 @@ KERNEL_TESTS = [
     "../transforms/test_scaling.py::test_grad_walks_and_frees_a_chain_deeper_than_pythons_stack",
     "../transforms/test_zeros.py::test_a_cotangent_of_zero_keeps_the_second_derivative",
     "../transforms/test_zeros.py::test_the_branch_that_where_leaves_out_gives_no_nan",
+    "../published/test_weight_kernels.py",
     "test_accuracy.py",
     "test_determinism.py",
     "test_elementwise.py",
@@ -36,6 +37,14 @@ KERNEL_TESTS = [
 ]
 THOROUGH_TESTS = ["test_records.py::test_gives_the_same_bits_on_any_number_of_threads_and_leaks_nothing"]
 OTHERS = [name for name in lib.ax_available_isas().split() if name != lib.ax_isa_name()]
+
+
+@pytest.mark.parametrize("name", lib.ax_available_isas().split()[:-1])
+def test_the_kernels_pass_without_the_instructions_for_dot_products(name, python):
+    file = f"{Path(__file__).parents[1]}/published/test_weight_kernels.py"
+    assert " passed" in python(
+        "-m", "pytest", "-qx", "-p", "no:cacheprovider", file, ARRAYX_SIMD=name, ARRAYX_SIMD_DOTS="0"
+    )
 
 
 @pytest.mark.parametrize("name", OTHERS)

@@ -32,6 +32,7 @@ ON_FIRST_USE = {
     "accelerator": "_accelerator.services",
     "cuda_interface": "_accelerator.cuda.array_interface",
     "graph_loops": "_control.graph_loops",
+    "regions": "_staging.regions",
     "Run": "_derivatives.operation",
     "building": "_compiler.procedures.building",
     "routines": "_compiler.machine.routines",

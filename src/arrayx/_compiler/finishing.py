@@ -92,7 +92,9 @@ class _Chain:
         shape = (product._form.shape[self._axis],)
         if type(given) is not Node:
             options = {"dtype": float32, "device": product.device}
-            graph.append(Node(ops.full, (shape, given), options, ops.empty(shape, dtype=float32, device=META), product.device))
+            graph.append(
+                Node(ops.full, (shape, given), options, ops.empty(shape, dtype=float32, device=META), product.device)
+            )
         elif given.shape in (shape, product.shape):
             return given
         else:

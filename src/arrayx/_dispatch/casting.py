@@ -29,7 +29,15 @@ SHIFTS = {"cpu": 0, "cuda": 2, "opencl": 4, "meta": 6}
 _PASSING = tuple(
     f"arrayx.{name}"
     for name in (
-        *("ops", "_generated.", "_array.", "_dispatch.subclasses", "_operands.dispatcher", "_standard.", "_numpy.einsum"),
+        *(
+            "ops",
+            "_generated.",
+            "_array.",
+            "_dispatch.subclasses",
+            "_operands.dispatcher",
+            "_standard.",
+            "_numpy.einsum",
+        ),
         *[f"nn.functional._{each}" for each in ("linear", "convolution", "attention", "multi_head", "activations")],
         *("numpy._products", "numpy._ufunc", "quantization._matrices"),
     )

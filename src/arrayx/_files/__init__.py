@@ -32,7 +32,9 @@ _PATHS = (str, bytes, os.PathLike)
 
 def _check_format(format: object) -> None:
     if format is not None and format not in FORMATS:
-        raise error(ValueError, f"format must be 'safetensors', 'npy', 'npz', 'pt', 'gguf' or None, not {shown(format)}")
+        raise error(
+            ValueError, f"format must be 'safetensors', 'npy', 'npz', 'pt', 'gguf' or None, not {shown(format)}"
+        )
 
 
 def _check_stream(file: object, method: str) -> None:

@@ -170,7 +170,9 @@ def make_graph(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     return traced_by(GraphTracer, fun, args, kwargs)
 
 
-def traced_by(kind: Callable[[list[Array]], GraphTracer], fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Graph:
+def traced_by(
+    kind: Callable[[list[Array]], GraphTracer], fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Graph:
     graph, arrays = object.__new__(Graph), list["Array"]()
     graph._signature = signature((args, kwargs), _form, arrays)
     if any(is_batched(x) or x.device is META for x in arrays):

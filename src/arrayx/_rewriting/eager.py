@@ -5,16 +5,15 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.loading import loaded
 from arrayx._dispatch.stand_ins import ABSENT
 from arrayx._graph.hosts import Unrolled, current_host
 from arrayx._operands.conversion import is_array
 from arrayx._rewriting.foresight import Foresight, turns_of
 from arrayx._rewriting.sites import Variables
-from arrayx._staging import regions
-from arrayx._staging.expressions import scope_of
-from arrayx._staging.flows import Exit
-from arrayx._staging.regions import Outcome
+from arrayx._staging.flows import Exit, Outcome
 from arrayx._staging.scopes import bound_in, reads_in
+from arrayx._staging.source import scope_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -49,7 +48,7 @@ def _stager(site: Site, record: Record) -> Callable[..., Any]:
             return None
         record.begin()
         try:
-            assigned, way, value = regions.offer(function, site.node, variables, {}, *head)
+            assigned, way, value = loaded("regions").offer(function, site.node, variables, {}, *head)
         except Unrolled as why:
             if host.gave_up is None:  # or else it fails for these values alone
                 record.alone[site].refusals += 1

@@ -10,13 +10,13 @@ import ast
 from typing import TYPE_CHECKING, Any
 
 from arrayx._operands.conversion import is_array
-from arrayx._staging.expressions import scope_of
 from arrayx._staging.flows import Exit
+from arrayx._staging.source import scope_of
 
 if TYPE_CHECKING:
     from types import FunctionType
 
-    from arrayx._staging.regions import Outcome
+    from arrayx._staging.flows import Outcome
 
 WHOLE = -1  # in place of a place in the tuple that is returned
 

@@ -11,6 +11,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
+from arrayx._base.loading import loaded
 from arrayx._base.sizes import is_symbol
 from arrayx._dispatch.events import listeners
 from arrayx._dispatch.levels import holds_anywhere, is_batched
@@ -22,9 +23,7 @@ from arrayx._recording.stage import current_stage
 from arrayx._rewriting.flags import place_in_result
 from arrayx._rewriting.foresight import Foresight, as_loop, turns_of
 from arrayx._rewriting.sites import Variables
-from arrayx._staging import regions
-from arrayx._staging.flows import Exit
-from arrayx._staging.regions import Outcome
+from arrayx._staging.flows import Exit, Outcome
 
 if TYPE_CHECKING:
     from types import FrameType
@@ -82,9 +81,11 @@ class Policy:
         self._tracer.truths.clear()
         try:
             if site.rest is None:
-                outcome = regions.offer(*given)
+                outcome = loaded("regions").offer(*given)
             else:
-                outcome = Outcome({}, Exit.RETURN, regions.offer_expression(*given, site.is_test, is_number=is_number))
+                outcome = Outcome(
+                    {}, Exit.RETURN, loaded("regions").offer_expression(*given, site.is_test, is_number=is_number)
+                )
         except Unrolled as why:
             self._refused[site] += 1
             self._refusals[site] = Unrolled(why.reason, why.origin)

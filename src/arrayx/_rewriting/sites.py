@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
 
-    from arrayx._staging.regions import Outcome
+    from arrayx._staging.flows import Outcome
 
 
 class Variables:

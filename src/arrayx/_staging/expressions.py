@@ -10,7 +10,6 @@ from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import CellType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from arrayx._base.identity_cache import cached_by_identity
 from arrayx._dispatch.stand_ins import class_attribute
 from arrayx._graph.hosts import MOST_UNROLLED
 from arrayx._observer import known
@@ -30,7 +29,7 @@ from arrayx._staging.optional import OrNone
 from arrayx._staging.passing import settled
 from arrayx._staging.pieces import binder_of
 from arrayx._staging.scopes import LOOKING, Scope, own_nodes
-from arrayx._staging.source import tree_of
+from arrayx._staging.source import scope_of
 from arrayx._staging.statements import is_unstaged
 from arrayx._staging.tables import SEQUENCES, Table
 
@@ -45,18 +44,6 @@ _MOST_SUMMED = 16  # items of a generator that are written out, so that a sum of
 _SUSPENDING = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 _HOOKS = "_forward_hooks", "_forward_pre_hooks"
 _LOOKING = frozenset(id(getattr(builtins, name)) for name in LOOKING)
-
-
-@cached_by_identity
-def _kept_with(code: Any) -> list[Scope]:
-    return []
-
-
-def scope_of(function: Any) -> Scope | None:
-    code = function.__code__
-    if not (kept := _kept_with(code)) and (tree := tree_of(function)) is not None:
-        kept.append(Scope(tree, code.co_freevars, code.co_cellvars))
-    return kept[0] if kept else None
 
 
 def cells_of(function: Any) -> dict[str, CellType]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from arrayx._base.callers import Origin
@@ -45,3 +45,9 @@ class Raises(BaseException):
     def __init__(self, what: str, origin: Origin) -> None:
         super().__init__(what)
         self.what, self.origin = what, origin
+
+
+class Outcome(NamedTuple):
+    assigned: dict[str, Any]  # the variables that have changed and may yet be read. ABSENT stands for no value.
+    exit: Exit
+    value: Any  # what is returned

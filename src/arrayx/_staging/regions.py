@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from functools import partial
 from types import CellType, GeneratorType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from arrayx._control.effects import reachable
 from arrayx._control.flow import writing
@@ -18,8 +18,8 @@ from arrayx._recording.numbers import Staged
 from arrayx._recording.stage import current_stage, record
 from arrayx._staging import observed
 from arrayx._staging.explicit import Explicit
-from arrayx._staging.expressions import Interpreter, cells_of, is_hooked, scope_of
-from arrayx._staging.flows import RESULT, Exit, Raises, only
+from arrayx._staging.expressions import Interpreter, cells_of, is_hooked
+from arrayx._staging.flows import RESULT, Exit, Outcome, Raises, only
 from arrayx._staging.forms import UNBOUND, Perhaps
 from arrayx._staging.frames import Session, contents, fill, is_staged
 from arrayx._staging.functions import number_of
@@ -29,6 +29,7 @@ from arrayx._staging.passing import settled
 from arrayx._staging.pieces import TRUTH, VALUE
 from arrayx._staging.regular import run
 from arrayx._staging.scopes import has_own, own_nodes, reads_in
+from arrayx._staging.source import scope_of
 from arrayx._staging.tables import are_numpys
 from arrayx._transforms import trees
 from arrayx.devices import as_device
@@ -41,12 +42,6 @@ if TYPE_CHECKING:
     from arrayx._staging.flows import Flow
 
     Interpret = Callable[[Interpreter, Any], Flow]
-
-
-class Outcome(NamedTuple):
-    assigned: dict[str, Any]  # the variables that have changed and may yet be read. ABSENT stands for no value.
-    exit: Exit
-    value: Any  # what is returned
 
 
 def _is_in_order(block: Block, around: set[Value]) -> bool:

@@ -13,6 +13,7 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from arrayx._base.identity_cache import cached_by_identity
+from arrayx._staging.scopes import Scope
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -158,3 +159,15 @@ def tree_of(function: FunctionType) -> Tree | None:
     if code_file := function.__code__.co_filename:
         linecache.lazycache(code_file, function.__globals__)
     return _tree_of(function.__code__)
+
+
+@cached_by_identity
+def _kept_with(code: Any) -> list[Scope]:
+    return []
+
+
+def scope_of(function: Any) -> Scope | None:
+    code = function.__code__
+    if not (kept := _kept_with(code)) and (tree := tree_of(function)) is not None:
+        kept.append(Scope(tree, code.co_freevars, code.co_cellvars))
+    return kept[0] if kept else None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from arrayx import ops
 from arrayx._base.errors import error
 from arrayx._base.sizes import is_symbol
+from arrayx._dispatch.modes import is_exporting
 from arrayx._dtypes import as_dtype, computed_as, floating_or_default, int16, int64, real_of, supported_on
 from arrayx._ffi import Handle, set_scalar
 from arrayx._operands import conversion
@@ -136,7 +137,7 @@ def meshgrid(*arrays: Array, indexing: str = "xy") -> tuple[Array, ...]:
 def _diagonal_numbers(x: Array) -> tuple[Array, Array]:
     """Return the column numbers as a row, and the row numbers as a column."""
     require_matrices(x)
-    dtype = int16 if surely(sum(x.shape[-2:]) < 2**15) else int64  # the narrower, the quicker to compare
+    dtype = int16 if surely(sum(x.shape[-2:]) < 2**15) and not is_exporting() else int64  # narrower is quicker
     rows, cols = (ops.arange(length, dtype=dtype, device=x.device) for length in x.shape[-2:])
     return cols, ops.expand_dims(rows, 1)
 

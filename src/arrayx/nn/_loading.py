@@ -204,7 +204,11 @@ def _swaps(modules: Mapping[str, Module], state: Mapping[str, Any]) -> dict[str,
         for name, x in module._own_members(kind)
         if kind == "parameter" or _is_quantized(x)
     }
-    given = {key: state[key] for key, (_, _, x) in weights.items() if _is_quantized(state.get(key)) and state[key].shape == x.shape}
+    given = {
+        key: state[key]
+        for key, (_, _, x) in weights.items()
+        if _is_quantized(state.get(key)) and state[key].shape == x.shape
+    }
     tied = {id(weights[key][2]): matrix for key, matrix in given.items()}
     return {
         key: (module, name, given.get(key, tied[id(x)]))
@@ -213,7 +217,9 @@ def _swaps(modules: Mapping[str, Module], state: Mapping[str, Any]) -> dict[str,
     }
 
 
-def _with_blocks(modules: Mapping[str, Module], state: Mapping[str, Any], swaps: Mapping[str, Any]) -> Mapping[str, Any]:
+def _with_blocks(
+    modules: Mapping[str, Module], state: Mapping[str, Any], swaps: Mapping[str, Any]
+) -> Mapping[str, Any]:
     """A quantized matrix that is given for another stands for its own state."""
     whole = {key: x for key, x in state.items() if _is_quantized(x) and (key in swaps or f"{key}." in modules)}
     parts = {f"{key}.{name}": x for key in whole if key not in swaps for name, x in whole[key].state_dict().items()}

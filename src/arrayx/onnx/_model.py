@@ -19,7 +19,11 @@ class Model(Module):
     """An ONNX graph, from `load`. Its weights are parameters and buffers under their own names."""
 
     def __init__(
-        self, graph: Graph, inputs: Sequence[Declared], parameters: dict[str, Array], buffers: dict[str, Array],
+        self,
+        graph: Graph,
+        inputs: Sequence[Declared],
+        parameters: dict[str, Array],
+        buffers: dict[str, Array],
         matrices: dict[str, bool],
     ) -> None:
         super().__init__()

@@ -73,7 +73,9 @@ def parsed(path: str) -> Any:
 
     def take_tensor(at: int, end: int) -> None:
         tensor, places = model.graph.initializer.add(), dict[str, int]()
-        _merge(tensor, content, at, end, _RAW_DATA, lambda start, after: places.update(offset=start, length=after - start))
+        _merge(
+            tensor, content, at, end, _RAW_DATA, lambda start, after: places.update(offset=start, length=after - start)
+        )
         for key, value in places.items():
             tensor.external_data.add(key=key, value=str(value))
             tensor.data_location = onnx.TensorProto.EXTERNAL
@@ -82,7 +84,14 @@ def parsed(path: str) -> Any:
         content = _Bytes(file.fileno())
         refuse_pointer(content[0:64])
         try:
-            _merge(model, content, 0, size, _GRAPH, lambda *ends: _merge(model.graph, content, *ends, _INITIALIZER, take_tensor))
+            _merge(
+                model,
+                content,
+                0,
+                size,
+                _GRAPH,
+                lambda *ends: _merge(model.graph, content, *ends, _INITIALIZER, take_tensor),
+            )
         except DecodeError:
             raise ValueError("it is truncated or corrupt, or is not an ONNX file") from None
     return model

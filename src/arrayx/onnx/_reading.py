@@ -102,7 +102,9 @@ class Reader:
         opset = self._opsets.get(domain, 0)
         is_ours = not domain and kind in OPERATORS and kind not in _NOT_STANDARD
         is_known = is_ours and 0 < opset <= NEWEST_OPSET  # which spares the memory of all the standard's schemas
-        schema = onnx.defs.get_schema(kind, opset, domain) if not is_known and _has_schema(kind, opset, domain) else None
+        schema = (
+            onnx.defs.get_schema(kind, opset, domain) if not is_known and _has_schema(kind, opset, domain) else None
+        )
         if is_known or (is_ours and schema and schema.since_version <= NEWEST_OPSET):
             signature, options = OPERATORS[kind].signature, {}
             for name, attribute in attributes.items():
@@ -123,7 +125,14 @@ class Reader:
         self.unsupported[f"{domain}.{kind}".lstrip(".")] = None
         return step
 
-    def steps(self, nodes: Iterable[Any], inputs: Sequence[str], outputs: Sequence[str], around: Set[str], stored: dict[str, Fixed] | None = None) -> Graph:
+    def steps(
+        self,
+        nodes: Iterable[Any],
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        around: Set[str],
+        stored: dict[str, Fixed] | None = None,
+    ) -> Graph:
         known, constants, steps = {*around, *inputs}, dict[str, Fixed](), list[Step]()
         for node in nodes:
             if missing := [name for name in node.input if name and name not in known]:

@@ -46,7 +46,9 @@ def _chosen(model: Module, skip: str | Iterable[str]) -> dict[int, tuple[str, An
 
 
 def _replaced(model: _Model, skip: str | Iterable[str], make: Callable[[Any, bool, str], Matrix]) -> _Model:
-    made = {key: make(weight, is_transposed, path) for key, (path, weight, is_transposed) in _chosen(model, skip).items()}
+    made = {
+        key: make(weight, is_transposed, path) for key, (path, weight, is_transposed) in _chosen(model, skip).items()
+    }
     result = copy.deepcopy(model, dict(made))
     for module in list(result.modules()):
         for name, member in module._own_members("parameter"):

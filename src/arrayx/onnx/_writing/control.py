@@ -50,11 +50,15 @@ def _repeat(b: Builder, y: Plans, graph: Graph, carried: _Values, fixed: _Values
 
 
 @writer("branch")
-def _branch(b: Builder, y: Plans, graphs: tuple[Graph, ...], index: Value, operands: _Values, first: int = 0) -> _Values:
+def _branch(
+    b: Builder, y: Plans, graphs: tuple[Graph, ...], index: Value, operands: _Values, first: int = 0
+) -> _Values:
     """Halving the bodies keeps the nesting shallow, as protobuf requires."""
     if len(graphs) == 1:
         return tuple(translate(b, graphs[0], operands))
     half, lower, upper = len(graphs) // 2, b.body(), b.body()
     lower.finish(list(_branch(lower, y, graphs[:half], index, operands, first)))
     upper.finish(list(_branch(upper, y, graphs[half:], index, operands, first + half)))
-    return b.add("If", (b.op("Less", index, first + half),), *[x.dtype for x in y], then_branch=lower, else_branch=upper)
+    return b.add(
+        "If", (b.op("Less", index, first + half),), *[x.dtype for x in y], then_branch=lower, else_branch=upper
+    )

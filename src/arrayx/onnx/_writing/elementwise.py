@@ -44,9 +44,21 @@ _DIRECT = {
     for kind in kinds
 }
 _BINARY = {
-    **{"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "&": "bitwise_and", "|": "bitwise_or"},
-    **{"^": "bitwise_xor", "&&": "logical_and", "||": "logical_or", "==": "equal", "!=": "not_equal"},
-    **{"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"},
+    "+": "add",
+    "-": "subtract",
+    "*": "multiply",
+    "/": "divide",
+    "&": "bitwise_and",
+    "|": "bitwise_or",
+    "^": "bitwise_xor",
+    "&&": "logical_and",
+    "||": "logical_or",
+    "==": "equal",
+    "!=": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
 }
 _UNARY = {"-": "negative", "!": "logical_not", "~": "bitwise_invert"}
 _CALLS = {"fabs": "abs", "rint": "round", "chain_product": "chain_multiply"}
@@ -59,7 +71,9 @@ def _evaluated(row: str, term: Any, names: dict[str, Any], like: Array) -> Any:
         case c_ast.ID(name=name) if name in names:
             return names[name]
         case c_ast.Constant(value=text, type=kind):
-            return ops.full((), int(text) if kind == "int" else float(text.rstrip("f")), dtype=like.dtype, device=like.device)
+            return ops.full(
+                (), int(text) if kind == "int" else float(text.rstrip("f")), dtype=like.dtype, device=like.device
+            )
         case c_ast.TernaryOp():
             return ops.where(ops.cast(value(term.cond), bool_), value(term.iftrue), value(term.iffalse))
         case c_ast.BinaryOp(op=symbol) if symbol in _BINARY:

@@ -69,7 +69,9 @@ def _dynamic(dynamic_axes: Any, names: list[str], arrays: list[Array]) -> tuple[
             if not (isinstance(axis, int) and -x.ndim <= axis < x.ndim and isinstance(label, str)):
                 raise error(ValueError, f"the input {name!r} of shape {x.shape} has no axis {axis!r} to name {label!r}")
             if example.setdefault(label, x.shape[axis]) != x.shape[axis]:
-                raise error(ValueError, f"the axes named {label!r} have the lengths {example[label]} and {x.shape[axis]}")
+                raise error(
+                    ValueError, f"the axes named {label!r} have the lengths {example[label]} and {x.shape[axis]}"
+                )
             axes[place, axis % x.ndim] = label
     return axes, example
 
@@ -91,7 +93,11 @@ def _write(model: Any, weights: dict[str, Array], file: Any) -> None:
         offset = 0
         for tensor, x in external:
             tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, value in (("location", f"{os.path.basename(file)}.data"), ("offset", offset), ("length", x.nbytes)):
+            for key, value in (
+                ("location", f"{os.path.basename(file)}.data"),
+                ("offset", offset),
+                ("length", x.nbytes),
+            ):
                 tensor.external_data.add(key=key, value=str(value))
             write_all(stream, bytes_of(x))
             write_all(stream, bytes(gap := -x.nbytes % _ALIGNMENT))
@@ -121,12 +127,20 @@ def export(
     try:
         probes, builders = zip(*Prober(call, arrays, axes, example).builders(), strict=True)
         count = len(builders[0].outputs)
-        names = inputs + _named("output", output_names, [f"output_{i}" if count > 1 else "output" for i in range(count)])
+        names = inputs + _named(
+            "output", output_names, [f"output_{i}" if count > 1 else "output" for i in range(count)]
+        )
         if len(set(names)) < len(names) or not set(dynamic_axes) <= set(names):
-            raise error(ValueError, f"the names of inputs and outputs, {names}, must differ and include those in dynamic_axes")
+            raise error(
+                ValueError, f"the names of inputs and outputs, {names}, must differ and include those in dynamic_axes"
+            )
         merger = Merger({key_of(concrete(detach(x))): name for name, x in state.items() if is_array(x)}, names)
         graph = merger.graph(builders, names, {tuple(each[name] for each in probes): name for name in example})
     except Unexportable as cause:
         raise error(ValueError, f"the function {cause}") from None
     opsets = [helper.make_opsetid("", OPSET)]
-    _write(helper.make_model(graph, producer_name="arrayx", ir_version=_IR_VERSION, opset_imports=opsets), merger.weights, file)
+    _write(
+        helper.make_model(graph, producer_name="arrayx", ir_version=_IR_VERSION, opset_imports=opsets),
+        merger.weights,
+        file,
+    )

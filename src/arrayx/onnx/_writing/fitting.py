@@ -49,7 +49,11 @@ def _ends(xs: Series, ys: Series) -> tuple[Any, Any]:
 def _linear(xs: Series, term: Any, ys: Series) -> Any:
     run, rise = _ends(xs, ys)
     scale = rise // run
-    return _affine(term, scale, shifts.pop()) if len(shifts := {y - scale * x for x, y in zip(xs, ys, strict=True)}) == 1 else None
+    return (
+        _affine(term, scale, shifts.pop())
+        if len(shifts := {y - scale * x for x, y in zip(xs, ys, strict=True)}) == 1
+        else None
+    )
 
 
 def _quotient(xs: Series, term: Any, ys: Series) -> Any:

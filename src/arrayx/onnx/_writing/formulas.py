@@ -174,7 +174,7 @@ def _nextafter(x1: Array, x2: Array) -> Array:
 
 
 ELEMENTWISE: dict[str, Callable[..., Array]] = {
-    "not_equal:any": lambda x1, x2: ~(x1 == x2),  # noqa: SIM201
+    "not_equal:any": lambda x1, x2: ~(x1 == x2),
     "greater:any": lambda x1, x2: x2 < x1,
     "greater_equal:any": lambda x1, x2: x2 <= x1,
     "remainder:any": _remainder,

@@ -27,10 +27,12 @@ def _each(count: int, *settings: Any) -> list[Any]:
 def _pads(x: Value, size: _Ints, window: _Ints, stride: _Ints, padding: _Ints, dilation: _Ints, most: Any) -> OneOf:
     """A row gives the size of its result, and ONNX the padding at the end, for which a stride leaves a choice."""
     choices = []
-    for length, n, width, step, before, gap, limit in zip(x.shape[2:], size, window, stride, padding, dilation, most, strict=True):
+    for length, n, width, step, before, gap, limit in zip(
+        x.shape[2:], size, window, stride, padding, dilation, most, strict=True
+    ):
         least = (n - 1) * step + gap * (width - 1) + 1 - length - before
         ends = [end for end in range(least, least + step) if 0 <= end < limit and 0 <= before < limit]
-        choices.append(sorted(ends, key=lambda end: (end != before, end != before + step - 1)))  # noqa: B023
+        choices.append(sorted(ends, key=lambda end: (end != before, end != before + step - 1)))
     return OneOf([*padding, *ends] for ends in itertools.product(*choices))
 
 
@@ -91,7 +93,9 @@ def _flat(x: Array) -> _Ints:
 def _windows(x: Array, places: Array, fill: float) -> Array:
     """Return `(batch, channels, windows, elements)`."""
     flat = ops.reshape(ops.cast(x, looped_as(x.dtype)), _flat(x))
-    return ops.gather(ops.concat((flat, ops.full((*x.shape[:2], 1), fill, dtype=flat.dtype, device=x.device)), axis=2), (places,), 2)
+    return ops.gather(
+        ops.concat((flat, ops.full((*x.shape[:2], 1), fill, dtype=flat.dtype, device=x.device)), axis=2), (places,), 2
+    )
 
 
 def _spread(values: Array, places: Array, size: _Ints) -> Array:
@@ -114,7 +118,9 @@ def _patches(x: Array, size: Any, window: Any, settings: Any, groups: int) -> Ar
 @formula("convolve")
 def _gathering_convolve(x: Array, weight: Array, bias: Any, size: Any, *settings: Any) -> Array:
     groups = settings[3]
-    y = ops.reshape(weight, (groups, len(weight) // groups, math.prod(weight.shape[1:]))) @ _patches(x, size, weight.shape[2:], settings[:3], groups)
+    y = ops.reshape(weight, (groups, len(weight) // groups, math.prod(weight.shape[1:]))) @ _patches(
+        x, size, weight.shape[2:], settings[:3], groups
+    )
     return _biased(ops.reshape(y, (len(x), len(weight), *_each(x.ndim - 2, size)[0])), bias)
 
 
@@ -123,8 +129,12 @@ def _scattering_convolve(x: Array, weight: Array, bias: Any, size: Any, *setting
     groups, (size,) = settings[3], _each(x.ndim - 2, size)
     places = _places(x, size, x.shape[2:], weight.shape[2:], *settings[:3])
     share = len(weight) // groups
-    products = ops.reshape(weight, (groups, share, math.prod(weight.shape[1:]))).mT @ ops.reshape(x, (len(x), groups, share, len(places)))
-    return _biased(_spread(ops.reshape(products, (len(x), groups * weight.shape[1], *places.shape[::-1])).mT, places, size), bias)
+    products = ops.reshape(weight, (groups, share, math.prod(weight.shape[1:]))).mT @ ops.reshape(
+        x, (len(x), groups, share, len(places))
+    )
+    return _biased(
+        _spread(ops.reshape(products, (len(x), groups * weight.shape[1], *places.shape[::-1])).mT, places, size), bias
+    )
 
 
 @formula("convolve_weights")
@@ -149,7 +159,9 @@ def _gathering_sums(x: Array, size: Any, *settings: Any) -> Array:
     (size,) = _each(x.ndim - 2, size)
     if settings[0] is None and math.prod(size) == 1:
         return ops.sum(x, axis=tuple(range(2, x.ndim)), keepdims=True)
-    return ops.reshape(ops.sum(_windows(x, _places(x, x.shape[2:], size, *settings, 1), 0), axis=3), (*x.shape[:2], *size))
+    return ops.reshape(
+        ops.sum(_windows(x, _places(x, x.shape[2:], size, *settings, 1), 0), axis=3), (*x.shape[:2], *size)
+    )
 
 
 @formula("sum_unpool")
@@ -157,7 +169,10 @@ def _sum_unpool(x: Array, size: Any, *settings: Any) -> Array:
     size, window, stride, padding = _each(x.ndim - 2, size, *settings)
     if window and window == stride and not any(padding) and size == tuple(map(int.__mul__, x.shape[2:], window)):
         tiles = x[(..., *(slice(None), None) * len(size))]
-        return ops.reshape(ops.broadcast_to(tiles, (*x.shape[:2], *itertools.chain(*zip(x.shape[2:], window, strict=True)))), (*x.shape[:2], *size))
+        return ops.reshape(
+            ops.broadcast_to(tiles, (*x.shape[:2], *itertools.chain(*zip(x.shape[2:], window, strict=True)))),
+            (*x.shape[:2], *size),
+        )
     return _spread(ops.reshape(x, (*_flat(x), 1)), _places(x, size, x.shape[2:], *settings, 1), size)
 
 
@@ -173,7 +188,12 @@ def _unpool(x: Array, places: Array, size: Any) -> Array:
 def _pooled(b: Builder, kind: str, y: Array, x: Value, *settings: Any, **options: Any) -> Value | None:
     """ONNX Runtime takes less padding than a window has elements, and at most three axes."""
     size, window, stride, padding, dilation = _each(x.ndim - 2, *settings[:4], settings[4] or 1)
-    if window is None or not _is_native(y, x) or x.ndim > 5 or not (pads := _pads(x, size, window, stride, padding, dilation, window)):
+    if (
+        window is None
+        or not _is_native(y, x)
+        or x.ndim > 5
+        or not (pads := _pads(x, size, window, stride, padding, dilation, window))
+    ):
         return None
     return b.op(kind, b.cast(x, float32), kernel_shape=window, strides=stride, pads=pads, dilations=dilation, **options)
 

@@ -26,11 +26,9 @@ def _linear(b: Builder, y: Array, x: Value, weight: Value, bias: Any) -> Value |
     if y.dtype.kind != "f" or not all(x.shape):
         return None
     dtype = looped_as(y.dtype)
-    operands, biases = [b.cast(x, dtype), b.cast(weight, dtype)], [b.cast(bias, dtype)] * (bias != 0)
-    if x.ndim == 2:
-        return b.op("Gemm", *operands, *biases, transB=1)
-    product = b.op("MatMul", operands[0], b.op("Transpose", operands[1]))
-    return b.op("Add", product, *biases) if biases else product
+    rows = x if x.ndim == 2 else b.reshape(x, [-1, x.shape[-1]])
+    product = b.op("Gemm", b.cast(rows, dtype), b.cast(weight, dtype), *[b.cast(bias, dtype)] * (bias != 0), transB=1)
+    return product if x.ndim == 2 else b.reshape(product, y.shape)
 
 
 @writer("layer_norm")
@@ -38,7 +36,9 @@ def _layer_norm(b: Builder, y: Array, x: Value, weight: Any, bias: Any, eps: flo
     if not centred or y.dtype.itemsize == 8:  # the operator takes its statistics in float32
         return None
     vectors = [b.cast(each, y.dtype) for each in (weight, bias)]
-    vectors = [v if v is given else b.op("Expand", v, x.shape[-1:]) for v, given in zip(vectors, (weight, bias), strict=True)]
+    vectors = [
+        v if v is given else b.op("Expand", v, x.shape[-1:]) for v, given in zip(vectors, (weight, bias), strict=True)
+    ]
     return b.op("LayerNormalization", b.cast(x, y.dtype), *vectors, epsilon=float(eps))
 
 
@@ -87,4 +87,6 @@ WRITERS.update(
     embedding=lambda b, y, weight, indices: b.op("Gather", weight, b.cast(indices, int64)),
     softmax=lambda b, y, x, axis, log: b.op("LogSoftmax" if log else "Softmax", b.cast(x, y.dtype), axis=axis),
 )
-FORMULAS.update(rnn=_stepwise(recurrences.rnn, 1), lstm=_stepwise(recurrences.lstm, 2), gru=_stepwise(recurrences.gru, 1))
+FORMULAS.update(
+    rnn=_stepwise(recurrences.rnn, 1), lstm=_stepwise(recurrences.lstm, 2), gru=_stepwise(recurrences.gru, 1)
+)

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     from arrayx.onnx._writing.builder import Operator, Value
 
 _MOST_FITTED = 8  # elements of a constant
-_ADVICE = "; leave that axis fixed, or use array ops, `scan` or `cond` in place of Python's arithmetic and branches on it"
+_ADVICE = (
+    "; leave that axis fixed, or use array ops, `scan` or `cond` in place of Python's arithmetic and branches on it"
+)
 
 
 def bytes_of(x: Array) -> memoryview:
@@ -48,7 +50,9 @@ def outline(b: Builder, numbers: dict[Value, int] | None = None) -> list[Any]:
 
     steps = [numbered(b.inputs)]
     for each in b.operators:
-        steps.append([each.kind, numbered(each.inputs), numbered(each.outputs), list(map(setting, each.attributes.values()))])
+        steps.append(
+            [each.kind, numbered(each.inputs), numbered(each.outputs), list(map(setting, each.attributes.values()))]
+        )
     return steps
 
 
@@ -87,7 +91,11 @@ class Merger:
         return self._stored[key]
 
     def _literal(self, items: Sequence[Any], shape: tuple[int, ...], dtype: DType) -> str:
-        x = ops.reshape(ops.stack([ops.full((), item, dtype=dtype, device=CPU) for item in items]), shape) if items else asarray([], dtype=dtype, device=CPU)
+        x = (
+            ops.reshape(ops.stack([ops.full((), item, dtype=dtype, device=CPU) for item in items]), shape)
+            if items
+            else asarray([], dtype=dtype, device=CPU)
+        )
         if dtype.kind != "f" or shape:
             return self._store((bytes(bytes_of(x)), shape, dtype), x)
         return self._store((repr(items[0]), dtype), x)
@@ -164,7 +172,9 @@ class Merger:
         names = [self._define(values, given.get(values[0]) or self._fresh(kind)) for values in results]
         self._nodes.append(helper.make_node(kind, [self._names[x] for x in inputs], names, **attributes))
 
-    def graph(self, each: Sequence[Builder], names: Sequence[str] = (), axes: Mapping[Series, str] | None = None) -> Any:
+    def graph(
+        self, each: Sequence[Builder], names: Sequence[str] = (), axes: Mapping[Series, str] | None = None
+    ) -> Any:
         """`names` are those of the inputs and outputs, and `axes` those of lengths, for the outermost graph."""
         first, outer = each[0], (self._nodes, self._lengths, self._computed)
         self._nodes, self._lengths, self._computed = [], dict(self._lengths), dict(self._computed)
@@ -180,6 +190,8 @@ class Merger:
             shape = [ns[0] if len(set(ns)) == 1 else (axes or {}).get(ns) for ns in series]
             return helper.make_tensor_value_info(self._names[values[0]], CODES[values[0].dtype.name], shape)
 
-        graph = helper.make_graph(self._nodes, self._fresh("graph"), [*map(declared, inputs)], [*map(declared, outputs)])
+        graph = helper.make_graph(
+            self._nodes, self._fresh("graph"), [*map(declared, inputs)], [*map(declared, outputs)]
+        )
         self._nodes, self._lengths, self._computed = outer
         return graph

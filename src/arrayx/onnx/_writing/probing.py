@@ -71,16 +71,24 @@ class Prober:
 
     def _traced(self, lengths: dict[str, int], folds: bool) -> Trace:
         def shape(place: int, x: Array) -> tuple[int, ...]:
-            return tuple([lengths[self.axes[place, i]] if (place, i) in self.axes else n for i, n in enumerate(x.shape)])
+            return tuple(
+                [lengths[self.axes[place, i]] if (place, i) in self.axes else n for i, n in enumerate(x.shape)]
+            )
 
         arrays = [blank(shape(place, x), x.dtype, x.device) for place, x in enumerate(self.arrays)]
-        trace = Trace(self.f, self.arrays, folds, None) if lengths is self.example else Trace(self.f, arrays, folds, self.outcomes)
+        trace = (
+            Trace(self.f, self.arrays, folds, None)
+            if lengths is self.example
+            else Trace(self.f, arrays, folds, self.outcomes)
+        )
         self.computes |= trace.has_computed
         return trace
 
     def _written(self, graph: Graph, folds: bool) -> Builder:
         if any(target.op is nodes.captured for target, _ in graph.writes):
-            raise Unexportable("writes to an array that it keeps, such as a cache; take that as an input, and return it")
+            raise Unexportable(
+                "writes to an array that it keeps, such as a cache; take that as an input, and return it"
+            )
         if not graph.outputs:
             raise Unexportable("returns no array")
         inputs = [Value(x._form.dtype, x._form.shape, True) for x in graph.inputs]
@@ -112,7 +120,9 @@ class Prober:
             fewest = min((trace.coincidences for trace in traces.values()), default=0)
             kept = [key for key, trace in traces.items() if trace.coincidences == fewest]
             if len(kept) >= _ENOUGH and all(len(set(series)) > 3 for series in zip(*kept, strict=True)):
-                found = [(dict(zip(example, key, strict=True)), self._written(traces[key].graph, folds)) for key in kept]
+                found = [
+                    (dict(zip(example, key, strict=True)), self._written(traces[key].graph, folds)) for key in kept
+                ]
                 outlines = [outline(b) for _, b in found]
                 for other in outlines:
                     require_alike(outlines[0], other)

@@ -139,14 +139,18 @@ def _bitcast(x: Array, dtype: DType) -> Array:
     size, exponents = dtype.itemsize, 1 << _EXPONENT_BITS[dtype]
     word = sum(ops.cast(x[..., i::size], int64) * 256**i for i in range(size))
     one = 256**size // 2 // exponents
-    exponent, fraction = (ops.cast(each, float64) for each in (ops.trunc_divide(word, one) & (exponents - 1), word & (one - 1)))
+    exponent, fraction = (
+        ops.cast(each, float64) for each in (ops.trunc_divide(word, one) & (exponents - 1), word & (one - 1))
+    )
     value = (fraction / one + (exponent > 0)) * 2.0 ** (ops.maximum(exponent, 1) - (exponents // 2 - 1))
     value = ops.where(exponent < exponents - 1, value, ops.where(fraction == 0, math.inf, math.nan))
     return value * (1 - 2 * (word >= one * exponents))
 
 
 @writer("written")
-def _written(b: Builder, y: Array, x: Value, layout: Any, views: Views, write: Callable[..., None], *args: Any) -> Value:
+def _written(
+    b: Builder, y: Array, x: Value, layout: Any, views: Views, write: Callable[..., None], *args: Any
+) -> Value:
     """The views, taken of the elements' own numbers, say which are written."""
 
     def flat(x: Array, *args: Any) -> tuple[Array, Array]:
@@ -162,7 +166,9 @@ def _written(b: Builder, y: Array, x: Value, layout: Any, views: Views, write: C
     if write is ops.assign and not views and args[0].ndim <= y.ndim:
         return b.op("Expand", b.cast(args[0], y.dtype), y.shape)
     reduction = "add" if write is ops.accumulate else "none"
-    return b.reshape(b.op("ScatterElements", b.reshape(x, [-1]), *inline(b, flat, x, *args), reduction=reduction), y.shape)
+    return b.reshape(
+        b.op("ScatterElements", b.reshape(x, [-1]), *inline(b, flat, x, *args), reduction=reduction), y.shape
+    )
 
 
 WRITERS.update(

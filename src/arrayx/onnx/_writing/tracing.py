@@ -78,7 +78,9 @@ class Trace:
     arrayx's own branches on values have the given outcomes and are then false. With None, the arrays' values decide.
     """
 
-    def __init__(self, f: Callable[..., Any], arrays: Sequence[Array], folds: bool, outcomes: list[bool] | None) -> None:
+    def __init__(
+        self, f: Callable[..., Any], arrays: Sequence[Array], folds: bool, outcomes: list[bool] | None
+    ) -> None:
         def on_copies(*arrays: Array) -> Any:
             result = f(*[ops.cast(x, x.dtype, row_major=True) for x in arrays])
             self.has_returned = True
