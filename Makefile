@@ -96,6 +96,7 @@ examples: build .venv/.group-examples
 	$(VENV_PYTHON) examples/train_digits.py --plot build/loss.png
 	$(VENV_PYTHON) examples/generate_text.py
 	$(VENV_PYTHON) examples/search.py
+	$(VENV_PYTHON) examples/chat.py "What is the capital of France?"
 	$(VENV_PYTHON) examples/pca_with_dask.py
 	$(VENV_PYTHON) examples/sample_posterior.py --plot build/posterior.png
 	$(VENV_PYTHON) examples/fit_a_simulation.py --plot build/simulation.png
