@@ -34,7 +34,7 @@ def _write_unrounded(folder: Path, path: Path) -> None:
     writer, names = gguf.GGUFWriter(path, "llama"), gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 1000)
     _describe(writer, config, json.loads((folder / "tokenizer.json").read_text())["model"])
     half = config["hidden_size"] // config["num_attention_heads"] // 2
-    for name, tensor in deserialize((folder / "model.safetensors").read_bytes()):
+    for name, tensor in deserialize((folder / "model.safetensors").read_bytes()):  # type: ignore[no-untyped-call]
         values = np.frombuffer(tensor["data"], ml_dtypes.bfloat16).reshape(tensor["shape"]).astype(np.float32)
         if ".q_proj." in name or ".k_proj." in name:  # it rotates neighbours, and not the halves of a head
             values = values.reshape(-1, 2, half, values.shape[1]).swapaxes(1, 2).reshape(values.shape)

@@ -1,7 +1,7 @@
 """Time published models beside llama.cpp and ONNX Runtime, and check their outputs.
 
-Each library has a process of its own, which is paused while the other takes its turn. A speed-up is the median, over the
-turns, of the peer's time over ours. llama.cpp gets the quicker of its two kinds of attention.
+Each library has a process of its own, which is paused while the other takes its turn. A speed-up is the median, over
+the turns, of the peer's time over ours. llama.cpp gets the quicker of its two kinds of attention.
 """
 
 import argparse
@@ -118,7 +118,7 @@ def layer(scratch: Path, turns: int, match: str) -> Iterator[Row]:
         if format.startswith("q"):
             call = partial(xp.quantization.quantize(whole, format), x)
         else:
-            given = (each.astype(format) for each in (x, whole.weight, whole.bias))
+            given = (each.astype(format) for each in (x, *whole.parameters()))
             call = partial(xp.nn.functional.linear, *given)
         own, plain = best_times([lambda call=call: call, lambda: partial(whole, x)], turns)  # type: ignore[misc]
         error = float(xp.linalg.vector_norm(call() - whole(x)) / xp.linalg.vector_norm(whole(x)))

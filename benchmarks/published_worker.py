@@ -26,6 +26,8 @@ def timed(call: Callable[[], Any], seconds: float) -> float:
 
 
 class Side:
+    call: Callable[[], Any]
+
     def __init__(self, library: str) -> None:
         self.is_ours = library == "arrayx"
 

@@ -107,6 +107,8 @@ def joined(state: dict[str, xp.Array]) -> dict[str, xp.Array]:
 
 
 def folder_of(name: str) -> Path:
+    if name.startswith((".", "/")) and not Path(name).is_dir():
+        raise SystemExit(f"there is no folder {name}")
     return Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=FILES))
 
 

@@ -4,12 +4,6 @@
 
 #include "dense/matrix.h"
 
-/* A finish and its operands, as the op table describes them. */
-typedef struct {
-    const char *names;
-    const ax_arrays *operands;
-} ax_sequel;
-
 enum { AX_MOST_STAGES = 12 };
 
 typedef struct {
@@ -33,10 +27,6 @@ void ax_close_finish(ax_finish *finish);
 #define AX_FINISH(name)                                                                                                \
     __attribute__((cleanup(ax_close_finish))) ax_finish name;                                                          \
     name.count = name.held_count = 0
-
-/* Checks the bias, a dense vector of float32 or NULL, and the sequel, which may be NULL. `out` is new, with the
- * channels along `axis` innermost in memory and the other axes in row-major order. */
-bool ax_plan_finish(ax_finish *finish, const ax_array *out, int axis, const ax_array *bias, const ax_sequel *sequel);
 
 /* Stores a tile of float32, or with no stages of int32, which it may overwrite. The tile has dense rows, and may be its
  * own place in the result. */

@@ -25,7 +25,7 @@ typedef struct {
     char *packed;
     float *scales; /* for each chunk of each packed token */
     atomic_int least_exponent;
-    atomic_bool would_flush;
+    atomic_bool needs_floats; /* these cells would flush a subnormal number, or round too coarsely */
     int32_t *token_sums, *token_zeros, *weight_zeros; /* those that are needed */
 } job;
 
@@ -148,7 +148,8 @@ static ax_plane token_cells(job *j, int64_t token, int64_t tokens, int64_t term,
         if (j->kind != AX_SCALED_CELLS) continue;
         if (p->x_dtype != AX_F32 || x.col != CELL)
             ax_load_tile(1, terms, from = (char *)floats, AX_F32, ax_plane_from(x, t, 0), p->x_dtype);
-        *scales_of(j, token + t, term) = kernels->to_shorts(terms, (int16_t *)to, (float *)from);
+        if (isnan(*scales_of(j, token + t, term) = kernels->to_shorts(terms, (int16_t *)to, (float *)from)))
+            j->needs_floats = true;
     }
     return cells;
 }
@@ -180,7 +181,7 @@ static ax_plane weight_cells(job *j, int64_t row, int64_t rows, int64_t term, in
     const ax_plane cells = {buffer, STEPS * CELL + AX_ALIGNMENT, CELL};
     if (j->kind == AX_BRAIN_CELLS) {
         const int least = kernels->least_exponent(rows, terms, w.data, w.row);
-        if (!least || least + j->least_exponent < SAFE_EXPONENTS) j->would_flush = true;
+        if (!least || least + j->least_exponent < SAFE_EXPONENTS) j->needs_floats = true;
     }
     const bool is_ready = p->format == AX_AS_F32 || j->kind == AX_BRAIN_CELLS || (j->kind == AX_BYTE_CELLS && !flip);
     if (is_ready && fill_cells(j->kind, terms) && w.row % 4096) return w; /* or all would share a set of the cache */
@@ -198,7 +199,7 @@ static ax_plane weight_cells(job *j, int64_t row, int64_t rows, int64_t term, in
             ax_kernels.cast[dtype_of(p->format)][AX_F32](terms, to, from, NULL, NULL);
         else
             kernels->widen[p->format](terms, j->scales ? floats : (float *)to, from);
-        if (j->scales) scales[i] = kernels->to_shorts(terms, (int16_t *)to, floats);
+        if (j->scales && isnan(scales[i] = kernels->to_shorts(terms, (int16_t *)to, floats))) j->needs_floats = true;
     }
     return cells;
 }
@@ -233,7 +234,7 @@ static bool multiply_tiles(void *context, int64_t begin, int64_t end) {
     job *j = context;
     const ax_weighing *p = &j->p;
     ax_tile_buffer sums, tile;
-    for (; begin < end && !j->would_flush; begin++) {
+    for (; begin < end && !j->needs_floats; begin++) {
         const int64_t token = begin / j->strips * BLOCK, tokens = ax_min(BLOCK, j->count - token);
         const int64_t row = begin % j->strips * j->strip, rows = ax_min(j->strip, p->n - row);
         const ax_plane plane = {sums.bytes, whole_vectors(tokens) * CELL, CELL};
@@ -260,14 +261,14 @@ static bool take_spans(job *j, int64_t first, int64_t end, int64_t span) {
     AX_SCRATCH char *packed = j->packed = ax_alloc(most * (j->cells + chunks) * CELL);
     if (!packed) return false;
     j->scales = chunks ? (float *)(packed + most * j->cells * CELL) : NULL;
-    for (j->first = first; j->first < end && !j->would_flush; j->first += most) {
+    for (j->first = first; j->first < end && !j->needs_floats; j->first += most) {
         j->count = ax_min(most, end - j->first);
         const int64_t blocks = ax_ceil_div(j->count, BLOCK), tokens = whole_vectors(ax_min(j->count, BLOCK));
         j->strip = blocks * j->p.n >= 2 * STRIP * ax_free_threads() ? STRIP : AX_CELL_ROWS;
         j->strips = ax_ceil_div(j->p.n, j->strip);
         if (!ax_parallel_interruptibly(ax_ceil_div(j->count, lanes()), 12.0 * lanes() * j->cells, pack_tokens, j))
             return false;
-        j->would_flush = !j->least_exponent;
+        if (!j->least_exponent) j->needs_floats = true;
         const double cost = j->strip * (j->cells * (CELL + tokens / 4.0) + 16.0 * tokens);
         const int64_t items = blocks * j->strips;
         ax_announce_work(cost * items);
@@ -282,8 +283,8 @@ static bool take_own_blocks(void *context, int64_t begin, int64_t end) {
     job *shared = context, own = {shared->p,    shared->kind,       shared->has_bytes,   shared->flip,
                                   shared->zero, shared->chunk,      shared->cells,       .least_exponent = 255,
                                   false,        shared->token_sums, shared->token_zeros, shared->weight_zeros};
-    const bool is_done = shared->would_flush || take_spans(&own, begin * BLOCK, ax_min(end * BLOCK, own.p.m), BLOCK);
-    if (own.would_flush) shared->would_flush = true;
+    const bool is_done = shared->needs_floats || take_spans(&own, begin * BLOCK, ax_min(end * BLOCK, own.p.m), BLOCK);
+    if (own.needs_floats) shared->needs_floats = true;
     return is_done;
 }
 
@@ -292,7 +293,7 @@ static bool take_panels(job *j, ax_cell_kind kind) {
     j->kind = kind, j->cells = cells_for(kind, j->p.k);
     j->chunk = kind == AX_SCALED_CELLS ? STEPS : STEPS << cell_shift(kind);
     j->least_exponent = 255;
-    j->would_flush = false;
+    j->needs_floats = false;
     int32_t zeros[BLOCK];
     for (int t = 0; t < BLOCK; t++) zeros[t] = j->zero - kernels->byte_shift;
     j->token_zeros = kind == AX_BYTE_CELLS && *zeros ? zeros : NULL;
@@ -300,7 +301,7 @@ static bool take_panels(job *j, ax_cell_kind kind) {
     const bool is_done = blocks >= 6 * ax_free_threads()
                              ? ax_parallel_interruptibly(blocks, BLOCK / 4.0 * j->p.n * j->cells, take_own_blocks, j)
                              : take_spans(j, 0, j->p.m, span);
-    return is_done && (!j->would_flush || take_panels(j, AX_FLOAT_CELLS));
+    return is_done && (!j->needs_floats || take_panels(j, AX_FLOAT_CELLS));
 }
 
 static ax_cell_kind best_kind(const job *j) {

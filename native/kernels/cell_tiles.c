@@ -11,6 +11,8 @@
 /* Adding this leaves the nearest integer in the low bits. */
 #define ROUNDER 0x1.8p23f
 
+#define FINE_STEPS 64
+
 /* The bits of the largest magnitude, among which NaN is the highest. */
 AX_INLINE int32_t peak_of(int64_t n, const float *x) {
     int32_t peak = 0;
@@ -40,9 +42,14 @@ static float to_shorts(int64_t n, int16_t *out, const float *x) {
         squares = squares_of(n, x, shift = squares < 1 ? 0x1p90f : 0x1p-80f);
     const bool is_plain = squares > 0 && squares < INFINITY;
     const float step = sqrtf(squares) / length, factor = is_plain ? 1 / step : 0;
+    int32_t fine_less_coarse = 0;
     AX_INDEPENDENT
-    for (int64_t i = 0; i < n; i++) out[i] = (int16_t)ax_bits_F32(x[i] * shift * factor + ROUNDER);
-    return is_plain || !squares ? step / shift : NAN;
+    for (int64_t i = 0; i < n; i++) {
+        const float steps = x[i] * shift * factor;
+        out[i] = (int16_t)ax_bits_F32(steps + ROUNDER);
+        fine_less_coarse += 4 * (fabsf(steps) >= FINE_STEPS) - (x[i] != 0);
+    }
+    return (is_plain && fine_less_coarse >= 0) || !squares ? step / shift : NAN;
 }
 
 static float to_bytes(int64_t n, uint8_t *out, const float *x) {

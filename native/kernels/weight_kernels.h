@@ -106,7 +106,8 @@ typedef struct {
     int byte_shift;
 
     /* Scales up to 256 floats, a multiple of AX_UNIT, so that the sum of the products of two such rows fits int32.
-     * Returns the size of one step, or NaN. */
+     * Returns the size of one step. That is NaN if any is not finite, or if a few are so large that under a quarter of
+     * those that are not zero have 64 steps. */
     float (*to_shorts)(int64_t n, int16_t *out, const float *x);
     /* Rounds to 127 steps on each side of 128. Returns the size of one, or NaN. */
     float (*to_bytes)(int64_t n, uint8_t *out, const float *x);

@@ -3,6 +3,16 @@
 
 #include "dense/finishing.h"
 
+/* A finish and its operands, as the op table describes them. */
+typedef struct {
+    const char *names;
+    const ax_arrays *operands;
+} ax_sequel;
+
+/* sequels.c. Checks the bias, a dense vector of float32 or NULL, and the sequel, which may be NULL. `out` is new, with
+ * the channels along `axis` innermost in memory and the other axes in row-major order. */
+bool ax_plan_finish(ax_finish *finish, const ax_array *out, int axis, const ax_array *bias, const ax_sequel *sequel);
+
 /* linear.c. The format and the sequel may be NULL. With a sequel, a packed weight is kept. */
 ax_array *ax_linear(const ax_array *x, const ax_array *weight, const ax_operand *bias, const char *format,
                     const ax_sequel *sequel);

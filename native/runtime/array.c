@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/kept.h"
+void (*ax_on_change_of_kept)(ax_storage *storage);
 
 /* Up to this size, the bytes follow their storage record in one block. */
 enum { INLINE_BYTES = 4096 };
@@ -27,7 +27,7 @@ void ax_release_storage(ax_storage *storage) {
     if (!storage) return;
     /* A sole owner need not pay for an atomic update. */
     if (atomic_load_explicit(&storage->references, memory_order_acquire) > 1 && --storage->references > 0) return;
-    if (atomic_load_explicit(&storage->has_kept, memory_order_relaxed)) ax_forget_kept(storage);
+    if (atomic_load_explicit(&storage->has_kept, memory_order_relaxed)) ax_on_change_of_kept(storage);
     if (storage->release && storage->release != ax_free) {
         release_foreign(storage);
         return;

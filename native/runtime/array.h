@@ -23,6 +23,8 @@ typedef struct ax_storage {
     atomic_bool has_kept;    /* see kept.h */
 } ax_storage;
 
+extern void (*ax_on_change_of_kept)(ax_storage *storage); /* kept.c sets it */
+
 struct ax_array {
     ax_storage *storage; /* NULL on a device that only plans */
     int64_t offset;      /* of the first element, in bytes */
@@ -140,3 +142,9 @@ bool ax_resolve_axes(const ax_ints *axes, int ndim, uint64_t *set);
 static inline bool ax_in_set(uint64_t set, int axis) { return set >> axis & 1; }
 
 static inline const ax_array *ax_at(const ax_arrays *list, int64_t index) { return list->at(list->container, index); }
+
+/* To be called after a write, and not before it, lest another thread pack the old values in between. */
+static inline void ax_note_write(const ax_array *x) {
+    if (x && x->storage && atomic_load_explicit(&x->storage->has_kept, memory_order_relaxed))
+        ax_on_change_of_kept(x->storage);
+}

@@ -2,11 +2,6 @@
 #include <string.h>
 
 #include "kernels/kernels.h"
-#include "runtime/extensions.h"
-
-#if defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
 
 typedef struct {
     const char *name;
@@ -36,29 +31,6 @@ __attribute__((unused)) static bool has_avx512(void) {
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 }
 #endif
-
-static bool uses_extensions = true;
-
-void ax_use_extensions(bool uses) { uses_extensions = uses; }
-
-bool ax_has_extension(ax_extension extension) {
-    if (!uses_extensions) return false;
-#if defined(__x86_64__)
-    enum { AVX_VNNI = 1 << 4, BF16 = 1 << 5, VNNI = 1 << 11 };
-    unsigned a = 0, b, c = 0, d;
-    __get_cpuid_count(7, extension != AX_AVX512_VNNI, &a, &b, &c, &d);
-    return extension == AX_AVX512_VNNI ? c & VNNI
-           : extension == AX_AVX_VNNI  ? a & AVX_VNNI
-                                       : extension == AX_QUICK_BF16 && a & BF16 && __builtin_cpu_is("amd");
-#elif defined(__aarch64__) && defined(__linux__)
-    return extension == AX_NEON_DOTS && getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
-#elif defined(__aarch64__) && defined(__APPLE__)
-    return extension == AX_NEON_DOTS;
-#else
-    (void)extension;
-    return false;
-#endif
-}
 
 /* Best first. On Arm the baseline is NEON. */
 static const isa isas[] = {

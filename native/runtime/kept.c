@@ -33,7 +33,7 @@ static void forget_all(void) { ax_forget_kept(NULL); }
 
 __attribute__((constructor)) static void start_keeping(void) {
     pthread_atfork(lock, unlock, unlock);
-    ax_drop_kept = forget_all;
+    ax_drop_kept = forget_all, ax_on_change_of_kept = ax_forget_kept;
 }
 
 static entry **bucket_of(const ax_storage *storage) {

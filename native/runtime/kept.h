@@ -17,9 +17,3 @@ bool ax_recurs(const ax_array *x, ax_kept_kind kind);
 
 /* With NULL, this forgets all. */
 void ax_forget_kept(ax_storage *storage);
-
-/* To be called after a write, and not before it, lest another thread pack the old values in between. */
-static inline void ax_note_write(const ax_array *x) {
-    if (x && x->storage && atomic_load_explicit(&x->storage->has_kept, memory_order_relaxed))
-        ax_forget_kept(x->storage);
-}

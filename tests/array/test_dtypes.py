@@ -87,6 +87,7 @@ def test_half_precision_is_float32_rounded_once(half):
         "linalg.lu_solve",
     ]
     skipped = {*rounded_in_steps, "allclose", "empty_like", "ops.bitcast", "ops.is_contiguous", "ops.item"}
+    skipped |= {"ops.finished_convolve", "ops.finished_linear"}  # a finish is for float32
     compared = set()
     for name, seed in itertools.product(RECORDS.keys() - skipped, range(examples(40))):
         record = RECORDS[name]

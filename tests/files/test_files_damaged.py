@@ -48,7 +48,7 @@ def from_numpy(array):
 HUGE = npy(f"({2**37},)")
 CASES = [
     ("npy", b"", "empty"),
-    ("npy", b"a,b,c\n1,2,3\n4,5,6\n", "not a .safetensors, .npy, .npz or .pt"),
+    ("npy", b"a,b,c\n1,2,3\n4,5,6\n", "not a .safetensors, .npy, .npz, .pt or .gguf"),
     ("npy", pickle.dumps([1, 2]), "pickle"),
     ("npy", npz(npy()), "in the .npz format"),
     ("npy", HUGE, f"needs {2**40} bytes"),

@@ -65,6 +65,11 @@ def test_views_share_memory_and_tied_weights_are_one_array():
     assert state["a"] is state["tied"] and not state["a"].requires_grad and state["a"].tolist() == [0, 0, 5, 0]
 
 
+def test_a_tensor_with_attributes_loads():
+    torch.save({"b": torch.nn.Buffer(torch.ones(2))}, file := io.BytesIO())
+    assert xp.load(io.BytesIO(file.getvalue()))["b"].tolist() == [1, 1]
+
+
 def test_lazy_signs_are_applied():
     z = torch.tensor([1 + 2j, 3 - 1j])
     for t in (z.conj(), z.conj().imag):

@@ -60,6 +60,7 @@ def test_values_decide_loops_and_branches():
     check(collatz, (xp.asarray(27),), *[(xp.asarray(n),) for n in (1, 2, 4, 8, 97)])
 
 
+@pytest.mark.filterwarnings("ignore:the file holds for .x_0. of 3")
 def test_writes_through_views():
     def f(x, i):
         y = x * 2
@@ -135,13 +136,43 @@ FORMULAS = [
     lambda x: xp.var(x, correction=1) + xp.linspace(0, 1, len(x), dtype=x.dtype),
     lambda x: xp.triu(xp.linalg.outer(x, x)).reshape(len(x) ** 2)[:: len(x) - 1],
     lambda x: x + TABLE[: len(x)],
+    lambda x: (last := x[-300:]) / len(last),
+    lambda x: (x + TABLE[: len(x)])[-256:],
+    lambda x: x * (-len(x) % 64) + (len(x) + 127) // 128,
     lambda x: xp.roll(x, 1) + xp.sort(x) + xp.flip(xp.cumulative_sum(x)),
 ]
 
 
 @pytest.mark.parametrize("f", FORMULAS)
 def test_arithmetic_on_a_length_is_followed(f):
-    check(f, (normal(10),), *[(normal(n),) for n in (2, 7, 29, 333)], dynamic_axes={"x": {0: "n"}})
+    check(f, (normal(10),), *[(normal(n),) for n in (2, 7, 29, 128, 333)], dynamic_axes={"x": {0: "n"}})
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: xp.roll(x, 7), lambda x: x[-5::-1], lambda x: xp.numpy.convolve(x, TABLE[:5], "valid")]
+)
+def test_a_length_too_short_for_the_graph_raises(f):
+    with pytest.warns(UserWarning, match="'n' of [4-9] or more"):
+        run = in_runtime(exported(f, normal(20), dynamic_axes={"x": {0: "n"}}))
+    assert_agree(run(normal(9)), f(normal(9)))
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        run(normal(3))
+
+
+def test_a_single_element():
+    check(lambda x: x * xp.linspace(0, 1, len(x), dtype=x.dtype), (normal(6),), (normal(1),), dynamic_axes={"x": [0]})
+
+
+def test_integers_are_exact():
+    check(lambda x: (xp.sum(x), xp.prod(x), xp.max(x), x @ x), (xp.asarray([2**53 + 1, 2**31 + 2, 2**62 + 1, 3]),))
+
+
+def test_a_reopened_module_learns_only_its_parameters():
+    model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
+    reopened = xp.onnx.load(onnx.load_from_string(exported(model, normal(3, 2), output_names=["y"])))
+    assert {name for name, _ in reopened.named_parameters()} == {name for name, _ in model.named_parameters()}
+    graph = onnx.load_from_string(exported(reopened, normal(3, 2))).graph
+    assert [each.name for each in (*graph.input, *graph.output)] == ["input", "y"]
 
 
 def test_an_example_of_the_greatest_length():
@@ -179,7 +210,7 @@ DYNAMIC = {"dynamic_axes": {"x": [0]}}
         (lambda x: xp.pure_callback(np.sin, x, x), {}, "calls back"),
         (lambda x: None, {}, "returns no array"),
         (lambda x: x if len(x) < 2000 else -x, DYNAMIC, "leave that axis fixed"),
-        (lambda x: (last := x[-300:]) / len(last), DYNAMIC, "leave that axis fixed"),
+        (lambda x: (x + TABLE[: len(x)]) * (1 + (len(x) > 300)), DYNAMIC, "cannot be followed"),
         (lambda x: sum(x), DYNAMIC, "leave that axis fixed"),
         (lambda x: x * len(x).bit_length(), DYNAMIC, "cannot be followed"),
         (lambda x: x * min(len(x), 700), DYNAMIC, "cannot be followed"),

@@ -104,12 +104,13 @@ def test_a_layer_agrees(case, dtype):
 
 
 # These choose their ops by the lengths of their other axes.
-ONLY_IN_BATCHES = re.compile(r"proj_size|^AvgPool2d\(kernel_size=3|^AdaptiveAvgPool[23]d|=1.7|bicubic")
+ONLY_IN_BATCHES = re.compile(r"proj_size|^AvgPool2d\(kernel_size=3|^AdaptiveAvgPool2d|=1.7")
 ON_ONE_ARRAY = [
     case for case in CASES if len(case.inputs) == 1 and isinstance(case.inputs[0], tuple) and not case.keywords
 ]
 
 
+@pytest.mark.filterwarnings("ignore:the file holds for .* of [234] or more")
 @pytest.mark.parametrize("case", ON_ONE_ARRAY, ids=str)
 def test_a_layer_agrees_at_other_lengths(case):
     """Each axis is dynamic if the layer takes another length for it."""

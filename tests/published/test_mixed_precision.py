@@ -22,6 +22,7 @@ CALLS = {
     "attention": lambda t, F, x, h: F.scaled_dot_product_attention(x[None], x[None], h[None]),
     "prelu": lambda t, F, x, h: F.prelu(x, x[0]),
     "sum of a half and a single": lambda t, F, x, h: x + h,
+    "prod": lambda t, F, x, h: h.prod(0),
     "exp": lambda t, F, x, h: t.exp(h),
     "relu": lambda t, F, x, h: F.relu(h),
     "softmax": lambda t, F, x, h: F.softmax(h, -1),
@@ -115,6 +116,10 @@ def test_training_follows_pytorch(wrap):
     assert scaler.state_dict() == their_scaler.state_dict()
     (other := xp.GradScaler()).load_state_dict(their_scaler.state_dict())
     assert other.state_dict() == scaler.state_dict()
+
+
+def test_a_scale_may_be_beyond_float16():
+    assert xp.GradScaler().scale(xp.asarray([0, 0.25], dtype=xp.float16)).tolist() == [0, 2**14]
 
 
 def test_a_backward_pass_ignores_it():

@@ -149,6 +149,7 @@ def test_a_model_from_onnx(format):
         (lambda: quantize(nn.Linear(2, 2), "q3"), ValueError, "q8_0"),
         (lambda: quantize(nn.Linear(2, 2), "q4_k"), ValueError, "q8_0"),
         (lambda: quantize(nn.Linear(2, 2), "int8", skip="wieght"), ValueError, "weight"),
+        (lambda: quantize(nn.Linear(2, 2), "int8", skip=[0]), TypeError, "path"),
         (lambda: quantize([1.0], "int8"), TypeError, "module or an array"),
         (lambda: quantize(xp.ones(32), "q8_0"), ValueError, "matrix"),
         (lambda: quantize(xp.full((1, 32), xp.nan), "q8_0"), ValueError, "finite|NaN"),
@@ -184,6 +185,13 @@ def test_gguf_loads_as_it_is_stored(tmp_path, how):
         assert_near(state[format].dequantize(), xp.asarray(dequantize(x, format)), 2e-7)
 
 
+def test_gguf_is_read_from_the_current_position(tmp_path):
+    (path := tmp_path / "joined").write_bytes(b"1234567" + (DATA / "weights.gguf").read_bytes())
+    with path.open("rb") as file:
+        file.seek(7)
+        assert xp.load(file)["c"].tolist() == [1, 2]
+
+
 def test_a_type_that_is_lacking_is_named(tmp_path):
     with pytest.raises(ValueError, match="Q2_K"):
         xp.load(write_gguf(tmp_path / "a.gguf", {"w": (np.zeros((1, 84), np.uint8), "q2_k")}))
@@ -204,7 +212,42 @@ def test_a_module_takes_quantized_matrices(assign):
         model.load_state_dict({"0.weight": quantize(normal(9, 32), "q4_0")}, strict=False, assign=assign)
     model.load_state_dict({"0.weight": matrix}, strict=assign, assign=assign)
     assert model[1].weight is model[0].weight
-    assert (model[0].weight is matrix) == assign
-    assert_near(model(IDS), matrix.dequantize()[IDS] @ matrix.dequantize().T)
+    assert isinstance(model[0].weight, QuantizedMatrix) == assign
+    copy.copy(model).half().float()
+    assert matrix.dtype == xp.float32
+    assert_near(model(IDS), matrix.dequantize()[IDS] @ matrix.dequantize().T, 2e-3)
     model.load_state_dict(dict.fromkeys(["0.weight", "1.weight"], other := quantize(normal(10, 32) + 1, "q4_0")))
     assert_near(model[0](IDS), other.dequantize()[IDS])
+
+
+@each("make", [quantize, fake_quantize])
+def test_a_quantized_layer_takes_any_matrix_of_its_shape(make):
+    layer = make(nn.Linear(40, 40, bias=False), "q8_0")
+    for given in (quantize(normal(40, 40), "q8_0").T, quantize(normal(40, 40) + 1, "q4_0")):
+        layer.load_state_dict({"weight": given})
+        assert_near(layer.weight.dequantize(), given.dequantize(), 0.01)
+    with pytest.raises(RuntimeError, match="size mismatch"):
+        layer.load_state_dict({"weight": quantize(normal(40, 64), "q8_0")})
+
+
+@each("make", [quantize, fake_quantize])
+def test_a_weight_serves_as_an_array(make):
+    weight, x = make(nn.Linear(40, 5), "q8_0").weight, normal(3, 40)
+
+    def uses(w):
+        products = x @ w.transpose(1, 0), xp.einsum("ij,kj->ik", x, w)
+        return *products, -w, abs(w) ** 2, w**2, w > 0, w == 0, w.sum(0), w.reshape(w.size), w.astype("float64")
+
+    for f in (uses, xp.compile(uses, fullgraph=True)):
+        for got, want in zip(f(weight), uses(weight.dequantize()), strict=True):
+            assert_near(got, want)
+    with pytest.raises(ValueError, match="read-only"):
+        weight.detach().fill(0)
+
+
+def test_a_weight_that_is_written_to_stays():
+    model = nn.Sequential(nn.Embedding(10, 32, max_norm=1.0), nn.Linear(32, 10))
+    model[1].weight = model[0].weight
+    assert isinstance(quantize(model, "q8_0")[1].weight, nn.Parameter)
+    model[1].weight = quantize(model[1].weight, "q8_0")
+    assert "1.weight.q8_0" in model.state_dict()

@@ -205,3 +205,36 @@ def test_a_residual_block_is_two_ops():
         x, compiled = first(normal(2, 32, 12, 12)), xp.compile(block, fullgraph=True)
         assert_near(compiled(x), doubles(block(x)), 1e-5)
         assert "finished_convolve (2 times)" in compiled.explain()
+
+
+def test_a_finish_has_the_derivatives_of_its_rows():
+    x, weight, scale, pixels = normal(3, 8), normal(5, 8), normal(5), normal(1, 8, 4, 4)
+    steps, kernels = xp.asarray(np.arange(40, dtype=np.int8).reshape(5, 8)), normal(5, 8, 1, 1)
+    geometry = (4, 4), (1, 1), (0, 0), (1, 1), 1
+
+    def fused(x, pixels, scale):
+        finish = "multiply tanh", (scale,)
+        terms = (
+            ops.finished_linear(x, weight, 0, "", *finish),
+            ops.finished_convolve(pixels, kernels, 0, *geometry, *finish),
+        )
+        return (
+            sum(map(xp.sum, terms))
+            + xp.sum(ops.finished_integer_linear(steps, steps, 0, 0, "multiply", (scale,))) / 1e4
+        )
+
+    def plain(x, pixels, scale):
+        terms = x @ weight.T * scale, F.conv2d(pixels, kernels) * scale[:, None, None]
+        return sum(xp.sum(xp.tanh(y)) for y in terms) + xp.sum(ops.integer_linear(steps, steps, 0, 0) * scale) / 1e4
+
+    for got, want in zip(*[xp.grad(f, (0, 1, 2))(x, pixels, scale) for f in (fused, plain)], strict=True):
+        assert_near(got, doubles(want), 1e-5)
+
+
+@each("outlier", [1e3, 1e5, 1e20])
+def test_an_outlier_does_not_drown_the_other_terms(outlier):
+    for has_outlier in range(2):
+        x, weight = factors = normal(30, 128), normal(64, 128)
+        factors[1 - has_outlier][:, :32], factors[has_outlier][:, 0] = 0, min(outlier, 1e5) if has_outlier else outlier
+        matrix = xp.quantization.quantize(weight, "q8_0")
+        assert_near(F.linear(x, matrix), doubles(x) @ doubles(matrix.dequantize()).T, 2e-6)

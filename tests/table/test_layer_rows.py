@@ -32,7 +32,8 @@ def check(name, *args):
 @pytest.mark.parametrize("name", COMPOSITIONS)
 def test_a_composition_gives_what_its_row_does(name):
     def composed(*args, **options):
-        return run_composed(name, tuple(inspect.signature(row).bind(*args, **options).arguments.values()))
+        (bound := inspect.signature(row).bind(*args, **options)).apply_defaults()
+        return run_composed(name, tuple(bound.arguments.values()))
 
     record, row = RECORDS.get(f"ops.{name}") or RECORDS[name], getattr(ops, name)
     for seed in seeds(examples(20)):
@@ -43,8 +44,8 @@ def test_a_composition_gives_what_its_row_does(name):
             try:
                 result = function(*args, **call.kwargs)
                 results.append(args[: record.writes] or result)
-            except IndexError:
-                results.append("out of bounds")
+            except (IndexError, ValueError) as refusal:  # such as a pool's window with no element
+                results.append(type(refusal).__name__)
         assert_matches(*results, record, seed)
 
 

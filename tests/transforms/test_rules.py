@@ -100,7 +100,11 @@ def cotangents_for(case, inputs):
     ]
 
 
+# These take bytes, or give only float32, which is too coarse for differences. tests/published has their derivatives.
+OF_WEIGHTS = {"dequantize", "quantized_linear", "integer_linear"}
+OF_WEIGHTS |= {"finished_linear", "finished_integer_linear", "finished_convolve"}
 NOT_DIFFERENTIABLE = {"empty_like", "ops.bitcast", *(name for name in RECORDS if name.endswith("_variate"))}
+NOT_DIFFERENTIABLE |= {f"ops.{name}" for name in OF_WEIGHTS}
 DIFFERENTIABLE = {
     name: record
     for name, record in RECORDS.items()
@@ -111,7 +115,7 @@ each_differentiable = pytest.mark.parametrize("record", DIFFERENTIABLE.values(),
 
 def test_the_records_reach_every_differentiable_row():
     stated = {row.name for row in xp.ops.table() if row.rule.name != "NONE"}
-    assert stated <= {name.rpartition(".")[2] for name in DIFFERENTIABLE}
+    assert stated - OF_WEIGHTS <= {name.rpartition(".")[2] for name in DIFFERENTIABLE}
 
 
 @each_differentiable
@@ -216,6 +220,7 @@ def test_vmap_matches_a_loop(record):
         keeps_order = record.name.startswith(
             ("linalg.", "searchsorted", "ops.bisect", "ops.interpolate", "ops.bitcast", "as_strided")
         )
+        keeps_order |= record.name in ("ops.dequantize", "ops.quantized_linear", "ops.finished_linear")
         others = [x + x if keeps_order and x.dtype.kind in "fc" else x if keeps_order else xp.flip(x) for x in inputs]
         members, axes = [inputs, others, inputs], [case.d.axis(x.ndim + 1) for x in inputs]
         mapped = xp.vmap(case.call, in_axes=(axes,))

@@ -78,7 +78,8 @@ def _casting(row: Row, indent: str, *operands: str) -> Iterator[str]:
     names = ", ".join(operands)
     if row.casting:
         yield f"{indent}if active.casting:"
-        yield f'{indent}    {names}{"," * (len(operands) == 1)} = loaded("casting").cast_operands("{row.name}", {names})'
+        cast = f'loaded("casting").cast_operands("{row.name}", {names})'
+        yield f"{indent}    {names}{',' * (len(operands) == 1)} = {cast}"
 
 
 def _wrappers() -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What `autocast` casts, by PyTorch's lists for the CPU and for GPUs.
 
-`active.casting` has two bits for each of those, which choose a dtype of `LOWER`.
+`active.casting` has two bits for each kind of device, which choose a dtype of `LOWER`.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from arrayx import ops
 from arrayx._dtypes import HALVES, bfloat16, float16, float32
 from arrayx._ffi import Handle, active
 from arrayx._table import ROWS
+from arrayx.backend import BACKENDS
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound="Callable[..., Any]")
 
 LOWER = None, float16, bfloat16
-SHIFTS = {"cpu": 0, "cuda": 2, "opencl": 4, "meta": 6}
+SHIFTS = {kind: 2 * place for place, kind in enumerate(BACKENDS)}
 # A row is cast only if these are all the modules of ours between it and its user. So the products within a rule or a
 # factorization keep their precision.
 _PASSING = tuple(
@@ -42,7 +43,7 @@ _PASSING = tuple(
         *("numpy._products", "numpy._ufunc", "quantization._matrices"),
     )
 )
-_WIDENING = *_PASSING, "arrayx.linalg", "arrayx.fft", "arrayx.numpy."
+_WIDENING = *_PASSING, "arrayx.linalg", "arrayx.fft", "arrayx.numpy.", "arrayx._numpy.reductions"
 
 
 def _is_asked_for(rule: str) -> bool:

@@ -146,9 +146,10 @@ def load(
 ) -> Any:
     """Return what a `.safetensors`, `.npy`, `.npz`, PyTorch or GGUF file holds, on `device` or the default device.
 
-    GGUF gives a dict of arrays, and of matrices that stay quantized. A `.npz` file, a `.safetensors` file from another library, and the `.index.json` of a model in several files give a
-    dict of arrays. `"hf://owner/name/file"` downloads from Hugging Face's hub. The content of a path must match its
-    extension, or `format` if it has no such extension. An open file is recognised by its content.
+    GGUF gives a dict of arrays, and of matrices that stay quantized. A `.npz` file, a `.safetensors` file from another
+    library, and the `.index.json` of a model in several files give a dict of arrays. `"hf://owner/name/file"` downloads
+    from Hugging Face's hub. The content of a path must match its extension, or `format` if it has no such extension. An
+    open file is recognised by its content.
 
     With `mmap=True` the arrays of a path take no memory until they are read, and their checksums are not checked.
 

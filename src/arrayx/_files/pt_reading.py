@@ -6,6 +6,7 @@ The pickle is read twice. The first time checks it and finds the storages, and t
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from arrayx import ops
@@ -83,6 +84,17 @@ def _empty(shape: tuple[int, ...], element: object, device: Device) -> Array:
         raise ValueError(f"it is corrupt: no array can have the shape {shape}") from None
 
 
+def _no_class(*args: Any) -> None:
+    raise ValueError("it is corrupt: it calls torch.Tensor")
+
+
+def _with_attributes(rebuilders: list[Any], rebuild: Any, kind: Any, args: Any, attributes: Any) -> Any:
+    """The attributes, such as those of an `nn.Buffer`, are dropped."""
+    if not (type(rebuild) is type(kind) is Function and rebuild.call in rebuilders and kind.call is _no_class):
+        raise ValueError("it is corrupt: a tensor with attributes is not described")
+    return rebuild.call(*args)
+
+
 class _Content:
     def __init__(self, pickle: bytes) -> None:
         self._pickle, self.storages, self._views = pickle, dict[str, _Storage](), dict[tuple[Any, ...], Any]()
@@ -104,6 +116,8 @@ class _Content:
             **{f"torch.{dtype.name}": dtype for dtype in ALL},
             **{f"torch.{name}": name for name in _FLOAT8},
             "torch.storage.UntypedStorage": uint8,
+            "torch._tensor._rebuild_from_type_v2": Function(partial(_with_attributes, list(rebuilders.values()))),
+            "torch.Tensor": Function(_no_class),
             "torch.Size": Function(tuple),
             "torch.device": Function(_device),
         }

@@ -81,7 +81,7 @@ class Policy:
         self._tracer.truths.clear()
         try:
             if site.rest is None:
-                outcome = loaded("regions").offer(*given)
+                outcome: Outcome = loaded("regions").offer(*given)
             else:
                 outcome = Outcome(
                     {}, Exit.RETURN, loaded("regions").offer_expression(*given, site.is_test, is_number=is_number)

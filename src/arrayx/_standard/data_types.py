@@ -48,7 +48,8 @@ class IntegerInfo(NamedTuple):
 
 
 def _dtype_of(given: Any) -> DType:
-    return as_dtype(given.dtype if is_array(given) or is_numpy(given, "ndarray", "generic") else given)
+    is_operand = is_array(given) or is_numpy(given, "ndarray", "generic") or hasattr(type(given), "__arrayx_dispatch__")
+    return as_dtype(given.dtype if is_operand else given)
 
 
 def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None) -> Array:

@@ -8,8 +8,8 @@ from .rows import Row
 
 # PyTorch's lists for `autocast`, as far as they name rows.
 _CASTINGS = {
-    "half": "matmul linear convolve convolve_transposed attention lstm",
-    "half on GPUs": "rnn gru",
+    "half": "matmul linear convolve convolve_transposed attention lstm rnn",
+    "half on GPUs": "gru",
     "float32": "prod",
     "float32 on CPUs": "cholesky det eig eigh eigvals eigvalsh inv qr slogdet solve svd svdvals "
     "fft_c2c fft_c2r fft_r2c",

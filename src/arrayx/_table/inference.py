@@ -31,17 +31,17 @@ ROWS = (
     # These may keep a weight's packed form, until that is written to.
     deftensor("finished_linear", f"x: array, weight: array, bias: operand, format: str, {_FINISH}", Rule.FUSED,
               "Return `quantized_linear`, or `linear` if the format is empty, after a finish.",
-              flops=f"{_PRODUCT} + added(out, bias) + out.size * len(finish.split())",
+              flops=f"{_PRODUCT} + added(out, bias) + finishing(out, finish)",
               core="ax_linear(x, weight, bias, format, &(ax_sequel){finish, operands})"),
     deftensor("finished_integer_linear", f"{_INTEGERS}, {_FINISH}", Rule.FUSED,
               "Return `integer_linear` as float32, after a finish.",
-              flops=f"{_PRODUCT} + out.size * len(finish.split())",
+              flops=f"{_PRODUCT} + finishing(out, finish)",
               core="ax_integer_linear(x, weight, x_zero, weight_zero, &(ax_sequel){finish, operands})"),
     deftensor("finished_convolve",
               "x: array, weight: array, bias: operand, size: ints, stride: ints, padding: ints, dilation: ints, "
               f"groups: int, {_FINISH}", Rule.FUSED,
               "Return `convolve` after a finish.",
-              flops="convolving(out, weight) + added(out, bias) + out.size * len(finish.split())",
+              flops="convolving(out, weight) + added(out, bias) + finishing(out, finish)",
               core="ax_convolve(x, weight, bias, (ax_windows){size, NULL, stride, padding, dilation}, groups, false, "
                    "&(ax_sequel){finish, operands})"),
 )

@@ -69,7 +69,10 @@ class GradScaler:
             return type(outputs)([self.scale(each) for each in outputs])
         if not is_array(outputs):
             raise error(TypeError, f"expected an array, or a list or a tuple of them, not {type(outputs).__name__}")
-        return (ops.cast(outputs, float32) if outputs.dtype in HALVES and not outputs.ndim else outputs) * self._scale
+        if outputs.dtype not in HALVES:
+            return outputs * self._scale
+        scaled = ops.cast(outputs, float32) * self._scale  # which float16 may not hold
+        return ops.cast(scaled, outputs.dtype) if outputs.ndim else scaled
 
     def _entry(self, optimizer: Optimizer) -> list[Any] | None:
         for entry in self._checked:

@@ -11,6 +11,8 @@ from arrayx.nn._parameter import Parameter
 from arrayx.nn.functional._embedding import embedding, padding_row, require_dense
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from arrayx._base.typing import Array, DeviceLike, DTypeLike
 
 
@@ -62,8 +64,8 @@ class Embedding(Module):
             input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
         )
 
-    def _quantizable_weights(self) -> dict[str, bool]:
-        return {"weight": False} if self.max_norm is None else {}
+    def _quantizable_weights(self) -> Mapping[str, bool | None]:
+        return {"weight": False if self.max_norm is None else None}
 
     @classmethod
     def from_pretrained(

@@ -220,10 +220,23 @@ def _swaps(modules: Mapping[str, Module], state: Mapping[str, Any]) -> dict[str,
 def _with_blocks(
     modules: Mapping[str, Module], state: Mapping[str, Any], swaps: Mapping[str, Any]
 ) -> Mapping[str, Any]:
-    """A quantized matrix that is given for another stands for its own state."""
-    whole = {key: x for key, x in state.items() if _is_quantized(x) and (key in swaps or f"{key}." in modules)}
-    parts = {f"{key}.{name}": x for key in whole if key not in swaps for name, x in whole[key].state_dict().items()}
-    return {key: x for key, x in state.items() if key not in whole} | parts if whole else state
+    """Replace each quantized matrix that is given for another by a state for that one."""
+    if not any(map(_is_quantized, state.values())):
+        return state
+    plain = {}
+    for key, given in state.items():
+        current: Any = modules.get(f"{key}.")
+        if key in swaps:
+            continue
+        if not (_is_quantized(given) and _is_quantized(current)):
+            plain[key] = given
+        elif given.shape == current.shape:
+            plain |= {f"{key}.{name}": x for name, x in current._state_for(given).items()}
+        else:
+            raise error(
+                RuntimeError, f"{key!r}: size mismatch: {given.shape} is given, and the module has {current.shape}"
+            )
+    return plain
 
 
 def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
@@ -238,6 +251,7 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
     keys = IncompatibleKeys(missing, [key for key in plan.state if not plan.knows(key)])
     _require_fit(root, keys, plan.faults, strict)
     plan.carry_out()
+    copies = {id(matrix): matrix._with() for _, _, matrix in swaps.values()}  # which `to` may change
     for module, name, matrix in swaps.values():
-        module._register_member("module", name, matrix, replace=True)
+        module._register_member("module", name, copies[id(matrix)], replace=True)
     return keys

@@ -145,7 +145,7 @@ class Members:
             object.__setattr__(self, name, value)
         elif isinstance(value, Parameter):
             self._register_member("parameter", name, value, replace=True)
-        elif isinstance(value, Members) and kind != "parameter":
+        elif isinstance(value, Members) and (kind != "parameter" or hasattr(value, "_operand_state")):
             self._register_member("module", name, value, replace=True)
         elif isinstance(value, Buffer) and kind in (None, "buffer"):
             self._register_member("buffer", name, value, value.persistent, replace=True)

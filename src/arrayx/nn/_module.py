@@ -257,8 +257,11 @@ class Module(Members, Twinned):
                 parameter.grad = gradient if gradient._tracker is None else detach(gradient)
                 ops.assign(parameter.grad, 0)
 
-    def _quantizable_weights(self) -> dict[str, bool]:
-        """Return the paths of the matrices that `quantize` may replace, and whether each has a column for each output."""
+    def _quantizable_weights(self) -> Mapping[str, bool | None]:
+        """Return the paths of the matrices that `quantize` may replace, and whether their columns are the outputs.
+
+        None keeps one as it is, also for the modules that share it.
+        """
         return {}
 
     # Devices and dtypes

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
     from arrayx.onnx._graphs import Fixed, Step
 
-# A pattern is an operator and the patterns of its first inputs, a number or a list of one, or a name for any value. "Op as name" also
-# gives its step a name. A name that starts with "#" is for a number.
+# A pattern is an operator and the patterns of its first inputs, a number or a list of one, or a name for any value.
+# "Op as name" also gives its step a name. A name that starts with "#" is for a number.
 _CENTRED = "Sub", "x", ("ReduceMean as mean", "x")
 _SPREAD = "Sqrt", ("Add", ("ReduceMean as variance", ("Pow", _CENTRED, 2)), "#epsilon")
 _LAYER_NORM = "Add", ("Mul", ("Div", _CENTRED, _SPREAD), "scale"), "bias"
@@ -103,7 +103,7 @@ class _Matcher:
             first, inner, last = (f[each].options.get("to") for each in ("first", "inner", "last"))
             if first is last and (inner is first or inner is float32):
                 return made(
-                    "Attending", *map(f.get, ("q", "k", "v", "mask")), scale=1, softmax=f["softmax"].options, to=first
+                    "Attending", f["q"], f["k"], f["v"], f["mask"], scale=1, softmax=f["softmax"].options, to=first
                 )
         return step
 

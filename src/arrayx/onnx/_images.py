@@ -114,8 +114,8 @@ def _average_pool(
         ends = [(n - 1) * s + (k - 1) * d for n, s, k, d in zip(w.size, w.stride, w.window, w.dilation, strict=True)]
         if set(w.dilation) != {1} and any(end >= n for end, n in zip(ends, padded, strict=True)):
             raise ValueError(
-                "ONNX's reference and ONNX Runtime divide by different counts where a dilated window reaches beyond the "
-                "padding; set ceil_mode or count_include_pad to 0"
+                "ONNX's reference and ONNX Runtime divide by different counts where a dilated window reaches beyond "
+                "the padding; set ceil_mode or count_include_pad to 0"
             )
         counts = _sums(np.ones((1, 1, *padded), wide.dtype), w._replace(before=(0,) * len(lengths)))
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from arrayx._base.typing import Array, DeviceLike
     from arrayx.onnx._graphs import Graph
 
+PARAMETERS_KEY = "arrayx.parameters"  # in the metadata of an exported module: their names, in JSON
 _MOST_FIXED = 64  # elements of a constant that may hold sizes
 # The inputs that are floats, and yet are not learnt.
 _UNLEARNT = {"BatchNormalization": (3, 4), "QuantizeLinear": (1,), "DequantizeLinear": (1,)}
@@ -37,19 +39,23 @@ def _declared(value: Any) -> Declared:
     return Declared(value.name, dtype, tuple(lengths) if tensor.HasField("shape") else None)
 
 
-def _weights(graph: Graph, initializers: set[str]) -> tuple[dict[str, Array], dict[str, Array]]:
+def _weights(
+    graph: Graph, initializers: set[str], stated: list[Any] | None
+) -> tuple[dict[str, Array], dict[str, Array]]:
     """Return the constants that become parameters, and those that become buffers. The others stay fixed."""
     read, unlearnt, used = set[str](), set[str](), set(graph.outputs)
     for step in graph.steps:
         used.update(step.dying)
         read.update(name for place, name in enumerate(step.inputs) if place in OPERATORS[step.operator].read)
         unlearnt.update(name for place, name in enumerate(step.inputs) if place in _UNLEARNT.get(step.operator, ()))
-    parameters, buffers = dict[str, "Array"](), dict[str, "Array"]()
+    parameters, buffers, learnt = dict[str, "Array"](), dict[str, "Array"](), set(stated or ())
     for name, constant in graph.constants.items():
         x = constant.array
         is_weight = name in initializers and x.dtype.kind == "f" and x.ndim > 0
         if name in used and name not in read and (is_weight or x.size > _MOST_FIXED):
-            (parameters if is_weight and name not in unlearnt else buffers)[name] = x
+            (parameters if is_weight and name not in unlearnt and (stated is None or name in learnt) else buffers)[
+                name
+            ] = x
     return parameters, buffers
 
 
@@ -74,7 +80,8 @@ def _model(proto: Any, path: str | None) -> Model:
     reader = Reader(opsets_of(proto.opset_import), path)
     graph = reader.graph(proto.graph, set())
     reader.require_support()
-    parameters, buffers = _weights(graph, {tensor.name for tensor in proto.graph.initializer})
+    stated = next((json.loads(each.value) for each in proto.metadata_props if each.key == PARAMETERS_KEY), None)
+    parameters, buffers = _weights(graph, {tensor.name for tensor in proto.graph.initializer}, stated)
     constants = {name: x for name, x in graph.constants.items() if name not in parameters and name not in buffers}
     inputs = [_declared(each) for each in proto.graph.input if each.name in graph.inputs]
     graph = graph._replace(inputs=(*graph.inputs, *parameters, *buffers), constants=constants)
@@ -93,7 +100,11 @@ def load(model: str | os.PathLike[str] | onnx.ModelProto, /, *, device: DeviceLi
     path = shards.downloaded(name) if name and name.startswith(shards.HUB) else name
     try:
         loaded = _model(model if path is None else parsed(path), path)
-    except (ValueError, TypeError) as cause:  # damage gives a field another type, such as bytes for a string
+    except (
+        ValueError,
+        TypeError,
+        RecursionError,
+    ) as cause:  # damage gives a field another type, such as bytes for a string
         described = "the model" if name is None else repr(name)
         reason = str(cause).replace("load: ", "") if isinstance(cause, ValueError) else f"it is corrupt ({cause!s:.80})"
         raise error(ValueError, f"cannot read {described}: {reason}") from None

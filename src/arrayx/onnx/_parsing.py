@@ -90,7 +90,7 @@ def parsed(path: str) -> Any:
                 0,
                 size,
                 _GRAPH,
-                lambda *ends: _merge(model.graph, content, *ends, _INITIALIZER, take_tensor),
+                lambda at, end: _merge(model.graph, content, at, end, _INITIALIZER, take_tensor),
             )
         except DecodeError:
             raise ValueError("it is truncated or corrupt, or is not an ONNX file") from None

@@ -18,6 +18,10 @@ def by_kind(*operands: Any) -> int:
     return 4 if any(is_array(x) and x.dtype.kind == "c" for x in operands) else 1
 
 
+def finishing(out: Array, finish: str) -> int:
+    return out.size * len(finish.split())
+
+
 def per_matrix(x: Array, formula: Callable[[int, int], float]) -> float:
     """The formula takes the longer side, and the shorter."""
     return math.prod(x.shape[:-2]) * formula(max(x.shape[-2:]), min(x.shape[-2:]))

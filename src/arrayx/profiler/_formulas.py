@@ -215,13 +215,13 @@ FORMULAS: dict[str, Callable[..., float]] = {
     "integer_linear": lambda out, x, weight, x_zero, weight_zero: 2 * out.size * x.shape[-1],
     "window_maxima": lambda out, x, size, window, stride, padding, dilation: counting.pooling(out, x, window),
     "finished_linear": lambda out, x, weight, bias, format, finish, operands: (
-        2 * out.size * x.shape[-1] + counting.added(out, bias) + out.size * counting.len(finish.split())
+        2 * out.size * x.shape[-1] + counting.added(out, bias) + counting.finishing(out, finish)
     ),
     "finished_integer_linear": lambda out, x, weight, x_zero, weight_zero, finish, operands: (
-        2 * out.size * x.shape[-1] + out.size * counting.len(finish.split())
+        2 * out.size * x.shape[-1] + counting.finishing(out, finish)
     ),
     "finished_convolve": lambda out, x, weight, bias, size, stride, padding, dilation, groups, finish, operands: (
-        counting.convolving(out, weight) + counting.added(out, bias) + out.size * counting.len(finish.split())
+        counting.convolving(out, weight) + counting.added(out, bias) + counting.finishing(out, finish)
     ),
     "fmax": lambda out, x1, x2: out.size,
     "fmin": lambda out, x1, x2: out.size,

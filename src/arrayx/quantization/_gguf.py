@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import os
 import struct
 import tempfile
 from contextlib import ExitStack
@@ -107,9 +108,7 @@ def read(reader: Reader, device: Device, verify: bool) -> dict[str, Any]:
     with ExitStack() as stack:
         if isinstance(stream, Mapped) and stream.file:
             file = stream.file
-        elif (
-            type(stream) is io.BufferedReader and reader.left is not None and stream.tell() <= len(reader.peek(1 << 9))
-        ):
+        elif type(stream) is io.BufferedReader and reader.left == os.fstat(stream.fileno()).st_size:
             file = stream
         else:  # the package maps a whole file
             file = stream = stack.enter_context(tempfile.TemporaryFile())

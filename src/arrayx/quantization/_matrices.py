@@ -1,10 +1,12 @@
-"""What takes the place of a weight. Each is an operand of any op, and a module, so that its owner saves and moves it."""
+"""What takes the place of a weight. Each is an operand of any op, and a module, which its owner saves and moves."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, Self
 
 from arrayx import ops
+from arrayx._array import Array
 from arrayx._base.errors import error, shown
 from arrayx._dispatch.casting import cast_for
 from arrayx._dispatch.stand_ins import attributes_of
@@ -15,12 +17,12 @@ from arrayx._rules.inference import rounded_tokens
 from arrayx._table import ROWS
 from arrayx._table.formats import FORMATS
 from arrayx.nn._module import Module
-from arrayx.quantization._rounding import padded, require_writable, rounded, stored_columns
+from arrayx.quantization._rounding import encoded, padded, require_writable, rounded, stored_columns
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from arrayx._base.typing import Array, DTypeLike
+    from arrayx._base.typing import DTypeLike
     from arrayx._dtypes import DType
     from arrayx.devices import Device
     from arrayx.nn._parameter import Parameter
@@ -115,10 +117,42 @@ class Matrix(Module):
     __add__, __radd__ = _through(ops.add), _through(ops.add, True)
     __sub__, __rsub__ = _through(ops.subtract), _through(ops.subtract, True)
     __mul__, __rmul__ = _through(ops.multiply), _through(ops.multiply, True)
-    __truediv__ = _through(ops.divide)
+    __truediv__, __rtruediv__ = _through(ops.divide), _through(ops.divide, True)
+    __pow__, __rpow__ = _through(ops.pow), _through(ops.pow, True)
+    __lt__, __le__ = _through(ops.less), _through(ops.less_equal)
+    __gt__, __ge__ = _through(ops.greater), _through(ops.greater_equal)
+    __eq__, __ne__, __hash__ = _through(ops.equal), _through(ops.not_equal), object.__hash__  # type: ignore[assignment]
 
-    def _product(self, op: Callable[..., Any], args: tuple[Any, ...]) -> Array | None:
-        """Return the result of an op that can read the rows as they are."""
+    def __neg__(self) -> Array:
+        return -self.dequantize()
+
+    def __abs__(self) -> Array:
+        return abs(self.dequantize())
+
+    def __getattr__(self, name: str) -> Any:
+        """An array's other attributes are those of its values, which cannot be written to."""
+        if name.startswith("_") or not hasattr(Array, name):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        if name in ("grad", "requires_grad"):
+            return getattr(self._like(), name)
+        return getattr(ops.broadcast_to(self.dequantize(), self.shape), name)
+
+    @property
+    def size(self) -> int:
+        """The number of its values."""
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes."""
+        return sum(x.nbytes for x in self.state_dict().values())
+
+    def _state_for(self, other: Matrix) -> dict[str, Array]:
+        """Return the state that gives this the values of another of its shape."""
+        raise NotImplementedError
+
+    def _product(self, op: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        """Return the result of an op that can read the rows as they are, or else None."""
         x, weight, *rest = args
         if op is ops.linear and weight is self and not self.is_transposed and is_array(x):
             return self._times(x, *rest)
@@ -174,6 +208,13 @@ class QuantizedMatrix(Matrix):
     def _some_rows(self, rows: slice) -> Any:
         return self._with(**{self.format: self.blocks[rows]})
 
+    def _state_for(self, other: Matrix) -> dict[str, Array]:
+        rows = other.T if self.is_transposed else other
+        if isinstance(rows, QuantizedMatrix) and rows.format == self.format and not rows.is_transposed:
+            return {self.format: rows.blocks}
+        require_writable(self.format)
+        return {self.format: encoded(rows.dequantize().detach(), self.format, "the matrix")}
+
     def _stored_shape(self) -> tuple[int, ...]:
         return self.blocks.shape[0], self.columns
 
@@ -207,6 +248,9 @@ class FakeQuantizedMatrix(Matrix):
 
     def _some_rows(self, rows: slice) -> Any:
         return self._with(original=self.original[rows])
+
+    def _state_for(self, other: Matrix) -> dict[str, Array]:
+        return {"original": other.dequantize()}
 
     def _stored(self) -> Array:
         return self.original.T if self._is_stored_transposed else self.original

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from arrayx._base.errors import error, suggestion
+from arrayx._base.errors import error, shown, suggestion
 from arrayx._operands.conversion import is_array
 from arrayx.nn import Module, Parameter
 from arrayx.quantization._matrices import FakeQuantizedMatrix, Matrix, QuantizedMatrix
 from arrayx.quantization._rounding import encoded, require_writable, rounded
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable
 
     from arrayx._base.typing import Array
 
@@ -31,16 +32,21 @@ def _chosen(model: Module, skip: str | Iterable[str]) -> dict[int, tuple[str, An
         raise error(TypeError, f"expected a module or an array, not {type(model).__name__}")
     modules, found = dict(model.named_modules(remove_duplicate=False)), dict[int, tuple[str, Any, bool]]()
     members = modules | dict(model.named_parameters(remove_duplicate=False))
+    skipped = [skip] if isinstance(skip, str) or not isinstance(skip, Iterable) else list(skip)
+    if not all(isinstance(path, str) for path in skipped):
+        raise error(TypeError, f"skip must be a path such as 'layers.0', or several, not {shown(skip)}")
     for path, module in modules.items():
         for name, is_transposed in module._quantizable_weights().items():
             whole = f"{path}.{name}".lstrip(".")
-            if isinstance(weight := members.get(whole), Parameter | FakeQuantizedMatrix) and weight.dtype.kind == "f":
+            if is_transposed is None:
+                skipped.append(whole)
+            elif isinstance(weight := members.get(whole), Parameter | FakeQuantizedMatrix) and weight.dtype.kind == "f":
                 found.setdefault(id(weight), (whole, weight, is_transposed))
-    for path in [skip] if isinstance(skip, str) else skip:
+    for path in skipped:
         if path not in members:
             raise error(ValueError, f"the model has no {path!r} to skip.{suggestion(path, members)}")
         for name, member in members.items():
-            if f"{name}.".startswith(f"{path}.".lstrip(".")):
+            if f"{name}.".startswith(f"{path}.".lstrip(".")) or f"{name}.original" == path:
                 found.pop(id(member), None)
     return found
 

@@ -129,7 +129,7 @@ def _plan(
             how = step, mode != "nearest", dtype, len(size) == 2 and sum(size) <= _SMALL_IMAGE
             only_repeats = only_repeats and m % n == 0 and apart_from_modes(_repeats, n, m, *how)
             passes.append(_Pass(axis, [adapt(_taps.nearest_places(n, m, *how), None, device, None)], []))
-        elif m != n or (mode == "bicubic" and not antialias and not corners and step != 1):
+        elif m != n or is_exporting() or (mode == "bicubic" and not antialias and not corners and step != 1):
             tables = (
                 _taps.smoothing_taps(n, m, step, mode, dtype)
                 if antialias

@@ -1,1 +1,1 @@
-"""Export. A traced graph becomes a list of operators for fixed lengths, and the lists for several lengths become one."""
+"""Export. A traced graph becomes a list of operators for fixed lengths, and the lists for several become one."""

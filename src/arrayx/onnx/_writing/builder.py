@@ -102,7 +102,7 @@ class Builder:
         return self.op("Reshape", x, target, allowzero=1)
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
-        """Add an operator with one result. An operand that is a number takes the others' dtype, and a setting is int64."""
+        """Add an operator with one result. A number takes the dtype of the other operands, or for a setting int64."""
         has_settings = kind in _MOVES - {"Concat"} or kind.startswith("Reduce") or kind in ("Expand", "CumSum")
         places = (0,) if has_settings else _OPERANDS.get(kind, range(len(inputs)))
         dtype = next(inputs[i].dtype for i in places if type(inputs[i]) is Value)
@@ -113,6 +113,10 @@ class Builder:
         ]
         (y,) = self.add(kind, given, _RESULTS.get(kind, wider), **attributes)
         return self.cast(y, _RESULTS.get(kind, dtype))
+
+    def check(self, fails: Value) -> None:
+        """An index out of range is the one way to make a runtime raise."""
+        self.checks.append(self.op("Gather", self.cast([0], int64), self.cast(fails, int64)))
 
     def finish(self, outputs: list[Value]) -> Builder:
         """Give each output a name of its own, make the last wait for the checks, and drop what nothing needs."""

@@ -94,7 +94,7 @@ def _by_expression(row: str, *operands: Array) -> Array:
     return y if y.shape or not operands[0].shape else ops.broadcast_to(y, operands[0].shape)  # it is a constant
 
 
-def _shifted(b: Builder, direction: str, x: Value, count: Value) -> Value:
+def _shifted(direction: str, b: Builder, x: Value, count: Value) -> Value:
     """`BitShift` takes unsigned numbers, and fewer bits than they have."""
     unsigned = as_dtype(f"uint{8 * x.dtype.itemsize}")
     fits = b.op("Less", b.cast(count, unsigned), 8 * x.dtype.itemsize)
@@ -117,8 +117,8 @@ def _selected(b: Builder, condition: Value, x1: Value, x2: Value) -> Value:
 
 
 _SPECIAL: dict[tuple[str, str], Callable[..., Value]] = {
-    **{("bitwise_left_shift", kind): lambda b, *xs: _shifted(b, "LEFT", *xs) for kind in "iu"},
-    **{("bitwise_right_shift", kind): lambda b, *xs: _shifted(b, "RIGHT", *xs) for kind in "iu"},
+    **{("bitwise_left_shift", kind): partial(_shifted, "LEFT") for kind in "iu"},
+    **{("bitwise_right_shift", kind): partial(_shifted, "RIGHT") for kind in "iu"},
     **{("trunc_divide", kind): _truncated for kind in "iu"},
     ("gelu_tanh", "s"): lambda b, x: b.op("Gelu", x, approximate="tanh"),
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -19,11 +20,13 @@ from arrayx._graph.signatures import as_array_if_numpys
 from arrayx._operands.conversion import is_array
 from arrayx._transforms.trees import flatten, tree_map
 from arrayx.nn import Module
+from arrayx.onnx._loading import PARAMETERS_KEY
+from arrayx.onnx._model import Model
 from arrayx.onnx._tensors import CODES
 from arrayx.onnx._writing import control, elementwise, images, layers, reductions, structure  # noqa: F401
 from arrayx.onnx._writing.builder import OPSET, Unexportable
 from arrayx.onnx._writing.merging import Merger, bytes_of
-from arrayx.onnx._writing.probing import Axes, Prober
+from arrayx.onnx._writing.probing import Axes, probed
 from arrayx.onnx._writing.tracing import of_leaves
 
 if TYPE_CHECKING:
@@ -40,6 +43,8 @@ _ALIGNMENT = 4096  # of external data, for runtimes that map it
 
 def _input_names(f: Callable[..., Any], args: tuple[Any, ...]) -> list[str]:
     """An array has the name of its parameter, with a number if that holds several."""
+    if isinstance(f, Model):
+        return list(f.input_names[: len(args)])
     try:
         given = inspect.signature(f.forward if isinstance(f, Module) else f).bind_partial(*args).arguments
     except (TypeError, ValueError):
@@ -72,7 +77,7 @@ def _dynamic(dynamic_axes: Any, names: list[str], arrays: list[Array]) -> tuple[
                 raise error(
                     ValueError, f"the axes named {label!r} have the lengths {example[label]} and {x.shape[axis]}"
                 )
-            axes[place, axis % x.ndim] = label
+            axes[place, axis % x.ndim] = list(example).index(label)
     return axes, example
 
 
@@ -125,22 +130,24 @@ def export(
     axes, example = _dynamic(dynamic_axes, inputs, arrays)
     state = f.state_dict() if isinstance(f, Module) else {}
     try:
-        probes, builders = zip(*Prober(call, arrays, axes, example).builders(), strict=True)
-        count = len(builders[0].outputs)
-        names = inputs + _named(
-            "output", output_names, [f"output_{i}" if count > 1 else "output" for i in range(count)]
+        probes = probed(call, arrays, axes, example)
+        count = len((builders := list(probes.values()))[0].outputs)
+        usual = (
+            f.output_names if isinstance(f, Model) else [f"output_{i}" if count > 1 else "output" for i in range(count)]
         )
+        names = inputs + _named("output", output_names, list(usual)[:count])
         if len(set(names)) < len(names) or not set(dynamic_axes) <= set(names):
             raise error(
                 ValueError, f"the names of inputs and outputs, {names}, must differ and include those in dynamic_axes"
             )
         merger = Merger({key_of(concrete(detach(x))): name for name, x in state.items() if is_array(x)}, names)
-        graph = merger.graph(builders, names, {tuple(each[name] for each in probes): name for name in example})
+        graph = merger.graph(builders, names, dict(zip(zip(*probes, strict=True), example, strict=True)))
     except Unexportable as cause:
         raise error(ValueError, f"the function {cause}") from None
     opsets = [helper.make_opsetid("", OPSET)]
-    _write(
-        helper.make_model(graph, producer_name="arrayx", ir_version=_IR_VERSION, opset_imports=opsets),
-        merger.weights,
-        file,
-    )
+    model = helper.make_model(graph, producer_name="arrayx", ir_version=_IR_VERSION, opset_imports=opsets)
+    if isinstance(f, Module):
+        learnt = {key_of(concrete(detach(x))) for x in f.parameters()}
+        parameters = [name for name, x in merger.weights.items() if key_of(x) in learnt]
+        helper.set_model_props(model, {PARAMETERS_KEY: json.dumps(parameters)})
+    _write(model, merger.weights, file)

@@ -74,10 +74,10 @@ def _quotient(xs: Series, term: Any, ys: Series) -> Any:
 
 def _rest(xs: Series, term: Any, ys: Series) -> Any:
     """Try `x % c` and `-x % c`, plus a number."""
-    for sign in (1, -1):
-        c = math.gcd(*[sign * x - y + min(ys) for x, y in zip(xs, ys, strict=True)])
-        if max(ys) - min(ys) < c:
-            return _affine(("Mod", _affine(term, sign, 0), c), 1, min(ys))
+    for sign, shift in itertools.product((1, -1), (0, 1, min(ys))):
+        c = math.gcd(*[sign * x - y + shift for x, y in zip(xs, ys, strict=True)])
+        if 0 <= min(ys) - shift <= max(ys) - shift < c:
+            return _affine(("Mod", _affine(term, sign, 0), c), 1, shift)
     return None
 
 

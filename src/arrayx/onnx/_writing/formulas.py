@@ -81,7 +81,7 @@ def _acosh(x: Array) -> Array:
     return ops.where(x > 1e8, ops.log(x) + math.log(2), ops.log1p(x - 1 + ops.sqrt(x - 1) * ops.sqrt(x + 1)))
 
 
-def _small_erf(x: Array) -> Array:
+def _small_erf(x: Array) -> Any:
     total: Any = 0.0
     for n in reversed(range(13)):
         total = total * (x * x) + (-1) ** n / (math.factorial(n) * (2 * n + 1))

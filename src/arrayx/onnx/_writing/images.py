@@ -67,7 +67,7 @@ def _transposed(b: Builder, y: Array, x: Value, weight: Value, bias: Any, *setti
     return b.op("ConvTranspose", *operands, strides=stride, dilations=dilation, group=settings[4], **options)
 
 
-def _places(x: Array, space: _Ints, size: Any, window: Any, stride: Any, padding: Any, dilation: Any) -> Array:
+def _places(x: Array, space: _Ints, size: Any, window: Any, stride: Any, padding: Any, dilation: Any = 1) -> Array:
     """Return the flat place of each element of each window, as `(windows, elements)`. Padding is one past the last."""
     size, window, stride, padding, dilation = _each(len(space), size, window, stride, padding, dilation or 1)
     places = ops.zeros((1, 1), dtype=int64, device=x.device)
@@ -106,7 +106,7 @@ def _spread(values: Array, places: Array, size: _Ints) -> Array:
 
 
 def _biased(y: Array, bias: Any) -> Array:
-    return y + (ops.reshape(bias, (-1, *[1] * (y.ndim - 2))) if is_array(bias) else bias)  # type: ignore[no-any-return]
+    return y + (ops.reshape(bias, (-1, *[1] * (y.ndim - 2))) if is_array(bias) else bias)
 
 
 def _patches(x: Array, size: Any, window: Any, settings: Any, groups: int) -> Array:
@@ -159,9 +159,7 @@ def _gathering_sums(x: Array, size: Any, *settings: Any) -> Array:
     (size,) = _each(x.ndim - 2, size)
     if settings[0] is None and math.prod(size) == 1:
         return ops.sum(x, axis=tuple(range(2, x.ndim)), keepdims=True)
-    return ops.reshape(
-        ops.sum(_windows(x, _places(x, x.shape[2:], size, *settings, 1), 0), axis=3), (*x.shape[:2], *size)
-    )
+    return ops.reshape(ops.sum(_windows(x, _places(x, x.shape[2:], size, *settings), 0), axis=3), (*x.shape[:2], *size))
 
 
 @formula("sum_unpool")
@@ -173,7 +171,7 @@ def _sum_unpool(x: Array, size: Any, *settings: Any) -> Array:
             ops.broadcast_to(tiles, (*x.shape[:2], *itertools.chain(*zip(x.shape[2:], window, strict=True)))),
             (*x.shape[:2], *size),
         )
-    return _spread(ops.reshape(x, (*_flat(x), 1)), _places(x, size, x.shape[2:], *settings, 1), size)
+    return _spread(ops.reshape(x, (*_flat(x), 1)), _places(x, size, x.shape[2:], *settings), size)
 
 
 @formula("unpool")

@@ -48,7 +48,7 @@ def outline(b: Builder, numbers: dict[Value, int] | None = None) -> list[Any]:
             return value.shape
         return outline(value, known) if type(value) is Builder else None if type(value) is OneOf else value
 
-    steps = [numbered(b.inputs)]
+    steps: list[Any] = [["input", numbered(b.inputs)]]
     for each in b.operators:
         steps.append(
             [each.kind, numbered(each.inputs), numbered(each.outputs), list(map(setting, each.attributes.values()))]
@@ -57,8 +57,10 @@ def outline(b: Builder, numbers: dict[Value, int] | None = None) -> list[Any]:
 
 
 def require_alike(first: list[Any], other: list[Any]) -> None:
-    if first != other:
-        raise Unexportable(f"runs other ops, or makes other constants, when a dynamic axis has another length{_ADVICE}")
+    for one, two in itertools.zip_longest(first, other, fillvalue=["nothing"]):
+        if one != two:
+            what = f"another {one[0]}" if one[0] == two[0] else f"{two[0]} in place of {one[0]}"
+            raise Unexportable(f"needs {what} when a dynamic axis has another length{_ADVICE}")
 
 
 class Merger:

@@ -29,7 +29,18 @@ def _reduced(b: Builder, kind: str, x: Value, axes: list[int], keepdims: bool) -
 def _fold(kind: str, b: Builder, y: Array, x: Value, axis: Any, keepdims: bool, dtype: Any = None) -> Value:
     if not all(x.shape):
         return b.op("Expand", b.cast({"ReduceSum": 0, "ReduceProd": 1}.get(kind, math.nan), y.dtype), y.shape)
+    if y.dtype.kind in "iu" and x.dtype is not bool_:
+        return inline(b, _exact_fold, x, kind == "ReduceSum", y.dtype, axes_of(axis, x.ndim), keepdims)  # type: ignore[no-any-return]
     return _reduced(b, kind, b.cast(x, y.dtype), axes_of(axis, x.ndim), keepdims)
+
+
+def _exact_fold(x: Array, adds: bool, dtype: Any, axes: list[int], keepdims: bool) -> Array:
+    """ONNX Runtime reduces integers in floating point."""
+    x = ops.cast(x, dtype)
+    for axis in axes:
+        totals = (ops.cumulative_sum if adds else ops.cumulative_prod)(x, axis=axis, dtype=dtype)
+        x = ops.gather(totals, (ops.full(1, -1, dtype=int64, device=x.device),), axis)
+    return x if keepdims else ops.squeeze(x, tuple(axes))
 
 
 def _ordered(b: Builder, x: Value) -> Value:

@@ -43,7 +43,7 @@ def _arange(b: Builder, y: Array, start: Any, stop: Any, step: Any, **_: Any) ->
 
 @writer("linspace")
 def _linspace(b: Builder, y: Array, start: Any, stop: Any, num: int, *, endpoint: bool, **_: Any) -> Value:
-    items, steps = _counting(b, num, float64), max(num - endpoint, 1)
+    items, steps = _counting(b, num, float64), b.op("Max", b.cast(num - endpoint, float64), 1)
     spaced = b.op("Add", b.op("Mul", items, b.op("Div", b.op("Sub", b.cast(stop, float64), start), steps)), start)
     spaced = b.op("Where", b.op("Equal", items, steps), stop, spaced)
     return spaced if y.dtype.kind == "f" else b.op("Floor", spaced)
@@ -130,7 +130,7 @@ def _strided(x: Array, shape: Any, strides: Any, offset: int) -> Array:
 
 
 @formula("bitcast")
-def _bitcast(x: Array, dtype: DType) -> Array:
+def _bitcast(x: Array, dtype: DType) -> Any:
     """Only what quantized weights need: bytes as floating numbers."""
     if x.dtype is dtype or (x.dtype.itemsize == dtype.itemsize and x.dtype.kind in "biu" and dtype.kind in "iu"):
         return ops.cast(x, dtype)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrayx import ops
+from arrayx._ffi import hollow
 from arrayx._graph.graph import traced_by
 from arrayx._graph.graph_calls import GraphTracer
 from arrayx._transforms.trees import flatten, unflatten
@@ -32,12 +33,20 @@ def of_leaves(
     return call, list(filter(is_chosen, leaves))
 
 
-def _is_clamped(x: Array, key: Any) -> bool:
+class Style(NamedTuple):
+    """A trace for one set of lengths may hide how its ops depend on them. Each way of showing that refuses something."""
+
+    folds: bool  # ops on constants run at once, so their values can be read
+    notes_slices: bool  # one with bounds leaves a node even if it takes everything, and then nothing may write to it
+
+
+def _bounds(x: Array, key: Any) -> list[tuple[int, int]]:
+    """Return the size of each bound of a slice, with the length of its axis."""
     items = [item for item in (key if type(key) is tuple else (key,)) if item is not None]
     if ... in items:
         items[(place := items.index(...)) : place + 1] = [0] * (x.ndim - len(items) + 1)
     pairs = zip(items, x.shape, strict=False)
-    return any(abs(end or 0) > n for item, n in pairs if type(item) is slice for end in (item.start, item.stop))
+    return [(abs(end), n) for item, n in pairs if type(item) is slice for end in (item.start, item.stop) if end]
 
 
 class _Tracer(GraphTracer):
@@ -48,12 +57,18 @@ class _Tracer(GraphTracer):
         self._trace = trace
 
     def _can_fold(self, places: list[Place], args: Any) -> bool:
-        return self._trace.folds and super()._can_fold(places, args)
+        return self._trace.style.folds and super()._can_fold(places, args)
 
     def _view(self, parent: Place, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
-        count = len(self._places)
-        view = super()._view(parent, op, args, kwargs)
-        self._trace.coincidences += len(self._places) == count and not (op is ops.subview and _is_clamped(*args))
+        count, view = len(self._places), super()._view(parent, op, args, kwargs)
+        bounds = _bounds(*args) if op is ops.subview else []
+        if len(self._places) > count:
+            return view
+        if bounds and self._trace.style.notes_slices:
+            noted = self.result(self.add(op, self._as_nodes(args), kwargs, hollow(view), view.device))
+            parent.buffer.is_exported = self.place_of(noted).buffer.is_exported = True
+            return noted
+        self._trace.coincidences += all(end <= length for end, length in bounds)
         return view
 
     def _decide(self, condition: Node) -> bool:
@@ -73,19 +88,16 @@ def blank(shape: tuple[int, ...], dtype: DType, device: Device) -> Array:
 
 
 class Trace:
-    """Unless it `folds`, ops on constants are recorded too, as their results would hide how they follow from lengths.
-
-    arrayx's own branches on values have the given outcomes and are then false. With None, the arrays' values decide.
-    """
+    """arrayx's own branches on values have the given outcomes, and are then false. With None, the arrays decide."""
 
     def __init__(
-        self, f: Callable[..., Any], arrays: Sequence[Array], folds: bool, outcomes: list[bool] | None
+        self, f: Callable[..., Any], arrays: Sequence[Array], style: Style, outcomes: list[bool] | None
     ) -> None:
         def on_copies(*arrays: Array) -> Any:
             result = f(*[ops.cast(x, x.dtype, row_major=True) for x in arrays])
             self.has_returned = True
             return result
 
-        self.folds, self.outcomes, self.has_returned, self.has_computed = folds, outcomes, False, False
+        self.style, self.outcomes, self.has_returned, self.has_computed = style, outcomes, False, False
         self.coincidences = 0  # views that are some other, and so leave no node
         self.graph = traced_by(lambda arrays: _Tracer(self, arrays), on_copies, tuple(arrays), {})

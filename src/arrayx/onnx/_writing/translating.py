@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from arrayx import ops
 from arrayx._dispatch.modes import KEYWORDS
-from arrayx._dtypes import int64
 from arrayx._graph import nodes
 from arrayx._operands.conversion import is_array
 from arrayx._rules.compositions import COMPOSITIONS, run_composed
 from arrayx._transforms.trees import flatten, unflatten
 from arrayx.onnx._writing.builder import COMPLEX, Builder, Unexportable, Value
-from arrayx.onnx._writing.tracing import Trace, blank, of_leaves
+from arrayx.onnx._writing.tracing import Style, Trace, blank, of_leaves
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -57,7 +56,7 @@ def planned(x: Value, shape: tuple[int, ...]) -> Value:
 def inline(b: Builder, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Return what a function of arrays gives for some planned values."""
     call, values = of_leaves(partial(function, **kwargs), args, lambda x: type(x) is Value)
-    graph = Trace(call, [blank(x.shape, x.dtype, b.device) for x in values], b.folds, []).graph
+    graph = Trace(call, [blank(x.shape, x.dtype, b.device) for x in values], Style(b.folds, False), []).graph
     return unflatten(graph._result[1], translate(b, graph, values))
 
 
@@ -101,7 +100,5 @@ def _constant(b: Builder, y: Array, x: Array) -> Value:
 
 @writer("assume")
 def _assume(b: Builder, y: None, condition: Value, outcome: bool) -> tuple[()]:
-    """An index out of range is the one way to make a runtime raise."""
-    fails = inline(b, lambda c: ops.cast(ops.any(~c if outcome else c), int64), condition)
-    b.checks.append(b.op("Gather", b.cast([0], int64), fails))
+    b.check(inline(b, lambda c: ops.any(~c if outcome else c), condition))
     return ()
