@@ -9,7 +9,10 @@ import gguf
 import llama_cpp
 import ml_dtypes
 import numpy as np
+from llama_cpp._logger import set_verbose
 from safetensors import deserialize
+
+set_verbose(False)
 
 KINDS = {"float16": "F16", "bfloat16": "BF16", "q8_0": "Q8_0", "q4_0": "Q4_0", "q4_k_m": "Q4_K_M"}
 

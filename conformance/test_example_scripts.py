@@ -71,6 +71,12 @@ def test_the_search_finds_the_sentence_that_shares_only_a_meaning(precision, tmp
     assert best.strip().endswith("She tuned the violin.")
 
 
+@pytest.mark.parametrize("precision", ["bfloat16", "int8", "q8_0", "q4_0"])
+def test_the_chat_knows_a_capital(precision):
+    """This downloads 270 MB."""
+    assert "Paris" in output_of("chat.py", "What is the capital of France?", "--precision", precision, "--tokens", "30")
+
+
 def test_the_sampler_finds_the_posterior_that_a_grid_does(tmp_path):
     """The schools' own effects integrate out, which leaves two dimensions."""
     effects, errors = np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])

@@ -4,12 +4,13 @@
 
 enum {
     CELL = 4,
-    STEPS = 256,            /* of one call of a kernel, as in the general product, whose bits float cells have */
-    STRIP = 48,             /* rows of weights in a tile */
-    BLOCK = 128,            /* tokens in a tile */
-    THIN_STRIP = 512,       /* rows in a tile of a few tokens */
-    PACKED_BYTES = 4 << 20, /* of the tokens at one time, unless one block has more */
-    FEWEST_ROUNDED = 24,    /* tokens that repay rounding a row to int16 */
+    STEPS = AX_RUN,             /* of one call of a kernel, as in the general product, whose bits float cells have */
+    STRIP = 48,                 /* rows of weights in a tile */
+    BLOCK = 128,                /* tokens in a tile */
+    THIN_STRIP = 512,           /* rows in a tile of a few tokens */
+    PACKED_BYTES = 4 << 20,     /* of the tokens at one time, unless one block has more */
+    FEWEST_ROUNDED = 24,        /* tokens that repay rounding a row to int16 */
+    FEWEST_ROUNDING_ROWS = 128, /* and rows that repay rounding a token */
     /* With exponent fields that add up to this, every product of bfloat16 is a multiple of the least normal float. */
     SAFE_EXPONENTS = 142,
 };
@@ -75,10 +76,26 @@ static bool dot_strips(void *context, int64_t begin, int64_t end) {
     _Alignas(AX_ALIGNMENT) char tile[AX_FEW_TOKENS * THIN_STRIP * CELL];
     for (int64_t row = begin * j->strip, last = ax_min(end * j->strip, p->n), rows; row < last; row += rows) {
         rows = ax_min(THIN_STRIP, last - row);
-        kernels->dots[p->format](&(ax_dots){p->m, rows, p->k, j->packed, p->weights.data + row * p->weights.row, tile,
-                                            j->cells * CELL, p->weights.row, rows * CELL});
+        (j->scales ? kernels->scaled_dots : kernels->dots)[p->format](
+            &(ax_dots){p->m, rows, p->k, j->packed, p->weights.data + row * p->weights.row, tile, j->cells * CELL,
+                       p->weights.row, rows * CELL, j->scales});
         deliver(j, 0, p->m, row, rows, tile, NULL);
     }
+    return true;
+}
+
+/* Packs the tokens as int16 instead, unless that is too coarse. */
+static bool round_few_tokens(const job *j, float *steps) {
+    const ax_weighing *p = &j->p;
+    _Alignas(AX_ALIGNMENT) float floats[AX_RUN];
+    for (int64_t t = 0; t < p->m; t++)
+        for (int64_t l = 0; l < p->k; l += AX_RUN) {
+            const int64_t terms = ax_min(AX_RUN, p->k - l);
+            float *step = steps + l / AX_RUN * AX_FEW_TOKENS + t;
+            ax_load_tile(1, terms, (char *)floats, AX_F32, ax_plane_from(p->x, t, l), p->x_dtype);
+            if (isnan(*step = kernels->to_shorts(terms, (int16_t *)(j->packed + t * j->cells * CELL) + l, floats)))
+                return false;
+        }
     return true;
 }
 
@@ -87,9 +104,13 @@ static bool take_dots(job *j) {
     enum { SHARED_BYTES = 24 << 10, RUN_BYTES = 16 << 10, PIECE = AX_TILE_BYTES / CELL };
     const ax_weighing *p = &j->p;
     j->cells = ax_round_up(p->k, AX_UNIT) / (j->has_bytes ? 2 : 1);
-    AX_SCRATCH char *packed = j->packed = ax_alloc(p->m * j->cells * CELL);
+    AX_SCRATCH char *packed = j->packed =
+        ax_alloc((p->m * j->cells + AX_FEW_TOKENS * ax_ceil_div(p->k, AX_RUN)) * CELL);
     if (!packed) return false;
-    for (int64_t t = 0; t < p->m; t++) {
+    float *steps = (float *)packed + p->m * j->cells;
+    if (kernels->scaled_dots[p->format] && p->n >= FEWEST_ROUNDING_ROWS && round_few_tokens(j, steps))
+        j->scales = steps;
+    for (int64_t t = 0; !j->scales && t < p->m; t++) {
         char *to = packed + t * j->cells * CELL;
         memset(to + (j->cells - AX_UNIT / (j->has_bytes ? 2 : 1)) * CELL, 0, AX_UNIT * (j->has_bytes ? 2 : 4));
         if (j->has_bytes) kernels->bytes_to_shorts(p->k, (int16_t *)to, p->x.data + t * p->x.row, j->flip, j->zero);

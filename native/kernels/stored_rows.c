@@ -126,9 +126,36 @@ AX_INLINE void add_block(ax_format format, int rows, int tokens, V sums[][AX_FEW
     }
 }
 
+/* Returns where to begin fetching. */
+AX_INLINE uintptr_t find_rows(const ax_dots *d, int64_t row, int rows, const uint8_t **blocks) {
+    enum { AHEAD = 6 << 10 };
+    for (int i = 0; i < rows; i++) blocks[i] = (const uint8_t *)d->weights + ax_min(row + i, d->rows - 1) * d->pitch;
+    return (uintptr_t)blocks[0] + rows * d->pitch + AHEAD;
+}
+
+AX_INLINE uintptr_t fetch(uintptr_t upcoming, int bytes) {
+    enum { LINE = 64 };
+    AX_UNROLL(16)
+    for (int at = 0; at < bytes; at += LINE) __builtin_prefetch((const char *)(upcoming + at));
+    return upcoming + bytes;
+}
+
+AX_INLINE void store_sums(ax_format format, int rows, int tokens, V sums[][AX_FEW_TOKENS], const ax_dots *d,
+                          int64_t row) {
+    AX_UNROLL(4)
+    for (int t = 0; t < tokens; t++) AX_UNROLL(4)
+    for (int i = 0; i < rows; i++) {
+        if (t >= d->tokens || row + i >= d->rows) continue;
+        char *to = d->out + t * d->out_pitch + (row + i) * sizeof(float);
+        if (format == AX_AS_I8 || format == AX_AS_U8)
+            *(int32_t *)to = ax_sum_lanes_I32((INTEGERS)sums[i][t]);
+        else
+            *(float *)to = ax_sum_lanes_F32(sums[i][t]);
+    }
+}
+
 /* Beyond the last row or token, that one is taken again. */
 AX_INLINE void dots(ax_format format, int rows, int tokens, const ax_dots *d) {
-    enum { AHEAD = 6 << 10, LINE = 64 };
     const int elements = ax_max(ax_formats[format].elements, AX_UNIT), bytes = ax_bytes_before(format, elements);
     const int64_t k = d->k, whole = k / elements * elements;
     const char *x[AX_FEW_TOKENS];
@@ -136,12 +163,9 @@ AX_INLINE void dots(ax_format format, int rows, int tokens, const ax_dots *d) {
     for (int64_t row = 0; row < d->rows; row += rows) {
         V sums[ROWS][AX_FEW_TOKENS] = {0};
         const uint8_t *blocks[ROWS];
-        for (int i = 0; i < rows; i++)
-            blocks[i] = (const uint8_t *)d->weights + ax_min(row + i, d->rows - 1) * d->pitch;
-        uintptr_t upcoming = (uintptr_t)blocks[0] + rows * d->pitch + AHEAD;
-        for (int64_t term = 0; term < whole; term += elements, upcoming += rows * bytes) {
-            AX_UNROLL(16)
-            for (int at = 0; at < rows * bytes; at += LINE) __builtin_prefetch((const char *)(upcoming + at));
+        uintptr_t upcoming = find_rows(d, row, rows, blocks);
+        for (int64_t term = 0; term < whole; term += elements) {
+            upcoming = fetch(upcoming, rows * bytes);
             add_block(format, rows, tokens, sums, blocks, x, term);
             for (int i = 0; i < rows; i++) blocks[i] += bytes;
         }
@@ -150,18 +174,70 @@ AX_INLINE void dots(ax_format format, int rows, int tokens, const ax_dots *d) {
             for (int i = 0; i < rows; i++) blocks[i] = memcpy(ends[i], blocks[i], ax_bytes_before(format, k - whole));
             add_block(format, rows, tokens, sums, blocks, x, whole);
         }
-        AX_UNROLL(4)
-        for (int t = 0; t < tokens; t++) AX_UNROLL(4)
-        for (int i = 0; i < rows; i++) {
-            if (t >= d->tokens || row + i >= d->rows) continue;
-            char *to = d->out + t * d->out_pitch + (row + i) * sizeof(float);
-            if (format == AX_AS_I8 || format == AX_AS_U8)
-                *(int32_t *)to = ax_sum_lanes_I32((INTEGERS)sums[i][t]);
-            else
-                *(float *)to = ax_sum_lanes_F32(sums[i][t]);
-        }
+        store_sums(format, rows, tokens, sums, d, row);
     }
 }
+
+#if AX_VECTOR_BYTES < 64
+/* Without a table of 16 values in one register, integers take half the instructions that floats do. */
+AX_INLINE void add_scaled_block(ax_format format, int tokens, V *sums, const uint8_t *block, const char *const *x,
+                                int64_t term) {
+    const ax_format_info f = ax_formats[format];
+    INTEGERS products[AX_FEW_TOKENS] = {0};
+    AX_UNROLL(4)
+    for (int first = 0; first < AX_UNIT; first += 2 * LANES) {
+        ax_vector_I16 values = ax_I8_as_I16(block + f.low.at + first % f.low.run);
+        if (f.low.width == 4) {
+            values = ax_U8_as_I16(block + f.low.at + first % f.low.run);
+            if (first < f.low.run)
+                values &= 15;
+            else
+                values >>= 4;
+            values -= AX_SPLAT(ax_vector_I16, (ax_I16)f.zero);
+        }
+        AX_UNROLL(4)
+        for (int t = 0; t < tokens; t++)
+            products[t] =
+                ax_add_pair_products(products[t], values, *(const ax_vector_I16 *)(x[t] + 2 * (term + first)));
+    }
+    AX_UNROLL(4)
+    for (int t = 0; t < tokens; t++)
+        sums[t] = ax_multiply_add_F32(ax_as_floats(products[t]), splat_half(block + f.scale), sums[t]);
+}
+
+AX_INLINE void scaled_dots(ax_format format, int rows, int tokens, const ax_dots *d) {
+    const int bytes = ax_formats[format].bytes;
+    const char *x[AX_FEW_TOKENS];
+    for (int t = 0; t < tokens; t++) x[t] = d->x + ax_min(t, d->tokens - 1) * d->x_pitch;
+    for (int64_t row = 0; row < d->rows; row += rows) {
+        V totals[ROWS][AX_FEW_TOKENS] = {0};
+        const uint8_t *blocks[ROWS];
+        uintptr_t upcoming = find_rows(d, row, rows, blocks);
+        for (int64_t run = 0; run < d->k; run += AX_RUN) {
+            V sums[ROWS][AX_FEW_TOKENS] = {0};
+            for (int64_t term = run, end = ax_min(run + AX_RUN, d->k); term < end; term += AX_UNIT) {
+                upcoming = fetch(upcoming, rows * bytes);
+                AX_UNROLL(4)
+                for (int i = 0; i < rows; blocks[i++] += bytes)
+                    add_scaled_block(format, tokens, sums[i], blocks[i], x, term);
+            }
+            const float *steps = d->steps + run / AX_RUN * AX_FEW_TOKENS;
+            AX_UNROLL(4)
+            for (int t = 0; t < tokens; t++) AX_UNROLL(4)
+            for (int i = 0; i < rows; i++)
+                totals[i][t] = ax_multiply_add_F32(sums[i][t], splat(steps[ax_min(t, d->tokens - 1)]), totals[i][t]);
+        }
+        store_sums(format, rows, tokens, totals, d, row);
+    }
+}
+
+#define DEFINE_SCALED(name)                                                                                            \
+    static void scaled_dots_##name(const ax_dots *d) {                                                                 \
+        d->tokens == 1 ? scaled_dots(AX_AS_##name, ROWS, 1, d) : scaled_dots(AX_AS_##name, 1, AX_FEW_TOKENS, d);       \
+    }
+DEFINE_SCALED(Q8_0)
+DEFINE_SCALED(Q4_0)
+#endif
 
 #define DEFINE_DOTS(name)                                                                                              \
     static void dots_##name(const ax_dots *d) {                                                                        \
@@ -190,4 +266,9 @@ void AX_FOR_ISA(ax_install_stored_rows)(ax_kernel_table *table) {
     AX_EACH_QUANTIZED_FORMAT(INSTALL)
     INSTALL_DOTS(F32), INSTALL_DOTS(F16), INSTALL_DOTS(BF16), INSTALL_DOTS(I8), INSTALL_DOTS(U8);
     table->weights.dots[AX_AS_INT8] = dots_I8;
+    memset(table->weights.scaled_dots, 0, sizeof table->weights.scaled_dots);
+#if AX_VECTOR_BYTES < 64
+    table->weights.scaled_dots[AX_AS_Q8_0] = scaled_dots_Q8_0,
+    table->weights.scaled_dots[AX_AS_Q4_0] = scaled_dots_Q4_0;
+#endif
 }

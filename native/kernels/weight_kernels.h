@@ -49,7 +49,7 @@ static inline int64_t ax_bytes_before(ax_format format, int64_t element) {
 extern float ax_half_values[1 << 16];
 void ax_fill_half_values(void);
 
-enum { AX_FEW_TOKENS = 4, AX_UNIT = 32 };
+enum { AX_FEW_TOKENS = 4, AX_UNIT = 32, AX_RUN = 256 };
 
 /* out[t][j] = the dot product of token `t` and row `j`, for a few tokens. These are floats, or int16 for rows of bytes,
  * and are padded with zeros to a multiple of AX_UNIT. Pitches are in bytes. */
@@ -58,6 +58,7 @@ typedef struct {
     const char *x, *weights;
     char *out;
     int64_t x_pitch, pitch, out_pitch;
+    const float *steps; /* for `scaled_dots`, whose tokens are int16: for each run of terms, that of AX_FEW_TOKENS */
 } ax_dots;
 
 /* What a cell of 4 bytes holds. A step multiplies two cells, and adds all their products to one sum. */
@@ -102,10 +103,11 @@ typedef struct {
     /* The first `n` elements of a row, which are whole blocks, or for "int8" all. */
     void (*widen[AX_FORMAT_COUNT])(int64_t n, float *out, const char *row);
     void (*dots[AX_FORMAT_COUNT])(const ax_dots *dots);
+    void (*scaled_dots[AX_FORMAT_COUNT])(const ax_dots *dots);       /* NULL unless it is the quicker */
     void (*multiply[AX_CELL_KINDS])(const ax_cell_product *product); /* NULL if the CPU has no quick way */
     int byte_shift;
 
-    /* Scales up to 256 floats, a multiple of AX_UNIT, so that the sum of the products of two such rows fits int32.
+    /* Scales up to AX_RUN floats, a multiple of AX_UNIT, so that the sum of the products of two such rows fits int32.
      * Returns the size of one step. That is NaN if any is not finite, or if a few are so large that under a quarter of
      * those that are not zero have 64 steps. */
     float (*to_shorts)(int64_t n, int16_t *out, const float *x);

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from torch.utils.serialization import config
 
 import arrayx as xp
 
@@ -187,8 +188,8 @@ def test_damage_is_named(file, cause):
         xp.load(file)
 
 
-def test_big_endian_storages_and_files_without_checksums_load(monkeypatch):
+def test_big_endian_storages_and_files_without_checksums_load():
     swapped = {"byteorder": b"big", "data/0": np.ones(3, ">f4").tobytes()}
     assert xp.load(edited(lambda name, old: swapped.get(name, old))).tolist() == [1, 1, 1]
-    monkeypatch.setattr("torch.utils.serialization.config.save.compute_crc32", False)
-    assert xp.load(saved(torch.ones(3))).tolist() == [1, 1, 1]
+    with config.patch("save.compute_crc32", False):
+        assert xp.load(saved(torch.ones(3))).tolist() == [1, 1, 1]

@@ -24,13 +24,13 @@ def assert_near(got, want, unit):
     np.testing.assert_allclose(doubles(got), want, rtol=0, atol=unit * np.abs(want).max())
 
 
-@each("tokens", [1, 2, 5, 23, 24, 70])
+@each("tokens", [1, 2, 4, 5, 23, 24, 70])
 @each("format", FORMATS)
 def test_a_quantized_product(format, tokens):
-    """From 24 tokens on, GGUF's formats take them as 16-bit integers."""
-    weight = blocks(np.random.default_rng(0), format, 131, 3)
+    """Some kernels take the tokens as 16-bit integers."""
+    weight = blocks(np.random.default_rng(0), format, 131, 11)
     x, bias = normal(tokens, dequantize(weight, format).shape[1]), normal(131)
-    unit = 3e-4 if tokens >= 24 and format != "int8" else 2e-6
+    unit = 3e-4 if (tokens >= 24 and format != "int8") or (tokens <= 4 and format in ("q8_0", "q4_0")) else 2e-6
     want = linear(np.asarray(x), weight, np.asarray(bias), format)
     assert_near(ops.quantized_linear(x, xp.asarray(weight), bias, format), want, unit)
     assert_near(ops.finished_linear(x, xp.asarray(weight), bias, format, "relu", ()), np.maximum(want, 0), 2 * unit)
@@ -231,10 +231,11 @@ def test_a_finish_has_the_derivatives_of_its_rows():
         assert_near(got, doubles(want), 1e-5)
 
 
+@each("tokens", [1, 30])
 @each("outlier", [1e3, 1e5, 1e20])
-def test_an_outlier_does_not_drown_the_other_terms(outlier):
+def test_an_outlier_does_not_drown_the_other_terms(outlier, tokens):
     for has_outlier in range(2):
-        x, weight = factors = normal(30, 128), normal(64, 128)
+        x, weight = factors = normal(tokens, 128), normal(128, 128)
         factors[1 - has_outlier][:, :32], factors[has_outlier][:, 0] = 0, min(outlier, 1e5) if has_outlier else outlier
         matrix = xp.quantization.quantize(weight, "q8_0")
-        assert_near(F.linear(x, matrix), doubles(x) @ doubles(matrix.dequantize()).T, 2e-6)
+        assert_near(F.linear(x, matrix), doubles(x) @ doubles(matrix.dequantize()).T, 3e-4)

@@ -34,7 +34,7 @@ def of_leaves(
 
 
 class Style(NamedTuple):
-    """A trace for one set of lengths may hide how its ops depend on them. Each way of showing that refuses something."""
+    """A trace may hide how its ops depend on lengths. Each way of showing that refuses something."""
 
     folds: bool  # ops on constants run at once, so their values can be read
     notes_slices: bool  # one with bounds leaves a node even if it takes everything, and then nothing may write to it
