@@ -219,7 +219,7 @@ class QuantizedMatrix(Matrix):
         return self.blocks.shape[0], self.columns
 
     def _like(self) -> Array:
-        return self._kind  # type: ignore[attr-defined, no-any-return]
+        return self._kind  # type: ignore[no-any-return]
 
     def _rows(self, select: Callable[[Array], Array]) -> Array:
         values = ops.dequantize(select(self.blocks), self.format)
