@@ -106,6 +106,17 @@ def joined(state: dict[str, xp.Array]) -> dict[str, xp.Array]:
     return state
 
 
+def converted(state: dict[str, xp.Array], dtype: str) -> dict[str, xp.Array]:
+    """The matrices share one block of memory, which is large enough for huge pages. The norms are float32."""
+    result = {key: x.astype(xp.float32) for key, x in state.items() if x.ndim == 1}
+    room = xp.empty(sum(x.size for x in state.values() if x.ndim > 1), dtype=dtype)
+    for key, x in state.items():
+        if x.ndim > 1:
+            result[key], room = room[: x.size].reshape(x.shape), room[x.size :]
+            result[key][...] = x
+    return result
+
+
 def folder_of(name: str) -> Path:
     if name.startswith((".", "/")) and not Path(name).is_dir():
         raise SystemExit(f"there is no folder {name}")
@@ -119,16 +130,15 @@ def load(folder: Path, precision: str) -> Llama:
     with xp.default_device("meta"):  # so that no weights are drawn only to be replaced
         model = Llama(config)
     state = joined(xp.load(folder / "model.safetensors", mmap=True))
+    is_quantized = precision in ("int8", "q8_0", "q4_0")
+    state = state if is_quantized else converted(state, precision)
     state.setdefault("lm_head.weight", state["embed_tokens.weight"])
     model.load_state_dict(state, assign=True)
     model.requires_grad_(False).eval()
-    if precision in ("int8", "q8_0", "q4_0"):  # as in llama.cpp, the last layer keeps 8 bits
-        model = quantize(model, precision, skip=["lm_head"] if precision == "q4_0" else [])
-        return quantize(model, "q8_0").float()
-    for module in model.modules():
-        if isinstance(module, nn.RMSNorm | nn.Linear | nn.Embedding):
-            module.to(xp.float32 if isinstance(module, nn.RMSNorm) else precision)
-    return model
+    if not is_quantized:
+        return model
+    model = quantize(model, precision, skip=["lm_head"] if precision == "q4_0" else [])  # llama.cpp gives it 8 bits too
+    return quantize(model, "q8_0").float()
 
 
 class Session:

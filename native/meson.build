@@ -134,6 +134,7 @@ sources = files(
   'runtime/host.c',
   'runtime/interrupt.c',
   'runtime/extensions.c',
+  'runtime/foresight.c',
   'runtime/isa.c',
   'runtime/kept.c',
   'runtime/map.c',

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "runtime/foresight.h"
+
 enum {
     CELL = 4,
     STEPS = AX_RUN,             /* of one call of a kernel, as in the general product, whose bits float cells have */
@@ -352,6 +354,7 @@ static int32_t *plan_zeros(job *j, bool *failed) {
 bool ax_weigh(const ax_weighing *product) {
     job j = {.p = *product, .has_bytes = holds_bytes(product->format)};
     j.flip = product->x_dtype == AX_I8 ? 0x80 : 0, j.zero = product->x_zero + j.flip;
+    if (product->m <= BLOCK) ax_note_stream(product->weights.data, product->n * product->weights.row);
     bool failed = false;
     AX_SCRATCH int32_t *zeros = j.has_bytes ? plan_zeros(&j, &failed) : NULL;
     return !failed && (product->m <= AX_FEW_TOKENS ? take_dots(&j) : take_panels(&j, best_kind(&j)));

@@ -7,6 +7,7 @@
 
 #include "arrayx.h"
 #include "runtime/clock.h"
+#include "runtime/foresight.h"
 #include "runtime/error.h"
 #include "runtime/host.h"
 #include "runtime/integers.h"
@@ -97,7 +98,9 @@ static void work_through_shares(int own) {
     }
 }
 
-static unsigned await_change(unsigned seen, bool spin) {
+static unsigned await_change(unsigned seen, int own, ax_fetching *fetching) {
+    bool spin = own < thread_count;
+    while (spin && pool.epoch == seen && ax_fetch_ahead(fetching, own, thread_count)) continue;
     int64_t deadline = ax_nanoseconds() + SPIN_NANOSECONDS;
     for (unsigned spins = 1; spin && pool.epoch == seen; spins++) {
         relax(spins);
@@ -117,8 +120,9 @@ static void *serve(void *argument) {
     int own = (int)(intptr_t)argument;
     ax_follow_interruption(NULL);
     pool.is_starting = false;
+    ax_fetching fetching = {0};
     for (unsigned seen = 0;;) {
-        seen = await_change(seen, own < thread_count);
+        seen = await_change(seen, own, &fetching);
         if (seen % 2 == 0 || !ax_reserve_room()) continue;
         pool.inside++;
         if (pool.epoch == seen && own < pool.threads) {
