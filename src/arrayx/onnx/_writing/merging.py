@@ -98,9 +98,7 @@ class Merger:
             if items
             else asarray([], dtype=dtype, device=CPU)
         )
-        if dtype.kind != "f" or shape:
-            return self._store((bytes(bytes_of(x)), shape, dtype), x)
-        return self._store((repr(items[0]), dtype), x)
+        return self._store((bytes(bytes_of(x)), shape, dtype), x)
 
     def _formula(self, formula: Any) -> str:
         if type(formula) in (int, float):
