@@ -159,6 +159,15 @@ def test_a_length_too_short_for_the_graph_raises(f):
         run(normal(3))
 
 
+@pytest.mark.parametrize("f", [lambda x: x * 2 if len(x) > 1 else -x, lambda x: xp.squeeze(x[None]) + 1])
+def test_other_ops_for_one_element_raise(f):
+    with pytest.warns(UserWarning, match="'n' of 2 or more"):
+        run = in_runtime(exported(f, normal(6), dynamic_axes={"x": {0: "n"}}))
+    assert_agree(run(normal(2)), f(normal(2)))
+    with pytest.raises(Exception, match="out of data bounds"):
+        run(normal(1))
+
+
 def test_a_single_element():
     check(lambda x: x * xp.linspace(0, 1, len(x), dtype=x.dtype), (normal(6),), (normal(1),), dynamic_axes={"x": [0]})
 

@@ -11,6 +11,7 @@ from arrayx._graph import nodes
 from arrayx._graph.tracing import NeedsValue
 from arrayx.devices import CPU
 from arrayx.onnx._writing.builder import COMPLEX, Builder, Unexportable, Value
+from arrayx.onnx._writing.checking import agrees
 from arrayx.onnx._writing.lengths import ENOUGH, Lengths, changing, rounds, shorter
 from arrayx.onnx._writing.merging import Merger, outline, require_alike
 from arrayx.onnx._writing.tracing import Style, Trace, blank
@@ -61,16 +62,17 @@ class _Prober:
         b = Builder(self.arrays[0].device if self.arrays else CPU, self.style.folds, inputs)
         return b.finish(translate(b, graph, inputs))
 
-    def _traced(self, lengths: Lengths) -> Trace | None:
-        def shape(place: int, x: Array) -> tuple[int, ...]:
-            return tuple(
-                [lengths[self.axes[place, i]] if (place, i) in self.axes else n for i, n in enumerate(x.shape)]
-            )
+    def _shapes(self, lengths: Lengths) -> list[tuple[int, ...]]:
+        return [
+            tuple([lengths[self.axes[place, i]] if (place, i) in self.axes else n for i, n in enumerate(x.shape)])
+            for place, x in enumerate(self.arrays)
+        ]
 
+    def _traced(self, lengths: Lengths) -> Trace | None:
         is_long = any(n > max(_MOST_COMPUTED, 4 * m) for n, m in zip(lengths, self.example, strict=True))
         if lengths in self.refusals or (self.computes and is_long):
             return None
-        arrays = [blank(shape(place, x), x.dtype, x.device) for place, x in enumerate(self.arrays)]
+        arrays = [blank(shape, x.dtype, x.device) for shape, x in zip(self._shapes(lengths), self.arrays, strict=True)]
         try:
             trace = Trace(self.f, arrays, self.style, self.outcomes)
         except NeedsValue:
@@ -129,7 +131,9 @@ class _Prober:
             if trace := self._traced(lengths):
                 if outline(b := self.written(trace)) == wanted:
                     found[lengths] = b
-                elif lengths[place] > 1:
+                elif lengths[place] == 1:  # where shortcuts are common, and mostly give the same values
+                    fails = not agrees(self.f, self.arrays, self._shapes(lengths), list(probes.values()))
+                else:
                     is_chance = trace.coincidences > usual.coincidences and _computing(trace) == _computing(usual)
                     if fails := not is_chance or _has_empty(trace) > _has_empty(usual):
                         break
